@@ -1,7 +1,9 @@
-//! Any program as an agent: the prompt on its stdin, the reply from its stdout.
+//! Runs any program as an agent. The program gets the prompt on stdin, and prints its reply on
+//! stdout.
 
 use std::io::{self, Write as _};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::{Decoder, UTF_8};
@@ -14,7 +16,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::ReaderStream;
 
 use super::{Backend, Exchange, Turn, TurnContext, api, stdio};
-use crate::config::BackendConfig;
+use crate::backend::descriptor::{CommandIsolation, Descriptor};
+use crate::config::{
+    BackendConfig, BackendDefaults, BackendKind, BillingModel, Credentials, KindCapabilities,
+    KindSelector,
+};
 use crate::text::{decode, decode_next};
 use crate::tools::Toolbox;
 use crate::tools::process::ProcessTree;
@@ -25,8 +31,31 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 const LINGER: Duration = Duration::from_secs(1);
 const REPLY_MIB: usize = 4;
 /// Past this many bytes, stderr is no sign of progress.
-const FLOOD: usize = 16 << 20;
+const STDERR_PROGRESS_BYTES: usize = 16 << 20;
 
+/// Any program of the user's, which reads the prompt and prints the reply.
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: BackendKind {
+        id: "command",
+        selector: KindSelector::Id,
+        is_ready_made: false,
+        keys: &["command", "env"],
+        defaults: BackendDefaults::NONE,
+        server: None,
+        vendor: None,
+        credentials: Credentials::NONE,
+        billing: BillingModel::Key,
+        capabilities: KindCapabilities { is_program: true, ..KindCapabilities::NONE },
+        caveats: &["The rules and an agent's tools don't bind it, and its cost is unknown."],
+    },
+    commands: CommandIsolation::Unsandboxed,
+    open: |request| {
+        let backend = CommandBackend::new(request.name, request.backend);
+        Ok(Arc::new(backend.ok_or_else(|| request.missing_key("command"))?))
+    },
+};
+
+/// A backend of the kind `command`.
 pub struct CommandBackend {
     name: String,
     program: String,
@@ -34,20 +63,21 @@ pub struct CommandBackend {
 }
 
 impl CommandBackend {
-    /// `None` if `config` names no program.
+    /// Returns `None` if `config` names no program.
     pub fn new(name: &str, config: &BackendConfig) -> Option<Self> {
         let program = config.command.first()?.clone();
         Some(Self { name: name.to_owned(), program, config: config.clone() })
     }
 
-    async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
+    async fn run(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
         let Self { name, program, .. } = self;
         let system = system_file(&turn.system).map_err(|error| {
             Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
         })?;
-        // What it does can't be seen, so its agent's tools have to say whether it runs commands.
+        // We can't see what the program does, so we assume that it runs commands if its agent has
+        // the Bash tool.
         if Toolbox::new(turn.scope.clone()).has("Bash") {
-            link.announce(&self.config.command.join(" ")).await;
+            ctx.announce(&self.config.command.join(" ")).await;
         }
         let mut tree = ProcessTree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
             Failure::Setup(format!(
@@ -57,25 +87,28 @@ impl CommandBackend {
             ))
         })?;
 
-        let (stdin, prompt) = (tree.stdin.take(), fold(&turn.history, &turn.prompt));
+        let stdin = tree.stdin.take();
+        let prompt = prompt_with_history(&turn.history, &turn.prompt);
         // A program needn't read its input, so this may fail or never end.
         let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
-        link.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
-        let mut heard = Heard::new();
-        let ended =
-            link.cancel().run_until_cancelled(self.listen(&mut tree, &mut heard, link)).await;
+        ctx.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
+        let mut captured = CapturedOutput::new();
+        let ended = ctx
+            .cancel()
+            .run_until_cancelled(self.read_until_exit(&mut tree, &mut captured, ctx))
+            .await;
         tree.end().await;
         feed.abort();
 
         let problem = match ended.ok_or(Failure::Cancelled)? {
             Ok(status) if status.success() => {
-                return Ok(Reply { text: heard.reply.trim().to_owned(), ..Reply::default() });
+                return Ok(Reply { text: captured.reply.trim().to_owned(), ..Reply::default() });
             }
             Ok(status) => format!("failed ({status})"),
             Err(problem) => problem,
         };
         Err(Failure::Fault(
-            format!("`{program}` {problem}\n{}", decode(&heard.stderr)).trim().into(),
+            format!("`{program}` {problem}\n{}", decode(&captured.stderr)).trim().into(),
         ))
     }
 
@@ -89,43 +122,47 @@ impl CommandBackend {
         command
     }
 
-    /// Reads both outputs until the program has ended. An error says what it did instead.
-    async fn listen(
+    /// Reads stdout and stderr until the program has ended. The error completes a sentence that
+    /// starts with the program's name.
+    async fn read_until_exit(
         &self,
         tree: &mut ProcessTree,
-        heard: &mut Heard,
-        link: &TurnContext,
+        captured: &mut CapturedOutput,
+        ctx: &TurnContext,
     ) -> Result<ExitStatus, String> {
         let stdout =
-            stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(|b| (true, b));
+            stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(Chunk::Stdout);
         let stderr =
-            stream::iter(tree.stderr.take()).flat_map(ReaderStream::new).map(|b| (false, b));
+            stream::iter(tree.stderr.take()).flat_map(ReaderStream::new).map(Chunk::Stderr);
         let mut output = stream::select(stdout, stderr);
         let timeout = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
-        let (mut status, mut open, mut since) = (None, true, Instant::now());
-        let (stalled, mut warned_of) = (stdio::stalled_after(timeout), None);
+        let mut status = None;
+        let mut open = true;
+        let mut since = Instant::now();
+        let stalled = stdio::stall_notice_after(timeout);
+        let mut warned_of = None;
         while open || status.is_none() {
-            let patience = if status.is_some() { LINGER } else { timeout };
+            let time_limit = if status.is_some() { LINGER } else { timeout };
             tokio::select! {
                 chunk = output.next(), if open => match chunk {
-                    Some((true, Ok(bytes))) => {
-                        heard.out(&bytes, link).await?;
+                    Some(Chunk::Stdout(Ok(bytes))) => {
+                        captured.add_stdout(&bytes, ctx).await?;
                         since = Instant::now();
                     }
-                    Some((false, Ok(bytes))) if heard.err(&bytes) => since = Instant::now(),
-                    Some((false, _)) => {}
-                    Some((true, Err(error))) => return Err(format!("can't be read: {error}")),
+                    Some(Chunk::Stderr(Ok(bytes))) if captured.add_stderr(&bytes) => since = Instant::now(),
+                    Some(Chunk::Stderr(_)) => {}
+                    Some(Chunk::Stdout(Err(error))) => return Err(format!("can't be read: {error}")),
                     None => open = false,
                 },
                 ended = tree.wait(), if status.is_none() => {
-                    status = Some(ended.map_err(|error| format!("was lost: {error}"))?);
+                    status = Some(ended.map_err(|error| format!("can't be waited for: {error}"))?);
                     since = Instant::now();
                 }
                 () = sleep_until(since + stalled), if status.is_none() && warned_of != Some(since) => {
                     warned_of = Some(since);
-                    link.notice(format!("stalled: nothing from `{}` for {stalled:?}", self.program)).await;
+                    ctx.notice(format!("stalled: nothing from `{}` for {stalled:?}", self.program)).await;
                 }
-                () = sleep(patience.saturating_sub(since.elapsed())) => break,
+                () = sleep(time_limit.saturating_sub(since.elapsed())) => break,
             }
         }
         status.ok_or_else(|| {
@@ -139,12 +176,12 @@ impl CommandBackend {
 }
 
 impl Backend for CommandBackend {
-    /// Starting it could spend money.
+    /// Doesn't start the program, because that could spend money.
     fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(async { Ok(format!("runs `{}`, which wasn't tried", self.program)) })
     }
 
-    /// An alias that the config doesn't settle is the program's to understand.
+    /// An alias that the config doesn't map is passed on for the program to interpret.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
         let written = wanted.or(self.config.model.as_deref()).filter(|name| *name != "inherit");
         api::resolve(&self.config, None, wanted).or(written.map(str::to_owned))
@@ -153,42 +190,48 @@ impl Backend for CommandBackend {
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(self.run(turn, link))
+        Box::pin(self.run(turn, ctx))
     }
 }
 
+/// The result of one read from a program's output.
+enum Chunk<Bytes> {
+    Stdout(io::Result<Bytes>),
+    Stderr(io::Result<Bytes>),
+}
+
 /// What a program has printed.
-struct Heard {
+struct CapturedOutput {
     reply: String,
     decoder: Decoder,
-    /// Only the end of it.
+    /// The end of stderr.
     stderr: Vec<u8>,
     stderr_bytes: usize,
 }
 
-impl Heard {
+impl CapturedOutput {
     fn new() -> Self {
         Self { reply: String::new(), decoder: UTF_8.new_decoder(), stderr: vec![], stderr_bytes: 0 }
     }
 
-    async fn out(&mut self, bytes: &[u8], link: &TurnContext) -> Result<(), String> {
+    async fn add_stdout(&mut self, bytes: &[u8], ctx: &TurnContext) -> Result<(), String> {
         let text = decode_next(&mut self.decoder, bytes);
         self.reply.push_str(&text);
         if self.reply.len() > REPLY_MIB << 20 {
             return Err(format!("printed more than {REPLY_MIB} MiB; send its logs to stderr"));
         }
-        link.show(Activity::Text { text }).await;
+        ctx.show(Activity::Text { text }).await;
         Ok(())
     }
 
-    /// Says whether this is still a sign of progress.
-    fn err(&mut self, bytes: &[u8]) -> bool {
+    /// Adds bytes from stderr, and returns whether they still count as a sign of progress.
+    fn add_stderr(&mut self, bytes: &[u8]) -> bool {
         self.stderr.extend(bytes);
-        self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED));
+        self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED_BYTES));
         self.stderr_bytes = self.stderr_bytes.saturating_add(bytes.len());
-        self.stderr_bytes <= FLOOD
+        self.stderr_bytes <= STDERR_PROGRESS_BYTES
     }
 }
 
@@ -198,8 +241,8 @@ fn system_file(system: &str) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
-/// A program remembers nothing, so it is told the conversation so far.
-pub(super) fn fold(history: &[Exchange], prompt: &str) -> String {
+/// Puts the earlier exchanges before the prompt, for a program that has no memory of them.
+pub(super) fn prompt_with_history(history: &[Exchange], prompt: &str) -> String {
     let earlier = history.iter().map(|Exchange { prompt, reply, .. }| {
         format!("<earlier_prompt>\n{prompt}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n")
     });

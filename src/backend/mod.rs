@@ -1,21 +1,29 @@
-//! What runs an agent: a model API or a program, behind one trait. Knows nothing about patterns.
+//! Runs agents: each backend is a model API or a program, behind the [`Backend`] trait.
+//!
+//! A backend runs one turn at a time, and reports its output, its spending and its permission
+//! requests through a [`TurnContext`]. Each kind of backend has one descriptor, which is listed in
+//! this file.
+//!
+//! A backend promises to report the cost of its model calls, to end all that it started when its
+//! turn ends or is cancelled, and to sort each failure into a [`Failure`]. It never knows about
+//! patterns or runs, and never decides whether a step is retried.
 
 mod api;
 mod command;
-pub mod confinement;
+mod descriptor;
 mod error_class;
 mod folder_instructions;
-mod hands;
-mod limits;
-mod link;
-mod loose;
+mod loop_detector;
 pub mod mcp;
+mod price_source;
 mod program;
-mod rut;
+pub mod sandbox_status;
 mod script;
 mod stdio;
-mod tariff;
 mod todo;
+mod tool_executor;
+mod turn_context;
+mod value_ext;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,31 +32,42 @@ use futures::future::BoxFuture;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-pub use limits::limits;
-pub use link::{TurnContext, TurnReport};
 pub use program::relay::wire::{RelayRequest, RelayResponse};
+pub use turn_context::{TurnContext, TurnReport};
 
-use self::api::Api;
-use self::command::CommandBackend;
-use self::program::AgentProgram;
-use self::script::Script;
-use crate::config::{BackendKind, Config};
+use self::descriptor::{Descriptor, OpenRequest};
+use crate::config::Config;
 use crate::environment::{self, Lookup};
 use crate::models::Effort;
 use crate::text::{count, nearest};
 use crate::tools::ToolContext;
 use crate::turn::{Failure, Reply};
 
+/// Every kind of backend, in the order in which messages list them. Register a new one here.
+static DESCRIPTORS: &[Descriptor] = &[
+    api::descriptors::ANTHROPIC,
+    api::descriptors::OPENAI,
+    api::descriptors::GEMINI,
+    api::descriptors::OLLAMA,
+    program::claude::DESCRIPTOR,
+    program::codex::DESCRIPTOR,
+    program::acp::descriptors::ANY_AGENT,
+    program::acp::descriptors::GEMINI_CLI,
+    program::acp::descriptors::OPENCODE,
+    command::DESCRIPTOR,
+    script::DESCRIPTOR,
+];
+
 const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The backend that `config` calls `name`. Quick, and without the network.
+/// Opens the backend that `config` calls `name`. This is quick, and doesn't use the network.
 ///
-/// Keep it for the whole run: its turns share their connections.
+/// Keep the backend for the whole run, because its turns share their connections.
 pub fn open(name: &str, config: &Config) -> Result<Arc<dyn Backend>, Failure> {
     open_with(name, config, &environment::own)
 }
 
-/// Like [`open`], with `env` in the place of our own environment.
+/// Like [`open`], but reads variables from `env` instead of our own environment.
 pub fn open_with(
     name: &str,
     config: &Config,
@@ -61,64 +80,53 @@ pub fn open_with(
             None => format!("there is no backend `{name}`; choose from {}", known.join(", ")),
         })
     })?;
-    let lacks = |key| Failure::Setup(format!("[backends.{name}] needs `{key}`; add it there"));
-    Ok(match backend.kind {
-        BackendKind::Anthropic
-        | BackendKind::OpenAi
-        | BackendKind::Gemini
-        | BackendKind::Ollama => Arc::new(Api::new(name, backend, config, env)?),
-        BackendKind::Claude | BackendKind::Codex | BackendKind::Acp => {
-            Arc::new(AgentProgram::new(name, backend, config, env)?)
-        }
-        BackendKind::Command => {
-            Arc::new(CommandBackend::new(name, backend).ok_or_else(|| lacks("command"))?)
-        }
-        BackendKind::Script => {
-            Arc::new(Script::load(backend.script.as_deref().ok_or_else(|| lacks("script"))?)?)
-        }
-    })
+    (Descriptor::of(backend.kind).open)(&OpenRequest { name, backend, config, env })
 }
 
-/// Says whether the backend is ready for a turn, and what was found. Spends nothing.
+/// Checks whether a backend is ready for a turn, and describes what was found. This spends nothing.
 pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
     let backend = open(name, config)?;
     let (reports, _unread) = mpsc::channel(64);
-    let link = TurnContext::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
-    tokio::time::timeout(CHECK_TIMEOUT, backend.check(&link)).await.unwrap_or_else(|_| {
+    let ctx = TurnContext::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
+    tokio::time::timeout(CHECK_TIMEOUT, backend.check(&ctx)).await.unwrap_or_else(|_| {
         Err(Failure::Fault(format!("no answer in {CHECK_TIMEOUT:?}; try it by itself")))
     })
 }
 
-fn unfinished(call_limit: usize) -> Failure {
+/// The failure for a turn that has used up its model calls without a final reply.
+fn call_limit_failure(call_limit: usize) -> Failure {
     Failure::Fault(format!(
         "the agent hadn't finished after {}; split the task, or raise `turns` under [limits]",
         count(call_limit, "model call")
     ))
 }
 
+/// Something that can run an agent's turn: a model API, an agent program or a script.
 pub trait Backend: Send + Sync {
     /// The model that a turn would use if its agent asked for `wanted`.
     fn model(&self, wanted: Option<&str>) -> Option<String>;
 
     /// Finds out, without spending anything, whether a turn could start. Says what it found.
-    fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
+    fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
 
     /// Lets an agent work until it has a final reply.
     ///
-    /// Once the link is cancelled, this ends whatever it started and returns
+    /// Once the context's token is cancelled, this ends whatever it started and returns
     /// [`Failure::Cancelled`].
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>>;
 }
 
+/// The input of one turn, in which an agent works on a prompt until it has a final reply.
 pub struct Turn {
     pub agent: String,
-    /// As the agent's file or the operator wrote it; may be an alias.
+    /// The model, as the agent's file or the operator wrote it. It may be an alias.
     pub model: Option<String>,
-    /// As the agent's file or the operator set it. The backend's own setting applies otherwise.
+    /// The effort that the agent's file or the operator set. Otherwise the backend's setting
+    /// applies.
     pub effort: Option<Effort>,
     pub system: String,
     /// The conversation so far, oldest first.
@@ -126,8 +134,9 @@ pub struct Turn {
     pub prompt: String,
     /// How many turns this agent began in this run before this one.
     pub ordinal: usize,
-    /// Model calls at most.
+    /// The most model calls that the turn may make.
     pub call_limit: usize,
+    /// Where the agent works, and which tools and permissions it has.
     pub scope: ToolContext,
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::console::{print_entry, short_path};
 use super::runtime::block_on;
 use super::{Error, Global, Result, note, print, print_json};
-use crate::backend::confinement::{self, SandboxStatus, words};
+use crate::backend::sandbox_status::{self, SandboxStatus, words};
 use crate::config::{BackendConfig, Catalog, Config, Omission};
 use crate::text::{headline, list};
 use crate::{backend, environment, models};
@@ -51,7 +51,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut findings = block_on(check_backends(config, &args))?;
     findings.sort_by_key(|finding| finding.name);
     if args.json {
-        let ours = confinement::of_commands(config);
+        let ours = sandbox_status::of_commands(config);
         print_json(&Vec::from_iter(findings.iter().map(|finding| finding.to_json(&ours))))?;
     } else {
         if args.backends.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
@@ -59,7 +59,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
                 "Any one will do. For a server of your own, `harness-tui init` writes an example.";
             print_section("No backend is ready.", [advice])?;
         }
-        let commands = confinement::describe_commands(config);
+        let commands = sandbox_status::describe_commands(config);
         let (heading, paragraphs) = commands.split_once('\n').unwrap_or((&commands, ""));
         print_section(heading, paragraphs.lines())?;
         print_setup(&catalog)?;
@@ -97,8 +97,8 @@ impl<'a> Finding<'a> {
             name,
             payer: backend.payer(&environment::own).to_string(),
             outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
-            limits: backend::limits(backend),
-            own_sandbox: confinement::of_program(backend, config),
+            limits: backend.kind.caveats,
+            own_sandbox: sandbox_status::of_program(backend, config),
         }
     }
 

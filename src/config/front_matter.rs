@@ -1,4 +1,5 @@
-//! The header of a Markdown agent or skill file: YAML, or what people write in the belief that it is.
+//! Parses the header of a Markdown agent or skill file. It is meant to be YAML, but common mistakes
+//! are accepted too.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,8 +8,9 @@ use serde_json::{Map, Value};
 use super::Problem;
 use super::source::Source;
 
-/// The keys that end a description in a header that isn't YAML, spelled as by `plain`.
-const KNOWN: &[&str] = &[
+/// The keys that end a description in a header that isn't valid YAML, in the form that
+/// `normalize_key` gives.
+const KNOWN_KEYS: &[&str] = &[
     "name",
     "description",
     "tools",
@@ -41,8 +43,9 @@ const KNOWN: &[&str] = &[
     "userinvocable",
 ];
 
+/// A file's front matter, between two lines of `---`.
 pub(super) struct Header {
-    /// In the file's order. A key may repeat.
+    /// The fields, in the file's order. A key may repeat.
     pub fields: Vec<Field>,
     /// The line of the opening `---`.
     pub line: usize,
@@ -50,18 +53,19 @@ pub(super) struct Header {
     pub body: Option<String>,
 }
 
+/// One key of a header, with its value.
 pub(super) struct Field {
-    /// Spelled as by `plain`.
+    /// The key, in the form that `normalize_key` gives.
     pub key: String,
     pub line: usize,
     /// What follows the colon, as written.
     pub raw: String,
-    /// `None` where that isn't YAML.
+    /// The parsed value, or `None` if `raw` isn't valid YAML.
     pub value: Option<Value>,
 }
 
 impl Header {
-    /// `None` if the file doesn't start with one.
+    /// Parses a file's header. Returns `None` if the file doesn't start with one.
     pub fn of(source: &Source) -> Option<Self> {
         let (blank, start) =
             source.text.split_at(source.text.len() - source.text.trim_start().len());
@@ -98,14 +102,15 @@ impl Header {
         self.get(key).map_or(self.line, |field| field.line)
     }
 
-    /// Each mention of one of `keys` after the first.
+    /// For each of `keys` that is given more than once, its second field.
     pub fn repeats<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = &'a Field> {
         keys.iter().filter_map(|key| self.fields.iter().filter(|field| field.key == *key).nth(1))
     }
 }
 
 impl Field {
-    /// `None` if empty. What YAML takes for something else, such as `007` or `[old]`, is given as written.
+    /// The value as text, or `None` if it is empty. What YAML reads as another type, such as `007`
+    /// or `[old]`, is returned as written.
     pub fn text(&self) -> Option<String> {
         let text = match &self.value {
             Some(Value::String(text)) => text.trim(),
@@ -129,9 +134,10 @@ impl Field {
             c == ',' && depth == 0
         };
         let globs =
-            items.into_iter().flat_map(|item| Vec::from_iter(item.split(&mut is_separator)));
+            items.into_iter().flat_map(|item| item.split(&mut is_separator).collect::<Vec<_>>());
         let globs = globs.map(|glob| glob.trim().trim_matches(['"', '\'']).to_owned());
-        Some(Vec::from_iter(globs.filter(|glob| !glob.is_empty()))).filter(|it| !it.is_empty())
+        Some(globs.filter(|glob| !glob.is_empty()).collect::<Vec<_>>())
+            .filter(|globs| !globs.is_empty())
     }
 
     /// The names in a YAML list or between commas, each once. `None` if it can't be read as either.
@@ -161,7 +167,8 @@ impl Field {
     }
 }
 
-/// `None` if the parentheses don't match, or a bracket is left over.
+/// Splits `text` at the separators outside parentheses. Returns `None` if the parentheses don't
+/// match, or if there is a bracket or brace outside them.
 pub(super) fn split_outside_parentheses(
     text: &str,
     separates: impl Fn(char) -> bool,
@@ -200,8 +207,9 @@ fn is_fence(line: &str) -> bool {
     line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
 }
 
-/// `disallowedTools`, `disallowed-tools` and `"Disallowed_Tools"` are one key.
-fn plain(key: &str) -> String {
+/// Normalizes a key, so that `disallowedTools`, `disallowed-tools` and `"Disallowed_Tools"` are
+/// equal.
+fn normalize_key(key: &str) -> String {
     key.trim_matches(is_padding).replace(['-', '_', ' '], "").to_lowercase()
 }
 
@@ -209,7 +217,7 @@ fn plain(key: &str) -> String {
 pub(super) fn key_of(line: &str) -> Option<(String, &str)> {
     let (key, rest) = line.split_once([':', '：', '='])?;
     let starts_well = !line.starts_with(|c: char| c.is_whitespace() || c == '-');
-    let key = plain(key);
+    let key = normalize_key(key);
     (starts_well && !key.is_empty() && key.chars().all(char::is_alphanumeric))
         .then_some((key, rest))
 }
@@ -219,7 +227,7 @@ fn yaml(text: &str) -> Option<Map<String, Value>> {
 }
 
 fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
-    let mut pieces = cut(lines, first_line);
+    let mut pieces = split_at_keys(lines, first_line);
     let Some(whole) = yaml(&(lines.join("\n") + "\n")) else {
         for piece in &mut pieces {
             let alone = yaml(&format!("key: {}\n", piece.raw)).filter(|map| map.len() == 1);
@@ -232,7 +240,7 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
         by_key.entry(piece.key.clone()).or_default().push(piece);
     }
     let field = |(key, value): (String, Value)| {
-        let key = plain(&key);
+        let key = normalize_key(&key);
         match by_key.get_mut(&key).and_then(Vec::pop) {
             Some(piece) => Field { value: Some(value), ..piece },
             None => Field { key, line: first_line, raw: value.to_string(), value: Some(value) },
@@ -245,15 +253,16 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
 }
 
 /// Cuts a header at its keys. A description may hold examples such as `user: …`, so only a known key ends it.
-fn cut(lines: &[&str], first_line: usize) -> Vec<Field> {
+fn split_at_keys(lines: &[&str], first_line: usize) -> Vec<Field> {
     let indent = |line: &&str| line.len() - line.trim_start_matches([' ', '\t']).len();
     let margin = lines.iter().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
     let mut pieces: Vec<Field> = Vec::new();
     for (index, line) in lines.iter().enumerate() {
         let line = line.get(margin..).unwrap_or_default();
         let in_description = pieces.last().is_some_and(|piece| piece.key == "description");
-        let is_known =
-            |key: &str| KNOWN.contains(&key) || misspelt_limit(key).or(misspelt_key(key)).is_some();
+        let is_known = |key: &str| {
+            KNOWN_KEYS.contains(&key) || misspelt_limit(key).or(misspelt_key(key)).is_some()
+        };
         match (key_of(line).filter(|(key, _)| !in_description || is_known(key)), pieces.last_mut())
         {
             (Some((key, rest)), _) => {
@@ -280,15 +289,17 @@ pub(super) fn misspelt_limit(key: &str) -> Option<&'static str> {
     LIMITS.into_iter().find(|limit| is_near_miss(key, limit))
 }
 
-/// Other programs have keys of their own, so only a near miss of one of ours is taken for a mistake.
+/// The key of ours that `key` misses by one letter. Other programs have keys of their own, so other
+/// unknown keys aren't mistakes.
 pub(super) fn misspelt_key(key: &str) -> Option<&'static str> {
     let ours = ["backend", "reflect", "reflector", "escalate_to", "breaker"];
     ours.into_iter().find(|ours| is_near_miss(key, &ours.replace('_', "")))
 }
 
-/// Every key of every file comes here, so the cheap tests go first.
+/// Whether `key` is unknown and one edit away from `meant`. This runs for every key of every file,
+/// so the cheap tests come first.
 fn is_near_miss(key: &str, meant: &str) -> bool {
     key.chars().count().abs_diff(meant.len()) <= 1
-        && !KNOWN.contains(&key)
+        && !KNOWN_KEYS.contains(&key)
         && strsim::osa_distance(key, meant) == 1
 }

@@ -1,11 +1,16 @@
-//! Finds and validates config, agents, skills and teams. Never starts a program.
+//! Finds, reads and validates settings, agents, skills, teams and instructions.
+//!
+//! [`Catalog`] is the entry point. It reports each problem with its file, its line and a hint. A
+//! project's setting that could do harm has no effect until the user has trusted it, and what is
+//! left out of the user's set-up for other programs is listed as an [`Omission`]. This module never
+//! starts a program.
 
 mod agents;
 mod claude;
 mod copy;
 mod front_matter;
 mod instructions;
-mod places;
+mod locations;
 mod problem;
 mod settings;
 mod skills;
@@ -22,12 +27,13 @@ pub use claude::commands::SlashCommand;
 pub use claude::omissions::Omission;
 pub use copy::copy_built_in;
 pub use instructions::{InstructionFile, Instructions};
-pub use places::{Locations, Marker, up_to_git_top};
+pub use locations::{Locations, Marker, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use settings::{
-    BackendConfig, BackendKind, Billing, ClaudeSetup, Config, ConsensusConfig, Layer, McpServer,
-    McpSource, McpTransport, OAuthClient, Origin, Profile, SandboxConfig, UiConfig, Untrusted,
-    WorkspaceConfig, is_credential_header, save,
+    BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Config,
+    ConsensusConfig, Credentials, DefaultServer, KindCapabilities, KindRegistry, KindSelector,
+    Layer, McpServer, McpSource, McpTransport, OAuthClient, Origin, RegisteredKinds, SandboxConfig,
+    UiConfig, Untrusted, WorkspaceConfig, is_credential_header, save,
 };
 pub use skills::registry::AgentSkills;
 pub use skills::skill::Skill;
@@ -44,77 +50,96 @@ use settings::ProjectServers;
 use skills::registry::SkillRegistry;
 use source::Source;
 
-/// The team that looks for a project's set-up and check. It is in no list.
+/// The name of the team that looks for a project's set-up and check commands. It isn't listed among
+/// the teams.
 pub const SETUP_TEAM: &str = "find-setup";
 
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
     pub places: Locations,
-    /// The same, unless the project's files are read from a copy of it.
+    /// Where the files are read from. It differs from `places` if they are read from a copy of the
+    /// project.
     files: Locations,
     pub config: Config,
     config_file: Option<PathBuf>,
     untrusted: Option<Untrusted>,
     roster: AgentRegistry,
-    shelf: SkillRegistry,
+    skill_registry: SkillRegistry,
     commands: BTreeMap<String, SlashCommand>,
+    /// The folders of the enabled Claude Code plugins.
+    plugin_roots: Vec<PathBuf>,
     omissions: Vec<Omission>,
     /// A broken team keeps its name, so that another doesn't run in its place.
     teams: BTreeMap<String, Result<TeamFile, Problems>>,
     stacks: OnceLock<BTreeSet<&'static str>>,
     warnings: Vec<Problem>,
-    flaws: Vec<Problem>,
+    config_problems: Vec<Problem>,
 }
 
 impl Catalog {
-    /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
-    pub fn load(places: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
-        let catalog = Self::load_as_is(places, config_file);
-        catalog.sound().map(|()| catalog)
+    /// Loads the catalog. Only a problem in the config is an error. A bad agent, skill or team file
+    /// is a warning, and doesn't affect the others.
+    pub fn load(locations: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
+        let catalog = Self::load_as_is(locations, config_file);
+        catalog.sound()?;
+        Ok(catalog)
     }
 
-    /// For a run that may take its rules from another commit. It isn't [sound](Self::sound) yet.
-    pub fn load_as_is(places: Locations, config_file: Option<&Path>) -> Self {
-        let (catalog, flaws) = Self::read(places.clone(), places, config_file);
-        Self { flaws, ..catalog }
+    /// Loads the catalog even if its config has problems, for a run that may take its rules from
+    /// another commit. Call [`Self::sound`] before using the config.
+    pub fn load_as_is(locations: Locations, config_file: Option<&Path>) -> Self {
+        let (catalog, config_problems) = Self::read(locations.clone(), locations, config_file);
+        Self { config_problems, ..catalog }
     }
 
-    /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as
-    /// a checkout of another commit. So is any file of the repository that is named by its path.
+    /// This catalog with the project's config, agents, skills, teams and instructions read from
+    /// `copy`, such as a checkout of another commit. Any file of the repository that is named by
+    /// its path is read from there too.
     pub fn as_of(&self, copy: &Path) -> Self {
         let files = Locations { project: copy.to_owned(), ..self.places.clone() };
         let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
-        let (flag, missing) = flag.transpose().map_or_else(|why| (None, Some(why)), |f| (f, None));
-        let (catalog, mut flaws) = Self::read(self.places.clone(), files, flag.as_deref());
-        flaws.extend(missing);
-        Self { flaws, ..catalog }
+        let (flag, missing) = match flag.transpose() {
+            Ok(flag) => (flag, None),
+            Err(problem) => (None, Some(problem)),
+        };
+        let (catalog, mut config_problems) =
+            Self::read(self.places.clone(), files, flag.as_deref());
+        config_problems.extend(missing);
+        Self { config_problems, ..catalog }
     }
 
-    /// Fails if its config couldn't all be read.
+    /// Fails if the config has problems.
     pub fn sound(&self) -> Result<(), Problems> {
-        Problems::or(self.flaws.clone(), ())
+        Problems::or(self.config_problems.clone(), ())
     }
 
-    /// From the same places, as their files are now.
+    /// Loads the catalog again from the same locations.
     pub fn reload(&self) -> Result<Self, Problems> {
         Self::load(self.places.clone(), self.config_file.as_deref())
     }
 
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(
-        places: Locations,
+        locations: Locations,
         files: Locations,
         config_file: Option<&Path>,
     ) -> (Self, Vec<Problem>) {
-        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        let mut problems = Vec::new();
+        let mut warnings = Vec::new();
         let mut omissions = Vec::new();
         let claude = ClaudeFiles::read(&files, &mut omissions);
-        let roster = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
-        let shelf = SkillRegistry::find(&files, &claude.plugins, &mut warnings);
+        let agent_registry = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
+        let skill_registry = SkillRegistry::find(&files, &claude.plugins, &mut warnings);
         let mut servers = ProjectServers::find(&files, &claude, &mut omissions);
         let needing_trust = std::mem::take(&mut servers.needing_trust);
-        let (mut config, untrusted) =
-            settings::load(&places, &files, config_file, &roster, needing_trust, &mut problems);
+        let (mut config, untrusted) = settings::load(
+            &locations,
+            &files,
+            config_file,
+            &agent_registry,
+            needing_trust,
+            &mut problems,
+        );
         settings::adopt_from_claude(&mut config, &files, &claude, &mut problems, &mut warnings);
         let waiting = untrusted.as_ref().and_then(Untrusted::holds_servers);
         settings::adopt_servers(&mut config, &claude, servers, waiting.is_none(), &mut omissions);
@@ -125,24 +150,26 @@ impl Catalog {
             commands: claude::commands::find(
                 &files,
                 &claude.plugins,
-                shelf.callable(),
+                skill_registry.callable(),
                 &mut omissions,
             ),
+            plugin_roots: claude.plugins.iter().map(|plugin| plugin.root.clone()).collect(),
             omissions,
-            roster,
-            shelf,
+            roster: agent_registry,
+            skill_registry,
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),
             warnings: Vec::new(),
-            flaws: Vec::new(),
-            places,
+            config_problems: Vec::new(),
+            places: locations,
             files,
             config,
             config_file: config_file.map(Path::to_owned),
             untrusted,
         };
         catalog.teams = catalog.find_teams(&mut warnings);
-        warnings.extend(catalog.roster.in_force().flat_map(|file| catalog.loose_ends(file)));
+        warnings
+            .extend(catalog.roster.in_force().flat_map(|file| catalog.unresolved_references(file)));
         warnings.extend(
             catalog
                 .teams
@@ -191,7 +218,7 @@ impl Catalog {
         self.roster.in_force().map(|file| &file.agent).collect()
     }
 
-    /// Whether the built-in teams keep an agent of their own in the place of this one.
+    /// Whether the built-in teams use a different agent of the same name instead of this one.
     pub fn is_passed_over(&self, agent: &Agent) -> bool {
         self.roster.is_passed_over(agent)
     }
@@ -202,7 +229,7 @@ impl Catalog {
     }
 
     pub fn skills(&self) -> Vec<Arc<Skill>> {
-        self.shelf.all().cloned().collect()
+        self.skill_registry.all().cloned().collect()
     }
 
     /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
@@ -216,8 +243,9 @@ impl Catalog {
         })
     }
 
+    /// The skills that go into an agent's prompt, and those that it can load.
     pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
-        self.shelf.for_agent(
+        self.skill_registry.for_agent(
             agent,
             self.stacks.get_or_init(|| skills::stack::detect(&self.files.project)),
         )
@@ -233,13 +261,23 @@ impl Catalog {
         self.commands.values()
     }
 
+    /// The folders whose files a slash command may refer to: those of the skills that the user can
+    /// call, and the roots of the enabled plugins. The paths are canonical, and each appears once.
+    pub fn command_folders(&self) -> Vec<PathBuf> {
+        let of_skills = self.skill_registry.callable().filter_map(|skill| skill.folder.clone());
+        let of_plugins = self.plugin_roots.iter().filter_map(|root| root.canonicalize().ok());
+        let folders: BTreeSet<_> = of_skills.chain(of_plugins).collect();
+        folders.into_iter().collect()
+    }
+
     /// If a task or a message calls a slash command, this adds the command's text below it. A
     /// plugin's command can be called without the plugin's name, if no other has the same name.
     pub fn expand_command(&self, text: String) -> String {
         let Some(call) = text.trim().strip_prefix('/') else { return text };
         let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
         let suffix = format!(":{name}");
-        let by_suffix = Vec::from_iter(self.commands().filter(|it| it.name.ends_with(&suffix)));
+        let by_suffix: Vec<_> =
+            self.commands().filter(|command| command.name.ends_with(&suffix)).collect();
         match (self.commands.get(name), &by_suffix[..]) {
             (Some(command), _) | (None, &[command]) => {
                 format!(
@@ -251,7 +289,7 @@ impl Catalog {
         }
     }
 
-    /// Says so if a text begins like a slash command, but names none.
+    /// A notice for a text that begins like a slash command but names no known one.
     pub fn unknown_command(&self, text: &str) -> Option<String> {
         let name = text.trim().strip_prefix('/')?.split(char::is_whitespace).next()?;
         let is_path = name.is_empty() || name.contains(['/', '.']);
@@ -266,15 +304,19 @@ impl Catalog {
     /// What agents don't get of the user's set-up for other programs.
     pub fn omissions(&self) -> Vec<Omission> {
         let mut all = self.omissions.clone();
+        for file in self.roster.in_force().filter(|file| file.agent.source != BUILT_IN) {
+            all.extend(claude::omissions::of_agent(&file.agent, &file.ignored_keys));
+        }
         all.extend(self.instructions().omissions);
         all.extend(claude::omissions::of_other_programs(&self.places));
         all.dedup();
         all
     }
 
-    /// What an agent's file names, and nothing defines.
-    fn loose_ends(&self, file: &AgentFile) -> Vec<Problem> {
-        self.shelf
+    /// A problem for each skill, backend, reflector or escalation agent that an agent's file names
+    /// and nothing defines.
+    fn unresolved_references(&self, file: &AgentFile) -> Vec<Problem> {
+        self.skill_registry
             .missing(&file.agent, file.skills_line)
             .into_iter()
             .chain(self.lacks_backend(file))

@@ -4,20 +4,21 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
-use super::agents::file::{self, Reading};
+use super::agents::file::{self, ParsedAgent};
 use super::skills::registry;
 use super::source::{self, Source};
 use super::teams;
 use super::{Catalog, Locations, Problem, Problems, settings};
 
 impl Catalog {
-    /// Like `load`, but a warning is a problem too. With `files`, only their problems count.
+    /// Like [`Catalog::load`], but a warning is an error too. If `files` are given, only their
+    /// problems count.
     pub fn validate(
-        places: Locations,
+        locations: Locations,
         config_file: Option<&Path>,
         files: &[PathBuf],
     ) -> Result<Self, Problems> {
-        let (catalog, mut problems) = Self::read(places.clone(), places, config_file);
+        let (catalog, mut problems) = Self::read(locations.clone(), locations, config_file);
         if files.is_empty() {
             problems.extend(catalog.warnings.iter().cloned().chain(catalog.rules().err()));
         } else {
@@ -34,8 +35,12 @@ impl Catalog {
     fn check(&self, path: &Path, problems: &mut Vec<Problem>) -> Result<(), Problems> {
         let source = Source::read(path)?;
         match kind_of(&source) {
-            Some(Kind::Skill) => drop(registry::open(path, problems)?),
-            Some(Kind::Team) => drop(teams::file::read(&source, self)?),
+            Some(Kind::Skill) => {
+                registry::open(path, problems)?;
+            }
+            Some(Kind::Team) => {
+                teams::file::read(&source, self)?;
+            }
             Some(Kind::Config) => {
                 let is_projects =
                     path.canonicalize().ok() == self.places.project_config().canonicalize().ok();
@@ -50,9 +55,9 @@ impl Catalog {
                 );
             }
             Some(Kind::Agent) => match file::read(&source, problems) {
-                Reading::Agent(file) => problems.extend(self.loose_ends(&file)),
-                Reading::Broken { problem, .. } => problems.push(problem),
-                Reading::Prose => problems.push(file::no_header(path)),
+                ParsedAgent::Agent(file) => problems.extend(self.unresolved_references(&file)),
+                ParsedAgent::Broken { problem, .. } => problems.push(problem),
+                ParsedAgent::NoHeader => problems.push(file::no_header(path)),
             },
             None => problems.push(Problem::new(
                 path,
@@ -71,7 +76,7 @@ enum Kind {
     Skill,
 }
 
-/// TOML files are told apart by their keys, or else by their folder.
+/// Which kind of file this is. TOML files are told apart by their keys, or else by their folder.
 fn kind_of(source: &Source) -> Option<Kind> {
     let path = &source.path;
     if source::has_extension(path, "md") {

@@ -124,6 +124,7 @@ impl Attempt {
             env: self.env(site),
             sandbox: None,
             preparation: None,
+            readable_folders: self.crew.command_folders.clone(),
         }
     }
 
@@ -133,6 +134,7 @@ impl Attempt {
             workplace.readable.append(&mut workplace.writable);
         }
         workplace.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
+        workplace.readable.extend(self.crew.command_folders.iter().cloned());
         workplace.own_commands.extend(agent.check.clone());
         workplace.deny.extend(Grant::new(&agent.tools).denied);
         workplace

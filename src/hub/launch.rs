@@ -14,7 +14,7 @@ use super::ipc::first_client::FirstClient;
 use super::ipc::server::Server;
 use super::ipc::token::Token;
 use super::team_choice;
-use crate::backend::confinement;
+use crate::backend::sandbox_status;
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
 use crate::engine::{Command, Engine, Input, NewRunSpec, Pace, ReviewTarget, Stage, WorkspaceMode};
@@ -165,7 +165,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         }
     }
     if ground.base().is_some() {
-        notices.extend(confinement::gaps(&project.catalog.config, &used, ground.is_in_place()));
+        notices.extend(sandbox_status::gaps(&project.catalog.config, &used, ground.is_in_place()));
     }
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
     notices.extend(project.catalog.untrusted().and_then(|it| it.holds_servers()).map(|file| {

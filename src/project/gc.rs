@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::redact::Secrets;
 use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result};
-use crate::backend::confinement;
+use crate::backend::sandbox_status;
 use crate::config::WorkspaceConfig;
 use crate::engine::{Run, Step};
 use crate::store::RunId;
@@ -43,8 +43,8 @@ impl Project {
     }
 
     /// What holds commands on this system, for each backend.
-    pub fn confinement(&self) -> String {
-        confinement::describe(&self.catalog.config)
+    pub fn sandbox_status(&self) -> String {
+        sandbox_status::describe(&self.catalog.config)
     }
 
     /// Whether the private repository still has the run's commits.

@@ -3,12 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Project, Result};
-use crate::config::{BackendKind, Billing};
 use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
 use crate::models::Effort;
 use crate::permissions::{Effect, Permissions, Rules};
 use crate::protocol::Rating;
-use crate::{backend, environment};
+use crate::backend;
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
 const CHECK_RETRIES: usize = 2;
@@ -51,17 +50,16 @@ pub(crate) fn settings(
     match config.backends.get(backend).map(|backend| backend.kind) {
         // A stored run can be answered or rewound without its backend.
         None if kept.is_some() => {}
+        Some(kind) if kind.calls_a_model() => {}
         // An unknown name or a mistake in a script is no reason to begin a run.
-        None | Some(BackendKind::Script) => {
+        None | Some(_) => {
             backend::open(backend, config).map_err(|cause| Error::Usage(cause.to_string()))?;
         }
-        Some(_) => {}
     }
 
     let traits = config.backends.iter().map(|(name, backend)| {
         // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
-        let paid = backend.payer(&environment::own) != Billing::Free
-            || backend.kind == BackendKind::Ollama;
+        let paid = backend.kind.calls_a_model();
         let (parallel, program) = (backend.parallel, backend.kind.is_program());
         (name.clone(), BackendCapabilities { parallel, is_program: program, is_paid: paid })
     });
@@ -126,7 +124,7 @@ pub(crate) fn web_notices(
     let (config, backend) = (&project.catalog.config, &settings.backend);
     let kind = config.backends.get(backend).map(|backend| backend.kind);
     let searches =
-        matches!(kind, Some(BackendKind::Claude | BackendKind::Codex | BackendKind::Acp));
+        kind.is_some_and(|kind| kind.capabilities.has_web_search);
     let blind = (!searches && config.mcp.is_empty()).then(|| {
         format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
     });

@@ -25,6 +25,8 @@ pub(crate) struct RunContext {
     pub network: Arc<Network>,
     pub secrets: Secrets,
     pub instructions: Arc<Instructions>,
+    /// The folders of the user's skills and plugins, whose files a slash command may refer to.
+    pub command_folders: Vec<PathBuf>,
     pub board_writers: Writers,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
@@ -42,6 +44,7 @@ impl RunContext {
         let rules = Arc::new(rules);
         Self {
             network: project.network(rules.clone()),
+            command_folders: project.catalog.command_folders(),
             project,
             run,
             repo,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::{BackendKind, InstructionFile, Skill};
+use crate::config::{InstructionFile, Skill};
 use crate::engine::{Run, Step, StepKind};
 use crate::markdown::Sections;
 use crate::project::run_context::RunContext;
@@ -35,7 +35,7 @@ pub(crate) fn system(
     let backends = &crew.project.catalog.config.backends;
     let backend = step.history.route.as_ref().and_then(|route| backends.get(&route.backend));
     // Claude Code reads the user's own files by itself.
-    if backend.is_none_or(|backend| backend.kind != BackendKind::Claude) {
+    if backend.is_none_or(|backend| !backend.kind.capabilities.reads_user_instructions) {
         text.section(
             "The user's own instructions",
             &InstructionFile::join(&crew.instructions.of_user),

@@ -9,7 +9,7 @@
 //! sandbox that should work can't be built, the command doesn't run. The module knows nothing about
 //! agents or runs.
 //!
-//! docs/security.md describes the result as users see it.
+//! docs/reference/security.md describes the result as users see it.
 
 mod caches;
 mod checkout_mount;

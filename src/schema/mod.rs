@@ -15,6 +15,7 @@ pub(crate) type Fields = &'static [(&'static str, Schema)];
 pub(crate) type Check = fn(&str) -> Result<(), &'static str>;
 
 /// The values that are allowed at one place in a TOML file.
+#[derive(Clone, Copy)]
 pub(crate) enum Schema {
     Text(Check),
     /// One of these words.

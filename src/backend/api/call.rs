@@ -9,6 +9,7 @@ use super::options::Options;
 use crate::tools::ToolSpec;
 use crate::turn::Usage;
 
+/// The input of one model call.
 pub struct Request<'a> {
     pub model: &'a Model,
     pub options: &'a Options,
@@ -23,7 +24,8 @@ impl Request<'_> {
         Some(self.system).filter(|system| !system.trim().is_empty())
     }
 
-    /// The messages without the empty replies, which APIs refuse although their models write them.
+    /// The messages without any empty replies. Models do write those, but their APIs refuse them as
+    /// input.
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
         self.messages.iter().filter(|message| !message.is_blank())
     }
@@ -31,13 +33,13 @@ impl Request<'_> {
 
 /// A reply whose stream reached its end.
 pub struct Completion {
-    pub said: AssistantMessage,
-    pub stop: Stop,
+    pub assistant_message: AssistantMessage,
+    pub finish: FinishReason,
 }
 
 /// Why a reply ended.
 #[derive(Debug, PartialEq)]
-pub enum Stop {
+pub enum FinishReason {
     Finished,
     TokenLimit,
     /// The model or a content filter declined, in these words.
@@ -46,11 +48,11 @@ pub enum Stop {
     Malformed(String),
 }
 
-impl Stop {
-    /// Reads the word that a server gives as the reason. Gateways pass on each vendor's own words.
-    pub fn named(reason: &str, said: &AssistantMessage) -> Self {
+impl FinishReason {
+    /// Parses the reason that a server gives. Gateways pass on each vendor's own spelling.
+    pub fn named(reason: &str, assistant_message: &AssistantMessage) -> Self {
         match reason.to_lowercase().as_str() {
-            "tool_calls" | "tool_use" | "function_call" if said.calls.is_empty() => {
+            "tool_calls" | "tool_use" | "function_call" if assistant_message.calls.is_empty() => {
                 Self::Malformed("a lost tool call".to_owned())
             }
             "stop" | "end_turn" | "stop_sequence" | "complete" | "completed" | "eos"
@@ -69,9 +71,9 @@ impl Stop {
     }
 }
 
-/// What a server has counted of one call.
+/// The token counts that a server has reported for one call.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct TokenCounts {
     /// The tokens of the prompt, including those of the cache.
     pub prompt: u64,
     pub output: u64,
@@ -81,8 +83,8 @@ pub struct Counts {
     pub usd: Option<f64>,
 }
 
-impl Counts {
-    /// Takes in a later count of the same call.
+impl TokenCounts {
+    /// Merges in a later report for the same call.
     pub fn update(&mut self, later: Self) {
         *self = Self {
             prompt: newer(self.prompt, later.prompt),

@@ -1,4 +1,4 @@
-//! A conversation in our own terms, whatever the protocol.
+//! A conversation with a model, in a form that is independent of the protocol.
 //!
 //! The serialized forms here are part of the journal's format.
 
@@ -8,11 +8,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::backend::Exchange;
-use crate::turn::Image;
+use crate::turn::{Image, Todo};
 
 /// An image counts as this much text. Vendors scale one down to about 1,600 tokens.
 const IMAGE_BYTES: usize = 6000;
 
+/// Begins a turn whose saved conversation may still say that a background job is running.
+pub const JOBS_HAVE_ENDED: &str = "All background jobs that you started before this message have \
+    ended, and files that you kept in $TMPDIR may be gone. Start a job again if you still need \
+    it. New jobs are numbered from 1.";
+
+/// One message of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
@@ -24,11 +30,17 @@ pub enum Message {
     Tools {
         results: Vec<ToolResult>,
     },
-    /// Takes the place of all messages before it, and is sent as a message of the user's.
+    /// A summary that replaces all messages before it. It is sent as a user message.
     Summary {
         text: String,
         /// The user's messages that `text` quotes, which the next summary has to quote again.
         requests: Vec<String>,
+        /// The to-do list that `text` quotes, for the next summary.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        todos: Vec<Todo>,
+        /// Whether the replaced messages started a job after the last [`JOBS_HAVE_ENDED`].
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_started_job: bool,
     },
 }
 
@@ -57,17 +69,20 @@ pub enum ReasoningBlock {
     Item(Value),
 }
 
+/// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// An object; or, fresh from the model, a string that holds whatever it sent instead.
+    /// The arguments, as an object. Until the call has been checked, this may be a string with
+    /// whatever the model sent instead.
     pub input: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<Signature>,
 }
 
-/// Gemini refuses a call of its own that comes back without this.
+/// The thought signature of a tool call. Gemini refuses one of its calls that is sent back without
+/// it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Signature {
@@ -76,6 +91,7 @@ pub enum Signature {
     Extra(Map<String, Value>),
 }
 
+/// The output of one tool call, as the model gets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub id: String,
@@ -87,12 +103,13 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    /// For a protocol that has no field to say that the call failed.
-    pub fn flagged(&self) -> String {
+    /// The output, with a prefix if the call failed, for a protocol that has no field to say so.
+    pub fn output_with_status(&self) -> String {
         if self.failed { format!("Error: {}", self.output) } else { self.output.clone() }
     }
 }
 
+/// The messages of the earlier turns and of this one, from the latest summary on.
 pub struct Conversation {
     pub messages: Vec<Message>,
     /// Where this turn's messages begin.
@@ -103,16 +120,21 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(history: Vec<Exchange>, prompt: String) -> Self {
         let mut messages: Vec<Message> = history.into_iter().flat_map(restore).collect();
-        let summary = messages.iter().rposition(|it| matches!(it, Message::Summary { .. }));
+        let summary =
+            messages.iter().rposition(|message| matches!(message, Message::Summary { .. }));
         messages.drain(..summary.unwrap_or(0));
         let ids = messages.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
         let start = messages.len();
+        if has_started_job(&messages) {
+            messages.push(Message::User { text: JOBS_HAVE_ENDED.to_owned() });
+        }
         messages.push(Message::User { text: prompt });
         Self { messages, start, ids }
     }
 
-    /// Gives `call` an id of its own, since servers repeat or omit them and APIs refuse that.
-    pub fn identify(&mut self, call: &mut ToolCall) {
+    /// Makes the id of `call` unique. Some servers repeat or omit ids, and APIs refuse such calls
+    /// as input.
+    pub fn assign_unique_id(&mut self, call: &mut ToolCall) {
         let stem = if call.id.is_empty() { "call_".to_owned() } else { call.id.clone() };
         let mut number = self.ids.len();
         while call.id.is_empty() || !self.ids.insert(call.id.clone()) {
@@ -122,18 +144,18 @@ impl Conversation {
     }
 
     /// Drops all reasoning, and says whether there was any.
-    pub fn forget_thoughts(&mut self) -> bool {
+    pub fn drop_reasoning(&mut self) -> bool {
         let mut any = false;
         for message in &mut self.messages {
-            if let Message::Assistant(said) = message {
-                any |= !std::mem::take(&mut said.thoughts).is_empty();
+            if let Message::Assistant(assistant_message) = message {
+                any |= !std::mem::take(&mut assistant_message.thoughts).is_empty();
             }
         }
         any
     }
 
     /// Replaces each image by a remark, and says whether there was any.
-    pub fn forget_images(&mut self) -> bool {
+    pub fn drop_images(&mut self) -> bool {
         let mut any = false;
         for message in &mut self.messages {
             let Message::Tools { results } = message else { continue };
@@ -158,25 +180,58 @@ impl Conversation {
     }
 }
 
+/// The index at which the newest exchange begins: the model's last message, and all that follows it.
+pub fn newest_exchange(messages: &[Message]) -> usize {
+    messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0)
+}
+
+/// Whether the model has started a background job since it was last told that its jobs have ended.
+pub fn has_started_job(messages: &[Message]) -> bool {
+    let is_notice =
+        |message: &Message| matches!(message, Message::User { text } if text == JOBS_HAVE_ENDED);
+    let starts_job = |call: &ToolCall| {
+        // Some models write the flag as a string, which the Bash tool accepts.
+        let flag = &call.input["run_in_background"];
+        call.name == "Bash" && (*flag == true || *flag == "true")
+    };
+    messages.iter().rev().take_while(|message| !is_notice(message)).any(|message| {
+        matches!(message, Message::Summary { has_started_job: true, .. })
+            || message.calls().iter().any(starts_job)
+    })
+}
+
+/// The messages of an earlier turn. If this backend didn't save them, they are its prompt and its
+/// reply.
 fn restore(exchange: Exchange) -> Vec<Message> {
     let saved = exchange.conversation.and_then(|saved| serde_json::from_str(&saved).ok());
     saved.unwrap_or_else(|| {
-        let said = AssistantMessage { text: exchange.reply, ..AssistantMessage::default() };
-        vec![Message::User { text: exchange.prompt }, Message::Assistant(said)]
+        let assistant_message =
+            AssistantMessage { text: exchange.reply, ..AssistantMessage::default() };
+        vec![Message::User { text: exchange.prompt }, Message::Assistant(assistant_message)]
     })
 }
 
 impl Message {
-    fn calls(&self) -> &[ToolCall] {
+    /// The tool calls in this message.
+    pub fn calls(&self) -> &[ToolCall] {
         match self {
-            Self::Assistant(said) => &said.calls,
+            Self::Assistant(assistant_message) => &assistant_message.calls,
             Self::User { .. } | Self::Tools { .. } | Self::Summary { .. } => &[],
+        }
+    }
+
+    /// The tool results in this message.
+    pub fn results(&self) -> &[ToolResult] {
+        match self {
+            Self::Tools { results } => results,
+            Self::User { .. } | Self::Assistant(_) | Self::Summary { .. } => &[],
         }
     }
 
     /// Whether this is a reply with neither text nor a tool call.
     pub fn is_blank(&self) -> bool {
-        matches!(self, Self::Assistant(said) if said.text.trim().is_empty() && said.calls.is_empty())
+        let Self::Assistant(AssistantMessage { text, calls, .. }) = self else { return false };
+        text.trim().is_empty() && calls.is_empty()
     }
 
     /// Roughly the bytes that the model has to read.
@@ -186,7 +241,7 @@ impl Message {
             Self::User { text } | Self::Summary { text, .. } => FRAME + text.len(),
             Self::Tools { results } => results
                 .iter()
-                .map(|it| FRAME + it.output.len() + IMAGE_BYTES * it.images.len())
+                .map(|result| FRAME + result.output.len() + IMAGE_BYTES * result.images.len())
                 .sum(),
             Self::Assistant(AssistantMessage { text, thoughts, calls }) => {
                 let thoughts = thoughts.iter().map(|thought| match thought {

@@ -2,7 +2,7 @@
 
 use super::error::{CallError, Cause};
 
-const LONGEST_MIB: usize = 16;
+const MAX_EVENT_MIB: usize = 16;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// How a protocol separates its events.
@@ -13,7 +13,8 @@ pub enum Framing {
     JsonLines,
 }
 
-/// Takes a body in chunks of any size. A line may end in LF, CR LF or CR alone.
+/// Splits a body into events. The body may arrive in chunks of any size, and a line may end in LF,
+/// CR LF or CR alone.
 ///
 /// Some servers send an error, or even a whole reply, as plain JSON in place of server-sent events.
 /// A line that isn't one of the known fields therefore counts as data.
@@ -40,8 +41,8 @@ impl EventDecoder {
     ) -> Result<(), CallError> {
         for piece in chunk.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
             let after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
-            if self.line.len() + self.data.len() + piece.len() > LONGEST_MIB << 20 {
-                let detail = format!("a piece of the reply is over {LONGEST_MIB} MiB");
+            if self.line.len() + self.data.len() + piece.len() > MAX_EVENT_MIB << 20 {
+                let detail = format!("a piece of the reply is over {MAX_EVENT_MIB} MiB");
                 return Err(CallError::new(Cause::Endless, detail));
             }
             match piece {
@@ -91,7 +92,8 @@ mod tests {
     use super::*;
 
     fn decode(framing: Framing, body: &str, chunk_size: usize) -> Vec<String> {
-        let (mut decoder, mut events) = (EventDecoder::new(framing), Vec::new());
+        let mut decoder = EventDecoder::new(framing);
+        let mut events = Vec::new();
         let mut keep = |data: &str| {
             events.push(data.to_owned());
             Ok(())

@@ -3,14 +3,15 @@
 //! No list says what each gateway, deployment and account accepts. A rejected request costs
 //! nothing, so a turn begins with all that it wants and gives up only what the server names.
 
-use super::endpoint::Endpoint;
+use super::endpoint::{ApiFamily, Endpoint};
 use super::error::{CallError, Cause};
 use super::model::Model;
 use super::protocol::Protocol;
 use crate::backend::error_class::{ErrorClass, mentions};
-use crate::config::BackendKind;
+
 use crate::models::{self, Effort, Reasoning, Vendor};
 
+/// The optional features that the requests of a turn ask for.
 pub struct Options {
     pub protocol: Protocol,
     pub effort: Option<Effort>,
@@ -29,21 +30,25 @@ impl Options {
         // the newer ones refuse tools there. A gateway that names the vendor translates by itself.
         let prefers_responses = vendor == Some(Vendor::OpenAi)
             && !model.id.contains('/')
-            && (model.reasoning != Reasoning::No || endpoint.is_vendors);
-        let protocol = match endpoint.kind {
-            BackendKind::Anthropic => Protocol::Anthropic,
-            BackendKind::Gemini => Protocol::Gemini,
-            BackendKind::Ollama => Protocol::Ollama,
-            _ if endpoint.ends_in("/responses") => Protocol::Responses,
-            _ if prefers_responses && !endpoint.ends_in("/chat/completions") => Protocol::Responses,
-            _ => Protocol::Chat,
+            && (model.reasoning != Reasoning::No || endpoint.is_vendor_hosted);
+        let protocol = match endpoint.family {
+            ApiFamily::Anthropic => Protocol::Anthropic,
+            ApiFamily::Gemini => Protocol::Gemini,
+            ApiFamily::Ollama => Protocol::Ollama,
+            ApiFamily::OpenAi if endpoint.ends_in("/responses") => Protocol::Responses,
+            ApiFamily::OpenAi if prefers_responses && !endpoint.ends_in("/chat/completions") => {
+                Protocol::Responses
+            }
+            ApiFamily::OpenAi => Protocol::Chat,
         };
         Self {
             protocol,
             effort,
             summaries: match protocol {
                 Protocol::Anthropic => model.reasoning == Reasoning::Adaptive,
-                _ => model.reasoning != Reasoning::No || effort.is_some(),
+                Protocol::Chat | Protocol::Responses | Protocol::Gemini | Protocol::Ollama => {
+                    model.reasoning != Reasoning::No || effort.is_some()
+                }
             },
             cache_marks: protocol == Protocol::Anthropic || vendor == Some(Vendor::Anthropic),
             can_switch: !endpoint.ends_in("/responses"),
@@ -57,10 +62,12 @@ impl Options {
         let is_missing = error.cause == Cause::Reported(ErrorClass::NotFound);
         match self.protocol {
             Protocol::Chat if self.can_switch && says(&["/responses", "responses api"]) => {
-                (self.protocol, self.can_switch) = (Protocol::Responses, false);
+                self.protocol = Protocol::Responses;
+                self.can_switch = false;
             }
             Protocol::Responses if self.can_switch && is_missing => {
-                (self.protocol, self.can_switch) = (Protocol::Chat, false);
+                self.protocol = Protocol::Chat;
+                self.can_switch = false;
             }
             _ if !is_rejected => return false,
             _ if self.cache_marks && says(&["cache_control"]) => self.cache_marks = false,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, RequestContext, RunningService};
+use rmcp::service::{ClientInitializeError, RequestContext, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -15,7 +15,7 @@ use rmcp::{ClientHandler, ErrorData, RoleClient, ServiceExt as _};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::tools::{self, ServedTool};
+use super::tools::{self, McpTool};
 use super::{Surroundings, implementation, oauth};
 use crate::backend::stdio::{self, StderrTail};
 use crate::config::McpTransport;
@@ -31,12 +31,15 @@ const INSTRUCTION_BYTES: usize = 4000;
 
 type Service = RunningService<RoleClient, Client>;
 
+/// A connection to an MCP server, with the tools that the server listed.
 pub struct Connection {
     name: String,
     service: Service,
-    tools: Vec<ServedTool>,
+    tools: Vec<McpTool>,
     /// The server's processes, if we started it.
     process: Option<(ProcessTree, StderrTail)>,
+    /// Whether a call has found the connection closed.
+    is_disconnected: bool,
 }
 
 /// Our side of the protocol. It offers the server nothing but the folder to work on.
@@ -62,43 +65,86 @@ impl Connection {
                     (connect(name, url, headers, logins).await?, None)
                 }
             };
-            let has_tools = service.peer_info().is_none_or(|it| it.capabilities.tools.is_some());
+            let has_tools =
+                service.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
             let listed = if has_tools { service.list_all_tools().await } else { Ok(Vec::new()) };
             let listed = listed.map_err(|error| format!("it didn't list its tools ({error})"))?;
-            Ok(Self { name: name.to_owned(), tools: tools::adapt(name, listed), service, process })
+            Ok(Self {
+                name: name.to_owned(),
+                tools: tools::adapt(name, listed),
+                service,
+                process,
+                is_disconnected: false,
+            })
         };
         let late = |_| Err(format!("it wasn't ready after {START_TIMEOUT:?}; try it by itself"));
         timeout(START_TIMEOUT, open).await.unwrap_or_else(late)
     }
 
-    pub fn tools(&self) -> &[ServedTool] {
+    pub fn tools(&self) -> &[McpTool] {
         &self.tools
     }
 
     /// The tool that the model knows as `name`.
-    pub fn find(&self, name: &str) -> Option<&ServedTool> {
+    pub fn find(&self, name: &str) -> Option<&McpTool> {
         self.tools.iter().find(|tool| tool.spec.name == name)
     }
 
     /// What the server says about how to use it, as a section for the system prompt.
     pub fn instructions(&self) -> Option<String> {
         let text = self.service.peer_info()?.instructions.clone()?;
+        let text = tools::without_colour(&text);
         let text = cut_middle(text.trim(), INSTRUCTION_BYTES);
         Some(format!("\n\n# What the MCP server `{}` says about its tools\n\n{text}", self.name))
     }
 
     /// Calls the tool that the model knows as `name`.
-    pub async fn call(&self, name: &str, input: &Value) -> ToolOutput {
-        let own_name = self.find(name).map(|tool| tool.own_name.clone()).unwrap_or_default();
+    pub async fn call(&mut self, name: &str, input: &Value) -> ToolOutput {
+        if self.has_stopped() {
+            let server = &self.name;
+            return ToolOutput::failure(format!(
+                "The MCP server `{server}` has stopped, and won't be started again. Do without its tools."
+            ));
+        }
+        let name_on_server =
+            self.find(name).map(|tool| tool.name_on_server.clone()).unwrap_or_default();
         let arguments = input.as_object().cloned().unwrap_or_default();
-        let request = CallToolRequestParams::new(own_name).with_arguments(arguments);
+        let request = CallToolRequestParams::new(name_on_server).with_arguments(arguments);
         let cause = match timeout(CALL_TIMEOUT, self.service.call_tool(request)).await {
             Ok(Ok(result)) => return tools::output(result),
             Ok(Err(error)) if error.is_authorization_required() => needs_login(&self.name),
-            Ok(Err(error)) => cut_middle(&error.to_string(), 2000).into_owned(),
+            Ok(Err(error)) if self.is_disconnection(&error) => {
+                self.is_disconnected = true;
+                "it stopped during this call, which may or may not have taken effect".to_owned()
+            }
+            Ok(Err(error)) => {
+                cut_middle(&tools::without_colour(&error.to_string()), 2000).into_owned()
+            }
             Err(_) => format!("no answer in {CALL_TIMEOUT:?}"),
         };
         ToolOutput::failure(format!("The MCP server failed: {cause}"))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether the server has crashed or has closed the connection.
+    pub fn has_stopped(&self) -> bool {
+        self.is_disconnected || self.service.is_transport_closed()
+    }
+
+    /// Replaces this connection by a new one to the same server. The list of tools stays, because
+    /// the model has already been offered those.
+    pub async fn replace_with(&mut self, mut new: Self) {
+        std::mem::swap(&mut self.tools, &mut new.tools);
+        std::mem::replace(self, new).close().await;
+    }
+
+    /// Over HTTP, a request that can't be sent says nothing about the next one. A pipe stays broken.
+    fn is_disconnection(&self, error: &ServiceError) -> bool {
+        matches!(error, ServiceError::TransportClosed)
+            || self.process.is_some() && matches!(error, ServiceError::TransportSend(_))
     }
 
     pub async fn close(mut self) {
@@ -159,19 +205,20 @@ async fn connect(
     served.map_err(|error: ClientInitializeError| {
         let origin = url.origin().ascii_serialization();
         let cause = headline(&http::root_cause(&error).replace(url.as_str(), &origin), 400);
-        match error.is_authorization_required() {
-            true if has_own_login => {
-                format!("{origin} refused its `Authorization` header; check it")
-            }
-            true => needs_login(name),
-            false => format!("can't connect to {origin} ({cause}); check its `url`"),
+        if !error.is_authorization_required() {
+            format!("can't connect to {origin} ({cause}); check its `url`")
+        } else if has_own_login {
+            format!("{origin} refused its `Authorization` header; check it")
+        } else {
+            needs_login(name)
         }
     })
 }
 
 /// A server's address, and a client that never carries its headers to another one.
 pub(super) fn http_client(address: &str) -> Result<(Url, reqwest::Client), String> {
-    let url = Url::parse(address).map_err(|error| format!("its `url` is no address ({error})"))?;
+    let url = Url::parse(address)
+        .map_err(|error| format!("its `url` isn't a valid address ({error})"))?;
     let client = http::client_for_one_server(&url).build();
     Ok((url, client.map_err(|error| http::root_cause(&error))?))
 }

@@ -3,6 +3,7 @@
 mod client;
 pub(super) mod memory;
 pub mod oauth;
+mod supervisor;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use rmcp::model::Implementation;
 
 pub use self::client::Connection;
 pub use self::memory::{SOCKET, TICKET};
+pub(super) use self::supervisor::SupervisedServer;
 use crate::config::{Config, McpSource, McpTransport};
 use crate::environment::{Lookup, Unset, Variable};
 use crate::tools::ToolContext;
@@ -65,14 +67,16 @@ impl Servers {
     pub(super) async fn connect(
         &self,
         name: &str,
-        scope: &ToolContext,
+        tool_context: &ToolContext,
     ) -> Result<Connection, ServerError> {
         let is_ours = self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
-        let cwd = if is_ours { scope.cwd.clone() } else { scope.cwd_in_checkout() };
-        let env = super::program::environment::outside_the_sandbox(scope);
-        self.connect_in(name, &Surroundings { cwd: &cwd, root: &scope.workspace, env: &env }).await
+        let cwd = if is_ours { tool_context.cwd.clone() } else { tool_context.cwd_in_checkout() };
+        let env = super::program::environment::outside_the_sandbox(tool_context);
+        self.connect_in(name, &Surroundings { cwd: &cwd, root: &tool_context.workspace, env: &env })
+            .await
     }
 
+    /// Connects to a server, starting it in the given folder if it is a program.
     pub async fn connect_in(
         &self,
         name: &str,
@@ -82,6 +86,7 @@ impl Servers {
         connected.await.map_err(|cause| ServerError { name: name.to_owned(), cause })
     }
 
+    /// How a server is reached, or why it can't be used.
     pub fn transport(&self, name: &str) -> Result<&McpTransport, ServerError> {
         let cause = match self.all.get(name) {
             Some((_, Ok(transport))) => return Ok(transport),
@@ -94,7 +99,7 @@ impl Servers {
     }
 }
 
-/// How we introduce ourselves, as a client and as a server.
+/// The name and version with which we introduce ourselves, as a client and as a server.
 fn implementation() -> Implementation {
     Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
 }

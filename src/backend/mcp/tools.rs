@@ -1,4 +1,4 @@
-//! Fits a server's tools and their results to what every model API takes.
+//! Converts a server's tools and their results to forms that every model API accepts.
 
 use std::collections::HashSet;
 
@@ -6,33 +6,33 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
 use serde_json::{Map, Value, json};
 use sha2::{Digest as _, Sha256};
 
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 use crate::permissions::api_safe_name;
 use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, ToolOutput, ToolSpec};
 use crate::turn::Image;
 
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 4000;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
-/// Anthropic's limit, which is the lowest. It counts the bytes of the Base64 text.
-const LARGEST_IMAGE: usize = 5 << 20;
-const MOST_IMAGES: usize = 4;
+/// The size limit for an image, in bytes of Base64 text. It is Anthropic's, which is the lowest.
+const MAX_IMAGE_BYTES: usize = 5 << 20;
+const MAX_IMAGES: usize = 4;
 
 /// Anthropic and OpenAI refuse a whole request if one tool's schema has one of these at its top.
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// One tool of an MCP server.
-pub struct ServedTool {
+pub struct McpTool {
     /// The tool as the model sees it.
     pub spec: ToolSpec,
     /// `mcp__SERVER__TOOL`, with the name that the server gave. Rules and the operator go by this.
     pub full_name: String,
-    pub(super) own_name: String,
+    pub(super) name_on_server: String,
 }
 
-pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
+pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<McpTool> {
     let mut names = HashSet::new();
     tools.retain(|tool| names.insert(tool.name.clone()));
     let adapt = |tool: Tool| {
@@ -40,20 +40,22 @@ pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
         let description = tool.description.as_deref().unwrap_or(&tool.name);
         let spec = ToolSpec {
             name: name_for_model(&full_name),
-            description: cut_middle(description, LONGEST_DESCRIPTION).into_owned(),
+            description: cut_middle(&without_colour(description), MAX_DESCRIPTION_BYTES)
+                .into_owned(),
             schema: schema_for_model(Map::clone(&tool.input_schema)),
         };
-        ServedTool { spec, full_name, own_name: tool.name.into_owned() }
+        McpTool { spec, full_name, name_on_server: tool.name.into_owned() }
     };
     tools.into_iter().map(adapt).collect()
 }
 
-/// A name that has to be changed or cut ends in a hash of the real one, so that no two collide.
+/// The tool's name for the model. A name that has to be changed or cut ends in a hash of the real
+/// one, so that no two collide.
 fn name_for_model(full_name: &str) -> String {
     let mut name = api_safe_name(full_name);
-    if name != full_name || name.len() > LONGEST_NAME {
+    if name != full_name || name.len() > MAX_NAME_BYTES {
         let hash = format!("_{}", hex::encode(&Sha256::digest(full_name)[..4]));
-        name.truncate(LONGEST_NAME - hash.len());
+        name.truncate(MAX_NAME_BYTES - hash.len());
         name += &hash;
     }
     name
@@ -88,12 +90,15 @@ fn collect_properties(
     depth: usize,
 ) -> Vec<Value> {
     // References can form a cycle.
-    const DEEPEST: usize = 3;
-    let target = schema["$ref"].as_str().and_then(|it| whole.pointer(it.strip_prefix('#')?));
+    const MAX_DEPTH: usize = 3;
+    let target =
+        schema["$ref"].as_str().and_then(|reference| whole.pointer(reference.strip_prefix('#')?));
     let schema = target.unwrap_or(schema);
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         match properties.get_mut(name) {
-            None => drop(properties.insert(name.clone(), property.clone())),
+            None => {
+                properties.insert(name.clone(), property.clone());
+            }
             Some(known) if known == property => {}
             Some(known) => match known.get_mut("anyOf").and_then(Value::as_array_mut) {
                 Some(choices) if choices.contains(property) => {}
@@ -103,7 +108,7 @@ fn collect_properties(
         }
     }
     let mut required = schema["required"].items().to_vec();
-    for key in COMBINATORS.into_iter().filter(|_| depth < DEEPEST) {
+    for key in COMBINATORS.into_iter().filter(|_| depth < MAX_DEPTH) {
         let branches = schema[key].items().iter().take(32);
         let lists = branches.map(|branch| collect_properties(branch, whole, properties, depth + 1));
         let lists: Vec<_> = lists.collect();
@@ -117,7 +122,7 @@ fn collect_properties(
     required
 }
 
-/// OpenAI refuses an array that doesn't say what its items are.
+/// Adds `items` to each array in a schema, because OpenAI refuses an array without it.
 fn give_arrays_items(schema: &mut Value) {
     match schema {
         Value::Object(fields) => {
@@ -136,7 +141,7 @@ fn give_arrays_items(schema: &mut Value) {
 pub(super) fn output(result: CallToolResult) -> ToolOutput {
     let mut images = Vec::new();
     let mut keep = |media_type: String, base64: String| {
-        let fits = base64.len() <= LARGEST_IMAGE && images.len() < MOST_IMAGES;
+        let fits = base64.len() <= MAX_IMAGE_BYTES && images.len() < MAX_IMAGES;
         if !(fits && IMAGE_TYPES.contains(&media_type.as_str())) {
             return format!(
                 "[{media_type} left out: it is too large, or of a type that models don't take]"
@@ -149,7 +154,7 @@ pub(super) fn output(result: CallToolResult) -> ToolOutput {
     let parts = result.content.into_iter().map(|block| match block {
         ContentBlock::Text(text) => text.text,
         ContentBlock::Image(image) => keep(image.mime_type, image.data),
-        ContentBlock::ResourceLink(link) => link.uri,
+        ContentBlock::ResourceLink(ctx) => ctx.uri,
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { text, .. } => text,
             ResourceContents::BlobResourceContents {
@@ -159,12 +164,32 @@ pub(super) fn output(result: CallToolResult) -> ToolOutput {
         },
         _ => "[audio left out]".to_owned(),
     });
-    let mut text = Vec::from_iter(parts).join("\n");
+    let mut text = without_colour(&parts.collect::<Vec<_>>().join("\n"));
     if text.is_empty() {
-        text = result.structured_content.map_or("[no output]".to_owned(), |it| it.to_string());
+        text = match result.structured_content {
+            Some(mut json) => {
+                remove_colour_from_strings(&mut json);
+                json.to_string()
+            }
+            None => "[no output]".to_owned(),
+        };
     }
     let text = cut_middle(&text, OUTPUT_LIMIT).into_owned();
     ToolOutput { text, failed: result.is_error == Some(true), images, ..ToolOutput::default() }
+}
+
+/// Removes a terminal's escape codes, which would only cost a model tokens.
+pub(super) fn without_colour(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+fn remove_colour_from_strings(json: &mut Value) {
+    match json {
+        Value::String(text) => *text = without_colour(text),
+        Value::Array(items) => items.iter_mut().for_each(remove_colour_from_strings),
+        Value::Object(fields) => fields.values_mut().for_each(remove_colour_from_strings),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }
 
 #[cfg(test)]

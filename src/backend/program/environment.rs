@@ -16,21 +16,22 @@ const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", "NODE_PATH"];
 const GIT_SETTINGS: [(&str, &str); 2] =
     [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null")];
 
-/// The changes to the program's environment. Its commands get `scope.env` instead.
-pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
-    let current = |name: &str| match scope.env.iter().rfind(|(changed, _)| changed == name) {
+/// The changes to the environment of the program itself. Its commands get [`ToolContext::env`]
+/// instead.
+pub fn outside_the_sandbox(tool_context: &ToolContext) -> Vec<Variable> {
+    let current = |name: &str| match tool_context.env.iter().rfind(|(changed, _)| changed == name) {
         Some((_, value)) => value.clone(),
         None => env::var(name).ok(),
     };
-    let mut changes = scope.env.clone();
+    let mut changes = tool_context.env.clone();
     for name in SEARCH_PATHS {
         if let Some(value) = current(name) {
-            changes.push((name.to_owned(), without_workspace(&value, scope)));
+            changes.push((name.to_owned(), without_workspace(&value, tool_context)));
         }
     }
     // To fetch a missing object, git would start the programs that `.git/config` names.
     changes.push(("GIT_NO_LAZY_FETCH".into(), Some("1".into())));
-    let first: u16 = current("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok()).unwrap_or(0);
+    let first: u16 = current("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
     let first = usize::from(first);
     for (number, (key, value)) in (first..).zip(GIT_SETTINGS) {
         changes.push((format!("GIT_CONFIG_KEY_{number}"), Some(key.to_owned())));
@@ -42,9 +43,9 @@ pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
 
 /// Points the entries of a search path that lie in the worktree at the user's checkout. Relative
 /// entries are dropped, because they count from the worktree.
-fn without_workspace(search_path: &str, scope: &ToolContext) -> Option<String> {
-    let in_checkout = |entry: PathBuf| match entry.strip_prefix(&scope.workspace) {
-        Ok(relative) => scope.checkout.join(relative),
+fn without_workspace(search_path: &str, tool_context: &ToolContext) -> Option<String> {
+    let in_checkout = |entry: PathBuf| match entry.strip_prefix(&tool_context.workspace) {
+        Ok(relative) => tool_context.checkout.join(relative),
         Err(_) => entry,
     };
     let entries = env::split_paths(search_path).filter(|entry| entry.is_absolute());

@@ -1,23 +1,26 @@
 //! Agent programs with tools of their own: Claude Code, Codex and whatever speaks ACP.
 //!
-//! A turn is one process. It forks the session of the turn before, so that no session that a
-//! reply names ever changes; where that can't be done, it is told the exchanges so far.
+//! Each turn starts one process. It forks the session of the previous turn, so that a session which
+//! a stored reply refers to never changes. If it can't fork, it is sent the earlier exchanges as
+//! text.
 
-mod acp;
-mod act;
-mod briefing;
-mod claude;
-mod codex;
+pub(super) mod acp;
+mod action;
+pub(super) mod claude;
+pub(super) mod codex;
+mod driver;
 pub(super) mod environment;
+mod error;
 pub(super) mod isolation;
+mod permission_broker;
+mod program_turn;
 pub(super) mod relay;
 mod servers;
-mod trouble;
 mod version;
-mod warden;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -27,108 +30,102 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use self::briefing::ProgramTurn;
+use self::driver::Driver;
+use self::program_turn::ProgramTurn;
 use self::version::Version;
+use super::descriptor::OpenRequest;
 use super::mcp::Servers;
-use super::stdio::{self, Child, Label};
-use super::tariff::Tariff;
+use super::price_source::PriceSource;
+use super::stdio::{self, Child, ProgramLabel};
 use super::{Backend, Turn, TurnContext};
-use crate::config::{BackendConfig, BackendKind, Billing, ClaudeSetup, Config, Profile};
-use crate::environment::{Lookup, Variable};
-use crate::models::{self, Alias, Price, Vendor};
+use crate::config::{BackendConfig, Billing, ClaudeSetup};
+use crate::environment::Variable;
+use crate::models::{self, Alias, Price};
 use crate::turn::{Failure, Reply};
 
-/// Longer than the longest command that a program lets its model wait for.
+/// The default `stall_timeout`. It is longer than any command that a program lets its model wait
+/// for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
+/// The keys of `[backends.NAME]` that apply to an agent program.
+const CONFIG_KEYS: &[&str] = &["api_key_env", "command", "env"];
+
+/// A backend that runs an agent program. Its [`Driver`] speaks that program's protocol.
 pub struct AgentProgram {
-    label: Label,
+    driver: &'static dyn Driver,
+    label: ProgramLabel,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
-    payer: Billing,
-    /// Takes away every backend's key, and then sets what is this one's own.
+    billing: Billing,
+    /// The changes to the program's environment. They remove every backend's key, and then set this
+    /// backend's own variables.
     env: Vec<Variable>,
     claude: ClaudeSetup,
     servers: Servers,
     /// The version that the program has named, once it has been asked.
     version: OnceCell<Option<Version>>,
-    /// Holds what is handed over by file. One for the run, so that prompts which name it can be cached.
+    /// Holds the files that are passed to the program. One folder serves the whole run, so that
+    /// prompts which name it can be cached.
     folder: TempDir,
 }
 
 impl AgentProgram {
-    pub fn new(
-        name: &str,
-        backend: &BackendConfig,
-        config: &Config,
-        lookup: Lookup<'_>,
-    ) -> Result<Self, Failure> {
+    fn open(
+        request: &OpenRequest<'_>,
+        driver: &'static dyn Driver,
+    ) -> Result<Arc<dyn Backend>, Failure> {
+        let &OpenRequest { name, backend, config, env: lookup } = request;
         let keys = config.backends.values().flat_map(BackendConfig::key_variables);
         let mut env: Vec<_> = keys.map(|key| (key.to_owned(), None)).collect();
         env.extend(backend.key_variables().map(|key| (key.to_owned(), lookup(key))));
-        if backend.kind == BackendKind::Codex {
-            let own = |name: &str| backend.env.get(name).cloned().or_else(|| lookup(name));
-            let keys = codex::provider_keys(&own).into_iter();
-            env.extend(keys.filter_map(|key| Some((key.clone(), Some(lookup(&key)?)))));
+        if let Some(usual) = backend.kind.defaults.api_key_env {
+            // The program looks for its key in the usual variable, whichever one the config names.
+            env.push((usual.into(), backend.api_key_env.as_deref().and_then(lookup)));
         }
-        let usual = match (backend.kind, backend.profile) {
-            (BackendKind::Claude, _) => Some("ANTHROPIC_API_KEY"),
-            (_, Some(Profile::GeminiCli)) => Some("GEMINI_API_KEY"),
-            _ => None,
-        };
-        env.extend(
-            usual.map(|usual| (usual.into(), backend.api_key_env.as_deref().and_then(lookup))),
-        );
-        env.push((
-            acp::OPENCODE_CONFIG.into(),
-            lookup(acp::OPENCODE_CONFIG).filter(|_| backend.profile == Some(Profile::Opencode)),
-        ));
+        // This variable may hold keys. opencode's driver puts it back for that program alone.
+        env.push((acp::OPENCODE_CONFIG.into(), None));
+        env.extend(driver.extra_environment(request));
         env.extend(backend.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
         let program = backend.command.first().cloned().unwrap_or_default();
-        Ok(Self {
-            label: Label { program, table: format!("[backends.{name}]") },
+        Ok(Arc::new(Self {
+            driver,
+            label: ProgramLabel { program, table: format!("[backends.{name}]") },
             config: backend.clone(),
             prices: config.prices.clone(),
-            payer: backend.payer(lookup),
+            billing: backend.payer(lookup),
             env,
             claude: config.claude.clone(),
             servers: Servers::new(config, lookup),
             version: OnceCell::new(),
-            folder: TempDir::with_prefix("harness-").map_err(briefing::unwritable)?,
-        })
+            folder: TempDir::with_prefix("harness-").map_err(program_turn::temp_file_failure)?,
+        }))
     }
 
-    async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
+    async fn run(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
         if let Some(wanted) = turn.model.as_deref().filter(|name| self.is_foreign(name)) {
             let program = &self.label.program;
-            link.notice(format!(
+            ctx.notice(format!(
                 "`{wanted}` is another vendor's model; `{program}` uses its default"
             ))
             .await;
         }
-        let briefing = ProgramTurn::new(self, turn, link).await?;
-        let outcome = match self.config.kind {
-            BackendKind::Claude => claude::turn(self, &briefing, link).await,
-            BackendKind::Codex => codex::turn(self, &briefing, link).await,
-            _ => acp::turn(self, &briefing, link).await,
-        };
+        let program_turn = ProgramTurn::new(self, turn, ctx).await?;
+        let outcome = self.driver.turn(self, &program_turn, ctx).await;
         outcome.map_err(
-            |failure| if link.cancel().is_cancelled() { Failure::Cancelled } else { failure },
+            |failure| if ctx.cancel().is_cancelled() { Failure::Cancelled } else { failure },
         )
     }
 
     fn is_foreign(&self, name: &str) -> bool {
-        match (Alias::parse(name), self.config.kind, self.config.profile) {
-            (Some(_), BackendKind::Claude, _) => false,
-            (Some(alias), ..) => !self.config.models.contains_key(alias.name()),
-            (None, BackendKind::Claude, _) => models::is_foreign(name, Vendor::Anthropic),
-            (None, BackendKind::Codex, _) => models::is_foreign(name, Vendor::OpenAi),
-            (None, _, Some(Profile::GeminiCli)) => models::is_foreign(name, Vendor::Gemini),
-            (None, ..) => false,
+        match Alias::parse(name) {
+            Some(alias) => {
+                !self.driver.understands_aliases() && !self.config.models.contains_key(alias.name())
+            }
+            None => self.config.kind.vendor.is_some_and(|vendor| models::is_foreign(name, vendor)),
         }
     }
 
-    /// The configured command, with `word` unless the user has written that too.
+    /// The configured command, with the argument `word` added unless the user has written it too.
     fn command(&self, word: &str, cwd: &Path, env: &[Variable]) -> Command {
         let mut command = stdio::command(&self.config.command, cwd, &[env, &self.env].concat());
         if !word.is_empty() && !self.config.command.iter().any(|written| written == word) {
@@ -137,14 +134,14 @@ impl AgentProgram {
         command
     }
 
-    fn start<'a>(&self, command: Command, link: &'a TurnContext) -> Result<Child<'a>, Failure> {
-        let patience = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
-        Child::start(command, self.label.clone(), patience, link)
+    fn start<'a>(&self, command: Command, ctx: &'a TurnContext) -> Result<Child<'a>, Failure> {
+        let stall_timeout = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
+        Child::start(command, self.label.clone(), stall_timeout, ctx)
     }
 
     /// The failure for a command that the program ran itself, although it should have left it to us.
-    fn bypassed_the_sandbox(&self) -> Failure {
-        let Label { program, table } = &self.label;
+    fn sandbox_bypass_failure(&self) -> Failure {
+        let ProgramLabel { program, table } = &self.label;
         Failure::Setup(format!(
             "`{program}` ran a command outside the sandbox, so this step was stopped; check what the \
              command did. A wrapper in `command` under {table}, a hook or an untested version of \
@@ -164,41 +161,38 @@ impl AgentProgram {
         })
     }
 
-    fn tariff(&self, model: &str, at_vendor: bool) -> Tariff {
-        Tariff::of(model, &self.prices, at_vendor)
+    fn price_source(&self, model: &str, at_vendor: bool) -> PriceSource {
+        PriceSource::of(model, &self.prices, at_vendor)
     }
 }
 
 impl Backend for AgentProgram {
-    /// `None` leaves it to the program.
+    /// Returns `None` if the program is to choose the model.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
-        let mapped = |name: &str| match self
-            .config
-            .models
-            .get(Alias::parse(name).map_or(&*name.to_lowercase(), |it| it.name()))
-        {
-            Some(model) => Some(model.clone()),
-            None => (!name.eq_ignore_ascii_case("inherit")).then(|| name.to_owned()),
+        let mapped = |name: &str| {
+            let key = Alias::parse(name)
+                .map_or_else(|| name.to_lowercase(), |alias| alias.name().to_owned());
+            match self.config.models.get(&key) {
+                Some(model) => Some(model.clone()),
+                None if name.eq_ignore_ascii_case("inherit") => None,
+                None => Some(name.to_owned()),
+            }
         };
         let own = wanted.filter(|name| !self.is_foreign(name)).and_then(mapped);
         own.or_else(|| self.config.model.as_deref().and_then(mapped))
     }
 
-    fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
-        match self.config.kind {
-            BackendKind::Claude => Box::pin(claude::check(self, link)),
-            BackendKind::Codex => Box::pin(codex::check(self, link)),
-            _ => Box::pin(acp::check(self, link)),
-        }
+    fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
+        self.driver.check(self, ctx)
     }
 
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async {
-            match (self.run(turn, link).await, link.fault()) {
+            match (self.run(turn, ctx).await, ctx.fault()) {
                 // A program that has bypassed the sandbox may still have had time to reply.
                 (Err(_), Some(fault)) | (Ok(_), Some(fault @ Failure::Setup(_))) => Err(fault),
                 (outcome, _) => outcome,

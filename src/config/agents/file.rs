@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::tools;
 use crate::config::Problem;
+use crate::config::claude::omissions;
 use crate::config::claude::plugins::Plugin;
 use crate::config::front_matter::{self, Header};
 use crate::config::source::{self, Source};
@@ -24,18 +25,19 @@ const CODEX: Schema = Schema::Foreign(&[
     ("sandbox_mode", Schema::Word(&["read-only", "workspace-write", "danger-full-access"])),
 ]);
 
-pub(in crate::config) enum Reading {
+/// The result of reading a file in a folder of agents.
+pub(in crate::config) enum ParsedAgent {
     Agent(Box<AgentFile>),
-    /// Meant as the agent `name`, as far as one can tell.
+    /// A file that seems meant to define the agent `name`, but can't be used.
     Broken {
         name: String,
         problem: Problem,
     },
-    /// A page with no header, such as a README.
-    Prose,
+    /// A Markdown file with no header, such as a README.
+    NoHeader,
 }
 
-impl Reading {
+impl ParsedAgent {
     /// The same agent, under the name by which Claude Code knows it: `PLUGIN:AGENT`.
     pub fn of_plugin(self, plugin: &Plugin) -> Self {
         match self {
@@ -45,11 +47,12 @@ impl Reading {
                 Self::Agent(file)
             }
             Self::Broken { name, problem } => Self::Broken { name: plugin.qualify(&name), problem },
-            Self::Prose => Self::Prose,
+            Self::NoHeader => Self::NoHeader,
         }
     }
 }
 
+/// An agent, with the lines of its file that problems may have to point to.
 pub(in crate::config) struct AgentFile {
     pub agent: Agent,
     pub name_line: usize,
@@ -57,22 +60,24 @@ pub(in crate::config) struct AgentFile {
     pub backend_line: usize,
     pub reflector_line: usize,
     pub senior_line: usize,
-    /// It is built in for one team, so `*` leaves it out.
+    /// Whether the agent is built in for one particular team, in which case `*` leaves it out.
     pub of_one_team: bool,
+    /// The keys of its header that have no effect here, each with the reason.
+    pub ignored_keys: Vec<(&'static str, &'static str)>,
 }
 
 pub(in crate::config) fn is_agent_file(path: &Path) -> bool {
     source::has_extension(path, "md") || source::has_extension(path, "toml")
 }
 
-pub(in crate::config) fn open(path: &Path, warnings: &mut Vec<Problem>) -> Reading {
+pub(in crate::config) fn open(path: &Path, warnings: &mut Vec<Problem>) -> ParsedAgent {
     match Source::read(path) {
         Ok(source) => read(&source, warnings),
-        Err(problem) => Reading::Broken { name: source::stem_of(path), problem },
+        Err(problem) => ParsedAgent::Broken { name: source::stem_of(path), problem },
     }
 }
 
-pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> Reading {
+pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> ParsedAgent {
     let (name, file) = if source::has_extension(&source.path, "toml") {
         let mut problems = Vec::new();
         let table = toml_reader::read(source, &CODEX, &mut problems);
@@ -86,23 +91,23 @@ pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> R
         let cause = "this agent is inside a code block";
         (None, Err(source.problem(1, cause, "remove the Markdown fence")))
     } else {
-        return Reading::Prose;
+        return ParsedAgent::NoHeader;
     };
     let name = name.filter(|name| is_name(name)).unwrap_or_else(|| source::stem_of(&source.path));
     match file {
-        Ok(file) if is_name(&file.agent.name) => Reading::Agent(Box::new(file)),
+        Ok(file) if is_name(&file.agent.name) => ParsedAgent::Agent(Box::new(file)),
         Ok(file) => {
             let hint = format!("use one line of up to {MAX_NAME} characters, with no `:` or `*`");
-            Reading::Broken {
+            ParsedAgent::Broken {
                 name,
                 problem: source.problem(file.name_line, "an agent can't have this name", hint),
             }
         }
-        Err(problem) => Reading::Broken { name, problem },
+        Err(problem) => ParsedAgent::Broken { name, problem },
     }
 }
 
-/// As when it was pasted from a chat.
+/// Whether the header is inside a Markdown code block, as when the file was pasted from a chat.
 fn is_fenced(text: &str) -> bool {
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     lines.next().is_some_and(|line| line.starts_with("```")) && lines.next() == Some("---")
@@ -114,7 +119,8 @@ pub(in crate::config) fn no_header(path: &Path) -> Problem {
     Problem::new(path, "this is not an agent: it doesn't start with a header", hint).at(1)
 }
 
-/// Claude Code keeps `:` for the agents of plugins, and `*` is every agent.
+/// Whether an agent may have this name. Claude Code reserves `:` for the agents of plugins, and `*`
+/// stands for every agent.
 fn is_name(name: &str) -> bool {
     name.chars().count() <= MAX_NAME
         && !name.contains([':', '*', '\n', '\t'])
@@ -152,6 +158,7 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         reflector_line: 1,
         senior_line: 1,
         of_one_team: false,
+        ignored_keys: Vec::new(),
     })
 }
 
@@ -167,8 +174,9 @@ fn markdown(
             source.problem(header.line_of(key), format!("this agent has no `{key}`"), hint)
         })
     };
-    let (name, description) = (required("name")?, required("description")?);
-    tools::check_limits_are_plain(source, header, &prompt)?;
+    let name = required("name")?;
+    let description = required("description")?;
+    tools::check_limits_are_unambiguous(source, header, &prompt)?;
     if let Some(key) = ["model", "backend"]
         .into_iter()
         .find(|key| header.text(key).is_some_and(|text| text.contains('\n')))
@@ -199,6 +207,10 @@ fn markdown(
             warnings.push(source.problem(field.line, cause, format!("did you mean `{meant}`?")));
         }
     }
+    let effort = effort(source, header).unwrap_or_else(|problem| {
+        warnings.push(problem);
+        None
+    });
     let agent = Agent {
         name,
         description,
@@ -207,13 +219,13 @@ fn markdown(
         skills,
         backend: header.text("backend"),
         model: header.text("model"),
-        effort: effort(source, header).map_err(|problem| warnings.push(problem)).ok().flatten(),
+        effort,
         color: header.text("color"),
         safeguards: Safeguards {
-            reflect: switch(source, header, "reflect")?.unwrap_or(false),
+            reflect: boolean(source, header, "reflect")?.unwrap_or(false),
             reflector: header.text("reflector"),
             escalate_to: header.text("escalateto"),
-            breaker: switch(source, header, "breaker")?,
+            breaker: boolean(source, header, "breaker")?,
         },
         source: source.label(),
     };
@@ -229,6 +241,7 @@ fn markdown(
         reflector_line,
         senior_line,
         of_one_team,
+        ignored_keys: omissions::ignored_agent_keys(header),
     })
 }
 
@@ -242,7 +255,7 @@ fn effort(source: &Source, header: &Header) -> Result<Option<Effort>, Problem> {
     })
 }
 
-fn switch(source: &Source, header: &Header, key: &str) -> Result<Option<bool>, Problem> {
+fn boolean(source: &Source, header: &Header, key: &str) -> Result<Option<bool>, Problem> {
     let Some(field) = header.get(key) else { return Ok(None) };
     match field.text().unwrap_or_default().to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(Some(true)),

@@ -3,76 +3,80 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, AgentFile, Reading};
+use super::file::{self, AgentFile, ParsedAgent};
 use crate::config::claude::plugins::Plugin;
 use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem};
 use crate::engine::Agent;
 
-/// Whose team is asking. A built-in team isn't changed by a file that was written for another program.
+/// Whether the team that looks up an agent is built in or the user's. A built-in team ignores a
+/// file that was written for another program and has the name of a built-in agent.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::config) enum Asker {
     BuiltIn,
     User,
 }
 
-struct Entry {
+/// One of the files that define an agent of some name.
+struct Candidate {
     ours: bool,
     in_project: bool,
-    /// A broken file keeps its place, since the agent behind it may have wider tools.
+    /// A broken file still overrides the weaker ones, because those may give the agent more tools.
     file: Result<AgentFile, Problem>,
 }
 
-/// By name in lower case, the strongest entry first.
+/// All agent files, by the agent's name in lower case. The file with the highest precedence comes
+/// first.
 #[derive(Default)]
-pub(in crate::config) struct AgentRegistry(BTreeMap<String, Vec<Entry>>);
+pub(in crate::config) struct AgentRegistry(BTreeMap<String, Vec<Candidate>>);
 
 impl AgentRegistry {
-    pub fn find(places: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+    pub fn find(locations: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let built_ins: Vec<_> = Source::built_ins(|path| path.starts_with("agents"))
             .iter()
             .map(|source| (source.path.clone(), file::read(source, warnings)))
             .collect();
         let mut folders = Vec::new();
-        for folder in places.folders("agents", &[".claude", ".codex"]) {
+        for folder in locations.folders("agents", &[".claude", ".codex"]) {
             let paths = source::walk(&folder.path, file::is_agent_file, warnings);
-            let readings =
+            let parsed_files =
                 paths.into_iter().map(|path| (path.clone(), file::open(&path, warnings)));
-            folders.push((folder.ours, folder.in_project, readings.collect()));
+            folders.push((folder.ours, folder.in_project, parsed_files.collect()));
         }
         for plugin in plugins {
             let starts = plugin.paths("agents", "agents").into_iter();
             let is_agent = |path: &Path| source::has_extension(path, "md");
-            let paths =
-                Vec::from_iter(starts.flat_map(|it| source::files_at(&it, is_agent, warnings)));
+            let paths: Vec<_> =
+                starts.flat_map(|start| source::files_at(&start, is_agent, warnings)).collect();
             let read =
                 |path: PathBuf| (path.clone(), file::open(&path, warnings).of_plugin(plugin));
             folders.push((false, false, paths.into_iter().map(read).collect()));
         }
         folders.push((true, false, built_ins));
 
-        // The weakest first, so that a file knows whether it overrides anything.
-        let mut roster = Self::default();
-        for (ours, in_project, readings) in folders.into_iter().rev() {
-            for (name, file) in roster.settle(ours, readings, warnings) {
-                roster.0.entry(name).or_default().insert(0, Entry { ours, in_project, file });
+        // The folder with the lowest precedence comes first, so that we know whether a file
+        // overrides another.
+        let mut registry = Self::default();
+        for (ours, in_project, parsed_files) in folders.into_iter().rev() {
+            for (name, file) in registry.pick_file_per_name(ours, parsed_files, warnings) {
+                registry.0.entry(name).or_default().insert(0, Candidate { ours, in_project, file });
             }
         }
-        roster
+        registry
     }
 
-    /// One file for each name in a folder: the first that can be read.
-    fn settle(
+    /// Picks one file for each name in a folder: the first that can be read.
+    fn pick_file_per_name(
         &self,
         ours: bool,
-        readings: Vec<(PathBuf, Reading)>,
+        parsed_files: Vec<(PathBuf, ParsedAgent)>,
         warnings: &mut Vec<Problem>,
     ) -> BTreeMap<String, Result<AgentFile, Problem>> {
         let mut files = BTreeMap::<String, Result<AgentFile, Problem>>::new();
-        for (path, reading) in readings {
+        for (path, parsed) in parsed_files {
             let stem = source::stem_of(&path);
-            let (name, problem) = match reading {
-                Reading::Agent(file) => {
+            let (name, problem) = match parsed {
+                ParsedAgent::Agent(file) => {
                     let name = file.agent.name.to_lowercase();
                     if let Some(Ok(first)) = files.get(&name) {
                         let cause = format!(
@@ -87,11 +91,11 @@ impl AgentRegistry {
                     }
                     continue;
                 }
-                Reading::Broken { name, problem } => (name, problem),
-                Reading::Prose if ours && self.0.contains_key(&stem.to_lowercase()) => {
+                ParsedAgent::Broken { name, problem } => (name, problem),
+                ParsedAgent::NoHeader if ours && self.0.contains_key(&stem.to_lowercase()) => {
                     (stem, file::no_header(&path))
                 }
-                Reading::Prose => continue,
+                ParsedAgent::NoHeader => continue,
             };
             warnings.push(problem.clone());
             files.entry(name.to_lowercase()).or_insert(Err(problem));
@@ -99,7 +103,7 @@ impl AgentRegistry {
         files
     }
 
-    /// `None` if no file has this name, in any letter case.
+    /// Looks up an agent, ignoring letter case. Returns `None` if no file has this name.
     pub fn get(&self, name: &str, asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
         pick(self.0.get(&name.trim().to_lowercase())?, asker)
     }
@@ -128,9 +132,10 @@ impl AgentRegistry {
     }
 }
 
-fn pick(entries: &[Entry], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
-    let is_built_in =
-        |entry: &Entry| entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN);
+fn pick(entries: &[Candidate], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+    let is_built_in = |entry: &Candidate| {
+        entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN)
+    };
     let only_ours = asker == Asker::BuiltIn && entries.last().is_some_and(is_built_in);
     entries.iter().find(|entry| entry.ours || !only_ours).map(|entry| entry.file.as_ref())
 }

@@ -7,13 +7,13 @@ use crate::config::front_matter::{self, Field, Header, LIMITS};
 use crate::config::source::Source;
 use crate::permissions::{Tool, ToolLimit};
 
-/// The built-in tools, and the one that only programs have and people often name.
+/// The names of the built-in tools, and of `WebSearch`, which only agent programs have.
 fn tools() -> impl Iterator<Item = &'static str> {
     Tool::ALL.map(Tool::name).into_iter().chain(["WebSearch"])
 }
 
 /// The usual spelling of a key of `LIMITS`.
-fn spelled(key: &str) -> &str {
+fn usual_spelling(key: &str) -> &str {
     match key {
         "allowedtools" => "allowed-tools",
         "disallowedtools" => "disallowedTools",
@@ -23,22 +23,25 @@ fn spelled(key: &str) -> &str {
 }
 
 /// Refuses a limit that is given twice, misspelt, or written where it would be taken for text.
-pub(in crate::config) fn check_limits_are_plain(
+pub(in crate::config) fn check_limits_are_unambiguous(
     source: &Source,
     header: &Header,
     prompt: &str,
 ) -> Result<(), Problem> {
     if let Some(field) = header.repeats(&LIMITS).next() {
-        let cause = format!("`{}` is given twice", spelled(&field.key));
+        let cause = format!("`{}` is given twice", usual_spelling(&field.key));
         return Err(source.problem(field.line, cause, "keep only one of the two"));
     }
     let overlooked = |line: &str| {
         let (key, _) = front_matter::key_of(line.trim_start())?;
-        LIMITS.into_iter().find(|limit| *limit == key && header.get(limit).is_none()).map(spelled)
+        LIMITS
+            .into_iter()
+            .find(|limit| *limit == key && header.get(limit).is_none())
+            .map(usual_spelling)
     };
     for field in &header.fields {
         if let Some(limit) = front_matter::misspelt_limit(&field.key) {
-            let hint = format!("did you mean `{}`?", spelled(limit));
+            let hint = format!("did you mean `{}`?", usual_spelling(limit));
             return Err(source.problem(field.line, format!("unknown key `{}`", field.key), hint));
         }
         let swallowed = field
@@ -71,7 +74,7 @@ pub(in crate::config) fn check_limits_are_plain(
 
 pub(in crate::config) fn names(source: &Source, field: &Field) -> Result<Vec<String>, Problem> {
     field.names().ok_or_else(|| {
-        let cause = format!("`{}` can't be read as a list", spelled(&field.key));
+        let cause = format!("`{}` can't be read as a list", usual_spelling(&field.key));
         source.problem(field.line, cause, "write the names on one line, with commas between them")
     })
 }
@@ -97,7 +100,8 @@ pub(in crate::config) fn tool_limit(
     }
     if let Some(field) = header.get("disallowedtools") {
         limit.denied = names(source, field)?.iter().flat_map(|name| words(name)).collect();
-        if let Some((written, tool)) = limit.denied.iter().find_map(|it| Some((it, misspelt(it)?)))
+        if let Some((written, tool)) =
+            limit.denied.iter().find_map(|entry| Some((entry, misspelt(entry)?)))
         {
             let cause = format!("`{written}` names no tool, so it would not limit the agent");
             return Err(source.problem(field.line, cause, format!("did you mean `{tool}`?")));
@@ -134,7 +138,7 @@ pub(in crate::config) fn tool_limit(
     Ok(limit)
 }
 
-/// The tool that an entry means and doesn't name, as with `bash`, `Write.` or full-width letters.
+/// The tool that an entry misspells, as with `bash`, `Write.` or full-width letters.
 fn misspelt(entry: &str) -> Option<&'static str> {
     let name = entry.split('(').next()?;
     let narrow = |c: char| match c {
@@ -150,7 +154,8 @@ fn words(name: &str) -> Vec<String> {
         .unwrap_or_default()
 }
 
-/// `Read Grep` is two tools, but another program's `Colour Atlas` is one.
+/// Splits a name at its spaces if every word is a tool. `Read Grep` is two tools, but another
+/// program's `Colour Atlas` is one.
 fn split_if_only_tools(name: String) -> Vec<String> {
     let words = words(&name);
     let is_tool = |word: &String| tools().any(|tool| word.split('(').next() == Some(tool));

@@ -13,19 +13,21 @@ use super::plugins::{self, Plugin};
 use crate::config::{Locations, Omission, source};
 use crate::text::decode;
 
-/// Claude Code's state file grows with use.
+/// The size limit for a file. It is high because Claude Code's state file grows with use.
 const FILE_LIMIT: u64 = 64 << 20;
 
+/// The contents of Claude Code's files, for one project.
 pub(in crate::config) struct ClaudeFiles {
     pub state_file: PathBuf,
     /// The MCP servers for all projects.
     pub user_servers: Map<String, Value>,
     pub project: ProjectState,
-    /// The weakest first.
+    /// The settings files, with the lowest precedence first.
     pub settings: Vec<SettingsFile>,
     pub plugins: Vec<Plugin>,
 }
 
+/// One `settings.json` or `settings.local.json`.
 pub(in crate::config) struct SettingsFile {
     pub path: PathBuf,
     pub in_project: bool,
@@ -52,15 +54,15 @@ pub(in crate::config) struct ProjectState {
 }
 
 impl ClaudeFiles {
-    pub fn read(places: &Locations, omissions: &mut Vec<Omission>) -> Self {
-        let state_file = places.claude_state();
+    pub fn read(locations: &Locations, omissions: &mut Vec<Omission>) -> Self {
+        let state_file = locations.claude_state();
         // Claude Code may be writing this file just now.
         let state = read_text(&state_file).ok().and_then(|text| serde_json::from_str(&text).ok());
         let mut state: State = state.unwrap_or_default();
-        let project = places.roots().into_iter().find_map(|root| state.projects.remove(root));
+        let project = locations.roots().into_iter().find_map(|root| state.projects.remove(root));
 
-        let mut paths = vec![(places.claude().join("settings.json"), false)];
-        for root in places.roots().into_iter().rev() {
+        let mut paths = vec![(locations.claude().join("settings.json"), false)];
+        for root in locations.roots().into_iter().rev() {
             let names = [".claude/settings.json", ".claude/settings.local.json"];
             paths.extend(names.map(|name| (root.join(name), true)));
         }
@@ -71,7 +73,7 @@ impl ClaudeFiles {
         };
         let settings: Vec<_> = paths.into_iter().map(read).collect();
         Self {
-            plugins: plugins::find(places, &settings, omissions),
+            plugins: plugins::find(locations, &settings, omissions),
             state_file,
             user_servers: state.mcp_servers,
             project: project.unwrap_or_default(),
@@ -92,24 +94,24 @@ impl ClaudeFiles {
                 || file.lists("enabledMcpjsonServers", name)
         };
         self.project.has_trust_dialog_accepted
-            && (self.project.enabled_mcpjson_servers.iter().any(|it| it == name)
+            && (self.project.enabled_mcpjson_servers.iter().any(|enabled| enabled == name)
                 || self.settings.iter().any(approves))
     }
 
     pub fn is_server_disabled(&self, name: &str) -> bool {
         let ProjectState { disabled_mcpjson_servers, disabled_mcp_servers, .. } = &self.project;
-        disabled_mcpjson_servers.iter().chain(disabled_mcp_servers).any(|it| it == name)
+        disabled_mcpjson_servers.iter().chain(disabled_mcp_servers).any(|disabled| disabled == name)
             || self.settings.iter().any(|file| file.lists("disabledMcpjsonServers", name))
     }
 }
 
 impl SettingsFile {
     fn lists(&self, key: &str, name: &str) -> bool {
-        self.json[key].as_array().is_some_and(|names| names.iter().any(|it| it == name))
+        self.json[key].as_array().is_some_and(|names| names.iter().any(|listed| listed == name))
     }
 }
 
-/// A file that doesn't exist reads as empty.
+/// Reads a text file. A file that doesn't exist reads as empty.
 pub(in crate::config) fn read_text(file: &Path) -> io::Result<String> {
     match source::read_start(file, FILE_LIMIT) {
         Ok(bytes) => Ok(decode(&bytes).into_owned()),
@@ -120,7 +122,8 @@ pub(in crate::config) fn read_text(file: &Path) -> io::Result<String> {
     }
 }
 
-/// Null for a file that is missing or empty. One that can't be read is null too, and an omission.
+/// Reads a JSON file. The result is null if the file is missing, empty or unreadable, and an
+/// unreadable one is added to `omissions`.
 pub(in crate::config) fn read_json(file: &Path, omissions: &mut Vec<Omission>) -> Value {
     let json = read_text(file).and_then(|text| match text.trim() {
         "" => Ok(Value::Null),

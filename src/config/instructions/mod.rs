@@ -1,14 +1,14 @@
 //! What the user and the project tell agents: AGENTS.md, CLAUDE.md and their like.
 
-mod pages;
+mod files;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-pub use self::pages::InstructionFile;
-use self::pages::{Owner, Pages};
+pub use self::files::InstructionFile;
+use self::files::{InstructionCollector, Owner};
 use super::front_matter::Header;
 use super::{Locations, Omission, source};
 
@@ -21,7 +21,8 @@ const FOREIGN_FOLDERS: &[&str] = &["node_modules", ".venv", "site-packages", "ve
 pub struct Instructions {
     /// `~/.claude/CLAUDE.md` and the user's rules, which Claude Code reads by itself.
     pub of_user: Vec<InstructionFile>,
-    /// Those of the repository's top come first, and the project's own last.
+    /// The project's instruction files. Those at the top of the repository come first, and the
+    /// project's own last.
     pub of_project: Vec<InstructionFile>,
     pub omissions: Vec<Omission>,
     /// The project, then the folders above it up to the repository's top.
@@ -35,83 +36,101 @@ struct PathRule {
     /// The folder from which the globs count, from the repository's top.
     base: PathBuf,
     globs: Vec<globset::GlobMatcher>,
-    page: InstructionFile,
+    instructions: InstructionFile,
 }
 
 impl Instructions {
-    pub(super) fn gather(places: &Locations) -> Self {
-        let roots: Vec<_> = places.roots().into_iter().flat_map(Path::canonicalize).collect();
+    pub(super) fn gather(locations: &Locations) -> Self {
+        let roots: Vec<_> = locations.roots().into_iter().flat_map(Path::canonicalize).collect();
         let (Some(top), Some(project)) = (roots.last(), roots.first()) else {
             return Self::default();
         };
         let in_repository = |folder: &Path| folder.strip_prefix(top).unwrap_or(folder).to_owned();
-        let (mut pages, mut path_rules) = (Pages::default(), Vec::new());
+        let mut collector = InstructionCollector::default();
+        let mut path_rules = Vec::new();
 
-        let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
+        let home = locations.home.canonicalize().unwrap_or_else(|_| locations.home.clone());
         let user = Owner::User(&home);
-        pages.add_with_imports(&places.claude().join("CLAUDE.md"), user);
-        let rules = places.claude().join("rules");
-        path_rules.extend(add_rules(&mut pages, &rules, user, &in_repository(project)));
-        let (of_user, mut omissions) = (pages.pages, pages.omissions);
+        collector.add_with_imports(&locations.claude().join("CLAUDE.md"), user);
+        let rules = locations.claude().join("rules");
+        path_rules.extend(add_rules(&mut collector, &rules, user, &in_repository(project)));
+        let of_user = collector.files;
+        let mut omissions = collector.omissions;
 
-        let (mut pages, repository) = (Pages::default(), Owner::Repository(top));
+        let mut collector = InstructionCollector::default();
+        let repository = Owner::Repository(top);
         for root in roots.iter().rev() {
-            pages.add_folder(root, repository);
+            collector.add_folder(root, repository);
             let rules = root.join(".claude/rules");
-            path_rules.extend(add_rules(&mut pages, &rules, repository, &in_repository(root)));
+            path_rules.extend(add_rules(&mut collector, &rules, repository, &in_repository(root)));
         }
-        omissions.extend(pages.omissions);
+        omissions.extend(collector.omissions);
         // The project may be the home folder.
-        pages.pages.retain(|page| of_user.iter().all(|own| own.text != page.text));
-        Self { of_user, of_project: pages.pages, omissions, roots, path_rules }
+        collector
+            .files
+            .retain(|instructions| of_user.iter().all(|own| own.text != instructions.text));
+        Self { of_user, of_project: collector.files, omissions, roots, path_rules }
     }
 
-    /// The further pages for an agent that works on these paths, which count from the repository's
-    /// top: those of the folders on the way to each, and the rules that name it. Blocks.
+    /// The additional files for an agent that works on these paths, which are relative to the top
+    /// of the repository. They are the instructions in the folders above each path, and the rules
+    /// that match it. This blocks.
     pub fn for_paths(&self, paths: &[PathBuf]) -> Vec<InstructionFile> {
         let Some(top) = self.roots.last() else { return Vec::new() };
-        let is_foreign =
-            |path: &Path| path.iter().any(|part| FOREIGN_FOLDERS.iter().any(|it| part == *it));
-        let folders = paths.iter().flat_map(|path| path.ancestors()).filter(|it| !is_foreign(it));
+        let is_foreign = |path: &Path| {
+            path.iter().any(|part| FOREIGN_FOLDERS.iter().any(|foreign| part == *foreign))
+        };
+        let folders =
+            paths.iter().flat_map(|path| path.ancestors()).filter(|folder| !is_foreign(folder));
         let folders: BTreeSet<_> = folders.map(|folder| top.join(folder)).collect();
-        let mut pages = Pages::default();
-        for folder in folders.iter().filter(|it| !self.roots.contains(it) && it.is_dir()) {
-            pages.add_folder(folder, Owner::Repository(top));
+        let mut collector = InstructionCollector::default();
+        for folder in
+            folders.iter().filter(|folder| !self.roots.contains(folder) && folder.is_dir())
+        {
+            collector.add_folder(folder, Owner::Repository(top));
         }
-        let mut pages = pages.pages;
-        pages.retain(|page| self.of_project.iter().all(|known| known.text != page.text));
+        let mut files = collector.files;
+        files.retain(|instructions| {
+            self.of_project.iter().all(|known| known.text != instructions.text)
+        });
         let rules =
             self.path_rules.iter().filter(|rule| paths.iter().any(|path| rule.covers(path)));
-        pages.extend(rules.map(|rule| rule.page.clone()));
-        pages
+        files.extend(rules.map(|rule| rule.instructions.clone()));
+        files
     }
 }
 
-/// Adds the rules in `folder` that always apply to `pages`, and returns those that name paths.
-fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) -> Vec<PathRule> {
+/// Adds the rules in `folder` that always apply to the collector, and returns those that are
+/// limited to some paths.
+fn add_rules(
+    collector: &mut InstructionCollector,
+    folder: &Path,
+    owner: Owner<'_>,
+    base: &Path,
+) -> Vec<PathRule> {
     let mut rules = Vec::new();
     let is_rule = |path: &Path| source::has_extension(path, "md");
     let files =
         if folder.is_dir() { source::walk(folder, is_rule, &mut Vec::new()) } else { Vec::new() };
     for file in files {
-        let Some(source) = pages.read(&file, owner) else { continue };
+        let Some(source) = collector.read(&file, owner) else { continue };
         let header = Header::of(&source);
         let globs = header.as_ref().and_then(|header| header.get("paths")?.globs());
         let body = header.as_ref().and_then(|header| header.body(&source).ok());
         // A rule whose paths can't be read applies everywhere, so that it isn't lost.
-        match globs.and_then(|globs| globs.iter().map(|it| matcher(it)).collect()).zip(body) {
-            None => pages.add_with_imports(&file, owner),
+        match globs.and_then(|globs| globs.iter().map(|glob| matcher(glob)).collect()).zip(body) {
+            None => collector.add_with_imports(&file, owner),
             Some((globs, text)) => {
-                let page =
+                let instructions =
                     InstructionFile { name: owner.name(&source.path), text: text.to_owned() };
-                rules.push(PathRule { base: base.to_owned(), globs, page });
+                rules.push(PathRule { base: base.to_owned(), globs, instructions });
             }
         }
     }
     rules
 }
 
-/// As in `.gitignore`, a glob without a slash matches at any depth.
+/// Compiles a rule's glob. As in `.gitignore`, a glob without a slash matches at any depth.
 fn matcher(glob: &str) -> Option<globset::GlobMatcher> {
     let glob = glob.trim_end_matches('/');
     let anchored = glob.trim_start_matches("./").trim_start_matches('/');

@@ -13,7 +13,7 @@ use crate::permissions::{Effect, Rule};
 /// The settings that name a command which gives Claude Code its credentials.
 const LOGIN_COMMANDS: &[&str] =
     &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
-/// How the names of the variables begin that choose its provider and its account.
+/// The prefixes of the variables that choose Claude Code's provider and account.
 const LOGIN_VARIABLES: &[&str] =
     &["ANTHROPIC_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_SKIP_", "AWS_", "CLOUD_ML_", "VERTEX_"];
 
@@ -42,25 +42,28 @@ struct Permissions {
     deny: Vec<String>,
 }
 
-/// A project's allow rules count only where the user has trusted it in Claude Code, as they do there.
+/// Adds Claude Code's permission rules and login settings to `config`. A project's allow rules
+/// count only if the user has trusted the project in Claude Code, as they do there.
 ///
 /// To go on without a deny or ask rule would allow more than the user meant, so whatever may hide
 /// one is among the `problems`. An allow rule that can't be read is left out, with a warning.
 pub(in crate::config) fn adopt_from_claude(
     config: &mut Config,
-    places: &Locations,
+    locations: &Locations,
     claude: &ClaudeFiles,
     problems: &mut Vec<Problem>,
     warnings: &mut Vec<Problem>,
 ) {
-    let login_settings = login_settings(claude, places);
+    let login_settings = login_settings(claude, locations);
     let is_project_trusted = claude.project.has_trust_dialog_accepted;
     config.claude = ClaudeSetup {
         local_servers: claude.project.mcp_servers.clone(),
         has_untrusted_login: !is_project_trusted && !login_settings.is_empty(),
         login_settings: if is_project_trusted { login_settings } else { Map::new() },
     };
-    for (file, is_trusted) in claude.settings.iter().map(|it| (&it.path, claude.is_trusted(it))) {
+    for (file, is_trusted) in
+        claude.settings.iter().map(|file| (&file.path, claude.is_trusted(file)))
+    {
         let (text, Permissions { allow, ask, deny }) = match read_permissions(file) {
             Ok(read) => read,
             Err(problem) => {
@@ -74,9 +77,10 @@ pub(in crate::config) fn adopt_from_claude(
         {
             rules.retain(|rule| {
                 let Err(bad) = Rule::parse(rule, effect) else { return true };
-                let (found, hint) = match effect.restricts() {
-                    true => (&mut *problems, "correct or remove the rule"),
-                    false => (&mut *warnings, "it allows nothing until you correct it"),
+                let (found, hint) = if effect.restricts() {
+                    (&mut *problems, "correct or remove the rule")
+                } else {
+                    (&mut *warnings, "it allows nothing until you correct it")
                 };
                 found.push(Problem::new(file, bad.to_string(), hint).at(line_of(rule, &text)));
                 false
@@ -105,10 +109,11 @@ fn read_permissions(file: &Path) -> Result<(String, Permissions), Problem> {
     }
 }
 
-fn login_settings(claude: &ClaudeFiles, places: &Locations) -> Map<String, Value> {
-    let (mut settings, mut env) = (Map::new(), Map::new());
+fn login_settings(claude: &ClaudeFiles, locations: &Locations) -> Map<String, Value> {
+    let mut settings = Map::new();
+    let mut env = Map::new();
     // A command may name a script of the project, which an agent could change in its worktree.
-    let project = places.project.to_string_lossy();
+    let project = locations.project.to_string_lossy();
     let project = shlex::try_quote(&project).unwrap_or_default();
     for file in claude.settings.iter().filter(|file| file.in_project) {
         for &key in LOGIN_COMMANDS {
@@ -118,7 +123,8 @@ fn login_settings(claude: &ClaudeFiles, places: &Locations) -> Map<String, Value
         }
         let variables = file.json["env"].as_object().cloned().unwrap_or_default().into_iter();
         env.extend(
-            variables.filter(|(name, _)| LOGIN_VARIABLES.iter().any(|it| name.starts_with(it))),
+            variables
+                .filter(|(name, _)| LOGIN_VARIABLES.iter().any(|prefix| name.starts_with(prefix))),
         );
     }
     if !env.is_empty() {

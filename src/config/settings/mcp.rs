@@ -6,15 +6,18 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::fold::{Table, last};
+use super::declaration::{Declaration, apply_in_table};
 use super::layers::Setting;
-use super::{Config, Layer, Origin};
+use super::merge::Table;
+use super::{Config, Layer, Origin, values};
 use crate::config::claude::files::{ClaudeFiles, read_json};
 use crate::config::{Locations, Omission, Problem};
 use crate::environment::{self, Lookup, Unset};
 use crate::permissions::api_safe_name;
-use crate::schema::{self, Node};
+use crate::schema::Schema::{self, List, Port, Text};
+use crate::schema::{self, ANY_TEXT, Node, TEXT};
 
+/// An MCP server that agents may use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct McpServer {
     pub transport: McpTransport,
@@ -28,7 +31,7 @@ pub enum McpTransport {
     Http { url: String, headers: BTreeMap<String, String>, oauth: OAuthClient },
 }
 
-/// For a server that doesn't let clients register by themselves.
+/// The OAuth client to log in with, for a server that doesn't let clients register themselves.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OAuthClient {
@@ -71,7 +74,7 @@ struct ClaudeServer {
 pub(in crate::config) struct ProjectServers {
     /// Each server by its name, and whether the user has approved it in Claude Code.
     servers: BTreeMap<String, (McpTransport, bool)>,
-    /// The others, as settings that need trust.
+    /// The servers that aren't approved in Claude Code, as settings that need trust.
     pub needing_trust: Vec<Setting>,
 }
 
@@ -95,10 +98,10 @@ impl McpTransport {
         values
     }
 
-    /// The error says why the server is left out.
+    /// Parses a server in Claude Code's format. The error says why the server is left out.
     fn from_claude(server: &Value) -> Result<Self, String> {
-        let server =
-            ClaudeServer::deserialize(server).map_err(|it| format!("it can't be read: {it}"))?;
+        let server = ClaudeServer::deserialize(server)
+            .map_err(|error| format!("it can't be read: {error}"))?;
         match (server.kind.as_deref(), server.command, server.url) {
             _ if server.headers_helper.is_some() => {
                 Err("`headersHelper` isn't supported; use `headers` with `${VARIABLE}`".to_owned())
@@ -117,28 +120,54 @@ impl McpTransport {
     }
 }
 
+/// What one `[mcp.NAME]` sets.
+#[derive(Default)]
+pub(super) struct ServerTable {
+    /// The later of `command` and `url`, so that one layer can replace the other's.
+    command_or_url: Option<Node>,
+    env: BTreeMap<String, String>,
+    headers: BTreeMap<String, String>,
+    oauth: OAuthClient,
+}
+
+/// A web address, which can't be checked until its variables are filled in.
+const URL: Schema = Text(|url| if url.contains("${") { Ok(()) } else { values::address(url) });
+
+pub(super) const KEYS: &[Declaration<ServerTable>] = &[
+    Declaration::new("command", List(&ANY_TEXT), |server, setting| {
+        server.command_or_url = Some(setting.node.clone());
+    }),
+    Declaration::new("env.*", ANY_TEXT, |server, setting| server.env.extend(setting.entry())),
+    Declaration::new("url", URL, |server, setting| {
+        server.command_or_url = Some(setting.node.clone());
+    }),
+    Declaration::new("headers.*", ANY_TEXT, |server, setting| {
+        server.headers.extend(setting.entry())
+    }),
+    Declaration::new("client_id", TEXT, |server, setting| {
+        server.oauth.client_id = setting.string()
+    }),
+    Declaration::new("callback_port", Port, |server, setting| {
+        server.oauth.callback_port = setting.count().and_then(|port| port.try_into().ok());
+    }),
+];
+
 /// Reads one `[mcp.NAME]`.
 pub(super) fn from_table(
     name: &str,
     table: &Table,
     problems: &mut Vec<Problem>,
 ) -> Option<McpServer> {
-    let entries = |key: &str| {
-        let entries = table.iter().filter(|setting| setting.key[2] == key);
-        entries.filter_map(|it| Some((it.key.get(3)?.clone(), it.node.string()?))).collect()
-    };
-    // The later of `command` and `url` counts, so that one layer can replace the other's.
-    let given = table.iter().rfind(|setting| matches!(&*setting.key[2], "command" | "url"));
-    let transport = match given.and_then(|it| it.node.string()) {
-        Some(url) => {
-            let client_id = last(table, "client_id").and_then(|it| it.node.string());
-            let port = last(table, "callback_port").and_then(|it| it.node.count()?.try_into().ok());
-            let oauth = OAuthClient { client_id, callback_port: port };
-            McpTransport::Http { url, headers: entries("headers"), oauth }
-        }
+    let mut server = ServerTable::default();
+    for setting in table {
+        apply_in_table(KEYS, &mut server, setting);
+    }
+    let ServerTable { command_or_url, env, headers, oauth } = server;
+    let transport = match command_or_url.as_ref().and_then(Node::string) {
+        Some(url) => McpTransport::Http { url, headers, oauth },
         None => {
-            let command = given.map(|setting| setting.node.strings()).unwrap_or_default();
-            McpTransport::Stdio { command, env: entries("env") }
+            let command = command_or_url.as_ref().map(Node::strings).unwrap_or_default();
+            McpTransport::Stdio { command, env }
         }
     };
     // The name becomes part of its tools' names, as in `mcp__docs__search`.
@@ -150,7 +179,7 @@ pub(super) fn from_table(
     if !is_plain {
         let hint = "use letters, digits and `-`, with single `_` between them";
         problems.push(first.problem(format!("an MCP server can't be called `{name}`"), hint));
-    } else if is_empty && !given.is_some_and(|setting| setting.node.is_bad()) {
+    } else if is_empty && !command_or_url.is_some_and(|node| node.is_bad()) {
         let hint =
             r#"add its address as `url`, or the program: command = ["my-server", "--stdio"]"#;
         problems.push(first.problem(format!("the MCP server `{name}` has no `command`"), hint));
@@ -159,9 +188,13 @@ pub(super) fn from_table(
 }
 
 impl ProjectServers {
-    pub fn find(places: &Locations, claude: &ClaudeFiles, omissions: &mut Vec<Omission>) -> Self {
+    pub fn find(
+        locations: &Locations,
+        claude: &ClaudeFiles,
+        omissions: &mut Vec<Omission>,
+    ) -> Self {
         let mut found = Self::default();
-        for file in places.roots().into_iter().map(|root| root.join(".mcp.json")) {
+        for file in locations.roots().into_iter().map(|root| root.join(".mcp.json")) {
             let listed = read_json(&file, omissions);
             for (name, server) in listed["mcpServers"].as_object().into_iter().flatten() {
                 let key = safe_name(name);
@@ -171,17 +204,37 @@ impl ProjectServers {
                 let Some(transport) = read_server(name, server, &file, omissions) else { continue };
                 let is_approved = claude.is_project_server_approved(name);
                 if !is_approved {
-                    found.needing_trust.push(Setting {
-                        key: vec!["mcpServers".to_owned(), name.clone()],
-                        node: Node { line: 1, value: schema::Value::Text(server.to_string()) },
-                        origin: Origin { layer: Layer::Project, file: file.clone(), line: 1 },
-                    });
+                    let origin = Origin { layer: Layer::Project, file: file.clone(), line: 1 };
+                    let path = vec!["mcpServers".to_owned(), name.clone()];
+                    found.needing_trust.extend(as_settings(path, server, &origin));
                 }
                 found.servers.insert(key, (transport, is_approved));
             }
         }
         found
     }
+}
+
+/// Flattens JSON into one setting for each value, so that `trust` shows it as it shows a config file.
+fn as_settings(key: Vec<String>, json: &Value, origin: &Origin) -> Vec<Setting> {
+    let Value::Object(fields) = json else {
+        return vec![Setting { key, node: as_node(json), origin: origin.clone() }];
+    };
+    let of_field = |(name, value): (&String, &Value)| {
+        as_settings([key.as_slice(), std::slice::from_ref(name)].concat(), value, origin)
+    };
+    fields.iter().filter(|(_, value)| !value.is_null()).flat_map(of_field).collect()
+}
+
+fn as_node(json: &Value) -> Node {
+    let value = match json {
+        Value::String(text) => schema::Value::Text(text.clone()),
+        Value::Bool(flag) => schema::Value::Flag(*flag),
+        Value::Number(number) => schema::Value::Number(number.as_f64().unwrap_or_default()),
+        Value::Array(items) => schema::Value::List(items.iter().map(as_node).collect()),
+        Value::Null | Value::Object(_) => schema::Value::Text(json.to_string()),
+    };
+    Node { line: 1, value }
 }
 
 /// Adds the servers that were set up for Claude Code, in its order of precedence.
@@ -198,7 +251,7 @@ pub(in crate::config) fn adopt_servers(
         let read = enabled.filter_map(|(name, server)| {
             Some((safe_name(&name), read_server(&name, server, file, omissions)?, source))
         });
-        Vec::from_iter(read)
+        read.collect::<Vec<_>>()
     };
     let mut all = listed(&claude.project.mcp_servers, "", &claude.state_file, McpSource::Claude);
     let allowed =
@@ -228,5 +281,5 @@ fn read_server(
 /// A server's name as Claude Code spells it in its tools' names. `__` would end the name there.
 fn safe_name(name: &str) -> String {
     let name = api_safe_name(name);
-    Vec::from_iter(name.split('_').filter(|part| !part.is_empty())).join("_")
+    name.split('_').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_")
 }

@@ -1,4 +1,5 @@
-//! Holds back what a cloned repository's config could do harm with, until the user has seen it.
+//! Holds back the settings with which a cloned repository could do harm, until the user has trusted
+//! them.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -6,12 +7,12 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
-use super::{Layer, Origin, schema};
+use super::{Layer, Origin};
 use crate::config::agents::registry::AgentRegistry;
 use crate::config::problem::one_line;
 use crate::config::teams::file;
 use crate::config::{Locations, Problem, source};
-use crate::engine::{Agent, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
+use crate::engine::Agent;
 use crate::schema::{Node, Value, dotted};
 
 /// The settings of the project's config that wait for trust. `Display` lists them, one a line.
@@ -21,53 +22,17 @@ pub struct Untrusted {
     /// Whether other settings of this project were trusted before.
     pub changed: bool,
     settings: Vec<Setting>,
-    /// Of the project's teams and agents.
+    /// The settings in the project's team and agent files.
     of_files: Vec<Setting>,
-    /// Of the project's `.mcp.json`.
+    /// The servers in the project's `.mcp.json`.
     servers: Vec<Setting>,
 }
 
-/// Everything needs trust, except what can only restrict a run or change how it looks.
-pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
-    let exceeds = |limit| setting.node.count().is_some_and(|count| count > limit);
-    match setting.path()[..] {
-        ["permissions", "ask" | "deny"]
-        | ["sandbox", "hide"]
-        | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
-        ["sandbox", "enabled"] => setting.node.flag() == Some(false),
-        ["sandbox", "auto_allow"] => setting.node.flag() == Some(true),
-        ["limits", "depth"] => exceeds(users.depth),
-        ["limits", "parallel"] => exceeds(users.parallel),
-        ["limits", "turns"] => exceeds(users.turns),
-        // It takes the place of the limit on tokens of no known price.
-        ["limits", "tokens"] => exceeds(
-            users.tokens.unwrap_or((users.budget_usd * UNPRICED_TOKENS_PER_DOLLAR) as usize),
-        ),
-        ["limits", "permission_wait"] => {
-            setting.node.text().and_then(schema::duration) > Some(users.permission_wait)
-        }
-        ["limits", "job", key] => widens(setting, key, users.job),
-        ["limits", "step", key] => widens(setting, key, users.step),
-        ["limits", key] => widens(setting, key, users.of_run()),
-        ["permissions", "allow"] | ["workspace", "copy"] => !setting.node.items().is_empty(),
-        _ => !setting.node.is_bad(),
-    }
-}
-
-fn widens(Setting { node, .. }: &Setting, key: &str, users: Budget) -> bool {
-    fn above<T: PartialOrd>(given: Option<T>, users: Option<T>) -> bool {
-        users.is_some() && given > users
-    }
-    match key {
-        "budget_usd" => above(node.number(), users.budget_usd),
-        "tokens" => above(node.count(), users.tokens),
-        "steps" => above(node.count(), users.steps),
-        _ => above(node.text().and_then(schema::duration), users.time),
-    }
-}
-
-/// What the project's own team and agent files could run or spend with.
-pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> Vec<Setting> {
+/// The settings in the project's own team and agent files that could run commands or spend money.
+pub(super) fn of_teams_and_agents(
+    files: &Locations,
+    agent_registry: &AgentRegistry,
+) -> Vec<Setting> {
     let mut found = Vec::new();
     let mut note = |key: [&str; 3], file: &Path, node: Node| {
         let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
@@ -82,7 +47,7 @@ pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> 
             }
         }
     }
-    for file in roster.of_project() {
+    for file in agent_registry.of_project() {
         if let Agent { name, backend: Some(backend), source, .. } = &file.agent {
             let node = Node { line: file.backend_line, value: Value::Text(backend.clone()) };
             note(["agents", name, "backend"], Path::new(source), node);
@@ -92,16 +57,17 @@ pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> 
 }
 
 impl Untrusted {
-    /// `None` if there are no such settings, or exactly these have been trusted.
-    pub(super) fn among(
+    /// Keeps the groups of settings that the user hasn't trusted in exactly this form. Returns
+    /// `None` if none is left.
+    pub(super) fn unless_trusted(
         mut settings: Vec<Setting>,
         mut of_files: Vec<Setting>,
         mut servers: Vec<Setting>,
-        places: &Locations,
+        locations: &Locations,
     ) -> Option<Self> {
         let mut changed = false;
         for (wanted, record) in
-            [&mut settings, &mut of_files, &mut servers].into_iter().zip(records(places))
+            [&mut settings, &mut of_files, &mut servers].into_iter().zip(records(locations))
         {
             let recorded = std::fs::read_to_string(record).ok();
             if recorded == Some(hash(wanted)) {
@@ -112,15 +78,16 @@ impl Untrusted {
         let file = if settings.is_empty() {
             of_files.first().or(servers.first())?.origin.file.clone()
         } else {
-            places.project_config()
+            locations.project_config()
         };
         Some(Self { file, changed, settings, of_files, servers })
     }
 
-    /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
-    pub fn accept(&self, places: &Locations) -> Result<(), Problem> {
+    /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again
+    /// to use them.
+    pub fn accept(&self, locations: &Locations) -> Result<(), Problem> {
         let waiting =
-            [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(places));
+            [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(locations));
         waiting
             .filter(|(settings, _)| !settings.is_empty())
             .try_for_each(|(settings, record)| source::write_atomically(&record, &hash(settings)))
@@ -131,6 +98,7 @@ impl Untrusted {
         [lines(&self.settings), lines(&self.of_files), lines(&self.servers)].concat()
     }
 
+    /// Whether settings of the project's config file wait for trust.
     pub fn holds_config(&self) -> bool {
         !self.settings.is_empty()
     }
@@ -142,7 +110,10 @@ impl Untrusted {
 
     /// The file that waits for trust, if the team of this name or one of its agents has one.
     pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
-        let is_used = |setting: &&Setting| matches!(setting.path()[..], ["teams", team, key] if team == name && key != "pattern");
+        let is_used = |setting: &&Setting| match setting.path()[..] {
+            ["teams", team, key] => team == name && key != "pattern",
+            _ => false,
+        };
         let of_team = self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file);
         self.holds_agents(agents).or(of_team)
     }
@@ -154,8 +125,8 @@ impl Untrusted {
     }
 
     /// Whether the user has trusted these teams and agents since they were read, in another process.
-    pub fn has_files_accepted(&self, places: &Locations) -> bool {
-        let [_, record, _] = records(places);
+    pub fn has_files_accepted(&self, locations: &Locations) -> bool {
+        let [_, record, _] = records(locations);
         std::fs::read_to_string(record).is_ok_and(|recorded| recorded == hash(&self.of_files))
     }
 
@@ -177,11 +148,12 @@ fn hash(settings: &[Setting]) -> String {
     hex::encode(Sha256::digest(format!("{:?}", lines(settings))))
 }
 
-/// Config, teams and MCP servers are trusted apart, so that a change to one stops none of the others.
-pub(super) fn records(places: &Locations) -> [PathBuf; 3] {
-    let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
+/// The files that record trust in the config, in teams and agents, and in MCP servers. They are
+/// separate, so that a change to one group doesn't stop the others.
+pub(super) fn records(locations: &Locations) -> [PathBuf; 3] {
+    let name = hex::encode(Sha256::digest(locations.project.as_os_str().as_encoded_bytes()));
     ["", "teams", "mcp"]
-        .map(|extension| places.state.join("trust").join(&name).with_extension(extension))
+        .map(|extension| locations.state.join("trust").join(&name).with_extension(extension))
 }
 
 impl fmt::Display for Untrusted {

@@ -12,9 +12,11 @@ use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem, Skill, up_to_git_top};
 use crate::engine::Agent;
 
-/// A longer skill would be paid for on every model call, whether the task needs it or not.
+/// The size limit for a skill in the prompt. A longer one would be paid for on every model call,
+/// whether the task needs it or not.
 const MAX_INLINE_BYTES: usize = 6 * 1024;
 
+/// The skills of one agent, by how they reach it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentSkills {
     /// These go into the prompt.
@@ -23,6 +25,7 @@ pub struct AgentSkills {
     pub offered: Vec<Arc<Skill>>,
 }
 
+/// A skill, with the keys of its header that decide who gets it.
 pub(in crate::config) struct SkillFile {
     skill: Arc<Skill>,
     folder_name: String,
@@ -36,32 +39,41 @@ pub(in crate::config) struct SkillFile {
 
 impl SkillFile {
     fn of_plugin(self, plugin: &Plugin) -> Self {
-        let (name, body) = (plugin.qualify(&self.skill.name), plugin.fill_in(&self.skill.body));
+        let name = plugin.qualify(&self.skill.name);
+        let body = plugin.fill_in(&self.skill.body);
         Self { skill: Arc::new(Skill { name, body, ..Skill::clone(&self.skill) }), ..self }
     }
 }
 
-/// The strongest first, each name once.
+/// All skills, with each name once and the highest precedence first.
 pub(in crate::config) struct SkillRegistry(Vec<SkillFile>);
 
 impl SkillRegistry {
-    pub fn find(places: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+    pub fn find(locations: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let mut files = Vec::new();
-        for folder in places.folders("skills", &[".claude", ".agents"]) {
+        for folder in locations.folders("skills", &[".claude", ".agents"]) {
             for path in source::walk(&folder.path, is_skill_file, warnings) {
-                files.extend(open(&path, warnings).map_err(|problem| warnings.push(problem)));
+                match open(&path, warnings) {
+                    Ok(file) => files.push(file),
+                    Err(problem) => warnings.push(problem),
+                }
             }
         }
         for plugin in plugins {
             let starts = plugin.paths("skills", "skills").into_iter();
             let paths = starts.flat_map(|start| source::files_at(&start, is_skill_file, warnings));
-            for path in Vec::from_iter(paths) {
-                let file = open(&path, warnings).map_err(|problem| warnings.push(problem));
-                files.extend(file.map(|file| file.of_plugin(plugin)));
+            for path in paths.collect::<Vec<_>>() {
+                match open(&path, warnings) {
+                    Ok(file) => files.push(file.of_plugin(plugin)),
+                    Err(problem) => warnings.push(problem),
+                }
             }
         }
         for source in Source::built_ins(|path| path.starts_with("skills") && is_skill_file(path)) {
-            files.extend(read(&source, warnings).map_err(|problem| warnings.push(problem)));
+            match read(&source, warnings) {
+                Ok(file) => files.push(file),
+                Err(problem) => warnings.push(problem),
+            }
         }
         let mut names = HashSet::new();
         files.retain(|file| names.insert(file.skill.name.to_lowercase()));
@@ -114,8 +126,11 @@ impl SkillRegistry {
             let suits = file.stacks.is_empty()
                 || file.stacks.iter().any(|stack| stacks.contains(stack.as_str()));
             let is_short = file.skill.body.len() <= MAX_INLINE_BYTES;
-            if suits && is_short { &mut skills.inline } else { &mut skills.offered }
-                .push(file.skill.clone());
+            if suits && is_short {
+                skills.inline.push(file.skill.clone());
+            } else {
+                skills.offered.push(file.skill.clone());
+            }
         }
         skills.offered.extend(
             (self.0.iter().filter(|file| !file.is_for_user_only).map(|file| &file.skill))
@@ -185,8 +200,8 @@ fn read(source: &Source, warnings: &mut Vec<Problem>) -> Result<SkillFile, Probl
         folder: (!source.built_in)
             .then(|| folder.canonicalize().unwrap_or_else(|_| folder.to_owned())),
     };
-    let is_for_user_only = text("disablemodelinvocation").is_some_and(|it| it == "true");
-    let is_for_model_only = text("userinvocable").is_some_and(|it| it == "false");
+    let is_for_user_only = text("disablemodelinvocation").is_some_and(|value| value == "true");
+    let is_for_model_only = text("userinvocable").is_some_and(|value| value == "false");
     Ok(SkillFile {
         skill: Arc::new(skill),
         folder_name,

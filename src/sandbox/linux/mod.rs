@@ -33,7 +33,7 @@ use super::{Endpoints, Mechanism};
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Namespaces, Mechanism::Landlock];
 
 /// The advice for the user if the strongest mechanism doesn't work.
-pub const REMEDY: &str = "allow user namespaces, on Linux 5.12 or later; docs/security.md has the \
+pub const REMEDY: &str = "allow user namespaces, on Linux 5.12 or later; docs/reference/security.md has the \
     steps for Ubuntu and for containers";
 
 /// The path of the running program, which stays valid even after an upgrade has replaced its file.

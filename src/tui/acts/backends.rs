@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::config::{BackendConfig, BackendKind, Billing, Config, save};
+use crate::config::{BackendConfig, Billing, Config, save};
 use crate::engine::{Command, Reroute};
 use crate::environment;
 use crate::tui::app::{App, Finish};
@@ -14,7 +14,7 @@ use crate::tui::view::Tone;
 /// What pays for a backend's calls. The part before a comma can stand alone.
 pub fn payer(backend: &BackendConfig) -> String {
     match backend.payer(&environment::own) {
-        _ if backend.kind == BackendKind::Script => "script, no model is called".to_owned(),
+        _ if !backend.kind.calls_a_model() => "script, no model is called".to_owned(),
         Billing::Key(variable) => format!("API key, ${variable}"),
         Billing::Login => "its own login".to_owned(),
         Billing::Free => "free, with Ollama".to_owned(),
@@ -46,9 +46,7 @@ impl Readiness {
                 false => Self::Lacks { what: "not installed", remedy: remedy() },
             };
         }
-        // Another server than the vendor's has a default model only as a gateway.
-        let needs_model = (backend.is_moved(&environment::own) && !backend.is_gateway(name))
-            || backend.kind == BackendKind::Ollama;
+        let needs_model = backend.needs_model(name, &environment::own);
         match backend.key_variable(&environment::own) {
             Some(key) if backend.needs_key(&environment::own) && !is_set(key) => {
                 let remedy = format!("export {key}, and start harness-tui again");
@@ -76,7 +74,7 @@ impl Readiness {
 /// The backends that seem ready to take over a step, with the agent programs first.
 pub fn ready_backends(config: &Config) -> Vec<String> {
     let mut ready = Vec::from_iter(config.backends.iter().filter(|(name, backend)| {
-        backend.kind != BackendKind::Script && Readiness::of(name, backend, false).is_ready()
+        backend.kind.calls_a_model() && Readiness::of(name, backend, false).is_ready()
     }));
     ready.sort_by_key(|(_, backend)| !backend.kind.is_program());
     ready.into_iter().map(|(name, _)| name.clone()).collect()

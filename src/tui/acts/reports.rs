@@ -15,7 +15,7 @@ impl App {
         let project = self.project.clone();
         self.wait_for(
             "Looking at this system",
-            move || project.confinement(),
+            move || project.sandbox_status(),
             |app, text| {
                 app.open(Reader::plain("The sandbox", &text));
             },

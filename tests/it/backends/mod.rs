@@ -12,7 +12,7 @@ mod wire;
 use std::sync::Arc;
 
 use harness_tui::backend::{self, Backend, Turn, TurnContext, TurnReport};
-use harness_tui::config::{BackendConfig, Config};
+use harness_tui::config::{BackendConfig, BackendKind, Config};
 use harness_tui::models::Price;
 use harness_tui::permissions::ToolLimit;
 use harness_tui::tools::ToolContext;
@@ -27,7 +27,7 @@ use crate::support::model::Model;
 
 const KEY: &str = "sk-dummy-0123456789";
 
-/// One backend, a workspace, and the hub's side of the link.
+/// One backend and a workspace, with a stand-in for the hub.
 struct Bench {
     dir: TempDir,
     config: BackendConfig,
@@ -45,7 +45,7 @@ struct Outcome {
 
 impl Bench {
     fn new(kind: &str) -> Self {
-        let config = BackendConfig::ready_made(serde_json::from_value(kind.into()).unwrap());
+        let config = BackendConfig::ready_made(BackendKind::by_id(kind).unwrap());
         Self {
             dir: tempfile::tempdir().unwrap(),
             config,
@@ -79,6 +79,7 @@ impl Bench {
         let workspace = self.dir.path().canonicalize().unwrap();
         let scope = ToolContext {
             preparation: None,
+            readable_folders: Vec::new(),
             checkout: workspace.clone(),
             cwd: workspace.clone(),
             workspace,
@@ -113,9 +114,11 @@ impl Bench {
     /// Runs `turn`, and shows `watcher` each activity as it comes.
     async fn watch(&self, turn: Turn, mut watcher: impl FnMut(&Activity)) -> Outcome {
         let (reports, mut received) = mpsc::channel(1);
-        let link = TurnContext::new(reports, self.messages.subscribe(), self.cancel.clone());
-        let work = async move { self.open()?.turn(turn, &link).await };
-        let (mut shown, mut spent, mut asked) = (Vec::new(), Vec::new(), Vec::new());
+        let ctx = TurnContext::new(reports, self.messages.subscribe(), self.cancel.clone());
+        let work = async move { self.open()?.turn(turn, &ctx).await };
+        let mut shown = Vec::new();
+        let mut spent = Vec::new();
+        let mut asked = Vec::new();
         let hub = async {
             while let Some(report) = received.recv().await {
                 match report {

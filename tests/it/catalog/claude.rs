@@ -1,6 +1,6 @@
 //! The programs' ready-made backends, and what is taken over from Claude Code's settings.
 
-use harness_tui::config::{Billing, Profile};
+use harness_tui::config::Billing;
 use harness_tui::permissions::Effect;
 use serde_json::json;
 
@@ -95,11 +95,8 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
     "#;
     user_config(&sandbox, tables);
     let backends = load(&sandbox).config.backends;
-    let profiles = ["opencode", "by-npx", "gemini-cli", "other"].map(|name| backends[name].profile);
-    assert_eq!(
-        profiles,
-        [Some(Profile::Opencode), Some(Profile::GeminiCli), Some(Profile::GeminiCli), None]
-    );
+    let kinds = ["opencode", "by-npx", "gemini-cli", "other"].map(|name| backends[name].kind.id);
+    assert_eq!(kinds, ["opencode", "gemini-cli", "gemini-cli", "acp"]);
 
     assert_eq!(
         backends["claude"].payer(&|_| Some("set".into())),
@@ -107,4 +104,21 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
     );
     assert_eq!(backends["claude"].payer(&|_| None), Billing::Login);
     assert_eq!(backends["ollama"].payer(&|_| Some("set".into())), Billing::Free);
+}
+
+#[test]
+fn command_folders_are_those_of_callable_skills_and_enabled_plugins() {
+    let sandbox = Sandbox::new();
+    let write = |path: &str, text: &str| {
+        let file = sandbox.write(sandbox.home().join(path), text);
+        file.parent().unwrap().canonicalize().unwrap()
+    };
+    let ship =
+        write(".claude/skills/ship/SKILL.md", "---\ndisable-model-invocation: true\n---\nGo.");
+    write(".claude/skills/lore/SKILL.md", "---\nuser-invocable: false\n---\nKnow.");
+    let [enabled, disabled] = ["on/s.sh", "off/s.sh"].map(|script| write(script, "true"));
+    let plugins = json!({"on@m": [{"installPath": enabled}], "off@m": [{"installPath": disabled}]});
+    write(".claude/plugins/installed_plugins.json", &json!({"plugins": plugins}).to_string());
+    write(".claude/settings.json", r#"{"enabledPlugins": {"on@m": true, "off@m": false}}"#);
+    assert_eq!(load(&sandbox).command_folders(), [ship, enabled]);
 }

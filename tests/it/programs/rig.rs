@@ -160,7 +160,8 @@ impl Rig {
         let model = Model::start(move |request| {
             let mut queue = queue.lock().unwrap();
             let answer = match queue.len() {
-                // An aside fails with the rest, or a program could compact and retry for ever.
+                // Requests outside the agent's loop, such as for a title, fail too. Otherwise a
+                // program could compact and retry for ever.
                 _ if !is_main(request) => queue.front().filter(|next| next.is_status()).cloned(),
                 0 | 1 => queue.front().cloned(),
                 _ => queue.pop_front(),
@@ -179,7 +180,8 @@ impl Rig {
     }
 
     fn isolate(&mut self) {
-        let (url, home) = (self.model.url(), self.sandbox.home());
+        let url = self.model.url();
+        let home = self.sandbox.home();
         let temp = home.with_file_name("temp");
         std::fs::create_dir(&temp).unwrap();
         self.sandbox.env("TMPDIR", temp.to_str().unwrap());
@@ -211,7 +213,8 @@ impl Rig {
 
     /// Writes the user's config for each program, which names the MCP server `mine` if `with_mcp`.
     pub fn set_up_programs(&self, with_mcp: bool) {
-        let (url, home) = (self.model.url(), self.sandbox.home());
+        let url = self.model.url();
+        let home = self.sandbox.home();
         let server = self.sandbox.write(home.join("server.sh"), MCP_SERVER);
         let servers = |entry: Value| if with_mcp { json!({"mine": entry}) } else { json!({}) };
         let usual = servers(json!({"command": "sh", "args": [server]}));
@@ -301,6 +304,7 @@ impl Rig {
             backend::open_with(self.agent.backend(), &config, &|name| own.get(name)?.clone());
         let scope = ToolContext {
             preparation: None,
+            readable_folders: Vec::new(),
             workspace: self.sandbox.project(),
             checkout: self.sandbox.project(),
             cwd: self.sandbox.project(),
@@ -315,7 +319,9 @@ impl Rig {
             env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
             sandbox: None,
         };
-        let (agent, system, prompt) = ("lead".into(), "Be brief.".into(), "Do the task.".into());
+        let agent = "lead".into();
+        let system = "Be brief.".into();
+        let prompt = "Do the task.".into();
         let turn = Turn {
             agent,
             model: None,
@@ -373,7 +379,8 @@ impl Rig {
 
     /// What the operator has been shown of the first step so far.
     pub fn transcript(&self) -> Vec<Activity> {
-        let (journal, take) = (self.journal(), self.run().steps[0].this_take());
+        let journal = self.journal();
+        let take = self.run().steps[0].this_take();
         let entries = journal.transcript(&journal.find(None).unwrap(), take, 0..u64::MAX).unwrap();
         entries.into_iter().map(|entry| entry.activity).collect()
     }
@@ -447,7 +454,7 @@ fn is_main(request: &Request) -> bool {
     !request.tools.is_empty() || input.into_iter().flatten().any(|item| item["tools"].is_array())
 }
 
-/// Never the PATH: what is found there has its owner's login.
+/// Programs are never looked up on the PATH, because a program found there has its owner's login.
 pub fn programs() -> String {
     std::env::var("HARNESS_TEST_PROGRAMS")
         .expect("set HARNESS_TEST_PROGRAMS to what tests/programs/install.sh prints")

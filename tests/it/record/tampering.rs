@@ -11,7 +11,7 @@ fn fault_after(signed: &SignedRun, sql: &str) -> Value {
     fault(&signed.sandbox, &[])
 }
 
-/// Makes the hashes of a run's events fit their bodies, as docs/record.md defines them.
+/// Makes the hashes of a run's events fit their bodies, as docs/reference/record.md defines them.
 fn rehash(journal: &Connection, run: i64) {
     let id: String =
         journal.query_row("SELECT id FROM runs WHERE key = ?", [run], |row| row.get(0)).unwrap();

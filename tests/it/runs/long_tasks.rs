@@ -3,6 +3,8 @@
 use super::*;
 use crate::programs::rig::{assert_has, assert_lacks};
 
+const SMALL_CONTEXT: &str = "context = 32768\n[permissions]\nallow = ['Bash']";
+
 fn playing(answers: impl IntoIterator<Item = Answer>, config: &str) -> Stage {
     let model = Model::play(answers.into_iter().chain([Answer::text("Done.")]));
     Stage::with(model, &format!("[permissions]\nallow = ['Bash']\n{config}"))
@@ -99,8 +101,10 @@ fn a_model_gets_no_colour_codes_from_a_command_or_the_check() {
 #[test]
 fn the_to_do_list_is_shown_and_a_bad_one_goes_back() {
     let todos = |status| json!({"todos": [{"content": "Parse", "status": "completed"}, {"content": "Print", "status": status}]});
-    let stage =
-        playing(["begun", "in_progress"].map(|it| Answer::tool("TodoWrite", todos(it))), "");
+    let stage = playing(
+        ["begun", "in_progress"].map(|status| Answer::tool("TodoWrite", todos(status))),
+        "",
+    );
     assert_has(&stage.solo(0, &[]).stderr, "to do, 2 of 2: Print");
     assert_has(&outputs(&stage)[0], "unknown variant `begun`");
 }
@@ -116,6 +120,58 @@ fn effort_comes_from_the_flag_or_else_the_agent_or_else_the_backend() {
     stage.solo(0, &[]);
     stage.exits(0, &["run", TASK, "--team", "team.toml"]);
     stage.exits(0, &["run", TASK, "--team", "team.toml", "--effort", "max"]);
-    let efforts = stage.model.requests().into_iter().map(|it| it.body["reasoning_effort"].clone());
-    assert_eq!(Vec::from_iter(efforts), ["low", "high", "max"]);
+    let efforts =
+        stage.model.requests().into_iter().map(|request| request.body["reasoning_effort"].clone());
+    assert_eq!(efforts.collect::<Vec<_>>(), ["low", "high", "max"]);
+}
+
+fn write_large_files(stage: &Stage) {
+    for name in ["a.txt", "b.txt", "c.txt"] {
+        stage.sandbox.write(name, format!("{}\n", "word ".repeat(20)).repeat(400));
+    }
+}
+
+fn read_large_files() -> Answer {
+    let file = |name: &str| json!({"file_path": name});
+    read("a.txt").and_tool("Read", file("b.txt")).and_tool("Read", file("c.txt"))
+}
+
+#[test]
+fn a_result_that_fills_the_context_is_cut_and_older_output_stays() {
+    let stage = Stage::with(
+        Model::play([bash("seq 2400"), read_large_files(), Answer::text("Done.")]),
+        SMALL_CONTEXT,
+    );
+    write_large_files(&stage);
+    stage.solo(0, &[]);
+    let outputs = outputs(&stage);
+    assert_has(&outputs[0], "1200\n1201");
+    assert_has(&outputs[1], "bytes left out");
+}
+
+#[test]
+fn a_summary_accounts_for_the_newest_calls_the_to_do_list_and_the_jobs() {
+    let todos = json!({"todos": [{"content": "Parse", "status": "in_progress"}]});
+    let answers = [
+        Answer::tool("TodoWrite", todos),
+        in_background("true"),
+        in_background("sleep 600"),
+        bash("seq 5000"),
+        read_large_files(),
+        Answer::text("First summary."),
+        read_large_files(),
+        Answer::text("Second summary."),
+        Answer::text("Done."),
+    ];
+    let stage = Stage::with(Model::play(answers), SMALL_CONTEXT);
+    write_large_files(&stage);
+    stage.solo(0, &[]);
+    let requests = stage.model.requests();
+    assert_has(requests[5].last_user_text(), "You have already made the tool calls below");
+    assert_has(requests[5].last_user_text(), r#"- Read {"file_path":"b.txt"}"#);
+    let summary = &requests[8].messages[0].text;
+    for part in ["Second summary.", "- [ ] Parse (in progress)", "- job 2: sleep 600"] {
+        assert_has(summary, part);
+    }
+    assert_lacks(summary, "job 1");
 }

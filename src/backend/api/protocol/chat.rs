@@ -3,26 +3,27 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chat_deltas::{Calls, Details};
+use super::chat_deltas::{ReasoningDetails, ToolCallDeltas};
 use super::{
     WireFormat, data_url, functions, mark_conversation_for_cache, mark_for_cache, parse,
     reported_error,
 };
-use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
+use crate::backend::api::call::{Completion, FinishReason, ReportedCost, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, Signature, ToolCall, ToolResult,
 };
 use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 
+/// A reply that is arriving from Chat Completions.
 #[derive(Default)]
 pub struct Chat {
     text: String,
     reasoning: String,
     refusal: String,
-    details: Details,
-    calls: Calls,
+    details: ReasoningDetails,
+    calls: ToolCallDeltas,
     finish_reason: Option<String>,
     has_ended: bool,
 }
@@ -30,7 +31,7 @@ pub struct Chat {
 #[derive(Deserialize)]
 struct Chunk {
     error: Option<Value>,
-    /// Of an error that is sent bare.
+    /// The message of an error that isn't wrapped in an `error` object.
     message: Option<Value>,
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
@@ -69,22 +70,30 @@ impl WireFormat for Chat {
                 Message::User { text } | Message::Summary { text, .. } => {
                     messages.push(json!({"role": "user", "content": text}));
                 }
-                Message::Assistant(said) => messages.push(assistant(said)),
+                Message::Assistant(assistant_message) => {
+                    messages.push(assistant(assistant_message))
+                }
                 Message::Tools { results } => messages.extend(tool_results(results)),
             }
         }
         let mut system = request.system().map(|text| json!({"role": "system", "content": text}));
         if request.options.cache_marks {
             mark_conversation_for_cache(&mut messages);
-            system.iter_mut().for_each(|system| mark_for_cache(&mut system["content"]));
+            if let Some(system) = &mut system {
+                mark_for_cache(&mut system["content"]);
+            }
         }
-        let mut body = json!({"model": request.model.id, "stream": true, "stream_options": {"include_usage": true}});
+        let mut body = json!({
+            "model": request.model.id,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        });
         body["messages"] = system.into_iter().chain(messages).collect();
         if !request.tools.is_empty() {
             body["tools"] = functions(request.tools);
         }
-        if let Some(most) = request.model.max_tokens {
-            body["max_completion_tokens"] = most.into();
+        if let Some(limit) = request.model.max_tokens {
+            body["max_completion_tokens"] = limit.into();
         }
         if let Some(effort) = request.options.effort {
             body["reasoning_effort"] = effort.name().into();
@@ -126,11 +135,11 @@ impl WireFormat for Chat {
         let Self { text, reasoning, refusal, details, calls, finish_reason, .. } = self;
         let reasoning = (!reasoning.is_empty()).then_some(ReasoningBlock::Text(reasoning));
         let thoughts = reasoning.into_iter().chain(details.into_thoughts()).collect();
-        let said = AssistantMessage { text, thoughts, calls: calls.into_calls() };
-        let stop = Stop::named(&finish_reason?, &said);
+        let assistant_message = AssistantMessage { text, thoughts, calls: calls.into_calls() };
+        let finish = FinishReason::named(&finish_reason?, &assistant_message);
         Some(Completion {
-            stop: if refusal.is_empty() { stop } else { Stop::Refusal(refusal) },
-            said,
+            finish: if refusal.is_empty() { finish } else { FinishReason::Refusal(refusal) },
+            assistant_message,
         })
     }
 }
@@ -139,9 +148,9 @@ impl Chat {
     fn add(&mut self, mut delta: Delta, progress: &mut ReplyProgress<'_>) {
         self.reasoning.extend(delta.reasoning_content.as_deref());
         self.refusal.extend(delta.refusal.as_deref());
-        let (thought, mut said) = delta.take_words();
-        said.extend(delta.refusal);
-        self.text.push_str(&said);
+        let (thought, mut text) = delta.take_reasoning_and_text();
+        text.extend(delta.refusal);
+        self.text.push_str(&text);
         for piece in delta.reasoning_details.items() {
             self.details.add(piece);
             progress.count_overhead(piece.to_string().len());
@@ -151,17 +160,17 @@ impl Chat {
             progress.count_overhead(piece["extra_content"].to_string().len());
         }
         progress.thought(&thought);
-        progress.text(&said);
+        progress.text(&text);
     }
 }
 
 impl Delta {
-    /// What the model thought, and what it said.
-    fn take_words(&mut self) -> (String, String) {
+    /// Takes the reasoning and the visible text out of this delta, in that order.
+    fn take_reasoning_and_text(&mut self) -> (String, String) {
         let thought = self.reasoning_content.take().filter(|thought| !thought.is_empty());
         let thought = thought.unwrap_or_else(|| text_of(&self.reasoning));
         match self.content.take() {
-            Value::String(said) => (thought, said),
+            Value::String(text) => (thought, text),
             parts => {
                 let thinking = parts.items().iter().map(|part| &part["thinking"]);
                 (thinking.map(text_of).chain([thought]).collect(), text_of(&parts))
@@ -177,11 +186,12 @@ fn text_of(content: &Value) -> String {
     }
 }
 
-fn counts(usage: &Value) -> Counts {
-    let (prompt, cache) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
+fn counts(usage: &Value) -> TokenCounts {
+    let prompt = usage["prompt_tokens"].count();
+    let cache = &usage["prompt_tokens_details"];
     // Some servers count reasoning in the total alone.
     let beyond_prompt = usage["total_tokens"].count().saturating_sub(prompt);
-    Counts {
+    TokenCounts {
         prompt,
         output: usage["completion_tokens"].count().max(beyond_prompt),
         cache_read: cache["cached_tokens"].count(),
@@ -199,8 +209,10 @@ fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
         images.map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
     let images: Vec<_> = images.collect();
     let images = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
-    let text =
-        |it: &ToolResult| json!({"role": "tool", "tool_call_id": it.id, "content": it.flagged()});
+    let text = |result: &ToolResult| {
+        let content = result.output_with_status();
+        json!({"role": "tool", "tool_call_id": result.id, "content": content})
+    };
     results.iter().map(text).chain(images)
 }
 
@@ -214,10 +226,13 @@ fn assistant(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> V
     {
         message["reasoning_content"] = reasoning.as_str().into();
     }
-    let details = Vec::from_iter(thoughts.iter().filter_map(|thought| match thought {
-        ReasoningBlock::Detail(detail) => Some(detail),
-        _ => None,
-    }));
+    let details: Vec<_> = thoughts
+        .iter()
+        .filter_map(|thought| match thought {
+            ReasoningBlock::Detail(detail) => Some(detail),
+            _ => None,
+        })
+        .collect();
     if !details.is_empty() {
         message["reasoning_details"] = json!(details);
     }

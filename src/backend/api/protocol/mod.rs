@@ -27,6 +27,7 @@ use crate::turn::Image;
 /// How long the end of the body may trail the last event.
 const LINGER: Duration = Duration::from_millis(100);
 
+/// The wire protocol of a model call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Anthropic,
@@ -38,7 +39,7 @@ pub enum Protocol {
     Ollama,
 }
 
-/// One protocol. A value of the type holds the reply so far.
+/// The encoding and decoding of one protocol. A value of the type holds the reply so far.
 trait WireFormat: Default {
     const FRAMING: Framing = Framing::ServerSentEvents;
 
@@ -86,7 +87,7 @@ async fn call<W: WireFormat>(
     }
     let mut reply = W::default();
     match read_stream(response, endpoint, &mut reply, progress).await {
-        Ok(()) => reply.into_completion().ok_or_else(CallError::cut),
+        Ok(()) => reply.into_completion().ok_or_else(CallError::truncated),
         // If the connection fails once the reply is whole, only the count of its tokens can be lost.
         Err(error @ CallError { cause: Cause::Broken | Cause::Stalled, .. }) => {
             reply.into_completion().ok_or(error)
@@ -105,9 +106,8 @@ async fn read_stream<W: WireFormat>(
     while !reply.has_ended() {
         let chunk = progress.wait(response.chunk()).await?;
         let chunk = chunk.map_err(|error| CallError::from_transport(&error, endpoint))?;
-        let on_event = |event: &str| match reply.has_ended() {
-            true => Ok(()),
-            false => reply.read(event, progress),
+        let on_event = |event: &str| {
+            if reply.has_ended() { Ok(()) } else { reply.read(event, progress) }
         };
         match chunk {
             Some(chunk) => decoder.push(&chunk, on_event)?,
@@ -160,14 +160,15 @@ fn mark_for_cache(content: &mut Value) {
     }
 }
 
-/// Marks where the last call ended and where this one does. Anthropic allows two more marks, which
-/// go to the system prompt and the tools.
+/// Adds cache marks at the end of the previous request's messages and at the end of this one's.
+/// Anthropic allows two more marks, which go to the system prompt and the tools.
 fn mark_conversation_for_cache(messages: &mut [Value]) {
     let mut is_end = true;
-    let mut marks = 0..2;
+    let mut marks_left = 2;
     for message in messages.iter_mut().rev() {
         let is_reply = message["role"] == "assistant";
-        if is_end && !is_reply && marks.next().is_some() {
+        if is_end && !is_reply && marks_left > 0 {
+            marks_left -= 1;
             mark_for_cache(&mut message["content"]);
         }
         is_end = is_reply;

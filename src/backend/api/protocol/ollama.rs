@@ -5,21 +5,22 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{WireFormat, functions, parse, reported_error};
-use crate::backend::api::call::{Completion, Counts, Request, Stop};
+use crate::backend::api::call::{Completion, FinishReason, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
 };
 use crate::backend::api::error::CallError;
 use crate::backend::api::events::Framing;
 use crate::backend::api::progress::ReplyProgress;
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 use crate::models::Effort;
 
+/// A reply that is arriving from Ollama.
 #[derive(Default)]
 pub struct Ollama {
-    said: AssistantMessage,
+    assistant_message: AssistantMessage,
     thinking: String,
-    stop: Option<Stop>,
+    finish: Option<FinishReason>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,7 +56,7 @@ impl WireFormat for Ollama {
                 Message::User { text } | Message::Summary { text, .. } => {
                     messages.push(json!({"role": "user", "content": text}));
                 }
-                Message::Assistant(said) => messages.push(reply(said)),
+                Message::Assistant(assistant_message) => messages.push(reply(assistant_message)),
                 Message::Tools { results } => messages.extend(results.iter().map(tool_result)),
             }
         }
@@ -78,39 +79,43 @@ impl WireFormat for Ollama {
             return Err(reported_error(data));
         }
         let Delta { content, thinking, tool_calls } = line.message;
-        let (content, thinking) = (content.unwrap_or_default(), thinking.unwrap_or_default());
+        let content = content.unwrap_or_default();
+        let thinking = thinking.unwrap_or_default();
         progress.thought(&thinking);
         progress.text(&content);
         self.thinking += &thinking;
-        self.said.text += &content;
+        self.assistant_message.text += &content;
         if let Some(calls) = tool_calls.filter(|calls| !calls.is_empty()) {
             progress.generated += data.len();
-            self.said.calls.extend(calls.iter().map(tool_call));
+            self.assistant_message.calls.extend(calls.iter().map(tool_call));
         }
         if line.done {
-            let (prompt, output) = (line.prompt_eval_count, line.eval_count);
-            progress.counts.update(Counts { prompt, output, ..Counts::default() });
+            let prompt = line.prompt_eval_count;
+            let output = line.eval_count;
+            progress.counts.update(TokenCounts { prompt, output, ..TokenCounts::default() });
             let is_cut = line.done_reason.as_deref() == Some("length");
-            self.stop = Some(if is_cut { Stop::TokenLimit } else { Stop::Finished });
+            self.finish =
+                Some(if is_cut { FinishReason::TokenLimit } else { FinishReason::Finished });
         }
         Ok(())
     }
 
     fn has_ended(&self) -> bool {
-        self.stop.is_some()
+        self.finish.is_some()
     }
 
     fn into_completion(mut self) -> Option<Completion> {
         if !self.thinking.is_empty() {
-            self.said.thoughts.push(ReasoningBlock::Text(self.thinking));
+            self.assistant_message.thoughts.push(ReasoningBlock::Text(self.thinking));
         }
-        Some(Completion { said: self.said, stop: self.stop? })
+        Some(Completion { assistant_message: self.assistant_message, finish: self.finish? })
     }
 }
 
 fn tool_call(call: &Value) -> ToolCall {
     let text = |value: &Value| value.text().to_owned();
-    let (id, name) = (text(&call["id"]), text(&call["function"]["name"]));
+    let id = text(&call["id"]);
+    let name = text(&call["function"]["name"]);
     ToolCall { id, name, input: call["function"]["arguments"].clone(), signature: None }
 }
 

@@ -16,25 +16,30 @@ const CONFIG_FILES: [&str; 4] =
 const CONFIG_BYTES: u64 = 1 << 20;
 
 /// Fails if opencode would find a plugin in the workspace.
-pub(super) fn refuse(scope: &ToolContext) -> Result<(), Failure> {
-    let mut folders = scope.cwd.ancestors().take_while(|it| it.starts_with(&scope.workspace));
+pub(super) fn refuse(tool_context: &ToolContext) -> Result<(), Failure> {
+    let mut folders = tool_context
+        .cwd
+        .ancestors()
+        .take_while(|folder| folder.starts_with(&tool_context.workspace));
     let Some(found) = folders.find_map(plugin_source) else { return Ok(()) };
     Err(Failure::Setup(format!(
         "opencode would run the plugins of `{}` outside the sandbox, and can't be told not to; \
          move them to your own config for opencode, or use another backend",
-        found.strip_prefix(&scope.workspace).unwrap_or(&found).display()
+        found.strip_prefix(&tool_context.workspace).unwrap_or(&found).display()
     )))
 }
 
 fn plugin_source(folder: &Path) -> Option<PathBuf> {
-    let has_entries = |path: &PathBuf| path.read_dir().is_ok_and(|mut it| it.next().is_some());
+    let has_entries =
+        |path: &PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let plugins = PLUGIN_FOLDERS.map(|name| folder.join(name)).into_iter().find(has_entries);
     plugins.or_else(|| {
-        CONFIG_FILES.map(|name| folder.join(name)).into_iter().find(|it| may_name_plugins(it))
+        CONFIG_FILES.map(|name| folder.join(name)).into_iter().find(|file| may_name_plugins(file))
     })
 }
 
-/// The file may have comments, so this goes by its text. An escape could spell a key's letters.
+/// Whether a config file may name plugins. It may have comments, so we search its text instead of
+/// parsing it. A Unicode escape could spell a key's letters, so that counts too.
 fn may_name_plugins(config: &Path) -> bool {
     let Ok(about) = config.metadata() else { return false };
     if !about.is_file() || about.len() > CONFIG_BYTES {

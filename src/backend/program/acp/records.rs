@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags};
 use serde::Deserialize;
 
-use crate::config::Profile;
+use super::Profile;
 use crate::environment::Lookup;
 use crate::turn::Usage;
 
+/// Where a program records a session's usage, and how much of it we have read.
 pub(super) enum Records {
     /// A JSON Lines file in the folder `chats` of one of these projects.
     GeminiCli { projects: PathBuf, session: String, read_bytes: u64, seen: HashSet<String> },
@@ -24,7 +25,7 @@ pub(super) enum Records {
 }
 
 /// The usage of one or more model calls. `usage.usd` is zero unless the program has priced them.
-pub(super) struct Entry {
+pub(super) struct UsageRecord {
     pub model: Option<String>,
     pub usage: Usage,
 }
@@ -48,7 +49,8 @@ struct GeminiTokens {
 impl Records {
     /// `env` is the program's environment.
     pub fn of(profile: Profile, session: &str, env: Lookup<'_>) -> Option<Self> {
-        let (folder, session) = (|name| env(name).map(PathBuf::from), session.to_owned());
+        let folder = |name| env(name).map(PathBuf::from);
+        let session = session.to_owned();
         Some(match profile {
             Profile::GeminiCli => {
                 let projects =
@@ -65,8 +67,9 @@ impl Records {
         })
     }
 
-    /// What has been added since the last call. `None` if the records can't be read. Blocks.
-    pub fn read_new(&mut self) -> Option<Vec<Entry>> {
+    /// Reads what has been added since the last call, or returns `None` if the records can't be
+    /// read. This blocks.
+    pub fn read_new(&mut self) -> Option<Vec<UsageRecord>> {
         match self {
             Self::GeminiCli { projects, session, read_bytes, seen } => {
                 let messages = read_gemini(&find_gemini_file(projects, session)?, read_bytes)?;
@@ -76,7 +79,7 @@ impl Records {
             }
             Self::Opencode { database, session, last_total } => {
                 let total = read_opencode(database, session).ok()?;
-                Some(vec![Entry {
+                Some(vec![UsageRecord {
                     model: None,
                     usage: total.beyond(std::mem::replace(last_total, total)),
                 }])
@@ -86,28 +89,33 @@ impl Records {
 }
 
 impl GeminiMessage {
-    fn into_entry(self) -> Entry {
+    fn into_entry(self) -> UsageRecord {
         let GeminiTokens { input, output, cached, thoughts } = self.tokens;
-        let (input, output) = (input.saturating_sub(cached), output.saturating_add(thoughts));
+        let input = input.saturating_sub(cached);
+        let output = output.saturating_add(thoughts);
         let usage = Usage { input, output, cache_read: cached, ..Usage::default() };
-        Entry { model: Some(self.model), usage }
+        UsageRecord { model: Some(self.model), usage }
     }
 }
 
 /// The file's name ends in the first eight characters of the session's id.
 fn find_gemini_file(projects: &Path, session: &str) -> Option<PathBuf> {
     let ending = format!("-{}.jsonl", session.get(..8)?);
-    let chats =
-        projects.read_dir().ok()?.flatten().flat_map(|it| it.path().join("chats").read_dir());
+    let chats = projects
+        .read_dir()
+        .ok()?
+        .flatten()
+        .flat_map(|project| project.path().join("chats").read_dir());
     let mut files = chats.flatten().flatten();
-    files.find(|file| file.file_name().to_string_lossy().ends_with(&ending)).map(|it| it.path())
+    files.find(|file| file.file_name().to_string_lossy().ends_with(&ending)).map(|file| file.path())
 }
 
 /// The model's messages in the whole lines after `read_bytes`, which this advances.
 fn read_gemini(file: &Path, read_bytes: &mut u64) -> Option<Vec<GeminiMessage>> {
     let mut file = BufReader::new(File::open(file).ok()?);
     file.seek(SeekFrom::Start(*read_bytes)).ok()?;
-    let (mut messages, mut line) = (Vec::new(), Vec::new());
+    let mut messages = Vec::new();
+    let mut line = Vec::new();
     while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
         *read_bytes += line.len() as u64;
         messages.extend(serde_json::from_slice(&line).ok());

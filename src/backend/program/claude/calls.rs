@@ -5,46 +5,51 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
+use crate::backend::program::action::ToolAction;
+use crate::backend::value_ext::ValueExt as _;
 use crate::sandbox::UNSANDBOXED;
 use crate::tools::ForeignSearch;
 use crate::turn::PermissionDecision;
 
-/// The longest time that it waits for a command, in milliseconds. The relay gets this much, so that
-/// the Bash tool's own timeout ends the command and can still return its output.
-const LONGEST_TIMEOUT: u64 = 600_000;
+/// The longest time that Claude Code waits for a command, in milliseconds. The relay gets this
+/// much, so that the Bash tool's own timeout ends the command and can still return its output.
+const MAX_TIMEOUT_MS: u64 = 600_000;
 
 const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"];
 
 impl Session<'_> {
     pub(super) async fn on_tool_use(&mut self, block: &Value) {
-        let (id, tool) = (block["id"].text(), block["name"].text());
-        if !self.warden.is_open(id) && tool == "Bash" {
+        let id = block["id"].text();
+        let tool = block["name"].text();
+        if !self.broker.is_open(id) && tool == "Bash" {
             self.relayed_calls.insert(id.to_owned());
         }
-        self.warden.begin(id, self.acts(tool, &block["input"])).await;
+        self.broker.begin(id, self.actions(tool, &block["input"])).await;
     }
 
     pub(super) async fn on_tool_result(&mut self, block: &Value) {
         let parts = block["content"].items().iter().map(|part| part["text"].text());
         let output: String = parts.chain([block["content"].text()]).collect();
-        let (id, failed) = (block["tool_use_id"].text(), block["is_error"] == true);
+        let id = block["tool_use_id"].text();
+        let failed = block["is_error"] == true;
         let is_relayed = self.relayed_calls.remove(id);
         if let Some(relay) = &self.relay {
             // Any other error means that the call was refused before its command could start.
             let has_run = is_relayed && (!failed || output.starts_with("Exit code"));
             relay.finish(self.program, id, has_run);
         }
-        self.warden.end(id, &output, failed).await;
+        self.broker.end(id, &output, failed).await;
     }
 
     pub(super) async fn on_request(&mut self, message: &Value) {
-        let (id, request) = (&message["request_id"], &message["request"]);
+        let id = &message["request_id"];
+        let request = &message["request"];
         let response = if request["subtype"] == "can_use_tool" {
             let answer = self.decide(request).await;
             // What is sent while a tool call is open joins the turn.
-            self.warden.messages().await.iter().for_each(|text| self.tell(text));
+            for text in self.broker.messages().await {
+                self.send_user_message(&text);
+            }
             json!({"subtype": "success", "request_id": id, "response": answer})
         } else {
             json!({"subtype": "error", "request_id": id, "error": "not supported"})
@@ -53,27 +58,30 @@ impl Session<'_> {
     }
 
     async fn decide(&mut self, request: &Value) -> Value {
-        let (id, tool) = (request["tool_use_id"].text(), request["tool_name"].text());
+        let id = request["tool_use_id"].text();
+        let tool = request["tool_name"].text();
         let input = &request["input"];
         if let Some(relay) = self.relay.as_ref().filter(|_| FILE_TOOLS.contains(&tool)) {
             relay.hold_commands(id).await;
         }
         let verdict = match tool {
-            "Read" if self.is_spilled(input["file_path"].text()) => PermissionDecision::Allow,
+            "Read" if self.is_saved_tool_output(input["file_path"].text()) => {
+                PermissionDecision::Allow
+            }
             // The user's settings have turned its own sandbox on, and the command was allowed.
             "SandboxNetworkAccess" => PermissionDecision::Allow,
             _ => {
-                let acts = self.acts(tool, input);
-                self.warden.judge_with_arguments(id, acts, Some((tool, input))).await
+                let actions = self.actions(tool, input);
+                self.broker.judge_with_arguments(id, actions, Some((tool, input))).await
             }
         };
         if let PermissionDecision::Deny { reason } = verdict {
             return json!({"behavior": "deny", "message": reason});
         }
-        let input = match (self.warden.take_command(id), &self.relay) {
-            (Some(cleared), Some(relay)) => {
+        let input = match (self.broker.take_command(id), &self.relay) {
+            (Some(authorized), Some(relay)) => {
                 self.relayed_calls.insert(id.to_owned());
-                json!({"command": relay.expect(id, cleared), "timeout": LONGEST_TIMEOUT})
+                json!({"command": relay.expect(id, authorized), "timeout": MAX_TIMEOUT_MS})
             }
             _ => {
                 self.relayed_calls.remove(id);
@@ -85,40 +93,43 @@ impl Session<'_> {
 
     /// A command that asks to leave the sandbox is judged as one that has none, and also needs
     /// permission for leaving, which no rule for a command gives.
-    fn acts(&self, tool: &str, input: &Value) -> Vec<ToolAction> {
+    fn actions(&self, tool: &str, input: &Value) -> Vec<ToolAction> {
         let flag = &input["dangerouslyDisableSandbox"];
         let leaves = tool == "Bash" && !(flag.is_null() || *flag == false);
-        if leaves && self.briefing.is_sandboxed() {
+        if leaves && self.program_turn.is_sandboxed() {
             return [tool, UNSANDBOXED]
                 .map(|tool| ToolAction::new(tool, input["command"].text()))
                 .into();
         }
-        vec![self.act(tool, input)]
+        vec![self.action(tool, input)]
     }
 
-    fn act(&self, tool: &str, input: &Value) -> ToolAction {
-        let (path, pattern) = (input["path"].text(), input["pattern"].text());
+    fn action(&self, tool: &str, input: &Value) -> ToolAction {
+        let path = input["path"].text();
+        let pattern = input["pattern"].text();
         match tool {
-            "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
-            "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
-            "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
+            "Read" | "Write" | "Edit" => self.broker.file(tool, input["file_path"].text()),
+            "NotebookEdit" => self.broker.file("Edit", input["notebook_path"].text()),
+            "Glob" => self.broker.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
             "Grep" => {
-                let (patterns, globs) = (vec![pattern.into()], input["glob"].text().into());
+                let patterns = vec![pattern.into()];
+                let globs = input["glob"].text().into();
                 ToolAction::search(
                     pattern,
                     path,
                     ForeignSearch { patterns, globs, hides_denied: true },
                 )
             }
-            "Bash" => self.warden.command(input["command"].text(), "", input["timeout"].as_u64()),
+            "Bash" => self.broker.command(input["command"].text(), "", input["timeout"].as_u64()),
             "WebFetch" => ToolAction::new(tool, input["url"].text()),
             "WebSearch" => ToolAction::new(tool, input["query"].text()),
             _ => ToolAction::new(tool, &input.to_string()),
         }
     }
 
-    /// Whether this is where it put a tool's long output, outside the workspace, for the model to read.
-    fn is_spilled(&self, path: &str) -> bool {
+    /// Whether `path` is a file outside the workspace in which Claude Code has saved a tool's long
+    /// output for the model to read.
+    fn is_saved_tool_output(&self, path: &str) -> bool {
         let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
         real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))
     }

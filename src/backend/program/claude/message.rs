@@ -10,6 +10,7 @@ pub struct Initialized {
     pub account: Account,
 }
 
+/// The account that Claude Code uses, and where its credentials come from.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Account {
@@ -26,6 +27,7 @@ pub struct Settings {
     pub effective: EffectiveSettings,
 }
 
+/// Claude Code's merged settings, as far as they can keep it from asking us.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EffectiveSettings {
@@ -33,6 +35,7 @@ pub struct EffectiveSettings {
     pub permissions: Permissions,
 }
 
+/// The `permissions` object of those settings.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Permissions {
@@ -45,17 +48,20 @@ pub struct SessionUsage {
     pub session: SessionCost,
 }
 
+/// What a session has cost so far.
 #[derive(Deserialize)]
 pub struct SessionCost {
     /// A running total, which a fork inherits.
     pub total_cost_usd: f64,
 }
 
+/// A `rate_limit_event` message.
 #[derive(Deserialize)]
 pub struct RateLimitEvent {
     pub rate_limit_info: RateLimit,
 }
 
+/// The state of a subscription's usage limit.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RateLimit {
@@ -66,6 +72,7 @@ pub struct RateLimit {
     pub is_using_overage: bool,
 }
 
+/// A `result` message, which ends a turn.
 #[derive(Deserialize)]
 pub struct TurnResult {
     /// A failed model call has the subtype `success`.
@@ -73,7 +80,7 @@ pub struct TurnResult {
     pub is_error: bool,
     pub session_id: String,
     pub total_cost_usd: f64,
-    /// Of this turn alone.
+    /// The tokens of this turn alone.
     pub usage: Tokens,
     pub result: Option<String>,
     #[serde(default)]
@@ -86,6 +93,7 @@ pub struct TurnResult {
     pub queued_turn_count: u64,
 }
 
+/// The token counts in a result.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Tokens {
     input_tokens: u64,
@@ -106,7 +114,10 @@ impl Account {
     /// What pays, in words for `doctor`. `None` if it isn't logged in.
     pub fn describe(&self) -> Option<String> {
         if self.is_subscription() {
-            return self.subscription_type.as_ref().map(|plan| format!("a subscription ({plan})"));
+            return self
+                .subscription_type
+                .as_ref()
+                .map(|show_todos| format!("a subscription ({show_todos})"));
         }
         let sources = [&self.api_provider, &self.api_key_source, &self.token_source];
         let source = sources.into_iter().find(|source| is_given(source));

@@ -1,6 +1,7 @@
 //! Claude Code, over stream-json.
 
 mod calls;
+mod descriptor;
 mod launch;
 mod message;
 mod meter;
@@ -10,74 +11,80 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub(in crate::backend) use self::descriptor::DESCRIPTOR;
 use self::message::{Account, Initialized, RateLimitEvent, SessionUsage, Settings, TurnResult};
 use self::meter::Meter;
 use super::AgentProgram;
-use super::briefing::ProgramTurn;
+use super::error::ProgramError;
+use super::permission_broker::PermissionBroker;
+use super::program_turn::ProgramTurn;
 use super::relay::Relay;
-use super::trouble::ProgramError;
-use super::warden::PermissionBroker;
-use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::Child;
-use crate::backend::{TurnContext, unfinished};
+use crate::backend::value_ext::ValueExt as _;
+use crate::backend::{TurnContext, call_limit_failure};
 use crate::turn::{Failure, Pricing, Reply};
 
-pub(super) async fn turn(
+async fn turn(
     program: &AgentProgram,
-    briefing: &ProgramTurn,
-    link: &TurnContext,
+    program_turn: &ProgramTurn,
+    ctx: &TurnContext,
 ) -> Result<Reply, Failure> {
-    program.check_version(launch::version(program, &briefing.environment()), link).await?;
-    let mut fork = briefing.earlier.as_ref().map(|earlier| earlier.session.as_str());
+    program.check_version(launch::version(program, &program_turn.environment()), ctx).await?;
+    let mut fork = program_turn.earlier.as_ref().map(|earlier| earlier.session.as_str());
     loop {
         let mut session = Session {
-            relay: Relay::open(briefing, link)?,
+            relay: Relay::open(program_turn, ctx)?,
             relayed_calls: HashSet::new(),
-            child: program.start(launch::command(program, briefing, fork)?, link)?,
-            warden: PermissionBroker::new(briefing, link),
-            meter: Meter::new(program, link),
+            child: program.start(launch::command(program, program_turn, fork)?, ctx)?,
+            broker: PermissionBroker::new(program_turn, ctx),
+            meter: Meter::new(program, ctx),
             id: None,
             never_started: false,
             resets: None,
             program,
-            briefing,
-            link,
+            program_turn,
+            ctx,
         };
-        let outcome = session.converse(fork.is_some()).await;
+        let outcome = session.run_conversation(fork.is_some()).await;
         session.meter.bill_cut_call().await;
         session.child.close().await;
         if let Some(relay) = session.relay {
             relay.close().await;
         }
-        session.warden.close().await;
-        if !session.never_started || link.cancel().is_cancelled() || fork.take().is_none() {
+        session.broker.close().await;
+        if !session.never_started || ctx.cancel().is_cancelled() || fork.take().is_none() {
             return outcome;
         }
-        link.notice("Claude Code no longer has this conversation, so it is told what was said")
+        ctx.notice("Claude Code no longer has this conversation, so it is sent the earlier prompts and replies")
             .await;
     }
 }
 
-pub(super) async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
-    program.check_version(launch::version(program, &[]), link).await?;
-    let mut child = program.start(launch::for_check(program)?, link)?;
-    let account = greet(program, &mut child).await;
+async fn check(program: &AgentProgram, ctx: &TurnContext) -> Result<String, Failure> {
+    program.check_version(launch::version(program, &[]), ctx).await?;
+    let mut child = program.start(launch::for_check(program)?, ctx)?;
+    let account = handshake(program, &mut child).await;
     child.close().await;
     match account?.and_then(|account| account.describe()) {
         Some(payer) => {
             Ok(format!("{} starts. It uses {payer}", program.with_version("Claude Code")))
         }
-        None => Err(program.failure(ProgramError::new(Some(401), "it has neither"))),
+        None => Err(program.failure(ProgramError::new(Some(401), "it has no login and no key"))),
     }
 }
 
-/// Finds out who pays, and that our rules will be asked about every call. Returns `None` if it gave
-/// a result in place of an answer, as it does for a session that it can't resume.
-async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<Account>, Failure> {
+/// Finds out which account pays, and checks that our rules will be asked about every call. Returns
+/// `None` if Claude Code sent a result instead of an answer, as it does for a session that it can't
+/// resume.
+async fn handshake(
+    program: &AgentProgram,
+    child: &mut Child<'_>,
+) -> Result<Option<Account>, Failure> {
     for subtype in ["initialize", "get_settings"] {
         child.send(&control(subtype, json!({"subtype": subtype})));
     }
-    let (mut account, mut settings) = (None, None);
+    let mut account = None;
+    let mut settings = None;
     while account.is_none() || settings.is_none() {
         let message = child.next().await?;
         let answer = &message["response"]["response"];
@@ -106,24 +113,25 @@ async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<A
 
 struct Session<'a> {
     program: &'a AgentProgram,
-    briefing: &'a ProgramTurn,
-    link: &'a TurnContext,
+    program_turn: &'a ProgramTurn,
+    ctx: &'a TurnContext,
     child: Child<'a>,
-    warden: PermissionBroker<'a>,
+    broker: PermissionBroker<'a>,
     relay: Option<Relay>,
     /// The ids of the open Bash calls that must come through the relay.
     relayed_calls: HashSet<String>,
     meter: Meter<'a>,
-    /// Known once it has started.
+    /// The session's id, once Claude Code has started the session.
     id: Option<String>,
-    /// It gave a result without having started, as it does for a session that it can't resume.
+    /// Whether Claude Code sent a result without starting, as it does for a session that it can't
+    /// resume.
     never_started: bool,
     resets: Option<i64>,
 }
 
 impl Session<'_> {
-    async fn converse(&mut self, forked: bool) -> Result<Reply, Failure> {
-        let Some(account) = greet(self.program, &mut self.child).await? else {
+    async fn run_conversation(&mut self, forked: bool) -> Result<Reply, Failure> {
+        let Some(account) = handshake(self.program, &mut self.child).await? else {
             self.never_started = true;
             return Err(self
                 .program
@@ -133,7 +141,7 @@ impl Session<'_> {
             self.meter.pricing = Pricing::Covered;
         }
         self.ask_for_cost();
-        self.tell(&self.briefing.prompt(forked));
+        self.send_user_message(&self.program_turn.prompt(forked));
         self.child.interrupt = Some(control("interrupt", json!({"subtype": "interrupt"})));
         loop {
             let message = self.child.next().await?;
@@ -179,8 +187,9 @@ impl Session<'_> {
         }
     }
 
-    /// Unless marked as composed, a text's `@path` would attach that file without a question.
-    fn tell(&self, text: &str) {
+    /// Sends a user message. It is marked as composed, because otherwise an `@path` in it would
+    /// attach that file without asking.
+    fn send_user_message(&self, text: &str) {
         let message = json!({"role": "user", "content": text});
         self.child.send(&json!({"type": "user", "message": message, "client_composed": true}));
     }
@@ -192,18 +201,19 @@ impl Session<'_> {
                 let retry_after = message["retry_delay_ms"]
                     .as_f64()
                     .and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
-                let trouble =
+                let program_error =
                     ProgramError::new(message["error_status"].as_u64(), message["error"].text());
                 // Its own first delays are shorter than the hub's, so only the server's are passed on.
-                let trouble = ProgramError {
+                let program_error = ProgramError {
                     retry_after: retry_after.filter(|wait| wait.as_secs() >= 1),
-                    ..trouble
+                    ..program_error
                 };
-                let retrying = self.warden.retrying(trouble.until(self.resets)).await;
-                retrying.map_err(|trouble| self.program.failure(trouble))?;
+                let retrying =
+                    self.broker.retrying(program_error.with_reset_time(self.resets)).await;
+                retrying.map_err(|program_error| self.program.failure(program_error))?;
             }
-            "model_fallback" => self.link.notice("Claude Code fell back to another model").await,
-            "compact_boundary" => self.link.notice("Claude Code compacted the conversation").await,
+            "model_fallback" => self.ctx.notice("Claude Code fell back to another model").await,
+            "compact_boundary" => self.ctx.notice("Claude Code compacted the conversation").await,
             _ => {}
         }
         Ok(())
@@ -211,8 +221,10 @@ impl Session<'_> {
 
     async fn on_stream(&mut self, event: &Value) {
         match (event["type"].text(), event["delta"]["type"].text()) {
-            (_, "text_delta") => self.warden.say(event["delta"]["text"].text()).await,
-            (_, "thinking_delta") => self.warden.think(event["delta"]["thinking"].text()).await,
+            (_, "text_delta") => self.broker.show_text(event["delta"]["text"].text()).await,
+            (_, "thinking_delta") => {
+                self.broker.show_thought(event["delta"]["thinking"].text()).await
+            }
             (kind, _) => {
                 self.meter.on_stream_event(event).await;
                 if kind == "message_stop" && self.meter.needs_reported_cost() {
@@ -223,21 +235,21 @@ impl Session<'_> {
     }
 
     async fn on_result(&mut self, result: &TurnResult) -> Result<Reply, Failure> {
-        let forked_at = self.briefing.earlier.as_ref().map(|earlier| earlier.usd);
+        let forked_at = self.program_turn.earlier.as_ref().map(|earlier| earlier.usd);
         self.meter.on_result(result.usage.into(), result.total_cost_usd, forked_at).await;
         if result.subtype == "error_max_turns" {
-            return Err(unfinished(self.briefing.turn.call_limit));
+            return Err(call_limit_failure(self.program_turn.turn.call_limit));
         }
         if result.is_error {
-            let mut said =
+            let mut reasons =
                 result.result.iter().chain(&result.errors).chain(&result.terminal_reason);
-            let words = said.next().map_or("it gave no reason", String::as_str);
-            let trouble = ProgramError::new(result.api_error_status, words);
-            return Err(self.program.failure(trouble.until(self.resets)));
+            let words = reasons.next().map_or("it gave no reason", String::as_str);
+            let program_error = ProgramError::new(result.api_error_status, words);
+            return Err(self.program.failure(program_error.with_reset_time(self.resets)));
         }
         let text = result.result.as_deref().unwrap_or_default();
         let cut_short = result.stop_reason.as_deref() == Some("max_tokens");
-        Ok(self.briefing.reply(text, cut_short, &result.session_id, result.total_cost_usd))
+        Ok(self.program_turn.reply(text, cut_short, &result.session_id, result.total_cost_usd))
     }
 
     fn ask_for_cost(&self) {

@@ -1,12 +1,13 @@
-//! Answers what Codex asks, by what its items do in the terms of our rules.
+//! Answers Codex's approval requests, by translating its items into actions that our rules can
+//! judge.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::{Session, State, input};
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
+use crate::backend::program::action::ToolAction;
+use crate::backend::value_ext::ValueExt as _;
 use crate::turn::PermissionDecision;
 
 /// The model may name any shell, so only a system's own is taken to mean what bash would.
@@ -17,12 +18,12 @@ const ASK_THE_HUB: &str =
     "Nobody can answer here. To ask the operator, end your reply with the hub's `question` object.";
 
 impl Session<'_> {
-    /// `None` for a request that we don't serve.
+    /// The result for a request from Codex, or `None` if we don't support its method.
     pub(super) async fn answer(&mut self, method: &str, params: &Value) -> Option<Value> {
         let id = params["itemId"].text();
-        let (field, id, acts) = match method {
-            "item/commandExecution/requestApproval" if self.briefing.is_sandboxed() => {
-                self.link.halt(self.kept_its_shell());
+        let (field, id, actions) = match method {
+            "item/commandExecution/requestApproval" if self.program_turn.is_sandboxed() => {
+                self.ctx.halt(self.own_shell_failure());
                 return Some(json!({"decision": "cancel"}));
             }
             "item/commandExecution/requestApproval" => match params["kind"].text() {
@@ -36,7 +37,7 @@ impl Session<'_> {
             "item/fileChange/requestApproval" => (
                 "decision",
                 id.to_owned(),
-                self.state.items.get(id).map(|item| self.acts(item)).unwrap_or_default(),
+                self.state.items.get(id).map(|item| self.actions(item)).unwrap_or_default(),
             ),
             "mcpServer/elicitation/request" => {
                 let about = &params["_meta"];
@@ -50,7 +51,7 @@ impl Session<'_> {
                 let Some(item) = self.state.items.values().find(is_it) else {
                     return Some(json!({"action": "decline"}));
                 };
-                ("action", item["id"].text().to_owned(), self.acts(item))
+                ("action", item["id"].text().to_owned(), self.actions(item))
             }
             "item/permissions/requestApproval" => return Some(json!({"permissions": {}})),
             "item/tool/requestUserInput" => {
@@ -60,10 +61,10 @@ impl Session<'_> {
             }
             _ => return None,
         };
-        let verdict = self.warden.judge(&id, acts).await;
-        let mut words = self.warden.messages().await;
+        let verdict = self.broker.judge(&id, actions).await;
+        let mut words = self.broker.messages().await;
         if let PermissionDecision::Deny { reason } = &verdict {
-            // An answer has no room for the reason.
+            // The response has no field for the reason, so it is sent as a message.
             words.push(format!("Your tool call was not run. {reason}"));
         }
         self.steer(&words);
@@ -74,7 +75,7 @@ impl Session<'_> {
 
     /// Adds messages to the running turn.
     pub(super) fn steer(&mut self, messages: &[String]) {
-        if !messages.is_empty() && !self.link.cancel().is_cancelled() {
+        if !messages.is_empty() && !self.ctx.cancel().is_cancelled() {
             let State { thread, turn, .. } = &self.state;
             let input = input(&messages.join("\n\n"));
             let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input});
@@ -82,27 +83,27 @@ impl Session<'_> {
         }
     }
 
-    pub(super) fn acts(&self, item: &Value) -> Vec<ToolAction> {
+    pub(super) fn actions(&self, item: &Value) -> Vec<ToolAction> {
         match item["type"].text() {
             "commandExecution" => vec![self.command(item)],
             "fileChange" => {
                 let changes = item["changes"].items().iter();
                 let paths =
                     changes.flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
-                paths.filter_map(Value::as_str).map(|path| self.warden.change(path)).collect()
+                paths.filter_map(Value::as_str).map(|path| self.broker.change(path)).collect()
             }
             "mcpToolCall" => {
                 let name = format!("mcp__{}__{}", item["server"].text(), item["tool"].text());
                 vec![ToolAction::new(&name, &item["arguments"].to_string())]
             }
             "webSearch" => vec![ToolAction::new("WebSearch", item["query"].text())],
-            "imageView" => vec![self.warden.file("Read", item["path"].text())],
+            "imageView" => vec![self.broker.file("Read", item["path"].text())],
             _ => Vec::new(),
         }
     }
 
     fn command(&self, item: &Value) -> ToolAction {
-        self.warden.command(&without_shell(item["command"].text()), item["cwd"].text(), None)
+        self.broker.command(&without_shell(item["command"].text()), item["cwd"].text(), None)
     }
 }
 

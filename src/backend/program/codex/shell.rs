@@ -6,10 +6,10 @@
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
-use crate::backend::program::warden::run_command;
-use crate::backend::stdio::Label;
+use crate::backend::program::action::ToolAction;
+use crate::backend::program::permission_broker::run_command;
+use crate::backend::stdio::ProgramLabel;
+use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ToolOutput;
 use crate::turn::{Failure, PermissionDecision};
 
@@ -63,7 +63,8 @@ pub(super) fn tools() -> Value {
 impl Session<'_> {
     /// Answers the request `item/tool/call`, now or when its patch has been applied.
     pub(super) async fn on_tool_call(&mut self, request: Value, params: &Value) {
-        let (call, arguments) = (params["callId"].text(), &params["arguments"]);
+        let call = params["callId"].text();
+        let arguments = &params["arguments"];
         self.state.reply.clear();
         let output = match params["tool"].text() {
             SHELL => self.run_shell(call, arguments).await,
@@ -89,12 +90,12 @@ impl Session<'_> {
             }
             Err(error) => ToolOutput::failure(error["message"].text().to_owned()),
         };
-        self.finish_call(request, &call, self.briefing.tools.redact(output)).await;
+        self.finish_call(request, &call, self.program_turn.tools.redact(output)).await;
     }
 
     /// The failure for a Codex that starts a command itself, although its shell is turned off.
-    pub(super) fn kept_its_shell(&self) -> Failure {
-        let Label { program, table } = &self.program.label;
+    pub(super) fn own_shell_failure(&self) -> Failure {
+        let ProgramLabel { program, table } = &self.program.label;
         Failure::Setup(format!(
             "`{program}` started a command outside the sandbox, so this step was stopped. It ignores \
              `features.shell_tool = false`; give a tested version in `command` under {table}. With \
@@ -103,13 +104,19 @@ impl Session<'_> {
     }
 
     async fn run_shell(&mut self, call: &str, arguments: &Value) -> ToolOutput {
-        let (line, folder) = (arguments["cmd"].text(), arguments["workdir"].text());
-        let act =
-            ToolAction::command(line, self.briefing.cwd(), folder, arguments["timeout"].as_u64());
-        match (self.warden.judge(call, vec![act]).await, self.warden.take_command(call)) {
+        let line = arguments["cmd"].text();
+        let folder = arguments["workdir"].text();
+        let action = ToolAction::command(
+            line,
+            self.program_turn.cwd(),
+            folder,
+            arguments["timeout"].as_u64(),
+        );
+        match (self.broker.judge(call, vec![action]).await, self.broker.take_command(call)) {
             (PermissionDecision::Deny { reason }, _) => ToolOutput::failure(reason),
-            (PermissionDecision::Allow, Some(cleared)) => {
-                run_command(cleared.call, &self.briefing.tools, self.link, self.link.cancel()).await
+            (PermissionDecision::Allow, Some(authorized)) => {
+                run_command(authorized.call, &self.program_turn.tools, self.ctx, self.ctx.cancel())
+                    .await
             }
             (PermissionDecision::Allow, None) => {
                 ToolOutput::failure("No command can be run here.".into())
@@ -119,28 +126,28 @@ impl Session<'_> {
 
     /// Judges a patch, and has Codex apply it in its own sandbox. Returns the id of that request.
     async fn start_patch(&mut self, call: &str, patch: &str) -> Result<u64, String> {
-        let acts = changed_files(patch).map(|path| self.warden.change(path)).collect();
-        if let PermissionDecision::Deny { reason } = self.warden.judge(call, acts).await {
+        let actions = changed_files(patch).map(|path| self.broker.change(path)).collect();
+        if let PermissionDecision::Deny { reason } = self.broker.judge(call, actions).await {
             return Err(reason);
         }
         let params = json!({
             "command": [PATCH, patch],
-            "cwd": self.briefing.cwd().to_string_lossy(),
+            "cwd": self.program_turn.cwd().to_string_lossy(),
             "sandboxPolicy": self.sandbox_policy(),
         });
         Ok(self.peer.send("command/exec", params))
     }
 
     async fn finish_call(&mut self, request: Value, call: &str, output: ToolOutput) {
-        self.warden.end(call, &output.text, output.failed).await;
-        let messages = self.warden.messages().await;
+        self.broker.end(call, &output.text, output.failed).await;
+        let messages = self.broker.messages().await;
         self.steer(&messages);
         let content = json!([{"type": "inputText", "text": output.text}]);
         self.peer.respond(request, json!({"contentItems": content, "success": !output.failed}));
     }
 }
 
-/// Codex ignores the space around a header, so this does too.
+/// The paths that a patch changes. Codex ignores the space around a header, so this does too.
 fn changed_files(patch: &str) -> impl Iterator<Item = &str> {
     let lines = patch.lines().map(str::trim);
     lines
@@ -156,6 +163,6 @@ mod tests {
     fn every_file_of_a_patch_is_found() {
         let patch = "*** Begin Patch\n  *** Add File: a \n+*** Add File: text\n\
                      *** Update File: b\r\n*** Move to: c\n*** Delete File: d e\n*** End Patch";
-        assert_eq!(Vec::from_iter(changed_files(patch)), ["a", "b", "c", "d e"]);
+        assert_eq!(changed_files(patch).collect::<Vec<_>>(), ["a", "b", "c", "d e"]);
     }
 }

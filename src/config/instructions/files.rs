@@ -20,10 +20,10 @@ pub struct InstructionFile {
 }
 
 impl InstructionFile {
-    /// The pages as one text, each under its name.
-    pub fn join(pages: &[Self]) -> String {
-        let named = pages.iter().map(|page| format!("Contents of {}:\n\n{}", page.name, page.text));
-        let mut text = Vec::from_iter(named).join("\n\n");
+    /// Joins the files into one text, each under its name.
+    pub fn join(files: &[Self]) -> String {
+        let named = files.iter().map(|file| format!("Contents of {}:\n\n{}", file.name, file.text));
+        let mut text = named.collect::<Vec<_>>().join("\n\n");
         if text.len() > MAX_BYTES {
             text.truncate(text.floor_char_boundary(MAX_BYTES));
             text.push_str("\n[… cut at 64 KiB; read the files for the rest …]");
@@ -41,10 +41,10 @@ pub(super) enum Owner<'a> {
     User(&'a Path),
 }
 
-/// Collects pages, each text once.
+/// Collects instruction files, and skips one whose text it already has.
 #[derive(Default)]
-pub(super) struct Pages {
-    pub pages: Vec<InstructionFile>,
+pub(super) struct InstructionCollector {
+    pub files: Vec<InstructionFile>,
     pub omissions: Vec<Omission>,
     /// The files whose imports have been followed.
     followed: HashSet<PathBuf>,
@@ -52,7 +52,7 @@ pub(super) struct Pages {
     bytes: usize,
 }
 
-impl Pages {
+impl InstructionCollector {
     /// Adds the instruction files that a folder of the repository has.
     pub fn add_folder(&mut self, folder: &Path, owner: Owner<'_>) {
         self.add(&folder.join("AGENTS.md"), owner, 0);
@@ -70,7 +70,7 @@ impl Pages {
         let text = source.text.trim();
         if !text.is_empty() && self.texts.insert(text.to_owned()) {
             self.bytes += text.len();
-            self.pages
+            self.files
                 .push(InstructionFile { name: owner.name(&source.path), text: text.to_owned() });
         }
         if import_depth > 0 && self.followed.insert(source.path.clone()) {
@@ -78,15 +78,20 @@ impl Pages {
                 let path = match (import.strip_prefix("~/"), owner, std::env::home_dir()) {
                     (Some(path), Owner::User(home), _) => home.join(path),
                     (Some(path), _, Some(home)) => home.join(path),
-                    _ => source.path.with_file_name("").join(import),
+                    _ => source.path.with_file_name("").join(&import),
                 };
+                if !path.is_file() && is_plainly_a_path(&import) {
+                    let what = format!("The import `@{import}`");
+                    self.omissions.push(Omission::new(what, &source.path, "there is no such file"));
+                }
                 self.add(&path, owner, import_depth - 1);
             }
         }
     }
 
-    /// The text goes to a model unasked, so no link or import may lead to a likely secret, and those
-    /// of a repository may not lead outside it. The result's path is free of links.
+    /// Reads a file, or notes why it is left out. Its text goes to a model without any permission
+    /// check, so no link or import may lead to a likely secret, and a repository's may not lead
+    /// outside it. The result's path is canonical.
     pub fn read(&mut self, path: &Path, owner: Owner<'_>) -> Option<Source> {
         let real = path.canonicalize().ok().filter(|real| real.is_file())?;
         let (Owner::Repository(base) | Owner::User(base)) = owner;
@@ -95,8 +100,9 @@ impl Pages {
             .clone()
             .unwrap_or(&real)
             .iter()
-            .any(|it| it.as_encoded_bytes().starts_with(b"."));
-        let is_key = ["pem", "key", "env"].iter().any(|it| source::has_extension(&real, it));
+            .any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_key =
+            ["pem", "key", "env"].iter().any(|extension| source::has_extension(&real, extension));
         let why = if inside.is_err() && matches!(owner, Owner::Repository(_)) {
             "a file of the project imports it or links to it, and it is outside the repository; \
              import it from ~/.claude/CLAUDE.md"
@@ -124,6 +130,12 @@ impl Owner<'_> {
             },
         }
     }
+}
+
+/// Whether the word after an `@` is meant as a file, unlike `@alice`, `@scope/package` or `@/lib`.
+fn is_plainly_a_path(import: &str) -> bool {
+    ["~/", "./", "../"].iter().any(|start| import.starts_with(start))
+        || ["md", "txt"].iter().any(|extension| source::has_extension(Path::new(import), extension))
 }
 
 /// Each `@path` outside code, once.

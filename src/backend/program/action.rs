@@ -32,11 +32,12 @@ pub(super) struct ShellCommand {
 
 impl ToolAction {
     pub fn new(tool: &str, subject: &str) -> Self {
-        let (tool, subject) = (tool.to_owned(), subject.to_owned());
+        let tool = tool.to_owned();
+        let subject = subject.to_owned();
         Self { tool, target: subject.clone(), subject, search: None, command: None }
     }
 
-    /// A listing of files that only its title describes.
+    /// A listing of files, for a call that gives only a title and no pattern.
     pub fn listing(title: &str) -> Self {
         Self { target: "*".into(), ..Self::new("Glob", title) }
     }

@@ -1,4 +1,4 @@
-//! What a program is told, and the handle by which its conversation goes on.
+//! Prepares a turn for an agent program, and refers to the session that the next turn continues.
 
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
@@ -19,13 +19,14 @@ use crate::text::headline;
 use crate::tools::{CallPermission, Toolbox};
 use crate::turn::{Failure, Reply};
 
-/// Corrects what a program says about its own shell tool.
+/// A section of the system prompt that corrects the program's own description of its shell tool.
 const SHELL_COMMANDS: &str = "\n\n# Shell commands\n\nA command gets no input, and nothing that \
     it starts outlives it. Start a server with `&` and use it in the same command.\n";
 
+/// A turn, with all that has been prepared to run it on an agent program.
 pub(super) struct ProgramTurn {
-    /// Its system prompt lists the skills, and its scope can read them. Its scope has a sandbox only
-    /// if the program's commands will run in it.
+    /// The turn. Its system prompt lists the skills, and its tools may read them. It has a sandbox
+    /// only if the program's commands will run in it.
     pub turn: Turn,
     pub model: Option<String>,
     pub effort: Option<Effort>,
@@ -35,14 +36,15 @@ pub(super) struct ProgramTurn {
     pub earlier: Option<SessionRef>,
 }
 
-/// A session that is never written to again.
+/// Refers to a program's session, which is only forked and never written to again. It is stored as
+/// the reply's conversation.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SessionRef {
     pub session: String,
     pub cwd: PathBuf,
     /// A digest of the system prompt that the session has seen.
     system: String,
-    /// The session's running total, which its forks inherit.
+    /// The session's total cost in dollars, which its forks inherit.
     pub usd: f64,
     /// Whether the session's commands ran in our sandbox.
     #[serde(default)]
@@ -53,36 +55,39 @@ impl ProgramTurn {
     pub async fn new(
         program: &AgentProgram,
         mut turn: Turn,
-        link: &TurnContext,
+        ctx: &TurnContext,
     ) -> Result<Self, Failure> {
         if !(isolation::can_use_our_sandbox(&program.config) && isolation::has_mechanism()) {
             turn.scope.sandbox = None;
         }
         let folder = program.folder.path().join("skills");
-        std::fs::create_dir_all(&folder).map_err(unwritable)?;
-        let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
+        std::fs::create_dir_all(&folder).map_err(temp_file_failure)?;
+        let tools = Toolbox::new(turn.scope.clone());
+        let mut list = String::new();
         for skill in &turn.scope.skills {
             let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
             // A program reads a skill's file without us, so one that needs permission isn't offered.
             if call.clearance() != CallPermission::Allowed {
                 continue;
             }
-            let loaded = call.run(link.cancel()).await;
+            let loaded = call.run(ctx.cancel()).await;
             if !loaded.failed {
                 let about = headline(skill.description.as_deref().unwrap_or_default(), 300);
-                let file = hand_over(&folder, "md", &loaded.text)?;
+                let file = write_temp_file(&folder, "md", &loaded.text)?;
                 let _ = write!(list, "\n- {} ({}): {about}", skill.name, file.display());
             }
         }
         if !list.is_empty() {
             turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
             turn.system += &list;
-            turn.scope.sandbox.iter().for_each(|sandbox| sandbox.let_read(&folder));
-            let (name, body) = Default::default();
+            if let Some(sandbox) = &turn.scope.sandbox {
+                sandbox.let_read(&folder);
+            }
+            // A skill with only a folder makes that folder readable for the Read tool.
             turn.scope.skills.push(Arc::new(Skill {
-                name,
+                name: String::new(),
                 description: None,
-                body,
+                body: String::new(),
                 folder: Some(folder),
             }));
         }
@@ -90,13 +95,13 @@ impl ProgramTurn {
             turn.system += SHELL_COMMANDS;
             turn.system += &tools.shell_notices().join("\n");
         }
-        let handle = turn.history.last().and_then(|last| last.conversation.as_deref());
+        let session_ref = turn.history.last().and_then(|last| last.conversation.as_deref());
         Ok(Self {
             model: program.model(turn.model.as_deref()),
             tools: Toolbox::new(turn.scope.clone()),
             effort: turn.effort.or(program.config.effort),
-            servers: AddedServers::open(program, &turn.scope, link).await,
-            earlier: handle.and_then(|handle| serde_json::from_str(handle).ok()),
+            servers: AddedServers::open(program, &turn.scope, ctx).await,
+            earlier: session_ref.and_then(|session_ref| serde_json::from_str(session_ref).ok()),
             turn,
         })
     }
@@ -112,20 +117,24 @@ impl ProgramTurn {
 
     /// The changes to the environment of the program itself.
     pub fn environment(&self) -> Vec<Variable> {
-        let scope = &self.turn.scope;
+        let tool_context = &self.turn.scope;
         if self.is_sandboxed() {
-            environment::outside_the_sandbox(scope)
+            environment::outside_the_sandbox(tool_context)
         } else {
-            scope.env.clone()
+            tool_context.env.clone()
         }
     }
 
-    /// The prompt for a session that was forked, or else for one that knows nothing yet.
+    /// The prompt to send. Unless the session was forked, it begins with the earlier exchanges.
     pub fn prompt(&self, forked: bool) -> String {
-        command::fold(if forked { &[] } else { &self.turn.history }, &self.turn.prompt)
+        command::prompt_with_history(
+            if forked { &[] } else { &self.turn.history },
+            &self.turn.prompt,
+        )
     }
 
-    /// The prompt for a session that has no other way to learn of the system prompt.
+    /// The prompt to send to a program that can't be given a system prompt. It includes that prompt
+    /// unless the forked session has seen it.
     pub fn prompt_with_system(&self, forked: bool) -> String {
         let Turn { system, .. } = &self.turn;
         if forked && self.earlier.as_ref().is_some_and(|earlier| earlier.system == digest(system)) {
@@ -138,28 +147,35 @@ impl ProgramTurn {
     }
 
     pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
-        let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
+        let cwd = self.cwd().to_owned();
+        let system = digest(&self.turn.system);
         let is_sandboxed = self.is_sandboxed();
-        let handle = SessionRef { session: session.to_owned(), cwd, system, usd, is_sandboxed };
+        let session_ref =
+            SessionRef { session: session.to_owned(), cwd, system, usd, is_sandboxed };
         Reply {
             paused: false,
             text: text.trim().to_owned(),
             cut_short,
-            conversation: serde_json::to_string(&handle).ok(),
+            conversation: serde_json::to_string(&session_ref).ok(),
         }
     }
 }
 
-/// Puts `text` in a file that is named for it, so that steps which run together can share it.
-pub(super) fn hand_over(folder: &Path, extension: &str, text: &str) -> Result<PathBuf, Failure> {
+/// Writes `text` to a file that is named after its hash, so that concurrent steps can share the
+/// file.
+pub(super) fn write_temp_file(
+    folder: &Path,
+    extension: &str,
+    text: &str,
+) -> Result<PathBuf, Failure> {
     let path = folder.join(digest(text)).with_extension(extension);
-    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
-    draft.write_all(text.as_bytes()).map_err(unwritable)?;
-    draft.persist(&path).map_err(|failed| unwritable(failed.error))?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(temp_file_failure)?;
+    draft.write_all(text.as_bytes()).map_err(temp_file_failure)?;
+    draft.persist(&path).map_err(|failed| temp_file_failure(failed.error))?;
     Ok(path)
 }
 
-pub(super) fn unwritable(error: io::Error) -> Failure {
+pub(super) fn temp_file_failure(error: io::Error) -> Failure {
     Failure::Setup(format!("can't write a temporary file: {error}; check TMPDIR"))
 }
 

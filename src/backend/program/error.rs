@@ -1,4 +1,5 @@
-//! Tells a program's failures apart, from a status if it gives one and else from its words.
+//! Classifies an agent program's errors, by their HTTP status if they have one and otherwise by
+//! their text.
 
 use std::time::Duration;
 
@@ -6,10 +7,11 @@ use jiff::Timestamp;
 
 use super::AgentProgram;
 use crate::backend::error_class::ErrorClass;
-use crate::config::{BackendKind, Billing, Profile};
+use crate::config::Billing;
 use crate::text::headline;
 use crate::turn::{Failure, Outage, OutageKind};
 
+/// An error that an agent program has reported.
 pub(super) struct ProgramError {
     pub class: ErrorClass,
     pub words: String,
@@ -26,8 +28,9 @@ impl ProgramError {
         Self { class, words: headline(words, 400), retry_after: None }
     }
 
-    /// `resets` is when the program has said that its quota starts afresh, in Unix seconds.
-    pub fn until(self, resets: Option<i64>) -> Self {
+    /// Sets the time to wait from `resets`, the time in Unix seconds at which the program says that
+    /// its quota is renewed.
+    pub fn with_reset_time(self, resets: Option<i64>) -> Self {
         let resets = resets.and_then(|seconds| Timestamp::from_second(seconds).ok());
         let wait = resets.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
         Self { retry_after: wait.or(self.retry_after), ..self }
@@ -35,11 +38,13 @@ impl ProgramError {
 }
 
 impl AgentProgram {
+    /// Converts a program's error into the step's failure, with a message that says what to try.
     pub(super) fn failure(
         &self,
         ProgramError { class, words, retry_after }: ProgramError,
     ) -> Failure {
-        let (program, table) = (&self.label.program, &self.label.table);
+        let program = &self.label.program;
+        let table = &self.label.table;
         match class {
             ErrorClass::Key => Failure::Setup(format!(
                 "`{program}` is not logged in, or its key was refused ({words}); {}",
@@ -56,7 +61,9 @@ impl AgentProgram {
                     OutageKind::RateLimit => {
                         format!("`{program}` has reached a rate or quota limit ({words})")
                     }
-                    _ => format!("the provider behind `{program}` {kind} ({words})"),
+                    OutageKind::Overload | OutageKind::ServerError | OutageKind::Unreachable => {
+                        format!("the provider behind `{program}` {kind} ({words})")
+                    }
                 };
                 Failure::Outage(Outage { kind, message, retry_after })
             }
@@ -73,23 +80,9 @@ impl AgentProgram {
     }
 
     fn how_to_log_in(&self) -> String {
-        let program = &self.label.program;
-        match (&self.payer, self.config.kind, self.config.profile) {
-            (Billing::Key(variable), ..) => format!("check the key in {variable}"),
-            (_, BackendKind::Codex, _) => format!("run `{program} login`"),
-            (_, BackendKind::Claude, _) if self.claude.has_untrusted_login => format!(
-                "the project's settings give it a login, which counts once you have started \
-                 `{program}` in the project and trusted it"
-            ),
-            (_, _, Some(Profile::GeminiCli)) => {
-                "set GEMINI_API_KEY, or set Gemini CLI up for Vertex AI or Code Assist".to_owned()
-            }
-            (_, BackendKind::Claude, _) => format!("run `{program} auth login`"),
-            (_, _, Some(Profile::Opencode)) => format!(
-                "run `{program} auth login`, or name your key's variable in `api_key_env` under {}",
-                self.label.table
-            ),
-            _ => format!("start `{program}` by itself and log in"),
+        match &self.billing {
+            Billing::Key(variable) => format!("check the key in {variable}"),
+            Billing::Login | Billing::Free | Billing::Unknown => self.driver.how_to_log_in(self),
         }
     }
 }

@@ -5,13 +5,22 @@ use std::hash::{BuildHasher, Hash};
 
 use crate::turn::Failure;
 
-/// At this many repeats of a call the agent is warned; at twice as many, stopped.
+/// After this many repeats of a call the agent is warned, and after twice as many it is stopped.
 const REPEATS: usize = 4;
 
+/// Counts how often each tool call has been repeated with the same result since the last new one.
 #[derive(Default)]
 pub struct LoopDetector {
-    /// For each call and result that was ever seen: when it last was, and how often in that stretch.
-    seen: HashMap<u64, (usize, usize)>,
+    /// The repeats of each call and result that has been seen, by their hash.
+    seen: HashMap<u64, Repeats>,
+}
+
+#[derive(Default)]
+struct Repeats {
+    /// How many different calls were known when this one was last seen.
+    known_calls: usize,
+    /// How often this call has been seen since the last new one.
+    times: usize,
 }
 
 impl LoopDetector {
@@ -21,8 +30,9 @@ impl LoopDetector {
         self.seen.clear();
     }
 
-    /// `call` is what it was aimed at. Anything new starts every count again, so an agent
-    /// may run one test a hundred times between its edits. Gives a warning when one is due.
+    /// Notes a call and its result, and returns a warning for the agent if one is due. `call` is
+    /// the call's arguments or target. A call or result that is new resets every count, so an agent
+    /// may run one test a hundred times between its edits.
     pub fn note(
         &mut self,
         tool: &str,
@@ -32,18 +42,19 @@ impl LoopDetector {
         let words: Vec<_> = result.split_whitespace().filter(|word| !is_a_time(word)).collect();
         let key = self.seen.hasher().hash_one((tool, call, words));
         self.seen.entry(key).or_default();
-        let stretch = self.seen.len();
-        let (since, times) = self.seen.entry(key).or_default();
-        (*times, *since) = (if *since == stretch { *times + 1 } else { 1 }, stretch);
+        let known_calls = self.seen.len();
+        let repeats = self.seen.entry(key).or_default();
+        let times = if repeats.known_calls == known_calls { repeats.times + 1 } else { 1 };
+        *repeats = Repeats { known_calls, times };
 
-        let habit = format!("the same {tool} call with the same result {times} times");
-        if *times >= 2 * REPEATS {
+        let repetition = format!("the same {tool} call with the same result {times} times");
+        if times >= 2 * REPEATS {
             return Err(Failure::Fault(format!(
-                "the agent is stuck: it made {habit}, and nothing new; give it guidance, or another model"
+                "the agent is stuck: it made {repetition}, and nothing new; give it guidance, or another model"
             )));
         }
-        Ok((*times == REPEATS)
-            .then(|| format!("You have made {habit}. Try another way, or finish.")))
+        Ok((times == REPEATS)
+            .then(|| format!("You have made {repetition}. Try another way, or finish.")))
     }
 }
 
@@ -51,12 +62,14 @@ impl LoopDetector {
 pub fn is_pause(command: &str) -> bool {
     let words = command.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let is_long =
-        |time: &str| time.trim_end_matches(['s', 'm']).parse().is_ok_and(|it: f64| it >= 1.0);
+    let is_long = |time: &str| {
+        time.trim_end_matches(['s', 'm']).parse().is_ok_and(|seconds: f64| seconds >= 1.0)
+    };
     words.windows(2).any(|pair| pair[0] == "sleep" && is_long(pair[1]))
 }
 
-/// Such as `0.31s`, `(12ms)` or `10:04:59`, which differ between two runs of one failing test.
+/// Whether a word is a time such as `0.31s`, `(12ms)` or `10:04:59`. Times differ between two runs
+/// of the same failing test.
 fn is_a_time(word: &str) -> bool {
     let word = word.trim_matches(|c: char| !c.is_alphanumeric());
     let number = word.strip_suffix("ms").or(word.strip_suffix('s'));
@@ -69,9 +82,11 @@ mod tests {
     use super::*;
 
     fn stops(calls: impl Iterator<Item = usize>) -> Option<usize> {
-        let mut rut = LoopDetector::default();
+        let mut loop_detector = LoopDetector::default();
         let mut calls = calls.take(1_000).enumerate();
-        calls.position(|(n, call)| rut.note("Bash", call, &format!("1 failed in 0.{n}s")).is_err())
+        calls.position(|(n, call)| {
+            loop_detector.note("Bash", call, &format!("1 failed in 0.{n}s")).is_err()
+        })
     }
 
     #[test]

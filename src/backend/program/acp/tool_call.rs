@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
-use crate::backend::program::warden::PermissionBroker;
-use crate::config::Profile;
+use super::Profile;
+use crate::backend::program::action::ToolAction;
+use crate::backend::program::permission_broker::PermissionBroker;
+use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ForeignSearch;
 
 /// Gemini CLI's model can't set a timeout, so its commands get the longest, in milliseconds.
@@ -15,16 +15,18 @@ const GEMINI_REFUSALS: [&str; 2] = ["Blocked: ", "Command cancelled by user."];
 /// opencode reports a command that timed out as completed, even if its shell had barely started.
 const OPENCODE_TIMEOUT: &str = "<shell_metadata>\nshell tool terminated command";
 
+/// What is known so far about one tool call of an ACP agent.
 #[derive(Default)]
-pub(super) struct Call {
+pub(super) struct ToolCallState {
     fields: Value,
     /// Its first title, which is the tool's name on opencode.
     name: String,
     begun: bool,
 }
 
-impl Call {
-    /// An update leaves out, or leaves empty, what it doesn't change.
+impl ToolCallState {
+    /// Merges in an update. An update omits the fields that it doesn't change, or leaves them
+    /// empty.
     pub fn update(&mut self, update: &Value) {
         for (key, value) in update.as_object().into_iter().flatten() {
             match (value, &mut self.fields[key]) {
@@ -60,40 +62,46 @@ impl Call {
         self.fields["content"].items().iter().map(|part| part["content"]["text"].text()).collect()
     }
 
-    /// A call that doesn't say what it is aimed at goes by its title, and so asks the operator.
-    pub fn acts(&self, warden: &PermissionBroker<'_>, profile: Option<Profile>) -> Vec<ToolAction> {
-        let (input, title) = (&self.fields["rawInput"], self.fields["title"].text());
+    /// The actions of this call. A call that doesn't name its target is described by its title,
+    /// which no rule matches, so the operator is asked.
+    pub fn actions(
+        &self,
+        broker: &PermissionBroker<'_>,
+        profile: Option<Profile>,
+    ) -> Vec<ToolAction> {
+        let input = &self.fields["rawInput"];
+        let title = self.fields["title"].text();
         let paths = self.paths();
         let is_gemini = profile == Some(Profile::GeminiCli);
         let gemini_tool = self.fields["toolCallId"].text().split("__").next().filter(|_| is_gemini);
-        let acts = match self.fields["kind"].text() {
+        let actions = match self.fields["kind"].text() {
             _ if let Some(name) = self.mcp_name(profile) => {
                 vec![ToolAction::new(
                     &name,
                     &if input.is_null() { title.to_owned() } else { input.to_string() },
                 )]
             }
-            "read" => paths.iter().map(|path| warden.file("Read", path)).collect(),
+            "read" => paths.iter().map(|path| broker.file("Read", path)).collect(),
             "edit" | "delete" | "move" => {
-                let mut acts = Vec::new();
-                for act in paths.iter().map(|path| warden.change(path)) {
-                    if !acts.contains(&act) {
-                        acts.push(act);
+                let mut actions = Vec::new();
+                for action in paths.iter().map(|path| broker.change(path)) {
+                    if !actions.contains(&action) {
+                        actions.push(action);
                     }
                 }
-                acts
+                actions
             }
             "execute" => match input["command"].as_str().or(is_gemini.then_some(title)) {
                 Some(line) => {
                     let timeout = input["timeout"].as_u64().or(is_gemini.then_some(GEMINI_TIMEOUT));
-                    vec![warden.command(line, &self.folder(is_gemini), timeout)]
+                    vec![broker.command(line, &self.folder(is_gemini), timeout)]
                 }
                 None => Vec::new(),
             },
             "search" if self.name == "glob" => {
                 let pattern =
                     std::path::Path::new(input["path"].text()).join(input["pattern"].text());
-                vec![warden.file("Glob", &pattern.to_string_lossy())]
+                vec![broker.file("Glob", &pattern.to_string_lossy())]
             }
             "search" if gemini_tool == Some("google_web_search") => {
                 vec![ToolAction::new("WebSearch", title)]
@@ -121,8 +129,8 @@ impl Call {
                 .collect(),
             _ => Vec::new(),
         };
-        if !acts.is_empty() {
-            return acts;
+        if !actions.is_empty() {
+            return actions;
         }
         let kind = self.fields["kind"].as_str().unwrap_or("other");
         vec![ToolAction::new(
@@ -138,7 +146,8 @@ impl Call {
 
     /// Where a command starts. Gemini CLI says so only in words: `[in src] (why)`.
     fn folder(&self, is_gemini: bool) -> String {
-        let (input, words) = (&self.fields["rawInput"], self.output());
+        let input = &self.fields["rawInput"];
+        let words = self.output();
         let told = words.strip_prefix("[in ").and_then(|rest| rest.split_once(']'));
         let named = ["workdir", "cwd", "directory"].into_iter().find_map(|key| input[key].as_str());
         named

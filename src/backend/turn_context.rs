@@ -1,4 +1,4 @@
-//! A running turn's line to the hub.
+//! The channel between a running turn and the hub.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,31 +9,35 @@ use tokio_util::sync::CancellationToken;
 use crate::sandbox::Denial;
 use crate::turn::{Activity, Failure, PermissionDecision, PermissionRequest, Usage};
 
+/// What a running turn tells the hub or asks of it.
 pub enum TurnReport {
     Activity(Activity),
-    /// The sandbox has kept something from one of the hub's own commands.
+    /// The sandbox has denied something to one of the hub's own commands.
     Denied(Denial),
     /// What one more model call cost.
     Spent(Usage),
     /// This model is about to be called, and nothing says what it costs.
     Unpriced(String),
+    /// A tool call needs the operator's permission. The sender takes the decision.
     Permission(PermissionRequest, oneshot::Sender<PermissionDecision>),
     /// A command is about to run, as soon as the sender is used or dropped.
     Command(String, oneshot::Sender<()>),
     /// Another model call is next. The usage is an estimate of what hasn't been reported yet. The
     /// sender is used to forbid the call, and dropped to allow it.
     Calling(Usage, oneshot::Sender<()>),
-    /// To be dropped once the reports before it have been dealt with.
+    /// The hub drops the sender once it has handled all earlier reports.
     Marker(oneshot::Sender<()>),
 }
 
+/// A turn's connection to the hub. It carries reports to the hub, and the operator's messages and
+/// cancellation to the turn.
 #[derive(Clone)]
 pub struct TurnContext {
     reports: mpsc::Sender<TurnReport>,
     messages: watch::Receiver<Vec<String>>,
-    heard: Arc<AtomicUsize>,
+    messages_taken: Arc<AtomicUsize>,
     fault: Arc<OnceLock<Failure>>,
-    kept: Arc<OnceLock<String>>,
+    kept_conversation: Arc<OnceLock<String>>,
     cancel: CancellationToken,
 }
 
@@ -44,12 +48,19 @@ impl TurnContext {
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
-        let (heard, fault, kept) = Default::default();
-        Self { reports, messages, heard, fault, kept, cancel }
+        Self {
+            reports,
+            messages,
+            messages_taken: Arc::default(),
+            fault: Arc::default(),
+            kept_conversation: Arc::default(),
+            cancel,
+        }
     }
 
-    /// For the start of a tool call, this returns once the hub is ready for the tool to run. For the
-    /// end of an edit, it returns once the hub has noted the file.
+    /// Shows an activity to the operator. For the start of a tool call, this returns once the hub
+    /// is ready for the tool to run. For the end of an edit, it returns once the hub has noted the
+    /// file.
     pub async fn show(&self, activity: Activity) {
         let must_wait = matches!(
             activity,
@@ -81,12 +92,12 @@ impl TurnContext {
 
     /// Keeps the conversation of a turn that is about to fail, so that its paid work can go on later.
     pub fn keep(&self, conversation: &str) {
-        self.kept.get_or_init(|| conversation.to_owned());
+        self.kept_conversation.get_or_init(|| conversation.to_owned());
     }
 
-    /// What [`Link::keep`] was given.
+    /// The conversation that [`TurnContext::keep`] was given, if any.
     pub fn kept(&self) -> Option<String> {
-        self.kept.get().cloned()
+        self.kept_conversation.get().cloned()
     }
 
     /// Whether a budget leaves no room for another model call, counting `unreported` as well.
@@ -96,17 +107,20 @@ impl TurnContext {
         forbidden.await.is_ok()
     }
 
-    /// Cancels the turn, for a fault that only we can see.
+    /// Cancels the turn because of a fault that we have found and the agent's program hasn't
+    /// reported.
     pub fn halt(&self, fault: Failure) {
         self.fault.get_or_init(|| fault);
         self.cancel.cancel();
     }
 
+    /// The failure that [`TurnContext::halt`] was first given, if any.
     pub fn fault(&self) -> Option<Failure> {
         self.fault.get().cloned()
     }
 
-    /// Waits for the operator. No answer is a denial.
+    /// Asks the operator for permission, and waits. If the turn ends without an answer, that is a
+    /// denial.
     pub async fn ask(&self, permission: PermissionRequest) -> PermissionDecision {
         let (answer, answered) = oneshot::channel();
         self.report(TurnReport::Permission(permission, answer)).await;
@@ -116,7 +130,8 @@ impl TurnContext {
         }
     }
 
-    /// Returns once the journal knows of a command whose effects a rewind or a rerun can't undo.
+    /// Reports a command whose effects a rewind or a rerun can't undo, and returns once the journal
+    /// has recorded it.
     pub async fn announce(&self, command: &str) {
         let (stored, wait) = oneshot::channel();
         self.report(TurnReport::Command(command.to_owned(), stored)).await;
@@ -128,13 +143,13 @@ impl TurnContext {
     /// A backend needn't call this: the hub sends what was never taken as a turn of its own.
     pub fn take_messages(&self) -> Vec<String> {
         let messages = self.messages.borrow();
-        let heard = self.heard.swap(messages.len(), Ordering::Relaxed);
-        messages.iter().skip(heard).cloned().collect()
+        let taken = self.messages_taken.swap(messages.len(), Ordering::Relaxed);
+        messages.iter().skip(taken).cloned().collect()
     }
 
-    /// How many messages were taken.
+    /// How many of the operator's messages this turn has taken.
     pub fn heard(&self) -> usize {
-        self.heard.load(Ordering::Relaxed)
+        self.messages_taken.load(Ordering::Relaxed)
     }
 
     pub fn cancel(&self) -> &CancellationToken {
@@ -142,7 +157,7 @@ impl TurnContext {
     }
 
     async fn report(&self, report: TurnReport) {
-        // Without a hub to hear of it, no more money should be spent.
+        // If the hub is gone, nothing would record further spending, so the turn ends.
         if self.reports.send(report).await.is_err() {
             self.cancel.cancel();
         }
