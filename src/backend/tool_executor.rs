@@ -8,6 +8,7 @@ use super::folder_instructions::FolderInstructions;
 use super::mcp::{Servers, SupervisedServer};
 use super::{TurnContext, loop_detector, todo};
 use crate::text::headline;
+use crate::tools::CANCELLED;
 use crate::tools::{CallPermission, Jobs, Ruling, ToolContext, ToolOutput, ToolSpec, Toolbox};
 use crate::turn::{Activity, PermissionDecision, PermissionRequest};
 
@@ -169,7 +170,7 @@ impl<'a> ToolExecutor<'a> {
             self.ctx.cancel().run_until_cancelled(server.connection.call(tool, input)).await;
         // The call isn't repeated after a restart, because it may have taken effect.
         server.restart_if_stopped(self.ctx).await;
-        (id, called.unwrap_or_else(|| ToolOutput::failure("[cancelled]".to_owned())))
+        (id, called.unwrap_or_else(|| ToolOutput::failure(CANCELLED.to_owned())))
     }
 
     async fn write_todos(&mut self, input: &Value) -> ToolOutput {
@@ -227,7 +228,7 @@ pub async fn authorize(
         }
     }
     if ctx.cancel().is_cancelled() {
-        return Err("[cancelled]".to_owned());
+        return Err(CANCELLED.to_owned());
     }
     if ruling.reaches_out {
         ctx.announce(description).await;

@@ -4,6 +4,7 @@ use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::setup::indented;
 use super::{Error, Kind, Result, diff, note, print, show};
+use crate::engine::RunStatus;
 use crate::engine::{Blocker, Command, Event, Run, RunVerdict, StopReason};
 use crate::hub::{Client, Update, hazards};
 use crate::project::{Changes, Project};
@@ -64,9 +65,11 @@ pub async fn follow(
             Some(Update::Skipped) => note("note: this fell behind, and left some tool calls out"),
             Some(Update::Accepted) => {}
             // Resuming a completed run only reports it again.
-            Some(Update::Refused(_)) if client.run().status() == "completed" => client.hang_up(),
+            Some(Update::Refused(_)) if client.run().status() == RunStatus::Completed => {
+                client.hang_up()
+            }
             Some(Update::Refused(refusal)) => {
-                trouble = Some(Error::usage(refusal.0));
+                trouble = Some(Error::usage(refusal.to_string()));
                 client.hang_up();
             }
             Some(Update::Broken(cause)) => {

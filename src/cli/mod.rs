@@ -169,14 +169,14 @@ pub fn main() -> ExitCode {
     crate::sandbox::run_if_helper();
     // Only a panic, which is a bug of ours, gets a report with a backtrace.
     color_eyre::config::HookBuilder::default().into_hooks().0.install();
-    log::keep_panics();
+    log::start();
     allow_more_open_files();
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&error);
             if matches!(error.kind, Kind::Failed | Kind::Parked) {
-                log::keep(&error);
+                log::error(&error);
             }
             error.kind.into()
         }

@@ -58,7 +58,7 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
                         );
                         format!("completed: {time:.1} s, {}, {files} changed", ended.history.usage)
                     }
-                    _ => ended.status().to_owned(),
+                    _ => ended.status().name().to_owned(),
                 },
             )
         }

@@ -42,7 +42,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
     print(format_args!(
         "run {id} {}: team {}, {}",
-        run.status(),
+        run.status().name(),
         run.team.name,
         spend(&run.usage)
     ))?;
@@ -145,7 +145,7 @@ fn row(run: &Run, step: &Step) -> [String; 8] {
     [
         step.id.to_string(),
         format!("{}{}", "  ".repeat(step.spec.depth), step.name()),
-        step.status().to_owned(),
+        step.status().name().to_owned(),
         headline(&after.join(","), 16),
         once_begun(format!("{:.1} s", step.elapsed(run.updated).as_secs_f64())),
         once_begun(step.history.usage.to_string()),
@@ -191,7 +191,7 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
     let asks = run.inbox().map(|ask| ask_json(id, run, ask));
     Ok(json!({
         "run": id,
-        "status": run.status(),
+        "status": run.status().name(),
         "verdict": run.verdict().map(|verdict| verdict.name()),
         "verdict_details": run.verdict_details(),
         "team": run.team.name,
@@ -217,7 +217,7 @@ fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
     Ok(json!({
         "id": step.id,
         "agent": step.name(),
-        "status": step.status(),
+        "status": step.status().name(),
         "depth": step.spec.depth,
         "depends_on": run.depends_on(step),
         "prompt": prompt.map(|text| journal.text(text)).transpose()?.unwrap_or_else(|| step.title()),

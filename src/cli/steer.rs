@@ -92,7 +92,7 @@ pub async fn order(client: &mut Client, command: Command) -> Result {
     while let Some(update) = next(client).await? {
         match update {
             Update::Accepted => return Ok(()),
-            Update::Refused(refusal) => return Err(Error::usage(refusal.0)),
+            Update::Refused(refusal) => return Err(Error::usage(refusal.to_string())),
             _ => {}
         }
     }

@@ -214,7 +214,7 @@ pub(super) fn take_over(
     let run = writer.journal().replay(&id)?;
     let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
     if let Some(Err(refusal)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
-        return Err(Error::Usage(refusal.0));
+        return Err(Error::Usage(refusal.to_string()));
     }
     let base = run.review_target.as_ref().and_then(|subject| subject.base.as_ref());
     let project =

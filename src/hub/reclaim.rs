@@ -36,7 +36,9 @@ impl Project {
         let (mut writer, earlier_key) = Writer::reclaim(&self.layout, &places.state, id.clone())?;
         let mut engine = Engine::reopen(writer.journal().replay(id)?);
         let input = Input::Reclaimed { earlier_key: earlier_key.to_string(), token: token.hash() };
-        engine.handle(input, Timestamp::now()).map_err(|refusal| Error::Usage(refusal.0))?;
+        engine
+            .handle(input, Timestamp::now())
+            .map_err(|refusal| Error::Usage(refusal.to_string()))?;
         let output = engine.take_output()?;
         Ok(writer.commit(engine.run(), &output.records, &output.blobs)?)
     }

@@ -40,7 +40,7 @@ pub(crate) fn terms(
         weigher: config.weigher.clone(),
         rules: project.catalog.rules()?,
     };
-    terms.admit(team).map_err(|refusal| Error::Usage(refusal.0))?;
+    terms.admit(team).map_err(|refusal| Error::Usage(refusal.to_string()))?;
     Ok(Some(terms))
 }
 

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Project, Result};
+use crate::backend;
 use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
 use crate::models::Effort;
 use crate::permissions::{Effect, Permissions, Rules};
 use crate::protocol::Rating;
-use crate::backend;
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
 const CHECK_RETRIES: usize = 2;
@@ -123,8 +123,7 @@ pub(crate) fn web_notices(
 ) -> Vec<String> {
     let (config, backend) = (&project.catalog.config, &settings.backend);
     let kind = config.backends.get(backend).map(|backend| backend.kind);
-    let searches =
-        kind.is_some_and(|kind| kind.capabilities.has_web_search);
+    let searches = kind.is_some_and(|kind| kind.capabilities.has_web_search);
     let blind = (!searches && config.mcp.is_empty()).then(|| {
         format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
     });

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::outcome;
+use crate::engine::RunStatus;
 use crate::engine::{Run, StageRun};
 use crate::protocol::{Finding, Level};
 
@@ -11,7 +12,8 @@ pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
     let is_whole =
         |pass: &StageRun| pass.missing().chain(pass.missing_delegates()).next().is_none();
-    let whole = run.status() == "completed" && run.current_stage_runs().iter().all(is_whole);
+    let whole =
+        run.status() == RunStatus::Completed && run.current_stage_runs().iter().all(is_whole);
     Some(json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

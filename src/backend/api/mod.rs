@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
+use tracing::Instrument as _;
 
 use self::call::{Completion, FinishReason};
 use self::conversation::{Conversation, Message, ToolCall, ToolResult};
@@ -238,7 +239,8 @@ async fn run_tool_call(
         let why = format!("Not run: the arguments must be one valid JSON object. You sent: {sent}");
         executor.decline(&call.name, why).await
     } else {
-        executor.run(&call.name, &call.input).await
+        let span = tracing::info_span!("tool_call", tool = call.name);
+        executor.run(&call.name, &call.input).instrument(span).await
     };
     let id = call.id.clone();
     let name = call.name.clone();

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use tracing::Instrument as _;
+
 use super::call::{Completion, FinishReason, Request, TokenCounts};
 use super::conversation::{Conversation, Message};
 use super::endpoint::Endpoint;
@@ -245,8 +247,9 @@ impl<'a> Session<'a> {
         }
         let request = Request { model, options, system, tools, messages };
         let mut progress = ReplyProgress::new(ctx, endpoint);
+        let span = tracing::info_span!("model_call", backend = endpoint.name, model = model.id);
         let call = options.protocol.complete(endpoint, &request, &mut progress);
-        let ended = ctx.cancel().run_until_cancelled(call).await;
+        let ended = ctx.cancel().run_until_cancelled(call.instrument(span)).await;
         progress.flush().await;
 
         let counts = progress.counts;

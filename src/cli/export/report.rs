@@ -46,7 +46,7 @@ pub(super) struct Report<'a> {
 impl Report<'_> {
     pub fn write(&self, page: &mut impl Page) -> Result<(), Trouble> {
         let Self { journal, id, run, finding } = *self;
-        page.begin(id, run.status())?;
+        page.begin(id, run.status().name())?;
         let record = match finding {
             Ok(intact) => format!("verified when this was written: {}", verify::describe(intact)),
             Err(fault) => format!("DOES NOT VERIFY: {fault}"),
@@ -75,7 +75,7 @@ impl Report<'_> {
             for take in run.earlier_takes(step.id) {
                 self.step(page, take, "superseded")?;
             }
-            self.step(page, step, step.status())?;
+            self.step(page, step, step.status().name())?;
         }
         if !run.asks.is_empty() {
             page.section("Asks")?;

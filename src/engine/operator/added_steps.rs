@@ -1,6 +1,6 @@
 //! The steps that the operator adds to a run: for an agent, or of edits made by hand.
 
-use super::error::{filled, refuse};
+use crate::engine::operator::preconditions::non_blank;
 use crate::engine::{
     Change, CommandError, Engine, Event, StepId, StepKind, StepOrigin, StepRole, StepSpec,
     WorkspaceMode,
@@ -13,8 +13,8 @@ impl Engine {
         prompt: String,
         after: Option<StepId>,
     ) -> Result<(), CommandError> {
-        self.check_agent(&agent)?;
-        let after = after.map(|step| self.live_step(step)).transpose()?;
+        self.run.check_agent(&agent)?;
+        let after = after.map(|step| self.run.live_step(step)).transpose()?;
         let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
         let open_plan = |requester: StepId| {
             let receiver = self.run.receiver(requester)?;
@@ -31,7 +31,7 @@ impl Engine {
             Some((by, _)) => (StepOrigin::Delegated { by }, self.run[by].spec.depth + 1),
             None => (StepOrigin::Added, 0),
         };
-        let kind = StepKind::Agent { agent, prompt: Some(self.store_text(filled(prompt)?)) };
+        let kind = StepKind::Agent { agent, prompt: Some(self.store_text(non_blank(prompt)?)) };
         let step = self.plan_step(StepSpec {
             kind,
             origin,
@@ -52,7 +52,7 @@ impl Engine {
 
     pub(in crate::engine) fn adopt(&mut self, change: Change) -> Result<(), CommandError> {
         if !matches!(self.run.workspace, WorkspaceMode::Worktrees { .. }) {
-            return refuse("this run has no worktrees, so edit the project itself");
+            return Err(CommandError::NoWorktrees);
         }
         self.plan_edits(change);
         self.unfinish();

@@ -1,6 +1,6 @@
 //! Opens asks, and does what their answers say.
 
-use super::error::refuse;
+use super::checked_answer::{ApprovalAnswer, CheckedAnswer, PermissionAnswer, RecoveryAnswer};
 use crate::engine::{
     Answer, Approval, Ask, AskId, AskKind, Choice, CommandError, ConflictResolution, Effect,
     Engine, Event, ReachedLimit, Step, StepId, StepResult, StopReason, StoredText,
@@ -37,7 +37,7 @@ impl Engine {
                 ask: id,
                 answer: Answer { choice, text, unattended: false },
             });
-            self.obey(ask, choice, reason);
+            self.apply_own_answer(ask, choice, reason);
         }
     }
 
@@ -58,7 +58,7 @@ impl Engine {
                 }
                 _ => format!("{NOBODY_TO_ALLOW}. {GO_ON_WITHOUT}"),
             });
-            self.obey(ask, choice, reason);
+            self.apply_own_answer(ask, choice, reason);
         }
     }
 
@@ -107,109 +107,97 @@ impl Engine {
         asks.map(|ask| &ask.kind).find(|matter| wanted(matter)).cloned()
     }
 
+    /// Carries out the operator's answer to an open ask.
     pub(in crate::engine) fn answer(
         &mut self,
         id: AskId,
         choice: Choice,
         text: Option<String>,
     ) -> Result<(), CommandError> {
-        let ask =
-            self.run.ask(id).ok_or_else(|| CommandError(format!("this run has no ask {id}")))?;
+        let ask = self.run.ask(id).ok_or(CommandError::UnknownAsk(id))?;
         if !self.run.open_asks.contains(&id) {
-            return refuse(format!("ask {id} is no longer open"));
-        }
-        let choices = ask.kind.choices();
-        if !choices.contains(&choice) {
-            let choices: Vec<_> = choices.iter().map(Choice::to_string).collect();
-            return refuse(format!("ask {id} takes one of: {}", choices.join(", ")));
+            return Err(CommandError::AskClosed(id));
         }
         let text = text.filter(|text| !text.trim().is_empty());
-        match (&ask.kind, choice, &text) {
-            (_, _, None) if choice.needs_text() => {
-                return refuse(format!("`{choice}` needs a text"));
-            }
-            (matter, Choice::Approve | Choice::Override, _)
-                if matter.is_about_consensus() && !self.run.unfinished.is_empty() =>
-            {
-                return refuse("a step may still change the work; let it end first");
-            }
-            (AskKind::Limit { limit }, Choice::Raise, _) => drop(raise(limit, text.as_deref())?),
-            (AskKind::Conflict { files, .. }, Choice::Agent, _) => {
-                self.resolver(files, text.as_deref())?;
-            }
-            _ => {}
-        }
-        let ask = ask.clone();
-        let stored = text.clone().map(|text| self.store_text(text));
-        let answer = Answer { choice, text: stored, unattended: false };
-        self.emit(Event::AskAnswered { ask: id, answer });
-        self.obey(ask, choice, text);
+        let checked = self.run.check_answer(ask, choice, text.clone())?;
+        let has_lapsed = ask.lapsed;
+        let text = text.map(|text| self.store_text(text));
+        self.emit(Event::AskAnswered {
+            ask: id,
+            answer: Answer { choice, text, unattended: false },
+        });
+        self.apply_answer(checked, has_lapsed);
         Ok(())
     }
 
-    /// `choice` is one of the ask's own, and `text` has been checked.
-    fn obey(&mut self, ask: Ask, choice: Choice, text: Option<String>) {
-        if ask.kind.is_about_consensus() {
-            self.decide_by_hand(choice, text.clone());
+    /// Carries out an answer that the engine has given and recorded itself, and that fits the ask.
+    fn apply_own_answer(&mut self, ask: Ask, choice: Choice, text: Option<String>) {
+        if let Ok(checked) = self.run.check_answer(&ask, choice, text) {
+            self.apply_answer(checked, ask.lapsed);
         }
-        match (ask.kind, ask.step, choice) {
-            (_, _, Choice::Abort | Choice::Stop) => {
-                self.begin_stopping(StopReason::Cancelled, true)
-            }
-            (AskKind::Limit { limit }, _, _) => {
-                let limit = raise(&limit, text.as_deref()).unwrap_or(limit);
-                self.emit(Event::LimitRaised { limit });
-            }
-            (_, None, _) | (AskKind::ConsensusEscalation { .. } | AskKind::SignOff, ..) => {}
-            (AskKind::Permission(permission), Some(step), _) => {
-                let call = permission.call.clone();
-                let verdict = self.judge(permission, choice, text);
-                if !ask.lapsed {
+    }
+
+    /// `has_lapsed` says that the attempt which asked has been interrupted, and no longer waits.
+    fn apply_answer(&mut self, answer: CheckedAnswer, has_lapsed: bool) {
+        match answer {
+            CheckedAnswer::Stop => self.begin_stopping(StopReason::Cancelled, true),
+            CheckedAnswer::Permission { step, request, answer } => {
+                let call = request.call.clone();
+                let verdict = self.apply_permission_answer(request, answer);
+                if !has_lapsed {
                     self.effect(Effect::Permit { step, call, verdict });
                 }
             }
-            (AskKind::Question(_), Some(step), _) => {
-                let answer = text.filter(|_| choice == Choice::Answer);
+            CheckedAnswer::Question { step, answer } => {
                 let prompt = self.store_text(answer.unwrap_or_else(|| ASSUME.to_owned()));
                 self.emit(Event::PromptEdited { step, prompt });
                 self.emit(Event::StepReleased { step });
             }
-            (AskKind::Plan, Some(step), Choice::Answer) => {
-                self.refuse_plan(step, text.unwrap_or_default())
+            CheckedAnswer::Plan { step, answer: ApprovalAnswer::Approve } => {
+                self.emit(Event::PlanApproved { step })
             }
-            (AskKind::Plan, Some(step), _) => self.emit(Event::PlanApproved { step }),
-            (AskKind::Approval, _, _) => {
-                let refusal = text.filter(|_| choice == Choice::Answer);
-                let approval = refusal
-                    .map_or(Approval::Granted, |text| Approval::Refused(self.store_text(text)));
+            CheckedAnswer::Plan { step, answer: ApprovalAnswer::Reject(text) } => {
+                self.refuse_plan(step, text)
+            }
+            CheckedAnswer::StageResult(answer) => {
+                let approval = match answer {
+                    ApprovalAnswer::Approve => Approval::Granted,
+                    ApprovalAnswer::Reject(text) => Approval::Refused(self.store_text(text)),
+                };
                 self.emit(Event::RoundApprovalGiven { approval });
             }
-            (AskKind::Escalation { senior: Some(senior), .. }, Some(step), Choice::Approve) => {
-                self.replan(step, senior)
+            CheckedAnswer::StuckStep { step, answer } => self.recover(step, answer),
+            CheckedAnswer::Consensus { choice, guidance } => {
+                self.decide_by_hand(choice, guidance);
+                if choice == Choice::Abort {
+                    self.begin_stopping(StopReason::Cancelled, true);
+                }
             }
-            (AskKind::RewindConflict { .. }, _, Choice::Keep) => self.restore(Some(Side::Ours)),
-            (AskKind::RewindConflict { .. }, _, _) => self.restore(Some(Side::Theirs)),
-            (AskKind::Conflict { files, .. }, Some(step), _) => {
-                let resolution = match (choice, self.resolver(&files, text.as_deref())) {
-                    (Choice::Agent, Ok(agent)) => ConflictResolution::Agent(agent),
-                    (Choice::Ours, _) => ConflictResolution::Side(Side::Ours),
-                    (Choice::Theirs, _) => ConflictResolution::Side(Side::Theirs),
-                    (Choice::Done, _) => ConflictResolution::Edited,
-                    _ => ConflictResolution::Edit,
-                };
+            CheckedAnswer::RaiseLimit(limit) => self.emit(Event::LimitRaised { limit }),
+            CheckedAnswer::Conflict { step, resolution } => {
                 self.emit(Event::ResolutionChosen { step, resolution });
                 self.emit(Event::StepReleased { step });
             }
-            (_, Some(step), Choice::Skip) => self.end_step(step, StepResult::Skipped),
-            (_, Some(step), Choice::Report) => {
+            CheckedAnswer::RewindConflict(side) => self.restore(Some(side)),
+        }
+    }
+
+    fn recover(&mut self, step: StepId, answer: RecoveryAnswer) {
+        match answer {
+            RecoveryAnswer::Replan { agent } => self.replan(step, agent),
+            RecoveryAnswer::Skip => self.end_step(step, StepResult::Skipped),
+            RecoveryAnswer::Report => {
                 let error = self.run.last_failure(&self.run[step]);
                 self.end_step(step, StepResult::Failed { error });
             }
-            (AskKind::Escalation { .. } | AskKind::Interrupted, Some(step), _) => {
+            RecoveryAnswer::Stronger { model } => {
                 self.close_breaker(step);
-                if choice == Choice::Stronger {
-                    self.strengthen(step, text);
-                } else if let Some(guidance) = text {
+                self.strengthen(step, model);
+                self.emit(Event::StepReleased { step });
+            }
+            RecoveryAnswer::Retry { guidance } => {
+                self.close_breaker(step);
+                if let Some(guidance) = guidance {
                     let text = self.store_text(guidance);
                     self.emit(Event::MessageSent { step, text });
                 }
@@ -218,29 +206,29 @@ impl Engine {
         }
     }
 
-    fn judge(
+    /// Saves whatever the answer allows for good, and returns what the waiting tool call is told.
+    fn apply_permission_answer(
         &mut self,
-        permission: PermissionRequest,
-        choice: Choice,
-        text: Option<String>,
+        request: PermissionRequest,
+        answer: PermissionAnswer,
     ) -> PermissionDecision {
-        let verdict = match choice {
-            Choice::Deny => PermissionDecision::Deny {
-                reason: text.clone().unwrap_or_else(|| "the operator said no".into()),
-            },
-            _ => PermissionDecision::Allow,
-        };
-        if choice == Choice::Always {
-            let typed = |text: String| text.lines().map(|rule| rule.trim().to_owned()).collect();
-            let mut rules: Vec<String> = text.map_or(permission.rules, typed);
-            rules.retain(|rule| !rule.is_empty());
-            self.effect(Effect::SaveRules { rules: rules.clone() });
-            self.allow_covered(&rules);
-        } else if choice == Choice::Everywhere {
-            self.effect(Effect::SaveHostEverywhere { host: permission.subject });
-            self.allow_covered(&permission.rules);
+        match answer {
+            PermissionAnswer::Deny { reason } => {
+                return PermissionDecision::Deny {
+                    reason: reason.unwrap_or_else(|| "the operator said no".into()),
+                };
+            }
+            PermissionAnswer::Allow => {}
+            PermissionAnswer::Always(rules) => {
+                self.effect(Effect::SaveRules { rules: rules.clone() });
+                self.allow_covered(&rules);
+            }
+            PermissionAnswer::Everywhere => {
+                self.effect(Effect::SaveHostEverywhere { host: request.subject });
+                self.allow_covered(&request.rules);
+            }
         }
-        verdict
+        PermissionDecision::Allow
     }
 
     /// Allows the open asks that wanted no other rules than these.
@@ -254,28 +242,7 @@ impl Engine {
         for ask in self.run.inbox().filter(covered).cloned().collect::<Vec<_>>() {
             let answer = Answer { choice: Choice::Allow, text: None, unattended: false };
             self.emit(Event::AskAnswered { ask: ask.id, answer });
-            self.obey(ask, Choice::Allow, None);
+            self.apply_own_answer(ask, Choice::Allow, None);
         }
-    }
-
-    /// The agent to resolve a conflict: the one named, or else the last to write one of the files.
-    fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, CommandError> {
-        let wrote = |step: &&Step| step.files().iter().any(|file| files.iter().any(|f| f == file));
-        let last_writer = || self.run.live_steps().filter(wrote).filter_map(Step::agent).last();
-        let role =
-            named.map(str::trim).or_else(last_writer).and_then(|name| self.run.agents.get(name));
-        let writer = role.filter(|role| role.access == Access::Write);
-        writer.map(|role| role.name.clone()).ok_or_else(|| {
-            CommandError(
-                "name one of the run's agents that can edit files, or take a side".to_owned(),
-            )
-        })
-    }
-}
-
-fn raise(limit: &ReachedLimit, to: Option<&str>) -> Result<ReachedLimit, CommandError> {
-    match limit {
-        ReachedLimit::Budget(cap) => cap.raised(to).map(ReachedLimit::Budget),
-        ReachedLimit::Outage(_) => Ok(limit.clone()),
     }
 }

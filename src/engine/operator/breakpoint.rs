@@ -5,7 +5,7 @@ use std::fmt;
 use globset::Glob;
 use serde::{Deserialize, Serialize};
 
-use super::error::refuse;
+use crate::engine::StepOperation;
 use crate::engine::{CommandError, Engine, Event, Step, StepId};
 
 /// Reaching one puts the run in step mode.
@@ -46,13 +46,13 @@ impl Engine {
         breakpoint: Breakpoint,
     ) -> Result<(), CommandError> {
         match &breakpoint {
-            Breakpoint::Step(step) => drop(self.pending_step(*step)?),
-            Breakpoint::Agent(agent) => self.check_agent(agent)?,
+            Breakpoint::Step(step) => self.run.check_operation(*step, StepOperation::Dispatch)?,
+            Breakpoint::Agent(agent) => self.run.check_agent(agent)?,
             Breakpoint::Cost(usd) if !(usd.is_finite() && *usd > 0.0) => {
-                return refuse("give the cost in dollars, above 0");
+                return Err(CommandError::BadCostBreakpoint);
             }
             Breakpoint::Path(path) if path.trim().is_empty() => {
-                return refuse("give a file, a folder or a glob");
+                return Err(CommandError::BadFileBreakpoint);
             }
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! The operator's commands: each is checked in full before it changes anything.
 
-use super::error::{filled, refuse};
+use crate::engine::StepOperation;
+use crate::engine::operator::preconditions::non_blank;
 use crate::engine::{
     AskKind, Choice, Command, CommandError, Effect, Engine, Event, Pace, StepId, StepKind,
     StepOverride, StopReason,
@@ -17,65 +18,58 @@ impl Engine {
                 | Command::Stop
         );
         if self.run.rewinding.is_some() && !during_rewind {
-            return refuse("a rewind is under way; try again when it is through");
+            return Err(CommandError::RewindInProgress);
         }
         match command {
             Command::SetPace { pace } if pace != Pace::Auto && self.run.is_headless() => {
-                return refuse("nobody is there to let a headless run go on; resume it in the app");
+                return Err(CommandError::HeadlessPace);
             }
             Command::SetPace { pace } => self.set_pace(pace),
             Command::Dispatch { step } => self.dispatch_one(step)?,
             Command::DispatchReady => {
                 let ready: Vec<_> = self.run.awaiting_key().map(|step| step.id).collect();
                 if ready.is_empty() {
-                    return refuse("no step is ready to start");
+                    return Err(CommandError::NoStepReady);
                 }
                 ready.into_iter().for_each(|step| self.emit(Event::StepReleased { step }));
             }
             Command::Answer { ask, choice, text } => self.answer(ask, choice, text)?,
 
             Command::EditPrompt { step, prompt } => {
-                self.pending_step(step).and(self.agent_step(step))?;
-                let prompt = self.store_text(filled(prompt)?);
+                self.run.check_operation(step, StepOperation::Edit)?;
+                let prompt = self.store_text(non_blank(prompt)?);
                 self.emit(Event::PromptEdited { step, prompt });
             }
             Command::Reroute { step, to } => {
-                self.pending_step(step).and(self.agent_step(step))?;
-                self.check_reroute(&to)?;
+                self.run.check_operation(step, StepOperation::Edit)?;
+                self.run.check_reroute(&to)?;
                 self.emit(Event::Rerouted { step, to });
             }
             Command::Skip { step } => {
-                if self.pending_step(step)?.spec.kind == StepKind::Merge {
-                    return refuse("a merge can't be skipped; take a side instead");
-                }
+                self.run.check_operation(step, StepOperation::Skip)?;
                 self.preset(step, StepOverride::Skip);
             }
             Command::AnswerByHand { step, text } => {
-                self.pending_step(step).and(self.agent_step(step))?;
-                self.read(step, &text, false).map_err(CommandError)?;
+                self.run.check_operation(step, StepOperation::Edit)?;
+                self.read(step, &text, false).map_err(CommandError::UnusableReply)?;
                 self.preset(step, StepOverride::Answer { text });
             }
             Command::Unset { step } => {
-                self.pending_step(step)?;
+                self.run.check_operation(step, StepOperation::Dispatch)?;
                 self.emit(Event::StepOverridden { step, preset: None });
             }
             Command::AddStep { agent, prompt, after } => self.add_step(agent, prompt, after)?,
             Command::Adopt { change } => self.adopt(change)?,
-            Command::Message { step, text } => self.message(step, filled(text)?)?,
+            Command::Message { step, text } => self.message(step, non_blank(text)?)?,
             Command::Cancel { step } => {
-                if !self.live_step(step)?.is_running() {
-                    return refuse(format!("step {step} isn't running; skip or rewind it instead"));
-                }
-                if self.run[step].spec.kind == StepKind::Merge && self.run[step].agent().is_none() {
-                    return refuse("a merge can't be cancelled; it is over in a moment");
-                }
+                self.run.check_operation(step, StepOperation::Cancel)?;
                 self.emit(Event::CancelRequested { step });
                 self.effect(Effect::Cancel { step });
             }
 
             Command::ApprovePlan { step } => self.decide_plan(step, Choice::Approve, None)?,
             Command::AnswerPlan { step, text } => {
-                self.decide_plan(step, Choice::Answer, Some(filled(text)?))?;
+                self.decide_plan(step, Choice::Answer, Some(non_blank(text)?))?;
             }
 
             Command::SetMode { mode } => self.set_mode(&mode)?,
@@ -87,7 +81,7 @@ impl Engine {
             }
 
             Command::Rewind { step, prompt, to } => {
-                self.rewind(step, prompt.map(filled).transpose()?, to)?;
+                self.rewind(step, prompt.map(non_blank).transpose()?, to)?;
             }
             Command::UndoRewind => self.undo_rewind()?,
 
@@ -98,7 +92,7 @@ impl Engine {
                 None | Some(StopReason::Waiting | StopReason::Interrupted) => {
                     self.begin_stopping(StopReason::Cancelled, true);
                 }
-                Some(_) => return refuse("the run has already ended"),
+                Some(_) => return Err(CommandError::AlreadyEnded),
             },
         }
         Ok(())
@@ -113,13 +107,11 @@ impl Engine {
 
     fn dispatch_one(&mut self, step: Option<StepId>) -> Result<(), CommandError> {
         let step = match step {
-            Some(step) => self.pending_step(step)?,
-            None => match self.run.awaiting_key().next() {
-                Some(step) => step,
-                None => return refuse("no step is ready to start"),
-            },
+            Some(step) => step,
+            None => self.run.awaiting_key().next().ok_or(CommandError::NoStepReady)?.id,
         };
-        self.emit(Event::StepReleased { step: step.id });
+        self.run.check_operation(step, StepOperation::Dispatch)?;
+        self.emit(Event::StepReleased { step });
         Ok(())
     }
 
@@ -130,11 +122,8 @@ impl Engine {
     }
 
     fn message(&mut self, id: StepId, text: String) -> Result<(), CommandError> {
-        let step = self.live_step(id)?;
-        if step.result().is_some() || step.agent().is_none() {
-            return refuse(format!("no agent is at work on step {id}; add a step or rewind it"));
-        }
-        if step.is_running() {
+        self.run.check_operation(id, StepOperation::Message)?;
+        if self.run[id].is_running() {
             self.effect(Effect::SendMessage { step: id, text: text.clone() });
         }
         let text = self.store_text(text);
@@ -148,9 +137,9 @@ impl Engine {
         choice: Choice,
         text: Option<String>,
     ) -> Result<(), CommandError> {
-        let step = self.live_step(id)?;
+        let step = self.run.live_step(id)?;
         if !step.history.delegates.iter().any(|job| self.run[*job].is_pending()) {
-            return refuse(format!("step {id} has no plan that is still to start"));
+            return Err(CommandError::NoPendingPlan(id));
         }
         match (step.asks.first(), text) {
             (Some(&ask), text) => self.answer(ask, choice, text)?,

@@ -1,98 +1,119 @@
-//! Why a command can't be carried out, and the checks that several commands share.
+//! Why a command can't be carried out.
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Engine, Reroute, RunSettings, Step, StepId, StepKind, WorkspaceMode};
-use crate::text::nearest;
-use crate::turn::Access;
+use crate::engine::{AskId, BudgetLimit, BudgetUnit, Choice, StepId, StepStatus};
+use crate::text::count;
 
-/// Why a command changed nothing, and what to try.
+/// Why a command changed nothing. `Display` also says what to try.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{0}")]
-pub struct CommandError(pub String);
+#[serde(rename_all = "snake_case")]
+pub enum CommandError {
+    // The run.
+    #[error("a rewind is under way; try again when it is through")]
+    RewindInProgress,
+    #[error("the run is already going")]
+    AlreadyRunning,
+    #[error("the run has already ended")]
+    AlreadyEnded,
+    #[error("the run has completed; rewind a step to redo part of it")]
+    AlreadyCompleted,
+    #[error("nobody is there to let a headless run go on; resume it in the app")]
+    HeadlessPace,
+    #[error("this run has no worktrees, so edit the project itself")]
+    NoWorktrees,
+    #[error("no step is ready to start")]
+    NoStepReady,
 
-impl Engine {
-    pub(in crate::engine) fn live_step(&self, id: StepId) -> Result<&Step, CommandError> {
-        match self.run.step(id) {
-            None => {
-                refuse(format!("this run has no step {id}; its last is {}", self.run.steps.len()))
-            }
-            Some(step) if step.is_superseded() => refuse(format!("a rewind superseded step {id}")),
-            Some(step) => Ok(step),
-        }
-    }
+    // A step.
+    #[error("this run has no step {step}; its last is {last}")]
+    UnknownStep { step: StepId, last: usize },
+    #[error("a rewind superseded step {0}")]
+    StepSuperseded(StepId),
+    #[error("step {step} is {status}; rewind it to do it differently")]
+    StepNotPending { step: StepId, status: StepStatus },
+    #[error("step {step} is a {kind} step, not an agent's")]
+    NotAnAgentStep { step: StepId, kind: String },
+    #[error("step {0} isn't running; skip or rewind it instead")]
+    StepNotRunning(StepId),
+    #[error("no agent is at work on step {0}; add a step or rewind it")]
+    NoAgentAtWork(StepId),
+    #[error("step {0} has no plan that is still to start")]
+    NoPendingPlan(StepId),
+    #[error("a merge can't be skipped; take a side instead")]
+    MergeNotSkippable,
+    #[error("a merge can't be cancelled; it is over in a moment")]
+    MergeNotCancellable,
+    /// The operator's answer in an agent's place has the fault that the agent would be told of.
+    #[error("{0}")]
+    UnusableReply(String),
 
-    pub(in crate::engine) fn pending_step(&self, id: StepId) -> Result<&Step, CommandError> {
-        match self.live_step(id)? {
-            step if step.is_pending() => Ok(step),
-            step => {
-                refuse(format!("step {id} is {}; rewind it to do it differently", step.status()))
-            }
-        }
-    }
+    // Rewinding.
+    #[error("step {0} hasn't started, so there is nothing to rewind")]
+    StepNotStarted(StepId),
+    #[error("step {step} is blocked by step {by}; rewind that one")]
+    StepBlocked { step: StepId, by: StepId },
+    #[error("nothing has been rewound in this run")]
+    NothingRewound,
+    #[error("steps have been added since the rewind; rewind the step again instead")]
+    RewindOutdated,
 
-    pub(in crate::engine) fn agent_step(&self, id: StepId) -> Result<&Step, CommandError> {
-        match self.live_step(id)? {
-            step if matches!(step.spec.kind, StepKind::Agent { .. }) => Ok(step),
-            step => refuse(format!("step {id} is a {} step, not an agent's", step.name())),
-        }
-    }
+    // An ask.
+    #[error("this run has no ask {0}")]
+    UnknownAsk(AskId),
+    #[error("ask {0} is no longer open")]
+    AskClosed(AskId),
+    #[error("ask {ask} takes one of: {}", choices.iter().map(Choice::to_string).collect::<Vec<_>>().join(", "))]
+    WrongChoice { ask: AskId, choices: Vec<Choice> },
+    #[error("`{0}` needs a text")]
+    ChoiceNeedsText(Choice),
+    #[error("a step may still change the work; let it end first")]
+    WorkMayChange,
+    #[error("name one of the run's agents that can edit files, or take a side")]
+    NoResolver,
+    #[error("give a {} above {limit}", if limit.measure == BudgetUnit::Seconds { "time" } else { "number" })]
+    LimitNotRaised { limit: BudgetLimit },
 
-    pub(in crate::engine) fn check_agent(&self, name: &str) -> Result<(), CommandError> {
-        match self.run.agents.get(name) {
-            None => unknown("agent", name, self.run.agents.keys()),
-            Some(role)
-                if role.access != Access::None && self.run.workspace == WorkspaceMode::None =>
-            {
-                refuse(format!("{name} uses tools, and this run took no snapshot of the project"))
-            }
-            Some(_) => Ok(()),
-        }
-    }
+    // Names and values.
+    #[error("the text is empty")]
+    EmptyText,
+    #[error("there is no agent `{name}`{}", did_you_mean(nearest.as_deref()))]
+    UnknownAgent { name: String, nearest: Option<String> },
+    #[error("there is no backend `{name}`{}", did_you_mean(nearest.as_deref()))]
+    UnknownBackend { name: String, nearest: Option<String> },
+    #[error("{agent} uses tools, and this run took no snapshot of the project")]
+    AgentNeedsSnapshot { agent: String },
+    #[error(
+        "{backend} starts a program, and this run took no snapshot of the project; start a new run on it"
+    )]
+    BackendNeedsSnapshot { backend: String },
+    #[error("`{agent}` has no failures to forget in this run")]
+    NoFailures { agent: String },
+    #[error("give the cost in dollars, above 0")]
+    BadCostBreakpoint,
+    #[error("give a file, a folder or a glob")]
+    BadFileBreakpoint,
 
-    pub(in crate::engine) fn check_reroute(&self, to: &Reroute) -> Result<(), CommandError> {
-        let backends = &self.run.settings.backends;
-        if let Some(backend) = to.backend.as_ref().filter(|name| !backends.contains_key(*name)) {
-            return unknown("backend", backend, backends.keys());
-        }
-        if let Some(backend) = &to.backend {
-            self.check_ground(backend, &self.run.settings)?;
-        }
-        to.agent.as_deref().map_or(Ok(()), |agent| self.check_agent(agent))
-    }
+    // A consensus loop's mode.
+    #[error("this run's team has no consensus loop, so no mode")]
+    NoConsensusLoop,
+    #[error("there is no mode `{name}`{}", match nearest {
+        Some(nearest) => did_you_mean(Some(nearest)),
+        None => format!("; the modes are {}", known.join(", ")),
+    })]
+    UnknownMode { name: String, nearest: Option<String>, known: Vec<String> },
+    #[error(
+        "the mode {mode} seats {}, and the team {team} has {available}; list more `validators`, or \
+         choose a --mode that needs fewer and that no sensitive path moves on from",
+        count(*needed, "validator")
+    )]
+    TooFewValidators { mode: String, needed: usize, team: String, available: usize },
 
-    /// Without a snapshot, a program would work in the project folder itself, unrecorded.
-    pub(in crate::engine) fn check_ground(
-        &self,
-        backend: &str,
-        settings: &RunSettings,
-    ) -> Result<(), CommandError> {
-        let program = settings.backends.get(backend).is_some_and(|traits| traits.is_program);
-        if program && self.run.workspace == WorkspaceMode::None {
-            return refuse(format!(
-                "{backend} starts a program, and this run took no snapshot of the project; \
-                 start a new run on it"
-            ));
-        }
-        Ok(())
-    }
+    /// The hub refused the command before the engine saw it, for example over a broken config.
+    #[error("{0}")]
+    Hub(String),
 }
 
-pub(in crate::engine) fn refuse<T>(cause: impl Into<String>) -> Result<T, CommandError> {
-    Err(CommandError(cause.into()))
-}
-
-pub(in crate::engine) fn filled(text: String) -> Result<String, CommandError> {
-    if text.trim().is_empty() { refuse("the text is empty") } else { Ok(text) }
-}
-
-fn unknown<'a>(
-    what: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a String>,
-) -> Result<(), CommandError> {
-    match nearest(name, known.map(String::as_str)) {
-        Some(meant) => refuse(format!("there is no {what} `{name}`; did you mean `{meant}`?")),
-        None => refuse(format!("there is no {what} `{name}`")),
-    }
+fn did_you_mean(nearest: Option<&str>) -> String {
+    nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }

@@ -11,11 +11,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::operator::error::refuse;
 use super::{
     AskKind, Change, CommandError, Effect, Engine, Event, Reroute, RestoreResult, Step, StepId,
     StepResult, StoredText,
 };
+use crate::engine::StepOperation;
 use crate::turn::{Access, Commit, Side};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,17 +42,10 @@ impl Engine {
         prompt: Option<String>,
         to: Reroute,
     ) -> Result<(), CommandError> {
-        let step = self.live_step(id)?;
-        if step.is_pending() && step.history.spans.is_empty() {
-            return refuse(format!("step {id} hasn't started, so there is nothing to rewind"));
-        }
-        if let Some(StepResult::Blocked { by }) = step.result() {
-            let cause = self.run.last_of(*by).id;
-            return refuse(format!("step {id} is blocked by step {cause}; rewind that one"));
-        }
+        self.run.check_operation(id, StepOperation::Rewind)?;
         if prompt.is_some() || to != Reroute::default() {
-            self.agent_step(id)?;
-            self.check_reroute(&to)?;
+            self.run.check_is_agent_step(&self.run[id])?;
+            self.run.check_reroute(&to)?;
         }
         let prompt = prompt.map(|prompt| self.store_text(prompt));
         self.begin_rewind(Rewind { step: id, then: RewindKind::Redo { prompt, to } });
@@ -61,10 +54,8 @@ impl Engine {
 
     pub(super) fn undo_rewind(&mut self) -> Result<(), CommandError> {
         match self.run.rewinds.last() {
-            None => refuse("nothing has been rewound in this run"),
-            Some(latest) if !latest.can_return => {
-                refuse("steps have been added since the rewind; rewind the step again instead")
-            }
+            None => Err(CommandError::NothingRewound),
+            Some(latest) if !latest.can_return => Err(CommandError::RewindOutdated),
             Some(latest) => {
                 self.begin_rewind(Rewind { step: latest.step, then: RewindKind::Return });
                 Ok(())

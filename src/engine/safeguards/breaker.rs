@@ -102,7 +102,7 @@ impl Engine {
 
     pub(in crate::engine) fn reset_breaker(&mut self, agent: String) -> Result<(), CommandError> {
         if self.run.circuits.get(&agent).is_none_or(|circuit| *circuit == Circuit::default()) {
-            return Err(CommandError(format!("`{agent}` has no failures to forget in this run")));
+            return Err(CommandError::NoFailures { agent });
         }
         self.emit(Event::CircuitSet { agent, circuit: Circuit::default() });
         Ok(())

@@ -295,9 +295,9 @@ impl BudgetLimit {
             _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
         };
         let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);
-        let what = if self.measure == BudgetUnit::Seconds { "time" } else { "number" };
-        let refusal = || CommandError(format!("give a {what} above {self}"));
-        amount.map(|amount| Self { amount, ..self }).ok_or_else(refusal)
+        amount
+            .map(|amount| Self { amount, ..self })
+            .ok_or(CommandError::LimitNotRaised { limit: self })
     }
 
     /// What follows "the run" in a sentence.

@@ -7,7 +7,6 @@ pub(super) mod wait;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::operator::breakpoint::stops_before;
-use super::operator::error::refuse;
 use super::{
     AskKind, CommandError, Effect, Engine, Event, OperatorPresence, Pace, ReachedLimit,
     RunSettings, StepId, StepOverride, StepResult, StopReason, Wait,
@@ -79,13 +78,13 @@ impl Engine {
     }
 
     pub(super) fn resume(&mut self, settings: RunSettings) -> Result<(), CommandError> {
-        self.check_ground(&settings.backend, &settings)?;
+        self.run.check_backend(&settings.backend, &settings)?;
         let is_completed = self.run.verdict().is_some() && self.run.rewinding.is_none();
         if self.run.stop.is_none() {
-            return refuse("the run is already going");
+            return Err(CommandError::AlreadyRunning);
         }
         if is_completed && !self.run.can_check_again(settings.check.as_deref()) {
-            return refuse("the run has completed; rewind a step to redo part of it");
+            return Err(CommandError::AlreadyCompleted);
         }
         self.emit(Event::RunResumed { settings });
         if is_completed && self.run.check_blocker().is_some() {

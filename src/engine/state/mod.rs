@@ -7,4 +7,5 @@ pub(super) mod role;
 pub(super) mod run;
 pub(super) mod spec;
 pub(super) mod stage_run;
+pub(super) mod status;
 pub(super) mod step;

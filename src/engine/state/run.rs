@@ -6,6 +6,7 @@ use std::ops::Index;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::status::RunStatus;
 use crate::engine::patterns::consensus_loop::{ConsensusSettings, Decision, ModeChange};
 use crate::engine::{
     AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BackendHold, BlackboardFiles,
@@ -95,13 +96,13 @@ pub enum StopReason {
 }
 
 impl StopReason {
-    pub fn status(&self) -> &'static str {
+    pub fn status(&self) -> RunStatus {
         match self {
-            Self::Waiting => "waiting",
-            Self::Interrupted => "interrupted",
-            Self::Completed { .. } => "completed",
-            Self::Failed { .. } => "failed",
-            Self::Cancelled => "cancelled",
+            Self::Waiting => RunStatus::Waiting,
+            Self::Interrupted => RunStatus::Interrupted,
+            Self::Completed { .. } => RunStatus::Completed,
+            Self::Failed { .. } => RunStatus::Failed,
+            Self::Cancelled => RunStatus::Cancelled,
         }
     }
 }
@@ -222,13 +223,12 @@ impl Run {
         format!("{} {}", ask.step.map_or("the run", |step| self[step].name()), ask.kind)
     }
 
-    /// One of `running`, `waiting`, `interrupted`, `completed`, `failed` and `cancelled`.
-    pub fn status(&self) -> &'static str {
+    pub fn status(&self) -> RunStatus {
         let working = self.running.iter().any(|step| self[*step].asks.is_empty());
         match &self.stop {
             Some(stop) => stop.status(),
-            None if working || self.next_deadline().is_some() => "running",
-            None => "waiting",
+            None if working || self.next_deadline().is_some() => RunStatus::Running,
+            None => RunStatus::Waiting,
         }
     }
 

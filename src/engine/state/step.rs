@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::status::StepStatus;
 use crate::engine::{
     AskId, ContinuationKind, StepHistory, StepId, StepKind, StepOrigin, StepSpec, StoredText, Take,
     WorkDir,
@@ -242,17 +243,17 @@ impl Step {
     }
 
     /// Its state in one word.
-    pub fn status(&self) -> &'static str {
+    pub fn status(&self) -> StepStatus {
         match &self.state {
-            StepState::Pending if self.asks.is_empty() => "pending",
-            StepState::Pending => "waiting",
-            StepState::Running => "running",
-            StepState::Ended(StepResult::Completed) => "completed",
-            StepState::Ended(StepResult::Failed { .. }) => "failed",
-            StepState::Ended(StepResult::Blocked { .. }) => "blocked",
-            StepState::Ended(StepResult::Skipped) => "skipped",
-            StepState::Ended(StepResult::Cancelled) => "cancelled",
-            StepState::Ended(StepResult::Superseded) => "superseded",
+            StepState::Pending if self.asks.is_empty() => StepStatus::Pending,
+            StepState::Pending => StepStatus::Waiting,
+            StepState::Running => StepStatus::Running,
+            StepState::Ended(StepResult::Completed) => StepStatus::Completed,
+            StepState::Ended(StepResult::Failed { .. }) => StepStatus::Failed,
+            StepState::Ended(StepResult::Blocked { .. }) => StepStatus::Blocked,
+            StepState::Ended(StepResult::Skipped) => StepStatus::Skipped,
+            StepState::Ended(StepResult::Cancelled) => StepStatus::Cancelled,
+            StepState::Ended(StepResult::Superseded) => StepStatus::Superseded,
         }
     }
 

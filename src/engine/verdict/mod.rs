@@ -12,6 +12,7 @@ pub(super) mod test_files;
 
 use std::fmt;
 
+use super::StepStatus;
 use super::{CheckObstacle, RoundPhase, Run, StageRun, Step, StepId, StepResult, StopReason};
 use crate::text::{headline, list};
 use crate::turn::Access;
@@ -55,7 +56,7 @@ pub enum Blocker {
     WorkMissing {
         step: StepId,
         agent: String,
-        status: &'static str,
+        status: StepStatus,
     },
 }
 

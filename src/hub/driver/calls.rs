@@ -56,16 +56,16 @@ impl Driver {
         let command = self.crew.secrets.redact_in(command);
         let newcomer = match &command {
             Command::Resume if self.server.dismissed => {
-                return Err(CommandError("the run's hub is ending; try again".to_owned()));
+                return Err(CommandError::Hub("the run's hub is ending; try again".to_owned()));
             }
             Command::Resume => {
-                self.reload().map_err(|cause| CommandError(cause.to_string()))?;
+                self.reload().map_err(|cause| CommandError::Hub(cause.to_string()))?;
                 return self.offer(Input::Resume(self.resumption.settings.clone()));
             }
             Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
                 if let Some(bad) = rules.find_map(|rule| Rule::parse(rule, Effect::Allow).err()) {
-                    return Err(CommandError(bad.to_string()));
+                    return Err(CommandError::Hub(bad.to_string()));
                 }
                 None
             }
@@ -110,19 +110,19 @@ impl Driver {
             return Ok(());
         }
         let mut agents =
-            catalog.newcomer(name).map_err(|problems| CommandError(problems.to_string()))?;
+            catalog.newcomer(name).map_err(|problems| CommandError::Hub(problems.to_string()))?;
         agents.retain(|agent| !run.agents.contains_key(&agent.name));
         let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.places));
         if let Some(file) = untrusted.and_then(|untrusted| untrusted.holds_agents(&agents)) {
             let cause = project::Error::Untrusted(file.display().to_string());
-            return Err(CommandError(format!("{cause}; review it with `harness-tui trust`")));
+            return Err(CommandError::Hub(format!("{cause}; review it with `harness-tui trust`")));
         }
         let is_program = |backend: &&String| {
             self.resumption.settings.backends.get(*backend).is_some_and(|traits| traits.is_program)
         };
         let program = agents.iter().flat_map(|agent| &agent.backend).find(is_program);
         if let Some(backend) = program.filter(|_| run.workspace == WorkspaceMode::None) {
-            return Err(CommandError(format!(
+            return Err(CommandError::Hub(format!(
                 "{name} needs {backend}, which starts a program, and this run took no snapshot \
                  of the project; start a new run with it"
             )));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument as _;
 
 use super::{Driver, WorkerMessage};
 use crate::config::save;
@@ -30,13 +31,18 @@ impl Driver {
                     StepRequest::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
                 let (messages, inbox) = watch::channel(Vec::new());
                 let cancel = CancellationToken::new();
-                tokio::spawn(executor::run(
-                    order,
-                    self.crew.clone(),
-                    self.notes.clone(),
-                    inbox,
-                    cancel.clone(),
-                ));
+                let span =
+                    tracing::info_span!("step", id = %step, name = self.engine.run()[step].name());
+                tokio::spawn(
+                    executor::run(
+                        order,
+                        self.crew.clone(),
+                        self.notes.clone(),
+                        inbox,
+                        cancel.clone(),
+                    )
+                    .instrument(span),
+                );
                 self.attempts
                     .insert(step, AttemptHandle { cancel, messages, permissions: HashMap::new() });
             }

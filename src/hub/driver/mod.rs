@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument as _;
 
 use self::effects::AttemptHandle;
 use super::Update;
@@ -72,6 +73,8 @@ impl Driver {
         host: FirstClient,
         first: Option<Command>,
     ) -> Result<JoinHandle<()>> {
+        let span = tracing::info_span!("run", id = %crew.run);
+        let _entered = span.enter();
         let (notes, note_queue) = mpsc::channel(BACKLOG);
         let in_place = engine.run().workspace.is_in_place();
         let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
@@ -110,13 +113,16 @@ impl Driver {
             driver.recover()?;
         }
         if let Some(command) = first {
-            driver.offer(Input::Command(command)).map_err(|refusal| Error::Usage(refusal.0))?;
+            driver
+                .offer(Input::Command(command))
+                .map_err(|refusal| Error::Usage(refusal.to_string()))?;
             driver.settle()?;
         }
         let feed = driver.server.feed(driver.engine.run().seq);
         driver.server.seat_host(host, feed).map_err(Error::Line)?;
         let runtime = Handle::current();
-        let serve = move || runtime.block_on(driver.serve(note_queue));
+        let serving = driver.serve(note_queue).instrument(span.clone());
+        let serve = move || runtime.block_on(serving);
         std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)
     }
 
@@ -139,6 +145,7 @@ impl Driver {
 
     async fn serve(mut self, mut notes: mpsc::Receiver<WorkerMessage>) {
         if let Err(cause) = self.run_while_wanted(&mut notes).await {
+            tracing::error!("the hub can't go on: {cause}");
             self.server.tell_of_breakdown(&cause.to_string());
         }
         // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.

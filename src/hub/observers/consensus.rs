@@ -152,10 +152,12 @@ fn phases(run: &Run) -> BTreeMap<usize, Phase> {
         let status = match (now.decision().map(|decision| decision.action), &run.stop) {
             _ if now.is_accepted() => "completed",
             (Some(ProposedAction::Abort), _) => "aborted",
-            (_, Some(stop @ (StopReason::Cancelled | StopReason::Failed { .. }))) => stop.status(),
+            (_, Some(stop @ (StopReason::Cancelled | StopReason::Failed { .. }))) => {
+                stop.status().name()
+            }
             (Some(ProposedAction::Escalate), _) => "escalated",
             (Some(ProposedAction::Proceed), _) => "waiting",
-            (_, stop) => stop.as_ref().map_or("running", StopReason::status),
+            (_, stop) => stop.as_ref().map_or("running", |stop| stop.status().name()),
         };
         let began = pass.rounds.first()?.began;
         let (mode, status) = (now.mode()?.name.clone(), status.to_owned());

@@ -86,7 +86,7 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
     let (asks, status, text): (Vec<_>, _, _) = match &record.event {
         Event::AskOpened { ask, .. } => {
             let ask = run.ask(*ask);
-            (Vec::from_iter(ask), run.status(), ask.map(|ask| run.describe(ask)))
+            (Vec::from_iter(ask), run.status().name(), ask.map(|ask| run.describe(ask)))
         }
         Event::RunStopped { stop } => {
             let text = match (stop, run.inbox().next(), run.verdict()) {
@@ -95,9 +95,13 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
                 (_, _, Some(RunVerdict::Blocked(blocker))) => blocker.to_string(),
                 _ => run.task.headline(),
             };
-            (run.inbox().collect(), stop.status(), Some(format!("{}: {text}", stop.status())))
+            (
+                run.inbox().collect(),
+                stop.status().name(),
+                Some(format!("{}: {text}", stop.status().name())),
+            )
         }
-        _ => (Vec::new(), run.status(), None),
+        _ => (Vec::new(), run.status().name(), None),
     };
     json!({
         "run": id,

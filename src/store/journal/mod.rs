@@ -53,7 +53,7 @@ pub struct RunSummary {
 impl RunSummary {
     pub(super) fn of(run: &Run) -> Self {
         Self {
-            status: run.status().to_owned(),
+            status: run.status().name().to_owned(),
             verdict: run.verdict().map(|verdict| verdict.name().to_owned()),
             has_caveats: run.verdict().is_some() && !run.caveats().is_empty(),
             team: run.team.name.clone(),
@@ -146,7 +146,7 @@ impl Journal {
             let id = RunId::stored(id)?;
             let mut summary: RunSummary = serde_json::from_str(&summary).ok()?;
             if !summary.stopped && !self.layout.is_live(&id) {
-                StopReason::Interrupted.status().clone_into(&mut summary.status);
+                StopReason::Interrupted.status().name().clone_into(&mut summary.status);
             }
             // Version 1 stored no verdict, and a signed summary can't be rewritten.
             if summary.status == "completed" && summary.verdict.is_none() {

@@ -61,14 +61,14 @@ impl StateFiles {
         layout.prepare(id)?;
         let running = || run.running.iter().map(|step| &run[*step]);
         let phase = match run.rounds.last().map(|round| round.phase) {
-            _ if run.stop.is_some() => run.status(),
+            _ if run.stop.is_some() => run.status().name(),
             Some(RoundPhase::Baseline | RoundPhase::Check | RoundPhase::Closing) => "checking",
             _ if running().any(|step| step.spec.depth > 0) => "implementing",
             _ if run.steps.iter().any(|step| step.history.plan.is_some()) => "reviewing",
             _ => "planning",
         };
         let state = json!({
-            "current_task": {"id": id, "description": journal.text(&run.task)?, "status": run.status()},
+            "current_task": {"id": id, "description": journal.text(&run.task)?, "status": run.status().name()},
             "active_agent": running().find_map(Step::agent),
             "phase": phase,
         });
@@ -86,7 +86,7 @@ impl StateFiles {
             let step = running().find(|step| step.agent() == Some(&agent)).unwrap_or(&run[latest]);
             let status = json!({
                 "agent": agent,
-                "status": step.status(),
+                "status": step.status().name(),
                 "current_task": step.title(),
                 "last_run": step.history.spans.last().map(|(start, end)| end.unwrap_or(*start)),
                 "files_modified": run.job(step.job).flat_map(Step::files).collect::<BTreeSet<_>>(),
@@ -123,7 +123,7 @@ fn plan_view(
             "agent": step.name(),
             "prompt": step.prompt().map(|prompt| journal.text(prompt)).transpose()?,
             "depends_on": step.spec.after,
-            "status": if delegating { "running" } else { last.status() },
+            "status": if delegating { "running" } else { last.status().name() },
         }))
     };
     Ok(json!({

@@ -152,7 +152,7 @@ impl App {
             }
             Event::RunStopped { stop } => {
                 if matches!(stop, StopReason::Completed { .. } | StopReason::Failed { .. }) {
-                    let word = run.verdict().map_or(stop.status(), |verdict| verdict.name());
+                    let word = run.verdict().map_or(stop.status().name(), |verdict| verdict.name());
                     let alert = format!("{word}: {}", run.task.headline());
                     self.errands.push_back(TerminalRequest::Alert(alert));
                 }

@@ -33,8 +33,8 @@ impl RunScreen {
         let (word, tone) = match (run.verdict(), &run.stop) {
             (Some(verdict), _) => (verdict.name(), verdict_tone(&verdict)),
             (None, None) => (pace_words(run.pace).0, Tone::Badge),
-            (None, Some(stop @ StopReason::Failed { .. })) => (stop.status(), Tone::Error),
-            (None, Some(stop)) => (stop.status(), Tone::Warning),
+            (None, Some(stop @ StopReason::Failed { .. })) => (stop.status().name(), Tone::Error),
+            (None, Some(stop)) => (stop.status().name(), Tone::Warning),
         };
         let mut badge = look.span(tone, format!(" {} ", word.to_uppercase()));
         if tone != Tone::Badge {
@@ -144,7 +144,7 @@ impl RunScreen {
             (Some(stop), _) => {
                 let words = format!(
                     "The run is {}; {resume} {}",
-                    stop.status(),
+                    stop.status().name(),
                     self.delivery_words(keymap)
                 );
                 say(Tone::Warning, glyphs.held, words)

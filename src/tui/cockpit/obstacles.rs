@@ -2,6 +2,7 @@
 
 use super::{Delivery, Focus, Mode, RunScreen};
 use crate::engine::{self, Step, StepKind, StepResult, WorkspaceMode};
+use crate::engine::{CommandError, StepOperation};
 use crate::tui::action::{Action, Scope};
 
 impl RunScreen {
@@ -85,22 +86,23 @@ impl RunScreen {
 
     fn refuses(&self, step: &Step, action: Action) -> Option<&'static str> {
         use Action::*;
-        let is_agents = matches!(step.spec.kind, StepKind::Agent { .. });
         let has_failed =
             matches!(step.result(), Some(StepResult::Failed { .. } | StepResult::Cancelled));
+        let operation = match action {
+            Dispatch | Break => Some(StepOperation::Dispatch),
+            EditPrompt | Reroute | AnswerByHand => Some(StepOperation::Edit),
+            Skip => Some(StepOperation::Skip),
+            Message => Some(StepOperation::Message),
+            Cancel => Some(StepOperation::Cancel),
+            Rewind => Some(StepOperation::Rewind),
+            _ => None,
+        };
+        if let Some(operation) = operation {
+            let refusal = self.session.run().check_operation(step.id, operation).err()?;
+            return Some(short_reason(step, &refusal));
+        }
         let (fine, reason) = match action {
-            EditPrompt | Reroute | AnswerByHand | Message if !is_agents => {
-                (false, "No agent does this step.")
-            }
-            Dispatch | EditPrompt | Reroute | Skip | AnswerByHand | Break => {
-                (step.is_pending(), "This step has started. Rewind it to do it differently.")
-            }
-            Message => (step.result().is_none(), "This step has ended. Add a step, or rewind it."),
-            Cancel => (step.is_running(), "This step isn't running."),
             Retry => (has_failed, "This step hasn't failed. Rewind it to do it again."),
-            Rewind => {
-                (!step.is_pending() || !step.history.spans.is_empty(), "This step hasn't started.")
-            }
             Takes => (
                 !self.session.run().earlier_takes(step.id).is_empty(),
                 "This step has no earlier take.",
@@ -116,5 +118,24 @@ impl RunScreen {
             _ => (true, ""),
         };
         (!fine).then_some(reason)
+    }
+}
+
+/// The engine's reason for refusing an operation on the selected step, for the status line.
+fn short_reason(step: &Step, refusal: &CommandError) -> &'static str {
+    match refusal {
+        CommandError::NotAnAgentStep { .. } => "No agent does this step.",
+        CommandError::NoAgentAtWork(_) if step.agent().is_none() => "No agent does this step.",
+        CommandError::NoAgentAtWork(_) => "This step has ended. Add a step, or rewind it.",
+        CommandError::StepNotPending { .. } => {
+            "This step has started. Rewind it to do it differently."
+        }
+        CommandError::StepNotRunning(_) => "This step isn't running.",
+        CommandError::StepNotStarted(_) => "This step hasn't started.",
+        CommandError::StepBlocked { .. } => "This step never ran. Rewind the step that blocked it.",
+        CommandError::StepSuperseded(_) => "A rewind has superseded this step.",
+        CommandError::MergeNotSkippable => "A merge can't be skipped. Take a side instead.",
+        CommandError::MergeNotCancellable => "A merge can't be cancelled. It is over in a moment.",
+        _ => "That can't be done to this step now.",
     }
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::engine::RunStatus;
 use crate::engine::{ReachedLimit, Run, Step, StepId, StopReason, StoredText, Wait, WorkspaceMode};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
@@ -94,7 +95,7 @@ impl Session {
 
     /// Whether anything moves without the operator.
     pub fn is_working(&self) -> bool {
-        self.is_live() && self.run().status() == "running"
+        self.is_live() && self.run().status() == RunStatus::Running
     }
 
     /// The first step that would start, but for an outage or an open breaker.

@@ -89,8 +89,10 @@ impl Scene<'_> {
             (StepState::Ended(StepResult::Blocked { by }), _) => {
                 (Tone::Error, format!("blocked by {by}"))
             }
-            (StepState::Ended(StepResult::Failed { .. }), _) => (Tone::Error, step.status().into()),
-            (StepState::Ended(_), _) => (Tone::Muted, step.status().into()),
+            (StepState::Ended(StepResult::Failed { .. }), _) => {
+                (Tone::Error, step.status().name().into())
+            }
+            (StepState::Ended(_), _) => (Tone::Muted, step.status().name().into()),
         };
         Some(self.look.span(tone, words))
     }

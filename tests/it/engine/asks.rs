@@ -9,7 +9,7 @@ use super::bench::*;
 fn a_permission_waits_for_the_operator_and_passes_on_the_reason() {
     let mut bench = Bench::new(|_| {});
     bench.news(1, permission("a"));
-    assert_eq!(bench.run().status(), "waiting");
+    assert_eq!(bench.run().status().name(), "waiting");
     bench.answer(Choice::Deny, Some("Too slow"));
     let verdict = PermissionDecision::Deny { reason: "Too slow".into() };
     assert_eq!(bench.effects, [Effect::Permit { step: id(1), call: "a".into(), verdict }]);
@@ -104,7 +104,7 @@ fn a_spent_budget_asks_and_a_resume_with_more_withdraws_the_ask() {
     let mut bench = Bench::new(headless);
     bench.news(1, spent(10.0));
     bench.reply(1, &delegation(request("sequential", &["db"])));
-    assert_eq!((bench.asks(), bench.run().status()), ("limit".into(), "waiting"));
+    assert_eq!((bench.asks(), bench.run().status().name()), ("limit".into(), "waiting"));
     let mut settings = bench.run().settings.clone();
     settings.limits.budget_usd = 11.0;
     bench.feed(Input::Resume(settings)).unwrap();

@@ -235,12 +235,12 @@ impl Bench {
     #[track_caller]
     pub fn refuses(&mut self, command: Command, cause: &str) {
         let CommandError(said) = self.feed(Input::Command(command)).unwrap_err();
-        assert!(said.contains(cause), "{said}");
+        assert!(said.to_string().contains(cause), "{said}");
     }
 
     #[track_caller]
     pub fn news(&mut self, step: usize, news: StepUpdate) {
-        assert!(self.step(step).is_running(), "step {step} is {}", self.step(step).status());
+        assert!(self.step(step).is_running(), "step {step} is {}", self.step(step).status().name());
         self.feed(Input::Step(id(step), news)).unwrap();
     }
 
@@ -305,7 +305,7 @@ impl Bench {
     }
 
     pub fn statuses(&self) -> String {
-        self.run().steps.iter().map(Step::status).collect::<Vec<_>>().join(" ")
+        self.run().steps.iter().map(|step| step.status().name()).collect::<Vec<_>>().join(" ")
     }
 
     pub fn asks(&self) -> String {

@@ -190,7 +190,7 @@ fn on_the_last_iteration_only_iterate_is_corrected() {
     let last = |value, action| {
         let mut bench = looping("mvp", |it| terms(it).modes.get_mut("mvp").unwrap().iterations = 1);
         bench.iterate("a", &[value; 2], action);
-        (bench.decided(), bench.run().status())
+        (bench.decided(), bench.run().status().name())
     };
     let said = |text: &str, status| (text.to_owned(), status);
     assert_eq!(last(0.9, "proceed"), said("proceed: as the owner proposes", "completed"));

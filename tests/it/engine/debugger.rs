@@ -12,7 +12,7 @@ fn stepping(kind: &str, agents: &[&str]) -> Bench {
 #[test]
 fn in_step_pace_each_step_after_the_first_takes_a_key() {
     let mut bench = stepping("parallel", &["db", "api", "web", "ios"]);
-    assert_eq!((bench.is_idle(), bench.run().status()), (true, "waiting"));
+    assert_eq!((bench.is_idle(), bench.run().status().name()), (true, "waiting"));
     bench.command(Command::Dispatch { step: Some(id(4)) });
     bench.command(Command::Dispatch { step: None });
     assert_eq!(bench.running(), [2, 4]);
@@ -86,7 +86,7 @@ fn a_run_without_a_snapshot_starts_no_program() {
     bench.refuses(Command::Reroute { step: id(2), to }, "no snapshot");
     bench.command(Command::Interrupt);
     let settings = RunSettings { backend: "program".into(), ..bench.run().settings.clone() };
-    assert!(bench.feed(Input::Resume(settings)).unwrap_err().0.contains("no snapshot"));
+    assert!(bench.feed(Input::Resume(settings)).unwrap_err().to_string().contains("no snapshot"));
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_reply_that_missed_a_message_is_asked_for_again() {
         ("running".into(), 0)
     );
     bench.reply(1, "With JWT.");
-    assert_eq!(bench.run().status(), "completed");
+    assert_eq!(bench.run().status().name(), "completed");
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn a_failure_blocks_only_its_dependents() {
     assert_eq!(bench.step(ios).name(), "ios");
     bench.reply(ios, "Done.");
     assert_eq!(bench.statuses().matches("blocked").count(), 2);
-    assert_eq!((bench.step(2).status(), bench.running()), ("failed", vec![6]));
+    assert_eq!((bench.step(2).status().name(), bench.running()), ("failed", vec![6]));
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_requester_that_does_not_block_goes_on_twice() {
     assert_eq!(bench.conversation(3)[1..], ["Meanwhile."]);
     bench.reply(3, "Summary.");
     assert_eq!(bench.run().job_output(id(1)).unwrap().headline(), "Summary.");
-    assert_eq!(bench.run().status(), "completed");
+    assert_eq!(bench.run().status().name(), "completed");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_repeated_request_runs_at_once_if_it_failed_and_else_the_agent_is_asked() {
     bench.reply(7, "Done.");
     bench.reply(8, &format!("I asked for {plan} and it is done."));
     bench.reply(8, "It is done.");
-    assert_eq!((bench.run().status(), bench.run().steps.len()), ("completed", 8));
+    assert_eq!((bench.run().status().name(), bench.run().steps.len()), ("completed", 8));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_fan_out_goes_on_while_one_branch_succeeds() {
                 bench.fail(step, Failure::Cancelled);
             }
         }
-        assert_eq!(bench.run().status(), status);
+        assert_eq!(bench.run().status().name(), status);
     }
 }
 

@@ -45,7 +45,7 @@ fn with_no_reset_it_backs_off_and_at_last_parks() {
     let mut bench = Bench::new(headless);
     for seconds in [5, 10, 20, 40, 80, 160] {
         bench.fail(1, rate_limit(None));
-        assert_eq!((bench.run().status(), bench.sleep()), ("running", seconds));
+        assert_eq!((bench.run().status().name(), bench.sleep()), ("running", seconds));
     }
     bench.fail(1, rate_limit(None));
     assert_eq!((&bench.run().stop, bench.asks()), (&Some(StopReason::Waiting), "limit".into()));
@@ -93,7 +93,7 @@ fn each_answer_to_an_escalation_does_what_it_says() {
     );
     assert_eq!(answered(Choice::Report, None).statuses(), "completed failed blocked running");
     assert_eq!(answered(Choice::Skip, None).statuses(), "completed skipped running pending");
-    assert_eq!(answered(Choice::Abort, None).run().status(), "cancelled");
+    assert_eq!(answered(Choice::Abort, None).run().status().name(), "cancelled");
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_stop_outranks_an_interruption_that_is_under_way() {
         bench.command(command);
     }
     bench.fail(1, Failure::Cancelled);
-    assert_eq!(bench.run().status(), "cancelled");
+    assert_eq!(bench.run().status().name(), "cancelled");
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn missing_and_unreadable_votes_help_no_side_and_five_rounds_end_it() {
             .for_each(|reply| bench.reply(first + 2, reply));
     }
     assert_eq!(
-        (bench.run().status(), bench.run().latest_stage_run().unwrap().winner()),
+        (bench.run().status().name(), bench.run().latest_stage_run().unwrap().winner()),
         ("completed", None)
     );
     assert_eq!(bench.run().notices, ["no option has a majority after 5 rounds"]);
@@ -113,7 +113,10 @@ fn an_aborted_approval_ends_the_run_before_the_next_stage() {
     });
     bench.reply(1, "Plan");
     bench.answer(Choice::Abort, None);
-    assert_eq!((bench.run().status(), bench.statuses().as_str()), ("cancelled", "completed"));
+    assert_eq!(
+        (bench.run().status().name(), bench.statuses().as_str()),
+        ("cancelled", "completed")
+    );
 }
 
 #[test]
@@ -191,7 +194,10 @@ fn an_edit_while_paused_or_in_mid_round_wakes_only_the_files_reader() {
         bench.reply(3, "Done");
         bench.reply(4, "Done");
         let names: Vec<_> = bench.run().steps.iter().map(Step::name).collect();
-        assert_eq!((names, bench.run().status()), (vec!["db", "api", "web", "api"], "completed"));
+        assert_eq!(
+            (names, bench.run().status().name()),
+            (vec!["db", "api", "web", "api"], "completed")
+        );
     }
 }
 

@@ -35,8 +35,11 @@ fn look_at(run: &Run) {
         }
     }
     run.steps.iter().take(2).for_each(|step| drop(run.reach(step.id)));
-    let _ =
-        (run.heads(), run.status(), run.inbox().map(|ask| run.describe(ask)).collect::<Vec<_>>());
+    let _ = (
+        run.heads(),
+        run.status().name(),
+        run.inbox().map(|ask| run.describe(ask)).collect::<Vec<_>>(),
+    );
 }
 
 proptest! {

@@ -28,7 +28,7 @@ fn completed(adjust: fn(&mut NewRunSpec)) -> Bench {
     bench.write(2, "web");
     bench.write(3, "ios");
     bench.finish(4, replied("Old summary."), Some(change("c4", "summary")));
-    assert_eq!(bench.run().status(), "completed");
+    assert_eq!(bench.run().status().name(), "completed");
     bench
 }
 
@@ -41,7 +41,7 @@ fn siblings_keep_their_results_and_nothing_superseded_is_remembered() {
         prompt: Some("Anew".into()),
         to: Reroute::default(),
     });
-    assert_eq!(bench.run().status(), "interrupted");
+    assert_eq!(bench.run().status().name(), "interrupted");
     bench.command(Command::Resume);
     assert_eq!(bench.statuses(), "completed running completed pending");
     assert_eq!((bench.step(2).title(), bench.conversation(2).len()), ("Anew".into(), 0));
@@ -62,7 +62,7 @@ fn an_undo_returns_to_the_earlier_takes_and_a_second_one_comes_back() {
     for output in ["Old summary.", "No need."] {
         bench.through(Command::UndoRewind);
         bench.command(Command::Resume);
-        assert_eq!(bench.run().status(), "completed");
+        assert_eq!(bench.run().status().name(), "completed");
         assert_eq!(bench.run().job_output(id(1)).unwrap().headline(), output);
     }
 }
@@ -123,7 +123,10 @@ fn an_undo_drops_a_conflict_that_only_the_redone_step_met() {
     bench.command(Command::Resume);
     bench.finish(4, conflict(), None);
     bench.through(Command::UndoRewind);
-    assert_eq!((bench.step(5).status(), bench.run().status()), ("superseded", "completed"));
+    assert_eq!(
+        (bench.step(5).status().name(), bench.run().status().name()),
+        ("superseded", "completed")
+    );
     bench.through(Command::UndoRewind);
     assert_eq!((bench.asks(), bench.wait(4)), ("conflict".into(), "after 5".into()));
 }

@@ -77,7 +77,7 @@ fn a_senior_plans_once_and_then_the_operator_is_asked() {
     assert_eq!(bench.step(3).history.route.as_ref().unwrap().model.as_deref(), Some("opus"));
     bench.write(3, "a");
     assert_eq!(
-        (bench.statuses().as_str(), bench.run().status()),
+        (bench.statuses().as_str(), bench.run().status().name()),
         ("failed completed completed", "completed")
     );
 }
@@ -94,7 +94,10 @@ fn each_high_finding_is_a_failed_attempt_and_prose_is_no_pass() {
     bench.answer(Choice::Guidance, Some("Like this"));
     bench.write(7, "a");
     bench.reply(8, CLEAN);
-    assert_eq!((bench.run().status(), bench.run().heads()), ("completed", vec![commit("c7")]));
+    assert_eq!(
+        (bench.run().status().name(), bench.run().heads()),
+        ("completed", vec![commit("c7")])
+    );
 }
 
 #[test]
@@ -108,7 +111,10 @@ fn skipping_the_reflector_keeps_the_work_and_skipping_the_rework_drops_it() {
             bench.reply(2, HIGH);
         }
         bench.command(Command::Skip { step: id(2 + usize::from(rejected)) });
-        assert_eq!((bench.run().status(), bench.run().heads()), ("completed", vec![commit(head)]));
+        assert_eq!(
+            (bench.run().status().name(), bench.run().heads()),
+            ("completed", vec![commit(head)])
+        );
     }
 }
 

@@ -259,7 +259,7 @@ impl World {
         for _ in 0..2_000 {
             let run = self.bench.run();
             let settled = run.live_steps().all(|step| step.result().is_some());
-            let ended = matches!(run.status(), "completed" | "failed" | "cancelled");
+            let ended = matches!(run.status().name(), "completed" | "failed" | "cancelled");
             if ended && settled && run.rewinding.is_none() {
                 return;
             }
@@ -523,7 +523,7 @@ fn check_graph(run: &Run) {
         let step = ask.step.map(|step| &run[step]);
         assert!(step.is_none_or(|step| !step.is_superseded() && step.asks.contains(&ask.id)));
     }
-    if run.status() == "completed" {
+    if run.status().name() == "completed" {
         assert!(run.live_steps().all(|step| step.result().is_some()), "completed too early");
     }
 }

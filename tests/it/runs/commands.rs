@@ -35,6 +35,25 @@ fn hub_takes_a_paste_of_up_to_8_mib() {
 }
 
 #[test]
+fn the_log_can_time_each_step_and_call_and_holds_none_of_their_text() {
+    let read = Answer::tool("Read", json!({"file_path": "private-name.txt"}));
+    let mut stage = Stage::new(Model::play([read, Answer::text("Done.")]));
+    stage.sandbox.env("HARNESS_LOG", "info");
+    stage.solo(0, &[]);
+    let log = stage.sandbox.read(stage.sandbox.places().log());
+    let step = r#"}:step{id=1 name="developer"}:"#;
+    says(
+        &log,
+        &[
+            "run{id=",
+            &format!("{step}model_call{{"),
+            &format!(r#"{step}tool_call{{tool="Read"}}: close"#),
+        ],
+    );
+    assert!(!log.contains(TASK) && !log.contains("private-name"), "{log}");
+}
+
+#[test]
 fn hub_fails_with_the_results_when_a_delegate_does() {
     let stage = Stage::new(Model::play([Answer::status(400, &[])]));
     stage

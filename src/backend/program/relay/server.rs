@@ -18,6 +18,7 @@ use super::wire::{RelayRequest, RelayResponse};
 use crate::backend::program::action::{ShellCommand, ToolAction};
 use crate::backend::program::permission_broker::{AuthorizedCommand, run_command};
 use crate::backend::{TurnContext, tool_executor};
+use crate::tools::CANCELLED;
 use crate::tools::{PreparedCall, ToolOutput, Toolbox};
 use crate::turn::Activity;
 
@@ -117,7 +118,7 @@ impl Server {
             may_start
         };
         if cancel.run_until_cancelled(self.change_when_possible(start)).await.is_none() {
-            return ToolOutput::failure("[cancelled]".into());
+            return ToolOutput::failure(CANCELLED.into());
         }
         let output = run_command(call, &self.tools, &self.ctx, cancel).await;
         self.commands.send_modify(|commands| commands.running -= 1);
@@ -149,7 +150,7 @@ impl Server {
         let output = match cancel.run_until_cancelled(authorizing).await {
             Some(Ok(())) => self.run_authorized(call, cancel).await,
             Some(Err(reason)) => ToolOutput::failure(reason),
-            None => ToolOutput::failure("[cancelled]".into()),
+            None => ToolOutput::failure(CANCELLED.into()),
         };
         let text = output.text.clone();
         let failed = output.failed;

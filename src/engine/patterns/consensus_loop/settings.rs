@@ -77,10 +77,11 @@ impl ConsensusSettings {
     fn named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
         self.modes.get(name).ok_or_else(|| {
             let names: Vec<_> = self.modes.keys().map(String::as_str).collect();
-            CommandError(match nearest(name, names.iter().copied()) {
-                Some(meant) => format!("there is no mode `{name}`; did you mean `{meant}`?"),
-                None => format!("there is no mode `{name}`; the modes are {}", names.join(", ")),
-            })
+            CommandError::UnknownMode {
+                name: name.to_owned(),
+                nearest: nearest(name, names.iter().copied()).map(str::to_owned),
+                known: self.modes.keys().cloned().collect(),
+            }
         })
     }
 
@@ -179,13 +180,12 @@ fn seat(mode: &ConsensusMode, team: &Team) -> Result<(), CommandError> {
         .find(|has| *has < mode.validators)
     {
         None => Ok(()),
-        Some(has) => Err(CommandError(format!(
-            "the mode {} seats {}, and the team {} has {has}; list more `validators`, or choose a \
-             --mode that needs fewer and that no sensitive path moves on from",
-            mode.name,
-            count(mode.validators, "validator"),
-            team.name
-        ))),
+        Some(available) => Err(CommandError::TooFewValidators {
+            mode: mode.name.clone(),
+            needed: mode.validators,
+            team: team.name.clone(),
+            available,
+        }),
     }
 }
 
@@ -208,9 +208,7 @@ impl Run {
 
     /// A mode that the run could be held to.
     pub fn mode_named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
-        let no_loop =
-            || CommandError("this run's team has no consensus loop, so no mode".to_owned());
-        let mode = self.terms.as_ref().ok_or_else(no_loop)?.named(name)?;
+        let mode = self.terms.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
         seat(mode, &self.team).map(|()| mode)
     }
 }

@@ -123,9 +123,11 @@ impl<'a> GraphPainter<'a> {
         let note = match (step.result(), step.spec.role) {
             (None, StepRole::Reflect) => Some((Tone::Accent, "being checked".into())),
             (None, StepRole::Replan) => Some((Tone::Warning, "re-planning".into())),
-            (Some(StepResult::Failed { .. }), _) => Some((Tone::Error, step.status().into())),
+            (Some(StepResult::Failed { .. }), _) => {
+                Some((Tone::Error, step.status().name().into()))
+            }
             (None | Some(StepResult::Completed), _) => pattern::caption(run, step),
-            (Some(_), _) => Some((Tone::Muted, step.status().into())),
+            (Some(_), _) => Some((Tone::Muted, step.status().name().into())),
         };
         note.map(|(tone, words)| self.remark(tone, words)).unwrap_or_default()
     }

@@ -176,7 +176,7 @@ fn played(seed: u64) -> bool {
             }
         }
         let run = game.bench.run();
-        if run.status() == "completed" {
+        if run.status().name() == "completed" {
             let last =
                 run.loops().next().and_then(StageRun::iteration).and_then(Iteration::decision);
             let Decision { action, cause, mode, .. } = last.expect("a decision");

@@ -1,0 +1,199 @@
+//! Turns an answer as it is typed and stored, a choice and a text, into one that fits its ask.
+
+use crate::engine::{
+    Ask, AskKind, Choice, CommandError, ConflictResolution, ReachedLimit, Run, Step, StepId,
+};
+use crate::turn::{Access, PermissionRequest, Side};
+
+/// An answer that has been checked against its ask, with all that is needed to carry it out.
+pub(super) enum CheckedAnswer {
+    /// Cancel the run.
+    Stop,
+    Permission {
+        step: StepId,
+        request: PermissionRequest,
+        answer: PermissionAnswer,
+    },
+    /// With no `answer`, the agent is to make an assumption.
+    Question {
+        step: StepId,
+        answer: Option<String>,
+    },
+    Plan {
+        step: StepId,
+        answer: ApprovalAnswer,
+    },
+    StageResult(ApprovalAnswer),
+    /// For a step that keeps failing, or that was cut off after it had run commands.
+    StuckStep {
+        step: StepId,
+        answer: RecoveryAnswer,
+    },
+    /// A consensus loop works out what the choice means for its latest iteration.
+    Consensus {
+        choice: Choice,
+        guidance: Option<String>,
+    },
+    RaiseLimit(ReachedLimit),
+    Conflict {
+        step: StepId,
+        resolution: ConflictResolution,
+    },
+    /// Ours is the folder as it stands, and theirs is the folder as the rewind would leave it.
+    RewindConflict(Side),
+}
+
+pub(super) enum PermissionAnswer {
+    Allow,
+    /// Allow, and save these rules for the project.
+    Always(Vec<String>),
+    /// Allow a host, and save it for every project.
+    Everywhere,
+    Deny {
+        reason: Option<String>,
+    },
+}
+
+pub(super) enum ApprovalAnswer {
+    Approve,
+    /// The text tells the agent what to do instead.
+    Reject(String),
+}
+
+pub(super) enum RecoveryAnswer {
+    Retry {
+        guidance: Option<String>,
+    },
+    /// Retry on this model, or else on the next stronger one.
+    Stronger {
+        model: Option<String>,
+    },
+    /// Have this agent make a new plan.
+    Replan {
+        agent: String,
+    },
+    /// Let the step fail, and tell whoever asked for it.
+    Report,
+    Skip,
+}
+
+impl Run {
+    /// `text` must not be blank.
+    pub(super) fn check_answer(
+        &self,
+        ask: &Ask,
+        choice: Choice,
+        text: Option<String>,
+    ) -> Result<CheckedAnswer, CommandError> {
+        let wrong_choice =
+            || CommandError::WrongChoice { ask: ask.id, choices: ask.kind.choices().to_vec() };
+        if !ask.kind.choices().contains(&choice) {
+            return Err(wrong_choice());
+        }
+        if choice.needs_text() && text.is_none() {
+            return Err(CommandError::ChoiceNeedsText(choice));
+        }
+        let step = || ask.step.ok_or_else(wrong_choice);
+        let approval = |text: Option<String>| match text.filter(|_| choice == Choice::Answer) {
+            Some(text) => ApprovalAnswer::Reject(text),
+            None => ApprovalAnswer::Approve,
+        };
+        Ok(match &ask.kind {
+            AskKind::ConsensusEscalation { .. } | AskKind::SignOff => {
+                if matches!(choice, Choice::Approve | Choice::Override)
+                    && !self.unfinished.is_empty()
+                {
+                    return Err(CommandError::WorkMayChange);
+                }
+                CheckedAnswer::Consensus { choice, guidance: text }
+            }
+            _ if matches!(choice, Choice::Abort | Choice::Stop) => CheckedAnswer::Stop,
+            AskKind::Permission(request) => CheckedAnswer::Permission {
+                step: step()?,
+                request: request.clone(),
+                answer: permission_answer(request, choice, text),
+            },
+            AskKind::Question(_) => CheckedAnswer::Question {
+                step: step()?,
+                answer: text.filter(|_| choice == Choice::Answer),
+            },
+            AskKind::Plan => CheckedAnswer::Plan { step: step()?, answer: approval(text) },
+            AskKind::Approval => CheckedAnswer::StageResult(approval(text)),
+            AskKind::Escalation { senior, .. } => CheckedAnswer::StuckStep {
+                step: step()?,
+                answer: recovery_answer(senior.clone(), choice, text),
+            },
+            AskKind::Interrupted => CheckedAnswer::StuckStep {
+                step: step()?,
+                answer: recovery_answer(None, choice, text),
+            },
+            AskKind::Limit { limit: ReachedLimit::Budget(limit) } => {
+                CheckedAnswer::RaiseLimit(ReachedLimit::Budget(limit.raised(text.as_deref())?))
+            }
+            AskKind::Limit { limit: outage @ ReachedLimit::Outage(_) } => {
+                CheckedAnswer::RaiseLimit(outage.clone())
+            }
+            AskKind::Conflict { files, .. } => {
+                let resolution = match choice {
+                    Choice::Agent => {
+                        ConflictResolution::Agent(self.resolver(files, text.as_deref())?)
+                    }
+                    Choice::Ours => ConflictResolution::Side(Side::Ours),
+                    Choice::Theirs => ConflictResolution::Side(Side::Theirs),
+                    Choice::Done => ConflictResolution::Edited,
+                    _ => ConflictResolution::Edit,
+                };
+                CheckedAnswer::Conflict { step: step()?, resolution }
+            }
+            AskKind::RewindConflict { .. } => {
+                CheckedAnswer::RewindConflict(if choice == Choice::Keep {
+                    Side::Ours
+                } else {
+                    Side::Theirs
+                })
+            }
+        })
+    }
+
+    /// The agent to resolve a conflict: the one named, or else the last to write one of the files.
+    fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, CommandError> {
+        let wrote_one =
+            |step: &&Step| files.iter().any(|file| step.files().contains(file.as_str()));
+        let last_writer = || self.live_steps().filter(wrote_one).filter_map(Step::agent).last();
+        let agent =
+            named.map(str::trim).or_else(last_writer).and_then(|name| self.agents.get(name));
+        let writer = agent.filter(|agent| agent.access == Access::Write);
+        writer.map(|agent| agent.name.clone()).ok_or(CommandError::NoResolver)
+    }
+}
+
+fn permission_answer(
+    request: &PermissionRequest,
+    choice: Choice,
+    text: Option<String>,
+) -> PermissionAnswer {
+    match (choice, text) {
+        (Choice::Allow, _) => PermissionAnswer::Allow,
+        (Choice::Everywhere, _) => PermissionAnswer::Everywhere,
+        (Choice::Always, None) => PermissionAnswer::Always(request.rules.clone()),
+        (Choice::Always, Some(typed)) => {
+            let rules = typed.lines().map(str::trim).filter(|rule| !rule.is_empty());
+            PermissionAnswer::Always(rules.map(str::to_owned).collect())
+        }
+        (_, reason) => PermissionAnswer::Deny { reason },
+    }
+}
+
+fn recovery_answer(
+    escalation_target: Option<String>,
+    choice: Choice,
+    text: Option<String>,
+) -> RecoveryAnswer {
+    match (choice, escalation_target) {
+        (Choice::Approve, Some(agent)) => RecoveryAnswer::Replan { agent },
+        (Choice::Stronger, _) => RecoveryAnswer::Stronger { model: text },
+        (Choice::Report, _) => RecoveryAnswer::Report,
+        (Choice::Skip, _) => RecoveryAnswer::Skip,
+        _ => RecoveryAnswer::Retry { guidance: text },
+    }
+}

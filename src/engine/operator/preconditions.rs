@@ -1,0 +1,131 @@
+//! What must be true of a run for a command to be carried out.
+//!
+//! The engine checks these before it changes anything. The app asks the same questions in order to
+//! show which keys would work.
+
+use crate::engine::{
+    CommandError, Reroute, Run, RunSettings, Step, StepId, StepKind, StepResult, WorkspaceMode,
+};
+use crate::text::nearest;
+use crate::turn::Access;
+
+/// Something that the operator can do to one step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepOperation {
+    /// Let it start.
+    Dispatch,
+    /// Change its prompt or its route, or answer in its agent's place.
+    Edit,
+    Skip,
+    Message,
+    Cancel,
+    Rewind,
+}
+
+impl Run {
+    /// Whether the step's kind and state allow the operation now.
+    pub fn check_operation(
+        &self,
+        id: StepId,
+        operation: StepOperation,
+    ) -> Result<(), CommandError> {
+        let step = self.live_step(id)?;
+        let is_merge = step.spec.kind == StepKind::Merge;
+        match operation {
+            StepOperation::Dispatch | StepOperation::Edit | StepOperation::Skip
+                if !step.is_pending() =>
+            {
+                Err(CommandError::StepNotPending { step: id, status: step.status() })
+            }
+            StepOperation::Edit => self.check_is_agent_step(step),
+            StepOperation::Skip if is_merge => Err(CommandError::MergeNotSkippable),
+            StepOperation::Message if step.result().is_some() || step.agent().is_none() => {
+                Err(CommandError::NoAgentAtWork(id))
+            }
+            StepOperation::Cancel if !step.is_running() => Err(CommandError::StepNotRunning(id)),
+            StepOperation::Cancel if is_merge && step.agent().is_none() => {
+                Err(CommandError::MergeNotCancellable)
+            }
+            StepOperation::Rewind if step.is_pending() && step.history.spans.is_empty() => {
+                Err(CommandError::StepNotStarted(id))
+            }
+            StepOperation::Rewind if let Some(StepResult::Blocked { by }) = step.result() => {
+                Err(CommandError::StepBlocked { step: id, by: self.last_of(*by).id })
+            }
+            StepOperation::Dispatch
+            | StepOperation::Skip
+            | StepOperation::Message
+            | StepOperation::Cancel
+            | StepOperation::Rewind => Ok(()),
+        }
+    }
+
+    /// The step with this id, unless a rewind has superseded it.
+    pub(in crate::engine) fn live_step(&self, id: StepId) -> Result<&Step, CommandError> {
+        match self.step(id) {
+            None => Err(CommandError::UnknownStep { step: id, last: self.steps.len() }),
+            Some(step) if step.is_superseded() => Err(CommandError::StepSuperseded(id)),
+            Some(step) => Ok(step),
+        }
+    }
+
+    pub(in crate::engine) fn check_is_agent_step(&self, step: &Step) -> Result<(), CommandError> {
+        if matches!(step.spec.kind, StepKind::Agent { .. }) {
+            return Ok(());
+        }
+        Err(CommandError::NotAnAgentStep { step: step.id, kind: step.name().to_owned() })
+    }
+
+    /// Whether the run has an agent of this name, and can give it a step.
+    pub(in crate::engine) fn check_agent(&self, name: &str) -> Result<(), CommandError> {
+        match self.agents.get(name) {
+            None => Err(CommandError::UnknownAgent {
+                name: name.to_owned(),
+                nearest: nearest_name(name, self.agents.keys()),
+            }),
+            Some(agent)
+                if agent.access != Access::None && self.workspace == WorkspaceMode::None =>
+            {
+                Err(CommandError::AgentNeedsSnapshot { agent: name.to_owned() })
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub(in crate::engine) fn check_reroute(&self, to: &Reroute) -> Result<(), CommandError> {
+        if let Some(name) = &to.backend {
+            let backends = &self.settings.backends;
+            if !backends.contains_key(name) {
+                return Err(CommandError::UnknownBackend {
+                    name: name.clone(),
+                    nearest: nearest_name(name, backends.keys()),
+                });
+            }
+            self.check_backend(name, &self.settings)?;
+        }
+        to.agent.as_deref().map_or(Ok(()), |agent| self.check_agent(agent))
+    }
+
+    /// Refuses an agent program in a run without a snapshot, where it would change the project
+    /// folder itself and nothing would record that.
+    pub(in crate::engine) fn check_backend(
+        &self,
+        name: &str,
+        settings: &RunSettings,
+    ) -> Result<(), CommandError> {
+        let is_program = settings.backends.get(name).is_some_and(|backend| backend.is_program);
+        if is_program && self.workspace == WorkspaceMode::None {
+            return Err(CommandError::BackendNeedsSnapshot { backend: name.to_owned() });
+        }
+        Ok(())
+    }
+}
+
+/// Passes a text on unless it is blank.
+pub(in crate::engine) fn non_blank(text: String) -> Result<String, CommandError> {
+    if text.trim().is_empty() { Err(CommandError::EmptyText) } else { Ok(text) }
+}
+
+fn nearest_name<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Option<String> {
+    nearest(name, known.map(String::as_str)).map(str::to_owned)
+}
