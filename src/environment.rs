@@ -16,7 +16,7 @@ pub type Variable = (String, Option<String>);
 pub type Lookup<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
 /// The [`Lookup`] for this process's own environment.
-pub fn own(name: &str) -> Option<String> {
+pub fn process_variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
@@ -52,7 +52,7 @@ pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Sets and removes variables for `command`. A later entry overrides an earlier one.
-pub fn change(command: &mut Command, variables: &[Variable]) {
+pub fn apply_variables(command: &mut Command, variables: &[Variable]) {
     for (name, value) in variables {
         match value {
             Some(value) => command.env(name, value),

@@ -14,11 +14,11 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// A symbolic link's own path, and its content.
-pub type Link = (PathBuf, PathBuf);
+pub type FollowedLink = (PathBuf, PathBuf);
 
 /// Like [`resolve`], but also returns the links that it followed.
-pub fn resolve_with_links(path: &Path) -> io::Result<(PathBuf, Vec<Link>)> {
-    fn follow(real: &mut PathBuf, path: &Path, links: &mut Vec<Link>) -> io::Result<()> {
+pub fn resolve_with_links(path: &Path) -> io::Result<(PathBuf, Vec<FollowedLink>)> {
+    fn follow(real: &mut PathBuf, path: &Path, links: &mut Vec<FollowedLink>) -> io::Result<()> {
         for part in path.components() {
             step(real, part);
             if let Ok(target) = real.read_link() {

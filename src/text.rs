@@ -19,7 +19,7 @@ pub fn decode_next(decoder: &mut encoding_rs::Decoder, bytes: &[u8]) -> String {
 }
 
 /// Parses an amount above 0, with or without a dollar sign.
-pub fn dollars(text: &str) -> Option<f64> {
+pub fn parse_dollars(text: &str) -> Option<f64> {
     text.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
 }
 
@@ -63,7 +63,7 @@ pub fn collapse_redrawn_lines(text: &str) -> String {
 
 /// Replaces each character that could control a terminal or reorder a line by its code point, such
 /// as `<U+001B>`. Line feeds and tabs stay.
-pub fn visible(text: &str) -> Cow<'_, str> {
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
         return text.into();
     }
@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn escapes_and_direction_marks_are_spelled_out() {
-        assert_eq!(visible("a\x1b[2J\u{202e}\r\n\tb"), "a<U+001B>[2J<U+202E><U+000D>\n\tb");
+        assert_eq!(escape_controls("a\x1b[2J\u{202e}\r\n\tb"), "a<U+001B>[2J<U+202E><U+000D>\n\tb");
     }
 
     #[test]

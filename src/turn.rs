@@ -32,7 +32,7 @@ pub enum Activity {
         call: String,
         output: String,
         failed: bool,
-        edit: Option<Edit>,
+        edit: Option<FileEdit>,
     },
     /// A message that the operator or the hub sent to the agent during its step.
     Message {
@@ -101,7 +101,7 @@ impl Activity {
 
 /// A change that a file tool made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Edit {
+pub struct FileEdit {
     /// The file's path, relative to the workspace, or absolute for a file in a shared folder.
     pub path: String,
     /// Unified hunks, without the file header.
@@ -149,7 +149,7 @@ impl Usage {
     }
 
     /// The part of this running total that an earlier total doesn't cover.
-    pub fn beyond(self, earlier: Self) -> Self {
+    pub fn since(self, earlier: Self) -> Self {
         Self {
             input: self.input.saturating_sub(earlier.input),
             output: self.output.saturating_sub(earlier.output),
@@ -244,7 +244,7 @@ impl PermissionRequest {
     }
 
     /// The words between a step's name and the subject, such as "wants to run ".
-    pub fn wish(&self) -> String {
+    pub fn request_phrase(&self) -> String {
         match &*self.tool {
             "Bash" => "wants to run ".into(),
             Self::NETWORK => "wants to reach ".into(),
@@ -322,7 +322,7 @@ pub enum OutageKind {
 
 impl OutageKind {
     /// Whether the outage is likely to end without the operator's help.
-    pub fn passes(self) -> bool {
+    pub fn is_transient(self) -> bool {
         !matches!(self, Self::NoCredit | Self::Unreachable)
     }
 }
@@ -372,11 +372,11 @@ impl fmt::Display for Commit {
 /// Whose lines win where a merge conflicts: the earlier step's or the later one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Side {
+pub enum MergeSide {
     Ours,
     Theirs,
 }
 
 /// The prefix and the suffix of the temporary file that a file tool writes and then renames into
 /// place.
-pub const DRAFT: (&str, &str) = (".harness-", ".tmp");
+pub const TEMP_FILE_AFFIXES: (&str, &str) = (".harness-", ".tmp");

@@ -76,14 +76,14 @@ impl CommandBackend {
         })?;
         // We can't see what the program does, so we assume that it runs commands if its agent has
         // the Bash tool.
-        if Toolbox::new(turn.scope.clone()).has("Bash") {
-            ctx.announce(&self.config.command.join(" ")).await;
+        if Toolbox::new(turn.tool_context.clone()).has("Bash") {
+            ctx.record_command(&self.config.command.join(" ")).await;
         }
         let mut tree = ProcessTree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
             Failure::Setup(format!(
                 "can't start `{program}` in {}: {error}; install it, or correct `command` under \
                  [backends.{name}]",
-                turn.scope.cwd.display()
+                turn.tool_context.cwd.display()
             ))
         })?;
 
@@ -91,7 +91,7 @@ impl CommandBackend {
         let prompt = prompt_with_history(&turn.history, &turn.prompt);
         // A program needn't read its input, so this may fail or never end.
         let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
-        ctx.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
+        ctx.report_usage(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
         let mut captured = CapturedOutput::new();
         let ended = ctx
             .cancel()
@@ -113,7 +113,8 @@ impl CommandBackend {
     }
 
     fn command(&self, turn: &Turn, system: &NamedTempFile) -> Command {
-        let mut command = stdio::command(&self.config.command, &turn.scope.cwd, &turn.scope.env);
+        let mut command =
+            stdio::command(&self.config.command, &turn.tool_context.cwd, &turn.tool_context.env);
         command
             .envs(&self.config.env)
             .env("HARNESS_AGENT", &turn.agent)

@@ -64,7 +64,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 ///
 /// Keep the backend for the whole run, because its turns share their connections.
 pub fn open(name: &str, config: &Config) -> Result<Arc<dyn Backend>, Failure> {
-    open_with(name, config, &environment::own)
+    open_with(name, config, &environment::process_variable)
 }
 
 /// Like [`open`], but reads variables from `env` instead of our own environment.
@@ -137,7 +137,7 @@ pub struct Turn {
     /// The most model calls that the turn may make.
     pub call_limit: usize,
     /// Where the agent works, and which tools and permissions it has.
-    pub scope: ToolContext,
+    pub tool_context: ToolContext,
 }
 
 /// An earlier turn of the same conversation.

@@ -26,8 +26,8 @@ pub fn of_commands(config: &Config) -> SandboxStatus {
     } else {
         ". Commands still ask, because `sandbox.auto_allow` is off"
     };
-    match Protection::here() {
-        Protection::Sealed(mechanism) => Ok(format!(
+    match Protection::detect() {
+        Protection::Full(mechanism) => Ok(format!(
             "sealed by {mechanism}. In a trial, a command couldn't write outside its workspace, \
              read a hidden file or connect past the proxy{asking}"
         )),
@@ -42,7 +42,7 @@ pub fn of_commands(config: &Config) -> SandboxStatus {
 }
 
 /// The description in a status, whether it is good or bad.
-pub fn words(status: &SandboxStatus) -> &str {
+pub fn description(status: &SandboxStatus) -> &str {
     match status {
         Ok(text) | Err(text) => text,
     }
@@ -53,13 +53,13 @@ pub fn describe_commands(config: &Config) -> String {
     let ours = of_commands(config);
     let but = if ours.is_ok() { format!("\n  But {IN_PLACE}.") } else { String::new() };
     let whose = "the built-in agent, the check, the set-up and a team's commands";
-    format!("For {whose}:\n  Sandbox: {}.{but}", words(&ours))
+    format!("For {whose}:\n  Sandbox: {}.{but}", description(&ours))
 }
 
 /// The text of [`describe_commands`], followed by a paragraph for each agent program.
 pub fn describe(config: &Config) -> String {
     let programs = config.backends.iter().filter_map(|(name, backend)| {
-        Some(format!("\n\nOn {name}:\n  Sandbox: {}.", words(&of_program(backend, config)?)))
+        Some(format!("\n\nOn {name}:\n  Sandbox: {}.", description(&of_program(backend, config)?)))
     });
     describe_commands(config) + &programs.collect::<String>()
 }

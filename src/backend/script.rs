@@ -149,7 +149,7 @@ impl Script {
                 agent = turn.agent
             ))
         })?;
-        let mut executor = ToolExecutor::new(turn.scope, turn.ordinal, ctx);
+        let mut executor = ToolExecutor::new(turn.tool_context, turn.ordinal, ctx);
         let outcome = self.perform(actions, &mut executor, ctx).await;
         executor.close().await;
         outcome

@@ -9,7 +9,7 @@ use super::mcp::{Servers, SupervisedServer};
 use super::{TurnContext, loop_detector, todo};
 use crate::text::headline;
 use crate::tools::CANCELLED;
-use crate::tools::{CallPermission, Jobs, Ruling, ToolContext, ToolOutput, ToolSpec, Toolbox};
+use crate::tools::{CallPermission, CallReview, Jobs, ToolContext, ToolOutput, ToolSpec, Toolbox};
 use crate::turn::{Activity, PermissionDecision, PermissionRequest};
 
 /// Runs the tool calls of one turn of the built-in agent or of a script.
@@ -133,7 +133,7 @@ impl<'a> ToolExecutor<'a> {
     async fn run_built_in(&mut self, tool: &str, input: &Value) -> (String, ToolOutput) {
         let call = self.toolbox.prepare(tool, input).await;
         let id = self.start(tool, call.subject().to_owned()).await;
-        if let Err(reason) = authorize(call.ruling(), &id, call.subject(), self.ctx).await {
+        if let Err(reason) = authorize(call.review(), &id, call.subject(), self.ctx).await {
             return (id, ToolOutput::failure(self.unknown_tool(tool).unwrap_or(reason)));
         }
         self.instructions.note(tool, call.subject());
@@ -177,7 +177,7 @@ impl<'a> ToolExecutor<'a> {
         match todo::parse(&input["todos"]) {
             Ok(items) => {
                 self.ctx.show(Activity::Todos { items }).await;
-                ToolOutput::done("The list is updated.".to_owned())
+                ToolOutput::success("The list is updated.".to_owned())
             }
             Err(reason) => self.decline(todo::TOOL, reason).await,
         }
@@ -212,12 +212,12 @@ impl<'a> ToolExecutor<'a> {
 ///
 /// `description` is what the journal records if the call has effects outside the workspace.
 pub async fn authorize(
-    ruling: Ruling,
+    ruling: CallReview,
     call: &str,
     description: &str,
     ctx: &TurnContext,
 ) -> Result<(), String> {
-    match ruling.clearance {
+    match ruling.permission {
         CallPermission::Allowed => {}
         CallPermission::Refused(reason) => return Err(reason),
         CallPermission::Ask(permission) => {
@@ -230,8 +230,8 @@ pub async fn authorize(
     if ctx.cancel().is_cancelled() {
         return Err(CANCELLED.to_owned());
     }
-    if ruling.reaches_out {
-        ctx.announce(description).await;
+    if ruling.has_external_effects {
+        ctx.record_command(description).await;
     }
     Ok(())
 }

@@ -24,9 +24,9 @@ pub enum TurnReport {
     Command(String, oneshot::Sender<()>),
     /// Another model call is next. The usage is an estimate of what hasn't been reported yet. The
     /// sender is used to forbid the call, and dropped to allow it.
-    Calling(Usage, oneshot::Sender<()>),
+    BudgetCheck(Usage, oneshot::Sender<()>),
     /// The hub drops the sender once it has handled all earlier reports.
-    Marker(oneshot::Sender<()>),
+    Barrier(oneshot::Sender<()>),
 }
 
 /// A turn's connection to the hub. It carries reports to the hub, and the operator's messages and
@@ -69,7 +69,7 @@ impl TurnContext {
         self.report(TurnReport::Activity(activity)).await;
         if must_wait {
             let (reached, wait) = oneshot::channel();
-            self.report(TurnReport::Marker(reached)).await;
+            self.report(TurnReport::Barrier(reached)).await;
             let _ = wait.await;
         }
     }
@@ -78,32 +78,32 @@ impl TurnContext {
         self.show(Activity::Notice { text: text.into() }).await;
     }
 
-    pub async fn denied(&self, denial: Denial) {
+    pub async fn report_denial(&self, denial: Denial) {
         self.report(TurnReport::Denied(denial)).await;
     }
 
-    pub async fn spent(&self, usage: Usage) {
+    pub async fn report_usage(&self, usage: Usage) {
         self.report(TurnReport::Spent(usage)).await;
     }
 
-    pub async fn unpriced(&self, model: &str) {
+    pub async fn report_unpriced(&self, model: &str) {
         self.report(TurnReport::Unpriced(model.to_owned())).await;
     }
 
     /// Keeps the conversation of a turn that is about to fail, so that its paid work can go on later.
-    pub fn keep(&self, conversation: &str) {
+    pub fn keep_conversation(&self, conversation: &str) {
         self.kept_conversation.get_or_init(|| conversation.to_owned());
     }
 
     /// The conversation that [`TurnContext::keep`] was given, if any.
-    pub fn kept(&self) -> Option<String> {
+    pub fn kept_conversation(&self) -> Option<String> {
         self.kept_conversation.get().cloned()
     }
 
     /// Whether a budget leaves no room for another model call, counting `unreported` as well.
     pub async fn is_out_of_budget(&self, unreported: Usage) -> bool {
         let (forbid, forbidden) = oneshot::channel();
-        self.report(TurnReport::Calling(unreported, forbid)).await;
+        self.report(TurnReport::BudgetCheck(unreported, forbid)).await;
         forbidden.await.is_ok()
     }
 
@@ -132,7 +132,7 @@ impl TurnContext {
 
     /// Reports a command whose effects a rewind or a rerun can't undo, and returns once the journal
     /// has recorded it.
-    pub async fn announce(&self, command: &str) {
+    pub async fn record_command(&self, command: &str) {
         let (stored, wait) = oneshot::channel();
         self.report(TurnReport::Command(command.to_owned(), stored)).await;
         let _ = wait.await;
@@ -148,7 +148,7 @@ impl TurnContext {
     }
 
     /// How many of the operator's messages this turn has taken.
-    pub fn heard(&self) -> usize {
+    pub fn messages_taken(&self) -> usize {
         self.messages_taken.load(Ordering::Relaxed)
     }
 

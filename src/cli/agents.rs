@@ -25,13 +25,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             agent.name.clone(),
             text::headline(agent.model.as_deref().unwrap_or("-"), 20),
             text::headline(&tools(&agent.tools), 32),
-            short_path(&catalog.places, &agent.source),
+            short_path(&catalog.locations, &agent.source),
             text::headline(&agent.description, 60),
         ]
     };
     print_table(["AGENT", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"], agents.iter().map(row))?;
     for agent in agents.iter().filter(|agent| catalog.is_passed_over(agent)) {
-        let (name, file) = (&agent.name, short_path(&catalog.places, &agent.source));
+        let (name, file) = (&agent.name, short_path(&catalog.locations, &agent.source));
         note(format_args!(
             "note: the built-in teams don't use this `{name}`; to change that, move {file} to .harness/agents"
         ));

@@ -9,7 +9,7 @@ use crate::project::Changes;
 use crate::protocol;
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
-use crate::workspace::Applied;
+use crate::workspace::ApplyOutcome;
 
 /// What git's tools show of a subject line.
 const SUBJECT_CHARS: usize = 72;
@@ -86,12 +86,14 @@ fn shielded<T: Send + 'static>(
     })
 }
 
-fn report((applied, notes): (Applied, Vec<String>), id: &RunId, undone: bool) -> Result {
+fn report((applied, notes): (ApplyOutcome, Vec<String>), id: &RunId, undone: bool) -> Result {
     notes.iter().for_each(|text| note(format_args!("note: {text}")));
     match applied {
-        Applied::Nothing if undone => print(format_args!("Run {id} has nothing to take back.")),
-        Applied::Nothing => print(format_args!("Run {id} has nothing new to apply.")),
-        Applied::Done { files } => {
+        ApplyOutcome::Nothing if undone => {
+            print(format_args!("Run {id} has nothing to take back."))
+        }
+        ApplyOutcome::Nothing => print(format_args!("Run {id} has nothing new to apply.")),
+        ApplyOutcome::Done { files } => {
             let verb = if undone { "Took back" } else { "Applied" };
             print(format_args!(
                 "{verb} the changes to {}:\n  {}",
@@ -99,7 +101,7 @@ fn report((applied, notes): (Applied, Vec<String>), id: &RunId, undone: bool) ->
                 files.join("\n  ")
             ))
         }
-        Applied::Conflict { files } => {
+        ApplyOutcome::Conflict { files } => {
             let cause = format!(
                 "nothing was changed, because the run and your files as they are now conflict in:\n  {}",
                 files.join("\n  ")
@@ -125,5 +127,5 @@ fn message(step: &Step, journal: &Journal) -> project::Result<String> {
         &format!("{}: {}", step.name(), about.trim_start_matches(['#', ' '])),
         SUBJECT_CHARS - 1,
     );
-    Ok(crate::text::visible(format!("{subject}\n\n{summary}").trim_end()).into_owned())
+    Ok(crate::text::escape_controls(format!("{subject}\n\n{summary}").trim_end()).into_owned())
 }

@@ -16,7 +16,7 @@ const INPUT_BYTES: u64 = 8 << 20;
 
 /// Prints a line of the result.
 pub fn print(line: impl Display) -> Result {
-    print_raw(format!("{}\n", text::visible(&line.to_string())).as_bytes())
+    print_raw(format!("{}\n", text::escape_controls(&line.to_string())).as_bytes())
 }
 
 /// A reader that has gone, as after `| head`, is no error.
@@ -31,7 +31,7 @@ pub fn print_raw(bytes: &[u8]) -> Result {
 
 /// Prints a line for the operator, on stderr.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", text::visible(&line.to_string()));
+    let _ = writeln!(io::stderr(), "{}", text::escape_controls(&line.to_string()));
 }
 
 /// Asks on the terminal. With no terminal, the answer is no.
@@ -51,12 +51,12 @@ pub fn print_json(value: &impl Serialize) -> Result {
 /// What could steer a terminal is escaped in JSON's own way, so the data stays exact.
 pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
-    if text::visible(&json).len() == json.len() {
+    if text::escape_controls(&json).len() == json.len() {
         return Ok(json);
     }
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
-        if text::visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
+        if text::escape_controls(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
             escaped.push(c);
         } else {
             let _ = write!(escaped, "\\u{:04x}", u32::from(c));
@@ -75,7 +75,7 @@ pub fn print_table<const N: usize>(
 
 pub fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
     for cell in rows.iter_mut().flatten() {
-        *cell = text::visible(cell).replace(['\n', '\t'], " ");
+        *cell = text::escape_controls(cell).replace(['\n', '\t'], " ");
     }
     let width =
         |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
@@ -99,7 +99,7 @@ pub fn print_entry(heading: &str, paragraphs: impl IntoIterator<Item: AsRef<str>
 fn wrap(paragraph: &str, indent: &str) -> String {
     const COLUMNS: usize = 80;
     let mut lines: Vec<String> = Vec::new();
-    for word in text::visible(paragraph).split_whitespace() {
+    for word in text::escape_controls(paragraph).split_whitespace() {
         match lines.last_mut() {
             Some(line) if line.width() + 1 + word.width() <= COLUMNS => {
                 *line += &format!(" {word}")

@@ -35,7 +35,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut session = Session::default();
     session.front = args.front;
     let outcome = launch::start(&project, Task::Text(TASK.to_owned()), Setup::default(), session);
-    let project = &project.catalog.places.project;
+    let project = &project.catalog.locations.project;
     note(format_args!(
         "The sample project stays in {0}. Try `harness-tui -C {0} show`.",
         project.display()

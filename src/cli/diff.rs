@@ -75,7 +75,7 @@ fn show(patch: &[u8], project: &Project) -> Result {
         return print_raw(patch);
     }
     project.redact(text::decode(patch).into_owned()).lines().try_for_each(|line| {
-        let line = text::visible(line);
+        let line = text::escape_controls(line);
         let styled = match line.bytes().next() {
             _ if line.starts_with("diff ")
                 || line.starts_with("+++ ")

@@ -36,8 +36,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let is_unapplied =
         work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
     let journal = project.journal()?;
-    if is_unapplied && journal.fate(&id)?.is_none() {
-        journal.set_fate(&id, ApplyStatus::Discarded)?;
+    if is_unapplied && journal.apply_status(&id)?.is_none() {
+        journal.set_apply_status(&id, ApplyStatus::Discarded)?;
     }
     print(format_args!("Discarded run {id}. Its history stays, and your files are as they were."))
 }

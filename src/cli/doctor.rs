@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::console::{print_entry, short_path};
 use super::runtime::block_on;
 use super::{Error, Global, Result, note, print, print_json};
-use crate::backend::sandbox_status::{self, SandboxStatus, words};
+use crate::backend::sandbox_status::{self, SandboxStatus, description};
 use crate::config::{BackendConfig, Catalog, Config, Omission};
 use crate::text::{headline, list};
 use crate::{backend, environment, models};
@@ -95,7 +95,7 @@ impl<'a> Finding<'a> {
     async fn of(name: &'a str, backend: &BackendConfig, config: &Config) -> Self {
         Self {
             name,
-            payer: backend.payer(&environment::own).to_string(),
+            payer: backend.billing(&environment::process_variable).to_string(),
             outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
             limits: backend.kind.caveats,
             own_sandbox: sandbox_status::of_program(backend, config),
@@ -110,7 +110,8 @@ impl<'a> Finding<'a> {
                 [headline(&remedy.replace('\n', " "), 500)],
             ),
             Ok(found) => {
-                let sandbox = own_sandbox.iter().map(|own| format!("Sandbox: {}.", words(own)));
+                let sandbox =
+                    own_sandbox.iter().map(|own| format!("Sandbox: {}.", description(own)));
                 let details =
                     [format!("{found}.")].into_iter().chain(limits.iter().map(|it| it.to_string()));
                 print_entry(&format!("{name}: ready, {payer}"), details.chain(sandbox))
@@ -122,7 +123,7 @@ impl<'a> Finding<'a> {
         let Self { name, payer, outcome, limits, own_sandbox } = self;
         let (Ok(detail) | Err(detail)) = outcome;
         let sandbox = own_sandbox.as_ref().unwrap_or(our_sandbox);
-        let sandbox = json!({"holds": sandbox.is_ok(), "detail": words(sandbox)});
+        let sandbox = json!({"holds": sandbox.is_ok(), "detail": description(sandbox)});
         json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits, "sandbox": sandbox})
     }
 }
@@ -143,7 +144,7 @@ fn print_setup(catalog: &Catalog) -> Result {
         )?;
     }
     let describe = |Omission { what, file, why }: &Omission| {
-        format!("- {what} in {}: {why}.", short_path(&catalog.places, file))
+        format!("- {what} in {}: {why}.", short_path(&catalog.locations, file))
     };
     let mut omissions = Vec::from_iter(catalog.omissions().iter().map(describe));
     if !catalog.warnings().is_empty() {

@@ -79,7 +79,7 @@ impl From<store::Error> for Error {
             NoRuns | UnknownRun(_) | AmbiguousRun(_) | ProjectBusy | Link(_) => {
                 Self::usage(error.to_string())
             }
-            store::Error::Unverified { ref run, fault: store::Fault::UnknownKey { .. } } => {
+            store::Error::Unverified { ref run, fault: store::RecordFault::UnknownKey { .. } } => {
                 Self::failed(error.to_string()).hint(format!(
                     "if you have lost the key that signed it, `harness-tui reclaim {run}` takes it over"
                 ))

@@ -88,7 +88,7 @@ pub async fn follow(
 pub fn recount(project: &Project, id: &RunId, json: bool) -> Result {
     let (journal, mut so_far) = (project.journal()?, None::<Run>);
     let ended = journal.view(id)?;
-    for record in journal.records(id)? {
+    for record in journal.events(id)? {
         match &mut so_far {
             Some(run) => drop(run.apply(&record)),
             None => so_far = Run::new(&record).ok(),

@@ -18,15 +18,16 @@ use tracing_subscriber::util::SubscriberInitExt as _;
 
 use crate::config::Locations;
 use crate::environment;
-use crate::text::visible;
+use crate::text::escape_controls;
 
 /// Past this size, the log is renamed and a new one is begun.
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Sends this program's `tracing` events, and any panic, to the log.
 pub(super) fn start() {
-    let level =
-        environment::own("HARNESS_LOG").and_then(|name| name.parse().ok()).unwrap_or(Level::WARN);
+    let level = environment::process_variable("HARNESS_LOG")
+        .and_then(|name| name.parse().ok())
+        .unwrap_or(Level::WARN);
     let span_events = if level >= Level::INFO { FmtSpan::CLOSE } else { FmtSpan::NONE };
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
@@ -49,7 +50,12 @@ pub(super) fn start() {
 /// Logs an error together with the program's version and the system.
 pub(super) fn error(error: impl Display) {
     let version = env!("CARGO_PKG_VERSION");
-    tracing::error!(version, system = std::env::consts::OS, "{}", visible(&error.to_string()));
+    tracing::error!(
+        version,
+        system = std::env::consts::OS,
+        "{}",
+        escape_controls(&error.to_string())
+    );
 }
 
 /// Opens the log for one entry. If it can't be written, the entry is dropped.

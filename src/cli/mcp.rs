@@ -15,7 +15,7 @@ use super::console::print_entry;
 use super::runtime::block_on;
 use super::{Error, Global, Result, note, print};
 use crate::backend::mcp::oauth::{self, Login};
-use crate::backend::mcp::{SOCKET, Servers, Surroundings, TICKET};
+use crate::backend::mcp::{SOCKET_VARIABLE, ServerLaunch, Servers, TOKEN_VARIABLE};
 use crate::config::{BackendConfig, Catalog, McpSource, McpTransport, OAuthClient};
 use crate::environment;
 use crate::text::count;
@@ -39,7 +39,7 @@ enum Command {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let Some(command) = args.command else { return join_hub() };
     let catalog = global.catalog()?;
-    let servers = Servers::new(&catalog.config, &environment::own);
+    let servers = Servers::new(&catalog.config, &environment::process_variable);
     match command {
         Command::List => block_on(list(&catalog, &servers)),
         Command::Login { server } => block_on(log_in(&catalog, &servers, &server)),
@@ -58,7 +58,7 @@ async fn list(catalog: &Catalog, servers: &Servers) -> Result {
     if catalog.untrusted().is_some() {
         note("note: this project's settings are left out until `harness-tui trust`");
     }
-    if let Some(file) = catalog.untrusted().and_then(|untrusted| untrusted.holds_servers()) {
+    if let Some(file) = catalog.untrusted().and_then(|untrusted| untrusted.file_of_servers()) {
         print(format_args!("The servers in {} wait for `harness-tui trust`.", file.display()))?;
     } else if catalog.config.mcp.is_empty() {
         return print(
@@ -67,8 +67,8 @@ async fn list(catalog: &Catalog, servers: &Servers) -> Result {
     }
     let keys = catalog.config.backends.values().flat_map(BackendConfig::key_variables);
     let env = Vec::from_iter(keys.map(|key| (key.to_owned(), None)));
-    let project = &catalog.places.project;
-    let surroundings = Surroundings { cwd: project, root: project, env: &env };
+    let project = &catalog.locations.project;
+    let surroundings = ServerLaunch { cwd: project, root: project, env: &env };
     let mut checks =
         FuturesUnordered::from_iter(catalog.config.mcp.iter().map(async |(name, server)| {
             (name, server.source, servers.connect_in(name, &surroundings).await)
@@ -125,8 +125,9 @@ async fn log_in(catalog: &Catalog, servers: &Servers, name: &str) -> Result {
 /// The page has been printed too, so it doesn't matter if this fails.
 fn open_browser(page: &str) {
     let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let mut command =
-        std::process::Command::new(environment::own("BROWSER").unwrap_or(usual.to_owned()));
+    let mut command = std::process::Command::new(
+        environment::process_variable("BROWSER").unwrap_or(usual.to_owned()),
+    );
     // The server chose the address, and these programs would open a local file as readily.
     if page.starts_with("https://") || page.starts_with("http://") {
         let _ = command
@@ -149,7 +150,9 @@ fn address<'a>(servers: &'a Servers, name: &str) -> Result<(&'a str, &'a OAuthCl
 }
 
 fn join_hub() -> Result {
-    let (Some(socket), Ok(ticket)) = (std::env::var_os(SOCKET), std::env::var(TICKET)) else {
+    let (Some(socket), Ok(ticket)) =
+        (std::env::var_os(SOCKET_VARIABLE), std::env::var(TOKEN_VARIABLE))
+    else {
         return Err(Error::usage(
             "only the hub can start the memory server, for one turn of one agent",
         )

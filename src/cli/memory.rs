@@ -7,7 +7,9 @@ use serde_json::json;
 
 use super::{Error, Global, Result, note, print, print_json, print_table};
 use crate::store::Layout;
-use crate::store::memory::{self, Audience, Author, Keys, Level, Memory, MemoryEntry, VALUE_BYTES};
+use crate::store::memory::{
+    self, AccessLevel, Audience, Author, KeyQuery, Memory, MemoryEntry, VALUE_BYTES,
+};
 use crate::text::{decode, headline};
 
 #[derive(clap::Args)]
@@ -19,7 +21,7 @@ pub struct Args {
     json: bool,
     /// Who can read it: 1 an agent, 2 a stage, 3 a team, 4 the project, 5 the hub and you
     #[arg(long, global = true, value_parser = level)]
-    level: Option<Level>,
+    level: Option<AccessLevel>,
 }
 
 #[derive(clap::Subcommand)]
@@ -54,17 +56,18 @@ pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result
         layout.register()?;
     }
     let memory = Memory::of(&layout);
-    let find = |keys: Keys<'_>| {
+    let find = |keys: KeyQuery<'_>| {
         let mut entries = memory.find(keys)?;
         entries.retain(|entry| level.is_none_or(|level| level.number() == entry.level));
         Ok::<_, Error>(entries)
     };
     match action.unwrap_or(Action::List { prefix: None }) {
-        Action::List { prefix } => match find(Keys::StartingWith(&prefix.unwrap_or_default()))? {
+        Action::List { prefix } => match find(KeyQuery::StartingWith(&prefix.unwrap_or_default()))?
+        {
             entries if json => print_json(&entries),
             entries => list(entries),
         },
-        Action::Get { key } => match &find(Keys::Exactly(&key))?[..] {
+        Action::Get { key } => match &find(KeyQuery::Exactly(&key))?[..] {
             [] => Err(missing(&key)),
             entries if json => print_json(&entries),
             [only] => print(&only.value),
@@ -105,13 +108,13 @@ fn list(entries: Vec<MemoryEntry>) -> Result {
     print_table(["KEY", "LEVEL", "FOR", "BY", "EXPIRES", "VALUE"], rows)
 }
 
-fn audience(level: Option<Level>, team: Option<String>) -> Result<Audience> {
+fn audience(level: Option<AccessLevel>, team: Option<String>) -> Result<Audience> {
     match (level, team) {
-        (None | Some(Level::Team), Some(team)) => {
+        (None | Some(AccessLevel::Team), Some(team)) => {
             Ok(Audience::Team { team, since: Timestamp::MIN })
         }
-        (None | Some(Level::Project), None) => Ok(Audience::Project),
-        (Some(Level::Hub), None) => Ok(Audience::Hub),
+        (None | Some(AccessLevel::Project), None) => Ok(Audience::Project),
+        (Some(AccessLevel::Hub), None) => Ok(Audience::Hub),
         _ => Err(Error::usage("you can store at level 3 for a team, at level 4 or at level 5")
             .hint("pass one of --team NAME, --level 4 and --level 5")),
     }
@@ -132,8 +135,8 @@ fn missing(key: &str) -> Error {
     Error::failed(format!("there is no entry `{key}`")).hint("`harness-tui memory list` shows them")
 }
 
-fn level(text: &str) -> std::result::Result<Level, &'static str> {
-    text.parse().ok().and_then(Level::numbered).ok_or("give a number from 1 to 5")
+fn level(text: &str) -> std::result::Result<AccessLevel, &'static str> {
+    text.parse().ok().and_then(AccessLevel::numbered).ok_or("give a number from 1 to 5")
 }
 
 fn lifetime(text: &str) -> std::result::Result<SignedDuration, &'static str> {
@@ -142,11 +145,11 @@ fn lifetime(text: &str) -> std::result::Result<SignedDuration, &'static str> {
     lifetime.map_err(|_| "write it like 30m, 12h or 90d")
 }
 
-impl From<memory::Error> for Error {
-    fn from(error: memory::Error) -> Self {
+impl From<memory::MemoryError> for Error {
+    fn from(error: memory::MemoryError) -> Self {
         match error {
-            memory::Error::Refused(why) => Self::usage(why),
-            memory::Error::Database { .. } => Self::failed(error.to_string()),
+            memory::MemoryError::Refused(why) => Self::usage(why),
+            memory::MemoryError::Database { .. } => Self::failed(error.to_string()),
         }
     }
 }

@@ -252,7 +252,8 @@ impl Global {
     /// For what a broken config must not stop: reaching a live run, and a review of the change
     /// that broke it. The hub refuses to take on any other run with it.
     fn project_as_is(&self) -> Result<Project> {
-        let as_is = |_| Ok::<_, Error>(Catalog::load_as_is(self.places()?, self.config.as_deref()));
+        let as_is =
+            |_| Ok::<_, Error>(Catalog::load_unchecked(self.places()?, self.config.as_deref()));
         Ok(Project::open(self.catalog().or_else(as_is)?)?)
     }
 

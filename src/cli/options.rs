@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal as _};
 use crate::engine::Pace;
 use crate::models::Effort;
 use crate::project::{Project, RunOptions};
-use crate::protocol::Level;
+use crate::protocol::RatingLevel;
 use crate::{text, tui};
 
 /// For any run, new or resumed.
@@ -75,13 +75,13 @@ pub struct Setup {
     pub reflect: bool,
     /// Rate the task yourself, for --mode auto: low, medium or high
     #[arg(long, value_name = "LEVEL", value_parser = level)]
-    pub complexity: Option<Level>,
+    pub complexity: Option<RatingLevel>,
     /// Rate what a fault would cost, likewise
     #[arg(long, value_name = "LEVEL", value_parser = level)]
-    pub stakes: Option<Level>,
+    pub stakes: Option<RatingLevel>,
     /// Rate the task's compliance needs, likewise
     #[arg(long, value_name = "LEVEL", value_parser = level)]
-    pub compliance: Option<Level>,
+    pub compliance: Option<RatingLevel>,
     /// Print what each step would be sent, and start nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -107,7 +107,11 @@ impl Session {
 
 impl Front {
     pub fn pace(self, project: &Project) -> Pace {
-        if self.auto || self.detach { Pace::Auto } else { tui::usual_pace(&project.catalog.places) }
+        if self.auto || self.detach {
+            Pace::Auto
+        } else {
+            tui::usual_pace(&project.catalog.locations)
+        }
     }
 
     pub fn is_headless(self) -> bool {
@@ -115,9 +119,9 @@ impl Front {
     }
 }
 
-fn level(text: &str) -> Result<Level, &'static str> {
-    let named = |level: &Level| level.to_string().eq_ignore_ascii_case(text);
-    Level::ALL.into_iter().find(named).ok_or("give low, medium or high")
+fn level(text: &str) -> Result<RatingLevel, &'static str> {
+    let named = |level: &RatingLevel| level.to_string().eq_ignore_ascii_case(text);
+    RatingLevel::ALL.into_iter().find(named).ok_or("give low, medium or high")
 }
 
 fn effort(text: &str) -> Result<Effort, String> {
@@ -125,5 +129,5 @@ fn effort(text: &str) -> Result<Effort, String> {
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
-    text::dollars(text).ok_or("give an amount above 0, such as 2.50")
+    text::parse_dollars(text).ok_or("give an amount above 0, such as 2.50")
 }

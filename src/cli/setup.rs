@@ -56,7 +56,7 @@ pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
 
 fn conclude(project: &Project, conclusion: Conclusion, has_problem: bool) -> Result {
     let catalog = &project.catalog;
-    let file = short_path(&catalog.places, catalog.places.user_config());
+    let file = short_path(&catalog.locations, catalog.locations.user_config());
     match conclusion {
         Conclusion::Saved { is_proven } => {
             let proven = if is_proven { "Proven" } else { "Not proven" };

@@ -30,7 +30,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if args.json {
         return print_json(&to_json(&file));
     }
-    print(format_args!("{} ({})", file.team.name, short_path(&catalog.places, &file.source)))?;
+    print(format_args!("{} ({})", file.team.name, short_path(&catalog.locations, &file.source)))?;
     if !file.team.description.is_empty() {
         print(file.team.description.trim())?;
     }
@@ -46,7 +46,7 @@ fn list(catalog: &Catalog, as_json: bool) -> Result {
         return print_json(&catalog.teams().into_iter().map(to_json).collect::<Vec<_>>());
     }
     let row = |TeamFile { team, source }: &TeamFile| {
-        let source = short_path(&catalog.places, source);
+        let source = short_path(&catalog.locations, source);
         [
             team.name.clone(),
             team.stages.len().to_string(),

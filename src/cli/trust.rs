@@ -23,6 +23,6 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return Err(Error::usage("nothing was trusted")
             .hint("if you agree to these settings, run `harness-tui trust --yes`"));
     }
-    untrusted.accept(&catalog.places)?;
+    untrusted.accept(&catalog.locations)?;
     print("Trusted. A change to these settings will ask again.")
 }

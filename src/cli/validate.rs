@@ -25,7 +25,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             "note: these settings take effect only after `harness-tui trust`:\n{untrusted}"
         ));
     }
-    for path in sandbox::missing_paths(&catalog.places, &catalog.config) {
+    for path in sandbox::missing_paths(&catalog.locations, &catalog.config) {
         let path = path.display();
         note(format_args!(
             "note: in `sandbox.write`, {path} doesn't exist, so it stays closed; make it first"

@@ -6,7 +6,9 @@ use std::io::BufReader;
 use serde_json::json;
 
 use super::{Error, Global, Result, print, print_json};
-use crate::store::{Fault, Finding, PublicKey, Reclaim, Signer, Verified, verify_export};
+use crate::store::{
+    PublicKey, Reclaim, RecordFault, Signer, Verification, Verified, verify_export,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,7 +64,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
 }
 
-fn of_export(path: &str, key: Option<PublicKey>) -> Result<Finding> {
+fn of_export(path: &str, key: Option<PublicKey>) -> Result<Verification> {
     File::open(path).and_then(|file| verify_export(BufReader::new(file), key)).map_err(|cause| {
         Error::usage(format!("can't check {path}: {cause}"))
             .hint("give a file that `harness-tui export --format jsonl` wrote")
@@ -86,12 +88,12 @@ pub(super) fn describe(intact: &Verified) -> String {
     words
 }
 
-fn advice(fault: &Fault) -> &'static str {
+fn advice(fault: &RecordFault) -> &'static str {
     match fault {
-        Fault::UnknownKey { .. } => {
+        RecordFault::UnknownKey { .. } => {
             "ask whoever made the run for what `harness-tui verify --public-key` prints, and pass that as --key. If it is yours and you have lost that key, `harness-tui reclaim` takes it over"
         }
-        Fault::Endless { .. } => "export it again, on the machine that made the run",
+        RecordFault::Endless { .. } => "export it again, on the machine that made the run",
         _ => "don't rely on it from there on; compare it with a backup or an earlier export",
     }
 }

@@ -27,14 +27,14 @@ pub struct Locations {
 }
 
 /// The file that says which project a folder is, once it has had a run.
-pub enum Marker {
+pub enum ProjectMarker {
     /// A file in the git directory, which has one for each project in the repository.
     InRepository(PathBuf),
     /// A file in the project's `.harness` folder, for a project outside a repository.
     InFolder(PathBuf),
 }
 
-impl Marker {
+impl ProjectMarker {
     pub fn of(project: &Path, home: &Path) -> Self {
         // A repository of dotfiles in the home folder is not the project's.
         let top = up_to_git_top(project).pop().filter(|top| !home.starts_with(top));
@@ -85,7 +85,7 @@ impl Locations {
             .into_iter()
             .find(|folder| {
                 folder.join(".harness").is_dir()
-                    || Marker::of(folder, xdg.home_dir()).file().exists()
+                    || ProjectMarker::of(folder, xdg.home_dir()).file().exists()
             })
             .unwrap_or(&dir);
         Ok(Self {
@@ -93,7 +93,7 @@ impl Locations {
             home: xdg.home_dir().to_owned(),
             config: xdg.config_dir().join(APP),
             state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join(APP),
-            claude_config: environment::own("CLAUDE_CONFIG_DIR").map(PathBuf::from),
+            claude_config: environment::process_variable("CLAUDE_CONFIG_DIR").map(PathBuf::from),
         })
     }
 

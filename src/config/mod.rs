@@ -27,7 +27,7 @@ pub use claude::commands::SlashCommand;
 pub use claude::omissions::Omission;
 pub use copy::copy_built_in;
 pub use instructions::{InstructionFile, Instructions};
-pub use locations::{Locations, Marker, up_to_git_top};
+pub use locations::{Locations, ProjectMarker, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use settings::{
     BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Config,
@@ -56,14 +56,14 @@ pub const SETUP_TEAM: &str = "find-setup";
 
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
-    pub places: Locations,
+    pub locations: Locations,
     /// Where the files are read from. It differs from `places` if they are read from a copy of the
     /// project.
-    files: Locations,
+    file_locations: Locations,
     pub config: Config,
     config_file: Option<PathBuf>,
     untrusted: Option<Untrusted>,
-    roster: AgentRegistry,
+    agent_registry: AgentRegistry,
     skill_registry: SkillRegistry,
     commands: BTreeMap<String, SlashCommand>,
     /// The folders of the enabled Claude Code plugins.
@@ -80,14 +80,14 @@ impl Catalog {
     /// Loads the catalog. Only a problem in the config is an error. A bad agent, skill or team file
     /// is a warning, and doesn't affect the others.
     pub fn load(locations: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
-        let catalog = Self::load_as_is(locations, config_file);
-        catalog.sound()?;
+        let catalog = Self::load_unchecked(locations, config_file);
+        catalog.ensure_valid()?;
         Ok(catalog)
     }
 
     /// Loads the catalog even if its config has problems, for a run that may take its rules from
     /// another commit. Call [`Self::sound`] before using the config.
-    pub fn load_as_is(locations: Locations, config_file: Option<&Path>) -> Self {
+    pub fn load_unchecked(locations: Locations, config_file: Option<&Path>) -> Self {
         let (catalog, config_problems) = Self::read(locations.clone(), locations, config_file);
         Self { config_problems, ..catalog }
     }
@@ -96,26 +96,26 @@ impl Catalog {
     /// `copy`, such as a checkout of another commit. Any file of the repository that is named by
     /// its path is read from there too.
     pub fn as_of(&self, copy: &Path) -> Self {
-        let files = Locations { project: copy.to_owned(), ..self.places.clone() };
-        let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
+        let files = Locations { project: copy.to_owned(), ..self.locations.clone() };
+        let flag = self.config_file.as_deref().map(|file| self.locations.as_in(&files, file));
         let (flag, missing) = match flag.transpose() {
             Ok(flag) => (flag, None),
             Err(problem) => (None, Some(problem)),
         };
         let (catalog, mut config_problems) =
-            Self::read(self.places.clone(), files, flag.as_deref());
+            Self::read(self.locations.clone(), files, flag.as_deref());
         config_problems.extend(missing);
         Self { config_problems, ..catalog }
     }
 
     /// Fails if the config has problems.
-    pub fn sound(&self) -> Result<(), Problems> {
-        Problems::or(self.config_problems.clone(), ())
+    pub fn ensure_valid(&self) -> Result<(), Problems> {
+        Problems::ok_if_none(self.config_problems.clone(), ())
     }
 
     /// Loads the catalog again from the same locations.
     pub fn reload(&self) -> Result<Self, Problems> {
-        Self::load(self.places.clone(), self.config_file.as_deref())
+        Self::load(self.locations.clone(), self.config_file.as_deref())
     }
 
     /// The catalog as far as it can be read, and the problems of its config.
@@ -141,7 +141,7 @@ impl Catalog {
             &mut problems,
         );
         settings::adopt_from_claude(&mut config, &files, &claude, &mut problems, &mut warnings);
-        let waiting = untrusted.as_ref().and_then(Untrusted::holds_servers);
+        let waiting = untrusted.as_ref().and_then(Untrusted::file_of_servers);
         settings::adopt_servers(&mut config, &claude, servers, waiting.is_none(), &mut omissions);
         let why = "they wait for `harness-tui trust`";
         omissions.extend(waiting.map(|file| Omission::new("The MCP servers", file, why)));
@@ -155,21 +155,22 @@ impl Catalog {
             ),
             plugin_roots: claude.plugins.iter().map(|plugin| plugin.root.clone()).collect(),
             omissions,
-            roster: agent_registry,
+            agent_registry,
             skill_registry,
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),
             warnings: Vec::new(),
             config_problems: Vec::new(),
-            places: locations,
-            files,
+            locations,
+            file_locations: files,
             config,
             config_file: config_file.map(Path::to_owned),
             untrusted,
         };
         catalog.teams = catalog.find_teams(&mut warnings);
-        warnings
-            .extend(catalog.roster.in_force().flat_map(|file| catalog.unresolved_references(file)));
+        warnings.extend(
+            catalog.agent_registry.in_force().flat_map(|file| catalog.unresolved_references(file)),
+        );
         warnings.extend(
             catalog
                 .teams
@@ -189,7 +190,7 @@ impl Catalog {
     ) -> BTreeMap<String, Result<TeamFile, Problems>> {
         let is_team = |path: &Path| source::has_extension(path, "toml");
         let mut teams = BTreeMap::new();
-        for folder in self.files.folders("teams", &[]) {
+        for folder in self.file_locations.folders("teams", &[]) {
             for path in source::walk(&folder.path, is_team, warnings) {
                 teams
                     .entry(source::stem_of(&path))
@@ -215,12 +216,12 @@ impl Catalog {
 
     /// The agents in force, by name.
     pub fn agents(&self) -> Vec<&Agent> {
-        self.roster.in_force().map(|file| &file.agent).collect()
+        self.agent_registry.in_force().map(|file| &file.agent).collect()
     }
 
     /// Whether the built-in teams use a different agent of the same name instead of this one.
     pub fn is_passed_over(&self, agent: &Agent) -> bool {
-        self.roster.is_passed_over(agent)
+        self.agent_registry.is_passed_over(agent)
     }
 
     /// The teams that a user can give a task to.
@@ -235,7 +236,10 @@ impl Catalog {
     /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
     pub fn team(&self, team: &str) -> Result<TeamFile, Problems> {
         if team.contains('/') || source::has_extension(Path::new(team), "toml") {
-            return teams::file::open(&self.places.as_in(&self.files, Path::new(team))?, self);
+            return teams::file::open(
+                &self.locations.as_in(&self.file_locations, Path::new(team))?,
+                self,
+            );
         }
         self.teams.get(team).cloned().unwrap_or_else(|| {
             let hint = problem::suggest(team, self.teams.keys().map(String::as_str));
@@ -247,13 +251,13 @@ impl Catalog {
     pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
         self.skill_registry.for_agent(
             agent,
-            self.stacks.get_or_init(|| skills::stack::detect(&self.files.project)),
+            self.stacks.get_or_init(|| skills::stack::detect(&self.file_locations.project)),
         )
     }
 
     /// The user's and the project's instruction files, as they are now.
     pub fn instructions(&self) -> Instructions {
-        Instructions::gather(&self.files)
+        Instructions::gather(&self.file_locations)
     }
 
     /// The slash commands, by name.
@@ -304,11 +308,11 @@ impl Catalog {
     /// What agents don't get of the user's set-up for other programs.
     pub fn omissions(&self) -> Vec<Omission> {
         let mut all = self.omissions.clone();
-        for file in self.roster.in_force().filter(|file| file.agent.source != BUILT_IN) {
+        for file in self.agent_registry.in_force().filter(|file| file.agent.source != BUILT_IN) {
             all.extend(claude::omissions::of_agent(&file.agent, &file.ignored_keys));
         }
         all.extend(self.instructions().omissions);
-        all.extend(claude::omissions::of_other_programs(&self.places));
+        all.extend(claude::omissions::of_other_programs(&self.locations));
         all.dedup();
         all
     }
@@ -319,12 +323,12 @@ impl Catalog {
         self.skill_registry
             .missing(&file.agent, file.skills_line)
             .into_iter()
-            .chain(self.lacks_backend(file))
+            .chain(self.unknown_backend_of(file))
             .chain(self.missing_aides(file))
             .collect()
     }
 
-    fn lacks_backend(&self, file: &AgentFile) -> Option<Problem> {
+    fn unknown_backend_of(&self, file: &AgentFile) -> Option<Problem> {
         self.unknown_backend(
             file.agent.backend.as_ref()?,
             Path::new(&file.agent.source),

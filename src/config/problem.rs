@@ -45,7 +45,7 @@ pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
     /// Returns `value` if there are no problems, and otherwise the problems.
-    pub(super) fn or<T>(problems: Vec<Problem>, value: T) -> Result<T, Self> {
+    pub(super) fn ok_if_none<T>(problems: Vec<Problem>, value: T) -> Result<T, Self> {
         if problems.is_empty() { Ok(value) } else { Err(Self(problems)) }
     }
 }
@@ -67,7 +67,7 @@ impl std::error::Error for Problems {}
 /// Escapes text from a file, so that it can't control the terminal or pass for a line of our
 /// output.
 pub(super) fn one_line(text: &str) -> String {
-    text::visible(text).replace('\n', "\\n")
+    text::escape_controls(text).replace('\n', "\\n")
 }
 
 /// The hint for a name that isn't among `known`: its nearest spelling, or else the choices.

@@ -86,7 +86,7 @@ impl Source {
     }
 
     /// A problem for the first line that isn't valid text, if there is one.
-    pub fn garbled(&self) -> Option<Problem> {
+    pub fn encoding_problem(&self) -> Option<Problem> {
         let at = self.text.find(char::REPLACEMENT_CHARACTER).or_else(|| self.text.find('\0'))?;
         let line = self.text[..at].matches('\n').count() + 1;
         Some(self.problem(line, "this line is not UTF-8 text", "save the file as UTF-8"))

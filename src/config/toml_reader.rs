@@ -17,7 +17,7 @@ use crate::schema::{Node, Schema, Value, dotted, exact, is_invisible};
 pub(super) fn read(source: &Source, schema: &Schema, problems: &mut Vec<Problem>) -> Node {
     let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { source, line_ends, path: Vec::new(), problems: Vec::new() };
-    let parsed = match source.garbled() {
+    let parsed = match source.encoding_problem() {
         Some(problem) => Err(problem),
         None => DeTable::parse(&source.text).map_err(|error| reader.syntax(&error)),
     };
@@ -107,7 +107,7 @@ impl Reader<'_> {
             (Schema::Dollars, _) => number(found)
                 .map(Value::Number)
                 .ok_or("a number of dollars, 0 or more, such as 2.5"),
-            (Schema::Share, _) => number(found)
+            (Schema::Fraction, _) => number(found)
                 .filter(|share| *share > 0.0 && *share <= 1.0)
                 .map(Value::Number)
                 .ok_or("a number above 0 and at most 1, such as 0.9"),

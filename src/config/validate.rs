@@ -29,7 +29,7 @@ impl Catalog {
                 }
             }
         }
-        Problems::or(problems, catalog)
+        Problems::ok_if_none(problems, catalog)
     }
 
     fn check(&self, path: &Path, problems: &mut Vec<Problem>) -> Result<(), Problems> {
@@ -43,13 +43,13 @@ impl Catalog {
             }
             Some(Kind::Config) => {
                 let is_projects =
-                    path.canonicalize().ok() == self.places.project_config().canonicalize().ok();
+                    path.canonicalize().ok() == self.locations.project_config().canonicalize().ok();
                 let flag = (!is_projects).then_some(path);
                 settings::load(
-                    &self.places,
-                    &self.places,
+                    &self.locations,
+                    &self.locations,
                     flag,
-                    &self.roster,
+                    &self.agent_registry,
                     Vec::new(),
                     problems,
                 );

@@ -61,7 +61,7 @@ pub use verdict::{Blocker, NoCheck, RunVerdict};
 
 use self::patterns::consensus_loop::GateDiff;
 use crate::text::headline;
-use crate::turn::{Access, Commit, PermissionDecision, PermissionRequest, Side, Usage};
+use crate::turn::{Access, Commit, MergeSide, PermissionDecision, PermissionRequest, Usage};
 
 #[derive(Debug)]
 pub enum Input {
@@ -149,7 +149,7 @@ pub enum Effect {
     Restore {
         files: Vec<Change>,
         board: Vec<Change>,
-        side: Option<Side>,
+        side: Option<MergeSide>,
     },
 }
 

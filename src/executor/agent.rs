@@ -10,9 +10,9 @@ use super::request::AgentRequest;
 use super::{Attempt, Result, blocking};
 use crate::backend::Turn;
 use crate::engine::{AttemptResult, Change, SentPrompt, StepUpdate};
-use crate::permissions::{Grant, Roots, Tool, ToolLimit};
+use crate::permissions::{Grant, RuleRoots, Tool, ToolLimit};
 use crate::prompt::{self, WorkspaceInfo};
-use crate::sandbox::{Sandbox, Workplace};
+use crate::sandbox::{Sandbox, SandboxSpec};
 use crate::store::memory::Memory;
 use crate::text::list;
 use crate::tools::{CallPermission, Preparation, ToolContext, Toolbox};
@@ -93,10 +93,10 @@ impl Attempt {
             prompt,
             ordinal: agent.ordinal,
             call_limit: agent.call_limit,
-            scope,
+            tool_context: scope,
         };
-        let (ended, heard) = (backend.turn(turn, &self.link).await, self.link.heard());
-        match (ended, self.link.kept()) {
+        let (ended, heard) = (backend.turn(turn, &self.link).await, self.link.messages_taken());
+        match (ended, self.link.kept_conversation()) {
             (Ok(reply), _) => Ok(AttemptResult::Replied { reply, heard }),
             (Err(failure), Some(conversation)) => {
                 Ok(AttemptResult::Suspended { failure, conversation, heard })
@@ -106,20 +106,20 @@ impl Attempt {
     }
 
     fn scope(&self, agent: &AgentRequest, site: Option<&StepWorkspace>) -> ToolContext {
-        let (places, secrets) = (&self.crew.project.catalog.places, self.crew.secrets.clone());
+        let (places, secrets) = (&self.crew.project.catalog.locations, self.crew.secrets.clone());
         let project = &places.project;
         let workspace = site.map_or(project, |site| &site.root);
         ToolContext {
             workspace: workspace.clone(),
             checkout: site.map_or(project.as_path(), |site| site.repo.top()).to_owned(),
             cwd: site.map_or(project, |site| &site.seat.folder).clone(),
-            shared: self.shared(),
+            shared_folders: self.shared(),
             limit: agent.tools.clone(),
             rules: self.crew.rules.clone(),
             check: agent.check.clone(),
             skills: agent.skills.clone(),
             instructions: self.crew.instructions.clone(),
-            memory: Some(Memory::of(&self.crew.project.layout).visitor(agent.identity.clone())),
+            memory: Some(Memory::of(&self.crew.project.layout).for_agent(agent.identity.clone())),
             redact: Arc::new(move |text| secrets.redact(text)),
             env: self.env(site),
             sandbox: None,
@@ -128,14 +128,14 @@ impl Attempt {
         }
     }
 
-    fn agents_workplace(&self, agent: &AgentRequest, site: &StepWorkspace) -> Workplace {
+    fn agents_workplace(&self, agent: &AgentRequest, site: &StepWorkspace) -> SandboxSpec {
         let mut workplace = self.workplace(site);
         if agent.tools.read_only {
             workplace.readable.append(&mut workplace.writable);
         }
         workplace.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
         workplace.readable.extend(self.crew.command_folders.iter().cloned());
-        workplace.own_commands.extend(agent.check.clone());
+        workplace.user_commands.extend(agent.check.clone());
         workplace.deny.extend(Grant::new(&agent.tools).denied);
         workplace
     }
@@ -158,7 +158,7 @@ impl Attempt {
     async fn read_context(&self, path: &str, scope: &ToolContext) -> String {
         let toolbox = Toolbox::new(ToolContext { limit: ToolLimit::default(), ..scope.clone() });
         let call = toolbox.prepare("Read", &json!({"file_path": path})).await;
-        let cause = match call.clearance() {
+        let cause = match call.permission() {
             CallPermission::Ask(permission) => permission.reason,
             CallPermission::Allowed | CallPermission::Refused(_) => {
                 match call.run(self.link.cancel()).await {
@@ -188,7 +188,7 @@ impl Attempt {
         }
         let Change { before, after, .. } = change.clone();
         let find = move || {
-            let roots = Roots::new(&site.root, &site.seat.folder, site.repo.top());
+            let roots = RuleRoots::new(&site.root, &site.seat.folder, site.repo.top());
             let files = site.repo.changes(&before, &after)?.into_iter();
             let covered = files.filter(|file| file.kind == ChangeKind::Added).filter_map(|file| {
                 let rule =
@@ -218,7 +218,10 @@ impl Attempt {
         let change = self.record(site.clone()).await?;
         if agent.may_write && in_worktree {
             self.note_restricted_additions(site.clone(), &change).await?;
-            blocking(move || Ok(site.worktree.iter().try_for_each(Worktree::end_clean)?)).await?;
+            blocking(move || {
+                Ok(site.worktree.iter().try_for_each(Worktree::mark_fully_committed)?)
+            })
+            .await?;
         }
         left_out.retain(|file| !change.files.contains(file));
         if !left_out.is_empty() {

@@ -14,7 +14,7 @@ use super::request::StepRequest;
 use crate::engine::{Change, StepUpdate, Take};
 use crate::project::run_context::RunContext;
 use crate::turn::{Activity, Commit};
-use crate::workspace::{self, Applied, Repo, Saved};
+use crate::workspace::{self, ApplyOutcome, Repo, SavedCommit};
 
 /// What any path into a blackboard holds, however it begins.
 const SIGN: &str = "blackboard";
@@ -94,15 +94,19 @@ impl BlackboardTracker {
             let owner = crew.owner(take);
             let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
             let alone = crew.board_writers.leave(take);
-            let Saved { commit: after, mut files } = saved?;
+            let SavedCommit { commit: after, mut files } = saved?;
             let (changed, mut news) = (files.len(), Vec::new());
             if alone {
                 // A change to a file that the call doesn't name may be the operator's.
                 let strays = files
                     .extract_if(.., |file| others.contains(file) && subjects.contains(&**file));
                 for file in strays {
-                    let stray =
-                        repo.narrow(&before, &after, std::slice::from_ref(&file), &owner)?;
+                    let stray = repo.commit_only_files(
+                        &before,
+                        &after,
+                        std::slice::from_ref(&file),
+                        &owner,
+                    )?;
                     news.push(StepUpdate::Notice(put_back(
                         &crew, repo, take, &file, &before, &stray,
                     )?));
@@ -115,8 +119,11 @@ impl BlackboardTracker {
                 files.retain(|file| names(&subjects, file) && !others.contains(file));
             }
             let is_whole = files.len() == changed;
-            let after =
-                if is_whole { after } else { repo.narrow(&before, &after, &files, &owner)? };
+            let after = if is_whole {
+                after
+            } else {
+                repo.commit_only_files(&before, &after, &files, &owner)?
+            };
             if !files.is_empty() {
                 news.push(StepUpdate::BoardChanged(Change { before, after, files }));
             }
@@ -153,14 +160,18 @@ fn put_back(
 ) -> Result<String, workspace::Error> {
     let (layout, wrong) =
         (&crew.project.layout, format!("it changed {file}, which isn't its to write"));
-    let text = layout.page(&crew.run, file).unwrap_or_default();
-    let aside = match layout.post(&crew.run, &format!("{take}-{}", file.replace('/', "-")), &text) {
+    let text = layout.read_blackboard_file(&crew.run, file).unwrap_or_default();
+    let aside = match layout.write_result_file(
+        &crew.run,
+        &format!("{take}-{}", file.replace('/', "-")),
+        &text,
+    ) {
         Ok(aside) => aside,
         Err(cause) => return Ok(format!("{wrong}, and that can't be put back: {cause}")),
     };
     let change = [(before, after)];
     Ok(match repo.revert_folder(crew.run.as_str(), &crew.blackboard(), &change, None)? {
-        Applied::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
+        ApplyOutcome::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
         _ => format!("{wrong}. It was put back, and its version is {}", aside.display()),
     })
 }

@@ -17,7 +17,7 @@ use crate::engine::{
 use crate::store::{self, Journal};
 use crate::text::{decode, headline, list};
 use crate::turn::{Activity, Commit, Failure};
-use crate::workspace::{self, ChangeKind, FileChange, Leftovers, Repo, is_lockfile};
+use crate::workspace::{self, ChangeKind, CleanupMode, FileChange, Repo, is_lockfile};
 
 /// How many times one step runs a check that keeps rewriting the run's files.
 const MAX_RUNS: usize = 3;
@@ -168,7 +168,7 @@ impl Attempt {
         let mut runs_left = if request.is_baseline { 1 } else { MAX_RUNS };
         let (result, rewrites) = loop {
             runs_left -= 1;
-            let result = self.command(&request.command, None, &site, Leftovers::Remove).await;
+            let result = self.command(&request.command, None, &site, CleanupMode::Always).await;
             let result = match result {
                 Ok(result) => result,
                 Err(failure) => {

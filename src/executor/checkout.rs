@@ -8,12 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::request::{CheckoutSpec, StepAction, StepRequest};
 use crate::engine::{AttemptResult, Change, ConflictResolution, Step, WorkDir};
-use crate::permissions::{Grant, Roots, Rule, Tool};
+use crate::permissions::{Grant, Rule, RuleRoots, Tool};
 use crate::project::Result;
 use crate::project::changes::merge_with_edits;
 use crate::project::run_context::RunContext;
 use crate::turn::{Access, Commit, Failure};
-use crate::workspace::{self, FileChange, Merged, Repo, Saved, Unreadable, Worktree};
+use crate::workspace::{
+    self, FileChange, MergeOutcome, Repo, SavedCommit, UnreadableFiles, Worktree,
+};
 
 pub(crate) struct StepWorkspace {
     pub repo: Repo,
@@ -69,8 +71,11 @@ pub(crate) fn enter(
                 }
                 Access::Read | Access::None => tip.clone(),
             };
-            let seat =
-                WorkDir { folder: crew.project.catalog.places.project.clone(), slot: None, commit };
+            let seat = WorkDir {
+                folder: crew.project.catalog.locations.project.clone(),
+                slot: None,
+                commit,
+            };
             return Ok(CheckoutResult::Site(Box::new(StepWorkspace::new(
                 repo, &owner, None, seat,
             ))));
@@ -79,9 +84,9 @@ pub(crate) fn enter(
     let lease = |commit: &Commit| -> std::result::Result<StepWorkspace, Failure> {
         let worktree = match order.work {
             StepAction::Agent(_) | StepAction::Merge { .. } => {
-                repo.checkout(commit, &owner, slot)?
+                repo.lease_worktree(commit, &owner, slot)?
             }
-            _ => repo.checkout_to_check(commit, &owner)?,
+            _ => repo.lease_check_worktree(commit, &owner)?,
         };
         StepWorkspace::in_worktree(repo, &owner, worktree, commit)
             .withholding(read_rules(crew, order))
@@ -90,10 +95,10 @@ pub(crate) fn enter(
     let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
         return match own
             .clone()
-            .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(Merged::Clean(own)))?
+            .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(MergeOutcome::Clean(own)))?
         {
-            Merged::Clean(commit) => Ok(CheckoutResult::Site(Box::new(lease(&commit)?))),
-            Merged::Conflict { files, .. } => {
+            MergeOutcome::Clean(commit) => Ok(CheckoutResult::Site(Box::new(lease(&commit)?))),
+            MergeOutcome::Conflict { files, .. } => {
                 Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
             }
         };
@@ -106,18 +111,18 @@ pub(crate) fn enter(
     };
     let (merged, onto) = merge_with_edits(repo, parents, edits.as_ref(), side, &owner)?;
     match (merged, resolution, parked) {
-        (Merged::Clean(mut after), ..) => {
+        (MergeOutcome::Clean(mut after), ..) => {
             if let (Some(own), Some(files)) = (own, conflicts_left) {
-                after = repo.narrow(own, &after, files, &owner)?;
+                after = repo.commit_only_files(own, &after, files, &owner)?;
             }
             let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
             let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
             Ok(CheckoutResult::Over(AttemptResult::Merged, Some(change)))
         }
-        (Merged::Conflict { files, .. }, None, _) => {
+        (MergeOutcome::Conflict { files, .. }, None, _) => {
             Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
         }
-        (Merged::Conflict { commit, files }, Some(_), parked) => {
+        (MergeOutcome::Conflict { commit, files }, Some(_), parked) => {
             let start = own.as_ref().unwrap_or(&commit);
             let site = match parked {
                 // Whatever the operator has mended so far is where the work goes on.
@@ -173,12 +178,13 @@ impl StepWorkspace {
     fn withholding(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
         if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
             let (top, roots) =
-                (&self.root, Roots::new(&self.root, &self.seat.folder, self.repo.top()));
+                (&self.root, RuleRoots::new(&self.root, &self.seat.folder, self.repo.top()));
             let covers =
                 |path: &Path| rules.iter().any(|it| it.covers_path(&top.join(path), &roots));
             let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
             let name = written.collect::<Vec<_>>().join("\n");
-            worktree.withhold(&self.seat.commit, &Unreadable { name, covers: &covers })?;
+            worktree
+                .filter_history(&self.seat.commit, &UnreadableFiles { name, covers: &covers })?;
         }
         Ok(Self { read_rules: rules, ..self })
     }
@@ -196,11 +202,11 @@ impl StepWorkspace {
         }
         let paths = files.iter().flat_map(|file| &file.real_paths);
         let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
-        let kept = repo.narrow(&seat.commit, after, &paths, &owner)?;
+        let kept = repo.commit_only_files(&seat.commit, after, &paths, &owner)?;
         // The lease ends first, so that the same worktree and its caches serve again.
         let rules = site.read_rules.clone();
         drop(site);
-        let worktree = repo.checkout_to_check(&kept, &owner)?;
+        let worktree = repo.lease_check_worktree(&kept, &owner)?;
         Self::in_worktree(&repo, &owner, worktree, &kept).withholding(rules).map(Arc::new)
     }
 
@@ -210,7 +216,7 @@ impl StepWorkspace {
         let real = crate::paths::resolve(&self.seat.folder.join(path)).unwrap_or_default();
         match real.strip_prefix(&self.root) {
             Ok(path) if self.worktree.is_none() => {
-                self.repo.note_tool_target(&self.owner, &self.seat.commit, path)
+                self.repo.record_before_write(&self.owner, &self.seat.commit, path)
             }
             _ => Ok(()),
         }
@@ -234,7 +240,7 @@ impl StepWorkspace {
 
     /// Commits whatever has changed here, by tool or by shell.
     pub fn record(&self, message: &str) -> std::result::Result<Change, Failure> {
-        let (before, Saved { commit: after, files }) = match &self.worktree {
+        let (before, SavedCommit { commit: after, files }) = match &self.worktree {
             Some(worktree) => (self.seat.commit.clone(), worktree.commit(message, &self.owner)?),
             None => self.repo.record_in_place(&self.seat.commit, message, &self.owner)?,
         };
@@ -243,7 +249,7 @@ impl StepWorkspace {
 
     /// Those of the conflicting files that still hold markers.
     pub fn unresolved(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
-        Ok(self.repo.markers(commit, &self.conflicts)?)
+        Ok(self.repo.files_with_markers(commit, &self.conflicts)?)
     }
 
     /// Those of the conflicting files that have no markers, and that nobody has changed in `commit`.
@@ -280,5 +286,9 @@ pub(crate) fn recover(crew: &RunContext, step: &Step, writes: bool) -> Result<Op
         None => Some(repo.record_in_place(&before, "Work that was cut off", &owner)?),
     };
     let recovered = recovered.filter(|(before, saved)| saved.commit != *before);
-    Ok(recovered.map(|(before, Saved { commit: after, files })| Change { before, after, files }))
+    Ok(recovered.map(|(before, SavedCommit { commit: after, files })| Change {
+        before,
+        after,
+        files,
+    }))
 }

@@ -14,7 +14,7 @@ use crate::project::COMMAND_TIMEOUT;
 use crate::sandbox::{Denial, Privilege, Sandbox};
 use crate::tools::shell::{self, CommandOutcome, Exit, Shell};
 use crate::turn::{Activity, Commit, Failure};
-use crate::workspace::Leftovers;
+use crate::workspace::CleanupMode;
 
 /// The exit codes with which a shell says that it can't start a command, or can't find it.
 const UNAVAILABLE: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
@@ -71,7 +71,7 @@ impl Attempt {
         input: Option<&str>,
         site: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let result = self.command(command, input, &site, Leftovers::KeepOwn).await;
+        let result = self.command(command, input, &site, CleanupMode::UnlessSameCommit).await;
         let outcome = result.map_or_else(AttemptResult::Failed, |result| result.outcome());
         Ok((outcome, self.record_in_place(site.clone(), &site.seat.commit).await?))
     }
@@ -97,13 +97,13 @@ impl Attempt {
         command: &str,
         input: Option<&str>,
         site: &Arc<StepWorkspace>,
-        leftovers: Leftovers,
+        leftovers: CleanupMode,
     ) -> Result<CommandResult> {
         let (here, setup) =
             (site.clone(), self.crew.project.catalog.config.workspace.setup.clone());
         let has_setup = setup.is_some() && site.worktree.is_some();
         let clear =
-            move || here.worktree.iter().try_for_each(|it| it.clear(leftovers, setup.as_deref()));
+            move || here.worktree.iter().try_for_each(|it| it.clean(leftovers, setup.as_deref()));
         blocking(move || Ok(clear()?)).await?;
         let failed_setup = self.set_up(site).await?;
         let before = match has_setup {
@@ -126,7 +126,7 @@ impl Attempt {
             printed
         };
         let mut workplace = self.workplace(site);
-        workplace.own_commands.push(command.to_owned());
+        workplace.user_commands.push(command.to_owned());
         let sandbox = self.sandbox(workplace).map(|it| (it, Privilege::Granted));
         let shell = Shell {
             input: input.map(str::to_owned),
@@ -176,7 +176,7 @@ impl Attempt {
     ) -> CommandOutcome {
         let ran = shell::run(shell, self.link.cancel(), printed).await;
         for denial in &ran.denials {
-            self.link.denied(denial.clone()).await;
+            self.link.report_denial(denial.clone()).await;
         }
         CommandOutcome { output: ran.explained(), ..ran }
     }

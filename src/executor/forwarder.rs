@@ -104,10 +104,10 @@ impl ReportForwarder {
             TurnReport::Unpriced(model) => {
                 return self.tell(Some(StepUpdate::Unpriced(model))).await;
             }
-            TurnReport::Calling(unreported, forbid) => {
+            TurnReport::BudgetCheck(unreported, forbid) => {
                 WorkerMessage::Calling(step, unreported, forbid)
             }
-            TurnReport::Marker(_) => return,
+            TurnReport::Barrier(_) => return,
             TurnReport::Command(command, stored) => {
                 let news = self.board.restart().await;
                 self.tell(news).await;

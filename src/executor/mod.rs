@@ -35,8 +35,8 @@ use crate::engine::{AttemptResult, Change, ConflictResolution, Input, SentPrompt
 use crate::environment::Variable;
 use crate::project::PATIENCE;
 use crate::project::run_context::RunContext;
-use crate::sandbox::network::Asker;
-use crate::sandbox::{Protection, Sandbox, Workplace};
+use crate::sandbox::network::PermissionCallback;
+use crate::sandbox::{Protection, Sandbox, SandboxSpec};
 use crate::turn::Failure;
 use crate::workspace::Worktree;
 
@@ -113,7 +113,7 @@ impl Attempt {
                 Ok((checked.outcome, checked.change))
             }
             (StepAction::Command { command }, Some(site)) => {
-                self.link.announce(command).await;
+                self.link.record_command(command).await;
                 self.team_command(command, None, site).await
             }
             (StepAction::Gate { check, survey }, Some(site)) => {
@@ -177,7 +177,7 @@ impl Attempt {
     }
 
     /// Where commands work at `site`, with the shared folders open for writing.
-    fn workplace(&self, site: &StepWorkspace) -> Workplace {
+    fn workplace(&self, site: &StepWorkspace) -> SandboxSpec {
         let worktree = site.worktree.as_ref().map(Worktree::folders);
         let mut workplace = self.crew.project.workplace(&site.repo, worktree, &self.crew.rules);
         workplace.writable.extend(self.shared());
@@ -185,11 +185,11 @@ impl Attempt {
     }
 
     /// A sandbox whose commands can ask the operator for hosts.
-    fn sandbox(&self, workplace: Workplace) -> Option<Sandbox> {
-        self.crew.project.sandbox(workplace, self.crew.network.gateway(Some(self.asker())))
+    fn sandbox(&self, workplace: SandboxSpec) -> Option<Sandbox> {
+        self.crew.project.sandbox(workplace, self.crew.network.for_attempt(Some(self.asker())))
     }
 
-    fn asker(&self) -> Asker {
+    fn asker(&self) -> PermissionCallback {
         let link = self.link.clone();
         Arc::new(move |permission| {
             let link = link.clone();
@@ -198,7 +198,7 @@ impl Attempt {
     }
 
     fn has_own_loopback(&self) -> bool {
-        self.crew.project.has_sandbox() && Protection::here().has_own_loopback()
+        self.crew.project.has_sandbox() && Protection::detect().has_own_loopback()
     }
 
     /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check

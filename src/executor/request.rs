@@ -16,7 +16,7 @@ use crate::project::run_context::RunContext;
 use crate::prompt::{self, PromptTemplate};
 use crate::protocol::OutputSchema;
 use crate::report::sources::with_sources;
-use crate::store::memory::Identity;
+use crate::store::memory::AgentIdentity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};
 
@@ -87,7 +87,7 @@ pub(crate) enum StepAction {
 pub(crate) struct AgentRequest {
     pub route: Route,
     pub effort: Option<Effort>,
-    pub identity: Identity,
+    pub identity: AgentIdentity,
     pub tools: ToolLimit,
     /// Whether its file changes are kept. Only a program can make any without the tools for it.
     pub may_write: bool,
@@ -250,7 +250,7 @@ impl AgentRequest {
         Ok(Self {
             route: route.clone(),
             effort: run.settings.effort.or(role.effort),
-            identity: Identity {
+            identity: AgentIdentity {
                 run: crew.run.clone(),
                 started: run.started,
                 team: run.team.name.clone(),

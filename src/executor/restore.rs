@@ -2,15 +2,15 @@
 
 use crate::engine::{Change, RestoreResult};
 use crate::project::run_context::RunContext;
-use crate::turn::{Commit, Side};
-use crate::workspace::{self, Applied};
+use crate::turn::{Commit, MergeSide};
+use crate::workspace::{self, ApplyOutcome};
 
 pub(crate) fn restore(
     crew: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
-    side: Option<Side>,
+    side: Option<MergeSide>,
 ) -> RestoreResult {
     take_back(crew, tip, files, board, side)
         .unwrap_or_else(|cause| RestoreResult::Failed { cause: cause.to_string() })
@@ -21,17 +21,18 @@ fn take_back(
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
-    side: Option<Side>,
+    side: Option<MergeSide>,
 ) -> Result<RestoreResult, workspace::Error> {
     let Some(repo) = &crew.repo else { return Ok(RestoreResult::Done { tip: None }) };
     let run = crew.run.as_str();
     if !files.is_empty()
-        && let Applied::Conflict { files } = repo.restore_in_place(run, &commits(files), side)?
+        && let ApplyOutcome::Conflict { files } =
+            repo.restore_in_place(run, &commits(files), side)?
     {
         return Ok(RestoreResult::Conflict { files });
     }
     if !board.is_empty()
-        && let Applied::Conflict { files } =
+        && let ApplyOutcome::Conflict { files } =
             repo.revert_folder(run, &crew.blackboard(), &commits(board), side)?
     {
         return Ok(RestoreResult::Conflict { files });

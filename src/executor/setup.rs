@@ -9,12 +9,12 @@ use std::sync::Arc;
 use super::checkout::StepWorkspace;
 use super::request::{CheckoutSpec, StepAction};
 use super::{Attempt, Result, blocking};
-use crate::sandbox::{self, CacheFolders, Denial, Privilege, Workplace};
+use crate::sandbox::{self, CacheFolders, Denial, Privilege, SandboxSpec};
 use crate::text::{cut_middle, decode};
 use crate::tools::PatchFilter;
 use crate::tools::shell::{CommandOutcome, Exit};
 use crate::turn::{Activity, Commit, Failure, PermissionDecision, PermissionRequest};
-use crate::workspace::{Lockfiles, Worktree, is_manifest};
+use crate::workspace::{LockfileChanges, Worktree, is_manifest};
 
 /// How registries and package managers say that a login is missing.
 const LOGIN_NEEDED: &[&str] = &[
@@ -44,14 +44,18 @@ struct Setup<'a> {
 
 impl Attempt {
     /// The set-up's changes to lockfiles are work if the run has changed a manifest.
-    async fn lockfiles(&self, site: &Arc<StepWorkspace>) -> Result<Lockfiles> {
+    async fn lockfiles(&self, site: &Arc<StepWorkspace>) -> Result<LockfileChanges> {
         let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.order.footing else {
-            return Ok(Lockfiles::Ignore);
+            return Ok(LockfileChanges::Ignore);
         };
         let (site, base) = (site.clone(), base.clone());
         let changed =
             blocking(move || Ok(site.repo.changed_files(&base.0, &site.seat.commit.0)?)).await?;
-        Ok(if changed.iter().any(is_manifest) { Lockfiles::Keep } else { Lockfiles::Ignore })
+        Ok(if changed.iter().any(is_manifest) {
+            LockfileChanges::Keep
+        } else {
+            LockfileChanges::Ignore
+        })
     }
 
     fn is_read_only_agent(&self) -> bool {
@@ -83,13 +87,13 @@ impl Attempt {
             Some(base) => setup.on_changed_tree(base).await?,
         };
         let lockfiles = self.lockfiles(site).await?;
-        in_worktree(site, move |tree| tree.setup_ran(lockfiles)).await?;
+        in_worktree(site, move |tree| tree.record_setup_output(lockfiles)).await?;
         let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
         match (exit, base) {
             (Exit::Cancelled, _) => Err(Failure::Cancelled),
             (Exit::Code(0), _) => {
                 let line = command.clone();
-                in_worktree(site, move |tree| tree.setup_done(&line)).await.map(|_| None)
+                in_worktree(site, move |tree| tree.record_setup_success(&line)).await.map(|_| None)
             }
             (_, Some(_)) => Ok(Some(report)),
             (_, None) => Err(Failure::Setup(format!(
@@ -103,7 +107,7 @@ impl Setup<'_> {
     /// Earlier runs may have left files in the worktree that agents wrote, such as installed
     /// packages. Those save time, so they are removed only if the set-up needs the logins.
     async fn on_untouched_tree(&self) -> Result<CommandOutcome> {
-        if in_worktree(self.site, Worktree::has_leftovers).await? == Some(true) {
+        if in_worktree(self.site, Worktree::has_untracked_files).await? == Some(true) {
             let ran = self.run_as(Privilege::Granted, None, Asking::Never).await;
             let was_blocked = ran.denials.iter().any(|it| matches!(it, Denial::Connection(_)));
             if ran.exit == Exit::Cancelled || (ran.exit.success() && !was_blocked) {
@@ -112,12 +116,12 @@ impl Setup<'_> {
             let notice = "the set-up runs again in a cleared worktree, with your registry logins";
             self.attempt.link.notice(notice).await;
         }
-        in_worktree(self.site, Worktree::remove_all_leftovers).await?;
+        in_worktree(self.site, Worktree::remove_all_untracked).await?;
         let downloads = self.attempt.crew.project.downloads();
-        if downloads.are_for(&self.digest) {
+        if downloads.match_digest(&self.digest) {
             return Ok(self.run(Privilege::Logins, None).await);
         }
-        let draft = blocking(move || downloads.draft().map_err(cant_keep_downloads)).await?;
+        let draft = blocking(move || downloads.begin().map_err(cant_keep_downloads)).await?;
         let caches = CacheFolders { private: draft.folder().to_owned(), downloads: None };
         let ran = self.run(Privilege::Logins, Some(caches)).await;
         if ran.exit.success() {
@@ -151,9 +155,9 @@ impl Setup<'_> {
     /// With the same lockfiles, the set-up has already succeeded when it had the logins.
     fn may_need_logins(&self, output: &str) -> bool {
         let (project, output) = (&self.attempt.crew.project, output.to_lowercase());
-        sandbox::withholds_logins(&project.catalog.places.home)
+        sandbox::user_has_logins(&project.catalog.locations.home)
             && (LOGIN_NEEDED.iter().any(|sign| output.contains(sign))
-                || project.downloads().are_for(&self.digest))
+                || project.downloads().match_digest(&self.digest))
     }
 
     async fn diff_from(&self, base: &Commit) -> Result<String> {
@@ -163,7 +167,7 @@ impl Setup<'_> {
             let filter = PatchFilter::new(
                 &crew.rules,
                 site.repo.top(),
-                &crew.project.catalog.places.project,
+                &crew.project.catalog.locations.project,
             );
             Ok(cut_middle(&filter.apply(&decode(&patch)).text, DIFF_LIMIT).into_owned())
         })
@@ -192,14 +196,15 @@ impl Setup<'_> {
 
         // The set-up sees the real checkout, since it may copy files from there.
         let usual = attempt.workplace(site);
-        let workplace = Workplace {
-            cover: None,
+        let workplace = SandboxSpec {
+            checkout_mount: None,
             writable: Vec::new(),
             caches: caches.unwrap_or(usual.caches.clone()),
             ..usual
         };
         let asker = (asking == Asking::ForUnknownHosts).then(|| attempt.asker());
-        let sandbox = attempt.crew.project.sandbox(workplace, attempt.crew.network.gateway(asker));
+        let sandbox =
+            attempt.crew.project.sandbox(workplace, attempt.crew.network.for_attempt(asker));
         let shell = attempt.shell(command, site, sandbox.map(|it| (it, privilege)));
         let ran = attempt.run_shell(shell, None).await;
 

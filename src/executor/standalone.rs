@@ -13,7 +13,7 @@ use crate::backend::TurnContext;
 use crate::engine::{StepId, Take};
 use crate::project::run_context::RunContext;
 use crate::turn::{Access, Commit, Failure};
-use crate::workspace::{FileChange, Leftovers};
+use crate::workspace::{CleanupMode, FileChange};
 
 /// The files to run the check on.
 pub(crate) struct CheckedTree {
@@ -57,7 +57,7 @@ pub(crate) async fn check_outside_run(
         return Err(Failure::Setup("the project has no files to check".to_owned()));
     };
     let site = Arc::from(site);
-    let result = attempt.command(command, None, &site, Leftovers::Remove).await?;
+    let result = attempt.command(command, None, &site, CleanupMode::Always).await?;
     let (before, after) = (result.before.clone(), attempt.record(site.clone()).await?.after);
     Ok((result, blocking(move || Ok(site.repo.changes(&before, &after)?)).await?))
 }

@@ -23,7 +23,7 @@ use super::{Client, ClientRole, NewRun, Start, launch};
 use crate::config::{Catalog, Locations};
 use crate::project::{Error, Project, Relayed, Result, RunOptions};
 use crate::store::RunId;
-use crate::tools::process::MARK;
+use crate::tools::process::MARKER_VARIABLE;
 
 #[derive(Serialize, Deserialize)]
 struct SpawnRequest {
@@ -62,7 +62,7 @@ pub fn open(
 }
 
 fn commission(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<Client> {
-    let Catalog { places, config, .. } = &*project.catalog;
+    let Catalog { locations: places, config, .. } = &*project.catalog;
     let Locations { project: folder, home, config: settings, state, claude_config } =
         places.clone();
     let commission = SpawnRequest {
@@ -92,7 +92,7 @@ fn spawn(state: &Path, log: &Path) -> io::Result<UnixStream> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
     // Started by a hook, it must outlive the hook.
-    command.env_remove(MARK);
+    command.env_remove(MARKER_VARIABLE);
     let mut child = command.spawn()?;
     // An app outlives many hubs, and would else collect their zombies.
     std::thread::Builder::new().spawn(move || child.wait())?;
@@ -125,7 +125,7 @@ impl SpawnRequest {
         let claude_config = self.claude_config.map(PathBuf::from);
         let (places, file) =
             (Locations { project, home, config, state, claude_config }, self.config_file);
-        let project = Project::open(Catalog::load_as_is(places, file.as_ref().map(Path::new)))?;
+        let project = Project::open(Catalog::load_unchecked(places, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
             SpawnJob::Start { mut new, from } => {

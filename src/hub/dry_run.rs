@@ -19,7 +19,7 @@ use crate::executor::request::{StepAction, StepRequest};
 use crate::project::{Error, Project, Result};
 use crate::prompt::WorkspaceInfo;
 use crate::protocol::OutputSchema;
-use crate::store::{Layout, Writer};
+use crate::store::{JournalWriter, Layout};
 use crate::turn::{Commit, Reply};
 
 /// What each step would be sent if all went well. Calls no backend and runs no command.
@@ -35,8 +35,9 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
     let folder = scratch.path().to_owned();
     let places =
-        Locations { project: folder.clone(), state: folder, ..project.catalog.places.clone() };
-    let mut writer = Writer::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
+        Locations { project: folder.clone(), state: folder, ..project.catalog.locations.clone() };
+    let mut writer =
+        JournalWriter::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
     let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
     loop {
         let output = engine.take_output()?;

@@ -22,7 +22,7 @@ use crate::project::options::{RunOptions, rules, settings, web_notices};
 use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
 use crate::project::{Changes, Error, Project, Result, consensus, review_target};
-use crate::store::{self, RunId, Writer};
+use crate::store::{self, JournalWriter, RunId};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
 use crate::{permissions, protocol, tools};
@@ -71,9 +71,10 @@ pub(super) struct Prepared {
 pub(super) fn begin(project: &Project, new: NewRun, host: FirstClient) -> Result<JoinHandle<()>> {
     let Prepared { mut engine, crew, resumption } = prepare(project, new)?;
     host.is_waiting().map_err(Error::Line)?;
-    let token = Token::read_or_make(&project.catalog.places)?;
+    let token = Token::read_or_make(&project.catalog.locations)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
-    let writer = Writer::create(&project.layout, &project.catalog.places.state, crew.run.clone())?;
+    let writer =
+        JournalWriter::create(&project.layout, &project.catalog.locations.state, crew.run.clone())?;
     let server = Server::open(&host, &crew, &mut engine, &token)?;
     Driver::spawn(engine, writer, Arc::new(crew), resumption, server, host, None)
 }
@@ -87,7 +88,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let settings = settings(project, &options, None)?;
     let cast = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
     if let Some(file) =
-        project.catalog.untrusted().and_then(|it| it.holds_team(&team, &cast.agents))
+        project.catalog.untrusted().and_then(|it| it.file_of_team(&team, &cast.agents))
     {
         return Err(Error::Untrusted(file.display().to_string()));
     }
@@ -136,7 +137,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         || agents.iter().any(|(access, _)| *access != Access::None);
 
     tools::process::reap_orphans();
-    crate::sandbox::sweep();
+    crate::sandbox::remove_abandoned_temp_dirs();
     let id = RunId::random();
     let rules = rules(project, &options, &settings)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
@@ -153,7 +154,8 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         review_target::list_files_for_stages(project, repo, tip, &mut team)?;
         if team.reviews {
             let keep = format!("{id}/since");
-            let fork = base.as_ref().map(|base| repo.fork_point(base, &keep)).transpose()?;
+            let fork =
+                base.as_ref().map(|base| repo.snapshot_fork_point(base, &keep)).transpose()?;
             let since = fork.clone().or(ground.base().filter(|base| *base != tip).cloned());
             let diff = review_target::diff(project, repo, &rules, tip, since, &task, &keep)?;
             notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
@@ -168,7 +170,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         notices.extend(sandbox_status::gaps(&project.catalog.config, &used, ground.is_in_place()));
     }
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
-    notices.extend(project.catalog.untrusted().and_then(|it| it.holds_servers()).map(|file| {
+    notices.extend(project.catalog.untrusted().and_then(|it| it.file_of_servers()).map(|file| {
         format!("the MCP servers of {} are left out until `harness-tui trust`", file.display())
     }));
     notices.extend(options.notice.clone());
@@ -202,15 +204,15 @@ pub(super) fn take_over(
     options: &RunOptions,
     host: FirstClient,
 ) -> Result<JoinHandle<()>> {
-    let places = &project.catalog.places;
-    let writer = Writer::reopen(&project.layout, &places.state, id.clone());
+    let places = &project.catalog.locations;
+    let writer = JournalWriter::reopen(&project.layout, &places.state, id.clone());
     // Where `keys/` is closed, as in a sandbox, the token is the cause to name.
     if let Err(store::Error::Key { .. } | store::Error::File { .. }) = writer {
         Token::read(places)?;
     }
     let writer = writer?;
     tools::process::reap_orphans();
-    crate::sandbox::sweep();
+    crate::sandbox::remove_abandoned_temp_dirs();
     let run = writer.journal().replay(&id)?;
     let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
     if let Some(Err(refusal)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
@@ -221,7 +223,7 @@ pub(super) fn take_over(
         &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.workspace.base().map(|_| project.repo_of(&id)).transpose()?;
-    repo.iter().try_for_each(|repo| repo.unlock(id.as_str()))?;
+    repo.iter().try_for_each(|repo| repo.remove_stale_ref_locks(id.as_str()))?;
     if let Some(repo) =
         repo.as_ref().filter(|_| options.check.is_some() && !run.workspace.is_in_place())
     {
@@ -264,7 +266,7 @@ fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<Wo
     let fresh = |base: Commit| WorkspaceMode::Worktrees { start: base.clone(), base };
     Ok(match start {
         Start::Snapshot => fresh(repo.snapshot(&keep)?),
-        Start::Ref(name) => fresh(repo.resolve(&name, &keep)?),
+        Start::Ref(name) => fresh(repo.snapshot_ref(&name, &keep)?),
         Start::InPlace => WorkspaceMode::InPlace { base: repo.snapshot_in_place(&keep)? },
         Start::Run(earlier) => {
             let run = project.journal()?.replay(&earlier)?;
@@ -275,7 +277,7 @@ fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<Wo
             else {
                 return Ok(fresh(repo.snapshot(&keep)?));
             };
-            repo.hold(&start, &keep)?;
+            repo.pin(&start, &keep)?;
             WorkspaceMode::Worktrees { base, start }
         }
     })

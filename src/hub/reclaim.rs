@@ -14,7 +14,7 @@ use super::ipc::token::Token;
 use super::ipc::wire::{self, Greeting};
 use crate::engine::{Engine, Input, Run};
 use crate::project::{Error, Project, Result};
-use crate::store::{RunId, Signer, Writer};
+use crate::store::{JournalWriter, RunId, Signer};
 
 /// How long a live hub gets to save its work and end.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 impl Project {
     /// Whether the run was last signed with a key, or holds a token, that the user no longer has.
     pub fn needs_reclaiming(&self, id: &RunId) -> Result<bool> {
-        let (places, journal) = (&self.catalog.places, self.journal()?);
+        let (places, journal) = (&self.catalog.locations, self.journal()?);
         let key = Signer::existing(&places.state)?.map(|signer| signer.public_key());
         Ok(journal.signer_of(id)? != key || Token::of_run(places, &journal, id).is_err())
     }
@@ -30,10 +30,11 @@ impl Project {
     /// Puts the run under the user's present token and key, making new ones where they are missing.
     /// A hub that still has the run is interrupted first, which keeps its work.
     pub fn reclaim(&self, id: &RunId) -> Result<()> {
-        let places = &self.catalog.places;
+        let places = &self.catalog.locations;
         let token = Token::read_or_make(places)?;
         self.interrupt_hub(id)?;
-        let (mut writer, earlier_key) = Writer::reclaim(&self.layout, &places.state, id.clone())?;
+        let (mut writer, earlier_key) =
+            JournalWriter::reclaim(&self.layout, &places.state, id.clone())?;
         let mut engine = Engine::reopen(writer.journal().replay(id)?);
         let input = Input::Reclaimed { earlier_key: earlier_key.to_string(), token: token.hash() };
         engine

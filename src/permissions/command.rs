@@ -1,6 +1,6 @@
 //! The pattern of a `Bash(…)` rule.
 
-use super::{Effect, wildcard};
+use super::{Effect, matches_wildcard};
 
 /// Matches the simple commands that a `Bash(…)` rule covers.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ impl CommandPattern {
 
     pub fn matches(&self, words: &[&str]) -> bool {
         let command = words.join(self.separator);
-        self.shapes.iter().any(|shape| wildcard(shape, &command))
+        self.shapes.iter().any(|shape| matches_wildcard(shape, &command))
     }
 
     pub fn line(&self) -> &str {

@@ -56,7 +56,7 @@ impl Grant {
                 Ok(rule) if !rule.is_blanket() => denied.push(rule),
                 Ok(rule) => removed.extend(Tool::ALL.into_iter().filter(|tool| rule.is_for(*tool))),
                 Err(_) => {
-                    removed.extend(entry.split('(').next().map(str::trim).and_then(Tool::listed_as))
+                    removed.extend(entry.split('(').next().map(str::trim).and_then(Tool::from_name))
                 }
             }
         }
@@ -77,11 +77,11 @@ impl Grant {
 
     /// Whether the tool list has an entry for a tool that isn't built in. `None` without a list.
     pub fn lists(&self, tool: &str) -> Option<bool> {
-        self.allowed.as_ref().map(|rules| rules.iter().any(|rule| rule.names(tool)))
+        self.allowed.as_ref().map(|rules| rules.iter().any(|rule| rule.is_for_name(tool)))
     }
 
     /// The entries that limit the use of `tool`, if it is granted only in part.
-    pub fn only(&self, tool: Tool) -> Option<PartialGrant<'_>> {
+    pub fn partial(&self, tool: Tool) -> Option<PartialGrant<'_>> {
         let rules: Vec<_> =
             self.allowed.iter().flatten().filter(|rule| rule.is_for(tool)).collect();
         (!rules.is_empty() && !rules.iter().any(|rule| rule.is_blanket()))

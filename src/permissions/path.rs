@@ -17,14 +17,14 @@ const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 /// Rules are written for the user's checkout, so a file in a worktree is matched by the path that
 /// it has in the checkout.
 #[derive(Clone, Debug)]
-pub(crate) struct Roots {
+pub(crate) struct RuleRoots {
     workspace: PathBuf,
     checkout: PathBuf,
     /// The folders that a relative pattern counts from.
     bases: Vec<PathBuf>,
 }
 
-impl Roots {
+impl RuleRoots {
     /// `workspace` is the step's copy of `checkout`, and `cwd` is the project's folder in the
     /// workspace.
     pub fn new(workspace: &Path, cwd: &Path, checkout: &Path) -> Self {
@@ -138,7 +138,7 @@ impl PathPattern {
 
     /// Whether this matches an absolute path or a folder above it. As in `.gitignore`, a negation
     /// can't take a file out of a folder that is matched as a whole.
-    pub fn covers(&self, path: &Path, roots: &Roots) -> bool {
+    pub fn covers(&self, path: &Path, roots: &RuleRoots) -> bool {
         let is_covered = |path: &Path, globs: &[GlobMatcher]| {
             path.ancestors().filter(|part| !part.as_os_str().is_empty()).any(|part| {
                 globs.iter().any(|glob| glob.is_match(part))
@@ -161,7 +161,7 @@ impl PathPattern {
     }
 
     /// Absolute patterns that match in the workspace what this one matches in the checkout.
-    pub fn moved_to_workspace(&self, roots: &Roots) -> Vec<String> {
+    pub fn moved_to_workspace(&self, roots: &RuleRoots) -> Vec<String> {
         let mut rests = Vec::new();
         for glob in self.absolute.iter().filter(|_| roots.workspace != roots.checkout) {
             rests.extend(rests_below(glob.glob().glob(), &roots.checkout));

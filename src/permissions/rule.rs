@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::command::CommandPattern;
 use super::path::{Negation, PathPattern};
-use super::{HostPattern, Roots, Tool};
+use super::{HostPattern, RuleRoots, Tool};
 use crate::turn::PermissionRequest;
 
 const MCP_PREFIX: &str = "mcp__";
@@ -31,7 +31,7 @@ impl Effect {
 /// A rule that can't be parsed. `problem` completes the sentence "the rule …".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the rule `{rule}` {problem}")]
-pub struct BadRule {
+pub struct RuleError {
     pub rule: String,
     pub problem: String,
 }
@@ -68,9 +68,9 @@ enum Target {
 impl Rule {
     /// Parses a rule. A well-formed rule for a tool that no agent has is accepted, and never covers
     /// a call.
-    pub fn parse(written: &str, effect: Effect) -> Result<Self, BadRule> {
+    pub fn parse(written: &str, effect: Effect) -> Result<Self, RuleError> {
         let written = written.trim();
-        let bad = |problem: String| BadRule { rule: written.into(), problem };
+        let bad = |problem: String| RuleError { rule: written.into(), problem };
         let (name, inner) = match written.split_once('(') {
             None => (written, "*"),
             Some((name, rest)) => {
@@ -86,7 +86,7 @@ impl Rule {
         Ok(Self {
             written: written.into(),
             effect,
-            tool: Tool::listed_as(name).map_or(name, |tool| tool.name()).into(),
+            tool: Tool::from_name(name).map_or(name, |tool| tool.name()).into(),
             target: target.map_err(bad)?,
             argument: argument.map(|(key, value)| (key.into(), value.trim().into())),
         })
@@ -111,7 +111,7 @@ impl Rule {
 
     /// Whether the rule is about this built-in tool.
     pub(crate) fn is_for(&self, tool: Tool) -> bool {
-        wildcard(&self.tool, tool.name())
+        matches_wildcard(&self.tool, tool.name())
     }
 
     /// Whether the rule is about the named tool. `mcp__db` is about all of that server's tools.
@@ -119,10 +119,10 @@ impl Rule {
     /// Claude Code writes `_` for the characters of an MCP tool's name that model APIs refuse, so
     /// a rule may too. Agent programs report such names in that form, and opencode also joins the
     /// server and the tool with a single `_`. A deny or ask rule holds in all of these spellings.
-    pub(crate) fn names(&self, tool: &str) -> bool {
+    pub(crate) fn is_for_name(&self, tool: &str) -> bool {
         let matches = |name: &str, tool: &str| {
-            wildcard(name, tool)
-                || (name.starts_with(MCP_PREFIX) && wildcard(&format!("{name}__*"), tool))
+            matches_wildcard(name, tool)
+                || (name.starts_with(MCP_PREFIX) && matches_wildcard(&format!("{name}__*"), tool))
         };
         let safe_tool = api_safe_name(tool);
         if matches(&self.tool, tool) || matches(&self.tool, &safe_tool) {
@@ -152,7 +152,7 @@ impl Rule {
     }
 
     /// Whether the rule covers an absolute path.
-    pub(crate) fn covers_path(&self, path: &Path, roots: &Roots) -> bool {
+    pub(crate) fn covers_path(&self, path: &Path, roots: &RuleRoots) -> bool {
         let Target::Path(pattern) = &self.target else { return self.is_blanket() };
         pattern.covers(path, roots)
     }
@@ -171,7 +171,7 @@ impl Rule {
     /// Whether the rule covers a host, a skill, or the subject of a tool that isn't built in.
     pub(crate) fn covers_name(&self, name: &str) -> bool {
         let Target::Name(pattern) = &self.target else { return self.is_blanket() };
-        wildcard(pattern, name)
+        matches_wildcard(pattern, name)
     }
 
     /// Whether the rule covers a command's connection to a host.
@@ -181,9 +181,9 @@ impl Rule {
     pub(crate) fn covers_connection(&self, host: &str, port: u16) -> bool {
         match &self.target {
             Target::Host(pattern) => pattern.matches(host, port),
-            Target::Everything => self.names(PermissionRequest::NETWORK),
+            Target::Everything => self.is_for_name(PermissionRequest::NETWORK),
             Target::Name(pattern) if self.tool == Tool::WebFetch.name() => {
-                self.effect.restricts() && wildcard(pattern, host)
+                self.effect.restricts() && matches_wildcard(pattern, host)
             }
             Target::Name(_)
             | Target::Command(_)
@@ -197,8 +197,10 @@ impl Rule {
     pub(crate) fn covers_arguments(&self, input: &Value) -> bool {
         let Some((key, pattern)) = &self.argument else { return self.is_blanket() };
         match &input[key] {
-            Value::String(text) => wildcard(pattern, text),
-            value @ (Value::Bool(_) | Value::Number(_)) => wildcard(pattern, &value.to_string()),
+            Value::String(text) => matches_wildcard(pattern, text),
+            value @ (Value::Bool(_) | Value::Number(_)) => {
+                matches_wildcard(pattern, &value.to_string())
+            }
             Value::Null | Value::Array(_) | Value::Object(_) => false,
         }
     }
@@ -210,7 +212,7 @@ impl Rule {
     }
 
     /// Rules with absolute paths that cover in the workspace what this one covers in the checkout.
-    pub(crate) fn moved_to_workspace(&self, roots: &Roots) -> Vec<String> {
+    pub(crate) fn moved_to_workspace(&self, roots: &RuleRoots) -> Vec<String> {
         let Target::Path(pattern) = &self.target else { return Vec::new() };
         let patterns = pattern.moved_to_workspace(roots).into_iter();
         patterns.map(|pattern| format!("{}({pattern})", self.tool)).collect()
@@ -238,7 +240,7 @@ impl Target {
     ) -> Result<Self, String> {
         let is_mcp = name.starts_with(MCP_PREFIX);
         let cant_be_narrowed = || Err(format!("can't be narrowed like this; write `{name}`"));
-        match (Tool::listed_as(name), inner) {
+        match (Tool::from_name(name), inner) {
             (_, "") => Err(format!("is empty; for every call, write `{name}`")),
             (_, "*" | ":*") => Ok(Self::Everything),
             (Some(Tool::Bash), _) => CommandPattern::parse(inner, effect).map(Self::Command),
@@ -272,7 +274,7 @@ fn check_tool_name(name: &str, effect: Effect) -> Result<(), String> {
     let is_mcp = name.strip_prefix(MCP_PREFIX).is_some_and(|rest| {
         !rest.is_empty() && !rest.contains(|c: char| c.is_whitespace() || matches!(c, ',' | ')'))
     });
-    if is_mcp || Tool::listed_as(name).is_some() {
+    if is_mcp || Tool::from_name(name).is_some() {
         return Ok(());
     }
     let is_word = name.chars().all(|c| c == '*' || is_name_character(c));
@@ -309,7 +311,7 @@ pub(crate) fn api_safe_name(name: &str) -> String {
 }
 
 /// Whether all of `text` matches `pattern`, in which only `*` is special.
-pub(crate) fn wildcard(pattern: &str, text: &str) -> bool {
+pub(crate) fn matches_wildcard(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));

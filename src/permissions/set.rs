@@ -2,18 +2,18 @@
 
 use std::sync::{PoisonError, RwLock};
 
-use super::{BadRule, Effect, Rule};
+use super::{Effect, Rule, RuleError};
 
 /// The operator's rules as they are written.
 ///
 /// The lists of different files stay apart, because a negation such as `Read(!keep.log)` only
 /// narrows the rules before it in its own list. A project can't lift a user's deny rule that way.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Permissions {
+pub struct WrittenRules {
     lists: Vec<(Effect, Vec<String>)>,
 }
 
-impl Permissions {
+impl WrittenRules {
     /// Adds one list, such as the `deny` list of one file.
     pub fn add(&mut self, effect: Effect, rules: impl IntoIterator<Item: Into<String>>) {
         self.lists.push((effect, rules.into_iter().map(Into::into).collect()));
@@ -28,7 +28,7 @@ impl Permissions {
         self.lists.iter().filter(move |(own, _)| *own == effect).map(|(_, rules)| rules)
     }
 
-    fn parse(&self, effect: Effect) -> Result<Vec<Rule>, BadRule> {
+    fn parse(&self, effect: Effect) -> Result<Vec<Rule>, RuleError> {
         let mut all = Vec::new();
         for list in self.lists_with(effect) {
             let rules = list.iter().map(|rule| Rule::parse(rule, effect));
@@ -47,7 +47,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(permissions: &Permissions) -> Result<Self, BadRule> {
+    pub fn new(permissions: &WrittenRules) -> Result<Self, RuleError> {
         Ok(Self {
             allow: permissions.parse(Effect::Allow)?.into(),
             ask: permissions.parse(Effect::Ask)?,
@@ -56,7 +56,7 @@ impl Rules {
     }
 
     /// Adds an allow rule, which applies from the next call of any step.
-    pub fn allow(&self, rule: &str) -> Result<(), BadRule> {
+    pub fn allow(&self, rule: &str) -> Result<(), RuleError> {
         let rule = Rule::parse(rule, Effect::Allow)?;
         self.allow.write().unwrap_or_else(PoisonError::into_inner).push(rule);
         Ok(())

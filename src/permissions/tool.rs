@@ -42,7 +42,7 @@ impl Tool {
     }
 
     /// The tool that a tool list or a rule means. Older files still use two retired names.
-    pub fn listed_as(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         match name {
             "LS" => Some(Self::Glob),
             "MultiEdit" => Some(Self::Edit),

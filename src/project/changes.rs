@@ -6,10 +6,10 @@ use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::engine::{Change, Run, RunVerdict, Step, StepKind};
 use crate::store::{Journal, RunId};
 use crate::text::list;
-use crate::tools::steers_agents;
-use crate::turn::{Commit, Side};
+use crate::tools::configures_agents;
+use crate::turn::{Commit, MergeSide};
 use crate::workspace;
-use crate::workspace::{Applied, ApplyReport, FileChange, Merged, Repo};
+use crate::workspace::{ApplyOutcome, ApplyReport, FileChange, MergeOutcome, Repo};
 
 /// The difference between two commits of a run. Clones are cheap.
 #[derive(Clone)]
@@ -37,8 +37,8 @@ impl Changes {
         let Some(base) = run.workspace.base() else { return Ok(None) };
         let repo = project.repo_of(id)?;
         let to = match repo.merge(&run.heads(), None, &format!("{id}/result"))? {
-            Merged::Clean(commit) => commit,
-            Merged::Conflict { files, .. } => {
+            MergeOutcome::Clean(commit) => commit,
+            MergeOutcome::Conflict { files, .. } => {
                 return Err(Error::Unmerged { run: id.clone(), files });
             }
         };
@@ -67,7 +67,7 @@ impl Changes {
             merge_with_edits(&repo, &parents, edits, side, &keep)
                 .map(|(merged, _)| merged.into_parts().0)
         };
-        let (from, to) = (merge(Some(Side::Ours))?, merge(None)?);
+        let (from, to) = (merge(Some(MergeSide::Ours))?, merge(None)?);
         Ok(Some(Self::new(project, id, run, repo, from, to)))
     }
 
@@ -105,7 +105,7 @@ impl Changes {
     pub fn caution(files: &[FileChange]) -> Option<String> {
         let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
         let steering: Vec<_> =
-            paths.map(String::as_str).filter(|path| steers_agents(path)).collect();
+            paths.map(String::as_str).filter(|path| configures_agents(path)).collect();
         (!steering.is_empty()).then(|| {
             format!("this changes what agents may do or are told; read {}", steering.join(", "))
         })
@@ -114,16 +114,17 @@ impl Changes {
     /// Merges a run's changes into the project's files, or on a conflict changes nothing.
     ///
     /// It also returns the notes for the operator.
-    pub fn apply(&self) -> Result<(Applied, Vec<String>)> {
+    pub fn apply(&self) -> Result<(ApplyOutcome, Vec<String>)> {
         self.unless_in_place()?;
         let report = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
-        if let Applied::Done { .. } = report.applied {
+        if let ApplyOutcome::Done { .. } = report.applied {
             self.note(ApplyStatus::Applied);
         }
         let mut differing = report.differing.clone();
         Secrets::of(&self.project.catalog.config).redact_each(&mut differing);
         let (applied, mut notes) = self.redacted(report);
-        if self.has_passed && !differing.is_empty() && matches!(applied, Applied::Done { .. }) {
+        if self.has_passed && !differing.is_empty() && matches!(applied, ApplyOutcome::Done { .. })
+        {
             let files = list(&differing);
             notes.push(format!(
                 "the check hasn't run on these changes together with yours in {files}"
@@ -135,12 +136,12 @@ impl Changes {
     /// Takes back the run's latest apply, or reverses its interrupted apply or rewind.
     ///
     /// It also returns the notes for the operator.
-    pub fn undo_apply(&self) -> Result<(Applied, Vec<String>)> {
+    pub fn undo_apply(&self) -> Result<(ApplyOutcome, Vec<String>)> {
         if self.in_place && self.project.interruption(&self.run)?.is_none() {
             self.unless_in_place()?;
         }
         let report = self.repo.undo_apply(self.run.as_str())?;
-        if !self.in_place && matches!(report.applied, Applied::Done { .. }) {
+        if !self.in_place && matches!(report.applied, ApplyOutcome::Done { .. }) {
             self.note(ApplyStatus::Discarded);
         }
         Ok(self.redacted(report))
@@ -156,9 +157,9 @@ impl Changes {
     fn redacted(
         &self,
         ApplyReport { mut applied, notes, .. }: ApplyReport,
-    ) -> (Applied, Vec<String>) {
+    ) -> (ApplyOutcome, Vec<String>) {
         let secrets = Secrets::of(&self.project.catalog.config);
-        if let Applied::Done { files } | Applied::Conflict { files } = &mut applied {
+        if let ApplyOutcome::Done { files } | ApplyOutcome::Conflict { files } = &mut applied {
             secrets.redact_each(files);
         }
         (applied, notes.iter().map(|note| secrets.redact(note.to_string())).collect())
@@ -167,7 +168,7 @@ impl Changes {
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
     fn note(&self, fate: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
-            .and_then(|journal| journal.set_fate(&self.run, fate));
+            .and_then(|journal| journal.set_apply_status(&self.run, fate));
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.
@@ -196,7 +197,7 @@ impl Changes {
                 commits.push((before.clone(), after.clone(), describe(step)?));
             }
         }
-        let made = self.repo.branch(name, &self.from, &commits, &self.to)?;
+        let made = self.repo.create_branch(name, &self.from, &commits, &self.to)?;
         // The branch exists by now. Without this record, `discard` only asks when it needn't.
         let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
         self.note(ApplyStatus::Applied);
@@ -218,12 +219,13 @@ pub(crate) fn merge_with_edits(
     repo: &Repo,
     parents: &[Commit],
     edits: Option<&Change>,
-    side: Option<Side>,
+    side: Option<MergeSide>,
     keep: &str,
-) -> std::result::Result<(Merged, Option<Commit>), workspace::Error> {
+) -> std::result::Result<(MergeOutcome, Option<Commit>), workspace::Error> {
     let merged = repo.merge(parents, side, keep)?;
     let Some(edits) = edits else { return Ok((merged, None)) };
     let (onto, files) = merged.into_parts();
-    let (commit, more) = repo.graft(&onto, &edits.before, &edits.after, side, keep)?.into_parts();
-    Ok((Merged::new(commit, files.into_iter().chain(more)), Some(onto)))
+    let (commit, more) =
+        repo.cherry_pick(&onto, &edits.before, &edits.after, side, keep)?.into_parts();
+    Ok((MergeOutcome::new(commit, files.into_iter().chain(more)), Some(onto)))
 }

@@ -24,7 +24,7 @@ pub(crate) fn terms(
     // A rating on the command line outranks a mode in the config.
     let named = options.mode.as_ref().or(config.mode.as_ref().filter(|_| !is_rated));
     let mut modes = config.modes.clone();
-    if project.catalog.untrusted().is_some_and(|untrusted| untrusted.holds_budget(&team.name)) {
+    if project.catalog.untrusted().is_some_and(|untrusted| untrusted.blocks_budget_of(&team.name)) {
         let usual = project.catalog.config.limits.budget_usd;
         modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
     }
@@ -47,6 +47,6 @@ pub(crate) fn terms(
 /// The newest first. A run that can't be read has nothing to teach, and stops no other.
 pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
-    let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.fate(&id).ok()?));
+    let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
     Ok(runs.take(HISTORY).filter_map(|(id, _)| lessons(id)).flatten().collect())
 }

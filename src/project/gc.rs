@@ -11,7 +11,9 @@ use crate::engine::{Run, Step};
 use crate::store::RunId;
 use crate::text::cut_middle;
 use crate::tools::shell::{self, CommandOutcome, Shell};
-use crate::workspace::{self, Collected, Idle, Interrupted, Repo, UnrecordedKind, UnrecordedWork};
+use crate::workspace::{
+    self, GcReport, IdleWorktree, InterruptedTransaction, Repo, UnrecordedKind, UnrecordedWork,
+};
 
 /// Changes that only a run holds, and that discarding the run would lose.
 pub struct AtStake {
@@ -39,7 +41,10 @@ impl Project {
         if !runs.iter().all(|(run, _)| self.layout.is_live(run)) {
             return None;
         }
-        workspace::propose(&self.catalog.places.project).into_iter().next().map(|it| it.workspace)
+        workspace::propose(&self.catalog.locations.project)
+            .into_iter()
+            .next()
+            .map(|it| it.workspace)
     }
 
     /// What holds commands on this system, for each backend.
@@ -49,12 +54,12 @@ impl Project {
 
     /// Whether the private repository still has the run's commits.
     pub fn keeps(&self, id: &RunId) -> Result<bool> {
-        Ok(self.repo()?.holds(id.as_str())?)
+        Ok(self.repo()?.has_commits(id.as_str())?)
     }
 
     /// The run's command that was interrupted while it changed the project's files, if there is one.
-    pub fn interruption(&self, id: &RunId) -> Result<Option<Interrupted>> {
-        Ok(self.repo()?.interrupted()?.into_iter().find(|it| it.run == id.as_str()))
+    pub fn interruption(&self, id: &RunId) -> Result<Option<InterruptedTransaction>> {
+        Ok(self.repo()?.interrupted_transactions()?.into_iter().find(|it| it.run == id.as_str()))
     }
 
     /// The work that would be lost with the run's commits, judged from the project's files.
@@ -113,7 +118,7 @@ impl Project {
     }
 
     /// Removes the idle worktrees, and what only discarded runs needed.
-    pub fn collect_garbage(&self) -> Result<Collected> {
+    pub fn collect_garbage(&self) -> Result<GcReport> {
         let repo = self.repo()?;
         let mut collected = match &self.catalog.config.workspace.teardown {
             Some(command) => repo.gc(Some(&|idle| self.tear_down(&repo, command, idle)))?,
@@ -130,7 +135,7 @@ impl Project {
         &self,
         repo: &Repo,
         command: &str,
-        Idle { folders, env }: Idle,
+        IdleWorktree { folders, env }: IdleWorktree,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> Result<CommandOutcome> {
         let config = &self.catalog.config;
@@ -149,7 +154,12 @@ impl Project {
         Ok(runtime.block_on(shell::run(shell, &CancellationToken::new(), printed)))
     }
 
-    fn tear_down(&self, repo: &Repo, command: &str, idle: Idle) -> std::result::Result<(), String> {
+    fn tear_down(
+        &self,
+        repo: &Repo,
+        command: &str,
+        idle: IdleWorktree,
+    ) -> std::result::Result<(), String> {
         let cwd = idle.folders.cwd.clone();
         let ran = self.run_outside_run(repo, command, idle, None).map_err(|it| it.to_string())?;
         if ran.exit.success() {

@@ -50,7 +50,7 @@ pub struct Project {
 
 impl Project {
     pub fn open(catalog: Catalog) -> Result<Self> {
-        let layout = Layout::open(&catalog.places)?;
+        let layout = Layout::open(&catalog.locations)?;
         Ok(Self { layout, catalog: Arc::new(catalog), _copy: None })
     }
 
@@ -65,16 +65,18 @@ impl Project {
     }
 
     pub(crate) fn repo(&self) -> Result<Repo> {
-        let (places, config) = (&self.catalog.places, &self.catalog.config);
+        let (places, config) = (&self.catalog.locations, &self.catalog.config);
         let name = self.layout.repository_name();
         let repo = Repo::open(&places.project, &places.state, name, &config.workspace.copy)?;
-        Ok(repo.with_caches(&config.workspace.cache)?.ignoring(&config.workspace.ignore)?)
+        Ok(repo
+            .with_caches(&config.workspace.cache)?
+            .with_ignore_rules(&config.workspace.ignore)?)
     }
 
     /// The private repository, if it still has this run's commits.
     pub(crate) fn repo_of(&self, run: &RunId) -> Result<Repo> {
         let repo = self.repo()?;
-        if repo.holds(run.as_str())? { Ok(repo) } else { Err(Error::Discarded(run.clone())) }
+        if repo.has_commits(run.as_str())? { Ok(repo) } else { Err(Error::Discarded(run.clone())) }
     }
 }
 

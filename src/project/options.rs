@@ -6,7 +6,7 @@ use super::{Error, Project, Result};
 use crate::backend;
 use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
 use crate::models::Effort;
-use crate::permissions::{Effect, Permissions, Rules};
+use crate::permissions::{Effect, Rules, WrittenRules};
 use crate::protocol::Rating;
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
@@ -39,8 +39,9 @@ pub(crate) fn settings(
     earlier: Option<&RunSettings>,
 ) -> Result<RunSettings> {
     let (catalog, config) = (&project.catalog, &project.catalog.config);
-    catalog.sound()?;
-    if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.holds_config()) {
+    catalog.ensure_valid()?;
+    if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.has_config_settings())
+    {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
     let kept = earlier.filter(|_| options.backend.is_none());
@@ -112,7 +113,7 @@ pub(crate) fn rules(
     parse_rules(&permissions)
 }
 
-pub(crate) fn parse_rules(permissions: &Permissions) -> Result<Rules> {
+pub(crate) fn parse_rules(permissions: &WrittenRules) -> Result<Rules> {
     Rules::new(permissions).map_err(|cause| Error::Usage(cause.to_string()))
 }
 

@@ -20,13 +20,13 @@ impl Project {
     /// them, and that commit's id.
     pub(crate) fn as_of(&self, name: &str) -> Result<(Self, String)> {
         let (then, commit) = self.read_at(name)?;
-        then.catalog.sound()?;
+        then.catalog.ensure_valid()?;
         Ok((then, commit))
     }
 
     fn read_at(&self, name: &str) -> Result<(Self, String)> {
         let repo = self.repo()?;
-        let (copy, commit) = repo.copy_of(name)?;
+        let (copy, commit) = repo.export_to_temp_dir(name)?;
         let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
         let catalog = self.catalog.as_of(&folder.join(self.within(&repo)));
         Ok((
@@ -41,12 +41,12 @@ impl Project {
 
     /// What keeps likely secrets and denied files out of the diffs that models are given.
     pub(crate) fn patch_filter(&self, repo: &Repo, rules: &Rules) -> PatchFilter {
-        PatchFilter::new(rules, repo.top(), &self.catalog.places.project)
+        PatchFilter::new(rules, repo.top(), &self.catalog.locations.project)
     }
 
     /// The project's folder, from the top of its repository.
     fn within(&self, repo: &Repo) -> &Path {
-        self.catalog.places.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
+        self.catalog.locations.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
     }
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn judged_by(
     if !reviews(&then) && !reviews(project) {
         return Ok((project.clone(), None));
     }
-    then.catalog.sound()?;
+    then.catalog.ensure_valid()?;
     Ok((then, Some(commit)))
 }
 
@@ -83,7 +83,7 @@ pub(crate) fn diff(
             Ok(inside) => Ok(inside.to_string_lossy().into_owned()),
             Err(_) => Err(Error::Usage(format!(
                 "{task} is outside {}",
-                project.catalog.places.project.display()
+                project.catalog.locations.project.display()
             ))),
         });
     let path = path.transpose()?;
@@ -94,8 +94,8 @@ pub(crate) fn diff(
     }
     let from = match (since, &path) {
         (Some(since), _) => since,
-        (None, Some(_)) => repo.nothing()?,
-        (None, None) => repo.last_commit(keep)?,
+        (None, Some(_)) => repo.empty_tree()?,
+        (None, None) => repo.snapshot_head(keep)?,
     };
     let patch = repo.readable_patch(&from, tip, path.as_deref().filter(|path| !path.is_empty()))?;
     let remedy = "give a path as the task, or --base REF";

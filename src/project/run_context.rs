@@ -11,7 +11,7 @@ use crate::backend::{self, Backend};
 use crate::config::Instructions;
 use crate::engine::Take;
 use crate::permissions::Rules;
-use crate::sandbox::network::Network;
+use crate::sandbox::network::RunNetwork;
 use crate::store::RunId;
 use crate::turn::Failure;
 use crate::workspace::Repo;
@@ -22,7 +22,7 @@ pub(crate) struct RunContext {
     /// `None` for a team that has no tools.
     pub repo: Option<Repo>,
     pub rules: Arc<Rules>,
-    pub network: Arc<Network>,
+    pub network: Arc<RunNetwork>,
     pub secrets: Secrets,
     pub instructions: Arc<Instructions>,
     /// The folders of the user's skills and plugins, whose files a slash command may refer to.

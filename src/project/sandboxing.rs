@@ -7,25 +7,31 @@ use super::options::parse_rules;
 use super::{Error, Project, Result};
 use crate::engine::{RunSettings, Team};
 use crate::permissions::Rules;
-use crate::sandbox::network::{Gateway, Network};
-use crate::sandbox::{CacheFolders, Cover, Downloads, Privilege, Protection, Sandbox, Workplace};
+use crate::sandbox::network::{AttemptNetwork, RunNetwork};
+use crate::sandbox::{
+    CacheFolders, CheckoutMount, Downloads, Privilege, Protection, Sandbox, SandboxSpec,
+};
 use crate::text::headline;
 use crate::workspace::{Repo, WorktreeFolders};
 
 impl Project {
     /// Returns `None` if the config turns the sandbox off.
-    pub(crate) fn sandbox(&self, workplace: Workplace, gateway: Gateway) -> Option<Sandbox> {
-        Sandbox::new(&self.catalog.places, &self.catalog.config, workplace, gateway)
+    pub(crate) fn sandbox(
+        &self,
+        workplace: SandboxSpec,
+        gateway: AttemptNetwork,
+    ) -> Option<Sandbox> {
+        Sandbox::new(&self.catalog.locations, &self.catalog.config, workplace, gateway)
     }
 
     /// Whether anything binds commands on this system.
     pub(crate) fn has_sandbox(&self) -> bool {
-        self.catalog.config.sandbox.enabled && Protection::here().mechanism().is_some()
+        self.catalog.config.sandbox.enabled && Protection::detect().mechanism().is_some()
     }
 
-    pub(crate) fn network(&self, rules: Arc<Rules>) -> Arc<Network> {
+    pub(crate) fn network(&self, rules: Arc<Rules>) -> Arc<RunNetwork> {
         let contacted = self.layout.sandbox().join("hosts");
-        Arc::new(Network::new(&self.catalog.places, &self.catalog.config, rules, contacted))
+        Arc::new(RunNetwork::new(&self.catalog.locations, &self.catalog.config, rules, contacted))
     }
 
     pub(crate) fn downloads(&self) -> Downloads {
@@ -39,7 +45,7 @@ impl Project {
         repo: &Repo,
         worktree: Option<WorktreeFolders>,
         rules: &Rules,
-    ) -> Workplace {
+    ) -> SandboxSpec {
         let (workspace, consensus) =
             (&self.catalog.config.workspace, &self.catalog.config.consensus);
         let own_commands = [
@@ -50,23 +56,23 @@ impl Project {
             &consensus.weigher,
         ];
         let caches = |private| CacheFolders { private, downloads: Some(self.downloads()) };
-        let in_place = Workplace {
+        let in_place = SandboxSpec {
             workspace: repo.top().to_owned(),
-            cwd: self.catalog.places.project.clone(),
+            cwd: self.catalog.locations.project.clone(),
             checkout: repo.top().to_owned(),
-            cover: None,
-            readable: Vec::from_iter(repo.users_git_dir().map(PathBuf::from)),
+            checkout_mount: None,
+            readable: Vec::from_iter(repo.user_git_dir().map(PathBuf::from)),
             writable: Vec::new(),
-            own_commands: own_commands.into_iter().flatten().cloned().collect(),
+            user_commands: own_commands.into_iter().flatten().cloned().collect(),
             caches: caches(self.layout.sandbox().join("caches")),
             deny: rules.denied().to_vec(),
             ask: rules.asked().to_vec(),
         };
         let Some(worktree) = worktree else { return in_place };
-        Workplace {
+        SandboxSpec {
             workspace: worktree.root,
             cwd: worktree.cwd,
-            cover: Some(self.cover(worktree.borrowed_objects)),
+            checkout_mount: Some(self.cover(worktree.borrowed_objects)),
             readable: worktree.git_objects,
             caches: caches(worktree.caches),
             ..in_place
@@ -80,16 +86,17 @@ impl Project {
         worktree: WorktreeFolders,
     ) -> Result<Option<(Sandbox, Privilege)>> {
         let rules = Arc::new(parse_rules(&self.catalog.config.permissions)?);
-        let workplace = Workplace { cover: None, ..self.workplace(repo, Some(worktree), &rules) };
+        let workplace =
+            SandboxSpec { checkout_mount: None, ..self.workplace(repo, Some(worktree), &rules) };
         Ok(self
-            .sandbox(workplace, self.network(rules).gateway(None))
+            .sandbox(workplace, self.network(rules).for_attempt(None))
             .map(|it| (it, Privilege::Granted)))
     }
 
-    fn cover(&self, git_objects: Option<(PathBuf, PathBuf)>) -> Cover {
-        let folders = self.catalog.places.project.read_dir().into_iter().flatten().flatten();
+    fn cover(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
+        let folders = self.catalog.locations.project.read_dir().into_iter().flatten().flatten();
         let folders = folders.map(|entry| entry.path());
-        Cover {
+        CheckoutMount {
             shared: vec![self.layout.agents(), self.layout.harness().join("blackboard")],
             virtualenvs: folders.filter(|folder| folder.join("pyvenv.cfg").is_file()).collect(),
             git_objects,
@@ -106,7 +113,7 @@ impl Project {
         settings: &RunSettings,
         team: &Team,
     ) -> Result<()> {
-        let (places, cover) = (&self.catalog.places, self.cover(None));
+        let (places, cover) = (&self.catalog.locations, self.cover(None));
         let checkout = repo.top().to_string_lossy();
         let names_checkout = |command: &&str| {
             command.match_indices(&*checkout).any(|(at, _)| {
@@ -120,10 +127,13 @@ impl Project {
         let mut commands = settings.check.as_deref().into_iter().chain(team.commands());
         let Some(command) = commands.find(names_checkout) else { return Ok(()) };
         let in_place = self.workplace(repo, None, &Rules::default());
-        let worktree =
-            Workplace { workspace: places.state.clone(), cover: Some(cover), ..in_place };
-        let sandbox = self.sandbox(worktree, Arc::new(Network::closed()).gateway(None));
-        if sandbox.is_some_and(|sandbox| sandbox.covers_checkout()) {
+        let worktree = SandboxSpec {
+            workspace: places.state.clone(),
+            checkout_mount: Some(cover),
+            ..in_place
+        };
+        let sandbox = self.sandbox(worktree, Arc::new(RunNetwork::closed()).for_attempt(None));
+        if sandbox.is_some_and(|sandbox| sandbox.mounts_worktree_at_checkout()) {
             return Ok(());
         }
         Err(Error::Usage(format!(

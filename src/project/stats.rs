@@ -57,12 +57,12 @@ impl Stats {
     pub fn gather(journal: &Journal) -> Result<Self> {
         let mut stats = Self::default();
         for (id, _) in journal.runs()? {
-            let read = journal.records(&id).ok().and_then(|records| replay(&records));
+            let read = journal.events(&id).ok().and_then(|records| replay(&records));
             let Some((run, spent)) = read else {
                 stats.unreadable += 1;
                 continue;
             };
-            stats.add(&run, journal.fate(&id)?);
+            stats.add(&run, journal.apply_status(&id)?);
             for (agent, model, usage) in spent {
                 *stats.cost_by_agent.entry(agent).or_default() += usage;
                 *stats.cost_by_model.entry(model).or_default() += usage;

@@ -11,7 +11,7 @@ use super::{Changes, Error, Project, Result};
 use crate::engine::Change;
 use crate::environment;
 use crate::turn::Commit;
-use crate::workspace::{Idle, Lockfiles, Repo, Saved, Worktree};
+use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktree};
 
 pub struct TryWorktree {
     repo: Repo,
@@ -26,7 +26,7 @@ impl TryWorktree {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
         changes.unless_in_place()?;
         let owner = format!("{}/try", changes.run);
-        let worktree = changes.repo.checkout_to_try(&changes.to, &owner)?;
+        let worktree = changes.repo.lease_try_worktree(&changes.to, &owner)?;
         Ok(Self {
             repo: changes.repo.clone(),
             worktree,
@@ -46,12 +46,12 @@ impl TryWorktree {
         let setup = self.project.catalog.config.workspace.setup.as_ref();
         if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
             let succeeded = self.set_up(setup)?;
-            self.worktree.setup_ran(Lockfiles::Ignore)?;
+            self.worktree.record_setup_output(LockfileChanges::Ignore)?;
             if succeeded {
-                self.worktree.setup_done(setup)?;
+                self.worktree.record_setup_success(setup)?;
             }
         }
-        self.worktree.restore_cut_off()?;
+        self.worktree.restore_killed_try_edits()?;
         match command.split_first() {
             Some((program, args)) => self.spawn(program, args),
             None => self.spawn(&std::env::var_os("SHELL").unwrap_or_else(|| "sh".into()), &[]),
@@ -60,14 +60,14 @@ impl TryWorktree {
 
     /// What the operator changed, for [`Command::Adopt`](crate::engine::Command::Adopt).
     pub fn finish(self) -> Result<Option<Change>> {
-        let Saved { commit: after, files } =
+        let SavedCommit { commit: after, files } =
             self.worktree.commit("operator: edits by hand", &self.owner)?;
         Ok((!files.is_empty()).then_some(Change { before: self.before, after, files }))
     }
 
     /// It runs what agents wrote before the operator has asked for anything, so as it would in a step.
     fn set_up(&self, setup: &str) -> Result<bool> {
-        let place = Idle { folders: self.worktree.folders(), env: self.worktree.env() };
+        let place = IdleWorktree { folders: self.worktree.folders(), env: self.worktree.env() };
         let (sender, mut chunks) = mpsc::unbounded_channel::<String>();
         let ran = std::thread::scope(|scope| {
             scope.spawn(move || {
@@ -92,8 +92,8 @@ impl TryWorktree {
 
     fn command(&self, program: &OsStr, args: &[OsString]) -> Command {
         let mut command = Command::new(program);
-        environment::change(&mut command, &self.worktree.env());
-        environment::change(&mut command, self.worktree.port_variable().as_slice());
+        environment::apply_variables(&mut command, &self.worktree.env());
+        environment::apply_variables(&mut command, self.worktree.port_variable().as_slice());
         let programs = environment::project_programs(self.worktree.root(), self.folder());
         environment::prepend_to_path(&mut command, &programs);
         command.args(args).current_dir(self.folder());

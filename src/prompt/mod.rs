@@ -227,7 +227,7 @@ impl PromptTemplate {
 
 /// The path of a job's context file, as its own workspace has it.
 fn locate(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
-    let (path, project) = (Path::new(path), &crew.project.catalog.places.project);
+    let (path, project) = (Path::new(path), &crew.project.catalog.locations.project);
     let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
     let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);
     let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);

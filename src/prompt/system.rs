@@ -49,7 +49,7 @@ pub(crate) fn system(
     if matches!(step.spec.kind, StepKind::Agent { .. }) {
         let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
         let roster: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
-        text.plain(&protocol::protocol(!run.delegates(step).is_empty()));
+        text.plain(&protocol::hub_instructions(!run.delegates(step).is_empty()));
         let lines = roster.iter().map(|role| match roster.len() {
             ..=FULL_ROSTER => format!("- {}: {}", role.name, role.summary),
             size if size <= SHORT_ROSTER => {

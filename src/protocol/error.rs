@@ -124,5 +124,5 @@ const NAME_WIDTH: usize = 60;
 
 /// Quotes an agent's words for a message, as one short line without control characters.
 pub(super) fn quote_briefly(words: &str) -> String {
-    format!("`{}`", text::visible(&text::headline(words, NAME_WIDTH)))
+    format!("`{}`", text::escape_controls(&text::headline(words, NAME_WIDTH)))
 }

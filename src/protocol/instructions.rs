@@ -46,7 +46,7 @@ Both are optional, and may stand alone after your summary or beside the keys abo
 "#;
 
 /// The instructions for talking to the hub. The caller adds the list of agents to delegate to.
-pub fn protocol(may_delegate: bool) -> String {
+pub fn hub_instructions(may_delegate: bool) -> String {
     [INTRODUCTION, if may_delegate { DELEGATION } else { "" }, QUESTIONS_AND_NOTES].concat()
 }
 

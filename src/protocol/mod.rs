@@ -25,10 +25,10 @@ mod tool_text;
 use serde::{Deserialize, Serialize};
 
 pub use error::ReplyError;
-pub use instructions::protocol;
+pub use instructions::hub_instructions;
 pub use output::ballot::{Ballot, Vote};
 pub use output::consensus::{Proposal, ProposedAction, Rating, Score, Weights};
-pub use output::review::{Finding, Level, Review};
+pub use output::review::{Finding, RatingLevel, Review};
 pub use output::{OutputSchema, StructuredOutput};
 pub use pieces::{Piece, pieces, prose};
 pub use read::{read, read_pasted};
@@ -53,7 +53,7 @@ pub struct ParseContext<'a> {
     /// The names of its built-in tools.
     pub tools: &'a [&'a str],
     /// Its previous request, if that has just fully succeeded. Its summary may quote that request.
-    pub done: Option<&'a Fingerprint>,
+    pub completed_request: Option<&'a Fingerprint>,
     /// Whether it has just been asked what it meant. If so, this reply is never treated as
     /// ambiguous.
     pub is_confirmed: bool,
@@ -66,7 +66,7 @@ pub struct ParseContext<'a> {
 pub struct ParsedReply {
     pub intent: Intent,
     /// The structured output, if the step had to give any.
-    pub statement: Option<StructuredOutput>,
+    pub structured_output: Option<StructuredOutput>,
     /// What the agent wants to be reminded of in later runs.
     pub notes: Option<String>,
     /// The decisions to add to the project's log.
@@ -74,13 +74,13 @@ pub struct ParsedReply {
     /// What the parser dropped or corrected, for the operator to see.
     pub notices: Vec<String>,
     /// If this is set, the agent must be asked before the reply is accepted as its result.
-    pub doubt: Option<Doubt>,
+    pub ambiguity: Option<ReplyAmbiguity>,
 }
 
 /// Why a reply that asks for nothing may not be the agent's result. The message is the question to
 /// put to the agent.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Doubt {
+pub enum ReplyAmbiguity {
     #[error(
         "Your reply holds a request like the one that you made last, so it isn't clear whether you \
          have finished. If you want it carried out again, send it again. If you only quoted it, \

@@ -11,8 +11,8 @@ use super::request::raw::{RawRequest, normalize_name};
 use super::scan::{Span, SpanKind, Topic, scan};
 use super::tool_text::holds_tool_call;
 use super::{
-    DelegationRequest, Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, ParseContext, ParsedReply,
-    Question, ReplyError,
+    DelegationRequest, Intent, MAX_BYTES, MAX_PASTED_BYTES, ParseContext, ParsedReply, Question,
+    ReplyAmbiguity, ReplyError,
 };
 
 /// Reads an agent's final reply.
@@ -38,15 +38,15 @@ pub fn read(text: &str, context: &ParseContext) -> Result<ParsedReply, ReplyErro
         return Err(ReplyError::ToolCallAsText);
     }
     if !context.delegates.is_empty() && spans.iter().any(thought_of_one) {
-        parser.ambiguity.get_or_insert(Doubt::RequestInThinking);
+        parser.ambiguity.get_or_insert(ReplyAmbiguity::RequestInThinking);
     }
     if text.trim_end().ends_with(':') {
-        parser.ambiguity.get_or_insert(Doubt::BrokenOff);
+        parser.ambiguity.get_or_insert(ReplyAmbiguity::BrokenOff);
     }
     Ok(ParsedReply {
-        doubt: parser.ambiguity.filter(|_| intent == Intent::Done && !context.is_confirmed),
+        ambiguity: parser.ambiguity.filter(|_| intent == Intent::Done && !context.is_confirmed),
         intent,
-        statement: None,
+        structured_output: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
         decisions: distinct(messages(&spans).flat_map(|message| &message.decisions)),
         notices: distinct(&parser.notices),
@@ -75,7 +75,7 @@ struct ReplyParser<'a> {
     context: &'a ParseContext<'a>,
     pasted: bool,
     notices: Vec<String>,
-    ambiguity: Option<Doubt>,
+    ambiguity: Option<ReplyAmbiguity>,
 }
 
 impl ReplyParser<'_> {
@@ -130,7 +130,7 @@ impl ReplyParser<'_> {
     /// if there are two different ones.
     fn request(&mut self, spans: &[Span]) -> Result<Option<DelegationRequest>, ReplyError> {
         let mut found: Option<DelegationRequest> = None;
-        let quotable = self.context.done.filter(|_| !self.context.is_confirmed);
+        let quotable = self.context.completed_request.filter(|_| !self.context.is_confirmed);
         for message in messages(spans) {
             let mut requests = message.requests();
             let Some(written) = requests.next() else { continue };
@@ -139,7 +139,7 @@ impl ReplyParser<'_> {
             }
             let raw = RawRequest::read(written, &message.object);
             if raw.as_ref().is_ok_and(|raw| quotable == Some(&raw.fingerprint())) {
-                self.ambiguity = Some(Doubt::RepeatedRequest);
+                self.ambiguity = Some(ReplyAmbiguity::RepeatedRequest);
                 continue;
             }
             if self.context.delegates.is_empty() {
@@ -158,7 +158,7 @@ impl ReplyParser<'_> {
         let misplaced = |span: &Span| matches!(&span.kind, SpanKind::Data(object) if self.is_misplaced_request(object));
         if found.is_none() && spans.iter().any(misplaced) {
             if quotable.is_some() {
-                self.ambiguity = Some(Doubt::RepeatedRequest);
+                self.ambiguity = Some(ReplyAmbiguity::RepeatedRequest);
                 return Ok(None);
             }
             return Err(ReplyError::Malformed(format!(

@@ -258,7 +258,8 @@ impl JobReport {
         }
         if self.summary.len() > MAX_RESULT_BYTES {
             let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
-            let whole = match crew.project.layout.post(&crew.run, &name, &self.summary) {
+            let whole = match crew.project.layout.write_result_file(&crew.run, &name, &self.summary)
+            {
                 Ok(path) => format!("The whole text is in {}", path.display()),
                 Err(cause) => format!("The whole text couldn't be saved: {cause}"),
             };

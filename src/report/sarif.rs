@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::outcome;
 use crate::engine::RunStatus;
 use crate::engine::{Run, StageRun};
-use crate::protocol::{Finding, Level};
+use crate::protocol::{Finding, RatingLevel};
 
 /// `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {
@@ -31,9 +31,9 @@ pub fn sarif(run: &Run) -> Option<Value> {
 
 fn result(finding: &Finding) -> Value {
     let level = match finding.severity {
-        Level::High => "error",
-        Level::Medium => "warning",
-        Level::Low => "note",
+        RatingLevel::High => "error",
+        RatingLevel::Medium => "warning",
+        RatingLevel::Low => "note",
     };
     let fix = finding.fix.as_ref().map(|fix| format!("\n\nFix: {fix}")).unwrap_or_default();
     let mut result = json!({"ruleId": "review", "level": level, "message": {"text": finding.issue.clone() + &fix}});

@@ -18,7 +18,7 @@ const ENVIRONMENT_TOOLS: [&str; 6] = ["uv", "poetry", "pdm", "pipenv", "venv", "
 /// Describes the mount of a worktree at the checkout's path: which parts of the real checkout stay
 /// visible through it.
 #[derive(Clone, Debug)]
-pub struct Cover {
+pub struct CheckoutMount {
     /// The folders in the checkout that stay readable at their own paths.
     pub shared: Vec<PathBuf>,
     /// The checkout's virtualenvs. One stays readable for a command that names it by its path, or
@@ -29,7 +29,7 @@ pub struct Cover {
     pub git_objects: Option<(PathBuf, PathBuf)>,
 }
 
-impl Cover {
+impl CheckoutMount {
     /// Whether the paths that the config has `opened` stay reachable under the mount.
     ///
     /// A single file that the worktree lacks doesn't: it would need a placeholder to be mounted on,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::ASK_OPERATOR;
-use super::network::Blocked;
+use super::network::BlockedConnection;
 use super::policy::FilePolicy;
 use crate::text::headline;
 
@@ -55,7 +55,7 @@ pub enum Denial {
     /// so.
     DirectConnection(String),
     /// The proxy or the command's loopback refused a connection.
-    Connection(Blocked),
+    Connection(BlockedConnection),
 }
 
 impl Denial {
@@ -112,10 +112,10 @@ impl Denial {
     pub fn explains(&self, output: &str) -> bool {
         let is_named = match self {
             Self::File(_) | Self::Protected { .. } | Self::DirectConnection(_) => true,
-            Self::Connection(Blocked::Host { host, .. } | Blocked::HostAllowedLate(host)) => {
-                output.contains(host)
-            }
-            Self::Connection(Blocked::Port(port)) => output.contains(&port.to_string()),
+            Self::Connection(
+                BlockedConnection::Host { host, .. } | BlockedConnection::HostAllowedLate(host),
+            ) => output.contains(host),
+            Self::Connection(BlockedConnection::Port(port)) => output.contains(&port.to_string()),
         };
         is_named || has_any(&output.to_lowercase(), REFUSED)
     }
@@ -139,15 +139,17 @@ impl Denial {
                 other hosts only through the HTTP proxy in $HTTPS_PROXY, so tell the program to \
                 use that, or use an https:// address in the place of ssh."
                 .to_owned(),
-            Self::Connection(blocked @ Blocked::Host { .. }) => {
+            Self::Connection(blocked @ BlockedConnection::Host { .. }) => {
                 format!("{blocked} Go on without it, and name the host in your result.")
             }
-            Self::Connection(blocked @ Blocked::Port(_)) => {
+            Self::Connection(blocked @ BlockedConnection::Port(_)) => {
                 format!("{blocked} A server that the same command starts is always within reach.")
             }
-            Self::Connection(blocked @ Blocked::HostAllowedLate(_)) => blocked.to_string(),
+            Self::Connection(blocked @ BlockedConnection::HostAllowedLate(_)) => {
+                blocked.to_string()
+            }
         };
-        if can_ask && matches!(self, Self::File(_) | Self::Connection(Blocked::Port(_))) {
+        if can_ask && matches!(self, Self::File(_) | Self::Connection(BlockedConnection::Port(_))) {
             advice += &format!(
                 " For what the operator has opened, begin the command with the line `{ASK_OPERATOR}`."
             );
@@ -160,10 +162,12 @@ impl Denial {
         match self {
             Self::File(line) | Self::DirectConnection(line) => line.clone(),
             Self::Protected { path, .. } => format!("a rule under [permissions] protects {path}"),
-            Self::Connection(Blocked::Host { host, .. } | Blocked::HostAllowedLate(host)) => {
+            Self::Connection(
+                BlockedConnection::Host { host, .. } | BlockedConnection::HostAllowedLate(host),
+            ) => {
                 format!("it blocked {host}, which `sandbox.hosts` would allow")
             }
-            Self::Connection(Blocked::Port(port)) => {
+            Self::Connection(BlockedConnection::Port(port)) => {
                 format!("it blocked port {port}, which `sandbox.ports = [{port}]` would open")
             }
         }

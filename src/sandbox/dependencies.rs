@@ -10,20 +10,20 @@ use crate::paths::resolve;
 const SYSTEM_FOLDERS: &[&str] = &["/usr", "/nix/store", "/opt/homebrew"];
 
 /// The location of a file or folder that belongs to an installed dependency.
-pub struct Dependency {
+pub struct DependencyPath {
     /// The path at which commands find it.
-    pub named: PathBuf,
+    pub visible_path: PathBuf,
     /// A folder that holds it, by the path at which this process can open that folder.
     pub folder: PathBuf,
     /// The dependency's path relative to `folder`. It may contain symlinks.
-    pub inner: PathBuf,
+    pub relative_path: PathBuf,
 }
 
 impl Sandbox {
     /// Looks for `path`, relative to `cwd`, in a package cache, a toolchain or a folder that the
     /// config opens. Returns `None` unless commands can read everything at and below it. This call
     /// blocks.
-    pub fn dependency(&self, cwd: &Path, path: &str) -> Option<Dependency> {
+    pub fn dependency(&self, cwd: &Path, path: &str) -> Option<DependencyPath> {
         let policy_builder = &self.shared.policy_builder;
         let named = path
             .strip_prefix("~/")
@@ -53,7 +53,11 @@ impl Sandbox {
                 let folder = if root.is_dir() { &root } else { root.parent()? };
                 files.is_visible(&named).then(|| (folder.to_owned(), folder.to_owned()))
             })?;
-        Some(Dependency { inner: named.strip_prefix(start).ok()?.to_owned(), named, folder })
+        Some(DependencyPath {
+            relative_path: named.strip_prefix(start).ok()?.to_owned(),
+            visible_path: named,
+            folder,
+        })
     }
 }
 

@@ -35,13 +35,13 @@ impl Downloads {
     }
 
     /// Whether the current downloads are those of the set-up and the lockfiles with this digest.
-    pub fn are_for(&self, digest: &str) -> bool {
+    pub fn match_digest(&self, digest: &str) -> bool {
         fs::read_to_string(self.folder.join(CURRENT).join(DIGEST))
             .is_ok_and(|stored| stored == digest)
     }
 
     /// Creates an empty folder for a set-up to download into.
-    pub fn draft(&self) -> io::Result<PendingDownloads> {
+    pub fn begin(&self) -> io::Result<PendingDownloads> {
         let _changing = self.lock()?;
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&self.folder)?.keep();
         Ok(PendingDownloads { downloads: self.clone(), _in_use: lock_in_use(&folder)?, folder })

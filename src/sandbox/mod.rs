@@ -39,22 +39,22 @@ use std::{fmt, fs, io};
 
 pub use self::caches::CacheFolders;
 use self::caches::Caches;
-pub use self::checkout_mount::Cover;
+pub use self::checkout_mount::CheckoutMount;
 pub use self::denial::Denial;
-pub use self::dependencies::Dependency;
+pub use self::dependencies::DependencyPath;
 pub use self::downloads::Downloads;
 use self::home::SandboxHome;
-use self::network::{Gateway, proxy_variables};
+use self::network::{AttemptNetwork, proxy_variables};
 use self::path_rules::Restriction;
 use self::policy::{NetworkAccess, SandboxPolicy};
 use self::policy_builder::FilePolicyBuilder;
-pub use self::policy_builder::Workplace;
+pub use self::policy_builder::SandboxSpec;
 pub use self::probe::Protection;
 pub use self::supervisor::Supervisor;
 use self::supervisor::{Endpoints, PendingCommand, SharedNetworks};
 pub use self::system::run_if_helper;
 use self::temp_dir::AttemptTempDir;
-pub use self::temp_dir::sweep;
+pub use self::temp_dir::remove_abandoned_temp_dirs;
 use crate::config::{Config, Locations};
 use crate::environment::{self, Variable};
 
@@ -120,7 +120,7 @@ struct SandboxState {
     passed_variables: Vec<String>,
     /// Whether the config opens anything that only [`Privilege::Granted`] gets.
     grants_extra_access: bool,
-    network: Gateway,
+    network: AttemptNetwork,
     /// Folders that became readable after the sandbox was made.
     also_readable: Mutex<Vec<PathBuf>>,
     resources: Mutex<Option<Arc<AttemptResources>>>,
@@ -143,8 +143,8 @@ impl Sandbox {
     pub fn new(
         locations: &Locations,
         config: &Config,
-        spec: Workplace,
-        attempt_network: Gateway,
+        spec: SandboxSpec,
+        attempt_network: AttemptNetwork,
     ) -> Option<Self> {
         let settings = &config.sandbox;
         if !settings.enabled {
@@ -172,21 +172,21 @@ impl Sandbox {
 
     /// Whether commands need no permission: they can't leave the sandbox, and all that they do in
     /// it can be rewound.
-    pub fn replaces_asking(&self) -> bool {
-        let Workplace { workspace, checkout, .. } = &self.shared.policy_builder.spec;
+    pub fn runs_without_asking(&self) -> bool {
+        let SandboxSpec { workspace, checkout, .. } = &self.shared.policy_builder.spec;
         self.shared.auto_allow
             && workspace != checkout
-            && matches!(Protection::here(), Protection::Sealed(_))
+            && matches!(Protection::detect(), Protection::Full(_))
     }
 
     /// Whether commands find their worktree at the checkout's path.
-    pub fn covers_checkout(&self) -> bool {
-        Protection::here().mechanism() == Some(Mechanism::Namespaces)
+    pub fn mounts_worktree_at_checkout(&self) -> bool {
+        Protection::detect().mechanism() == Some(Mechanism::Namespaces)
             && self.shared.policy_builder.checkout_mount().is_some()
     }
 
     /// Lets this attempt's commands read one more folder.
-    pub fn let_read(&self, folder: &Path) {
+    pub fn allow_reading(&self, folder: &Path) {
         self.shared
             .also_readable
             .lock()
@@ -200,22 +200,22 @@ impl Sandbox {
     }
 
     /// Whether a command that was allowed gets more than one that wasn't.
-    pub fn opens_more(&self) -> bool {
+    pub fn grants_extra_access(&self) -> bool {
         self.shared.grants_extra_access
     }
 
     /// Returns the description of the sandbox for an agent's prompt, or `None` if this system
     /// enforces nothing.
     pub fn notice(&self) -> Option<String> {
-        let mut notice = match Protection::here() {
+        let mut notice = match Protection::detect() {
             Protection::None { .. } => return None,
             Protection::FilesOnly { .. } => NOTICE.to_owned(),
-            Protection::Sealed(_) => format!(
+            Protection::Full(_) => format!(
                 "{NOTICE} They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
                  this machine's servers, they reach only those that you have started."
             ),
         };
-        if self.replaces_asking() && self.opens_more() {
+        if self.runs_without_asking() && self.grants_extra_access() {
             notice += &format!(
                 " The operator has opened some local ports, paths or secret variables. A command \
                  that needs them must begin with the line `{ASK_OPERATOR}`, unless it is the check."
@@ -241,10 +241,10 @@ impl Sandbox {
         let Invocation { argv, env, privilege, shares_network } = invocation;
         let checkout = &self.shared.policy_builder.spec.checkout;
         let mut variables = variables::for_command(env, privilege, &self.shared.passed_variables);
-        if self.covers_checkout() {
+        if self.mounts_worktree_at_checkout() {
             variables.extend(variables::original_path_variable(checkout));
         }
-        let Some(mechanism) = Protection::here().mechanism() else {
+        let Some(mechanism) = Protection::detect().mechanism() else {
             return Ok((unconfined(&argv, &variables)?, Supervisor::default()));
         };
         let SandboxState { policy_builder, network: attempt_network, .. } = &*self.shared;
@@ -272,11 +272,11 @@ impl Sandbox {
         }
         variables.push(("TMPDIR".to_owned(), Some(temp.display().to_string())));
 
-        let (connection, open_proxy) = match (privilege, Protection::here()) {
-            (Privilege::Logins, Protection::Sealed(_)) => {
+        let (connection, open_proxy) = match (privilege, Protection::detect()) {
+            (Privilege::Logins, Protection::Full(_)) => {
                 (NetworkAccess::Open, Some(system::bind_proxy()?))
             }
-            (_, Protection::Sealed(_)) => (
+            (_, Protection::Full(_)) => (
                 NetworkAccess::Isolated { local_ports: attempt_network.local_ports(privilege) },
                 None,
             ),
@@ -299,7 +299,7 @@ impl Sandbox {
         if let Some(port) = proxy_port {
             variables.extend(proxy_variables(port, &variables));
         }
-        environment::change(&mut command, &variables);
+        environment::apply_variables(&mut command, &variables);
         let pending = PendingCommand {
             sandbox,
             attempt_network: attempt_network.clone(),
@@ -317,7 +317,7 @@ impl Sandbox {
         }
         let policy_builder = &self.shared.policy_builder;
         let temp = AttemptTempDir::new()?;
-        let can_mount = Protection::here().mechanism() == Some(Mechanism::Namespaces);
+        let can_mount = Protection::detect().mechanism() == Some(Mechanism::Namespaces);
         let caches = Caches::open(
             &policy_builder.spec.caches,
             temp.private(),
@@ -343,12 +343,12 @@ impl Sandbox {
 pub fn unconfined(argv: &[String], variables: &[Variable]) -> io::Result<Command> {
     let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    environment::change(command.args(args), variables);
+    environment::apply_variables(command.args(args), variables);
     Ok(command)
 }
 
 /// Whether the user has any login that only [`Privilege::Logins`] gets.
-pub fn withholds_logins(home: &Path) -> bool {
+pub fn user_has_logins(home: &Path) -> bool {
     variables::has_secrets() || home::has_logins(home)
 }
 

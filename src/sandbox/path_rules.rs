@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Workplace;
+use super::SandboxSpec;
 use super::policy::FilePolicy;
-use crate::permissions::{Roots, Rule, Tool};
+use crate::permissions::{Rule, RuleRoots, Tool};
 
 /// How many entries are looked at below the fixed start of a rule for a path outside the project.
 const OUTSIDE_LIMIT: usize = 50_000;
@@ -24,15 +24,15 @@ pub(super) enum Restriction {
 /// Finds the restricted paths in the workspace, and in any other visible folder that a rule could
 /// cover. `visible` gives the policy that says which folders are visible.
 pub(super) fn find(
-    spec: &Workplace,
+    spec: &SandboxSpec,
     visible: impl FnOnce() -> FilePolicy,
 ) -> Vec<(PathBuf, Restriction)> {
     let rules = path_rules(spec);
     if rules.is_empty() {
         return Vec::new();
     }
-    let Workplace { workspace, cwd, checkout, writable, .. } = spec;
-    let roots = Roots::new(workspace, cwd, checkout);
+    let SandboxSpec { workspace, cwd, checkout, writable, .. } = spec;
+    let roots = RuleRoots::new(workspace, cwd, checkout);
     let files = visible();
     let restriction_of = |path: &Path| {
         rules
@@ -61,7 +61,7 @@ pub(super) fn find(
 }
 
 /// The rules for paths with their effects on commands, the strictest first.
-fn path_rules(spec: &Workplace) -> Vec<(&Rule, Restriction)> {
+fn path_rules(spec: &SandboxSpec) -> Vec<(&Rule, Restriction)> {
     let denied = spec.deny.iter().map(|rule| (rule, Restriction::Unreadable));
     let asked = spec.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
     let mut rules = Vec::new();

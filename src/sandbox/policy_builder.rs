@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use super::caches::CacheFolders;
-use super::checkout_mount::{Cover, removes_ignored_files};
+use super::checkout_mount::{CheckoutMount, removes_ignored_files};
 use super::home::locations::KEYS;
 use super::path_rules::Restriction;
 use super::policy::{FilePolicy, PathView};
@@ -46,7 +46,7 @@ const SCRIPT_EXTENSIONS: &[&str] = &["sh", "bash", "py", "js", "mjs", "rb", "pl"
 /// The caller's description of a sandbox: where the commands of one attempt work, and which other
 /// paths they need. All paths are absolute.
 #[derive(Clone, Debug)]
-pub struct Workplace {
+pub struct SandboxSpec {
     /// The folder that commands may change: the worktree, or the checkout if the run works in
     /// place.
     pub workspace: PathBuf,
@@ -55,14 +55,14 @@ pub struct Workplace {
     /// The root of the user's checkout.
     pub checkout: PathBuf,
     /// The mount of the worktree at the checkout's path, if commands should find it there too.
-    pub cover: Option<Cover>,
+    pub checkout_mount: Option<CheckoutMount>,
     /// Further paths that commands may read.
     pub readable: Vec<PathBuf>,
     /// Further paths that commands may write to.
     pub writable: Vec<PathBuf>,
     /// The command lines from the user's config, such as the check. A script that one of them names
     /// by its path is readable, wherever it is.
-    pub own_commands: Vec<String>,
+    pub user_commands: Vec<String>,
     pub caches: CacheFolders,
     /// The deny rules. The sandbox enforces those that are about paths.
     pub deny: Vec<Rule>,
@@ -75,7 +75,7 @@ pub struct Workplace {
 #[derive(Debug)]
 pub(super) struct FilePolicyBuilder {
     pub home: PathBuf,
-    pub spec: Workplace,
+    pub spec: SandboxSpec,
     /// This program's state and config. They are hidden, because they hold keys and decide what
     /// runs without an ask.
     own_paths: Vec<PathBuf>,
@@ -97,7 +97,7 @@ pub(super) fn expand_paths(paths: &[String], home: &Path) -> Vec<PathBuf> {
 }
 
 impl FilePolicyBuilder {
-    pub fn new(locations: &Locations, config: &Config, spec: Workplace) -> Self {
+    pub fn new(locations: &Locations, config: &Config, spec: SandboxSpec) -> Self {
         let home = locations.home.canonicalize().unwrap_or_else(|_| locations.home.clone());
         let own_paths =
             [locations.state.clone(), locations.config.clone(), locations.user_config()];
@@ -107,7 +107,7 @@ impl FilePolicyBuilder {
             read: expand_paths(&config.sandbox.read, &home),
             write: expand_paths(&config.sandbox.write, &home),
             hide: expand_paths(&config.sandbox.hide, &home),
-            scripts: spec.own_commands.iter().flat_map(|line| scripts_in(line, &home)).collect(),
+            scripts: spec.user_commands.iter().flat_map(|line| scripts_in(line, &home)).collect(),
             home,
             spec,
         }
@@ -121,7 +121,7 @@ impl FilePolicyBuilder {
         line: &str,
     ) -> FilePolicy {
         let AttemptResources { can_mount, temp, caches, home, .. } = resources;
-        let Workplace { workspace, checkout, readable, writable, .. } = &self.spec;
+        let SandboxSpec { workspace, checkout, readable, writable, .. } = &self.spec;
         // Paths inside the workspace are skipped, because a command could have replaced one with a
         // symlink.
         let is_outside = |path: &&PathBuf| !path.starts_with(workspace);
@@ -170,7 +170,7 @@ impl FilePolicyBuilder {
             self.protect_agents_folder(&mut files);
         }
         if workspace != checkout {
-            relative_paths::show_siblings(&mut files, workspace, &self.spec.own_commands);
+            relative_paths::show_siblings(&mut files, workspace, &self.spec.user_commands);
             let links = relative_paths::link_agents_folders(&self.agents_folder, &self.spec);
             // The folder of links is read-only, because a new file in it would reach neither the
             // shared `.agents/` nor the diff.
@@ -193,13 +193,13 @@ impl FilePolicyBuilder {
     }
 
     /// Returns the checkout mount, unless it would hide a path that the config opens.
-    pub fn checkout_mount(&self) -> Option<&Cover> {
-        let Workplace { workspace, checkout, cover, .. } = &self.spec;
+    pub fn checkout_mount(&self) -> Option<&CheckoutMount> {
+        let SandboxSpec { workspace, checkout, checkout_mount: cover, .. } = &self.spec;
         let opened = self.read.iter().chain(&self.write);
         // If the project was moved during the run, there is no folder left to mount on.
-        cover
-            .as_ref()
-            .filter(|_| checkout.is_dir() && Cover::keeps_reachable(checkout, workspace, opened))
+        cover.as_ref().filter(|_| {
+            checkout.is_dir() && CheckoutMount::keeps_reachable(checkout, workspace, opened)
+        })
     }
 
     /// Returns the policy that every command starts from: the system is readable, and its private
@@ -281,7 +281,7 @@ impl FilePolicyBuilder {
         restricted: &[(PathBuf, Restriction)],
         privilege: Privilege,
     ) {
-        let Workplace { workspace, checkout, .. } = &self.spec;
+        let SandboxSpec { workspace, checkout, .. } = &self.spec;
         let is_mounted = matches!(files.view(checkout), PathView::Replaced { .. });
         // An allowed command may since have removed a path, or put a link on the way to it.
         let is_unchanged = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *path);

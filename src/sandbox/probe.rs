@@ -25,7 +25,7 @@ true"#;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Protection {
     /// The sandbox guards both the files and the network.
-    Sealed(Mechanism),
+    Full(Mechanism),
     /// The sandbox guards only the files. `cause` says why no stronger mechanism works.
     FilesOnly { mechanism: Mechanism, cause: String },
     /// No mechanism works. `cause` says why the strongest one doesn't.
@@ -35,7 +35,7 @@ pub enum Protection {
 impl Protection {
     /// Returns this system's protection. The first call in a process runs the probe, which blocks
     /// for some milliseconds.
-    pub fn here() -> &'static Self {
+    pub fn detect() -> &'static Self {
         static FOUND: LazyLock<Protection> = LazyLock::new(strongest_protection);
         &FOUND
     }
@@ -44,12 +44,12 @@ impl Protection {
     pub const REMEDY: &str = system::REMEDY;
 
     pub fn has_own_loopback(&self) -> bool {
-        *self == Self::Sealed(Mechanism::Namespaces)
+        *self == Self::Full(Mechanism::Namespaces)
     }
 
     pub fn mechanism(&self) -> Option<Mechanism> {
         match self {
-            Self::Sealed(mechanism) | Self::FilesOnly { mechanism, .. } => Some(*mechanism),
+            Self::Full(mechanism) | Self::FilesOnly { mechanism, .. } => Some(*mechanism),
             Self::None { .. } => None,
         }
     }
@@ -67,7 +67,7 @@ fn strongest_protection() -> Protection {
         let cause = first_cause.get_or_insert(cause).clone();
         match successes.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["write-inside", "read-inside", "connect-to-proxy"] => {
-                return Protection::Sealed(mechanism);
+                return Protection::Full(mechanism);
             }
             ["write-inside", "read-inside", ref rest @ ..]
                 if rest.iter().all(|access| access.starts_with("connect")) =>

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
-use super::Workplace;
+use super::SandboxSpec;
 use super::checkout_mount::create_real_folder;
 use super::policy::{FilePolicy, PathView};
 
@@ -40,7 +40,7 @@ pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_command
 /// them.
 pub(super) fn link_agents_folders(
     live: &Path,
-    Workplace { workspace, cwd, .. }: &Workplace,
+    SandboxSpec { workspace, cwd, .. }: &SandboxSpec,
 ) -> Option<PathBuf> {
     let own = cwd.join(".agents");
     let inside = own

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use super::network::{Blocked, CommandProxy, Gateway, forward_ports};
+use super::network::{AttemptNetwork, BlockedConnection, CommandProxy, forward_ports};
 use super::policy::FilePolicy;
 use super::{Denial, Privilege, system};
 
@@ -65,7 +65,7 @@ pub struct Supervisor {
 /// What a [`Supervisor`] needs in order to serve a command once it is spawned.
 pub(super) struct PendingCommand {
     pub sandbox: system::PendingSandbox,
-    pub attempt_network: Gateway,
+    pub attempt_network: AttemptNetwork,
     pub privilege: Privilege,
     /// The proxy of a command with an open network, which only notes the hosts that it contacts.
     pub open_proxy: Option<TcpListener>,
@@ -128,7 +128,7 @@ impl Supervisor {
                 let closed = system::listening_ports().into_iter();
                 let closed =
                     closed.filter(|port| tried.contains(port) && !open_ports.contains(port));
-                blocked.extend(closed.map(Blocked::Port));
+                blocked.extend(closed.map(BlockedConnection::Port));
             }
             direct = Denial::find_direct_connection(output).filter(|_| !succeeded);
         }

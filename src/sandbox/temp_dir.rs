@@ -54,7 +54,7 @@ impl Drop for AttemptTempDir {
 }
 
 /// Removes this user's attempt temp folders that no process has locked.
-pub fn sweep() {
+pub fn remove_abandoned_temp_dirs() {
     let user = rustix::process::geteuid().as_raw();
     for entry in std::env::temp_dir().read_dir().into_iter().flatten().flatten() {
         let path = entry.path();

@@ -29,7 +29,7 @@ pub(crate) enum Schema {
     Port,
     Dollars,
     /// A fraction that is above 0 and at most 1.
-    Share,
+    Fraction,
     List(&'static Schema),
     /// A list, whose brackets may be left out around one item.
     OneOrMore(&'static Schema),

@@ -98,7 +98,7 @@ pub async fn run(
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
 ) -> Result<Conclusion> {
-    if let Some(untrusted) = project.catalog.untrusted().filter(|it| it.holds_config()) {
+    if let Some(untrusted) = project.catalog.untrusted().filter(|it| it.has_config_settings()) {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
     let (offered, opened, failures) = Default::default();
@@ -144,9 +144,9 @@ impl Procedure {
     /// Returns what is wrong with the proposal, if anything. Adds ignore rules for what its check
     /// leaves behind.
     async fn prove(&mut self, proposal: &mut Proposal) -> Flow<Option<String>> {
-        let folder = self.project.catalog.places.project.clone();
+        let folder = self.project.catalog.locations.project.clone();
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
-        let home = self.project.catalog.places.home.clone();
+        let home = self.project.catalog.locations.home.clone();
         let siblings = siblings.iter().filter_map(|folder| SandboxGrant::to_read(folder, &home));
         let offers = siblings.map(|opening| Offer { opening, is_needed: true, is_risky: false });
         self.offer(offers.collect()).await?;
@@ -191,10 +191,10 @@ impl Procedure {
 
     fn save(&self, proposal: &Proposal, is_proven: bool) -> Flow<Conclusion> {
         let catalog = &self.project.catalog;
-        save::workspace(&catalog.places, &catalog.config.workspace, &proposal.workspace)?;
+        save::workspace(&catalog.locations, &catalog.config.workspace, &proposal.workspace)?;
         for opening in &self.opened {
             let (key, value) = opening.setting();
-            save::open_sandbox(&catalog.places, key, value)?;
+            save::open_sandbox(&catalog.locations, key, value)?;
         }
         Ok(Conclusion::Saved { is_proven })
     }
@@ -235,7 +235,7 @@ fn proposals(project: &Project) -> VecDeque<Proposal> {
             .into();
     }
     let or = |own: &Vec<String>, found| if own.is_empty() { found } else { own.clone() };
-    let mut all = propose(&project.catalog.places.project);
+    let mut all = propose(&project.catalog.locations.project);
     for Proposal { workspace, .. } in &mut all {
         let found = std::mem::take(workspace);
         *workspace = WorkspaceConfig {

@@ -21,7 +21,7 @@ use crate::sandbox::Denial;
 use crate::store::RunId;
 use crate::text::{cut_middle, list};
 use crate::turn::{Activity, Commit, Failure, PermissionDecision};
-use crate::workspace::{ChangeKind, FileChange, Repo, Saved};
+use crate::workspace::{ChangeKind, FileChange, Repo, SavedCommit};
 
 /// How much of a failed command's output a problem quotes.
 const QUOTED_BYTES: usize = 2_000;
@@ -139,7 +139,7 @@ impl Prover<'_> {
             self.found("warning: no source file was recognized, so none was broken".to_owned());
         }
         let (languages, mut missed) = (broken.len(), Vec::new());
-        for Saved { commit, files } in broken {
+        for SavedCommit { commit, files } in broken {
             match self.run(commit, false).await? {
                 Ending::Checked { result, .. } if result.error.is_none() => {
                     missed.push(format!(
@@ -215,9 +215,9 @@ impl Prover<'_> {
             TurnReport::Activity(_)
             | TurnReport::Spent(_)
             | TurnReport::Command(..)
-            | TurnReport::Calling(..)
+            | TurnReport::BudgetCheck(..)
             | TurnReport::Unpriced(_)
-            | TurnReport::Marker(_) => {}
+            | TurnReport::Barrier(_) => {}
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::config::SandboxConfig;
 use crate::sandbox::Denial;
-use crate::sandbox::network::Blocked;
+use crate::sandbox::network::BlockedConnection;
 
 /// One entry of a list under `[sandbox]`. A path is absolute, or starts with `~/`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,9 +21,11 @@ impl SandboxGrant {
     /// What would have prevented a denial, if that can be told.
     pub(super) fn of_denial(denial: &Denial, home: &Path) -> Option<Self> {
         match denial {
-            Denial::Connection(Blocked::Host { host, .. }) => Some(Self::Host(host.clone())),
-            Denial::Connection(Blocked::Port(port)) => Some(Self::Port(*port)),
-            Denial::Connection(Blocked::HostAllowedLate(_))
+            Denial::Connection(BlockedConnection::Host { host, .. }) => {
+                Some(Self::Host(host.clone()))
+            }
+            Denial::Connection(BlockedConnection::Port(port)) => Some(Self::Port(*port)),
+            Denial::Connection(BlockedConnection::HostAllowedLate(_))
             | Denial::DirectConnection(_)
             | Denial::Protected { .. } => None,
             Denial::File(line) => {

@@ -21,9 +21,9 @@ mod run_id;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::redis::{Phase, Redis};
+pub use self::redis::{Redis, RedisLoopState};
 pub use journal::transcript::TranscriptEntry;
-pub use journal::writer::Writer;
+pub use journal::writer::JournalWriter;
 pub use journal::{Journal, RunSummary};
 pub use private::{make_secret, write_private};
 pub use project::identity::Relocation;
@@ -31,8 +31,8 @@ pub use project::layout::{Layout, agent_folder};
 pub use project::lock::RunLock;
 pub use project::state_files::StateFiles;
 pub use record::signer::{PublicKey, Signer};
-pub use record::verifier::{Fault, Finding, Reclaim, Verified};
-pub use record::{Line, verify_export};
+pub use record::verifier::{Reclaim, RecordFault, Verification, Verified};
+pub use record::{RecordLine, verify_export};
 pub use run_id::RunId;
 
 /// The result of an operation on the store.
@@ -54,7 +54,7 @@ pub enum Error {
     #[error(
         "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only one that you signed is continued. Read it with `harness-tui show {run}`"
     )]
-    Unverified { run: RunId, fault: Fault },
+    Unverified { run: RunId, fault: RecordFault },
     #[error("can't use the signing key {}: {problem}", path.display())]
     Key { path: PathBuf, problem: String },
     #[error("this project has no runs yet; start one with `harness-tui run TASK`")]

@@ -26,7 +26,7 @@ const BACKLOG: usize = 256;
 /// The state of one consensus stage of one run, as it is stored in Redis.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Phase {
+pub struct RedisLoopState {
     pub iteration: usize,
     pub mode: String,
     /// When the stage started, in milliseconds since 1970.
@@ -35,7 +35,7 @@ pub struct Phase {
 }
 
 enum RedisUpdate {
-    Phase(String, Phase),
+    Phase(String, RedisLoopState),
     Message { channel: String, json: String },
 }
 
@@ -73,7 +73,7 @@ impl Redis {
     }
 
     /// Sets the keys of the stage with this id.
-    pub fn keep(&self, id: &str, phase: Phase) {
+    pub fn set_loop_state(&self, id: &str, phase: RedisLoopState) {
         self.send(RedisUpdate::Phase(id.to_owned(), phase));
     }
 
@@ -104,7 +104,7 @@ impl Drop for Redis {
 struct RedisWorker {
     client: Client,
     connection: Option<Connection>,
-    phases: BTreeMap<String, Phase>,
+    phases: BTreeMap<String, RedisLoopState>,
     messages: VecDeque<(String, String)>,
     /// The folder with a file for each stage whose run ended while the server was down.
     undelivered: PathBuf,
@@ -203,7 +203,7 @@ impl RedisWorker {
 
 /// Adds a stage's keys to the batch. They are set to whole values and never incremented, so writing
 /// them again repairs any loss.
-fn write(batch: &mut redis::Pipeline, id: &str, phase: &Phase) {
+fn write(batch: &mut redis::Pipeline, id: &str, phase: &RedisLoopState) {
     let fields = [
         ("iteration", phase.iteration.to_string()),
         ("mode", phase.mode.clone()),

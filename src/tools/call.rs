@@ -13,7 +13,7 @@ use super::web::fetch::Fetch;
 use crate::permissions::{Rule, Tool};
 use crate::sandbox::Denial;
 use crate::text::collapse_redrawn_lines;
-use crate::turn::{Edit, Image, PermissionRequest};
+use crate::turn::{FileEdit, Image, PermissionRequest};
 
 /// The longest timeout that a model may ask for.
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
@@ -30,11 +30,11 @@ pub struct PreparedCall {
 }
 
 /// The result of checking a tool call against the rules.
-pub struct Ruling {
-    pub clearance: CallPermission,
+pub struct CallReview {
+    pub permission: CallPermission,
     /// Whether the call could have an effect that no commit records, such as a change to a
     /// database.
-    pub reaches_out: bool,
+    pub has_external_effects: bool,
 }
 
 /// Whether a tool call may run.
@@ -54,7 +54,7 @@ pub struct ToolOutput {
     pub text: String,
     pub failed: bool,
     /// The change that the call made to a file.
-    pub edit: Option<Edit>,
+    pub edit: Option<FileEdit>,
     pub images: Vec<Image>,
     /// The accesses that the sandbox denied to the command. They are shown to the operator.
     pub denials: Vec<Denial>,
@@ -80,7 +80,7 @@ pub(super) enum CallWork {
     Files(Box<FileWork>),
     Shell {
         shell: Box<Shell>,
-        reaches_out: bool,
+        has_external_effects: bool,
         /// The work to await before the command runs.
         preparation: Option<Preparation>,
         filter: Box<PatchFilter>,
@@ -127,7 +127,7 @@ impl CallWork {
     pub fn text(
         work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
     ) -> Self {
-        Self::Files(Box::new(|cancel| work(cancel).map(ToolOutput::done)))
+        Self::Files(Box::new(|cancel| work(cancel).map(ToolOutput::success)))
     }
 }
 
@@ -139,15 +139,21 @@ impl PreparedCall {
 
     /// Whether the call could have an effect that no commit records, such as a change to a
     /// database.
-    pub fn reaches_out(&self) -> bool {
-        matches!(self.plan, Ok(CallPlan { work: CallWork::Shell { reaches_out: true, .. }, .. }))
+    pub fn has_external_effects(&self) -> bool {
+        matches!(
+            self.plan,
+            Ok(CallPlan { work: CallWork::Shell { has_external_effects: true, .. }, .. })
+        )
     }
 
-    pub fn ruling(&self) -> Ruling {
-        Ruling { clearance: self.clearance(), reaches_out: self.reaches_out() }
+    pub fn review(&self) -> CallReview {
+        CallReview {
+            permission: self.permission(),
+            has_external_effects: self.has_external_effects(),
+        }
     }
 
-    pub fn clearance(&self) -> CallPermission {
+    pub fn permission(&self) -> CallPermission {
         match &self.plan {
             Err(why) => CallPermission::Refused(why.clone()),
             Ok(CallPlan { question: None, .. }) => CallPermission::Allowed,
@@ -192,7 +198,7 @@ impl PreparedCall {
                 Ok(describe(outcome, &filter, can_ask))
             }
             Ok(CallWork::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
-                Some(page) => page.map(ToolOutput::done),
+                Some(page) => page.map(ToolOutput::success),
                 None => Err(CANCELLED.to_owned()),
             },
             Ok(CallWork::Files(work)) => {
@@ -226,7 +232,7 @@ impl ToolOutput {
         Self { text, failed: true, ..Self::default() }
     }
 
-    pub fn done(text: String) -> Self {
+    pub fn success(text: String) -> Self {
         Self { text, ..Self::default() }
     }
 }

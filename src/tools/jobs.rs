@@ -204,7 +204,7 @@ impl Job {
     fn output_so_far(&self, number: usize) -> ToolOutput {
         let printed = call::output_for_model(&self.output.take(), &self.filter);
         let state = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
-        ToolOutput::done(format!("{printed}\n{state}").trim_start().to_owned())
+        ToolOutput::success(format!("{printed}\n{state}").trim_start().to_owned())
     }
 
     /// Waits up to `wait` for the job to end, and gives its new output.
@@ -215,7 +215,7 @@ impl Job {
         cancel: &CancellationToken,
     ) -> ToolOutput {
         let mut output = match &mut self.state {
-            JobState::Read => return ToolOutput::done(format!("[Job {number} has ended.]")),
+            JobState::Read => return ToolOutput::success(format!("[Job {number} has ended.]")),
             JobState::Announced(output) => std::mem::take(output),
             JobState::Started(task) => {
                 match cancel.run_until_cancelled(tokio::time::timeout(wait, task)).await {

@@ -8,7 +8,7 @@ use super::args::Args;
 use super::files::path_policy::PathPolicy;
 use super::{OUTPUT_LIMIT, ToolContext};
 use crate::permissions::Tool;
-use crate::store::memory::{self, AgentMemory, Keys, LIFETIME, Level, MemoryEntry};
+use crate::store::memory::{self, AccessLevel, AgentMemory, KeyQuery, LIFETIME, MemoryEntry};
 use crate::text::headline;
 
 /// The most entries that one call shows.
@@ -24,8 +24,8 @@ pub(super) struct MemoryRequest {
 enum MemoryAction {
     Get,
     List,
-    Set { value: String, level: Level, lifetime: SignedDuration },
-    Delete { level: Level },
+    Set { value: String, level: AccessLevel, lifetime: SignedDuration },
+    Delete { level: AccessLevel },
 }
 
 impl MemoryRequest {
@@ -39,7 +39,7 @@ impl MemoryRequest {
             return Err(rule.refusal("the memory"));
         }
         let level = || {
-            let level = args.number("level")?.and_then(Level::numbered);
+            let level = args.number("level")?.and_then(AccessLevel::numbered);
             level.ok_or_else(|| "`level` must be 1, 2, 3 or 4. Call again with one.".to_owned())
         };
         let action = match args.text("action")? {
@@ -78,10 +78,10 @@ impl MemoryRequest {
         let Self { memory, key, action } = self;
         Ok(match action {
             MemoryAction::Get => {
-                describe(&memory.find(Keys::Exactly(key), MAX_LISTED)?, "value", str::to_owned)
+                describe(&memory.find(KeyQuery::Exactly(key), MAX_LISTED)?, "value", str::to_owned)
             }
             MemoryAction::List => {
-                let entries = memory.find(Keys::StartingWith(key), MAX_LISTED + 1)?;
+                let entries = memory.find(KeyQuery::StartingWith(key), MAX_LISTED + 1)?;
                 describe(&entries, "begins", |value| headline(value, 80))
             }
             MemoryAction::Set { value, level, lifetime } => {

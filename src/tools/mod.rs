@@ -30,11 +30,11 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-pub use call::{CANCELLED, CallPermission, PreparedCall, Ruling, ToolOutput};
-pub use external::Original;
-pub use external::search::ForeignSearch;
+pub use call::{CANCELLED, CallPermission, CallReview, PreparedCall, ToolOutput};
+pub use external::FileSnapshot;
+pub use external::search::ExternalSearch;
 pub use files::patch_filter::{FilteredPatch, PatchFilter};
-pub use files::path_policy::steers_agents;
+pub use files::path_policy::configures_agents;
 pub use jobs::Jobs;
 pub use spec::ToolSpec;
 pub use toolbox::Toolbox;
@@ -69,7 +69,7 @@ pub struct ToolContext {
     pub cwd: PathBuf,
     /// The writable folders that steps share: the project's own `.agents/` and the run's
     /// blackboard.
-    pub shared: Vec<PathBuf>,
+    pub shared_folders: Vec<PathBuf>,
     /// Further folders that Read, Glob and Grep may open, but that no file tool may change. The
     /// rules still apply in them. A part that lies in `workspace` or `shared` stays writable.
     pub readable_folders: Vec<PathBuf>,

@@ -32,7 +32,7 @@ impl Tool {
     }
 
     /// Describes what a call acts on, for the operator.
-    pub fn aim(self, input: &Value) -> String {
+    pub fn describe_subject(self, input: &Value) -> String {
         let subject = input[self.subject()].as_str().unwrap_or_default();
         match input["key"].as_str().filter(|_| self == Self::Memory) {
             Some(key) => format!("{subject} {key}"),

@@ -53,7 +53,7 @@ impl Toolbox {
         let grant = Grant::new(&self.context.limit);
         let describe = |tool: Tool| {
             let mut spec = tool.spec(&self.context.skills);
-            if let Some(only) = grant.only(tool) {
+            if let Some(only) = grant.partial(tool) {
                 spec.description += &format!("\n{}", only.notice());
             }
             if tool == Tool::Bash {
@@ -68,7 +68,7 @@ impl Toolbox {
 
     /// What the agent should know about the limits on its commands.
     pub fn shell_notices(&self) -> Vec<String> {
-        let is_isolated = self.context.sandbox.iter().any(Sandbox::replaces_asking);
+        let is_isolated = self.context.sandbox.iter().any(Sandbox::runs_without_asking);
         let permission = match (self.context.limit.read_only, is_isolated) {
             (true, true) => bash::CHANGES_ARE_DROPPED,
             (true, false) => bash::READ_ONLY,
@@ -82,7 +82,8 @@ impl Toolbox {
     /// Checks a call without running it. The check depends on the files as they are now, so prepare
     /// each call just before it is to run.
     pub async fn prepare(&self, name: &str, input: &Value) -> PreparedCall {
-        let subject = Tool::listed_as(name).map(|tool| tool.aim(input)).unwrap_or_default();
+        let subject =
+            Tool::from_name(name).map(|tool| tool.describe_subject(input)).unwrap_or_default();
         let (toolbox, name, input) = (self.clone(), name.to_owned(), input.clone());
         let plan = blocking(move || toolbox.plan(toolbox.find(&name)?, &input)).await;
         PreparedCall {
@@ -212,7 +213,7 @@ impl Toolbox {
                 };
                 CallWork::Shell {
                     shell: Box::new(shell),
-                    reaches_out: !is_read_only && privilege > Privilege::Minimal,
+                    has_external_effects: !is_read_only && privilege > Privilege::Minimal,
                     preparation: self.context.preparation.clone().filter(|_| !is_read_only),
                     filter: Box::new(PatchFilter::of_step(&policy)),
                 }
@@ -245,7 +246,7 @@ impl Toolbox {
     ) -> Result<Option<PermissionQuestion>, String> {
         let rules = &self.context.rules;
         let grant = Grant::new(&self.context.limit);
-        let covers = |rule: &&Rule| rule.names(tool) && rule.covers_arguments(input);
+        let covers = |rule: &&Rule| rule.is_for_name(tool) && rule.covers_arguments(input);
         match rules.denied().iter().chain(&grant.denied).find(covers) {
             Some(rule) => Err(rule.refusal("this call")),
             None => Ok(rules.asked().iter().find(covers).map(PermissionQuestion::by_rule)),
@@ -268,7 +269,7 @@ impl Toolbox {
         if let Some(rule) = policy.deny.iter().find(covers) {
             return Err(rule.refusal("this skill"));
         }
-        match policy.grant.only(Tool::Skill) {
+        match policy.grant.partial(Tool::Skill) {
             Some(only) if !only.admits(|rule| rule.covers_name(name)) => Err(only.notice()),
             _ => Ok((
                 read::skill(skill),

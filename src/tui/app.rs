@@ -230,13 +230,13 @@ impl App {
             layout.agents(),
             layout.harness(),
             layout.blackboards(),
-            catalog.places.config.clone(),
-            Theme::folder(&catalog.places.config),
+            catalog.locations.config.clone(),
+            Theme::folder(&catalog.locations.config),
         ]
     }
 
     pub fn on_files_changed(&mut self, folders: &[PathBuf]) {
-        let config = &self.project.catalog.places.config;
+        let config = &self.project.catalog.locations.config;
         let themes = Theme::folder(config);
         if folders.contains(&themes) {
             match Theme::load(config, &self.theme) {
@@ -248,7 +248,8 @@ impl App {
                 Err(problem) => self.complain(problem),
             }
         }
-        let settings = [self.project.catalog.places.config.clone(), self.project.layout.harness()];
+        let settings =
+            [self.project.catalog.locations.config.clone(), self.project.layout.harness()];
         if self.page.cockpit.is_none() && settings.iter().any(|folder| folders.contains(folder)) {
             self.refresh_catalog();
         }

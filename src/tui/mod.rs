@@ -101,9 +101,11 @@ fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {
     let mut problems = Vec::new();
     let keymap = Keymap::load(catalog, &mut problems);
     let theme = catalog.config.ui.theme.as_ref().map(|name| {
-        Theme::load(&catalog.places.config, name).map_err(|problem| match problem.file.exists() {
-            true => problem,
-            false => setting_problem(catalog, "ui.theme", problem.cause, &problem.hint),
+        Theme::load(&catalog.locations.config, name).map_err(|problem| {
+            match problem.file.exists() {
+                true => problem,
+                false => setting_problem(catalog, "ui.theme", problem.cause, &problem.hint),
+            }
         })
     });
     let theme = theme.transpose().map_err(|problem| problems.push(problem)).ok().flatten();
@@ -117,6 +119,6 @@ fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {
 fn setting_problem(catalog: &Catalog, setting: &str, cause: String, hint: &str) -> Problem {
     match catalog.config.origins.get(setting) {
         Some(origin) => Problem::new(&origin.file, cause, hint).at(origin.line),
-        None => Problem::new(catalog.places.user_config(), cause, hint),
+        None => Problem::new(catalog.locations.user_config(), cause, hint),
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::apply::transaction::Interrupted;
+use super::apply::transaction::InterruptedTransaction;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -38,10 +38,10 @@ pub enum Error {
     RolledBack(Box<Error>),
     /// A transaction failed halfway, and so did the attempt to reverse it.
     #[error("{0}. Fix that first; {1}")]
-    LeftUnfinished(Box<Error>, Interrupted),
+    LeftUnfinished(Box<Error>, InterruptedTransaction),
     /// The run can't be discarded before its interrupted transaction is finished or reversed.
     #[error("{0}")]
-    Interrupted(Interrupted),
+    Interrupted(InterruptedTransaction),
 }
 
 /// The names of some files, for use in a sentence. A long list is cut short.

@@ -64,7 +64,7 @@ fn the_hubs_entry_reaches_the_team_for_ninety_days() {
     let journal = Journal::open(&sandbox.layout()).unwrap();
     let run = journal.replay(&journal.find(None).unwrap()).unwrap();
     let key = "cfn/phase-1/coordination/mvp";
-    Memory::of(&sandbox.layout()).tell_team(&run, key, "passed").unwrap();
+    Memory::of(&sandbox.layout()).set_for_team(&run, key, "passed").unwrap();
 
     let [refusal, found] = calls(&sandbox, "ours", [set(key, 3, "failed"), get(key)]);
     assert_has(&refusal, "are the hub's");

@@ -84,7 +84,7 @@ impl Endpoint {
         Ok(Self {
             name: name.to_owned(),
             family,
-            is_vendor_hosted: config.kind.vendor.is_some() && !config.is_moved(env),
+            is_vendor_hosted: config.kind.vendor.is_some() && !config.has_custom_server(env),
             address_setting,
             key_variable: variable.filter(|_| key.is_some()).map(str::to_owned),
             stall_timeout,

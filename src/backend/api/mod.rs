@@ -58,7 +58,7 @@ impl Api {
                 .kind
                 .vendor
                 .filter(|_| endpoint.is_vendor_hosted || backend.is_gateway(name)),
-            is_free: backend.payer(env) == Billing::Free,
+            is_free: backend.billing(env) == Billing::Free,
             endpoint,
             config: backend.clone(),
             prices: config.prices.clone(),
@@ -111,10 +111,10 @@ impl Api {
             ctx.notice(format!("`{wanted}` is another vendor's model; using `{}`", model.id)).await;
         }
         if let PriceSource::Unknown = model.price_source {
-            ctx.unpriced(&model.id).await;
+            ctx.report_unpriced(&model.id).await;
         }
-        let mut executor = ToolExecutor::new(turn.scope.clone(), turn.ordinal, ctx);
-        executor.connect(&self.servers, &turn.scope).await;
+        let mut executor = ToolExecutor::new(turn.tool_context.clone(), turn.ordinal, ctx);
+        executor.connect(&self.servers, &turn.tool_context).await;
         let mut session = Session::new(
             &self.endpoint,
             ctx,
@@ -137,7 +137,7 @@ impl Api {
                 if let Some(conversation) = conversation
                     && session.has_progressed()
                 {
-                    ctx.keep(&conversation);
+                    ctx.keep_conversation(&conversation);
                 }
                 Err(failure)
             }

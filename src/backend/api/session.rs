@@ -256,7 +256,7 @@ impl<'a> Session<'a> {
         let is_whole = matches!(ended, Some(Ok(_)));
         let tokens = self.tokens(counts, progress.generated, is_whole);
         if is_whole || progress.generated > 0 || counts.prompt > 0 {
-            ctx.spent(model.price_source.bill_call(tokens, counts.usd)).await;
+            ctx.report_usage(model.price_source.bill_call(tokens, counts.usd)).await;
         }
         let Some(Ok(completion)) = ended else { return ended };
         if counts.prompt > 0 {

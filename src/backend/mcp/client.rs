@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::tools::{self, McpTool};
-use super::{Surroundings, implementation, oauth};
+use super::{ServerLaunch, implementation, oauth};
 use crate::backend::stdio::{self, StderrTail};
 use crate::config::McpTransport;
 use crate::text::{cut_middle, headline};
@@ -52,7 +52,7 @@ impl Connection {
     pub(super) async fn open(
         name: &str,
         transport: &McpTransport,
-        surroundings: &Surroundings<'_>,
+        surroundings: &ServerLaunch<'_>,
         logins: &Path,
     ) -> Result<Self, String> {
         let open = async {
@@ -159,7 +159,7 @@ impl Connection {
 async fn start(
     words: &[String],
     env: &BTreeMap<String, String>,
-    surroundings: &Surroundings<'_>,
+    surroundings: &ServerLaunch<'_>,
 ) -> Result<(Service, (ProcessTree, StderrTail)), String> {
     let program = words.first().map_or("", String::as_str);
     let mut command = stdio::command(words, surroundings.cwd, surroundings.env);

@@ -29,9 +29,9 @@ use crate::config::McpTransport;
 use crate::tools::{CallPermission, ToolOutput, ToolSpec, Toolbox};
 
 /// The variable that gives `harness-tui mcp` the path of the socket.
-pub const SOCKET: &str = "HARNESS_MCP_SOCKET";
+pub const SOCKET_VARIABLE: &str = "HARNESS_MCP_SOCKET";
 /// The variable with the access token, which `harness-tui mcp` has to send first.
-pub const TICKET: &str = "HARNESS_MCP_TICKET";
+pub const TOKEN_VARIABLE: &str = "HARNESS_MCP_TICKET";
 
 pub const SERVER: &str = "harness";
 pub const TOOL: &str = "Memory";
@@ -68,8 +68,8 @@ impl MemoryServer {
         let transport = McpTransport::Stdio {
             command: vec![std::env::current_exe()?.display().to_string(), "mcp".to_owned()],
             env: BTreeMap::from([
-                (SOCKET.to_owned(), socket.display().to_string()),
-                (TICKET.to_owned(), token.clone()),
+                (SOCKET_VARIABLE.to_owned(), socket.display().to_string()),
+                (TOKEN_VARIABLE.to_owned(), token.clone()),
             ]),
         };
         let handler = Arc::new(Handler { token, tools: tools.clone(), spec });
@@ -123,7 +123,7 @@ impl ServerHandler for Handler {
         }
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let call = self.tools.prepare(TOOL, &arguments).await;
-        let output = match call.clearance() {
+        let output = match call.permission() {
             CallPermission::Ask(ask) => ToolOutput::failure(format!(
                 "This needs permission, since {}, and it can't be asked for from here. Do without it.",
                 ask.reason

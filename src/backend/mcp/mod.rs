@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rmcp::model::Implementation;
 
 pub use self::client::Connection;
-pub use self::memory::{SOCKET, TICKET};
+pub use self::memory::{SOCKET_VARIABLE, TOKEN_VARIABLE};
 pub(super) use self::supervisor::SupervisedServer;
 use crate::config::{Config, McpSource, McpTransport};
 use crate::environment::{Lookup, Unset, Variable};
@@ -33,7 +33,7 @@ pub struct ServerError {
 }
 
 /// Where a server's process starts, and the folder that it is asked to work on.
-pub struct Surroundings<'a> {
+pub struct ServerLaunch<'a> {
     pub cwd: &'a Path,
     pub root: &'a Path,
     pub env: &'a [Variable],
@@ -72,7 +72,7 @@ impl Servers {
         let is_ours = self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
         let cwd = if is_ours { tool_context.cwd.clone() } else { tool_context.cwd_in_checkout() };
         let env = super::program::environment::outside_the_sandbox(tool_context);
-        self.connect_in(name, &Surroundings { cwd: &cwd, root: &tool_context.workspace, env: &env })
+        self.connect_in(name, &ServerLaunch { cwd: &cwd, root: &tool_context.workspace, env: &env })
             .await
     }
 
@@ -80,7 +80,7 @@ impl Servers {
     pub async fn connect_in(
         &self,
         name: &str,
-        surroundings: &Surroundings<'_>,
+        surroundings: &ServerLaunch<'_>,
     ) -> Result<Connection, ServerError> {
         let connected = Connection::open(name, self.transport(name)?, surroundings, &self.logins);
         connected.await.map_err(|cause| ServerError { name: name.to_owned(), cause })

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::tools::ForeignSearch;
+use crate::tools::ExternalSearch;
 
 /// One thing that a tool call does, in the names of the built-in tools where one fits.
 #[derive(Clone, PartialEq)]
@@ -15,7 +15,7 @@ pub(super) struct ToolAction {
     /// What the rules judge.
     pub target: String,
     /// Set for a search of files' contents.
-    pub search: Option<ForeignSearch>,
+    pub search: Option<ExternalSearch>,
     /// Set for a shell command that may run in our sandbox.
     pub command: Option<ShellCommand>,
 }
@@ -42,7 +42,7 @@ impl ToolAction {
         Self { target: "*".into(), ..Self::new("Glob", title) }
     }
 
-    pub fn search(pattern: &str, path: &str, search: ForeignSearch) -> Self {
+    pub fn search(pattern: &str, path: &str, search: ExternalSearch) -> Self {
         Self { target: path.into(), search: Some(search), ..Self::new("Grep", pattern) }
     }
 

@@ -12,7 +12,7 @@ pub(super) fn can_use_our_sandbox(backend: &BackendConfig) -> bool {
 
 /// Whether our sandbox enforces anything on this system. If not, a program's own is the better one.
 pub(super) fn has_mechanism() -> bool {
-    Protection::here().mechanism().is_some()
+    Protection::detect().mechanism().is_some()
 }
 
 /// The status for the commands that a program's model runs. Returns `None` for a backend that isn't

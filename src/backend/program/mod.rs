@@ -92,7 +92,7 @@ impl AgentProgram {
             label: ProgramLabel { program, table: format!("[backends.{name}]") },
             config: backend.clone(),
             prices: config.prices.clone(),
-            billing: backend.payer(lookup),
+            billing: backend.billing(lookup),
             env,
             claude: config.claude.clone(),
             servers: Servers::new(config, lookup),

@@ -17,7 +17,8 @@ use crate::backend::{TurnContext, todo, tool_executor};
 use crate::permissions::ToolLimit;
 use crate::text::cut_middle;
 use crate::tools::{
-    CallPermission, OUTPUT_LIMIT, Original, PreparedCall, Ruling, ToolContext, ToolOutput, Toolbox,
+    CallPermission, CallReview, FileSnapshot, OUTPUT_LIMIT, PreparedCall, ToolContext, ToolOutput,
+    Toolbox,
 };
 use crate::turn::{Activity, OutageKind, PermissionDecision, Usage};
 
@@ -47,7 +48,7 @@ pub(super) struct PermissionBroker<'a> {
 struct OpenAction {
     call: String,
     action: ToolAction,
-    original: Option<Original>,
+    original: Option<FileSnapshot>,
     denial: Option<String>,
     authorized: Option<AuthorizedCommand>,
 }
@@ -67,7 +68,7 @@ impl<'a> PermissionBroker<'a> {
             open: HashMap::new(),
             action_count: 0,
             loop_detector: LoopDetector::default(),
-            instructions: FolderInstructions::new(&program_turn.turn.scope),
+            instructions: FolderInstructions::new(&program_turn.turn.tool_context),
             unreported: Usage::default(),
             retries: 0,
             was_refused: false,
@@ -76,7 +77,7 @@ impl<'a> PermissionBroker<'a> {
 
     /// Lets an agent that has all of `Read` run plainly read-only commands, even without `Bash`.
     pub fn allow_reading_by_command(mut self) -> Self {
-        let tool_context = &self.program_turn.turn.scope;
+        let tool_context = &self.program_turn.turn.tool_context;
         let is_whole = tool_context
             .limit
             .allowed
@@ -279,7 +280,8 @@ impl<'a> PermissionBroker<'a> {
             if matches!(action.tool.as_str(), "Write" | "Edit") {
                 let tools = self.program_turn.tools.clone();
                 let path = action.target.clone();
-                let read = tokio::task::spawn_blocking(move || tools.original(Path::new(&path)));
+                let read =
+                    tokio::task::spawn_blocking(move || tools.snapshot_file(Path::new(&path)));
                 *original = read.await.unwrap_or_default();
             }
         }
@@ -291,9 +293,9 @@ impl<'a> PermissionBroker<'a> {
     }
 
     /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
-    async fn review_command(&self, action: &ToolAction) -> (Ruling, Option<AuthorizedCommand>) {
+    async fn review_command(&self, action: &ToolAction) -> (CallReview, Option<AuthorizedCommand>) {
         let command = action.command.clone().filter(|_| self.program_turn.is_sandboxed());
-        let tool_context = &self.program_turn.turn.scope;
+        let tool_context = &self.program_turn.turn.tool_context;
         let input = action.bash_input();
         let prepare = async |tool_context: &ToolContext, is_sandboxed: bool| {
             let sandbox = tool_context.sandbox.clone().filter(|_| is_sandboxed);
@@ -302,27 +304,27 @@ impl<'a> PermissionBroker<'a> {
                 .await
         };
         let mut call = prepare(tool_context, command.is_some()).await;
-        let mut ruling = call.ruling();
-        if let (CallPermission::Refused(_), Some(reader)) = (&ruling.clearance, &self.reader) {
+        let mut ruling = call.review();
+        if let (CallPermission::Refused(_), Some(reader)) = (&ruling.permission, &self.reader) {
             // Without a sandbox, only plainly read-only commands pass. They still run inside it.
-            ruling = prepare(reader, false).await.ruling();
+            ruling = prepare(reader, false).await.review();
             call = prepare(reader, true).await;
         }
         (ruling, command.map(|command| AuthorizedCommand { command, call }))
     }
 
-    async fn review(&self, ToolAction { tool, target, search, .. }: &ToolAction) -> Ruling {
+    async fn review(&self, ToolAction { tool, target, search, .. }: &ToolAction) -> CallReview {
         // Our memory server judges this call itself, whether or not the program asks.
         if self.is_memory_tool(tool) {
-            return Ruling { clearance: CallPermission::Allowed, reaches_out: false };
+            return CallReview { permission: CallPermission::Allowed, has_external_effects: false };
         }
         // A search of one file shows it as well as reading would.
         let reads = tool == "Grep" && self.program_turn.cwd().join(target).is_file();
         let ruling =
             self.program_turn.tools.review(if reads { "Read" } else { tool }, target).await;
-        match (&ruling.clearance, search) {
-            (CallPermission::Allowed, Some(search)) => Ruling {
-                clearance: self.program_turn.tools.review_search(search, target).await,
+        match (&ruling.permission, search) {
+            (CallPermission::Allowed, Some(search)) => CallReview {
+                permission: self.program_turn.tools.review_search(search, target).await,
                 ..ruling
             },
             _ => ruling,

@@ -58,16 +58,16 @@ impl ProgramTurn {
         ctx: &TurnContext,
     ) -> Result<Self, Failure> {
         if !(isolation::can_use_our_sandbox(&program.config) && isolation::has_mechanism()) {
-            turn.scope.sandbox = None;
+            turn.tool_context.sandbox = None;
         }
         let folder = program.folder.path().join("skills");
         std::fs::create_dir_all(&folder).map_err(temp_file_failure)?;
-        let tools = Toolbox::new(turn.scope.clone());
+        let tools = Toolbox::new(turn.tool_context.clone());
         let mut list = String::new();
-        for skill in &turn.scope.skills {
+        for skill in &turn.tool_context.skills {
             let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
             // A program reads a skill's file without us, so one that needs permission isn't offered.
-            if call.clearance() != CallPermission::Allowed {
+            if call.permission() != CallPermission::Allowed {
                 continue;
             }
             let loaded = call.run(ctx.cancel()).await;
@@ -80,44 +80,44 @@ impl ProgramTurn {
         if !list.is_empty() {
             turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
             turn.system += &list;
-            if let Some(sandbox) = &turn.scope.sandbox {
-                sandbox.let_read(&folder);
+            if let Some(sandbox) = &turn.tool_context.sandbox {
+                sandbox.allow_reading(&folder);
             }
             // A skill with only a folder makes that folder readable for the Read tool.
-            turn.scope.skills.push(Arc::new(Skill {
+            turn.tool_context.skills.push(Arc::new(Skill {
                 name: String::new(),
                 description: None,
                 body: String::new(),
                 folder: Some(folder),
             }));
         }
-        if turn.scope.sandbox.is_some() && tools.has("Bash") {
+        if turn.tool_context.sandbox.is_some() && tools.has("Bash") {
             turn.system += SHELL_COMMANDS;
             turn.system += &tools.shell_notices().join("\n");
         }
         let session_ref = turn.history.last().and_then(|last| last.conversation.as_deref());
         Ok(Self {
             model: program.model(turn.model.as_deref()),
-            tools: Toolbox::new(turn.scope.clone()),
+            tools: Toolbox::new(turn.tool_context.clone()),
             effort: turn.effort.or(program.config.effort),
-            servers: AddedServers::open(program, &turn.scope, ctx).await,
+            servers: AddedServers::open(program, &turn.tool_context, ctx).await,
             earlier: session_ref.and_then(|session_ref| serde_json::from_str(session_ref).ok()),
             turn,
         })
     }
 
     pub fn cwd(&self) -> &Path {
-        &self.turn.scope.cwd
+        &self.turn.tool_context.cwd
     }
 
     /// Whether we run the program's commands, in our sandbox. Otherwise it runs them itself.
     pub fn is_sandboxed(&self) -> bool {
-        self.turn.scope.sandbox.is_some()
+        self.turn.tool_context.sandbox.is_some()
     }
 
     /// The changes to the environment of the program itself.
     pub fn environment(&self) -> Vec<Variable> {
-        let tool_context = &self.turn.scope;
+        let tool_context = &self.turn.tool_context;
         if self.is_sandboxed() {
             environment::outside_the_sandbox(tool_context)
         } else {

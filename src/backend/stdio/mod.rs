@@ -33,7 +33,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(2);
 pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
     let mut command = Command::new(words.first().map_or("", String::as_str));
     command.args(words.iter().skip(1)).current_dir(cwd).env("PWD", cwd);
-    environment::change(command.as_std_mut(), env);
+    environment::apply_variables(command.as_std_mut(), env);
     command
 }
 

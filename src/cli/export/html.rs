@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::report::{Look, Page};
 use crate::engine::Step;
 use crate::store::RunId;
-use crate::text::visible;
+use crate::text::escape_controls;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -103,5 +103,5 @@ fn badge(status: &'static str) -> String {
 
 /// For the content of an element. No foreign text goes into an attribute.
 fn escape(text: &str) -> String {
-    visible(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    escape_controls(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

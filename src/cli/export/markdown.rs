@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::report::{Look, Page};
 use crate::engine::Step;
 use crate::store::RunId;
-use crate::text::visible;
+use crate::text::escape_controls;
 
 pub(super) struct Markdown<W> {
     out: W,
@@ -54,7 +54,7 @@ impl<W: Write> Page for Markdown<W> {
 
     /// Indented, since a fence would have to be longer than any in text that is yet to be read.
     fn text(&mut self, text: &str) -> io::Result<()> {
-        visible(text).split_inclusive('\n').try_for_each(|piece| {
+        escape_controls(text).split_inclusive('\n').try_for_each(|piece| {
             let indent = if self.in_line || piece == "\n" { "" } else { "    " };
             self.in_line = !piece.ends_with('\n');
             write!(self.out, "{indent}{piece}")
@@ -68,7 +68,7 @@ impl<W: Write> Page for Markdown<W> {
 
 /// A code span, between more backticks than the text has in a row.
 fn span(text: &str) -> String {
-    let text = visible(text).replace('\n', " ");
+    let text = escape_controls(text).replace('\n', " ");
     match text.split(|c| c != '`').map(str::len).max().unwrap_or(0) {
         _ if text.is_empty() => text,
         0 => format!("`{text}`"),

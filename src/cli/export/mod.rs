@@ -12,7 +12,7 @@ use self::html::Html;
 use self::markdown::Markdown;
 use self::report::Report;
 use super::{Error, Global, Result, json_line, note};
-use crate::store::{self, Finding, Journal, RunId, Signer};
+use crate::store::{self, Journal, RunId, Signer, Verification};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +69,7 @@ fn write(
     state: &Path,
     format: Format,
     file: Option<&Path>,
-) -> std::result::Result<Finding, Trouble> {
+) -> std::result::Result<Verification, Trouble> {
     if let Format::Jsonl = format {
         let mut out = open(file)?;
         let finding = journal.export(id, state, |line| {
@@ -79,7 +79,7 @@ fn write(
     }
     let finding =
         journal.verify(id, state, Signer::existing(state)?.map(|own| own.public_key()))?;
-    let _frozen = journal.freeze()?;
+    let _frozen = journal.begin_read()?;
     let report = Report { journal, id, run: &journal.view(id)?, finding: &finding };
     let mut out = open(file)?;
     match format {

@@ -6,7 +6,7 @@ use super::Trouble;
 use crate::cli::{show, verify};
 use crate::engine::{Ask, Run, Step};
 use crate::report;
-use crate::store::{Finding, Journal, RunId};
+use crate::store::{Journal, RunId, Verification};
 use crate::turn::Activity;
 
 /// Only a `&'static str` is ours. A page must keep any other string from becoming markup.
@@ -40,7 +40,7 @@ pub(super) struct Report<'a> {
     pub journal: &'a Journal,
     pub id: &'a RunId,
     pub run: &'a Run,
-    pub finding: &'a Finding,
+    pub finding: &'a Verification,
 }
 
 impl Report<'_> {

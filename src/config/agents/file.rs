@@ -59,9 +59,9 @@ pub(in crate::config) struct AgentFile {
     pub skills_line: usize,
     pub backend_line: usize,
     pub reflector_line: usize,
-    pub senior_line: usize,
+    pub escalate_to_line: usize,
     /// Whether the agent is built in for one particular team, in which case `*` leaves it out.
-    pub of_one_team: bool,
+    pub is_team_specific: bool,
     /// The keys of its header that have no effect here, each with the reason.
     pub ignored_keys: Vec<(&'static str, &'static str)>,
 }
@@ -85,7 +85,7 @@ pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> P
         (table.get("name").and_then(Node::string), file)
     } else if let Some(header) = Header::of(source) {
         (header.text("name"), markdown(source, &header, warnings))
-    } else if let Some(problem) = source.garbled() {
+    } else if let Some(problem) = source.encoding_problem() {
         (None, Err(problem))
     } else if is_fenced(&source.text) {
         let cause = "this agent is inside a code block";
@@ -124,7 +124,7 @@ pub(in crate::config) fn no_header(path: &Path) -> Problem {
 fn is_name(name: &str) -> bool {
     name.chars().count() <= MAX_NAME
         && !name.contains([':', '*', '\n', '\t'])
-        && crate::text::visible(name) == name
+        && crate::text::escape_controls(name) == name
 }
 
 fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
@@ -156,8 +156,8 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         skills_line: 1,
         backend_line: 1,
         reflector_line: 1,
-        senior_line: 1,
-        of_one_team: false,
+        escalate_to_line: 1,
+        is_team_specific: false,
         ignored_keys: Vec::new(),
     })
 }
@@ -196,7 +196,7 @@ fn markdown(
             warnings.push(problem);
             Vec::new()
         });
-    warnings.extend(source.garbled());
+    warnings.extend(source.encoding_problem());
     for field in header.repeats(&["name", "description", "model", "color", "skills", "backend"]) {
         let cause = format!("`{}` is given twice, and the first counts", field.key);
         warnings.push(source.problem(field.line, cause, "keep only one of the two"));
@@ -239,8 +239,8 @@ fn markdown(
         skills_line,
         backend_line,
         reflector_line,
-        senior_line,
-        of_one_team,
+        escalate_to_line: senior_line,
+        is_team_specific: of_one_team,
         ignored_keys: omissions::ignored_agent_keys(header),
     })
 }

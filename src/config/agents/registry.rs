@@ -12,7 +12,7 @@ use crate::engine::Agent;
 /// Whether the team that looks up an agent is built in or the user's. A built-in team ignores a
 /// file that was written for another program and has the name of a built-in agent.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::config) enum Asker {
+pub(in crate::config) enum TeamOrigin {
     BuiltIn,
     User,
 }
@@ -104,19 +104,19 @@ impl AgentRegistry {
     }
 
     /// Looks up an agent, ignoring letter case. Returns `None` if no file has this name.
-    pub fn get(&self, name: &str, asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+    pub fn get(&self, name: &str, asker: TeamOrigin) -> Option<Result<&AgentFile, &Problem>> {
         pick(self.0.get(&name.trim().to_lowercase())?, asker)
     }
 
     /// The agents that `asker` can use, by name.
-    pub fn all(&self, asker: Asker) -> impl Iterator<Item = &AgentFile> {
+    pub fn all(&self, asker: TeamOrigin) -> impl Iterator<Item = &AgentFile> {
         self.0.values().filter_map(move |entries| pick(entries, asker)?.ok())
     }
 
     /// The strongest agent of each name that some team can use.
     pub fn in_force(&self) -> impl Iterator<Item = &AgentFile> {
         self.0.values().filter_map(|entries| {
-            pick(entries, Asker::User)?.or(pick(entries, Asker::BuiltIn)?).ok()
+            pick(entries, TeamOrigin::User)?.or(pick(entries, TeamOrigin::BuiltIn)?).ok()
         })
     }
 
@@ -127,15 +127,15 @@ impl AgentRegistry {
 
     /// Whether the built-in teams use another agent of this name.
     pub fn is_passed_over(&self, agent: &Agent) -> bool {
-        self.get(&agent.name, Asker::BuiltIn)
+        self.get(&agent.name, TeamOrigin::BuiltIn)
             .is_some_and(|file| !file.is_ok_and(|file| file.agent.source == agent.source))
     }
 }
 
-fn pick(entries: &[Candidate], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+fn pick(entries: &[Candidate], asker: TeamOrigin) -> Option<Result<&AgentFile, &Problem>> {
     let is_built_in = |entry: &Candidate| {
         entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN)
     };
-    let only_ours = asker == Asker::BuiltIn && entries.last().is_some_and(is_built_in);
+    let only_ours = asker == TeamOrigin::BuiltIn && entries.last().is_some_and(is_built_in);
     entries.iter().find(|entry| entry.ours || !only_ours).map(|entry| entry.file.as_ref())
 }

@@ -146,7 +146,7 @@ pub(in crate::config) fn of_agent(agent: &Agent, ignored_keys: &[(&str, &str)]) 
         ignored_keys.iter().map(|(key, why)| omission(&format!("`{key}`"), why)).collect();
 
     let is_built_in = |tool: &str| {
-        Tool::listed_as(tool).is_some()
+        Tool::from_name(tool).is_some()
             || OTHER_BUILT_IN_TOOLS.contains(&tool)
             || tool.starts_with("mcp__")
     };

@@ -26,7 +26,7 @@ impl BackendConfig {
     }
 
     /// Whether this backend calls a different server from its kind's default.
-    pub fn is_moved(&self, env: Lookup<'_>) -> bool {
+    pub fn has_custom_server(&self, env: Lookup<'_>) -> bool {
         let origin = |address: &str| Url::parse(address).ok().map(|url| url.origin());
         match (self.address(env), self.kind.server) {
             (Some(address), Some(server)) => origin(&address) != origin(server.address),
@@ -46,7 +46,7 @@ impl BackendConfig {
     /// operator has to name one. Only a vendor's own API, or a gateway to it, has a default model.
     pub fn needs_model(&self, name: &str, env: Lookup<'_>) -> bool {
         self.kind.server.is_some()
-            && (self.kind.vendor.is_none() || self.is_moved(env) && !self.is_gateway(name))
+            && (self.kind.vendor.is_none() || self.has_custom_server(env) && !self.is_gateway(name))
     }
 
     /// The variable that holds its key. Anthropic's SDK takes a bearer token if there is no key.
@@ -61,7 +61,7 @@ impl BackendConfig {
     /// Whether a missing key is an error. A backend that keeps the default variable but calls
     /// another server may well need no key.
     pub fn needs_key(&self, env: Lookup<'_>) -> bool {
-        !self.is_moved(env) || !self.has_usual_key()
+        !self.has_custom_server(env) || !self.has_usual_key()
     }
 
     fn has_usual_key(&self) -> bool {

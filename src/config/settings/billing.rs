@@ -19,7 +19,7 @@ pub enum Billing {
 
 impl BackendConfig {
     /// What pays for this backend, given the variables that are set.
-    pub fn payer(&self, env: Lookup<'_>) -> Billing {
+    pub fn billing(&self, env: Lookup<'_>) -> Billing {
         let is_set = |variable: &&str| env(variable).is_some() || self.env.contains_key(*variable);
         match (self.kind.billing, self.key_variable(env)) {
             (BillingModel::KeyOrLogin, key) => {

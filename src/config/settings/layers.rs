@@ -68,7 +68,7 @@ pub(in crate::config) fn load(
         servers,
         locations,
     ) {
-        Some(untrusted) if untrusted.holds_config() => {
+        Some(untrusted) if untrusted.has_config_settings() => {
             (merge(&stack(&harmless), &mut Vec::new()), Some(untrusted))
         }
         untrusted => (whole, untrusted),

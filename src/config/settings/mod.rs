@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use crate::engine::Limits;
 use crate::models::{Effort, Price};
-use crate::permissions::Permissions;
+use crate::permissions::WrittenRules;
 
 pub use backend_kind::{
     BackendDefaults, BackendKind, BillingModel, Credentials, DefaultServer, KindCapabilities,
@@ -54,7 +54,7 @@ pub struct Config {
     pub limits: Limits,
     /// Whether `limits.budget_usd` was set in a file, and is not just the default.
     pub budget_set: bool,
-    pub permissions: Permissions,
+    pub permissions: WrittenRules,
     pub workspace: WorkspaceConfig,
     pub sandbox: SandboxConfig,
     /// The timeout for the check, the set-up and a team's commands.

@@ -7,8 +7,8 @@ use super::merge::Table;
 use super::values::GLOBS;
 use crate::config::Problem;
 use crate::engine::patterns::consensus_loop::{AUTO_MODE, ConsensusMode};
-use crate::protocol::Level;
-use crate::schema::Schema::{Count, Dollars, Flag, Share};
+use crate::protocol::RatingLevel;
+use crate::schema::Schema::{Count, Dollars, Flag, Fraction};
 
 /// The settings under `[consensus]` and `[modes]`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +33,7 @@ pub(super) const KEYS: &[Declaration<ModeTable>] = &[
     Declaration::new("iterations", Count(1), |table, setting| {
         set(&mut table.mode.iterations, setting.count());
     }),
-    Declaration::new("threshold", Share, |table, setting| {
+    Declaration::new("threshold", Fraction, |table, setting| {
         set(&mut table.mode.threshold, setting.number());
     }),
     Declaration::new("validators", Count(1), |table, setting| {
@@ -60,8 +60,9 @@ impl ConsensusConfig {
         tables: &BTreeMap<&str, Table>,
         problems: &mut Vec<Problem>,
     ) {
-        self.modes
-            .extend(Level::ALL.map(ConsensusMode::built_in).map(|mode| (mode.name.clone(), mode)));
+        self.modes.extend(
+            RatingLevel::ALL.map(ConsensusMode::built_in).map(|mode| (mode.name.clone(), mode)),
+        );
         for (&name, table) in tables {
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
             if name == AUTO_MODE || name.is_empty() || !is_plain {
@@ -72,7 +73,7 @@ impl ConsensusConfig {
             }
             let standard = || ConsensusMode {
                 name: name.to_owned(),
-                ..ConsensusMode::built_in(Level::Medium)
+                ..ConsensusMode::built_in(RatingLevel::Medium)
             };
             let mode = self.modes.remove(name).unwrap_or_else(standard);
             let mut read = ModeTable { mode, sensitive: Vec::new() };

@@ -122,12 +122,13 @@ fn edit(
     let target = follow_links(path.clone());
     let old = Source::read_if_present(&target)?.unwrap_or_else(|| Source::new(&target, b""));
     let known = layers::check_alone(&old, locations);
-    let edited = old.text.parse::<DocumentMut>().ok().filter(|_| old.garbled().is_none()).and_then(
-        |mut document| {
-            change(document.as_table_mut())?;
-            Some(document.to_string())
-        },
-    );
+    let edited =
+        old.text.parse::<DocumentMut>().ok().filter(|_| old.encoding_problem().is_none()).and_then(
+            |mut document| {
+                change(document.as_table_mut())?;
+                Some(document.to_string())
+            },
+        );
     let Some(text) = edited else {
         let unusable =
             || Problem::new(&path, "this file can't be edited", "run `harness-tui validate`");

@@ -99,27 +99,27 @@ impl Untrusted {
     }
 
     /// Whether settings of the project's config file wait for trust.
-    pub fn holds_config(&self) -> bool {
+    pub fn has_config_settings(&self) -> bool {
         !self.settings.is_empty()
     }
 
     /// The `.mcp.json` whose servers wait for trust, if one does. A run goes on without them.
-    pub fn holds_servers(&self) -> Option<&Path> {
+    pub fn file_of_servers(&self) -> Option<&Path> {
         self.servers.first().map(|setting| &*setting.origin.file)
     }
 
     /// The file that waits for trust, if the team of this name or one of its agents has one.
-    pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
+    pub fn file_of_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
         let is_used = |setting: &&Setting| match setting.path()[..] {
             ["teams", team, key] => team == name && key != "pattern",
             _ => false,
         };
         let of_team = self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file);
-        self.holds_agents(agents).or(of_team)
+        self.file_of_agents(agents).or(of_team)
     }
 
     /// The file that waits for trust, if one of these agents has one.
-    pub fn holds_agents(&self, agents: &[Agent]) -> Option<&Path> {
+    pub fn file_of_agents(&self, agents: &[Agent]) -> Option<&Path> {
         let mut files = self.of_files.iter().map(|setting| &*setting.origin.file);
         files.find(|file| agents.iter().any(|agent| agent.source == file.display().to_string()))
     }
@@ -131,7 +131,7 @@ impl Untrusted {
     }
 
     /// Whether the team's loop waits for trust before its modes may raise the budget.
-    pub fn holds_budget(&self, team: &str) -> bool {
+    pub fn blocks_budget_of(&self, team: &str) -> bool {
         self.of_files.iter().any(|setting| setting.path() == ["teams", team, "pattern"])
     }
 

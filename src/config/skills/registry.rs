@@ -190,7 +190,7 @@ fn read(source: &Source, warnings: &mut Vec<Problem>) -> Result<SkillFile, Probl
             ));
         }
     }
-    warnings.extend(source.garbled());
+    warnings.extend(source.encoding_problem());
     let folder = source.path.parent().unwrap_or(&source.path);
     let folder_name = source::name_of(folder).into_owned();
     let skill = Skill {

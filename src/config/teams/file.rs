@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::schema::TEAM;
-use crate::config::agents::registry::Asker;
+use crate::config::agents::registry::TeamOrigin;
 use crate::config::source::{self, Source};
 use crate::config::{Catalog, Problem, Problems, problem, toml_reader};
 use crate::engine::patterns::{PatternConfig, StageReader};
@@ -21,8 +21,8 @@ pub struct TeamFile {
 }
 
 impl TeamFile {
-    pub(in crate::config) fn asker(&self) -> Asker {
-        if self.source == source::BUILT_IN { Asker::BuiltIn } else { Asker::User }
+    pub(in crate::config) fn asker(&self) -> TeamOrigin {
+        if self.source == source::BUILT_IN { TeamOrigin::BuiltIn } else { TeamOrigin::User }
     }
 }
 
@@ -48,7 +48,7 @@ pub(in crate::config) fn open(path: &Path, catalog: &Catalog) -> Result<TeamFile
 pub(in crate::config) fn read(source: &Source, catalog: &Catalog) -> Result<TeamFile, Problems> {
     let mut problems = Vec::new();
     let root = toml_reader::read(source, &TEAM, &mut problems);
-    let asker = if source.built_in { Asker::BuiltIn } else { Asker::User };
+    let asker = if source.built_in { TeamOrigin::BuiltIn } else { TeamOrigin::User };
     let has_bad_keys = !problems.is_empty();
     let tables = root.get("stage").map_or(&[][..], Node::items);
     let ids = tables.iter().map(|table| table.get("id").and_then(Node::string)).collect();
@@ -74,13 +74,13 @@ pub(in crate::config) fn read(source: &Source, catalog: &Catalog) -> Result<Team
     };
     reader.problems.sort_by_key(|problem| problem.line);
     reader.problems.dedup();
-    Problems::or(reader.problems, TeamFile { team, source: source.label() })
+    Problems::ok_if_none(reader.problems, TeamFile { team, source: source.label() })
 }
 
 pub(in crate::config) struct Reader<'a> {
     pub source: &'a Source,
     catalog: &'a Catalog,
-    asker: Asker,
+    asker: TeamOrigin,
     pub has_bad_keys: bool,
     /// Of each stage.
     ids: Vec<Option<String>>,
@@ -193,11 +193,9 @@ impl Reader<'_> {
         let mut names: Vec<String> =
             named.into_iter().filter_map(|node| self.agent(node)).collect();
         if !stars.is_empty() {
-            let usable = self
-                .catalog
-                .roster
-                .all(self.asker)
-                .filter(|file| !file.of_one_team && self.catalog.lacks_backend(file).is_none());
+            let usable = self.catalog.agent_registry.all(self.asker).filter(|file| {
+                !file.is_team_specific && self.catalog.unknown_backend_of(file).is_none()
+            });
             names.extend(usable.map(|file| file.agent.name.clone()));
         }
         let mut seen = HashSet::new();
@@ -208,9 +206,9 @@ impl Reader<'_> {
     /// The exact name of the agent that `node` names.
     pub fn find_agent(&mut self, node: &Node) -> Option<String> {
         let name = node.text()?;
-        let roster = &self.catalog.roster;
+        let roster = &self.catalog.agent_registry;
         let problem = match roster.get(name, self.asker) {
-            Some(Ok(file)) => match self.catalog.lacks_backend(file) {
+            Some(Ok(file)) => match self.catalog.unknown_backend_of(file) {
                 None => return Some(file.agent.name.clone()),
                 Some(problem) => problem,
             },

@@ -9,13 +9,13 @@ const MAX_BYTES: usize = 64 << 10;
 impl Catalog {
     /// `None` if the project has no such file.
     pub fn rules(&self) -> Result<Option<String>, Problem> {
-        let path = self.files.project.join(".harness/rules.md");
+        let path = self.file_locations.project.join(".harness/rules.md");
         // The text goes to a model unasked, so it mustn't be some other file.
         if path.is_symlink() {
             return Err(Problem::new(path, "this is a symbolic link", "make it a real file"));
         }
         let Some(source) = Source::read_if_present(&path)? else { return Ok(None) };
-        if let Some(problem) = source.garbled() {
+        if let Some(problem) = source.encoding_problem() {
             return Err(problem);
         }
         if source.text.len() > MAX_BYTES {

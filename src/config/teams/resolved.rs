@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::agents::file::AgentFile;
-use crate::config::agents::registry::Asker;
+use crate::config::agents::registry::TeamOrigin;
 use crate::config::{Catalog, Problem, Problems, problem};
 use crate::engine::{Agent, Team};
 
@@ -31,8 +31,11 @@ impl Catalog {
     ) -> Result<ResolvedTeam, Problems> {
         let file = self.team(team)?;
         let asker = file.asker();
-        let named =
-            file.team.agents().into_iter().filter_map(|name| self.roster.get(name, asker)?.ok());
+        let named = file
+            .team
+            .agents()
+            .into_iter()
+            .filter_map(|name| self.agent_registry.get(name, asker)?.ok());
         let agents = self.with_aides(named.collect(), asker, reflect)?;
         Ok(ResolvedTeam { agents, team: file.team })
     }
@@ -40,14 +43,14 @@ impl Catalog {
     /// An agent that joins a run under way, with its reflector and its senior. Empty if no agent
     /// has that name.
     pub fn newcomer(&self, name: &str) -> Result<Vec<Agent>, Problems> {
-        let named = self.roster.in_force().filter(|file| file.agent.name == name);
-        self.with_aides(named.collect(), Asker::User, false)
+        let named = self.agent_registry.in_force().filter(|file| file.agent.name == name);
+        self.with_aides(named.collect(), TeamOrigin::User, false)
     }
 
     fn with_aides(
         &self,
         named: Vec<&AgentFile>,
-        asker: Asker,
+        asker: TeamOrigin,
         reflect: bool,
     ) -> Result<Vec<Agent>, Problems> {
         let has_own = named.iter().any(|file| file.agent.safeguards.reflector.is_some());
@@ -74,26 +77,26 @@ impl Catalog {
             let plain = || Agent { safeguards: Default::default(), ..aide.clone() };
             agents.entry(aide.name.clone()).or_insert_with(plain);
         }
-        Problems::or(problems, agents.into_values().collect())
+        Problems::ok_if_none(problems, agents.into_values().collect())
     }
 
     /// What is wrong with the reflector and the senior that an agent's file names.
     pub(in crate::config) fn missing_aides(&self, file: &AgentFile) -> Vec<Problem> {
         let guards = &file.agent.safeguards;
         let names = guards.reflector.iter().chain(&guards.escalate_to);
-        names.filter_map(|name| self.aide(file, name, Asker::User).err()).collect()
+        names.filter_map(|name| self.aide(file, name, TeamOrigin::User).err()).collect()
     }
 
-    fn aide(&self, of: &AgentFile, name: &str, asker: Asker) -> Result<&Agent, Problem> {
-        match self.roster.get(name, asker) {
+    fn aide(&self, of: &AgentFile, name: &str, asker: TeamOrigin) -> Result<&Agent, Problem> {
+        match self.agent_registry.get(name, asker) {
             Some(found) => found.map(|file| &file.agent).map_err(Clone::clone),
             None => {
                 let hint = problem::suggest(
                     name,
-                    self.roster.all(asker).map(|file| file.agent.name.as_str()),
+                    self.agent_registry.all(asker).map(|file| file.agent.name.as_str()),
                 );
                 let is_senior = of.agent.safeguards.escalate_to.as_deref() == Some(name);
-                let line = if is_senior { of.senior_line } else { of.reflector_line };
+                let line = if is_senior { of.escalate_to_line } else { of.reflector_line };
                 Err(Problem::new(&of.agent.source, format!("unknown agent `{name}`"), hint)
                     .at(line))
             }

@@ -21,7 +21,7 @@ impl Engine {
             _ if !step.messages.is_empty() => self.set_back(id, AttemptFailure::MessagePending),
             // Its work is the merged tree, which the hub has found free of markers.
             _ if step.spec.kind.merges() => self.end_step(id, StepResult::Completed),
-            Ok(reading) => match reading.doubt {
+            Ok(reading) => match reading.ambiguity {
                 Some(doubt) => self
                     .set_back(id, AttemptFailure::AmbiguousReply { question: doubt.to_string() }),
                 None => self.carry_out(id, reading),
@@ -47,7 +47,14 @@ impl Engine {
     }
 
     fn carry_out(&mut self, id: StepId, reading: ParsedReply) {
-        let ParsedReply { intent, statement, notes, decisions, notices, doubt: _ } = reading;
+        let ParsedReply {
+            intent,
+            structured_output: statement,
+            notes,
+            decisions,
+            notices,
+            ambiguity: _,
+        } = reading;
         if let Some(statement) = statement {
             self.emit(Event::StructuredOutputParsed { step: id, statement });
         }

@@ -31,14 +31,14 @@ impl Engine {
             delegates,
             leads: &leads,
             tools: &tools,
-            done: self.quotable(step),
+            completed_request: self.quotable(step),
             is_confirmed,
             cut_short,
         };
         let mut reading =
             protocol::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
 
-        if reading.doubt.is_some() {
+        if reading.ambiguity.is_some() {
             return Ok(reading);
         }
         let was_answered = matches!(
@@ -61,12 +61,12 @@ impl Engine {
                 let parsed = output.as_mut().ok().and_then(Option::as_mut);
                 stage.pattern.check_reply(&self.run, step, parsed)?;
             }
-            reading.statement = output?;
+            reading.structured_output = output?;
         }
         if let (Some(StructuredOutput::Review(review)), Some(work_dir)) =
-            (&mut reading.statement, step.work_dir())
+            (&mut reading.structured_output, step.work_dir())
         {
-            review.count_paths_from(&work_dir.folder);
+            review.make_paths_relative_to(&work_dir.folder);
         }
         Ok(reading)
     }

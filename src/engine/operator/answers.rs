@@ -2,10 +2,10 @@
 
 use super::checked_answer::{ApprovalAnswer, CheckedAnswer, PermissionAnswer, RecoveryAnswer};
 use crate::engine::{
-    Answer, Approval, Ask, AskId, AskKind, Choice, CommandError, ConflictResolution, Effect,
-    Engine, Event, ReachedLimit, Step, StepId, StepResult, StopReason, StoredText,
+    Answer, Approval, Ask, AskId, AskKind, Choice, CommandError, Effect, Engine, Event, StepId,
+    StepResult, StopReason, StoredText,
 };
-use crate::turn::{Access, PermissionDecision, PermissionRequest, Side};
+use crate::turn::{PermissionDecision, PermissionRequest};
 
 const NOBODY_TO_ALLOW: &str = "nobody is there to allow it";
 const GO_ON_WITHOUT: &str = "Don't try to get around this. Go on with what needs no permission, \

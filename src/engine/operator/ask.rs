@@ -215,7 +215,12 @@ impl fmt::Display for AskKind {
             Self::Permission(permission) => {
                 let first_line = format!("{}\n", PermissionRequest::ASK_OPERATOR);
                 let command = permission.subject.strip_prefix(&first_line);
-                write!(f, "{}{}", permission.wish(), command.unwrap_or(&permission.subject))
+                write!(
+                    f,
+                    "{}{}",
+                    permission.request_phrase(),
+                    command.unwrap_or(&permission.subject)
+                )
             }
             Self::Question(question) => write!(f, "asks: {}", question.text),
             Self::Plan => write!(f, "has a plan to approve"),

@@ -3,7 +3,7 @@
 use crate::engine::{
     Ask, AskKind, Choice, CommandError, ConflictResolution, ReachedLimit, Run, Step, StepId,
 };
-use crate::turn::{Access, PermissionRequest, Side};
+use crate::turn::{Access, MergeSide, PermissionRequest};
 
 /// An answer that has been checked against its ask, with all that is needed to carry it out.
 pub(super) enum CheckedAnswer {
@@ -40,7 +40,7 @@ pub(super) enum CheckedAnswer {
         resolution: ConflictResolution,
     },
     /// Ours is the folder as it stands, and theirs is the folder as the rewind would leave it.
-    RewindConflict(Side),
+    RewindConflict(MergeSide),
 }
 
 pub(super) enum PermissionAnswer {
@@ -138,8 +138,8 @@ impl Run {
                     Choice::Agent => {
                         ConflictResolution::Agent(self.resolver(files, text.as_deref())?)
                     }
-                    Choice::Ours => ConflictResolution::Side(Side::Ours),
-                    Choice::Theirs => ConflictResolution::Side(Side::Theirs),
+                    Choice::Ours => ConflictResolution::Side(MergeSide::Ours),
+                    Choice::Theirs => ConflictResolution::Side(MergeSide::Theirs),
                     Choice::Done => ConflictResolution::Edited,
                     _ => ConflictResolution::Edit,
                 };
@@ -147,9 +147,9 @@ impl Run {
             }
             AskKind::RewindConflict { .. } => {
                 CheckedAnswer::RewindConflict(if choice == Choice::Keep {
-                    Side::Ours
+                    MergeSide::Ours
                 } else {
-                    Side::Theirs
+                    MergeSide::Theirs
                 })
             }
         })

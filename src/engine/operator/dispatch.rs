@@ -3,8 +3,8 @@
 use crate::engine::StepOperation;
 use crate::engine::operator::preconditions::non_blank;
 use crate::engine::{
-    AskKind, Choice, Command, CommandError, Effect, Engine, Event, Pace, StepId, StepKind,
-    StepOverride, StopReason,
+    AskKind, Choice, Command, CommandError, Effect, Engine, Event, Pace, StepId, StepOverride,
+    StopReason,
 };
 
 impl Engine {

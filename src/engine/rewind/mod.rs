@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AskKind, Change, CommandError, Effect, Engine, Event, Reroute, RestoreResult, Step, StepId,
-    StepResult, StoredText,
+    StoredText,
 };
 use crate::engine::StepOperation;
-use crate::turn::{Access, Commit, Side};
+use crate::turn::{Access, Commit, MergeSide};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rewind {
@@ -87,7 +87,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn restore(&mut self, side: Option<Side>) {
+    pub(super) fn restore(&mut self, side: Option<MergeSide>) {
         let Some(rewind) = &self.run.rewinding else { return };
         let (reach, returning) = (self.run.reach_of(rewind), self.run.returning(rewind));
         let to_take_back = |changes: fn(&Step) -> &[Change]| {

@@ -10,7 +10,7 @@ use crate::engine::{
     Budget, CommandError, Effect, Engine, Event, Run, RunSettings, Step, StepId, Take,
     UNPRICED_TOKENS_PER_DOLLAR,
 };
-use crate::text::{count, dollars};
+use crate::text::{count, parse_dollars};
 use crate::turn::{Pricing, Usage};
 
 /// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.
@@ -290,7 +290,7 @@ impl BudgetLimit {
     pub(in crate::engine) fn raised(self, to: Option<&str>) -> Result<Self, CommandError> {
         let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
         let amount = match self.measure {
-            BudgetUnit::Dollars => dollars(to),
+            BudgetUnit::Dollars => parse_dollars(to),
             BudgetUnit::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
             _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
         };

@@ -61,7 +61,9 @@ impl Run {
     /// Whether a step of the backend `usual` has anywhere to go but `failed`, now or after a wait.
     fn has_alternative(&self, usual: &String, failed: &str) -> bool {
         let is_out_for_good = |name: &String| {
-            self.holds.get(name).is_some_and(|hold| hold.until.is_some() && !hold.reason.passes())
+            self.holds
+                .get(name)
+                .is_some_and(|hold| hold.until.is_some() && !hold.reason.is_transient())
         };
         let mut all = std::iter::once(usual).chain(self.usable_fallbacks(usual));
         all.any(|name| name != failed && !is_out_for_good(name))
@@ -98,7 +100,7 @@ impl Engine {
         let must_wait = usual == backend && self.run.fallback(&backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
         let patience = if retry_after.is_some() { TIMED_HOLDS } else { BLIND_HOLDS };
-        let wait = match kind.passes() {
+        let wait = match kind.is_transient() {
             false if self.run.has_alternative(&usual, &backend) => LASTING_HOLD,
             false => return self.begin_stopping(StopReason::Failed { reason: message }, false),
             true if must_wait && hold.until.is_none() && hold.count >= patience => {

@@ -96,7 +96,7 @@ impl Engine {
             self.emit(Event::PaceSet { pace: Pace::Auto });
         }
         // The operator may have bought credit or started the server.
-        let lasting = self.run.holds.iter().filter(|(_, hold)| !hold.reason.passes());
+        let lasting = self.run.holds.iter().filter(|(_, hold)| !hold.reason.is_transient());
         for backend in lasting.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
             self.emit(Event::LimitRaised { limit: ReachedLimit::Outage(backend) });
         }

@@ -13,7 +13,7 @@ use crate::engine::{
     AskId, ContinuationKind, StepHistory, StepId, StepKind, StepOrigin, StepSpec, StoredText, Take,
     WorkDir,
 };
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StepState {
@@ -67,7 +67,7 @@ pub enum StepOverride {
 #[serde(rename_all = "snake_case")]
 pub enum ConflictResolution {
     Agent(String),
-    Side(Side),
+    Side(MergeSide),
     /// Lay the conflict out in a worktree for the operator.
     Edit,
     /// Take what the operator left there.

@@ -112,8 +112,8 @@ impl Driver {
         let mut agents =
             catalog.newcomer(name).map_err(|problems| CommandError::Hub(problems.to_string()))?;
         agents.retain(|agent| !run.agents.contains_key(&agent.name));
-        let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.places));
-        if let Some(file) = untrusted.and_then(|untrusted| untrusted.holds_agents(&agents)) {
+        let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.locations));
+        if let Some(file) = untrusted.and_then(|untrusted| untrusted.file_of_agents(&agents)) {
             let cause = project::Error::Untrusted(file.display().to_string());
             return Err(CommandError::Hub(format!("{cause}; review it with `harness-tui trust`")));
         }

@@ -79,7 +79,7 @@ impl Driver {
 
     fn allow(&self, rule: &str) -> Result<(), String> {
         self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
-        let places = &self.crew.project.catalog.places;
+        let places = &self.crew.project.catalog.locations;
         let saved = match PermissionRequest::host_of_rule(rule) {
             Some(host) => save::allow_host(places, host),
             None => save::allow_rule(places, rule),
@@ -90,7 +90,7 @@ impl Driver {
     fn allow_everywhere(&self, host: &str) -> Result<(), String> {
         let rule = PermissionRequest::network_rule(host);
         self.crew.rules.allow(&rule).map_err(|cause| cause.to_string())?;
-        let saved = save::allow_host_everywhere(&self.crew.project.catalog.places, host);
+        let saved = save::allow_host_everywhere(&self.crew.project.catalog.locations, host);
         saved.map_err(|cause| format!("{host} is allowed for this run only: {cause}"))
     }
 }

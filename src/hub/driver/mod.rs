@@ -28,7 +28,7 @@ use crate::engine::{
 use crate::executor::{WorkerMessage, checkout};
 use crate::project::run_context::RunContext;
 use crate::project::{Error, Result, RunOptions};
-use crate::store::{RunLock, StateFiles, Writer};
+use crate::store::{JournalWriter, RunLock, StateFiles};
 use crate::turn::{Access, Failure};
 
 /// How long streamed text, its cost and the state files may wait to be written.
@@ -46,7 +46,7 @@ pub(super) struct Resumption {
 
 pub(super) struct Driver {
     engine: Engine,
-    writer: Writer,
+    writer: JournalWriter,
     project_lock: Option<RunLock>,
     crew: Arc<RunContext>,
     resumption: Resumption,
@@ -66,7 +66,7 @@ impl Driver {
     /// `first` is carried out before any client's command.
     pub fn spawn(
         mut engine: Engine,
-        writer: Writer,
+        writer: JournalWriter,
         crew: Arc<RunContext>,
         resumption: Resumption,
         server: Server,
@@ -242,7 +242,10 @@ impl Driver {
         let RunContext { project, run, secrets, .. } = &*self.crew;
         if !self.board_files.is_empty() {
             let page = |file: &String| {
-                Some((file.clone(), secrets.redact(project.layout.page(run, file)?)))
+                Some((
+                    file.clone(),
+                    secrets.redact(project.layout.read_blackboard_file(run, file)?),
+                ))
             };
             let board = Input::BlackboardRead(self.board_files.iter().filter_map(page).collect());
             let _ = self.engine.handle(board, Timestamp::now());

@@ -55,7 +55,7 @@ impl Client {
         if !project.layout.is_live(id) {
             return Ok(None);
         }
-        let places = &project.catalog.places;
+        let places = &project.catalog.locations;
         let token = Token::read(places)?;
         let call = || {
             let line = Address::of(project, id).connect().map_err(Error::Line)?;
@@ -96,7 +96,7 @@ impl Client {
         let _ = line.set_read_timeout(None);
         let journal = project.journal()?;
         let id = journal.find(Some(&id))?;
-        let history = VecDeque::from(journal.records_in(&id, ..=seq)?);
+        let history = VecDeque::from(journal.events_in(&id, ..=seq)?);
         let Some(run) = history.front().and_then(|first| Run::new(first).ok()) else {
             let cause = "its first event is missing".to_owned();
             return Err(store::Error::Damaged { run: id, cause }.into());
@@ -222,7 +222,7 @@ impl Listener {
     }
 
     fn catch_up(&mut self, to: u64) -> Option<()> {
-        match self.journal.records_in(&self.id, self.seq + 1..=to) {
+        match self.journal.events_in(&self.id, self.seq + 1..=to) {
             Ok(missed) => {
                 for record in missed {
                     self.pass(Update::Record(Box::new(record)))?;

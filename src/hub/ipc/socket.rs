@@ -28,7 +28,7 @@ pub(in crate::hub) struct Bound {
 
 impl Address {
     pub fn of(project: &Project, run: &RunId) -> Self {
-        let places = &project.catalog.places;
+        let places = &project.catalog.locations;
         let owner = places.state.join(project.layout.id()).join(run.as_str());
         let digest = Sha256::digest(owner.as_os_str().as_encoded_bytes());
         let (folder, name) = (places.state.join("sockets"), hex::encode(&digest[..8]));

@@ -41,7 +41,7 @@ impl Token {
     /// The token, if it is the one that the run began under or was last reclaimed with.
     pub fn of_run(places: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
         let token = Self::read(places)?;
-        let records = journal.records(run)?;
+        let records = journal.events(run)?;
         let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
         match latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
             true => Ok(token),

@@ -19,14 +19,14 @@ pub(in crate::hub) fn file(
     let heading = |step: StepId| {
         Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take())
     };
-    let log = |step: StepId, entry: String| layout.file_escalation(&heading(step), &entry);
+    let log = |step: StepId, entry: String| layout.append_escalation(&heading(step), &entry);
     match &record.event {
         Event::NotesSaved { step, notes, decisions } => {
             if let Some(notes) = notes {
-                layout.file_notes(run[*step].name(), &heading(*step), &journal.text(notes)?)?;
+                layout.append_notes(run[*step].name(), &heading(*step), &journal.text(notes)?)?;
             }
             if !decisions.is_empty() {
-                layout.file_decisions(&heading(*step), decisions)?;
+                layout.append_decisions(&heading(*step), decisions)?;
             }
             Ok(())
         }
@@ -79,10 +79,10 @@ pub(in crate::hub) fn file(
         }
         Event::RunStopped { stop: StopReason::Completed { .. } | StopReason::Failed { .. } } => {
             if let Some(result) = report::of_run(run, journal)? {
-                layout.post(&crew.run, "result.md", &format!("{result}\n"))?;
+                layout.write_result_file(&crew.run, "result.md", &format!("{result}\n"))?;
             }
             if let Some(sarif) = sarif(run) {
-                layout.post(&crew.run, "findings.sarif", &format!("{sarif:#}\n"))?;
+                layout.write_result_file(&crew.run, "findings.sarif", &format!("{sarif:#}\n"))?;
             }
             Ok(())
         }

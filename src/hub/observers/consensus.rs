@@ -9,14 +9,14 @@ use crate::engine::{Event, EventEnvelope, Run, StageRun, StopReason};
 use crate::project::run_context::RunContext;
 use crate::protocol::ProposedAction;
 use crate::store::memory::{Memory, VALUE_BYTES};
-use crate::store::{Phase, Redis, RunId, Signer};
+use crate::store::{Redis, RedisLoopState, RunId, Signer};
 
 pub(in crate::hub) struct ConsensusPublisher {
     run: RunId,
     memory: Memory,
     redis: Option<Redis>,
     /// By stage, as last told.
-    phases: BTreeMap<usize, Phase>,
+    phases: BTreeMap<usize, RedisLoopState>,
 }
 
 impl ConsensusPublisher {
@@ -32,7 +32,7 @@ impl ConsensusPublisher {
             .as_ref()
             .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
         let start = |url: &String| {
-            let (state, on_trouble) = (&catalog.places.state, on_trouble.clone());
+            let (state, on_trouble) = (&catalog.locations.state, on_trouble.clone());
             let signer = Signer::open(state).map_err(|cause| cause.to_string())?;
             Redis::start(url, state, signer, on_trouble).map_err(|cause| cause.to_string())
         };
@@ -47,7 +47,10 @@ impl ConsensusPublisher {
         };
         let herald = Self { run: id, memory, redis, phases };
         for (stage, phase) in &herald.phases {
-            herald.redis.iter().for_each(|redis| redis.keep(&herald.id(*stage), phase.clone()));
+            herald
+                .redis
+                .iter()
+                .for_each(|redis| redis.set_loop_state(&herald.id(*stage), phase.clone()));
         }
         herald
     }
@@ -64,7 +67,8 @@ impl ConsensusPublisher {
         };
         let now = phases(run);
         if let Some(redis) = &self.redis {
-            now.iter().for_each(|(stage, phase)| redis.keep(&self.id(*stage), phase.clone()));
+            now.iter()
+                .for_each(|(stage, phase)| redis.set_loop_state(&self.id(*stage), phase.clone()));
         }
         let mut troubles = Vec::new();
         for record in records {
@@ -129,7 +133,7 @@ impl ConsensusPublisher {
         outcome["backlog"] = json!(backlog.take_while(fits).collect::<Vec<_>>());
         let key =
             format!("cfn/phase-{}/coordination/{}", self.id(decision.stage), decision.mode.name);
-        self.memory.tell_team(run, &key, &outcome.to_string()).map_err(|cause| cause.to_string())
+        self.memory.set_for_team(run, &key, &outcome.to_string()).map_err(|cause| cause.to_string())
     }
 }
 
@@ -146,7 +150,7 @@ fn figures(decision: &Decision) -> Value {
     })
 }
 
-fn phases(run: &Run) -> BTreeMap<usize, Phase> {
+fn phases(run: &Run) -> BTreeMap<usize, RedisLoopState> {
     let phase = |pass: StageRun| {
         let now = pass.iteration()?;
         let status = match (now.decision().map(|decision| decision.action), &run.stop) {
@@ -162,7 +166,7 @@ fn phases(run: &Run) -> BTreeMap<usize, Phase> {
         let began = pass.rounds.first()?.began;
         let (mode, status) = (now.mode()?.name.clone(), status.to_owned());
         let start_timestamp = began.as_millisecond();
-        Some((pass.index, Phase { iteration: now.number, mode, start_timestamp, status }))
+        Some((pass.index, RedisLoopState { iteration: now.number, mode, start_timestamp, status }))
     };
     run.current_stage_runs().into_iter().filter_map(phase).collect()
 }

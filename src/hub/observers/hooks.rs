@@ -67,7 +67,7 @@ impl Hooks {
         let Some(line) = project.catalog.config.hooks.commands.get(hook).cloned() else { return };
         let mut input = payload(id, run, record);
         input["hook"] = json!(hook);
-        input["project"] = json!(project.catalog.places.project.to_string_lossy());
+        input["project"] = json!(project.catalog.locations.project.to_string_lossy());
         let input = format!("{}\n", secrets.redact_in(input));
 
         let (crew, hub) = (self.crew.clone(), self.hub.clone());
@@ -76,7 +76,8 @@ impl Hooks {
             let notice = crew.secrets.redact(format!("the hook {hook} failed: {cause}"));
             // The journal has closed, if the run was over and nobody attached.
             if hub.send(ClientMessage::Notice(notice.clone())).await.is_err() {
-                let _ = writeln!(io::stderr(), "run {}: {}", crew.run, text::visible(&notice));
+                let _ =
+                    writeln!(io::stderr(), "run {}: {}", crew.run, text::escape_controls(&notice));
             }
         });
     }
@@ -119,8 +120,8 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
 
 async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), String> {
     let (catalog, mut command) = (&crew.project.catalog, Command::new("bash"));
-    command.args(["-c", line]).current_dir(&catalog.places.project);
-    environment::change(command.as_std_mut(), &Vec::from_iter(crew.secrets.withheld()));
+    command.args(["-c", line]).current_dir(&catalog.locations.project);
+    environment::apply_variables(command.as_std_mut(), &Vec::from_iter(crew.secrets.withheld()));
     let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|cause| format!("can't start bash: {cause}"))?;
 

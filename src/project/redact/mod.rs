@@ -59,7 +59,8 @@ impl Secrets {
         secrets.add_variables(backends().flat_map(|backend| &backend.env));
         let of_servers = config.mcp.values().flat_map(|it| it.transport.variables_or_headers());
         for (name, value) in of_servers.chain(backends().flat_map(|backend| &backend.headers)) {
-            let value = environment::expand(value, &environment::own).unwrap_or_default();
+            let value =
+                environment::expand(value, &environment::process_variable).unwrap_or_default();
             // In `Bearer abc`, the secret is the last word.
             let word = value.rsplit(' ').next().unwrap_or_default();
             let name =

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::{clean_text, level, scalar, single_value, text_field};
 use crate::protocol::json::{Json, Object};
-use crate::protocol::{Level, OutputSchema};
+use crate::protocol::{OutputSchema, RatingLevel};
 use crate::text::count;
 
 const MAX_OPTIONS: usize = 9;
@@ -22,7 +22,7 @@ pub struct Vote {
     /// The index of the chosen option, counted from 0. `None` is a judge's tie.
     pub option: Option<usize>,
     pub reason: String,
-    pub uncertainty: Option<Level>,
+    pub uncertainty: Option<RatingLevel>,
 }
 
 impl Ballot {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{clean_text, level, scalar, single_value, text_field};
-use crate::protocol::Level;
+use crate::protocol::RatingLevel;
 use crate::protocol::json::{Json, Object};
 
 const MAX_ISSUES: usize = 50;
@@ -19,7 +19,7 @@ pub struct Score {
     /// Whether the verdict is `fail`, or one of the issues is HIGH.
     pub failed: bool,
     pub issues: Vec<String>,
-    pub risk: Option<Level>,
+    pub risk: Option<RatingLevel>,
 }
 
 /// What a consensus loop's owner proposes that the hub do next.
@@ -43,9 +43,9 @@ pub enum ProposedAction {
 /// How demanding a task is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rating {
-    pub complexity: Option<Level>,
-    pub stakes: Option<Level>,
-    pub compliance: Option<Level>,
+    pub complexity: Option<RatingLevel>,
+    pub stakes: Option<RatingLevel>,
+    pub compliance: Option<RatingLevel>,
     pub reason: Option<String>,
 }
 
@@ -55,7 +55,7 @@ pub type Weights = BTreeMap<String, f64>;
 impl Rating {
     /// The highest of the three levels, and the name of the aspect that has it. In a tie,
     /// complexity is named before stakes, and stakes before compliance.
-    pub fn highest(&self) -> Option<(Level, &'static str)> {
+    pub fn highest(&self) -> Option<(RatingLevel, &'static str)> {
         let all = [
             (self.compliance, "compliance needs"),
             (self.stakes, "stakes"),
@@ -98,13 +98,13 @@ pub(in crate::protocol) fn score(vote: &Object, beside: &Object) -> Result<Score
 fn is_high(issue: &Json) -> bool {
     match issue {
         Json::Object(issue) => {
-            issue.all("severity").any(|severity| opening_level(severity) == Some(Level::High))
+            issue.all("severity").any(|severity| opening_level(severity) == Some(RatingLevel::High))
         }
         _ => matches!(first_word(issue), Some("HIGH" | "CRITICAL")),
     }
 }
 
-fn opening_level(value: &Json) -> Option<Level> {
+fn opening_level(value: &Json) -> Option<RatingLevel> {
     level(&Json::Text(first_word(value)?.to_owned()))
 }
 

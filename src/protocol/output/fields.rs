@@ -1,7 +1,7 @@
 //! Reads the values inside structured output.
 
 use crate::protocol::json::{Json, Object};
-use crate::protocol::{Level, OutputSchema};
+use crate::protocol::{OutputSchema, RatingLevel};
 use crate::text::cut_middle;
 
 /// The length at which a text field is cut, to keep events small. The whole reply is stored too.
@@ -29,11 +29,11 @@ pub(in crate::protocol) fn inner<'a>(object: &'a Object, key: &str) -> Result<&'
     }
 }
 
-pub(in crate::protocol) fn level(value: &Json) -> Option<Level> {
+pub(in crate::protocol) fn level(value: &Json) -> Option<RatingLevel> {
     match value.text()?.to_lowercase().as_str() {
-        "critical" | "high" => Some(Level::High),
-        "medium" => Some(Level::Medium),
-        "low" => Some(Level::Low),
+        "critical" | "high" => Some(RatingLevel::High),
+        "medium" => Some(RatingLevel::Medium),
+        "low" => Some(RatingLevel::Low),
         _ => None,
     }
 }

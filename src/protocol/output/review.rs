@@ -21,7 +21,7 @@ pub struct Review {
 /// One problem that a reviewer has found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    pub severity: Level,
+    pub severity: RatingLevel,
     pub issue: String,
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -31,7 +31,7 @@ pub struct Finding {
 /// A rating on a scale of three, used for severity, risk, uncertainty and how demanding a task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Level {
+pub enum RatingLevel {
     Low,
     Medium,
     High,
@@ -40,12 +40,12 @@ pub enum Level {
 impl Review {
     /// The findings of HIGH severity.
     pub fn high(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity == Level::High)
+        self.findings.iter().filter(|finding| finding.severity == RatingLevel::High)
     }
 
     /// Makes the findings' paths relative to `folder`, in which the reviewer worked, so that they
     /// mean the same to everyone else.
-    pub fn count_paths_from(&mut self, folder: &Path) {
+    pub fn make_paths_relative_to(&mut self, folder: &Path) {
         for file in self.findings.iter_mut().filter_map(|finding| finding.file.as_mut()) {
             if let Ok(inside) = Path::new(file).strip_prefix(folder) {
                 *file = inside.display().to_string();
@@ -59,11 +59,11 @@ impl Review {
     }
 }
 
-impl Level {
+impl RatingLevel {
     pub const ALL: [Self; 3] = [Self::Low, Self::Medium, Self::High];
 }
 
-impl fmt::Display for Level {
+impl fmt::Display for RatingLevel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::destination::{AddressScope, Destination};
 use super::proxy::{ConnectError, Connector};
 use super::upstream::{Connection, Protocol};
-use super::{Asker, Blocked, Gateway, lock};
+use super::{AttemptNetwork, BlockedConnection, PermissionCallback, lock};
 use crate::sandbox::Privilege;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
@@ -30,13 +30,13 @@ type SharedAnswer = Shared<BoxFuture<'static, PermissionDecision>>;
 
 /// The asks of one attempt, by host. Its commands and their connections share them.
 pub struct AttemptAsks {
-    ask_operator: Option<Asker>,
+    ask_operator: Option<PermissionCallback>,
     answers: Mutex<BTreeMap<String, SharedAnswer>>,
     pub(super) allows_every_host: AtomicBool,
 }
 
 impl AttemptAsks {
-    pub fn new(ask_operator: Option<Asker>) -> Self {
+    pub fn new(ask_operator: Option<PermissionCallback>) -> Self {
         Self { ask_operator, answers: Mutex::default(), allows_every_host: AtomicBool::new(false) }
     }
 
@@ -69,7 +69,7 @@ impl fmt::Debug for AttemptAsks {
 
 /// Allows or refuses each connection of one command, and records the refusals.
 pub struct ConnectionFilter {
-    attempt: Gateway,
+    attempt: AttemptNetwork,
     privilege: Privilege,
     state: Mutex<FilterState>,
     open_asks: Arc<OpenAsks>,
@@ -78,7 +78,7 @@ pub struct ConnectionFilter {
 #[derive(Default)]
 struct FilterState {
     asks: BTreeMap<String, CommandAsk>,
-    blocked: BTreeSet<Blocked>,
+    blocked: BTreeSet<BlockedConnection>,
 }
 
 /// One command's ask about one host.
@@ -107,7 +107,7 @@ impl OpenAsks {
 }
 
 impl ConnectionFilter {
-    pub fn new(attempt: Gateway, privilege: Privilege) -> Self {
+    pub fn new(attempt: AttemptNetwork, privilege: Privilege) -> Self {
         let open_asks = OpenAsks { count: Mutex::new(0), any: watch::Sender::new(false) };
         Self { attempt, privilege, state: Mutex::default(), open_asks: Arc::new(open_asks) }
     }
@@ -117,16 +117,16 @@ impl ConnectionFilter {
     }
 
     /// Waits for the open asks, and returns all that was blocked, in order.
-    pub async fn finish(&self) -> Vec<Blocked> {
+    pub async fn finish(&self) -> Vec<BlockedConnection> {
         let FilterState { asks, mut blocked } = std::mem::take(&mut *lock(&self.state));
         for (host, ask) in asks {
             match ask.answer.await {
                 PermissionDecision::Allow if ask.was_used => {}
                 PermissionDecision::Allow => {
-                    blocked.insert(Blocked::HostAllowedLate(host));
+                    blocked.insert(BlockedConnection::HostAllowedLate(host));
                 }
                 PermissionDecision::Deny { reason } => {
-                    blocked.insert(Blocked::Host { host, reason });
+                    blocked.insert(BlockedConnection::Host { host, reason });
                 }
             }
         }
@@ -140,7 +140,9 @@ impl ConnectionFilter {
         protocol: Protocol,
     ) -> Result<Connection, ConnectError> {
         let network = &self.attempt.run;
-        let refuse = |reason| ConnectError::Blocked(Blocked::Host { host: to.to_string(), reason });
+        let refuse = |reason| {
+            ConnectError::Blocked(BlockedConnection::Host { host: to.to_string(), reason })
+        };
         if let Some(rule) = network.policy.deny_rule(to) {
             return Err(refuse(format!("the rule `{rule}` denies it")));
         }
@@ -242,9 +244,13 @@ impl ConnectionFilter {
     }
 
     /// Checks one of the addresses of a destination whose name, if it has one, is allowed.
-    fn check_address(&self, to: &Destination, address: IpAddr) -> Result<AddressScope, Blocked> {
+    fn check_address(
+        &self,
+        to: &Destination,
+        address: IpAddr,
+    ) -> Result<AddressScope, BlockedConnection> {
         let network = &self.attempt.run;
-        let refuse = |reason| Err(Blocked::Host { host: to.to_string(), reason });
+        let refuse = |reason| Err(BlockedConnection::Host { host: to.to_string(), reason });
         let is_open = || {
             self.privilege == Privilege::Logins
                 || self.attempt.local_ports(self.privilege).contains(&to.port)
@@ -257,7 +263,7 @@ impl ConnectionFilter {
             return refuse(format!("the rule `{rule}` denies its address"));
         }
         match AddressScope::of(address) {
-            AddressScope::ThisMachine if !is_open() => Err(Blocked::Port(to.port)),
+            AddressScope::ThisMachine if !is_open() => Err(BlockedConnection::Port(to.port)),
             AddressScope::LinkLocal if !network.policy.lists_address(address, to.port) => {
                 refuse(format!("the address {address} is link-local, and isn't listed by itself"))
             }

@@ -41,19 +41,19 @@ use crate::permissions::Rules;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
 /// A callback that asks the operator for permission, and resolves to the answer.
-pub type Asker =
+pub type PermissionCallback =
     Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, PermissionDecision> + Send + Sync>;
 
 /// The hosts and ports that the commands of one run may reach.
 #[derive(Debug)]
-pub struct Network {
+pub struct RunNetwork {
     policy: Arc<NetworkPolicy>,
     /// The project's package registries, or `None` for a network that allows nothing.
     registries: Option<Registries>,
     upstream: Arc<Upstream>,
 }
 
-impl Network {
+impl RunNetwork {
     /// Creates the network of a run. `contacted` is the file that lists the hosts which the user's
     /// set-up has contacted.
     pub fn new(
@@ -94,19 +94,22 @@ impl Network {
 
     /// Returns the network for one attempt. Without `ask_operator`, a host that nothing allows is
     /// denied.
-    pub fn gateway(self: &Arc<Self>, ask_operator: Option<Asker>) -> Gateway {
-        Gateway { run: self.clone(), asks: Arc::new(AttemptAsks::new(ask_operator)) }
+    pub fn for_attempt(
+        self: &Arc<Self>,
+        ask_operator: Option<PermissionCallback>,
+    ) -> AttemptNetwork {
+        AttemptNetwork { run: self.clone(), asks: Arc::new(AttemptAsks::new(ask_operator)) }
     }
 }
 
 /// The network access of one attempt's commands. Clones share the operator's answers.
 #[derive(Clone, Debug)]
-pub struct Gateway {
-    run: Arc<Network>,
+pub struct AttemptNetwork {
+    run: Arc<RunNetwork>,
     asks: Arc<AttemptAsks>,
 }
 
-impl Gateway {
+impl AttemptNetwork {
     /// Stops asking about hosts that nothing else allows. Deny and ask rules still apply.
     pub fn allow_every_host(&self) {
         self.asks.allows_every_host.store(true, Ordering::Relaxed);
@@ -117,7 +120,7 @@ impl Gateway {
     /// Every command gets the ports of the local registries that the user's own package manager
     /// settings name. `sandbox.ports` is only for commands that somebody has allowed.
     pub fn local_ports(&self, privilege: Privilege) -> Vec<u16> {
-        let Network { policy, registries, .. } = &*self.run;
+        let RunNetwork { policy, registries, .. } = &*self.run;
         let mut ports: Vec<_> = registries.iter().flat_map(Registries::local_ports).collect();
         if privilege > Privilege::Minimal {
             ports.extend(policy.ports());
@@ -157,7 +160,7 @@ impl CommandProxy {
 
     /// Closes the connections, waits for the command's open asks, and returns what was blocked.
     /// Call it after the command has ended.
-    pub async fn finish(self) -> Vec<Blocked> {
+    pub async fn finish(self) -> Vec<BlockedConnection> {
         drop(self.connections);
         self.filter.finish().await
     }
@@ -172,7 +175,7 @@ impl fmt::Debug for CommandProxy {
 /// A host or port that the sandbox kept a command from reaching. A host is written with its port,
 /// unless that is 80 or 443.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Blocked {
+pub enum BlockedConnection {
     /// A refused host. `reason` is a clause such as "the operator said no".
     Host { host: String, reason: String },
     /// The operator allowed the host after the command had given up. Running it again will work.
@@ -182,7 +185,7 @@ pub enum Blocked {
 }
 
 /// Says what happened and which setting changes it. This is also the text of the proxy's refusal.
-impl fmt::Display for Blocked {
+impl fmt::Display for BlockedConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Host { host, reason } => write!(

@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 
 use super::destination::Destination;
 use super::upstream::{Connection, Peer, Protocol, Stream};
-use super::{Blocked, lock};
+use super::{BlockedConnection, lock};
 
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
@@ -50,7 +50,7 @@ pub trait Connector: Send + Sync {
 
 /// Why a connection wasn't made.
 pub enum ConnectError {
-    Blocked(Blocked),
+    Blocked(BlockedConnection),
     Unreachable(io::Error),
 }
 

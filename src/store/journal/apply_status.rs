@@ -6,7 +6,7 @@ use crate::store::{Journal, Result, RunId};
 
 impl Journal {
     /// Whether the run's changes were applied or discarded, or `None` if neither has happened.
-    pub fn fate(&self, run: &RunId) -> Result<Option<ApplyStatus>> {
+    pub fn apply_status(&self, run: &RunId) -> Result<Option<ApplyStatus>> {
         let rows: Vec<(bool,)> =
             self.query("SELECT applied FROM fates WHERE run = ?", [self.run_key(run)?])?;
         Ok(rows
@@ -14,7 +14,7 @@ impl Journal {
             .map(|&(applied,)| if applied { ApplyStatus::Applied } else { ApplyStatus::Discarded }))
     }
 
-    pub fn set_fate(&self, run: &RunId, status: ApplyStatus) -> Result<()> {
+    pub fn set_apply_status(&self, run: &RunId, status: ApplyStatus) -> Result<()> {
         let row = (self.run_key(run)?, status == ApplyStatus::Applied);
         let stored = self.db.execute("INSERT OR REPLACE INTO fates VALUES (?, ?)", row);
         stored.map(drop).map_err(|cause| self.failed(cause))

@@ -173,13 +173,13 @@ impl Journal {
     }
 
     /// A run's events. Fails if their hash chain is broken.
-    pub fn records(&self, run: &RunId) -> Result<Vec<EventEnvelope>> {
-        self.records_in(run, ..)
+    pub fn events(&self, run: &RunId) -> Result<Vec<EventEnvelope>> {
+        self.events_in(run, ..)
     }
 
     /// A run's events whose numbers are in `wanted`. The whole hash chain is checked, but the other
     /// events aren't parsed.
-    pub fn records_in(
+    pub fn events_in(
         &self,
         run: &RunId,
         wanted: impl RangeBounds<u64>,
@@ -212,7 +212,7 @@ impl Journal {
 
     /// Rebuilds a run's state from its events.
     pub fn replay(&self, run: &RunId) -> Result<Run> {
-        let replayed = Run::replay(&self.records(run)?);
+        let replayed = Run::replay(&self.events(run)?);
         replayed.map_err(|cause| Error::Damaged { run: run.clone(), cause: cause.to_string() })
     }
 
@@ -284,7 +284,7 @@ impl Journal {
 
     /// Starts a read transaction, unless one is open. Until the result is dropped, every read sees
     /// the journal as the first one did.
-    pub fn freeze(&self) -> Result<Option<impl Sized + '_>> {
+    pub fn begin_read(&self) -> Result<Option<impl Sized + '_>> {
         let frozen = self.db.is_autocommit().then(|| self.db.unchecked_transaction());
         frozen.transpose().map_err(|cause| self.failed(cause))
     }

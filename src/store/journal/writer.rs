@@ -19,7 +19,7 @@ use crate::turn::Activity;
 const UNSAVED_ROWS: usize = 64;
 
 /// The only writer of a run's journal. It holds the run's lock.
-pub struct Writer {
+pub struct JournalWriter {
     journal: Journal,
     id: RunId,
     /// The run's primary key. It is `None` until the run's first commit.
@@ -35,7 +35,7 @@ pub struct Writer {
     _lock: RunLock,
 }
 
-impl Writer {
+impl JournalWriter {
     /// A writer for a new run, which appears in the journal with its first commit.
     ///
     /// `state` is the user's state folder, which holds the key and the anchors.
@@ -84,7 +84,7 @@ impl Writer {
             }
             Err(fault) => {
                 // The error says that the run can still be read, so check that first.
-                journal.records(id)?;
+                journal.events(id)?;
                 return Err(Error::Unverified { run: self.id, fault });
             }
         }

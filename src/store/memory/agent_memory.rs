@@ -4,7 +4,8 @@ use jiff::SignedDuration;
 use rusqlite::Connection;
 
 use super::{
-    Audience, Author, Error, Identity, Keys, Level, Memory, MemoryEntry, NewEntry, Result, select,
+    AccessLevel, AgentIdentity, Audience, Author, KeyQuery, Memory, MemoryEntry, MemoryError,
+    NewEntry, Result, select,
 };
 
 /// How many entries agents may keep for one audience.
@@ -22,17 +23,17 @@ const OF_AUDIENCE: &str = "level = ?1 AND scope = ?2 AND since <= ?3";
 #[derive(Clone, Debug)]
 pub struct AgentMemory {
     memory: Memory,
-    identity: Identity,
+    identity: AgentIdentity,
 }
 
 impl AgentMemory {
-    pub(super) fn new(memory: Memory, identity: Identity) -> Self {
+    pub(super) fn new(memory: Memory, identity: AgentIdentity) -> Self {
         Self { memory, identity }
     }
 
     /// The first `limit` entries that the agent can read. Several may share a key, and none hides
     /// another.
-    pub fn find(&self, keys: Keys<'_>, limit: usize) -> Result<Vec<MemoryEntry>> {
+    pub fn find(&self, keys: KeyQuery<'_>, limit: usize) -> Result<Vec<MemoryEntry>> {
         self.memory.read(|db| self.select(db, keys, "true", limit))
     }
 
@@ -42,7 +43,7 @@ impl AgentMemory {
         &self,
         key: &str,
         value: &str,
-        level: Level,
+        level: AccessLevel,
         lifetime: SignedDuration,
     ) -> Result<()> {
         let author = Author::Agent(self.identity.agent.clone());
@@ -68,7 +69,7 @@ impl AgentMemory {
     }
 
     /// Deletes an entry, and returns whether there was one.
-    pub fn delete(&self, key: &str, level: Level) -> Result<bool> {
+    pub fn delete(&self, key: &str, level: AccessLevel) -> Result<bool> {
         let audience = self.audience(level)?;
         self.change(key, |db| Ok(Ok(remove(db, &audience, key)? > 0)))
     }
@@ -83,28 +84,30 @@ impl AgentMemory {
         if key.starts_with(RESERVED) {
             return refuse(format!("keys that begin with `{RESERVED}` are the hub's; use another"));
         }
-        self.memory.change(|db| match self.select(db, Keys::Exactly(key), "fixed", 1)?.first() {
-            Some(MemoryEntry { author, .. }) => {
-                Ok(refuse(format!("the {author} wrote this key, and it stays so; use another")))
+        self.memory.change(|db| {
+            match self.select(db, KeyQuery::Exactly(key), "fixed", 1)?.first() {
+                Some(MemoryEntry { author, .. }) => {
+                    Ok(refuse(format!("the {author} wrote this key, and it stays so; use another")))
+                }
+                None => work(db),
             }
-            None => work(db),
         })?
     }
 
-    fn audience(&self, level: Level) -> Result<Audience> {
+    fn audience(&self, level: AccessLevel) -> Result<Audience> {
         let closed =
-            || Error::Refused("level 5 is the hub's and the operator's; use 1 to 4".into());
+            || MemoryError::Refused("level 5 is the hub's and the operator's; use 1 to 4".into());
         self.identity.audience(level).ok_or_else(closed)
     }
 
     fn select(
         &self,
         db: &Connection,
-        keys: Keys<'_>,
+        keys: KeyQuery<'_>,
         condition: &str,
         limit: usize,
     ) -> rusqlite::Result<Vec<MemoryEntry>> {
-        let [agent, stage, team] = [Level::Agent, Level::Stage, Level::Team]
+        let [agent, stage, team] = [AccessLevel::Agent, AccessLevel::Stage, AccessLevel::Team]
             .map(|level| self.identity.audience(level).map(|audience| audience.scope()));
         let readable = format!(
             "{condition} AND since <= :started
@@ -131,5 +134,5 @@ fn remove(db: &Connection, audience: &Audience, key: &str) -> rusqlite::Result<u
 }
 
 fn refuse<T>(why: String) -> Result<T> {
-    Err(Error::Refused(why))
+    Err(MemoryError::Refused(why))
 }

@@ -8,7 +8,7 @@ use crate::store::RunId;
 
 /// How widely a memory entry can be read. Agents and the operator know the levels by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
+pub enum AccessLevel {
     Agent = 1,
     Stage = 2,
     Team = 3,
@@ -16,7 +16,7 @@ pub enum Level {
     Hub = 5,
 }
 
-impl Level {
+impl AccessLevel {
     /// The level with this number, if there is one.
     pub fn numbered(number: usize) -> Option<Self> {
         let all = [Self::Agent, Self::Stage, Self::Team, Self::Project, Self::Hub];
@@ -30,7 +30,7 @@ impl Level {
 
 /// Who an agent is and where it works, which determines the entries that it can read.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub struct AgentIdentity {
     pub run: RunId,
     /// When the run started.
     pub started: Timestamp,
@@ -68,28 +68,28 @@ pub enum Audience {
     Hub,
 }
 
-impl Identity {
+impl AgentIdentity {
     /// The agent's audience at that level. An agent is in no audience of level 5.
-    pub(super) fn audience(&self, level: Level) -> Option<Audience> {
+    pub(super) fn audience(&self, level: AccessLevel) -> Option<Audience> {
         let Self { run, started, team, stage, agent } = self.clone();
         match level {
-            Level::Agent => Some(Audience::Agent { run, agent }),
-            Level::Stage => Some(Audience::Stage { run, stage }),
-            Level::Team => Some(Audience::Team { team, since: started }),
-            Level::Project => Some(Audience::Project),
-            Level::Hub => None,
+            AccessLevel::Agent => Some(Audience::Agent { run, agent }),
+            AccessLevel::Stage => Some(Audience::Stage { run, stage }),
+            AccessLevel::Team => Some(Audience::Team { team, since: started }),
+            AccessLevel::Project => Some(Audience::Project),
+            AccessLevel::Hub => None,
         }
     }
 }
 
 impl Audience {
-    pub fn level(&self) -> Level {
+    pub fn level(&self) -> AccessLevel {
         match self {
-            Self::Agent { .. } => Level::Agent,
-            Self::Stage { .. } => Level::Stage,
-            Self::Team { .. } => Level::Team,
-            Self::Project => Level::Project,
-            Self::Hub => Level::Hub,
+            Self::Agent { .. } => AccessLevel::Agent,
+            Self::Stage { .. } => AccessLevel::Stage,
+            Self::Team { .. } => AccessLevel::Team,
+            Self::Project => AccessLevel::Project,
+            Self::Hub => AccessLevel::Hub,
         }
     }
 

@@ -12,11 +12,11 @@ use rusqlite::{Connection, Row, TransactionBehavior};
 use serde::Serialize;
 
 pub use self::agent_memory::AgentMemory;
-pub use self::audience::{Audience, Author, Identity, Level};
+pub use self::audience::{AccessLevel, AgentIdentity, Audience, Author};
 use super::Layout;
 use super::private::private_folder;
 use crate::engine::Run;
-use crate::text::visible;
+use crate::text::escape_controls;
 
 pub const KEY_BYTES: usize = 200;
 pub const VALUE_BYTES: usize = 32 << 10;
@@ -26,11 +26,11 @@ pub const LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 const SCHEMA: &str = include_str!("schema.sql");
 
 /// The result of an operation on the memory.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, MemoryError>;
 
 /// Why the memory can't be read or changed.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum MemoryError {
     #[error("can't use the memory {}: {cause}; check the free disk space, or move the file away to start a new one", path.display())]
     Database { path: PathBuf, cause: String },
     /// The request breaks a limit or an access rule. The text says what to do instead.
@@ -61,7 +61,7 @@ pub struct MemoryEntry {
 
 /// The keys to look up.
 #[derive(Clone, Copy)]
-pub enum Keys<'a> {
+pub enum KeyQuery<'a> {
     Exactly(&'a str),
     StartingWith(&'a str),
 }
@@ -74,13 +74,13 @@ impl Memory {
     }
 
     /// The memory, restricted to what one agent may read and change.
-    pub fn visitor(&self, identity: Identity) -> AgentMemory {
+    pub fn for_agent(&self, identity: AgentIdentity) -> AgentMemory {
         AgentMemory::new(self.clone(), identity)
     }
 
     /// Stores an entry from the hub for a run and its team's later runs. It has level 3, and lasts
     /// for [`LIFETIME`].
-    pub fn tell_team(&self, run: &Run, key: &str, value: &str) -> Result<()> {
+    pub fn set_for_team(&self, run: &Run, key: &str, value: &str) -> Result<()> {
         let audience = Audience::Team { team: run.team.name.clone(), since: run.started };
         self.set(&Author::Hub, &audience, key, value, Some(LIFETIME))
     }
@@ -103,14 +103,14 @@ impl Memory {
     }
 
     /// The entries of every level, by key.
-    pub fn find(&self, keys: Keys<'_>) -> Result<Vec<MemoryEntry>> {
+    pub fn find(&self, keys: KeyQuery<'_>) -> Result<Vec<MemoryEntry>> {
         self.read(|db| select(db, keys, "true", &[], usize::MAX))
     }
 
     /// Deletes a key at one level or at all levels, and returns the number of entries deleted.
-    pub fn delete(&self, key: &str, level: Option<Level>) -> Result<usize> {
+    pub fn delete(&self, key: &str, level: Option<AccessLevel>) -> Result<usize> {
         let sql = "DELETE FROM entries WHERE key = ? AND level = coalesce(?, level)";
-        self.change(|db| db.execute(sql, (key, level.map(Level::number))))
+        self.change(|db| db.execute(sql, (key, level.map(AccessLevel::number))))
     }
 
     /// Like [`Self::change`], but doesn't create the database if there is none.
@@ -120,7 +120,7 @@ impl Memory {
 
     /// Runs `work` in one transaction, after deleting the entries that have expired.
     fn change<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let failed = |cause: String| Error::Database { path: self.path.clone(), cause };
+        let failed = |cause: String| MemoryError::Database { path: self.path.clone(), cause };
         private_folder(&self.path).map_err(|cause| failed(cause.to_string()))?;
         let done = Connection::open(&self.path).and_then(|mut db| {
             db.busy_timeout(std::time::Duration::from_secs(30))?;
@@ -156,14 +156,15 @@ impl<'a> NewEntry<'a> {
         value: &'a str,
         lifetime: Option<SignedDuration>,
     ) -> Result<Self> {
-        let is_plain = key == key.trim() && !key.contains(['\n', '\t']) && visible(key) == key;
+        let is_plain =
+            key == key.trim() && !key.contains(['\n', '\t']) && escape_controls(key) == key;
         if !(1..=KEY_BYTES).contains(&key.len()) || !is_plain {
-            return Err(Error::Refused(format!(
+            return Err(MemoryError::Refused(format!(
                 "a key is one line of 1 to {KEY_BYTES} bytes, with no space at its ends; use one like `api/auth`"
             )));
         }
         if value.len() > VALUE_BYTES {
-            return Err(Error::Refused(format!(
+            return Err(MemoryError::Refused(format!(
                 "a value may have {VALUE_BYTES} bytes at most; put the text in a file, and store its path"
             )));
         }
@@ -171,7 +172,7 @@ impl<'a> NewEntry<'a> {
             let end =
                 Timestamp::now().checked_add(lifetime).ok().filter(|_| lifetime.is_positive());
             end.ok_or_else(|| {
-                Error::Refused(
+                MemoryError::Refused(
                     "the lifetime must be above zero, and end before the year 9999".into(),
                 )
             })
@@ -202,14 +203,14 @@ type Bindings<'a> = [(&'a str, &'a dyn rusqlite::ToSql)];
 /// entries come first, and then those with the narrowest audience.
 fn select(
     db: &Connection,
-    keys: Keys<'_>,
+    keys: KeyQuery<'_>,
     condition: &str,
     bindings: &Bindings<'_>,
     limit: usize,
 ) -> rusqlite::Result<Vec<MemoryEntry>> {
     let (wanted, key) = match keys {
-        Keys::Exactly(key) => ("key = :key", key),
-        Keys::StartingWith(start) => ("key BETWEEN :key AND :key || x'ff'", start),
+        KeyQuery::Exactly(key) => ("key = :key", key),
+        KeyQuery::StartingWith(start) => ("key BETWEEN :key AND :key || x'ff'", start),
     };
     let sql = format!(
         "SELECT key, value, level, scope, author, written, expires FROM entries

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::version1;
-use crate::config::{Locations, Marker};
+use crate::config::{Locations, ProjectMarker};
 use crate::store::private::private_folder;
 use crate::store::{Error, Result};
 
@@ -106,7 +106,7 @@ impl ProjectIdentity {
         let registry = Registry(locations.state.join("projects"));
         let project = &locations.project;
         let _lock = registry.lock()?;
-        let marked = marked_id(&Marker::of(project, &locations.home));
+        let marked = marked_id(&ProjectMarker::of(project, &locations.home));
         let marked = marked.map(|id| registry.load(id)).transpose()?.flatten();
         let known = match marked {
             Some(known) if known.registration.path == *project => Some(known),
@@ -172,7 +172,7 @@ impl ProjectIdentity {
             hex::encode(&Sha256::digest(format!("{project:?} {inode:?} {attempt}"))[..8])
         };
         // A marker that this state folder doesn't know may be in use by another, so it is kept.
-        let marked = marked_id(&Marker::of(project, &locations.home));
+        let marked = marked_id(&ProjectMarker::of(project, &locations.home));
         let mut attempts = marked.into_iter().chain((0..).map(id_for));
         let id = attempts.find(|id| !registry.file(id).exists()).unwrap_or_default();
 
@@ -208,9 +208,9 @@ impl ProjectIdentity {
         let mut targets = links.filter_map(|link| fs::read_link(link.ok()?.path()).ok());
         let is_emptied = !targets.any(|target| target.iter().any(|part| *part == *self.id));
         let has_other_repository =
-            match (Marker::of(&locations.project, &locations.home), git_marker) {
-                (Marker::InRepository(file), Some(name)) => {
-                    marked_id(&Marker::InRepository(file.with_file_name(name))).as_ref()
+            match (ProjectMarker::of(&locations.project, &locations.home), git_marker) {
+                (ProjectMarker::InRepository(file), Some(name)) => {
+                    marked_id(&ProjectMarker::InRepository(file.with_file_name(name))).as_ref()
                         != Some(&self.id)
                 }
                 _ => false,
@@ -223,13 +223,13 @@ impl ProjectIdentity {
 
     fn is_still_in_place(&self, home: &Path) -> bool {
         let path = Path::new(&self.registration.path);
-        marked_id(&Marker::of(path, home)).as_ref() == Some(&self.id)
+        marked_id(&ProjectMarker::of(path, home)).as_ref() == Some(&self.id)
     }
 
     /// Writes the marker unless it is there, and returns its name if it lies in a git directory. If
     /// it can't be written, the folder is recognized by its inode alone.
     fn mark(&self, locations: &Locations) -> Option<OsString> {
-        let marker = Marker::of(&locations.project, &locations.home);
+        let marker = ProjectMarker::of(&locations.project, &locations.home);
         if marked_id(&marker).as_ref() != Some(&self.id) {
             let folder = marker.file().parent().filter(|folder| !folder.is_symlink())?;
             fs::create_dir_all(folder)
@@ -237,14 +237,14 @@ impl ProjectIdentity {
                 .ok()?;
         }
         match marker {
-            Marker::InRepository(file) => file.file_name().map(Into::into),
-            Marker::InFolder(_) => None,
+            ProjectMarker::InRepository(file) => file.file_name().map(Into::into),
+            ProjectMarker::InFolder(_) => None,
         }
     }
 }
 
 /// The id in a marker. It becomes part of a path, so anything but an id is ignored.
-fn marked_id(marker: &Marker) -> Option<String> {
+fn marked_id(marker: &ProjectMarker) -> Option<String> {
     let is_small_file = marker
         .file()
         .symlink_metadata()

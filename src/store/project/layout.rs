@@ -145,14 +145,14 @@ impl Layout {
     }
 
     /// Writes a file to the `results` folder of a run's blackboard, and returns its path.
-    pub fn post(&self, run: &RunId, name: &str, text: &str) -> Result<PathBuf> {
+    pub fn write_result_file(&self, run: &RunId, name: &str, text: &str) -> Result<PathBuf> {
         let folder = self.open_in_state(self.blackboard(run).join("results"))?;
         folder.replace(name, text)?;
         Ok(folder.path.join(name))
     }
 
     /// Reads a file of a run's blackboard. Of a large file, it reads the last MiB.
-    pub fn page(&self, run: &RunId, name: &str) -> Option<String> {
+    pub fn read_blackboard_file(&self, run: &RunId, name: &str) -> Option<String> {
         let bytes = self.open_in_state(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
         Some(crate::text::decode(&bytes).into_owned())
     }

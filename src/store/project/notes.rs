@@ -13,12 +13,12 @@ pub(in crate::store) const PLANNER: &str = "architect";
 const RECENT_BYTES: u64 = 6_000;
 
 impl Layout {
-    pub fn file_notes(&self, agent: &str, heading: &str, notes: &str) -> Result<()> {
+    pub fn append_notes(&self, agent: &str, heading: &str, notes: &str) -> Result<()> {
         self.open_agent_folder(agent)?
             .append("notes.md", &format!("{heading}\n\n{}\n\n", notes.trim()))
     }
 
-    pub fn file_decisions(&self, heading: &str, decisions: &[String]) -> Result<()> {
+    pub fn append_decisions(&self, heading: &str, decisions: &[String]) -> Result<()> {
         let items = decisions
             .iter()
             .map(|decision| format!("- {}\n", decision.trim().replace('\n', "\n  ")));
@@ -26,7 +26,7 @@ impl Layout {
         self.open_agent_folder(PLANNER)?.append("decisions.md", &text)
     }
 
-    pub fn file_escalation(&self, heading: &str, entry: &str) -> Result<()> {
+    pub fn append_escalation(&self, heading: &str, entry: &str) -> Result<()> {
         self.open_in_project(".harness")?
             .append("escalation-log.md", &format!("{heading}\n\n{}\n\n", entry.trim()))
     }

@@ -21,7 +21,7 @@ use crate::config::Locations;
 use crate::store::private::private_folder;
 use crate::store::record::blobs_in;
 use crate::store::record::chain::Hash;
-use crate::store::{Error, Fault, Journal, Layout, Result, RunId, Signer};
+use crate::store::{Error, Journal, Layout, RecordFault, Result, RunId, Signer};
 
 const JOURNAL: &str = ".harness/journal.db";
 /// The file in a project's state folder that holds the old journal's size and time at its last
@@ -73,7 +73,7 @@ impl Layout {
             File::create(note.with_extension("lock")).and_then(|file| file.lock().map(|()| file));
         let _one_at_a_time = lock.map_err(Error::file(&note))?;
         let old = OldJournal { journal: Journal::open_foreign(self, &path)?, path, layout: self };
-        let frozen = old.journal.freeze()?;
+        let frozen = old.journal.begin_read()?;
         let earlier_names = old.names_before_a_move()?;
         let mut is_final = true;
         for run in old.own_runs()? {
@@ -141,7 +141,7 @@ impl OldJournal<'_> {
             let is_from_here = !is_copy || ours.iter().any(|repository| holds(repository, &run));
             let is_signed = || {
                 let verification = self.journal.verify(&run, state, key)?;
-                Ok::<_, Error>(matches!(verification, Ok(_) | Err(Fault::CutOff { .. })))
+                Ok::<_, Error>(matches!(verification, Ok(_) | Err(RecordFault::CutOff { .. })))
             };
             if self.is_original_of(&run)? || (is_from_here && is_signed()?) {
                 own.push(run);

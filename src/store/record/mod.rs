@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::anchor::AnchoredLength;
 use self::chain::digest;
 use self::verifier::Verifier;
-use super::{Error, Fault, Finding, Journal, PublicKey, Result, RunId, Signer};
+use super::{Error, Journal, PublicKey, RecordFault, Result, RunId, Signer, Verification};
 use crate::engine::StoredText;
 use crate::text::decode;
 
@@ -27,7 +27,7 @@ const LINE_MIB: u64 = 256;
 /// A line of an export. Bodies are the stored bytes; hashes, keys and signatures are hexadecimal.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
-pub enum Line {
+pub enum RecordLine {
     /// The first line of an export.
     Run {
         format: u32,
@@ -72,7 +72,12 @@ type Visited<E> = std::result::Result<(), E>;
 
 impl Journal {
     /// Checks a run against `key`, and its end against the anchor in the state folder.
-    pub fn verify(&self, run: &RunId, state: &Path, key: Option<PublicKey>) -> Result<Finding> {
+    pub fn verify(
+        &self,
+        run: &RunId,
+        state: &Path,
+        key: Option<PublicKey>,
+    ) -> Result<Verification> {
         self.verify_lines(run, state, key, |_| Ok(()))
     }
 
@@ -90,17 +95,17 @@ impl Journal {
         &self,
         run: &RunId,
         state: &Path,
-        mut write: impl FnMut(&Line) -> Visited<E>,
-    ) -> std::result::Result<Finding, E> {
+        mut write: impl FnMut(&RecordLine) -> Visited<E>,
+    ) -> std::result::Result<Verification, E> {
         let signer = Signer::existing(state)?;
-        write(&Line::Run { format: FORMAT, run: run.to_string() })?;
+        write(&RecordLine::Run { format: FORMAT, run: run.to_string() })?;
         let verification =
             self.verify_lines(run, state, signer.as_ref().map(Signer::public_key), &mut write)?;
         if let (Ok(verified), Some(signer)) = (&verification, signer) {
             let exported = format!("{:.0}", Timestamp::now());
             let anchored = verified.anchored;
             let signature = signer.sign(verified.head.end(&exported, anchored).as_bytes());
-            write(&Line::End { exported, anchored, signature: hex::encode(signature) })?;
+            write(&RecordLine::End { exported, anchored, signature: hex::encode(signature) })?;
         }
         Ok(verification)
     }
@@ -110,12 +115,12 @@ impl Journal {
         run: &RunId,
         state: &Path,
         key: Option<PublicKey>,
-        mut also: impl FnMut(&Line) -> Visited<E>,
-    ) -> std::result::Result<Finding, E> {
+        mut also: impl FnMut(&RecordLine) -> Visited<E>,
+    ) -> std::result::Result<Verification, E> {
         // Read the anchor first, so that a live run's anchor is never ahead of the journal that we
         // see.
         let anchored_length = AnchoredLength::read(&self.anchor_path(run, state)?)?;
-        let _frozen = self.freeze()?;
+        let _frozen = self.begin_read()?;
         let mut verifier = Verifier::new(run.as_str(), key);
         self.each_line(run, |line| {
             verifier.add_line(&line);
@@ -132,21 +137,23 @@ impl Journal {
     pub(super) fn each_line<E: From<Error>>(
         &self,
         run: &RunId,
-        mut visit: impl FnMut(Line) -> Visited<E>,
+        mut visit: impl FnMut(RecordLine) -> Visited<E>,
     ) -> Visited<E> {
         let run = self.run_key(run)?;
         let mut next_event = i64::MIN;
         let mut next_entry = i64::MIN;
         let mut blobs = HashSet::new();
-        let mut up_to = |events: i64, entries: i64, seal: Option<Line>| {
+        let mut up_to = |events: i64, entries: i64, seal: Option<RecordLine>| {
             let sql = "SELECT body, hash FROM events
                 WHERE run = ? AND seq BETWEEN ? AND ? ORDER BY seq";
             self.each_row(sql, (run, next_event, events), |(body, hash): (String, Vec<u8>)| {
                 let named = blobs_in(&serde_json::from_str(&body).unwrap_or_default());
-                visit(Line::Event { body, hash: hex::encode(hash) })?;
+                visit(RecordLine::Event { body, hash: hex::encode(hash) })?;
                 named.into_iter().filter(|hash| blobs.insert(hash.clone())).try_for_each(|hash| {
                     let sql = "SELECT hash, text FROM blobs WHERE hash = ?";
-                    self.each_row(sql, [hash], |(hash, text)| visit(Line::Blob { hash, text }))
+                    self.each_row(sql, [hash], |(hash, text)| {
+                        visit(RecordLine::Blob { hash, text })
+                    })
                 })
             })?;
             let sql = "SELECT step, take, position, body, lower(hex(hash)) FROM transcripts
@@ -155,7 +162,7 @@ impl Journal {
                 sql,
                 (run, next_entry, entries),
                 |(step, take, position, body, hash)| {
-                    visit(Line::Entry { step, take, position, body, hash })
+                    visit(RecordLine::Entry { step, take, position, body, hash })
                 },
             )?;
             next_event = next_event.max(events.saturating_add(1));
@@ -165,7 +172,7 @@ impl Journal {
         let sql = "SELECT number, events, entries, lower(hex(summary)), lower(hex(key)),
             lower(hex(signature)) FROM seals WHERE run = ? ORDER BY number";
         self.each_row(sql, [run], |(number, events, entries, summary, key, signature)| {
-            let seal = Line::Seal { number, events, entries, summary, key, signature };
+            let seal = RecordLine::Seal { number, events, entries, summary, key, signature };
             up_to(u64::cast_signed(events), u64::cast_signed(entries), Some(seal))
         })?;
         up_to(i64::MAX, i64::MAX, None)
@@ -173,7 +180,7 @@ impl Journal {
 }
 
 /// Checks an export against `key`, holding one line at a time.
-pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Result<Finding> {
+pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Result<Verification> {
     let mut verifier: Option<Verifier> = None;
     let mut bytes = Vec::new();
     for number in 1.. {
@@ -189,16 +196,16 @@ pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Resu
             continue;
         }
         match (serde_json::from_str(&decode(&bytes)), &mut verifier) {
-            (Ok(Line::Run { format: FORMAT, run }), None) => {
+            (Ok(RecordLine::Run { format: FORMAT, run }), None) => {
                 verifier = Some(Verifier::new(&run, key))
             }
-            (Ok(Line::Run { .. }), None) => {
+            (Ok(RecordLine::Run { .. }), None) => {
                 return Err(io::Error::other("a newer harness-tui wrote it"));
             }
             (_, None) => break,
             (Ok(line), Some(verifier)) => verifier.add_line(&line),
             (Err(_), Some(verifier)) => {
-                verifier.fail(|event| Fault::Unreadable { event, line: number })
+                verifier.fail(|event| RecordFault::Unreadable { event, line: number })
             }
         }
     }

@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::anchor::AnchoredLength;
 use super::blobs_in;
 use super::chain::{ChainHeads, digest};
-use crate::store::{Line, PublicKey};
+use crate::store::{PublicKey, RecordLine};
 
 /// The result of verifying a record.
-pub type Finding = Result<Verified, Fault>;
+pub type Verification = Result<Verified, RecordFault>;
 
 /// A record that is as it was signed.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl Verified {
 /// Why a record doesn't verify. `event` is the first event that can't be trusted.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Fault {
+pub enum RecordFault {
     #[error("event {event} was changed, or comes from another run")]
     Changed { event: u64 },
     #[error("event {event} was removed")]
@@ -91,7 +91,7 @@ pub(in crate::store) struct Verifier {
     signer: Option<(PublicKey, u64)>,
     reclaims: Vec<Reclaim>,
     head: ChainHeads,
-    fault: Option<Fault>,
+    fault: Option<RecordFault>,
     /// The lengths of the two chains at the last seal.
     sealed: ChainLengths,
     /// The hash of the run's summary, as the last seal has it.
@@ -136,20 +136,20 @@ impl Verifier {
 
     /// Checks the next line. After a fault, it only looks for an event that seemed to be removed
     /// but was moved.
-    pub fn add_line(&mut self, line: &Line) {
+    pub fn add_line(&mut self, line: &RecordLine) {
         match (&self.fault, line) {
             (None, _) => self.fault = self.check(line).err(),
-            (&Some(Fault::Removed { event }), Line::Event { body, .. })
+            (&Some(RecordFault::Removed { event }), RecordLine::Event { body, .. })
                 if parse(body)["seq"] == event =>
             {
-                self.fault = Some(Fault::Reordered { event });
+                self.fault = Some(RecordFault::Reordered { event });
             }
             _ => {}
         }
     }
 
     /// Notes a fault at the next event, unless there is an earlier one.
-    pub fn fail(&mut self, fault: impl FnOnce(u64) -> Fault) {
+    pub fn fail(&mut self, fault: impl FnOnce(u64) -> RecordFault) {
         self.fault.get_or_insert(fault(self.head.events.length + 1));
     }
 
@@ -159,24 +159,24 @@ impl Verifier {
         mut self,
         anchored_length: Option<AnchoredLength>,
         summary: &str,
-    ) -> Finding {
+    ) -> Verification {
         self.check_signer();
         if let Some(AnchoredLength { seals, events }) =
             anchored_length.filter(|anchored_length| anchored_length.seals > self.head.seals)
         {
             let event = self.sealed.events + 1;
-            self.fail(|_| Fault::CutOff { event, events, seals });
+            self.fail(|_| RecordFault::CutOff { event, events, seals });
         }
         let is_listed_truly = self.summary == summary;
         let verified = self.close(anchored_length.is_some())?;
-        if is_listed_truly { Ok(verified) } else { Err(Fault::Summary) }
+        if is_listed_truly { Ok(verified) } else { Err(RecordFault::Summary) }
     }
 
     /// Ends the verification of an export, which must have a signed last line.
-    pub fn close_export(mut self) -> Finding {
+    pub fn close_export(mut self) -> Verification {
         self.check_signer();
         if self.end.is_none() {
-            self.fail(|event| Fault::Endless { event });
+            self.fail(|event| RecordFault::Endless { event });
         }
         let anchored = self.end.as_ref().is_some_and(|end| end.anchored);
         self.close(anchored)
@@ -186,14 +186,14 @@ impl Verifier {
     /// before it, so only the last has to be known.
     fn check_signer(&mut self) {
         if let Some((signer, event)) = self.signer.filter(|(signer, _)| self.key != Some(*signer)) {
-            self.fault.get_or_insert(Fault::UnknownKey { event, key: signer.to_string() });
+            self.fault.get_or_insert(RecordFault::UnknownKey { event, key: signer.to_string() });
         }
     }
 
     /// Accepts the key of the next seal. The key may change only in a transaction that reclaims the
     /// run from the previous key.
-    fn admit_signer(&mut self, key: &str, event: u64) -> Result<(), Fault> {
-        let unknown = || Fault::UnknownKey { event, key: key.to_owned() };
+    fn admit_signer(&mut self, key: &str, event: u64) -> Result<(), RecordFault> {
+        let unknown = || RecordFault::UnknownKey { event, key: key.to_owned() };
         let parsed = key.parse().ok().filter(|parsed: &PublicKey| parsed.to_string() == key);
         let key = parsed.ok_or_else(unknown)?;
         match self.signer {
@@ -201,7 +201,7 @@ impl Verifier {
             Some((signer, since)) => {
                 let reclaim = self.reclaims.last().filter(|reclaim| reclaim.event >= event);
                 if reclaim.is_none_or(|reclaim| reclaim.earlier_key != signer.to_string()) {
-                    let earlier = Fault::UnknownKey { event: since, key: signer.to_string() };
+                    let earlier = RecordFault::UnknownKey { event: since, key: signer.to_string() };
                     return Err(if self.key == Some(key) { earlier } else { unknown() });
                 }
             }
@@ -211,12 +211,12 @@ impl Verifier {
         Ok(())
     }
 
-    fn close(self, anchored: bool) -> Finding {
+    fn close(self, anchored: bool) -> Verification {
         let is_sealed = self.sealed.events > 0 && self.sealed == self.lengths();
         let Self { key, head, fault, status, end, sealed, reclaims, .. } = self;
         match (fault, key.filter(|_| is_sealed)) {
             (Some(fault), _) => Err(fault),
-            (None, None) => Err(Fault::Unsigned { event: sealed.events + 1 }),
+            (None, None) => Err(RecordFault::Unsigned { event: sealed.events + 1 }),
             (None, Some(key)) => Ok(Verified {
                 key,
                 status,
@@ -228,54 +228,57 @@ impl Verifier {
         }
     }
 
-    fn check(&mut self, line: &Line) -> Result<(), Fault> {
+    fn check(&mut self, line: &RecordLine) -> Result<(), RecordFault> {
         let last = self.head.events.length;
         let entry = self.head.entries.length + 1;
         let event = last + 1;
-        require(self.end.is_none(), Fault::Added { event })?;
-        let is_blob = matches!(line, Line::Blob { .. });
-        require(is_blob || self.missing_blobs.is_empty(), Fault::Blob { event: last })?;
+        require(self.end.is_none(), RecordFault::Added { event })?;
+        let is_blob = matches!(line, RecordLine::Blob { .. });
+        require(is_blob || self.missing_blobs.is_empty(), RecordFault::Blob { event: last })?;
         match line {
-            Line::Run { .. } => Err(Fault::Added { event }),
-            Line::Event { body, hash } => self.on_event(body, hash),
-            Line::Blob { hash, text } => {
-                require(self.missing_blobs.remove(hash), Fault::Added { event })?;
-                require(hex::encode(digest(text)) == *hash, Fault::Blob { event: last })
+            RecordLine::Run { .. } => Err(RecordFault::Added { event }),
+            RecordLine::Event { body, hash } => self.on_event(body, hash),
+            RecordLine::Blob { hash, text } => {
+                require(self.missing_blobs.remove(hash), RecordFault::Added { event })?;
+                require(hex::encode(digest(text)) == *hash, RecordFault::Blob { event: last })
             }
-            Line::Entry { step, take, position, body, hash } => {
+            RecordLine::Entry { step, take, position, body, hash } => {
                 let link = self.head.push_entry(*step, *take, *position, body);
-                require(hex::encode(link) == *hash, Fault::Transcript { entry })
+                require(hex::encode(link) == *hash, RecordFault::Transcript { entry })
             }
-            Line::Seal { number, events, entries, summary, key, signature } => {
-                require(*events <= last, Fault::Removed { event })?;
-                require(*entries < entry, Fault::Transcript { entry })?;
+            RecordLine::Seal { number, events, entries, summary, key, signature } => {
+                require(*events <= last, RecordFault::Removed { event })?;
+                require(*entries < entry, RecordFault::Transcript { entry })?;
                 // A fault in a transaction without events is reported at the event before it.
                 let event = (self.sealed.events + 1).min(last);
                 self.head.seals += 1;
-                require(*number == self.head.seals, Fault::Unsigned { event })?;
+                require(*number == self.head.seals, RecordFault::Unsigned { event })?;
                 self.admit_signer(key, event)?;
                 self.sealed = ChainLengths { events: *events, entries: *entries };
                 self.summary.clone_from(summary);
                 let is_signed = self.is_signed(&self.head.seal(summary), signature);
-                require(is_signed && self.sealed == self.lengths(), Fault::Forged { event, last })
+                require(
+                    is_signed && self.sealed == self.lengths(),
+                    RecordFault::Forged { event, last },
+                )
             }
-            Line::End { exported, anchored, signature } => {
+            RecordLine::End { exported, anchored, signature } => {
                 self.end = Some(ExportEnd { exported: exported.clone(), anchored: *anchored });
                 let message = self.head.end(exported, *anchored);
-                require(self.is_signed(&message, signature), Fault::Endless { event })
+                require(self.is_signed(&message, signature), RecordFault::Endless { event })
             }
         }
     }
 
-    fn on_event(&mut self, body: &str, hash: &str) -> Result<(), Fault> {
+    fn on_event(&mut self, body: &str, hash: &str) -> Result<(), RecordFault> {
         let link = self.head.events.push(body);
         let event = self.head.events.length;
         let json = parse(body);
         match json["seq"].as_u64() {
             // The event counts as removed unless it turns up later.
-            Some(seq) if seq > event => return Err(Fault::Removed { event }),
-            Some(seq) if seq < event => return Err(Fault::Reordered { event }),
-            _ => require(hex::encode(link) == hash, Fault::Changed { event })?,
+            Some(seq) if seq > event => return Err(RecordFault::Removed { event }),
+            Some(seq) if seq < event => return Err(RecordFault::Reordered { event }),
+            _ => require(hex::encode(link) == hash, RecordFault::Changed { event })?,
         }
         let named = blobs_in(&json).into_iter();
         self.missing_blobs = named.filter(|blob| self.blobs.insert(blob.clone())).collect();
@@ -299,7 +302,7 @@ impl Verifier {
     }
 }
 
-fn require(holds: bool, fault: Fault) -> Result<(), Fault> {
+fn require(holds: bool, fault: RecordFault) -> Result<(), RecordFault> {
     if holds { Ok(()) } else { Err(fault) }
 }
 

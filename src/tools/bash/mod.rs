@@ -79,7 +79,7 @@ pub(super) fn judge(
     let (mut concerns, folders) = check_commands(&script, policy);
     let restricted = restrictions::concerns(line, &script, &folders, policy);
     concerns.splice(0..0, restricted.into_iter().map(|concern| (None, concern)));
-    if let Some(only) = policy.grant.only(Tool::Bash) {
+    if let Some(only) = policy.grant.partial(Tool::Bash) {
         let admitted = |words: &Vec<Word>| {
             prefixes::is_covered(words, |words| only.admits(|rule| rule.covers_command(words)))
         };

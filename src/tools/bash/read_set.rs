@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::overrides::OverrideBuilder;
 
 use crate::paths::normalize;
-use crate::permissions::{Tool, wildcard};
+use crate::permissions::{Tool, matches_wildcard};
 use crate::tools::call::PermissionQuestion;
 use crate::tools::files::path_policy::{PathPolicy, ResolvedPath};
 use crate::tools::files::walk::{WalkEntry, walk};
@@ -271,5 +271,5 @@ fn may_match(glob: &str, name: &str) -> bool {
         (Some(open), _) => format!("{}*", &glob[..open]),
         _ => glob.to_owned(),
     };
-    wildcard(&loose.replace('?', "*"), name)
+    matches_wildcard(&loose.replace('?', "*"), name)
 }

@@ -7,7 +7,7 @@ use super::read_set::{Concern, ReadSet};
 use super::script::Script;
 use super::word::{Word, texts};
 use super::{file_utilities, read_only, wrappers};
-use crate::permissions::{Rule, Tool, wildcard};
+use crate::permissions::{Rule, Tool, matches_wildcard};
 use crate::tools::call::PermissionQuestion;
 use crate::tools::files::path_policy::PathPolicy;
 
@@ -24,8 +24,8 @@ pub fn concerns(
     let covers = |rule: &&Rule| {
         // Claude Code escapes the parentheses in a rule that it saves.
         let is_whole_line = |pattern: &str| {
-            wildcard(pattern, line.trim())
-                || wildcard(&pattern.replace("\\(", "(").replace("\\)", ")"), line.trim())
+            matches_wildcard(pattern, line.trim())
+                || matches_wildcard(&pattern.replace("\\(", "(").replace("\\)", ")"), line.trim())
         };
         let mut commands = script.commands.iter().chain(&reachable);
         rule.is_for(Tool::Bash)

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::call::PermissionQuestion;
 use super::files::path_policy::{PathPolicy, ResolvedPath};
 use super::files::{edit, read};
-use super::{CallPermission, Ruling, ToolOutput, Toolbox};
+use super::{CallPermission, CallReview, ToolOutput, Toolbox};
 use crate::permissions::{Effect, Grant, Rule, Tool, api_safe_name};
 use crate::sandbox::UNSANDBOXED;
 use crate::text::decode;
-use crate::turn::Edit;
+use crate::turn::FileEdit;
 
 /// A file's content from before an agent program changed it, kept to compute the diff.
-pub struct Original {
+pub struct FileSnapshot {
     resolved: ResolvedPath,
     name: std::path::PathBuf,
     text: String,
@@ -29,12 +29,12 @@ impl Toolbox {
     /// is the path to search.
     ///
     /// The result is the one that a call of the built-in tool would get.
-    pub async fn review(&self, tool: &str, subject: &str) -> Ruling {
-        let input = match Tool::listed_as(tool) {
+    pub async fn review(&self, tool: &str, subject: &str) -> CallReview {
+        let input = match Tool::from_name(tool) {
             None => {
                 let permission =
                     self.review_by_name(tool, subject).unwrap_or_else(CallPermission::Refused);
-                return Ruling { clearance: permission, reaches_out: tool.starts_with("mcp__") };
+                return CallReview { permission, has_external_effects: tool.starts_with("mcp__") };
             }
             Some(Tool::Glob) => json!({"pattern": subject}),
             Some(Tool::Grep) => json!({"pattern": ".", "path": subject}),
@@ -42,13 +42,13 @@ impl Toolbox {
                 json!({tool.subject(): subject, "content": "", "old_string": "", "new_string": ""})
             }
         };
-        self.prepare(tool, &input).await.ruling()
+        self.prepare(tool, &input).await.review()
     }
 
     /// Makes a result of [`Toolbox::review`] stricter by the rules about the tool's own name and
     /// arguments, which that method doesn't see.
-    pub fn review_arguments(&self, ruling: Ruling, tool: &str, input: &Value) -> Ruling {
-        let permission = match (self.check_arguments(tool, input), ruling.clearance) {
+    pub fn review_arguments(&self, ruling: CallReview, tool: &str, input: &Value) -> CallReview {
+        let permission = match (self.check_arguments(tool, input), ruling.permission) {
             (_, refused @ CallPermission::Refused(_)) => refused,
             (Err(refusal), _) => CallPermission::Refused(refusal),
             (Ok(Some(question)), CallPermission::Ask(ask)) => {
@@ -59,21 +59,21 @@ impl Toolbox {
             }
             (Ok(None), permission) => permission,
         };
-        Ruling { clearance: permission, ..ruling }
+        CallReview { permission, ..ruling }
     }
 
     /// Whether a deny or ask rule names this tool. It matters for a program that would otherwise
     /// use the tool without asking.
     pub fn is_restricted(&self, tool: &str) -> bool {
         let rules = &self.context.rules;
-        rules.denied().iter().chain(rules.asked()).any(|rule| rule.names(tool))
+        rules.denied().iter().chain(rules.asked()).any(|rule| rule.is_for_name(tool))
     }
 
     /// Whether the agent has a tool, built in or not, wholly or in part.
     pub fn has(&self, tool: &str) -> bool {
         let limit = &self.context.limit;
         let grant = Grant::new(limit);
-        if let Some(tool) = Tool::listed_as(tool) {
+        if let Some(tool) = Tool::from_name(tool) {
             return grant.has(tool);
         }
         if tool == UNSANDBOXED {
@@ -84,7 +84,7 @@ impl Toolbox {
         // lists.
         let by_default = !limit.read_only || matches!(tool, "WebSearch" | "TodoWrite");
         grant.lists(tool).unwrap_or(by_default)
-            && !denied.any(|rule| rule.is_blanket() && rule.names(tool))
+            && !denied.any(|rule| rule.is_blanket() && rule.is_for_name(tool))
     }
 
     /// Whether the agent has a tool that isn't built in, and no rule denies all use of it.
@@ -93,7 +93,7 @@ impl Toolbox {
     }
 
     fn is_denied(&self, tool: &str) -> bool {
-        self.context.rules.denied().iter().any(|rule| rule.is_blanket() && rule.names(tool))
+        self.context.rules.denied().iter().any(|rule| rule.is_blanket() && rule.is_for_name(tool))
     }
 
     /// Whether the agent could have any tool of an MCP server.
@@ -110,7 +110,7 @@ impl Toolbox {
     /// The program reads them as one list, in which a negation narrows all earlier rules. The rules
     /// that have negations therefore come first. A rule for a path in the checkout is repeated for
     /// the worktree.
-    pub fn hidden(&self) -> Vec<String> {
+    pub fn read_deny_rules(&self) -> Vec<String> {
         let Ok(policy) = PathPolicy::new(&self.context) else {
             return vec![Tool::Read.name().into()];
         };
@@ -125,12 +125,12 @@ impl Toolbox {
 
     /// Reads a file before a program changes it, and blocks while it does. Returns `None` for a
     /// file that the file tools can't reach or that is too large.
-    pub fn original(&self, path: &Path) -> Option<Original> {
+    pub fn snapshot_file(&self, path: &Path) -> Option<FileSnapshot> {
         let policy = PathPolicy::new(&self.context).ok()?;
         let resolved = policy.locate(&policy.cwd, path.to_str()?).ok()?;
         let name =
             resolved.real.strip_prefix(&policy.workspace).unwrap_or(&resolved.real).to_owned();
-        Some(Original {
+        Some(FileSnapshot {
             text: text_of(&resolved)?,
             is_secret: resolved.looks_secret(),
             name,
@@ -141,7 +141,7 @@ impl Toolbox {
     /// Checks a call of a tool that isn't built in. The error is the refusal.
     fn review_by_name(&self, tool: &str, subject: &str) -> Result<CallPermission, String> {
         let policy = PathPolicy::new(&self.context)?;
-        let covers = |rule: &&Rule| rule.names(tool) && rule.covers_name(subject);
+        let covers = |rule: &&Rule| rule.is_for_name(tool) && rule.covers_name(subject);
         if let Some(rule) = policy.deny.iter().find(covers) {
             return Err(rule.refusal(&format!("`{tool}`")));
         }
@@ -177,9 +177,9 @@ impl ToolOutput {
     }
 }
 
-impl Original {
+impl FileSnapshot {
     /// How the file has changed since it was read, if at all. Blocks while it reads the file again.
-    pub fn edit(&self) -> Option<Edit> {
+    pub fn edit(&self) -> Option<FileEdit> {
         let now = text_of(&self.resolved).filter(|now| *now != self.text)?;
         Some(edit::describe(&self.name, &self.text, &now, self.is_secret))
     }

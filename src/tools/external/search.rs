@@ -15,7 +15,7 @@ use crate::tools::{CallPermission, Toolbox};
 
 /// A search that an agent program wants to run, as far as the program describes it.
 #[derive(Clone, PartialEq)]
-pub struct ForeignSearch {
+pub struct ExternalSearch {
     /// The regular expressions that the program may search for. If there are none, the search
     /// counts as matching every file.
     pub patterns: Vec<String>,
@@ -27,7 +27,7 @@ pub struct ForeignSearch {
 
 impl Toolbox {
     /// Checks the files that a search under `path` would show against the rules.
-    pub async fn review_search(&self, search: &ForeignSearch, path: &str) -> CallPermission {
+    pub async fn review_search(&self, search: &ExternalSearch, path: &str) -> CallPermission {
         let (context, search, path) = (self.context.clone(), search.clone(), path.to_owned());
         let judge = move || {
             let policy = PathPolicy::new(&context)?;
@@ -42,7 +42,7 @@ impl Toolbox {
     }
 }
 
-impl ForeignSearch {
+impl ExternalSearch {
     /// Returns the question that the search raises, if any. The error is the refusal.
     fn judge(
         &self,

@@ -59,7 +59,7 @@ pub(in crate::tools) fn apply(
         after.insert_str(0, BOM);
     }
     if before.as_ref() == Some(&after) {
-        return Ok(ToolOutput::done(format!("`{path}` already has this content.")));
+        return Ok(ToolOutput::success(format!("`{path}` already has this content.")));
     }
     let was_secret = resolved.looks_secret();
     store(resolved, &after).map_err(|error| format!("Can't write `{path}`: {error}."))?;
@@ -141,7 +141,11 @@ fn store(resolved: &ResolvedPath, content: &str) -> io::Result<()> {
         root.create_dir_all(folder)?;
     }
     let nonce = getrandom::u64().map_err(io::Error::other)?;
-    let temporary = inner.with_file_name(format!("{}{nonce:x}{}", turn::DRAFT.0, turn::DRAFT.1));
+    let temporary = inner.with_file_name(format!(
+        "{}{nonce:x}{}",
+        turn::TEMP_FILE_AFFIXES.0,
+        turn::TEMP_FILE_AFFIXES.1
+    ));
     let mut file =
         root.open_with(&temporary, cap_std::fs::OpenOptions::new().write(true).create_new(true))?;
     mode.map_or(Ok(()), |mode| file.set_permissions(mode))
@@ -160,12 +164,12 @@ pub(in crate::tools) fn describe(
     before: &str,
     after: &str,
     is_secret: bool,
-) -> turn::Edit {
+) -> turn::FileEdit {
     let (before, after) = (to_lf(before), to_lf(after));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
     let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
     let hunks = if is_secret { String::new() } else { diff.unified_diff().to_string() };
-    turn::Edit {
+    turn::FileEdit {
         path: path.display().to_string(),
         diff: text::cut_middle(&hunks, 2 * OUTPUT_LIMIT).into_owned(),
         added: count(ChangeTag::Insert),

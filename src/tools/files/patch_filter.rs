@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::path_policy::PathPolicy;
 use super::secrets;
-use crate::permissions::{Roots, Rule, Rules, Tool};
+use crate::permissions::{Rule, RuleRoots, Rules, Tool};
 use crate::text::list;
 
 const HEADERS: [&str; 3] = ["diff --git ", "diff --cc ", "diff --combined "];
@@ -15,7 +15,7 @@ const HEADERS: [&str; 3] = ["diff --git ", "diff --cc ", "diff --combined "];
 pub struct PatchFilter {
     /// The folder that the patch's paths count from.
     top: PathBuf,
-    roots: Roots,
+    roots: RuleRoots,
     /// The deny and ask rules for reading.
     restricting: Vec<Rule>,
     /// The rules that allow reading a file by its path, even a likely secret.
@@ -47,7 +47,7 @@ impl PatchFilter {
     /// A filter for the patches of the repository at `top`, which contains the folder `project`.
     pub fn new(rules: &Rules, top: &Path, project: &Path) -> Self {
         let restricting = [rules.denied(), rules.asked()].concat();
-        Self::with(top, Roots::new(top, project, top), restricting, rules.allowed())
+        Self::with(top, RuleRoots::new(top, project, top), restricting, rules.allowed())
     }
 
     /// A filter for what git prints in a step's workspace.
@@ -61,7 +61,12 @@ impl PatchFilter {
         )
     }
 
-    fn with(top: &Path, roots: Roots, mut restricting: Vec<Rule>, mut allowing: Vec<Rule>) -> Self {
+    fn with(
+        top: &Path,
+        roots: RuleRoots,
+        mut restricting: Vec<Rule>,
+        mut allowing: Vec<Rule>,
+    ) -> Self {
         restricting.retain(|rule| rule.is_for(Tool::Read));
         allowing.retain(|rule| rule.is_for(Tool::Read) && !rule.is_blanket());
         Self { top: top.into(), roots, restricting, allowing }

@@ -12,8 +12,8 @@ use rustix::fs::OFlags;
 
 use super::secrets;
 use crate::paths::{normalize, resolve};
-use crate::permissions::{Grant, Roots, Rule, Tool, wildcard};
-use crate::sandbox::{Dependency, Sandbox};
+use crate::permissions::{Grant, Rule, RuleRoots, Tool, matches_wildcard};
+use crate::sandbox::{DependencyPath, Sandbox};
 use crate::tools::ToolContext;
 
 /// The paths that the file tools may not change. A change there could make git, the hub or an agent
@@ -63,7 +63,7 @@ pub(in crate::tools) struct PathPolicy {
     pub allow: Vec<Rule>,
     pub ask: Vec<Rule>,
     pub deny: Vec<Rule>,
-    pub roots: Roots,
+    pub roots: RuleRoots,
     /// Whether commands run without asking because the sandbox confines them. The sandbox then also
     /// keeps protected files from them.
     pub is_isolated: bool,
@@ -92,12 +92,12 @@ impl PathPolicy {
         let real = |path: &PathBuf| std::path::absolute(path).and_then(|path| resolve(&path));
         let needed = |path| real(path).map_err(|e| format!("Can't reach {}: {e}", path.display()));
         let (workspace, cwd) = (needed(&context.workspace)?, needed(&context.cwd)?);
-        let shared: Vec<_> = context.shared.iter().flat_map(real).collect();
+        let shared: Vec<_> = context.shared_folders.iter().flat_map(real).collect();
         let grant = Grant::new(&context.limit);
         let offered = context.skills.iter().filter(|_| grant.has(Tool::Skill));
         let skill_folders = offered.flat_map(|skill| &skill.folder);
         let read_only = skill_folders.chain(&context.readable_folders).flat_map(real).collect();
-        let mut roots = Roots::new(&workspace, &cwd, &needed(&context.checkout)?);
+        let mut roots = RuleRoots::new(&workspace, &cwd, &needed(&context.checkout)?);
         // Relative rules also count from a shared folder's parent, so that `Edit(.agents/**)`
         // applies in a worktree too.
         let beside = shared.iter().filter(|folder| !folder.starts_with(&workspace));
@@ -121,7 +121,7 @@ impl PathPolicy {
             ask: context.rules.asked().to_vec(),
             deny,
             roots,
-            is_isolated: context.sandbox.iter().any(Sandbox::replaces_asking),
+            is_isolated: context.sandbox.iter().any(Sandbox::runs_without_asking),
             shared,
             read_only,
             sandbox: context.sandbox.clone(),
@@ -158,7 +158,8 @@ impl PathPolicy {
     /// everything in that folder.
     fn locate_dependency(&self, path: &str) -> Option<ResolvedPath> {
         let sandbox = self.sandbox.as_ref().filter(|_| path.len() <= PATH_LIMIT)?;
-        let Dependency { named, folder, inner } = sandbox.dependency(&self.cwd, path)?;
+        let DependencyPath { visible_path: named, folder, relative_path: inner } =
+            sandbox.dependency(&self.cwd, path)?;
         // Commands can write to the caches, so a link in one may lead anywhere.
         let handle = Dir::open_ambient_dir(&folder, cap_std::ambient_authority()).ok()?;
         let inner = match handle.canonicalize(Path::new(".").join(&inner)) {
@@ -229,7 +230,7 @@ impl PathPolicy {
             return Err(rule.refusal(&format!("`{path}`")));
         }
         // A search may start anywhere, because each file that it finds is checked separately.
-        if let Some(only) = self.grant.only(tool)
+        if let Some(only) = self.grant.partial(tool)
             && !matches!(tool, Tool::Glob | Tool::Grep)
             && !self.is_granted(tool, &resolved)
         {
@@ -247,7 +248,7 @@ impl PathPolicy {
     /// Whether the agent's tool list lets it use `tool` on this path.
     pub fn is_granted(&self, tool: Tool, resolved: &ResolvedPath) -> bool {
         let covers = |rule: &Rule| rule.covers_path(&resolved.real, &self.roots);
-        self.grant.only(tool).is_none_or(|only| only.admits(covers))
+        self.grant.partial(tool).is_none_or(|only| only.admits(covers))
     }
 
     /// The deny rule that forbids using `tool` on this path, if there is one.
@@ -370,7 +371,7 @@ impl ResolvedPath {
 }
 
 /// Whether a change to this file of the project would change what agents may do, or are told.
-pub fn steers_agents(path: &str) -> bool {
+pub fn configures_agents(path: &str) -> bool {
     is_among(&PROTECTED, path) || is_among(&AGENT_CONFIGURATION, path)
 }
 
@@ -380,6 +381,6 @@ fn is_among(patterns: &[&str], path: &str) -> bool {
     let names: Vec<_> = path.split('/').collect();
     patterns.iter().any(|pattern| {
         let mut runs = names.windows(pattern.split('/').count());
-        runs.any(|run| wildcard(pattern, &run.join("/")))
+        runs.any(|run| matches_wildcard(pattern, &run.join("/")))
     })
 }

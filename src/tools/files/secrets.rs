@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::permissions::wildcard;
+use crate::permissions::matches_wildcard;
 use crate::text::decode;
 
 /// How much of a file [`starts_like_private_key`] needs to see.
@@ -36,10 +36,11 @@ const EXCEPTIONS: &[&str] =
 
 pub fn has_secret_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| wildcard(pattern, &name));
+    let is_among =
+        |patterns: &[&str]| patterns.iter().any(|pattern| matches_wildcard(pattern, &name));
     is_among(NAMES) && !is_among(EXCEPTIONS)
 }
 
 pub fn starts_like_private_key(start: &[u8]) -> bool {
-    wildcard("-----BEGIN*PRIVATE KEY*", decode(start).trim())
+    matches_wildcard("-----BEGIN*PRIVATE KEY*", decode(start).trim())
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use sha2::{Digest as _, Sha256};
 use tokio::process::Command;
 
-use super::{MARK, Process};
+use super::{MARKER_VARIABLE, Process};
 
 static TREES: AtomicU64 = AtomicU64::new(0);
 static THIS_HUB: LazyLock<Option<HubProcess>> = LazyLock::new(|| {
@@ -39,7 +39,10 @@ impl EnvMarker {
     pub fn put_on(command: &mut Command) -> Option<Self> {
         let hub = (*THIS_HUB)?;
         let tree = TREES.fetch_add(1, Ordering::Relaxed);
-        command.env(MARK, format!("{}-{}-{}-{tree}", hub.namespace_hash, hub.id, hub.started));
+        command.env(
+            MARKER_VARIABLE,
+            format!("{}-{}-{}-{tree}", hub.namespace_hash, hub.id, hub.started),
+        );
         Some(Self { hub, tree })
     }
 
@@ -50,7 +53,8 @@ impl EnvMarker {
     fn of(process: &Process) -> Option<Self> {
         let environment = std::fs::read(format!("/proc/{}/environ", process.id)).ok()?;
         let mut entries = environment.split(|byte| *byte == 0).flat_map(str::from_utf8);
-        let value = entries.find_map(|entry| entry.strip_prefix(MARK)?.strip_prefix('='))?;
+        let value =
+            entries.find_map(|entry| entry.strip_prefix(MARKER_VARIABLE)?.strip_prefix('='))?;
         let numbers: Vec<u64> = value.split('-').flat_map(str::parse).collect();
         let [namespace_hash, id, started, tree] = numbers[..] else { return None };
         Some(Self { hub: HubProcess { namespace_hash, id: id.try_into().ok()?, started }, tree })

@@ -15,7 +15,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 /// The name of the environment variable that identifies the processes of a tree.
-pub const MARK: &str = "HARNESS_TREE";
+pub const MARKER_VARIABLE: &str = "HARNESS_TREE";
 
 /// How long processes get to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);

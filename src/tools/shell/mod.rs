@@ -241,7 +241,7 @@ impl CommandOutcome {
 impl Shell {
     /// Whether the command would get more ports, paths or variables if it asked the operator.
     pub(super) fn could_ask_for_more(&self) -> bool {
-        matches!(&self.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.opens_more())
+        matches!(&self.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.grants_extra_access())
     }
 
     async fn start(&self) -> io::Result<(ProcessTree, pipe::Receiver, Supervisor)> {

@@ -88,7 +88,7 @@ fn judge(url: &Url, policy: &PathPolicy) -> Result<bool, String> {
     if let Some(rule) = policy.deny.iter().find(|rule| covers(rule)) {
         return Err(rule.refusal(host(url)));
     }
-    match policy.grant.only(Tool::WebFetch) {
+    match policy.grant.partial(Tool::WebFetch) {
         Some(only) if !only.admits(covers) => Err(only.notice()),
         _ => Ok(policy.allow.iter().any(covers) && !policy.ask.iter().any(covers)),
     }

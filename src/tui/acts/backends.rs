@@ -13,7 +13,7 @@ use crate::tui::view::Tone;
 
 /// What pays for a backend's calls. The part before a comma can stand alone.
 pub fn payer(backend: &BackendConfig) -> String {
-    match backend.payer(&environment::own) {
+    match backend.billing(&environment::process_variable) {
         _ if !backend.kind.calls_a_model() => "script, no model is called".to_owned(),
         Billing::Key(variable) => format!("API key, ${variable}"),
         Billing::Login => "its own login".to_owned(),
@@ -46,9 +46,9 @@ impl Readiness {
                 false => Self::Lacks { what: "not installed", remedy: remedy() },
             };
         }
-        let needs_model = backend.needs_model(name, &environment::own);
-        match backend.key_variable(&environment::own) {
-            Some(key) if backend.needs_key(&environment::own) && !is_set(key) => {
+        let needs_model = backend.needs_model(name, &environment::process_variable);
+        match backend.key_variable(&environment::process_variable) {
+            Some(key) if backend.needs_key(&environment::process_variable) && !is_set(key) => {
                 let remedy = format!("export {key}, and start harness-tui again");
                 Self::Lacks { what: "key is not set", remedy }
             }
@@ -86,7 +86,7 @@ fn is_installed(program: &Path) -> bool {
 }
 
 fn is_set(variable: &str) -> bool {
-    environment::own(variable).is_some()
+    environment::process_variable(variable).is_some()
 }
 
 impl App {
@@ -164,7 +164,7 @@ impl App {
     }
 
     fn save_backend(&mut self, name: &str, model: Option<&str>, then: Finish) {
-        let saved = save::backend(&self.project.catalog.places, name, model);
+        let saved = save::backend(&self.project.catalog.locations, name, model);
         // The project's own config may name another, and this choice must win now.
         if saved.is_ok() && self.options.backend.replace(name.to_owned()).is_some() {
             self.options.model = None;

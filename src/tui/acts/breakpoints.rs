@@ -1,7 +1,7 @@
 //! Setting and clearing breakpoints of every kind.
 
 use crate::engine::{Breakpoint, Command};
-use crate::text::dollars;
+use crate::text::parse_dollars;
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
@@ -25,7 +25,7 @@ impl App {
                 |text| text.parse().ok().map(Breakpoint::Depth),
             ),
             typed("Cost", "once the run has cost this much", "US dollars, such as 2.50", |text| {
-                dollars(text).map(Breakpoint::Cost)
+                parse_dollars(text).map(Breakpoint::Cost)
             }),
             typed("Path", "after a step that changed it", "a file, a folder or a glob", |text| {
                 (!text.is_empty()).then(|| Breakpoint::Path(text.to_owned()))

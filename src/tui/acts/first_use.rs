@@ -11,13 +11,13 @@ impl App {
             let cast = |team| {
                 self.project.catalog.resolve_team_with_reflection(team, self.options.reflect).ok()
             };
-            let holds = |team| waiting.holds_team(team, &cast(team)?.agents);
-            waiting.holds_config() || team.and_then(holds).is_some()
+            let holds = |team| waiting.file_of_team(team, &cast(team)?.agents);
+            waiting.has_config_settings() || team.and_then(holds).is_some()
         });
         let Some(untrusted) = in_the_way.cloned() else { return then(self) };
         let file = untrusted
             .file
-            .strip_prefix(&self.project.catalog.places.project)
+            .strip_prefix(&self.project.catalog.locations.project)
             .unwrap_or(&untrusted.file)
             .display();
         let since = if untrusted.changed { " has changed since you trusted it, and" } else { "" };
@@ -31,7 +31,7 @@ impl App {
             ["trust", "not now"],
             move |app, agreed| {
                 if agreed {
-                    app.save(untrusted.accept(&app.project.catalog.places), then);
+                    app.save(untrusted.accept(&app.project.catalog.locations), then);
                 }
             },
         ));

@@ -42,16 +42,16 @@ impl App {
     }
 
     pub fn remember(&mut self, change: impl FnOnce(&mut Memory)) {
-        let places = &self.project.catalog.places;
+        let places = &self.project.catalog.locations;
         if let Err(cause) = Memory::update(places, change) {
             self.complain(format!("Can't save to {}: {cause}", places.state.display()));
         }
     }
 
     pub fn pick_theme(&mut self) {
-        let items = Theme::names(&self.project.catalog.places.config).into_iter().map(|name| {
+        let items = Theme::names(&self.project.catalog.locations.config).into_iter().map(|name| {
             Item::new(name.clone(), "", move |app| {
-                let places = app.project.catalog.places.clone();
+                let places = app.project.catalog.locations.clone();
                 let worn = Theme::load(&places.config, &name).map(|theme| app.wear(&theme));
                 if let Err(problem) = worn.and_then(|()| save::theme(&places, &name)) {
                     app.complain(problem);

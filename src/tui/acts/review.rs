@@ -6,13 +6,13 @@ use std::sync::Arc;
 use crate::engine::{Command, Run, Step};
 use crate::project;
 use crate::project::{Changes, TryWorktree};
-use crate::text::{count, visible};
+use crate::text::{count, escape_controls};
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::cockpit::{Delivery, Mode, Review};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::view::Diff;
-use crate::workspace::Applied;
+use crate::workspace::ApplyOutcome;
 
 impl App {
     /// Blocking work on the changes of a step, or else of the whole run as it stands now.
@@ -191,19 +191,19 @@ impl App {
         }));
     }
 
-    fn report(&mut self, outcome: project::Result<(Applied, Vec<String>)>, verb: &str) {
+    fn report(&mut self, outcome: project::Result<(ApplyOutcome, Vec<String>)>, verb: &str) {
         let with_notes = |text: String, notes: Vec<String>| {
             notes.iter().fold(text, |text, note| format!("{text} Note: {note}."))
         };
         match outcome {
-            Ok((Applied::Done { files }, notes)) => {
+            Ok((ApplyOutcome::Done { files }, notes)) => {
                 let text = format!("{verb} the changes to {}.", count(files.len(), "file"));
                 self.say(with_notes(text, notes));
             }
-            Ok((Applied::Nothing, notes)) => {
+            Ok((ApplyOutcome::Nothing, notes)) => {
                 self.say(with_notes("Your files are as they should be already.".to_owned(), notes));
             }
-            Ok((Applied::Conflict { files }, notes)) => {
+            Ok((ApplyOutcome::Conflict { files }, notes)) => {
                 let text = format!(
                     "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
                     files.join(", ")
@@ -220,7 +220,7 @@ impl App {
         let begin = move |changes: Changes| TryWorktree::begin(&project, &changes);
         self.with_changes("Preparing a worktree of the result", None, begin, |app, mut trial| {
             let visit = move || {
-                let folder = visible(&trial.folder().to_string_lossy()).into_owned();
+                let folder = escape_controls(&trial.folder().to_string_lossy()).into_owned();
                 let _ = writeln!(
                     io::stdout(),
                     "The run's result is in {folder}\nEdits here become a step. `exit` goes back."

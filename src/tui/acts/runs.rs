@@ -145,7 +145,7 @@ impl App {
             app.page.home.runs = Some(runs.map_err(|cause| cause.to_string()));
         });
         self.page.home.task.commands = self.project.catalog.commands().cloned().collect();
-        let folder = self.project.catalog.places.project.clone();
+        let folder = self.project.catalog.locations.project.clone();
         self.spawn(
             move || project_files(&folder),
             |app, files| {

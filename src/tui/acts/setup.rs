@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::WorkspaceConfig;
 use crate::project;
 use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
-use crate::text::{headline, visible};
+use crate::text::{escape_controls, headline};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Finish, job};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
@@ -203,7 +203,7 @@ impl App {
         add("save untried", "As they are", |it| Decision::SaveUnproven(it.proposal));
         add("go on without", "Save nothing", |_| Decision::GiveUp);
         let problem = first_and_last_lines(review.problem.as_deref().unwrap_or_default());
-        self.open(Picker::new("Workspace settings", items).note(visible(&problem)));
+        self.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));
     }
 
     /// The list stays underneath, so that closing the text box leads back to it.

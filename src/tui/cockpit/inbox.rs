@@ -169,7 +169,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
     let Scene { run, look, .. } = scene;
     let who = ask.step.map_or(look.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
     let (verb, object) = match &ask.kind {
-        AskKind::Permission(permission) => (permission.wish(), &*permission.subject),
+        AskKind::Permission(permission) => (permission.request_phrase(), &*permission.subject),
         matter @ AskKind::Escalation { .. } => {
             let cause = ask.step.and_then(|id| run[id].history.failures.last());
             (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 160)), "")

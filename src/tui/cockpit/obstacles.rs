@@ -1,7 +1,7 @@
 //! What can't be done in a run right now, and why. An empty reason needs no saying.
 
 use super::{Delivery, Focus, Mode, RunScreen};
-use crate::engine::{self, Step, StepKind, StepResult, WorkspaceMode};
+use crate::engine::{self, Step, StepResult, WorkspaceMode};
 use crate::engine::{CommandError, StepOperation};
 use crate::tui::action::{Action, Scope};
 

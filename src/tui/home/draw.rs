@@ -19,7 +19,7 @@ const OFFERS_SHOWN: usize = 8;
 
 impl Home {
     pub fn header(&self, catalog: &Catalog, room: usize, look: &Appearance) -> Line<'static> {
-        let project = catalog.places.project.file_name().unwrap_or_default().to_string_lossy();
+        let project = catalog.locations.project.file_name().unwrap_or_default().to_string_lossy();
         let left = vec![
             look.span(Tone::Heading, "harness-tui"),
             "  ".into(),

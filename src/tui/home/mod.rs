@@ -42,7 +42,7 @@ pub struct Home {
 
 impl Home {
     pub fn new(catalog: &Catalog) -> Self {
-        let Memory { pace, tasks } = Memory::load(&catalog.places);
+        let Memory { pace, tasks } = Memory::load(&catalog.locations);
         let mut home = Self {
             task: TaskBox::new(tasks),
             pace,

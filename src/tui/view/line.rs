@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Appearance;
-use crate::text::visible;
+use crate::text::escape_controls;
 
 const TAB_STOP: usize = 4;
 
@@ -32,7 +32,7 @@ pub fn clean(text: &str) -> Cow<'_, str> {
 
 /// Text with nothing hidden: tabs expanded, and control and direction characters spelled out.
 pub fn reveal(text: &str) -> Cow<'_, str> {
-    let text = visible(text);
+    let text = escape_controls(text);
     if !text.contains('\t') {
         return text;
     }

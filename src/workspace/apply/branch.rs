@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::text;
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 use crate::workspace::disk;
 use crate::workspace::error::{Error, Result};
 use crate::workspace::git::index::Index;
@@ -31,7 +31,7 @@ impl Repo {
     /// Each step is given as its start commit, its end commit and a message. A step that changes
     /// nothing gets no commit, and one that only makes sense on top of uncommitted work is folded
     /// into the next. The tip has exactly the changes of `result`.
-    pub fn branch(
+    pub fn create_branch(
         &self,
         name: &str,
         base: &Commit,
@@ -156,7 +156,7 @@ impl Repo {
             // guess.
             tree = self.resolve_conflicts(
                 &TreeMerge::three_way(&self.git, &start.0, &tree, &end.0)?,
-                Side::Theirs,
+                MergeSide::Theirs,
             )?;
             trees.push((tree.clone(), message.as_str()));
         }

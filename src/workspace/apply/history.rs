@@ -10,7 +10,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 use crate::workspace::disk;
 use crate::workspace::error::Result;
 use crate::workspace::repo::Repo;
@@ -98,7 +98,7 @@ impl Repo {
         for ((_, tips), ApplyRecord { result, at, .. }) in related {
             let is_older = tips.iter().all(|tip| applied_by_run.contains(tip));
             let (shared, _) =
-                self.merge(&tips, Some(Side::Ours), &format!("{run}/apply"))?.into_parts();
+                self.merge(&tips, Some(MergeSide::Ours), &format!("{run}/apply"))?.into_parts();
             let list = if is_older { &mut older } else { &mut newer };
             list.push(EarlierApply { result, shared: Some(shared), at });
         }

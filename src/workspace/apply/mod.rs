@@ -17,7 +17,7 @@ use jiff::Timestamp;
 
 use self::history::ApplyRecord;
 use self::status::MergeBase;
-use self::transaction::{Interrupted, Operation, Rollback, Target, Transaction};
+use self::transaction::{InterruptedTransaction, Operation, Rollback, Target, Transaction};
 use super::error::{PathContext, Result, format_file_list};
 use super::git;
 use super::git::path_diff::PathDiff;
@@ -25,11 +25,11 @@ use super::merge::TreeMerge;
 use super::repo::Repo;
 use super::repo::diff::FileChange;
 use super::repo::tree::FileDiff;
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 
 /// The outcome of merging a change into the user's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Applied {
+pub enum ApplyOutcome {
     /// The merge changed these files.
     Done { files: Vec<String> },
     /// The files were already as they should be.
@@ -41,14 +41,14 @@ pub enum Applied {
 /// The outcome of an apply or an undo, and what else the operator should know about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApplyReport {
-    pub applied: Applied,
+    pub applied: ApplyOutcome,
     pub notes: Vec<ApplyNote>,
     /// After an apply, the files in which the project differs from the run's result.
     pub differing: Vec<String>,
 }
 
 impl ApplyReport {
-    fn new(applied: Applied, notes: Vec<ApplyNote>) -> Self {
+    fn new(applied: ApplyOutcome, notes: Vec<ApplyNote>) -> Self {
         Self { applied, notes, differing: Vec::new() }
     }
 }
@@ -64,7 +64,7 @@ pub enum ApplyNote {
     /// These files were applied before, and the user has edited the applied lines since.
     EditedSince { files: Vec<String> },
     /// Another run has an interrupted command, which was left as it is.
-    OtherRun(Interrupted),
+    OtherRun(InterruptedTransaction),
 }
 
 impl fmt::Display for ApplyNote {
@@ -107,14 +107,14 @@ impl Repo {
         let merge = self.merge_into(&merge_base.tree, &checkout.tree, &result.0)?;
         let files = merge.conflicts();
         if !files.is_empty() {
-            return Ok(ApplyReport::new(Applied::Conflict { files }, notes));
+            return Ok(ApplyReport::new(ApplyOutcome::Conflict { files }, notes));
         }
         if !merge_base.edited.is_empty() {
             notes.push(ApplyNote::EditedSince { files: git::display_paths(&merge_base.edited) });
         }
 
         let ref_prefix = format!("{run}/apply");
-        self.hold(result, &ref_prefix)?;
+        self.pin(result, &ref_prefix)?;
         let mut history = self.apply_history(run)?;
         let application = |before, after| ApplyRecord {
             result: result.clone(),
@@ -128,7 +128,7 @@ impl Repo {
                 history.push(application(result.clone(), result.clone()));
                 self.save_apply_history(run, &history)?;
             }
-            return Ok(ApplyReport::new(Applied::Nothing, notes));
+            return Ok(ApplyReport::new(ApplyOutcome::Nothing, notes));
         }
         let before = self.commit(&checkout.tree, &[], "The project before apply", &ref_prefix)?;
         let after =
@@ -155,14 +155,14 @@ impl Repo {
         let (rolled_back, notes) = self.recover_project(run)?;
         let applied =
             match rolled_back.filter(|rolled_back| rolled_back.operation != Operation::Undo) {
-                Some(Rollback { files, .. }) if files.is_empty() => Applied::Nothing,
-                Some(Rollback { files, .. }) => Applied::Done { files },
+                Some(Rollback { files, .. }) if files.is_empty() => ApplyOutcome::Nothing,
+                Some(Rollback { files, .. }) => ApplyOutcome::Done { files },
                 None => self.undo_latest(run)?,
             };
         Ok(ApplyReport::new(applied, notes))
     }
 
-    fn undo_latest(&self, run: &str) -> Result<Applied> {
+    fn undo_latest(&self, run: &str) -> Result<ApplyOutcome> {
         let mut history = self.apply_history(run)?;
         let made: Vec<_> = history.iter().map(ApplyRecord::change).collect();
         let checkout = self.read_checkout(&[], &made)?;
@@ -173,7 +173,7 @@ impl Repo {
             let merge = self.merge_into(&base, &checkout.tree, &before.0)?;
             let files = merge.conflicts();
             if !files.is_empty() {
-                return Ok(Applied::Conflict { files });
+                return Ok(ApplyOutcome::Conflict { files });
             }
             if merge.tree != checkout.tree {
                 let transaction = Transaction {
@@ -187,7 +187,7 @@ impl Repo {
             }
         }
         // The history stays, because the changes may come back, for example from a stash.
-        Ok(Applied::Nothing)
+        Ok(ApplyOutcome::Nothing)
     }
 
     /// The part of the change from `base` to `result` that the user's files lack.
@@ -212,8 +212,8 @@ impl Repo {
         &self,
         run: &str,
         changes: &[(&Commit, &Commit)],
-        side: Option<Side>,
-    ) -> Result<Applied> {
+        side: Option<MergeSide>,
+    ) -> Result<ApplyOutcome> {
         let _locks = self.lock_for_transaction(run)?;
         self.roll_back(run, Target::Project)?;
         let mut recorded = Vec::new();
@@ -227,7 +227,7 @@ impl Repo {
         for (before, after) in &recorded {
             match self.tree_or_conflicts(self.merge_into(&after.0, &tree, &before.0)?, side)? {
                 Ok(merged) => tree = merged,
-                Err(files) => return Ok(Applied::Conflict { files }),
+                Err(files) => return Ok(ApplyOutcome::Conflict { files }),
             }
         }
         let transaction = Transaction {
@@ -246,8 +246,8 @@ impl Repo {
         run: &str,
         dir: &Path,
         changes: &[(&Commit, &Commit)],
-        side: Option<Side>,
-    ) -> Result<Applied> {
+        side: Option<MergeSide>,
+    ) -> Result<ApplyOutcome> {
         let _locks = self.lock_for_transaction(run)?;
         fs::create_dir_all(dir).at(dir)?;
         let target = Target::Folder(dir);
@@ -260,7 +260,7 @@ impl Repo {
                 side,
             )? {
                 Ok(merged) => tree = merged,
-                Err(files) => return Ok(Applied::Conflict { files }),
+                Err(files) => return Ok(ApplyOutcome::Conflict { files }),
             }
         }
         let transaction = Transaction { run, operation: Operation::Rewind, target, history: None };
@@ -271,7 +271,7 @@ impl Repo {
     fn tree_or_conflicts(
         &self,
         merge: TreeMerge,
-        side: Option<Side>,
+        side: Option<MergeSide>,
     ) -> Result<Result<String, Vec<String>>> {
         Ok(match (side, merge.conflicts()) {
             (Some(side), _) => Ok(self.resolve_conflicts(&merge, side)?),

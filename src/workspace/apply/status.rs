@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::history::{ApplyRecord, EarlierApply};
 use crate::text;
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 use crate::workspace::error::Result;
 use crate::workspace::git;
 use crate::workspace::merge::checkout::CheckoutState;
@@ -169,8 +169,10 @@ impl Repo {
         let newer = match applied_at.filter(|_| !conflicts.is_empty()) {
             Some(time) => {
                 let paths: Vec<_> = conflicts.iter().map(PathBuf::as_path).collect();
-                let incomplete = self
-                    .changed_paths(&checkout.tree, &self.resolve_conflicts(&merge, Side::Ours)?)?;
+                let incomplete = self.changed_paths(
+                    &checkout.tree,
+                    &self.resolve_conflicts(&merge, MergeSide::Ours)?,
+                )?;
                 &self.project.changed_since(time, &paths)? - &incomplete
             }
             None => BTreeSet::new(),

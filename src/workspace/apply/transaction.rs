@@ -12,10 +12,10 @@ use std::{fmt, fs};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Applied;
+use super::ApplyOutcome;
 use super::history::ApplyRecord;
 use super::write::{self, WritePlan};
-use crate::turn::{Commit, DRAFT, Side};
+use crate::turn::{Commit, MergeSide, TEMP_FILE_AFFIXES};
 use crate::workspace::disk::{self, FileLock};
 use crate::workspace::error::{Error, Result};
 use crate::workspace::git;
@@ -70,12 +70,12 @@ struct Intent {
 
 /// A command that stopped while it was changing the project's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Interrupted {
+pub struct InterruptedTransaction {
     pub run: String,
     pub operation: Operation,
 }
 
-impl fmt::Display for Interrupted {
+impl fmt::Display for InterruptedTransaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = &self.run;
         let apply = format!("apply {run}");
@@ -108,7 +108,7 @@ pub struct Rollback {
 
 impl Repo {
     /// The commands of any run that were interrupted while they changed the project's files.
-    pub fn interrupted(&self) -> Result<Vec<Interrupted>> {
+    pub fn interrupted_transactions(&self) -> Result<Vec<InterruptedTransaction>> {
         let _objects_lock = self.lock_objects()?;
         // With this lock, a transaction that is still under way isn't taken for an interrupted one.
         let _project_lock = self.lock_project()?;
@@ -116,14 +116,16 @@ impl Repo {
     }
 
     /// Like [`Repo::interrupted_transactions`], for a caller that holds the project's lock.
-    pub(in crate::workspace) fn unfinished_transactions(&self) -> Result<Vec<Interrupted>> {
+    pub(in crate::workspace) fn unfinished_transactions(
+        &self,
+    ) -> Result<Vec<InterruptedTransaction>> {
         let mut found = Vec::new();
         for folder in fs::read_dir(self.dir.join("runs")).into_iter().flatten().flatten() {
             let record = folder.path().join(PROJECT_INTENT);
             if record.exists()
                 && let Some(Intent { run, operation, .. }) = disk::load(&record)?
             {
-                found.push(Interrupted { run, operation });
+                found.push(InterruptedTransaction { run, operation });
             }
         }
         Ok(found)
@@ -146,10 +148,10 @@ impl Repo {
         transaction: Transaction<'_>,
         now: &FolderContents,
         tree: &str,
-    ) -> Result<Applied> {
+    ) -> Result<ApplyOutcome> {
         let Transaction { run, operation, target, history } = transaction;
         if self.changed_paths(&now.tree, tree)?.is_empty() {
-            return Ok(Applied::Nothing);
+            return Ok(ApplyOutcome::Nothing);
         }
         let ref_prefix = format!("{run}/apply");
         let before = self.commit(&now.tree, &[], "The files before a change", &ref_prefix)?;
@@ -160,7 +162,7 @@ impl Repo {
             operation,
             before,
             after,
-            temporary_prefix: format!("{}{unique}-", DRAFT.0),
+            temporary_prefix: format!("{}{unique}-", TEMP_FILE_AFFIXES.0),
             history: self.apply_history(run)?,
         };
         let record = self.intent_record(run, target);
@@ -178,20 +180,21 @@ impl Repo {
             Ok(WritePlan::Ready(ready)) => ready,
             Ok(WritePlan::Blocked(paths)) => {
                 return remove_intent(&record)
-                    .map(|()| Applied::Conflict { files: git::display_paths(paths) });
+                    .map(|()| ApplyOutcome::Conflict { files: git::display_paths(paths) });
             }
             Err(error) => return remove_intent(&record).and(Err(error)),
         };
         let failure = match ready.write() {
-            Ok(files) => return remove_intent(&record).map(|()| Applied::Done { files }),
+            Ok(files) => return remove_intent(&record).map(|()| ApplyOutcome::Done { files }),
             Err(failure) => Box::new(failure),
         };
         Err(match (self.roll_back(run, target), target) {
             (Ok(_), _) => Error::RolledBack(failure),
             (Err(_), Target::Folder(_)) => *failure,
-            (Err(_), Target::Project) => {
-                Error::LeftUnfinished(failure, Interrupted { run: intent.run, operation })
-            }
+            (Err(_), Target::Project) => Error::LeftUnfinished(
+                failure,
+                InterruptedTransaction { run: intent.run, operation },
+            ),
         })
     }
 
@@ -267,7 +270,7 @@ impl Repo {
         }
         let as_now = |path: &PathBuf| (path.clone(), current.get(path).cloned());
         let mut kept: TreeEdits = conflicts.iter().map(as_now).collect();
-        let resolved = self.edit_tree(&self.resolve_conflicts(&merge, Side::Ours)?, &kept)?;
+        let resolved = self.edit_tree(&self.resolve_conflicts(&merge, MergeSide::Ours)?, &kept)?;
         // A renamed file stays at its new path if its contents didn't make it back to the old one.
         let restored = self.entries(&resolved)?;
         for diff in FileDiff::between(&self.git, before, after)? {

@@ -13,7 +13,7 @@ use ignore::WalkBuilder;
 use rustix::fs::{Access, access};
 use tempfile::TempPath;
 
-use crate::turn::DRAFT;
+use crate::turn::TEMP_FILE_AFFIXES;
 use crate::workspace::error::{PathContext, Result};
 use crate::workspace::git::index::Index;
 use crate::workspace::git::path_diff::{FileMode, PathDiff};
@@ -195,7 +195,7 @@ fn write_temp_file(source: &Path, root: &Path, diff: &PathDiff, prefix: &str) ->
     let source = source.join(&diff.path);
     let target = root.join(&diff.path);
     let mut name = tempfile::Builder::new();
-    let name = name.prefix(prefix).suffix(DRAFT.1);
+    let name = name.prefix(prefix).suffix(TEMP_FILE_AFFIXES.1);
     let folder = nearest_folder(root, &diff.path);
     if diff.after == Some(FileMode::Symlink) {
         let link = name.make_in(folder, |temp_path| symlink(fs::read_link(&source)?, temp_path));

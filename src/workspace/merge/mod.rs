@@ -15,11 +15,11 @@ use super::git::path_diff::FileMode;
 use super::git::{self, Git};
 use super::repo::Repo;
 use crate::text;
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 
 /// The commit that a merge made, and whether it has conflicts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Merged {
+pub enum MergeOutcome {
     Clean(Commit),
     /// `files` conflict, and `commit` has conflict markers in those that are text. A binary file,
     /// or one that a side deleted, is listed but has no markers.
@@ -29,7 +29,7 @@ pub enum Merged {
     },
 }
 
-impl Merged {
+impl MergeOutcome {
     pub fn new(commit: Commit, conflicts: impl IntoIterator<Item = String>) -> Self {
         let sorted: BTreeSet<_> = conflicts.into_iter().collect();
         let files: Vec<_> = sorted.into_iter().collect();
@@ -138,14 +138,14 @@ impl Repo {
     pub fn merge(
         &self,
         commits: &[Commit],
-        side: Option<Side>,
+        side: Option<MergeSide>,
         ref_prefix: &str,
-    ) -> Result<Merged> {
+    ) -> Result<MergeOutcome> {
         let Some(first) = commits.first() else {
             return Err(Error::Refused("there are no commits to merge".to_owned()));
         };
         if commits.iter().all(|commit| commit == first) {
-            return Ok(Merged::Clean(first.clone()));
+            return Ok(MergeOutcome::Clean(first.clone()));
         }
         let _objects_lock = self.lock_objects()?;
         let ids = commits.iter().map(|commit| commit.0.as_str());
@@ -165,20 +165,20 @@ impl Repo {
             merged = self.git.commit(&tree, &[&merged, tip], "Merge parallel steps")?;
         }
         let commit = Commit(merged);
-        self.hold(&commit, ref_prefix)?;
-        Ok(Merged::new(commit, files))
+        self.pin(&commit, ref_prefix)?;
+        Ok(MergeOutcome::new(commit, files))
     }
 
     /// Commits the change from `before` to `after` on top of `onto`, without the rest of their
     /// history.
-    pub fn graft(
+    pub fn cherry_pick(
         &self,
         onto: &Commit,
         before: &Commit,
         after: &Commit,
-        side: Option<Side>,
+        side: Option<MergeSide>,
         ref_prefix: &str,
-    ) -> Result<Merged> {
+    ) -> Result<MergeOutcome> {
         let _objects_lock = self.lock_objects()?;
         let merge = TreeMerge::three_way(&self.git, &before.0, &onto.0, &after.0)?;
         let (tree, files) = match side {
@@ -186,11 +186,11 @@ impl Repo {
             None => (merge.tree, git::display_paths(merge.conflicts.keys())),
         };
         let commit = self.commit(&tree, &[&onto.0], "operator: edits by hand", ref_prefix)?;
-        Ok(Merged::new(commit, files))
+        Ok(MergeOutcome::new(commit, files))
     }
 
     /// Returns the paths in `files` that still hold conflict markers in `commit`.
-    pub fn markers(&self, commit: &Commit, files: &[String]) -> Result<Vec<String>> {
+    pub fn files_with_markers(&self, commit: &Commit, files: &[String]) -> Result<Vec<String>> {
         let prefix = format!("{commit}:");
         let mut marked = Vec::new();
         for files in files.chunks(200) {
@@ -223,14 +223,14 @@ impl Repo {
         after: &Commit,
         files: &[String],
     ) -> Result<Vec<String>> {
-        let marked = self.markers(conflicted, files)?;
+        let marked = self.files_with_markers(conflicted, files)?;
         let touched = self.changed_files(&conflicted.0, &after.0)?;
         let is_untouched = |file: &&String| !marked.contains(file) && !touched.contains(file);
         Ok(files.iter().filter(is_untouched).cloned().collect())
     }
 
     /// Returns the merged tree, with every conflict resolved in favour of `side`.
-    pub(super) fn resolve_conflicts(&self, merge: &TreeMerge, side: Side) -> Result<String> {
+    pub(super) fn resolve_conflicts(&self, merge: &TreeMerge, side: MergeSide) -> Result<String> {
         if merge.conflicts.is_empty() {
             return Ok(merge.tree.clone());
         }
@@ -245,7 +245,8 @@ impl Repo {
             let theirs = theirs
                 .map(|version| self.without_markers(version, &merge.sides[1], &path))
                 .transpose()?;
-            let (winner, loser) = if side == Side::Ours { (ours, theirs) } else { (theirs, ours) };
+            let (winner, loser) =
+                if side == MergeSide::Ours { (ours, theirs) } else { (theirs, ours) };
             match (winner, loser) {
                 (Some(winner), Some(loser)) => {
                     winners.push((path, self.merge_file(base, winner, loser, scratch.path())?))

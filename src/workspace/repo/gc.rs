@@ -12,17 +12,17 @@ use crate::workspace::worktree::folders::WorktreeFolders;
 use crate::workspace::worktree::slot::Slot;
 
 /// An idle worktree that is about to be removed, as its teardown command needs to know it.
-pub struct Idle {
+pub struct IdleWorktree {
     pub folders: WorktreeFolders,
     pub env: Vec<Variable>,
 }
 
 /// A callback that runs the teardown in a worktree. Its error says why that failed.
-pub type Teardown<'a> = &'a dyn Fn(Idle) -> std::result::Result<(), String>;
+pub type Teardown<'a> = &'a dyn Fn(IdleWorktree) -> std::result::Result<(), String>;
 
 /// What [`Repo::gc`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Collected {
+pub struct GcReport {
     /// How many worktrees were removed.
     pub worktrees: usize,
     /// Why an idle worktree had to stay, for each that did.
@@ -65,8 +65,8 @@ impl Repo {
     ///
     /// Uncommitted work is rescued first, and then `teardown` runs in the worktree. If either
     /// fails, the worktree stays.
-    pub fn gc(&self, teardown: Option<Teardown<'_>>) -> Result<Collected> {
-        let mut collected = Collected::default();
+    pub fn gc(&self, teardown: Option<Teardown<'_>>) -> Result<GcReport> {
+        let mut collected = GcReport::default();
         for number in self.slots()? {
             match self.collect_slot(number, teardown) {
                 Ok(removed) => collected.worktrees += usize::from(removed),
@@ -96,7 +96,7 @@ impl Repo {
         drop(objects_lock);
         let Some(mut slot) = idle else { return Ok(false) };
         if let Some(teardown) = teardown {
-            teardown(Idle::of(&slot)?).map_err(Error::Refused)?;
+            teardown(IdleWorktree::of(&slot)?).map_err(Error::Refused)?;
         }
         // The slot's own folder stays: others may be waiting on the locks in it.
         slot.record.setup = None;
@@ -137,7 +137,7 @@ impl Repo {
     }
 }
 
-impl Idle {
+impl IdleWorktree {
     fn of(slot: &Slot) -> Result<Self> {
         let folders = slot.folders();
         fs::create_dir_all(&folders.cwd).at(&folders.cwd)?;

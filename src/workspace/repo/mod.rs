@@ -20,7 +20,7 @@ use super::git::path_diff::PathDiff;
 use super::git::{self, Git};
 use super::project::Project;
 use super::worktree::copy::Globs;
-use crate::turn::{Commit, DRAFT};
+use crate::turn::{Commit, TEMP_FILE_AFFIXES};
 
 /// Overrides every `.gitattributes`, so that a blob is a file's exact bytes.
 pub(super) const RAW_BYTES_ATTRIBUTES: &str =
@@ -45,7 +45,7 @@ pub struct Repo {
 
 /// A commit, and the files in which it differs from where the work began.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Saved {
+pub struct SavedCommit {
     pub commit: Commit,
     pub files: Vec<String>,
 }
@@ -83,7 +83,7 @@ impl Repo {
     }
 
     /// Adds the rules of `workspace.ignore` to those that the user's git ignores.
-    pub fn ignoring(self, rules: &[String]) -> Result<Self> {
+    pub fn with_ignore_rules(self, rules: &[String]) -> Result<Self> {
         let repo = Self { ignored: (rules.join("\n") + "\n").into(), ..self };
         repo.refresh_excludes()?;
         Ok(repo)
@@ -95,25 +95,25 @@ impl Repo {
     }
 
     /// The user's git directory. In a linked worktree or a submodule, it lies outside the checkout.
-    pub fn users_git_dir(&self) -> Option<&Path> {
+    pub fn user_git_dir(&self) -> Option<&Path> {
         self.project.common_dir.as_deref()
     }
 
     /// Creates a ref that keeps `commit` from being pruned until the run that `ref_prefix` names is
     /// forgotten.
-    pub fn hold(&self, commit: &Commit, ref_prefix: &str) -> Result<()> {
+    pub fn pin(&self, commit: &Commit, ref_prefix: &str) -> Result<()> {
         self.git
             .command(["update-ref", &format!("{}/{commit}", refs_of(ref_prefix)), &commit.0])
             .run()
     }
 
     /// Whether the run has any commits here.
-    pub fn holds(&self, run: &str) -> Result<bool> {
+    pub fn has_commits(&self, run: &str) -> Result<bool> {
         Ok(!self.git.command(["for-each-ref", "--count=1", &refs_of(run)]).text()?.is_empty())
     }
 
     /// Removes the locks that a power cut left on a run's refs. The caller must own the run.
-    pub fn unlock(&self, run: &str) -> Result<()> {
+    pub fn remove_stale_ref_locks(&self, run: &str) -> Result<()> {
         let refs = ignore::WalkBuilder::new(self.dir.join("git").join(refs_of(run)))
             .standard_filters(false)
             .build();
@@ -166,7 +166,7 @@ impl Repo {
         let is_ours = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
         // A crash can leave one of our temporary files behind.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_draft = name.starts_with(DRAFT.0) && name.ends_with(DRAFT.1);
+        let is_draft = name.starts_with(TEMP_FILE_AFFIXES.0) && name.ends_with(TEMP_FILE_AFFIXES.1);
         !is_ours && !is_draft && !self.project.is_runtime_file(path)
     }
 
@@ -199,7 +199,7 @@ impl Repo {
         ref_prefix: &str,
     ) -> Result<Commit> {
         let commit = Commit(self.git.commit(tree, parents, message)?);
-        self.hold(&commit, ref_prefix)?;
+        self.pin(&commit, ref_prefix)?;
         Ok(commit)
     }
 
@@ -210,13 +210,13 @@ impl Repo {
         parent: &Commit,
         message: &str,
         ref_prefix: &str,
-    ) -> Result<Saved> {
+    ) -> Result<SavedCommit> {
         let files = self.changed_files(&parent.0, tree)?;
         if files.is_empty() {
-            self.hold(parent, ref_prefix)?;
-            return Ok(Saved { commit: parent.clone(), files });
+            self.pin(parent, ref_prefix)?;
+            return Ok(SavedCommit { commit: parent.clone(), files });
         }
-        Ok(Saved { commit: self.commit(tree, &[&parent.0], message, ref_prefix)?, files })
+        Ok(SavedCommit { commit: self.commit(tree, &[&parent.0], message, ref_prefix)?, files })
     }
 
     /// The bytes of one file of a commit.

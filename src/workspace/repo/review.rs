@@ -56,22 +56,24 @@ impl Repo {
         if files.is_empty() {
             Ok(change.clone())
         } else {
-            self.narrow(change, base, &files, ref_prefix)
+            self.commit_only_files(change, base, &files, ref_prefix)
         }
     }
 
     /// Returns the empty tree in the place of a commit, for a diff that starts from no files.
-    pub fn nothing(&self) -> Result<Commit> {
+    pub fn empty_tree(&self) -> Result<Commit> {
         self.git.empty_tree().map(Commit)
     }
 
     /// Takes a snapshot of the user's HEAD. Without one, it returns the empty tree.
-    pub fn last_commit(&self, ref_prefix: &str) -> Result<Commit> {
-        self.project.head().map_or_else(|| self.nothing(), |head| self.resolve(&head, ref_prefix))
+    pub fn snapshot_head(&self, ref_prefix: &str) -> Result<Commit> {
+        self.project
+            .head()
+            .map_or_else(|| self.empty_tree(), |head| self.snapshot_ref(&head, ref_prefix))
     }
 
     /// Takes a snapshot of the merge base of the user's HEAD and their ref `base`.
-    pub fn fork_point(&self, base: &str, ref_prefix: &str) -> Result<Commit> {
+    pub fn snapshot_fork_point(&self, base: &str, ref_prefix: &str) -> Result<Commit> {
         let fork = self
             .project
             .git()
@@ -81,12 +83,12 @@ impl Repo {
                 "HEAD shares no history with {base}. In a shallow clone, fetch more of it"
             ))
         })?;
-        self.resolve(&fork, ref_prefix)
+        self.snapshot_ref(&fork, ref_prefix)
     }
 
     /// Checks out one of the user's commits in a temporary folder. Returns the folder and the
     /// commit's id.
-    pub fn copy_of(&self, user_ref: &str) -> Result<(TempDir, String)> {
+    pub fn export_to_temp_dir(&self, user_ref: &str) -> Result<(TempDir, String)> {
         let commit = self.resolve_user_ref(user_ref)?;
         let _objects_lock = self.lock_objects()?;
         let copy = TempDir::new().at(&std::env::temp_dir())?;
@@ -134,7 +136,7 @@ impl Repo {
         path: Option<&str>,
     ) -> Result<Vec<u8>> {
         let _objects_lock = self.lock_objects()?;
-        let since = if *from == self.nothing()? { None } else { Some(self.origin(from)?) };
+        let since = if *from == self.empty_tree()? { None } else { Some(self.origin(from)?) };
         let mut tip = to.0.clone();
         // With two origins, `from` is a commit of the user's and `to` a snapshot of their disk.
         if let Some(since) = &since

@@ -101,7 +101,7 @@ impl Repo {
     /// Records an ignored file before a file tool of `owner` writes it, so that the write can be
     /// undone. Its contents are saved unless the commit that the step `began` with already has
     /// them.
-    pub fn note_tool_target(&self, owner: &str, began: &Commit, path: &Path) -> Result<()> {
+    pub fn record_before_write(&self, owner: &str, began: &Commit, path: &Path) -> Result<()> {
         let _objects_lock = self.lock_objects()?;
         let _project_lock = self.lock_project()?;
         let mut targets = self.tool_targets(owner, began)?;

@@ -17,7 +17,7 @@ use super::git::path_diff::{FileMode, PathDiff};
 use super::git::{self, Git};
 use super::project::FileListing;
 use super::project::user_git::fetch_missing_blobs;
-use super::repo::{Repo, Saved};
+use super::repo::{Repo, SavedCommit};
 use crate::turn::Commit;
 
 /// The trailer that names the user's commit on which a snapshot was taken. Making that commit a
@@ -96,12 +96,14 @@ impl Repo {
             .lines()
             .filter_map(|line| line.strip_prefix(LEFT_OUT))
             .map(|files| format!("the run's snapshot leaves out what couldn't be read: {files}"));
-        Ok(left_out.chain(self.interrupted()?.iter().map(ToString::to_string)).collect())
+        Ok(left_out
+            .chain(self.interrupted_transactions()?.iter().map(ToString::to_string))
+            .collect())
     }
 
     /// Commits the files of a branch, tag or commit of the user's, as their git would check them
     /// out.
-    pub fn resolve(&self, user_ref: &str, ref_prefix: &str) -> Result<Commit> {
+    pub fn snapshot_ref(&self, user_ref: &str, ref_prefix: &str) -> Result<Commit> {
         let head = self.resolve_user_ref(user_ref)?;
         let _objects_lock = self.lock_objects()?;
         let tree = match self.derive_tree(&head) {
@@ -178,7 +180,7 @@ impl Repo {
         parent: &Commit,
         message: &str,
         ref_prefix: &str,
-    ) -> Result<(Commit, Saved)> {
+    ) -> Result<(Commit, SavedCommit)> {
         let _objects_lock = self.lock_objects()?;
         let _project_lock = self.lock_project()?;
         let (parent, mut known) = self.start_of_changes(ref_prefix, parent)?;
@@ -202,14 +204,14 @@ impl Repo {
         dir: &Path,
         parent: Option<&Commit>,
         ref_prefix: &str,
-    ) -> Result<Saved> {
+    ) -> Result<SavedCommit> {
         const MESSAGE: &str = "Record a folder";
         let _objects_lock = self.lock_objects()?;
         let tree =
             if dir.exists() { self.read_folder(dir)?.tree } else { self.git.empty_tree()? };
         match parent {
             Some(parent) => self.commit_if_changed(&tree, parent, MESSAGE, ref_prefix),
-            None => Ok(Saved {
+            None => Ok(SavedCommit {
                 files: self.changed_files(&self.git.empty_tree()?, &tree)?,
                 commit: self.commit(&tree, &[], MESSAGE, ref_prefix)?,
             }),
@@ -217,7 +219,7 @@ impl Repo {
     }
 
     /// A commit on top of `before` that has only these of the files that `after` changed.
-    pub fn narrow(
+    pub fn commit_only_files(
         &self,
         before: &Commit,
         after: &Commit,

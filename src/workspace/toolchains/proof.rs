@@ -8,7 +8,7 @@ use super::main_sources;
 use crate::turn::Commit;
 use crate::workspace::error::Result;
 use crate::workspace::repo::tree::{TreeEdits, TreeEntry};
-use crate::workspace::repo::{Repo, Saved};
+use crate::workspace::repo::{Repo, SavedCommit};
 use crate::workspace::{disk, git};
 
 /// A syntax error in every language that we know.
@@ -28,7 +28,7 @@ const MANY_FILES: usize = 50;
 
 impl Repo {
     /// For each of the project's languages, commits a syntax error in its main source files.
-    pub fn break_sources(&self, commit: &Commit, ref_prefix: &str) -> Result<Vec<Saved>> {
+    pub fn break_sources(&self, commit: &Commit, ref_prefix: &str) -> Result<Vec<SavedCommit>> {
         let _objects_lock = self.lock_objects()?;
         let entries = self.entries(&commit.0)?;
         let prefix = &self.project.prefix;

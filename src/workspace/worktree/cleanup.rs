@@ -26,12 +26,12 @@ const TOOL_CACHES: [&str; 4] = [".cache", ".tmp", ".vite", ".vite-temp"];
 
 /// When to remove the untracked files that earlier commands left in a worktree.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Leftovers {
+pub enum CleanupMode {
     /// Always remove them.
-    Remove,
+    Always,
     /// Keep them if they come from the same run and the same commit, so that a team's command can
     /// use what the command before it built.
-    KeepOwn,
+    UnlessSameCommit,
 }
 
 /// What happens to Cargo's target folder and to the files in `workspace.cache`.

@@ -25,7 +25,7 @@ pub(in crate::workspace) const FOLDER: &str = "filtered-history";
 const PLACEHOLDER: &str = "A rule keeps this file from agents.\n";
 
 /// Describes the files that commands may not read.
-pub struct Unreadable<'a> {
+pub struct UnreadableFiles<'a> {
     /// Identifies the set of rules. It must be the same whenever `covers` gives the same answers.
     pub name: String,
     /// Whether a path, relative to the root of the worktree, is unreadable.
@@ -38,7 +38,7 @@ impl Slot {
     pub fn filter_history(
         &self,
         commit: &Commit,
-        unreadable: &Unreadable<'_>,
+        unreadable: &UnreadableFiles<'_>,
     ) -> Result<Option<PathBuf>> {
         let listed =
             self.index.git.command(["ls-files", "-z", "--format=%(objectname) %(path)"]).bytes()?;
@@ -71,7 +71,7 @@ impl Slot {
         &self,
         store: &Path,
         commit: &Commit,
-        unreadable: &Unreadable<'_>,
+        unreadable: &UnreadableFiles<'_>,
         readable_anyway: &BTreeSet<String>,
     ) -> Result<()> {
         let objects = store.join("objects");

@@ -23,16 +23,16 @@ use std::{env, fmt, fs};
 use jiff::Timestamp;
 use sha2::{Digest as _, Sha256};
 
-use self::cleanup::{DependencyFingerprints, Leftovers};
-use self::filtered_history::Unreadable;
+use self::cleanup::{CleanupMode, DependencyFingerprints};
+use self::filtered_history::UnreadableFiles;
 use self::folders::WorktreeFolders;
-use self::setup_output::Lockfiles;
+use self::setup_output::LockfileChanges;
 use self::slot::{KILLED_TRY_EDITS, Lease, SetupRecord, Slot, SlotPurpose};
 use super::error::{Error, PathContext, Result};
-use super::repo::{Repo, Saved};
+use super::repo::{Repo, SavedCommit};
 use super::{disk, git};
 use crate::environment::Variable;
-use crate::turn::{Commit, Side};
+use crate::turn::{Commit, MergeSide};
 
 /// Pathspecs of the files that decide what the set-up installs.
 const SETUP_INPUTS: [&str; 9] = [
@@ -63,19 +63,24 @@ pub struct Worktree {
 impl Repo {
     /// Leases a worktree that holds `commit`: the preferred slot if it is free, else the lowest
     /// free one.
-    pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
+    pub fn lease_worktree(
+        &self,
+        commit: &Commit,
+        owner: &str,
+        prefer: Option<u32>,
+    ) -> Result<Worktree> {
         self.lease(commit, owner, prefer, SlotPurpose::Work)
     }
 
     /// Leases a worktree in which no agent has worked, so that no ignored file of theirs can affect
     /// a check.
-    pub fn checkout_to_check(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
+    pub fn lease_check_worktree(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
         self.lease(commit, owner, None, SlotPurpose::Checks)
     }
 
     /// Leases a worktree for the operator's `try`, in which neither agents nor checks have left an
     /// ignored file.
-    pub fn checkout_to_try(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
+    pub fn lease_try_worktree(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
         self.recover(owner)?;
         self.lease(commit, owner, None, SlotPurpose::Try)
     }
@@ -88,7 +93,7 @@ impl Repo {
         purpose: SlotPurpose,
     ) -> Result<Worktree> {
         let _objects_lock = self.lock_objects()?;
-        self.hold(commit, owner)?;
+        self.pin(commit, owner)?;
         let find_copies = || self.copies.find(&self.project, &self.excludes_file());
         let (copies, slot) =
             disk::in_parallel(find_copies, || self.prepare_slot(commit, prefer, purpose));
@@ -132,7 +137,7 @@ impl Repo {
     /// changed anything.
     ///
     /// `files` counts from the commit that was checked out. A parked slot is left to `reclaim`.
-    pub fn recover(&self, owner: &str) -> Result<Option<Saved>> {
+    pub fn recover(&self, owner: &str) -> Result<Option<SavedCommit>> {
         let _objects_lock = self.lock_objects()?;
         for number in self.slots_of(owner)? {
             self.with_slot(number, |mut slot| {
@@ -145,7 +150,7 @@ impl Repo {
         }
         let Some(lease) = self.past_lease(owner)? else { return Ok(None) };
         let files = self.changed_files(&lease.start.0, &lease.head.0)?;
-        Ok((!files.is_empty()).then_some(Saved { commit: lease.head, files }))
+        Ok((!files.is_empty()).then_some(SavedCommit { commit: lease.head, files }))
     }
 
     /// Leases again the worktree that the owner parked, with its contents untouched.
@@ -334,20 +339,24 @@ impl Worktree {
 
     /// Takes the contents of these files out of the history that the worktree's git sees. Call it
     /// before any command runs here, with the commit that was checked out.
-    pub fn withhold(&mut self, commit: &Commit, unreadable: &Unreadable<'_>) -> Result<()> {
+    pub fn filter_history(
+        &mut self,
+        commit: &Commit,
+        unreadable: &UnreadableFiles<'_>,
+    ) -> Result<()> {
         let objects = self.locked().filter_history(commit, unreadable)?;
         self.filtered_objects = objects;
         Ok(())
     }
 
     /// Whether earlier commands have left any untracked file here.
-    pub fn has_leftovers(&self) -> Result<bool> {
+    pub fn has_untracked_files(&self) -> Result<bool> {
         self.locked().has_untracked_files()
     }
 
     /// Removes everything that earlier commands wrote outside the commit, also from the package
     /// caches.
-    pub fn remove_all_leftovers(&self) -> Result<()> {
+    pub fn remove_all_untracked(&self) -> Result<()> {
         let mut slot = self.locked();
         slot.record.setup = None;
         slot.undo_setup_changes()?;
@@ -358,13 +367,13 @@ impl Worktree {
 
     /// Removes the untracked files that earlier commands left, except caches and unchanged
     /// dependencies. The command `setup` must then run again.
-    pub fn clear(&self, mode: Leftovers, setup: Option<&str>) -> Result<()> {
+    pub fn clean(&self, mode: CleanupMode, setup: Option<&str>) -> Result<()> {
         let mut slot = self.locked();
         let current = slot.record.lease.as_ref().map(|lease| {
             let run = lease.owner.split('/').next().unwrap_or_default();
             (run.to_owned(), lease.head.clone())
         });
-        if mode == Leftovers::KeepOwn && slot.record.cleaned_for == current {
+        if mode == CleanupMode::UnlessSameCommit && slot.record.cleaned_for == current {
             return Ok(());
         }
         let digest = setup.map(|command| slot.setup_digest(command)).transpose()?;
@@ -397,7 +406,7 @@ impl Worktree {
 
     /// Notes that the set-up has just run here, so that what it has left doesn't count as work.
     /// Nothing else may have changed a file since the last commit.
-    pub fn setup_ran(&self, lockfiles: Lockfiles) -> Result<()> {
+    pub fn record_setup_output(&self, lockfiles: LockfileChanges) -> Result<()> {
         let mut slot = self.locked();
         slot.copy_linked_files()?;
         slot.record.setup_output = slot.find_setup_output(lockfiles)?;
@@ -406,7 +415,7 @@ impl Worktree {
     }
 
     /// Notes that `command` has succeeded here.
-    pub fn setup_done(&self, command: &str) -> Result<()> {
+    pub fn record_setup_success(&self, command: &str) -> Result<()> {
         let mut slot = self.locked();
         let made = slot.record.setup_output.untracked().cloned().collect();
         let is_for_checks = slot.record.purpose == Some(SlotPurpose::Checks);
@@ -434,7 +443,7 @@ impl Worktree {
 
     /// Restores, uncommitted, the edits from the owner's `try` commands that were killed. They win
     /// any conflict.
-    pub fn restore_cut_off(&self) -> Result<()> {
+    pub fn restore_killed_try_edits(&self) -> Result<()> {
         let slot = self.locked();
         let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(()) };
         let repo = &slot.repo;
@@ -442,7 +451,9 @@ impl Worktree {
         let _objects_lock = repo.lock_objects()?;
         let record = repo.record_path(owner, KILLED_TRY_EDITS);
         for (before, after) in disk::load::<Vec<_>>(&record)? {
-            (tip, _) = repo.graft(&tip, &before, &after, Some(Side::Theirs), owner)?.into_parts();
+            (tip, _) = repo
+                .cherry_pick(&tip, &before, &after, Some(MergeSide::Theirs), owner)?
+                .into_parts();
         }
         slot.index.switch(Some(&head.0), &tip.0, |path| slot.is_work(path))?;
         disk::remove(&record)
@@ -450,7 +461,7 @@ impl Worktree {
 
     /// Commits whatever changed since the checkout or the last call. If nothing did, it returns the
     /// previous commit.
-    pub fn commit(&self, message: &str, ref_prefix: &str) -> Result<Saved> {
+    pub fn commit(&self, message: &str, ref_prefix: &str) -> Result<SavedCommit> {
         let mut slot = self.locked();
         let _objects_lock = slot.repo.lock_objects()?;
         let Some(head) = slot.record.lease.as_ref().map(|lease| lease.head.clone()) else {
@@ -468,7 +479,7 @@ impl Worktree {
 
     /// Notes that nothing will run here after the last commit, which saves a step that follows at
     /// once from searching for unfinished work.
-    pub fn end_clean(&self) -> Result<()> {
+    pub fn mark_fully_committed(&self) -> Result<()> {
         self.locked().update_lease(|lease| lease.ended_clean = Some(Timestamp::now()))
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::slot::Slot;
-use crate::permissions::wildcard;
+use crate::permissions::matches_wildcard;
 use crate::workspace::disk;
 use crate::workspace::error::{PathContext, Result};
 
@@ -52,7 +52,7 @@ pub fn is_lockfile(path: impl AsRef<Path>) -> bool {
 
 fn has_name(path: &Path, patterns: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    patterns.iter().any(|pattern| wildcard(pattern, &name))
+    patterns.iter().any(|pattern| matches_wildcard(pattern, &name))
 }
 
 /// The files that the set-up has left in a worktree, which git would otherwise report as changes.
@@ -68,7 +68,7 @@ pub struct SetupOutput {
 
 /// What becomes of the set-up's changes to the project's lockfiles.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lockfiles {
+pub enum LockfileChanges {
     /// Leave the changes out. They come from something on this machine, such as another version of
     /// the package manager.
     Ignore,
@@ -102,13 +102,13 @@ impl SetupOutput {
 
 impl Slot {
     /// Records everything that differs from the index as the set-up's output.
-    pub fn find_setup_output(&self, lockfiles: Lockfiles) -> Result<SetupOutput> {
+    pub fn find_setup_output(&self, lockfiles: LockfileChanges) -> Result<SetupOutput> {
         let root = &self.index.folder;
         let mut output = SetupOutput::default();
         let name = |path: &Path| path.to_string_lossy().into_owned();
         let (changed, gone) = self.index.changed_and_deleted()?;
         for path in changed.iter().chain(&gone) {
-            if lockfiles == Lockfiles::Ignore || !is_lockfile(path) {
+            if lockfiles == LockfileChanges::Ignore || !is_lockfile(path) {
                 output.tracked.insert(name(path));
                 output.files.insert(name(path), file_fingerprint(root, path));
             }

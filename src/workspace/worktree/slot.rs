@@ -16,7 +16,7 @@ use crate::turn::Commit;
 use crate::workspace::disk::{self, FileLock};
 use crate::workspace::error::{PathContext, Result};
 use crate::workspace::git::index::Index;
-use crate::workspace::repo::{Repo, Saved};
+use crate::workspace::repo::{Repo, SavedCommit};
 
 /// The record of the edits that killed `try` commands left, each as the commits before and after.
 pub const KILLED_TRY_EDITS: &str = "cut-off.json";
@@ -179,7 +179,12 @@ impl Slot {
     }
 
     /// Commits what differs from `head`.
-    pub fn commit_changes(&self, head: &Commit, message: &str, ref_prefix: &str) -> Result<Saved> {
+    pub fn commit_changes(
+        &self,
+        head: &Commit,
+        message: &str,
+        ref_prefix: &str,
+    ) -> Result<SavedCommit> {
         let Self { index, repo, .. } = self;
         fs::create_dir_all(&index.folder).at(&index.folder)?;
         let tree = index.retry_with_empty_index(|is_retry| {

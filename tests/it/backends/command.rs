@@ -22,7 +22,7 @@ async fn a_program_gets_the_prompt_and_its_setting() {
     bench.write("here.txt", " Here. ");
     bench.config.env.insert("OWN".into(), "own".into());
     let mut turn = Turn { model: Some("opus".into()), ..bench.turn() };
-    turn.scope.env = vec![("SCOPED".into(), Some("scoped".into())), ("HOME".into(), None)];
+    turn.tool_context.env = vec![("SCOPED".into(), Some("scoped".into())), ("HOME".into(), None)];
     let outcome = bench.watch(turn, |_| {}).await;
     assert_eq!(outcome.reply(), "developer opus own scoped none\nBe brief. Here. Do it.");
     assert_eq!(outcome.transcript().trim(), outcome.reply());

@@ -83,7 +83,7 @@ impl Bench {
             checkout: workspace.clone(),
             cwd: workspace.clone(),
             workspace,
-            shared: Vec::new(),
+            shared_folders: Vec::new(),
             limit: ToolLimit::default(),
             rules: Arc::default(),
             check: None,
@@ -103,7 +103,7 @@ impl Bench {
             prompt: "Do it.".into(),
             ordinal: 0,
             call_limit: 30,
-            scope,
+            tool_context: scope,
         }
     }
 
@@ -128,9 +128,9 @@ impl Bench {
                     }
                     TurnReport::Command(..)
                     | TurnReport::Denied(_)
-                    | TurnReport::Calling(..)
+                    | TurnReport::BudgetCheck(..)
                     | TurnReport::Unpriced(_)
-                    | TurnReport::Marker(_) => {}
+                    | TurnReport::Barrier(_) => {}
                     TurnReport::Spent(usage) => spent.push(usage),
                     TurnReport::Permission(permission, answer) => {
                         asked.push(permission);

@@ -99,11 +99,11 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
     assert_eq!(kinds, ["opencode", "gemini-cli", "gemini-cli", "acp"]);
 
     assert_eq!(
-        backends["claude"].payer(&|_| Some("set".into())),
+        backends["claude"].billing(&|_| Some("set".into())),
         Billing::Key("ANTHROPIC_API_KEY".into())
     );
-    assert_eq!(backends["claude"].payer(&|_| None), Billing::Login);
-    assert_eq!(backends["ollama"].payer(&|_| Some("set".into())), Billing::Free);
+    assert_eq!(backends["claude"].billing(&|_| None), Billing::Login);
+    assert_eq!(backends["ollama"].billing(&|_| Some("set".into())), Billing::Free);
 }
 
 #[test]

@@ -234,8 +234,8 @@ impl Bench {
 
     #[track_caller]
     pub fn refuses(&mut self, command: Command, cause: &str) {
-        let CommandError(said) = self.feed(Input::Command(command)).unwrap_err();
-        assert!(said.to_string().contains(cause), "{said}");
+        let said = self.feed(Input::Command(command)).unwrap_err().to_string();
+        assert!(said.contains(cause), "{said}");
     }
 
     #[track_caller]

@@ -8,7 +8,7 @@ use harness_tui::engine::patterns::consensus_loop::*;
 use harness_tui::engine::patterns::consensus_loop::{ConsensusLoop, ConsensusMode, Validator};
 use harness_tui::engine::*;
 use harness_tui::engine::{Agent, Stage};
-use harness_tui::protocol::{Level, ProposedAction, Rating};
+use harness_tui::protocol::{ProposedAction, Rating, RatingLevel};
 use harness_tui::turn::{Access, Failure};
 use serde_json::json;
 
@@ -37,7 +37,7 @@ fn looping(mode: &str, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
             } else {
                 ModeSelection::Named(mode.into())
             },
-            modes: Level::ALL
+            modes: RatingLevel::ALL
                 .map(ConsensusMode::built_in)
                 .map(|mode| (mode.name.clone(), mode))
                 .into(),
@@ -315,7 +315,7 @@ fn the_highest_rating_picks_the_mode_and_none_means_standard() {
     assert_eq!(rated(rating(["low", "low", ""])), "standard, since the task has no rating");
     assert_eq!(rated("Easy.".into()), "standard, since the task has no rating");
 
-    let flags = Rating { stakes: Some(Level::High), ..Rating::default() };
+    let flags = Rating { stakes: Some(RatingLevel::High), ..Rating::default() };
     let bench = looping("auto", |launch| terms(launch).choosing = ModeSelection::Rated(flags));
     bench.at(StepRole::Work);
     assert_eq!(bench.modes(), ["enterprise, for high stakes"]);

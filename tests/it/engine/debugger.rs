@@ -86,7 +86,8 @@ fn a_run_without_a_snapshot_starts_no_program() {
     bench.refuses(Command::Reroute { step: id(2), to }, "no snapshot");
     bench.command(Command::Interrupt);
     let settings = RunSettings { backend: "program".into(), ..bench.run().settings.clone() };
-    assert!(bench.feed(Input::Resume(settings)).unwrap_err().to_string().contains("no snapshot"));
+    let refusal = CommandError::BackendNeedsSnapshot { backend: "program".into() };
+    assert_eq!(bench.feed(Input::Resume(settings)), Err(refusal));
 }
 
 #[test]

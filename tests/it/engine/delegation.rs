@@ -1,7 +1,7 @@
 //! Requests, stages, merges and checks.
 
 use harness_tui::engine::*;
-use harness_tui::turn::{Failure, Side};
+use harness_tui::turn::{Failure, MergeSide};
 use serde_json::json;
 
 use super::bench::*;
@@ -147,7 +147,7 @@ fn a_conflict_parks_until_a_side_is_taken() {
     bench.refuses(Command::Skip { step: id(5) }, "take a side");
     bench.answer(Choice::Theirs, None);
     bench.command(Command::Resume);
-    assert_eq!(bench.step(5).resolution, Some(ConflictResolution::Side(Side::Theirs)));
+    assert_eq!(bench.step(5).resolution, Some(ConflictResolution::Side(MergeSide::Theirs)));
     bench.finish(5, AttemptResult::Merged, Some(change("merged", "shared")));
     assert!(bench.run().parents(bench.step(4)).contains(&commit("merged")));
     assert_eq!((bench.running(), bench.step(4).history.consecutive_failures), (vec![4], 0));

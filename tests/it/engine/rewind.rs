@@ -1,7 +1,7 @@
 //! Redoing steps, and returning to what that superseded.
 
 use harness_tui::engine::*;
-use harness_tui::turn::{Failure, Side};
+use harness_tui::turn::{Failure, MergeSide};
 
 use super::bench::*;
 
@@ -88,7 +88,7 @@ fn in_place_the_newest_change_goes_first_and_a_clash_is_an_ask() {
     assert_eq!(bench.effects, restore(None));
     bench.feed(Input::Restored(RestoreResult::Conflict { files: vec!["web".into()] })).unwrap();
     bench.answer(Choice::Keep, None);
-    assert_eq!(bench.effects, restore(Some(Side::Ours)));
+    assert_eq!(bench.effects, restore(Some(MergeSide::Ours)));
     bench.feed(Input::Restored(RestoreResult::Failed { cause: "disk full".into() })).unwrap();
     assert_eq!(bench.statuses(), "completed completed completed completed");
 }

@@ -1,15 +1,18 @@
 //! Who can read and change what.
 
 use harness_tui::store::RunId;
-use harness_tui::store::memory::{AgentMemory, Audience, Author, Identity, Keys, LIFETIME, Level};
+use harness_tui::store::memory::{
+    AccessLevel, AgentIdentity, AgentMemory, Audience, Author, KeyQuery, LIFETIME,
+};
 use jiff::SignedDuration;
 
 use super::*;
 
-const OPEN: [Level; 4] = [Level::Agent, Level::Stage, Level::Team, Level::Project];
+const OPEN: [AccessLevel; 4] =
+    [AccessLevel::Agent, AccessLevel::Stage, AccessLevel::Team, AccessLevel::Project];
 
-fn writer() -> Identity {
-    Identity {
+fn writer() -> AgentIdentity {
+    AgentIdentity {
         run: RunId::random(),
         started: Timestamp::now(),
         team: "ours".into(),
@@ -19,16 +22,16 @@ fn writer() -> Identity {
 }
 
 /// Other agents, each with the lowest level at which it can read what the writer stores.
-fn others(writer: &Identity) -> [(Identity, u8); 5] {
-    let run = |team: &str, hours| Identity {
+fn others(writer: &AgentIdentity) -> [(AgentIdentity, u8); 5] {
+    let run = |team: &str, hours| AgentIdentity {
         run: RunId::random(),
         started: writer.started + SignedDuration::from_hours(hours),
         team: team.into(),
         ..writer.clone()
     };
     [
-        (Identity { agent: "peer".into(), ..writer.clone() }, 2),
-        (Identity { agent: "judge".into(), stage: 1, ..writer.clone() }, 3),
+        (AgentIdentity { agent: "peer".into(), ..writer.clone() }, 2),
+        (AgentIdentity { agent: "judge".into(), stage: 1, ..writer.clone() }, 3),
         (run("ours", 1), 3),
         (run("ours", -1), 4),
         (run("theirs", 1), 4),
@@ -36,8 +39,8 @@ fn others(writer: &Identity) -> [(Identity, u8); 5] {
 }
 
 fn read(agent_memory: &AgentMemory) -> Vec<(u8, String)> {
-    let entries = agent_memory.find(Keys::Exactly("k"), 100).unwrap();
-    assert_eq!(entries, agent_memory.find(Keys::StartingWith(""), 100).unwrap());
+    let entries = agent_memory.find(KeyQuery::Exactly("k"), 100).unwrap();
+    assert_eq!(entries, agent_memory.find(KeyQuery::StartingWith(""), 100).unwrap());
     entries.into_iter().map(|entry| (entry.level, entry.value)).collect()
 }
 
@@ -47,7 +50,7 @@ fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
     for (other, lowest) in others(&writer) {
         let sandbox = Sandbox::new();
         let memory = Memory::of(&sandbox.layout());
-        let (writer, other) = (memory.visitor(writer.clone()), memory.visitor(other));
+        let (writer, other) = (memory.for_agent(writer.clone()), memory.for_agent(other));
         memory.set(&Author::Hub, &Audience::Hub, "k", "the hub's", None).unwrap();
         OPEN.into_iter().for_each(|level| writer.set("k", "first", level, LIFETIME).unwrap());
         let first = |level| (level, "first".to_owned());
@@ -60,8 +63,8 @@ fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
         let mut kept = read(&writer);
         kept.retain(|(_, value)| value == "first");
         assert_eq!(kept, (1..lowest).map(first).collect::<Vec<_>>());
-        assert!(other.delete("k", Level::Hub).is_err());
-        assert_eq!(memory.find(Keys::Exactly("k")).unwrap()[0].value, "the hub's");
+        assert!(other.delete("k", AccessLevel::Hub).is_err());
+        assert_eq!(memory.find(KeyQuery::Exactly("k")).unwrap()[0].value, "the hub's");
     }
 }
 
@@ -70,8 +73,8 @@ fn the_hubs_and_the_operators_entries_are_neither_replaced_nor_shadowed() {
     for author in [Author::Hub, Author::Operator] {
         let sandbox = Sandbox::new();
         let memory = Memory::of(&sandbox.layout());
-        let agent_memory = memory.visitor(Identity { agent: "hub".into(), ..writer() });
-        agent_memory.set("k", "planted", Level::Agent, LIFETIME).unwrap();
+        let agent_memory = memory.for_agent(AgentIdentity { agent: "hub".into(), ..writer() });
+        agent_memory.set("k", "planted", AccessLevel::Agent, LIFETIME).unwrap();
         memory.set(&author, &Audience::Project, "k", "fixed", None).unwrap();
         for level in OPEN {
             assert_has(
@@ -89,17 +92,18 @@ fn a_full_level_holds_up_nobody_else() {
     let sandbox = Sandbox::new();
     let writer = writer();
     let memory = Memory::of(&sandbox.layout());
-    let set =
-        |who: &Identity, key, level| memory.visitor(who.clone()).set(key, "v", level, LIFETIME);
-    set(&writer, "k", Level::Agent).unwrap();
+    let set = |who: &AgentIdentity, key, level| {
+        memory.for_agent(who.clone()).set(key, "v", level, LIFETIME)
+    };
+    set(&writer, "k", AccessLevel::Agent).unwrap();
     let file = std::fs::read_dir(sandbox.places().state.join("memory")).unwrap().next().unwrap();
     let fill = "WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < 1000)
         INSERT INTO entries SELECT i, level, scope, since, author, fixed, written, expires, value
         FROM entries, n";
     rusqlite::Connection::open(file.unwrap().path()).unwrap().execute_batch(fill).unwrap();
 
-    assert_has(&set(&writer, "new", Level::Agent).unwrap_err().to_string(), "1000 entries");
-    set(&writer, "k", Level::Agent).unwrap();
-    set(&writer, "new", Level::Stage).unwrap();
-    set(&others(&writer)[0].0, "new", Level::Agent).unwrap();
+    assert_has(&set(&writer, "new", AccessLevel::Agent).unwrap_err().to_string(), "1000 entries");
+    set(&writer, "k", AccessLevel::Agent).unwrap();
+    set(&writer, "new", AccessLevel::Stage).unwrap();
+    set(&others(&writer)[0].0, "new", AccessLevel::Agent).unwrap();
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use harness_tui::permissions::{Effect, Rules};
 use harness_tui::sandbox::Privilege::Minimal;
-use harness_tui::sandbox::network::Blocked;
+use harness_tui::sandbox::network::BlockedConnection;
 use harness_tui::turn::PermissionDecision;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -18,7 +18,7 @@ fn no() -> PermissionDecision {
 async fn parallel_connections_share_one_ask_whose_yes_lasts_for_the_attempt() {
     let network = Fixture::new().network();
     let (ask_operator, mut asks) = operator();
-    let attempt = network.gateway(ask_operator);
+    let attempt = network.for_attempt(ask_operator);
     let commands = [Command::start(&attempt, Minimal), Command::start(&attempt, Minimal)];
     let mut streams = Vec::new();
     for command in [&commands[0], &commands[0], &commands[1]] {
@@ -38,13 +38,13 @@ async fn parallel_connections_share_one_ask_whose_yes_lasts_for_the_attempt() {
     }
     assert!(Command::start(&attempt, Minimal).reaches("a.test").await);
     assert!(asks.is_empty());
-    assert!(!Command::start(&network.gateway(None), Minimal).reaches("a.test").await);
+    assert!(!Command::start(&network.for_attempt(None), Minimal).reaches("a.test").await);
 }
 
 #[tokio::test]
 async fn a_denial_lasts_for_the_command() {
     let (ask_operator, mut asks) = operator();
-    let attempt = Fixture::new().network().gateway(ask_operator);
+    let attempt = Fixture::new().network().for_attempt(ask_operator);
     let mut calls = Vec::new();
     for _ in 0..2 {
         let command = Command::start(&attempt, Minimal);
@@ -54,7 +54,8 @@ async fn a_denial_lasts_for_the_command() {
         answer.send(no()).unwrap();
         assert!(read_response(&mut stream).await.1.contains("not today"));
         assert!(!command.reaches("a.test:8443").await && asks.is_empty());
-        let blocked = Blocked::Host { host: "a.test:8443".into(), reason: "not today".into() };
+        let blocked =
+            BlockedConnection::Host { host: "a.test:8443".into(), reason: "not today".into() };
         assert_eq!(command.proxy.finish().await, [blocked]);
     }
     assert_ne!(calls[0], calls[1]);
@@ -63,26 +64,26 @@ async fn a_denial_lasts_for_the_command() {
 #[tokio::test]
 async fn finishing_waits_for_an_open_ask() {
     let (ask_operator, mut asks) = operator();
-    let command = Command::start(&Fixture::new().network().gateway(ask_operator), Minimal);
+    let command = Command::start(&Fixture::new().network().for_attempt(ask_operator), Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
     let (_, answer) = asks.recv().await.unwrap();
     let finished = tokio::spawn(command.proxy.finish());
     assert!(stream.read_u8().await.is_err() && !finished.is_finished());
     answer.send(PermissionDecision::Allow).unwrap();
-    assert_eq!(finished.await.unwrap(), [Blocked::HostAllowedLate("a.test".into())]);
+    assert_eq!(finished.await.unwrap(), [BlockedConnection::HostAllowedLate("a.test".into())]);
 }
 
 #[tokio::test]
 async fn a_yes_is_late_if_the_client_has_given_up() {
     let (ask_operator, mut asks) = operator();
-    let command = Command::start(&Fixture::new().network().gateway(ask_operator), Minimal);
+    let command = Command::start(&Fixture::new().network().for_attempt(ask_operator), Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
     let (_, answer) = asks.recv().await.unwrap();
     stream.shutdown().await.unwrap();
     assert!(stream.read_u8().await.is_err());
     answer.send(PermissionDecision::Allow).unwrap();
     command.proxy.asking().wait_for(|asking| !asking).await.unwrap();
-    assert_eq!(command.proxy.finish().await, [Blocked::HostAllowedLate("a.test".into())]);
+    assert_eq!(command.proxy.finish().await, [BlockedConnection::HostAllowedLate("a.test".into())]);
 }
 
 #[tokio::test]
@@ -90,7 +91,7 @@ async fn an_ask_rule_beats_the_hosts_and_offers_no_always() {
     let mut fixture = Fixture::allowing(&["*"]);
     let (ask_operator, mut asks) = operator();
     fixture.config.permissions.add(Effect::Ask, ["WebFetch(domain:a.test)"]);
-    let command = Command::start(&fixture.network().gateway(ask_operator), Minimal);
+    let command = Command::start(&fixture.network().for_attempt(ask_operator), Minimal);
     let _stream = command.open_tunnel("a.test:443").await;
     let (permission, _answer) = asks.recv().await.unwrap();
     assert!(permission.reason.contains("WebFetch(domain:a.test)") && permission.rules.is_empty());
@@ -99,8 +100,10 @@ async fn an_ask_rule_beats_the_hosts_and_offers_no_always() {
 #[tokio::test]
 async fn a_rule_that_is_added_during_the_run_holds_at_once() {
     let rules = Arc::new(Rules::default());
-    let command =
-        Command::start(&Fixture::new().network_of("project", rules.clone()).gateway(None), Minimal);
+    let command = Command::start(
+        &Fixture::new().network_of("project", rules.clone()).for_attempt(None),
+        Minimal,
+    );
     assert!(!command.reaches("a.test").await);
     rules.allow("Network(a.test)").unwrap();
     assert!(command.reaches("a.test").await);
@@ -109,7 +112,7 @@ async fn a_rule_that_is_added_during_the_run_holds_at_once() {
 #[tokio::test]
 async fn one_command_can_not_flood_the_inbox() {
     let (ask_operator, mut asks) = operator();
-    let command = Command::start(&Fixture::new().network().gateway(ask_operator), Minimal);
+    let command = Command::start(&Fixture::new().network().for_attempt(ask_operator), Minimal);
     let mut open = Vec::new();
     for number in 0..16 {
         let stream = command.open_tunnel(&format!("h{number}.test:443")).await;

@@ -9,7 +9,9 @@ use std::{fs, io};
 use harness_tui::config::{Config, Locations};
 use harness_tui::permissions::Rules;
 use harness_tui::sandbox::Privilege;
-use harness_tui::sandbox::network::{Asker, CommandProxy, Gateway, Network, UserEnvironment};
+use harness_tui::sandbox::network::{
+    AttemptNetwork, CommandProxy, PermissionCallback, RunNetwork, UserEnvironment,
+};
 use harness_tui::turn::{PermissionDecision, PermissionRequest};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -64,11 +66,11 @@ impl Fixture {
         self.variables.insert(name.into(), value.into());
     }
 
-    pub fn network(&self) -> Arc<Network> {
+    pub fn network(&self) -> Arc<RunNetwork> {
         self.network_of("project", Arc::new(Rules::new(&self.config.permissions).unwrap()))
     }
 
-    pub fn network_of(&self, project: &str, rules: Arc<Rules>) -> Arc<Network> {
+    pub fn network_of(&self, project: &str, rules: Arc<Rules>) -> Arc<RunNetwork> {
         let [project, home, config, state] =
             [project, "home", "config", "state"].map(|name| self.path(name));
         let lookups = self.lookups.clone();
@@ -82,12 +84,12 @@ impl Fixture {
         };
         let locations = Locations { claude_config: None, project, home, config, state };
         let contacted = self.path("state/hosts");
-        Arc::new(Network::with_environment(user_env, &locations, &self.config, rules, contacted))
+        Arc::new(RunNetwork::with_environment(user_env, &locations, &self.config, rules, contacted))
     }
 
     /// A command of a new run, in which nobody answers asks.
     pub fn command(&self, privilege: Privilege) -> Command {
-        Command::start(&self.network().gateway(None), privilege)
+        Command::start(&self.network().for_attempt(None), privilege)
     }
 }
 
@@ -164,7 +166,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn start(attempt: &Gateway, privilege: Privilege) -> Self {
+    pub fn start(attempt: &AttemptNetwork, privilege: Privilege) -> Self {
         let (proxy, port) = listener();
         Self { port, proxy: attempt.serve(privilege, proxy, Vec::new()).unwrap() }
     }
@@ -197,9 +199,9 @@ pub type Asks = mpsc::UnboundedReceiver<(PermissionRequest, oneshot::Sender<Perm
 
 /// Returns a callback that asks for permission, and the channel on which the test receives its
 /// asks.
-pub fn operator() -> (Option<Asker>, Asks) {
+pub fn operator() -> (Option<PermissionCallback>, Asks) {
     let (sender, asks) = mpsc::unbounded_channel();
-    let ask_operator: Asker = Arc::new(move |permission| {
+    let ask_operator: PermissionCallback = Arc::new(move |permission| {
         let (answer, verdict) = oneshot::channel();
         sender.send((permission, answer)).unwrap();
         Box::pin(async { verdict.await.unwrap() })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use harness_tui::permissions::{Effect, Rule};
 use harness_tui::sandbox::Privilege::{Granted, Logins, Minimal};
-use harness_tui::sandbox::network::{Blocked, Network};
+use harness_tui::sandbox::network::{BlockedConnection, RunNetwork};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -31,7 +31,9 @@ async fn a_refused_host_is_named_with_the_setting_and_never_looked_up() {
     assert!(text.contains("data.a.test:8080") && text.contains("sandbox.hosts"), "{text}");
     assert!(fixture.lookups.lock().unwrap().is_empty() && fixture.user_proxy.heads().is_empty());
     let blocked = command.proxy.finish().await;
-    assert!(matches!(&blocked[..], [Blocked::Host { host, .. }] if host == "data.a.test:8080"));
+    assert!(
+        matches!(&blocked[..], [BlockedConnection::Host { host, .. }] if host == "data.a.test:8080")
+    );
 }
 
 #[tokio::test]
@@ -113,7 +115,7 @@ async fn this_machine_is_governed_by_ports_and_not_by_hosts() {
             let (status, text) = command.get(&format!("http://{host}:{port}/")).await;
             assert!(status == 403 && text.contains("sandbox.ports"), "{host}: {text}");
         }
-        assert_eq!(command.proxy.finish().await, [Blocked::Port(port)]);
+        assert_eq!(command.proxy.finish().await, [BlockedConnection::Port(port)]);
     }
     assert!(server.heads().is_empty());
 
@@ -125,7 +127,7 @@ async fn this_machine_is_governed_by_ports_and_not_by_hosts() {
 
 #[tokio::test]
 async fn a_closed_network_allows_nothing() {
-    let command = Command::start(&Arc::new(Network::closed()).gateway(None), Granted);
+    let command = Command::start(&Arc::new(RunNetwork::closed()).for_attempt(None), Granted);
     assert!(!command.reaches(&format!("127.0.0.1:{}", Server::start().port)).await);
     assert!(!command.reaches("a.test").await);
 }
@@ -137,7 +139,7 @@ async fn a_forwarded_listener_leads_to_the_same_port_of_this_machine() {
     // This stands in for the command's own loopback.
     let inside = (Ipv4Addr::new(127, 0, 0, 2), server.port);
     let forwarded = vec![TcpListener::bind(inside).unwrap()];
-    let attempt = Fixture::new().network().gateway(None);
+    let attempt = Fixture::new().network().for_attempt(None);
     let _traffic = attempt.serve(Granted, listener().0, forwarded).unwrap();
     let mut stream = TcpStream::connect(inside).await.unwrap();
     stream.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();

@@ -110,7 +110,7 @@ async fn the_top_of_the_repository_counts() {
     fixture.write("project/.npmrc", "registry=https://yes.test");
     fixture.write("project/app/package.json", "{}");
     let network = fixture.network_of("project/app", Default::default());
-    assert!(Command::start(&network.gateway(None), Minimal).reaches("yes.test").await);
+    assert!(Command::start(&network.for_attempt(None), Minimal).reaches("yes.test").await);
 }
 
 #[tokio::test]
@@ -148,7 +148,7 @@ async fn only_the_users_settings_open_a_local_registry() {
     let npmrc = format!("registry=http://localhost:{port}\n@a:registry=http://{LOCAL_NAME}:{port}");
     fixture.write("project/.npmrc", &npmrc);
     fixture.set("NPM_CONFIG_REGISTRY", &format!("http://localhost:{}/", users.port));
-    let attempt = fixture.network().gateway(None);
+    let attempt = fixture.network().for_attempt(None);
     assert_eq!(attempt.local_ports(Minimal), [users.port]);
     assert_eq!(attempt.local_ports(Granted), [1, users.port]);
     let command = Command::start(&attempt, Minimal);
@@ -198,7 +198,7 @@ async fn the_hosts_that_a_program_downloads_from_count() {
 async fn what_the_set_up_contacts_counts_in_this_run_and_in_later_ones() {
     let fixture = Fixture::new();
     let server = Server::start();
-    let attempt = fixture.network().gateway(None);
+    let attempt = fixture.network().for_attempt(None);
     let (set_up, command) = (Command::start(&attempt, Logins), Command::start(&attempt, Minimal));
     assert!(!command.reaches("a.test").await);
     for host in ["a.test", "b.test:8443", &format!("{LOCAL_NAME}:{}", server.port)] {

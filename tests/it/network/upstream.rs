@@ -77,7 +77,7 @@ async fn a_proxy_in_the_settings_of_the_projects_package_manager_is_used() {
     fixture.write("project/package.json", "{}");
     assert!(fixture.command(Minimal).reaches("a.test").await);
     assert!(fixture.user_proxy.heads()[0].contains(CREDENTIALS));
-    assert!(fixture.network().gateway(None).local_ports(Minimal).is_empty());
+    assert!(fixture.network().for_attempt(None).local_ports(Minimal).is_empty());
 }
 
 #[test]

@@ -208,7 +208,7 @@ fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
     let (backend, turn) = rig.backend_and_turn();
     let (messages, (reports, mut received)) = (watch::Sender::default(), mpsc::channel(1));
     let ctx = TurnContext::new(reports, messages.subscribe(), CancellationToken::new());
-    let work = async move { (backend.turn(turn, &ctx).await, ctx.heard()) };
+    let work = async move { (backend.turn(turn, &ctx).await, ctx.messages_taken()) };
     let mut events = Vec::new();
     let operator = async {
         while let Some(report) = received.recv().await {

@@ -308,7 +308,7 @@ impl Rig {
             workspace: self.sandbox.project(),
             checkout: self.sandbox.project(),
             cwd: self.sandbox.project(),
-            shared: Vec::new(),
+            shared_folders: Vec::new(),
             limit: ToolLimit::default(),
             rules: Arc::default(),
             check: None,
@@ -331,7 +331,7 @@ impl Rig {
             prompt,
             ordinal: 0,
             call_limit: 10,
-            scope,
+            tool_context: scope,
         };
         (backend.unwrap(), turn)
     }

@@ -107,6 +107,6 @@ fn agents_text_stays_text_in_markdown() {
             ours => assert_lacks(&format!("{ours:?}"), "evil"),
         }
     }
-    assert_has(&code, &harness_tui::text::visible(HOSTILE));
+    assert_has(&code, &harness_tui::text::escape_controls(HOSTILE));
     assert_has(&code, "` <img src=evil> *evil* `");
 }

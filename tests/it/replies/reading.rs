@@ -65,7 +65,7 @@ fn the_words_of_tools_and_other_agents_are_never_a_request() {
     }
     assert_eq!(read(&around("<tool_result>@</tool_result>")).unwrap().notices.len(), 1);
     let thought = read(&around("<think>@</think> Done.")).unwrap();
-    assert_eq!(thought.doubt, Some(protocol::Doubt::RequestInThinking));
+    assert_eq!(thought.ambiguity, Some(protocol::ReplyAmbiguity::RequestInThinking));
 }
 
 #[test]

@@ -196,27 +196,35 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     for delegates in [&team[..], &[]] {
         let parsed = protocol::read(
             &summary,
-            &ParseContext { delegates, done: Some(&done), ..ParseContext::default() },
+            &ParseContext { delegates, completed_request: Some(&done), ..ParseContext::default() },
         )
         .unwrap();
         assert_eq!(
-            (parsed.intent, parsed.doubt),
-            (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
+            (parsed.intent, parsed.ambiguity),
+            (Intent::Done, Some(protocol::ReplyAmbiguity::RepeatedRequest))
         );
     }
     let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
     let parsed = protocol::read(
         recap,
-        &ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() },
+        &ParseContext {
+            delegates: &team,
+            completed_request: Some(&done),
+            ..ParseContext::default()
+        },
     )
     .unwrap();
     assert_eq!(
-        (parsed.intent, parsed.doubt),
-        (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
+        (parsed.intent, parsed.ambiguity),
+        (Intent::Done, Some(protocol::ReplyAmbiguity::RepeatedRequest))
     );
 
     let next = REQUEST.replace("backend", "ios");
-    let context = ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() };
+    let context = ParseContext {
+        delegates: &team,
+        completed_request: Some(&done),
+        ..ParseContext::default()
+    };
     assert_eq!(
         protocol::read(&format!("{summary} Next: {next}"), &context).unwrap().intent,
         Intent::Delegate(request(&next))
@@ -236,7 +244,7 @@ fn an_agent_without_delegates_is_told_to_do_the_work() {
 
 #[test]
 fn our_own_examples_are_never_carried_out() {
-    let protocol = protocol::protocol(true);
+    let protocol = protocol::hub_instructions(true);
     let examples: Vec<_> =
         protocol.split("```json\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     let [delegation, question, notes] = examples[..] else { panic!("{examples:?}") };
@@ -248,7 +256,7 @@ fn our_own_examples_are_never_carried_out() {
     assert_eq!(read(notes), Ok(protocol::ParsedReply::default()));
     assert_eq!(shape(&request(&named.replace(['<', '>'], "")).entries), "backend ios<0");
     assert_eq!(request(&REQUEST.replace("Add login", "<Login />")).entries[0].prompt, "<Login />");
-    assert!(!protocol::protocol(false).contains("delegat"));
+    assert!(!protocol::hub_instructions(false).contains("delegat"));
 }
 
 #[test]

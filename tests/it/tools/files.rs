@@ -144,7 +144,7 @@ async fn absolute_paths_links_and_shared_folders_work_inside() {
     assert!(fixture.path("alias").is_symlink());
     let absolute = fixture.path("src/a.txt").display().to_string();
     assert!(fixture.text("Read", file(&absolute)).await.contains("first"));
-    for folder in &fixture.context.shared {
+    for folder in &fixture.context.shared_folders {
         let path = folder.join("notes.md").display().to_string();
         assert!(!fixture.run("Write", write(&path, "note")).await.failed);
         assert_eq!(fixture.get(&path), "note");

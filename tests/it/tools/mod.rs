@@ -13,7 +13,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_tui::permissions::{Effect, Permissions, Rules, ToolLimit};
+use harness_tui::permissions::{Effect, Rules, ToolLimit, WrittenRules};
 use harness_tui::tools::{CallPermission, ToolContext, ToolOutput, Toolbox};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -33,7 +33,7 @@ impl Fixture {
             preparation: None,
             cwd: workspace.clone(),
             checkout: workspace.clone(),
-            shared: vec![root.join(".agents"), workspace.join(".harness/blackboard/run")],
+            shared_folders: vec![root.join(".agents"), workspace.join(".harness/blackboard/run")],
             workspace,
             readable_folders: Vec::new(),
             limit: ToolLimit::default(),
@@ -49,7 +49,7 @@ impl Fixture {
             ],
             sandbox: None,
         };
-        context.shared.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        context.shared_folders.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         let fixture = Self { _temp: temp, context };
         fixture.put("src/a.txt", "alpha\nbeta\n").put("../outside/private.txt", "private\n");
         fixture
@@ -60,7 +60,7 @@ impl Fixture {
     }
 
     fn lists(mut self, lists: &[(Effect, &[&str])]) -> Self {
-        let mut permissions = Permissions::default();
+        let mut permissions = WrittenRules::default();
         lists.iter().for_each(|(effect, rules)| permissions.add(*effect, strings(rules)));
         self.context.rules = Arc::new(Rules::new(&permissions).unwrap());
         self
@@ -94,7 +94,7 @@ impl Fixture {
     }
 
     async fn permission(&self, tool: &str, input: Value) -> CallPermission {
-        Toolbox::new(self.context.clone()).prepare(tool, &input).await.clearance()
+        Toolbox::new(self.context.clone()).prepare(tool, &input).await.permission()
     }
 
     /// Runs a call, as if the operator had agreed to it.

@@ -10,7 +10,7 @@ use harness_tui::engine::{
 };
 use harness_tui::store::TranscriptEntry;
 use harness_tui::tui::view::{Appearance, Diff, Scene, Transcript};
-use harness_tui::turn::{Access, Activity, Edit, Failure, PermissionRequest, Reply, Usage};
+use harness_tui::turn::{Access, Activity, Failure, FileEdit, PermissionRequest, Reply, Usage};
 use harness_tui::workspace::{ChangeKind, FileChange};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -254,7 +254,7 @@ pub fn transcript(activities: impl IntoIterator<Item = Activity>) -> Transcript 
 
 /// What step 3 of [`Play::midway`] has streamed.
 pub fn backend_at_work() -> Transcript {
-    let edit = Edit { path: "src/routes.js".into(), diff: HUNKS.into(), added: 4, removed: 3 };
+    let edit = FileEdit { path: "src/routes.js".into(), diff: HUNKS.into(), added: 4, removed: 3 };
     let mut transcript = transcript([
         Activity::Thought { text: "The routes are all in one file.\nStart there.".into() },
         call("read", "Read", "src/routes.js"),

@@ -1,8 +1,8 @@
 //! What holds at any size, for any text, in any chunks.
 
-use harness_tui::text::visible;
+use harness_tui::text::escape_controls;
 use harness_tui::tui::view::{Diff, Document, Graph, Panel, Steps, Transcript, team_shape};
-use harness_tui::turn::{Activity, Edit, Failure};
+use harness_tui::turn::{Activity, Failure, FileEdit};
 use harness_tui::workspace::{ChangeKind, FileChange};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -140,7 +140,7 @@ proptest! {
         let mut play = Play::fan_out([foreign.clone()], 1);
         play.fail(1, Failure::Fault(foreign.clone()));
         let text = || foreign.clone();
-        let edit = Some(Edit { path: text(), diff: text(), added: 1, removed: 1 });
+        let edit = Some(FileEdit { path: text(), diff: text(), added: 1, removed: 1 });
         let mut transcript = transcript([
             Activity::Thought { text: text() },
             Activity::Message { text: text() },
@@ -163,10 +163,10 @@ proptest! {
         let mut file = Document::source("a.rs", &foreign).then(Document::markdown(&foreign));
         screens.push(draw(size, |buf, area| file.draw(buf, area, &play.look)));
         for cell in screens.iter().flat_map(|screen| &screen.content) {
-            prop_assert!(visible(cell.symbol()) == cell.symbol() && !cell.symbol().contains(['\n', '\t']));
+            prop_assert!(escape_controls(cell.symbol()) == cell.symbol() && !cell.symbol().contains(['\n', '\t']));
         }
         let copied = transcript.document().copy_all();
-        prop_assert_eq!(visible(&copied), &*copied);
+        prop_assert_eq!(escape_controls(&copied), &*copied);
     }
 
     #[test]

@@ -38,7 +38,7 @@ fn apply_and_undo_keep_the_users_edits_and_repository() {
         contents(&project.dir),
         files(&[("a", &users), ("dir/gone", "g"), ("there", "m\n")])
     );
-    assert_eq!(repo.undo_apply("run").unwrap().applied, Applied::Nothing);
+    assert_eq!(repo.undo_apply("run").unwrap().applied, ApplyOutcome::Nothing);
     assert_eq!(repo.unapplied("run", &base, &result).unwrap().len(), 4);
     assert_eq!(contents(&project.dir.join(".git")), dot_git);
 }
@@ -76,7 +76,7 @@ fn a_second_apply_brings_only_what_is_new() {
     let (repo, base) = project.start();
     let first = step(&repo, &base, "echo 1 > one");
     repo.apply("run", &base, &first).unwrap();
-    assert_eq!(repo.apply("run", &base, &first).unwrap().applied, Applied::Nothing);
+    assert_eq!(repo.apply("run", &base, &first).unwrap().applied, ApplyOutcome::Nothing);
     assert_eq!(
         repo.apply("run", &base, &step(&repo, &first, "echo 2 > two")).unwrap().applied,
         done(&["two"])
@@ -87,10 +87,10 @@ fn a_second_apply_brings_only_what_is_new() {
     assert_eq!(contents(&project.dir), files(&[("one", "1\n"), ("three", "3\n")]));
 
     sh(&project.dir, "echo mine > three");
-    assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Conflict { .. }));
+    assert!(matches!(repo.undo_apply("run").unwrap().applied, ApplyOutcome::Conflict { .. }));
     sh(&project.dir, "echo 3 > three");
     for _ in 0..3 {
-        assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Done { .. }));
+        assert!(matches!(repo.undo_apply("run").unwrap().applied, ApplyOutcome::Done { .. }));
     }
     assert_eq!(contents(&project.dir), files(&[]));
 }

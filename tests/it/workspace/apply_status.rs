@@ -4,7 +4,7 @@ use harness_tui::workspace::ApplyNote;
 
 use super::*;
 
-fn apply(repo: &Repo, run: &str, base: &Commit, result: &Commit) -> Applied {
+fn apply(repo: &Repo, run: &str, base: &Commit, result: &Commit) -> ApplyOutcome {
     repo.apply(run, base, result).unwrap().applied
 }
 
@@ -56,7 +56,7 @@ fn a_newer_result_rewrites_and_reverts_what_the_first_brought() {
     assert_eq!(apply(&repo, "run", &base, &second), done(&["a", "b", "new"]));
     assert_eq!(contents(&project.dir), files(&[("a", "second\n"), ("b", LINES)]));
     let again = repo.apply("run", &base, &second).unwrap();
-    assert_eq!((again.applied, again.notes), (Applied::Nothing, vec![]));
+    assert_eq!((again.applied, again.notes), (ApplyOutcome::Nothing, vec![]));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn an_undo_that_finds_nothing_still_works_once_the_changes_are_back() {
     let (repo, base) = project.start();
     apply(&repo, "run", &base, &step(&repo, &base, "echo run > a"));
     project.git("stash");
-    assert_eq!(repo.undo_apply("run").unwrap().applied, Applied::Nothing);
+    assert_eq!(repo.undo_apply("run").unwrap().applied, ApplyOutcome::Nothing);
     project.git("stash pop");
     assert_eq!(repo.undo_apply("run").unwrap().applied, done(&["a"]));
 }
@@ -144,6 +144,6 @@ fn a_record_without_times_is_still_read() {
         serde_json::from_slice(&fs::read(&record).unwrap()).unwrap();
     history[0].as_object_mut().unwrap().remove("at").unwrap();
     fs::write(&record, history.to_string()).unwrap();
-    assert_eq!(apply(&repo, "run", &base, &result), Applied::Nothing);
+    assert_eq!(apply(&repo, "run", &base, &result), ApplyOutcome::Nothing);
     assert_eq!(repo.undo_apply("run").unwrap().applied, done(&["a"]));
 }

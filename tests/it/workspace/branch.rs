@@ -1,7 +1,7 @@
 //! Turning a run into a branch of the user's repository.
 
-use harness_tui::turn::Side;
-use harness_tui::workspace::Merged;
+use harness_tui::turn::MergeSide;
+use harness_tui::workspace::MergeOutcome;
 
 use super::*;
 
@@ -14,8 +14,8 @@ fn a_branch_has_a_commit_a_step_and_none_of_the_uncommitted_work() {
     let (repo, base) = project.start();
     let one = step(&repo, &base, &edit("a", 1, "one"));
     let two = step(&repo, &base, &format!("{}; echo b > b", edit("a", 1, "two")));
-    let Merged::Clean(result) =
-        repo.merge(&[one.clone(), two.clone()], Some(Side::Ours), "run/m").unwrap()
+    let MergeOutcome::Clean(result) =
+        repo.merge(&[one.clone(), two.clone()], Some(MergeSide::Ours), "run/m").unwrap()
     else {
         panic!()
     };
@@ -24,7 +24,7 @@ fn a_branch_has_a_commit_a_step_and_none_of_the_uncommitted_work() {
 
     let steps = [(&one, "First"), (&base, "Idle"), (&two, "Second")]
         .map(|(end, message)| (base.clone(), end.clone(), message.to_owned()));
-    assert_eq!(repo.branch("feat/x", &base, &steps, &result).unwrap(), 3);
+    assert_eq!(repo.create_branch("feat/x", &base, &steps, &result).unwrap(), 3);
     let log = "Owner Combine the steps\nOwner Second\nOwner First\nTest users-commit";
     assert_eq!(project.git("log '--format=%an %s' feat/x"), log);
     assert_eq!(project.git("ls-tree --name-only feat/x"), "a\nb");
@@ -47,7 +47,7 @@ fn a_branch_that_cannot_be_made_says_why_and_leaves_no_trace() {
         ("a b", &fine, "branch name"),
         ("-f", &fine, "branch name"),
     ] {
-        let error = repo.branch(name, &base, &[], result).unwrap_err().to_string();
+        let error = repo.create_branch(name, &base, &[], result).unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
     }
     assert_eq!(contents(&project.dir.join(".git")), before);
@@ -69,14 +69,14 @@ fn line_endings_and_filters_apply_only_on_the_way_into_the_users_repository() {
     project.commit_all();
     let (repo, base) = project.start();
     assert_eq!(checked_out(&repo, &base), contents(&project.dir));
-    assert_eq!(repo.changes(&base, &repo.resolve("HEAD", "run/head").unwrap()).unwrap(), []);
+    assert_eq!(repo.changes(&base, &repo.snapshot_ref("HEAD", "run/head").unwrap()).unwrap(), []);
 
     let result = step(
         &repo,
         &base,
         "test -z \"$(git status -s)\"; printf 'b\\r\\n' >> a.bat; echo b >> a.key",
     );
-    repo.branch("x", &base, &[], &result).unwrap();
+    repo.create_branch("x", &base, &[], &result).unwrap();
     assert_eq!([project.git("show x:a.bat"), project.git("show x:a.key")], ["a\nb", "A\nB"]);
     repo.apply("run", &base, &result).unwrap();
     assert_eq!(
@@ -95,9 +95,9 @@ fn lfs_files_are_contents_in_a_run_and_pointers_on_a_branch() {
     project.commit_all();
     let (repo, base) = project.start();
     assert_eq!(checked_out(&repo, &base)["a.bin"], "large");
-    assert_eq!(repo.changes(&base, &repo.resolve("HEAD", "run/head").unwrap()).unwrap(), []);
+    assert_eq!(repo.changes(&base, &repo.snapshot_ref("HEAD", "run/head").unwrap()).unwrap(), []);
 
-    repo.branch("x", &base, &[], &step(&repo, &base, "printf r >> a.bin")).unwrap();
+    repo.create_branch("x", &base, &[], &step(&repo, &base, "printf r >> a.bin")).unwrap();
     assert!(project.git("show x:a.bin").ends_with("size 6"));
     project.git("checkout x");
     assert_eq!(read(&project.dir, "a.bin"), "larger");

@@ -5,7 +5,7 @@ use super::*;
 /// The diff that a review team gets for the uncommitted changes.
 fn review(project: &Project) -> String {
     let (repo, tip) = project.start();
-    patch(&repo, &repo.last_commit("run/since").unwrap(), &tip)
+    patch(&repo, &repo.snapshot_head("run/since").unwrap(), &tip)
 }
 
 fn patch(repo: &Repo, from: &Commit, to: &Commit) -> String {
@@ -88,7 +88,7 @@ fn modes_that_git_ignores_cause_no_conflict() {
     project.git("config core.fileMode false");
     sh(&project.dir, "chmod +x a gone");
     let repo = project.open();
-    let base = repo.resolve("HEAD", "run/base").unwrap();
+    let base = repo.snapshot_ref("HEAD", "run/base").unwrap();
     let result = step(&repo, &base, "echo run > a; rm gone; echo n > new");
     assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["a", "gone", "new"]));
     sh(&project.dir, "chmod +x new");
@@ -105,7 +105,7 @@ fn a_local_edit_that_git_is_told_to_overlook_is_kept_but_not_reviewed() {
         assert_eq!(changed_lines(&review(&project)), ["-1", "+2"], "{flag}");
 
         let repo = project.open();
-        let base = repo.resolve("HEAD", "run/base").unwrap();
+        let base = repo.snapshot_ref("HEAD", "run/base").unwrap();
         repo.apply("run", &base, &step(&repo, &base, &edit("local", 1, "run"))).unwrap();
         assert_eq!(read(&project.dir, "local"), LINES.replace('1', "run").replace('9', "mine"));
     }
@@ -140,7 +140,7 @@ fn a_review_of_a_sparse_checkout_has_the_committed_changes_and_no_deletions() {
         write(&project.dir, &[("app/a", "2\n")]);
         assert_eq!(changed_lines(&review(&project)), ["-1", "+2"]);
         let (repo, tip) = project.start();
-        let since = patch(&repo, &repo.fork_point("main", "run/since").unwrap(), &tip);
+        let since = patch(&repo, &repo.snapshot_fork_point("main", "run/since").unwrap(), &tip);
         assert_eq!(changed_lines(&since), ["-1", "+2", "-c", "+committed"]);
 
         write(&project.dir, &[("lib/c", "edited\n")]);
@@ -152,7 +152,7 @@ fn a_review_of_a_sparse_checkout_has_the_committed_changes_and_no_deletions() {
 fn a_change_outside_a_sparse_checkout_is_written_and_git_sees_it() {
     let project = sparse("--sparse-index");
     let repo = project.open();
-    let base = repo.resolve("HEAD", "run/base").unwrap();
+    let base = repo.snapshot_ref("HEAD", "run/base").unwrap();
     let result = step(&repo, &base, &edit("lib/b", 1, "run"));
     assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["lib/b"]));
     assert_eq!(project.git("status --porcelain"), " M lib/b");
@@ -192,7 +192,7 @@ fn a_partial_clone_fetches_the_blobs_of_a_ref_in_one_request() {
     let (_origin, project) = partial_clone();
     let repo = project.open();
     for _ in 0..2 {
-        assert_eq!(names(&repo, &repo.resolve("HEAD", "run/base").unwrap()).len(), 21);
+        assert_eq!(names(&repo, &repo.snapshot_ref("HEAD", "run/base").unwrap()).len(), 21);
         assert_eq!(fetches(&project), 1);
     }
 }
@@ -202,7 +202,7 @@ fn a_partial_clone_fetches_only_for_the_files_that_a_run_needs() {
     let (_origin, project) = partial_clone();
     let (repo, base) = project.start();
     let result = step(&repo, &base, "echo run > top");
-    repo.branch("work", &base, &[], &result).unwrap();
+    repo.create_branch("work", &base, &[], &result).unwrap();
     repo.apply("run", &base, &result).unwrap();
     assert_eq!(fetches(&project), 0);
 
@@ -215,6 +215,6 @@ fn a_partial_clone_fetches_only_for_the_files_that_a_run_needs() {
 fn a_partial_clone_without_its_remote_says_what_to_try() {
     let (origin, project) = partial_clone();
     drop(origin);
-    let error = project.open().resolve("HEAD", "run/base").unwrap_err().to_string();
+    let error = project.open().snapshot_ref("HEAD", "run/base").unwrap_err().to_string();
     assert!(error.contains("`git fetch origin`"), "{error}");
 }

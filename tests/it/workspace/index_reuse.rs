@@ -48,7 +48,7 @@ fn the_first_snapshot_has_the_bytes_on_disk_whatever_the_users_index_says() {
 
         let expected = contents(&project.dir);
         fs::remove_dir_all(project.dir.join(".git")).unwrap();
-        let worktree = repo.checkout(&base, "run/1", None).unwrap();
+        let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
         assert_eq!(contents(worktree.root()), expected, "{before} {after}");
         repo.gc(None).unwrap();
         git(&project.private().join("git"), "fsck --strict");
@@ -78,7 +78,7 @@ fn a_commit_of_the_users_has_the_same_files_with_and_without_an_earlier_snapshot
         let project = large_project("mkdir -p .agents/dev; touch .agents/dev/notes.md");
         sh(&project.dir, change);
         let repo = project.open();
-        let tree = || repo.tree_of(&repo.resolve("HEAD", "run/base").unwrap()).unwrap();
+        let tree = || repo.tree_of(&repo.snapshot_ref("HEAD", "run/base").unwrap()).unwrap();
         let checked_out = tree();
         repo.snapshot("run/base").unwrap();
         assert_eq!(tree(), checked_out, "{change}");

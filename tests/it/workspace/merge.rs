@@ -1,15 +1,15 @@
 //! Merging the commits of parallel steps.
 
-use harness_tui::turn::Side;
-use harness_tui::workspace::Merged;
+use harness_tui::turn::MergeSide;
+use harness_tui::workspace::MergeOutcome;
 
 use super::*;
 
-fn clean(repo: &Repo, commits: &[&Commit], side: Option<Side>) -> Commit {
+fn clean(repo: &Repo, commits: &[&Commit], side: Option<MergeSide>) -> Commit {
     let commits: Vec<_> = commits.iter().copied().cloned().collect();
     match repo.merge(&commits, side, "run/merge").unwrap() {
-        Merged::Clean(commit) => commit,
-        conflict @ Merged::Conflict { .. } => panic!("{conflict:?}"),
+        MergeOutcome::Clean(commit) => commit,
+        conflict @ MergeOutcome::Conflict { .. } => panic!("{conflict:?}"),
     }
 }
 
@@ -40,19 +40,19 @@ fn a_conflict_has_markers_until_it_is_mended() {
     let sides =
         ["one", "two"].map(|text| step(&repo, &base, &format!("echo {text} | tee '[a]' > b")));
     let third = step(&repo, &base, "touch c");
-    let Merged::Conflict { commit, mut files } =
+    let MergeOutcome::Conflict { commit, mut files } =
         repo.merge(&[&sides[..], &[third]].concat(), None, "run/m").unwrap()
     else {
         panic!("no conflict");
     };
     assert_eq!(files, ["[a]", "b"]);
     files.extend(["title.rst", "absent"].map(str::to_owned));
-    assert_eq!(repo.markers(&commit, &files).unwrap(), ["[a]", "b"]);
+    assert_eq!(repo.files_with_markers(&commit, &files).unwrap(), ["[a]", "b"]);
     assert_eq!(
-        repo.markers(&step(&repo, &commit, "test -f c; echo both > b"), &files).unwrap(),
+        repo.files_with_markers(&step(&repo, &commit, "test -f c; echo both > b"), &files).unwrap(),
         ["[a]"]
     );
-    assert_eq!(repo.markers(&commit, &[]).unwrap(), [""; 0]);
+    assert_eq!(repo.files_with_markers(&commit, &[]).unwrap(), [""; 0]);
 }
 
 #[test]
@@ -75,8 +75,8 @@ fn a_side_settles_every_kind_of_conflict() {
     ] {
         let ends = [ours, theirs].map(|script| step(&repo, &base, script));
         let unsettled = repo.merge(&ends, None, "run/merge").unwrap();
-        assert!(matches!(unsettled, Merged::Conflict { .. }), "{ours} | {theirs}");
-        for (side, winner) in [Side::Ours, Side::Theirs].into_iter().zip(&ends) {
+        assert!(matches!(unsettled, MergeOutcome::Conflict { .. }), "{ours} | {theirs}");
+        for (side, winner) in [MergeSide::Ours, MergeSide::Theirs].into_iter().zip(&ends) {
             let merged = clean(&repo, &[&ends[0], &ends[1]], Some(side));
             assert_eq!(
                 repo.changes(winner, &merged).unwrap(),
@@ -101,7 +101,7 @@ fn the_losing_side_keeps_what_does_not_clash() {
         &base,
         &format!("{}; {}; mv a b", edit("a", 9, "last"), edit("a", 5, "theirs")),
     );
-    for (side, middle) in [(Side::Ours, "ours"), (Side::Theirs, "theirs")] {
+    for (side, middle) in [(MergeSide::Ours, "ours"), (MergeSide::Theirs, "theirs")] {
         let text =
             format!("*{}", LINES.replace('1', "first").replace('5', middle).replace('9', "last"));
         assert_eq!(

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use harness_tui::turn::Commit;
-use harness_tui::workspace::{Applied, Repo};
+use harness_tui::workspace::{ApplyOutcome, Repo};
 use tempfile::TempDir;
 
 /// Nine lines, so that edits to the first and the last merge.
@@ -144,13 +144,13 @@ fn files(expected: &[(&str, &str)]) -> BTreeMap<String, String> {
 
 /// Runs a script in a worktree of `start`, and commits what it did.
 fn step(repo: &Repo, start: &Commit, script: &str) -> Commit {
-    let worktree = repo.checkout(start, "run/step", None).unwrap();
+    let worktree = repo.lease_worktree(start, "run/step", None).unwrap();
     sh(worktree.cwd(), script);
     worktree.commit(script, "run/step").unwrap().commit
 }
 
 fn checked_out(repo: &Repo, commit: &Commit) -> BTreeMap<String, String> {
-    contents(repo.checkout(commit, "run/look", None).unwrap().root())
+    contents(repo.lease_worktree(commit, "run/look", None).unwrap().root())
 }
 
 fn names(repo: &Repo, commit: &Commit) -> Vec<String> {
@@ -162,10 +162,10 @@ fn edit(file: &str, line: u8, text: &str) -> String {
     format!("sed 's/^{line}$/{text}/' {file} > edited; cat edited > {file}; rm edited")
 }
 
-fn done(files: &[&str]) -> Applied {
-    Applied::Done { files: files.iter().map(|&file| file.to_owned()).collect() }
+fn done(files: &[&str]) -> ApplyOutcome {
+    ApplyOutcome::Done { files: files.iter().map(|&file| file.to_owned()).collect() }
 }
 
-fn conflict(files: &[&str]) -> Applied {
-    Applied::Conflict { files: files.iter().map(|&file| file.to_owned()).collect() }
+fn conflict(files: &[&str]) -> ApplyOutcome {
+    ApplyOutcome::Conflict { files: files.iter().map(|&file| file.to_owned()).collect() }
 }

@@ -137,7 +137,7 @@ fn a_run_outlives_the_users_repository() {
         project.git(wreck);
     }
     let first = step(&repo, &base, "git log >/dev/null; printf 2 > a");
-    let error = repo.branch("b", &base, &[], &first).unwrap_err();
+    let error = repo.create_branch("b", &base, &[], &first).unwrap_err();
     assert!(error.to_string().contains("no longer in the repository"), "{error}");
 
     fs::remove_dir_all(project.dir.join(".git")).unwrap();
@@ -157,7 +157,7 @@ fn a_ref_is_resolved_as_the_users_git_would_check_it_out() {
     project.commit_all();
     let before = contents(&project.dir.join(".git"));
     let repo = project.open();
-    let base = repo.resolve("v1", "run/base").unwrap();
+    let base = repo.snapshot_ref("v1", "run/base").unwrap();
     assert_eq!(
         checked_out(&repo, &base),
         files(&[(".gitattributes", "*.bat eol=crlf\n"), ("a.bat", "old\r\n")])
@@ -165,7 +165,7 @@ fn a_ref_is_resolved_as_the_users_git_would_check_it_out() {
     assert_eq!(contents(&project.dir.join(".git")), before);
     for bad in ["nope", "--all", "HEAD:b", "^HEAD", ""] {
         assert!(
-            repo.resolve(bad, "run/base").unwrap_err().to_string().contains("is no commit"),
+            repo.snapshot_ref(bad, "run/base").unwrap_err().to_string().contains("is no commit"),
             "{bad}"
         );
     }
@@ -204,7 +204,7 @@ fn rewinding_a_change_of_ignore_rules_keeps_the_files_that_they_hid() {
 
 #[test]
 fn one_change_to_a_folder_is_taken_back() {
-    use harness_tui::turn::Side;
+    use harness_tui::turn::MergeSide;
     let project = Project::committed(&[(".gitignore", ".harness\n*.md\n")]);
     let (repo, board) = (project.open(), project.dir.join(".harness/blackboard/run"));
     let empty = repo.snapshot_folder(&board, None, "run/board").unwrap().commit;
@@ -221,11 +221,13 @@ fn one_change_to_a_folder_is_taken_back() {
         conflict(&["plan.md"])
     );
     assert_eq!(
-        repo.revert_folder("run", &board, &[(&before, &after.commit)], Some(Side::Ours)).unwrap(),
+        repo.revert_folder("run", &board, &[(&before, &after.commit)], Some(MergeSide::Ours))
+            .unwrap(),
         done(&["found.md"])
     );
     assert_eq!(
-        repo.revert_folder("run", &board, &[(&before, &after.commit)], Some(Side::Theirs)).unwrap(),
+        repo.revert_folder("run", &board, &[(&before, &after.commit)], Some(MergeSide::Theirs))
+            .unwrap(),
         done(&["plan.md"])
     );
     assert_eq!(contents(&board), files(&[("mine.md", ""), ("plan.md", &edited)]));

@@ -19,7 +19,10 @@ fn round_trip(project: &Project, top: &Path) -> (Repo, Commit, Commit) {
     let base = repo.snapshot("run/base").unwrap();
     assert_eq!(checked_out(&repo, &base), before.0);
     let result = step(&repo, &base, &format!("cd app; {WORK}"));
-    assert!(matches!(repo.apply("run", &base, &result).unwrap().applied, Applied::Done { .. }));
+    assert!(matches!(
+        repo.apply("run", &base, &result).unwrap().applied,
+        ApplyOutcome::Done { .. }
+    ));
     let applied = contents(top);
     assert_eq!(
         [&applied["app/run"], &applied["app/link"], &applied["app/crlf"]],
@@ -34,8 +37,13 @@ fn round_trip(project: &Project, top: &Path) -> (Repo, Commit, Commit) {
 fn round_trip_and_branch(project: &Project, top: &Path) {
     let (repo, base, result) = round_trip(project, top);
     assert_eq!(
-        repo.branch("result", &base, &[(base.clone(), result.clone(), "Work".into())], &result)
-            .unwrap(),
+        repo.create_branch(
+            "result",
+            &base,
+            &[(base.clone(), result.clone(), "Work".into())],
+            &result
+        )
+        .unwrap(),
         1
     );
     assert_eq!(git(top, "rev-parse result^"), git(top, "rev-parse HEAD"));
@@ -49,7 +57,7 @@ fn no_repository() {
     let project = Project::plain(&FILES);
     let (repo, base, result) = round_trip(&project, &project.dir);
     assert!(
-        repo.branch("x", &base, &[], &result)
+        repo.create_branch("x", &base, &[], &result)
             .unwrap_err()
             .to_string()
             .contains("not a git repository")
@@ -61,7 +69,7 @@ fn no_commits() {
     let project = Project::plain(&FILES);
     project.git("init -b main");
     let (repo, base, _) = round_trip(&project, &project.dir);
-    repo.branch("x", &base, &[], &step(&repo, &base, "touch new")).unwrap();
+    repo.create_branch("x", &base, &[], &step(&repo, &base, "touch new")).unwrap();
     assert_eq!(project.git("ls-tree --name-only x"), "new");
 }
 
@@ -128,17 +136,20 @@ fn submodules_and_nested_repositories_are_plain_folders() {
     project.commit_all();
     sh(&project.dir, "git init -q nested; touch nested/file lib/untracked");
     let (repo, base, _) = round_trip(&project, &project.dir);
-    assert_eq!(checked_out(&repo, &repo.resolve("HEAD", "run/head").unwrap())["lib/lib.c"], "1");
+    assert_eq!(
+        checked_out(&repo, &repo.snapshot_ref("HEAD", "run/head").unwrap())["lib/lib.c"],
+        "1"
+    );
 
     let result = step(&repo, &base, "printf 2 > lib/lib.c");
     assert!(
-        repo.branch("x", &base, &[], &result)
+        repo.create_branch("x", &base, &[], &result)
             .unwrap_err()
             .to_string()
             .contains("lib, a repository of its own")
     );
     assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["lib/lib.c"]));
-    repo.branch("x", &base, &[], &step(&repo, &base, "touch outside")).unwrap();
+    repo.create_branch("x", &base, &[], &step(&repo, &base, "touch outside")).unwrap();
     assert_eq!(project.git("diff --name-only HEAD x"), "outside");
 }
 
@@ -164,11 +175,11 @@ fn child() {
     let repo = Repo::open(&dir, &dir.with_file_name("state"), "project", &[])
         .unwrap_or_else(|error| panic!("{error}"));
     let base = repo.snapshot("run/base").unwrap();
-    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
     write(worktree.root(), &[("written", "a\r\n"), ("new.swp", "")]);
     println!("\nready {base}");
     std::io::stdin().read_line(&mut String::new()).unwrap();
-    repo.branch("x", &base, &[], &worktree.commit("step", "run/1").unwrap().commit).unwrap();
+    repo.create_branch("x", &base, &[], &worktree.commit("step", "run/1").unwrap().commit).unwrap();
 }
 
 #[test]
@@ -180,11 +191,11 @@ fn a_killed_process_loses_nothing_and_frees_its_slot() {
         lines.find_map(|line| Some(line.unwrap().strip_prefix("ready ")?.to_owned())).unwrap(),
     );
     let repo = project.open();
-    assert_eq!(repo.checkout(&base, "run/2", Some(1)).unwrap().slot(), 2);
+    assert_eq!(repo.lease_worktree(&base, "run/2", Some(1)).unwrap().slot(), 2);
     assert_eq!(repo.recover("run/1").unwrap(), None, "the lease is live");
     child.kill().unwrap();
     child.wait().unwrap();
-    assert_eq!(repo.checkout(&base, "run/2", Some(1)).unwrap().slot(), 1);
+    assert_eq!(repo.lease_worktree(&base, "run/2", Some(1)).unwrap().slot(), 1);
     assert_eq!(repo.recover("run/1").unwrap().unwrap().files, ["written"]);
 }
 

@@ -15,7 +15,7 @@ fn a_reused_slot_holds_the_new_commit_and_the_old_caches() {
         &base,
         "printf warm > cache; printf 2 > a; echo hidden >> .gitignore; touch hidden new",
     );
-    let worktree = repo.checkout(&base, "run/2", None).unwrap();
+    let worktree = repo.lease_worktree(&base, "run/2", None).unwrap();
     assert_eq!(worktree.slot(), 1);
     assert_eq!(
         contents(worktree.root()),
@@ -23,7 +23,7 @@ fn a_reused_slot_holds_the_new_commit_and_the_old_caches() {
     );
     assert_eq!(names(&repo, &first), [".gitignore", "a", "new"]);
     drop(worktree);
-    assert_eq!(repo.checkout(&base, "run/3", Some(2)).unwrap().slot(), 2);
+    assert_eq!(repo.lease_worktree(&base, "run/3", Some(2)).unwrap().slot(), 2);
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_slot_switches_exactly_between_any_two_commits() {
         "rm x; git init -q x; touch x/a",
     ];
     let ends = shapes.map(|script| {
-        let worktree = repo.checkout(&base, "run/1", None).unwrap();
+        let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
         sh(worktree.root(), script);
         (worktree.commit(script, "run/1").unwrap().commit, contents(worktree.root()))
     });
@@ -48,7 +48,7 @@ fn a_slot_switches_exactly_between_any_two_commits() {
         for (commit, expected) in
             ends[n + 1..].iter().flat_map(|second| [first, second]).chain([first])
         {
-            let worktree = repo.checkout(commit, "run/2", None).unwrap();
+            let worktree = repo.lease_worktree(commit, "run/2", None).unwrap();
             assert_eq!((worktree.slot(), &contents(worktree.root())), (1, expected));
             assert_eq!(worktree.commit("idle", "run/2").unwrap().commit, *commit);
         }
@@ -59,7 +59,7 @@ fn a_slot_switches_exactly_between_any_two_commits() {
 fn one_lease_commits_again_and_again() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
-    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
     let mut previous = base;
     // Each write keeps the file's size, and is likely to fall in the same second as the last.
     for text in ["2", "3", "4"] {
@@ -80,7 +80,7 @@ fn many_writers_start_at_once_beside_a_gc() {
     let writer = |n: usize| {
         start.wait();
         let (repo, base) = project.start();
-        let worktree = repo.checkout(&base, &format!("run/{n}"), Some(1)).unwrap();
+        let worktree = repo.lease_worktree(&base, &format!("run/{n}"), Some(1)).unwrap();
         all_leased.wait();
         write(worktree.root(), &[(&format!("file{n}"), "")]);
         (worktree.slot(), worktree.commit("step", &format!("run/{n}")).unwrap().commit)
@@ -104,7 +104,7 @@ fn many_writers_start_at_once_beside_a_gc() {
 fn git_is_useful_in_a_worktree() {
     let project = Project::committed(&[("a", "1\n")]);
     let (repo, base) = project.start();
-    let worktree = repo.checkout(&step(&repo, &base, "touch b"), "run/2", None).unwrap();
+    let worktree = repo.lease_worktree(&step(&repo, &base, "touch b"), "run/2", None).unwrap();
     assert_eq!(git(worktree.root(), "log --format=%s"), "touch b\nusers-commit");
     assert_eq!(git(worktree.root(), "status --short"), "");
     write(worktree.root(), &[("a", "2\n"), ("c", "")]);
@@ -126,7 +126,7 @@ fn nothing_that_an_agent_does_with_git_reaches_the_user_or_breaks_a_step() {
         "rm -rf .git; echo rubbish > .git",
         "git -C sub init -q; git init -q sub/deep; touch sub/x.o sub/deep/x.o",
     ] {
-        let worktree = repo.checkout(&base, "run/1", None).unwrap();
+        let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
         assert_eq!(
             (worktree.slot(), git(worktree.root(), "status --short")),
             (1, String::new()),
@@ -140,7 +140,7 @@ fn nothing_that_an_agent_does_with_git_reaches_the_user_or_breaks_a_step() {
             "{script}"
         );
     }
-    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
     assert_eq!(git(worktree.root(), "status --short"), "");
     assert_eq!(contents(&project.dir.join(".git")), before);
 }
@@ -160,14 +160,14 @@ fn what_an_agent_stashed_is_kept() {
 fn an_abandoned_lease_is_recovered_even_after_its_slot_was_reused() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
-    write(repo.checkout(&base, "run/1", None).unwrap().root(), &[("first", "")]);
+    write(repo.lease_worktree(&base, "run/1", None).unwrap().root(), &[("first", "")]);
     // A crash can leave the index locked and half written.
     write(&project.private(), &[("slots/1/index.lock", ""), ("slots/1/index", "torn")]);
     assert_eq!(names(&project.open(), &base), ["a"]);
     let saved = repo.recover("run/1").unwrap().unwrap();
     assert_eq!(saved.files, ["first"]);
 
-    let worktree = repo.checkout(&saved.commit, "run/1", None).unwrap();
+    let worktree = repo.lease_worktree(&saved.commit, "run/1", None).unwrap();
     assert_eq!(worktree.slot(), 1);
     write(worktree.root(), &[("second", "")]);
     worktree.commit("committed, but never journalled", "run/1").unwrap();
@@ -175,7 +175,7 @@ fn an_abandoned_lease_is_recovered_even_after_its_slot_was_reused() {
     drop(worktree);
     assert_eq!(repo.recover("run/1").unwrap().unwrap().files, ["first", "second", "third"]);
 
-    drop(repo.checkout(&base, "run/1", None).unwrap());
+    drop(repo.lease_worktree(&base, "run/1", None).unwrap());
     assert_eq!(repo.recover("run/1").unwrap(), None, "a fresh attempt supersedes the old one");
     assert_eq!(repo.recover("run/never").unwrap(), None);
 }
@@ -184,7 +184,7 @@ fn an_abandoned_lease_is_recovered_even_after_its_slot_was_reused() {
 fn a_worktree_that_was_deleted_is_no_change() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
-    fs::remove_dir_all(repo.checkout(&base, "run/1", None).unwrap().root()).unwrap();
+    fs::remove_dir_all(repo.lease_worktree(&base, "run/1", None).unwrap().root()).unwrap();
     assert_eq!(names(&repo, &base), ["a"]);
     assert_eq!(repo.recover("run/1").unwrap(), None);
 }
@@ -193,13 +193,13 @@ fn a_worktree_that_was_deleted_is_no_change() {
 fn a_parked_slot_waits_for_its_owner() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
-    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
     let root = worktree.root().to_owned();
     worktree.park().unwrap();
     write(&root, &[("a", "mended")]);
 
     let repo = project.open();
-    assert_eq!(repo.checkout(&base, "run/2", Some(1)).unwrap().slot(), 2);
+    assert_eq!(repo.lease_worktree(&base, "run/2", Some(1)).unwrap().slot(), 2);
     assert_eq!(repo.gc(None).unwrap().worktrees, 1);
     assert!(repo.reclaim("run/2").unwrap().is_none());
     let worktree = repo.reclaim("run/1").unwrap().unwrap();
@@ -259,18 +259,18 @@ fn setup_is_needed_for_a_new_slot_lockfile_or_command() {
     let (edited, relocked) =
         (step(&repo, &base, "touch a"), step(&repo, &base, "echo 2 > web/package-lock.json"));
     let needs =
-        |commit, command| repo.checkout(commit, "run/1", None).unwrap().needs_setup(command);
+        |commit, command| repo.lease_worktree(commit, "run/1", None).unwrap().needs_setup(command);
     assert!(needs(&base, "npm ci"));
-    repo.checkout(&base, "run/1", None).unwrap().setup_done("npm ci").unwrap();
+    repo.lease_worktree(&base, "run/1", None).unwrap().record_setup_success("npm ci").unwrap();
     assert_eq!(
         [needs(&edited, "npm ci"), needs(&relocked, "npm ci"), needs(&base, "yarn")],
         [false, true, true]
     );
 
-    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
     write(worktree.root(), &[("generated", "")]);
-    worktree.setup_ran(harness_tui::workspace::Lockfiles::Ignore).unwrap();
-    worktree.setup_done("npm ci").unwrap();
+    worktree.record_setup_output(harness_tui::workspace::LockfileChanges::Ignore).unwrap();
+    worktree.record_setup_success("npm ci").unwrap();
     let generated = worktree.root().join("generated");
     drop(worktree);
     assert!(!needs(&edited, "npm ci"));
@@ -282,9 +282,9 @@ fn setup_is_needed_for_a_new_slot_lockfile_or_command() {
 fn each_worktree_has_its_number_and_a_port() {
     let project = Project::committed(&[]);
     let (repo, base) = project.start();
-    let _first = repo.checkout(&base, "run/1", None).unwrap();
+    let _first = repo.lease_worktree(&base, "run/1", None).unwrap();
     let env: BTreeMap<_, _> =
-        repo.checkout(&base, "run/2", None).unwrap().env().into_iter().collect();
+        repo.lease_worktree(&base, "run/2", None).unwrap().env().into_iter().collect();
     assert_eq!(env["HARNESS_SLOT"].as_deref(), Some("2"));
     assert!(env["COMPOSE_PROJECT_NAME"].as_ref().unwrap().ends_with("-2"));
     assert!(env["HARNESS_PORT"].as_ref().unwrap().parse::<u16>().unwrap() >= 1024);
@@ -294,11 +294,11 @@ fn each_worktree_has_its_number_and_a_port() {
 fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
-    let live = repo.checkout(&base, "run/1", None).unwrap();
-    let parked = repo.checkout(&base, "run1/1", None).unwrap();
+    let live = repo.lease_worktree(&base, "run/1", None).unwrap();
+    let parked = repo.lease_worktree(&base, "run1/1", None).unwrap();
     write(parked.root(), &[("unwanted", "")]);
     let unwanted = parked.commit("step", "run1/1").unwrap().commit;
-    write(repo.checkout(&base, "run10/1", None).unwrap().root(), &[("unsaved", "")]);
+    write(repo.lease_worktree(&base, "run10/1", None).unwrap().root(), &[("unsaved", "")]);
     parked.park().unwrap();
     repo.forget("run1").unwrap();
 
@@ -306,7 +306,7 @@ fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
     assert_eq!((failed.worktrees, failed.problems.len()), (0, 2));
     assert!(failed.problems[0].contains("busy"), "{failed:?}");
     let slots = std::cell::RefCell::new(Vec::new());
-    let note = |idle: harness_tui::workspace::Idle| {
+    let note = |idle: harness_tui::workspace::IdleWorktree| {
         assert!(idle.folders.cwd.join("a").exists());
         let slot = idle.env.into_iter().find(|(name, _)| name == "HARNESS_SLOT");
         slots.borrow_mut().extend(slot.unwrap().1);
@@ -329,15 +329,15 @@ fn a_new_worktree_starts_from_a_checks_build_output_but_never_from_an_agents() {
     let build = |name| {
         [("target/CACHEDIR.TAG", ""), ("target/.rustc_info.json", ""), ("target/debug/app", name)]
     };
-    write(repo.checkout(&base, "run/1", None).unwrap().root(), &build("agent's"));
-    let check = repo.checkout_to_check(&base, "run/2").unwrap();
+    write(repo.lease_worktree(&base, "run/1", None).unwrap().root(), &build("agent's"));
+    let check = repo.lease_check_worktree(&base, "run/2").unwrap();
     assert!(!check.root().join("target").exists());
     write(check.root(), &build("check's"));
     sh(check.root(), "touch -t 202001010000 target/debug/app");
     drop(check);
 
-    let _first = repo.checkout(&base, "run/3", None).unwrap();
-    let second = repo.checkout(&base, "run/4", None).unwrap();
+    let _first = repo.lease_worktree(&base, "run/3", None).unwrap();
+    let second = repo.lease_worktree(&base, "run/4", None).unwrap();
     assert_eq!(read(second.root(), "target/debug/app"), "check's");
     sh(
         second.root(),
@@ -354,12 +354,12 @@ fn a_large_project_gets_one_spare_worktree() {
         write(&project.dir, &[(&format!("{name}{n}"), "")]);
     }
     let (repo, base) = project.start();
-    let _lead = repo.checkout(&base, "run/1", None).unwrap();
+    let _lead = repo.lease_worktree(&base, "run/1", None).unwrap();
     for _ in 0..2 {
         repo.prepare_spare_worktree(&base).unwrap();
     }
     let slots = project.private().join("slots");
     assert_eq!(contents(&slots.join("2/work")).len(), 1_000);
     assert!(!slots.join("3").exists());
-    assert_eq!(repo.checkout(&base, "run/2", None).unwrap().slot(), 2);
+    assert_eq!(repo.lease_worktree(&base, "run/2", None).unwrap().slot(), 2);
 }

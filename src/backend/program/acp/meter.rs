@@ -137,7 +137,7 @@ impl<'a> Meter<'a> {
             let added = cost.amount - std::mem::replace(&mut self.session_usd, cost.amount);
             let due = added - std::mem::take(&mut self.billed_usd);
             if due.abs() > 1e-9 {
-                self.ctx.spent(Usage { usd: due, ..Usage::default() }).await;
+                self.ctx.report_usage(Usage { usd: due, ..Usage::default() }).await;
             }
             self.reports_cost = true;
             self.estimate.usage = Usage::default();
@@ -150,7 +150,7 @@ impl<'a> Meter<'a> {
         let estimate = self.catch_up().await;
         let tokens: Option<Tokens> = self.program.parse("a token count", &result["usage"])?;
         let mut rest = match tokens.map(Usage::from) {
-            Some(reported) => reported.beyond(self.billed_tokens),
+            Some(reported) => reported.since(self.billed_tokens),
             None if self.billed_tokens.tokens() > 0 => Usage::default(),
             None => estimate,
         };
@@ -176,11 +176,11 @@ impl<'a> Meter<'a> {
 
     async fn bill(&mut self, usage: Usage) {
         if usage.pricing == Pricing::Unknown {
-            self.ctx.unpriced(&self.model).await;
+            self.ctx.report_unpriced(&self.model).await;
         }
         self.billed_tokens += usage;
         self.billed_usd += usage.usd;
-        self.ctx.spent(usage).await;
+        self.ctx.report_usage(usage).await;
     }
 
     fn price_source(&self, model: Option<&str>) -> PriceSource {

@@ -106,7 +106,7 @@ pub(super) async fn command(
             }
         }
         Some(Profile::Opencode) => {
-            plugins::refuse(&program_turn.turn.scope)?;
+            plugins::refuse(&program_turn.turn.tool_context)?;
             let mut config = opencode(program, program_turn)?;
             if let Some(relay) = relay {
                 config["shell"] = relay.shell()?.to_string_lossy().into();
@@ -135,9 +135,10 @@ async fn gemini(
         .arg(write_temp_file(program.folder.path(), "toml", &policy)?)
         .args(program_turn.model.iter().map(|model| format!("--model={model}")));
 
-    let tool_context = &program_turn.turn.scope;
+    let tool_context = &program_turn.turn.tool_context;
     let skills = tool_context.skills.iter().flat_map(|skill| &skill.folder);
-    for folder in tool_context.shared.iter().chain(skills).chain([&tool_context.workspace]) {
+    for folder in tool_context.shared_folders.iter().chain(skills).chain([&tool_context.workspace])
+    {
         if folder.is_dir() && *folder != tool_context.cwd {
             command.arg("--include-directories").arg(folder);
         }

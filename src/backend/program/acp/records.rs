@@ -81,7 +81,7 @@ impl Records {
                 let total = read_opencode(database, session).ok()?;
                 Some(vec![UsageRecord {
                     model: None,
-                    usage: total.beyond(std::mem::replace(last_total, total)),
+                    usage: total.since(std::mem::replace(last_total, total)),
                 }])
             }
         }

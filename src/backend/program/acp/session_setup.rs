@@ -173,10 +173,10 @@ impl Session<'_> {
     }
 
     async fn follow_records(&mut self) {
-        let changes = [&self.program_turn.turn.scope.env[..], &self.program.env].concat();
+        let changes = [&self.program_turn.turn.tool_context.env[..], &self.program.env].concat();
         let env = |name: &str| match changes.iter().rfind(|(changed, _)| changed == name) {
             Some((_, value)) => value.clone(),
-            None => environment::own(name),
+            None => environment::process_variable(name),
         };
         let records = self.profile.and_then(|profile| Records::of(profile, &self.state.id, &env));
         self.meter.follow(records).await;

@@ -6,7 +6,7 @@ use super::Profile;
 use crate::backend::program::action::ToolAction;
 use crate::backend::program::permission_broker::PermissionBroker;
 use crate::backend::value_ext::ValueExt as _;
-use crate::tools::ForeignSearch;
+use crate::tools::ExternalSearch;
 
 /// Gemini CLI's model can't set a timeout, so its commands get the longest, in milliseconds.
 const GEMINI_TIMEOUT: u64 = 600_000;
@@ -113,7 +113,7 @@ impl ToolCallState {
                 let path = paths.first().copied().unwrap_or(input["path"].text());
                 let pattern = input["pattern"].as_str();
                 let search = match pattern {
-                    Some(pattern) => ForeignSearch {
+                    Some(pattern) => ExternalSearch {
                         patterns: vec![pattern.into()],
                         globs: input["include"].text().into(),
                         hides_denied: false,
@@ -171,9 +171,9 @@ impl ToolCallState {
 
 /// Gemini CLI describes a search only in words: `'pattern' in *.rs within src`. The pattern may
 /// have quotes in it, so each one could be its end.
-fn search_in_title(title: &str) -> ForeignSearch {
+fn search_in_title(title: &str) -> ExternalSearch {
     let quoted = title.strip_prefix('\'').unwrap_or_default();
     let patterns = quoted.match_indices('\'').map(|(end, _)| quoted[..end].to_owned()).collect();
     let globs = quoted.rsplit_once("' in ").and_then(|(_, rest)| rest.split(" within ").next());
-    ForeignSearch { patterns, globs: globs.unwrap_or_default().into(), hides_denied: false }
+    ExternalSearch { patterns, globs: globs.unwrap_or_default().into(), hides_denied: false }
 }

@@ -8,7 +8,7 @@ use super::Session;
 use crate::backend::program::action::ToolAction;
 use crate::backend::value_ext::ValueExt as _;
 use crate::sandbox::UNSANDBOXED;
-use crate::tools::ForeignSearch;
+use crate::tools::ExternalSearch;
 use crate::turn::PermissionDecision;
 
 /// The longest time that Claude Code waits for a command, in milliseconds. The relay gets this
@@ -117,7 +117,7 @@ impl Session<'_> {
                 ToolAction::search(
                     pattern,
                     path,
-                    ForeignSearch { patterns, globs, hides_denied: true },
+                    ExternalSearch { patterns, globs, hides_denied: true },
                 )
             }
             "Bash" => self.broker.command(input["command"].text(), "", input["timeout"].as_u64()),

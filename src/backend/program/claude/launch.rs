@@ -51,7 +51,7 @@ pub(super) fn command(
     let tools: Vec<_> = TOOLS.into_iter().filter(|tool| program_turn.tools.has(tool)).collect();
     // An ask rule outranks the user's allow rules, so every call comes to our permission broker.
     let mut settings = Value::Object(program.claude.login_settings.clone());
-    settings["permissions"] = json!({"ask": ["*"], "deny": program_turn.tools.hidden()});
+    settings["permissions"] = json!({"ask": ["*"], "deny": program_turn.tools.read_deny_rules()});
     settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
     if program_turn.is_sandboxed() {
         // Claude Code's own sandbox would confine only the relay, and keep it from reaching the

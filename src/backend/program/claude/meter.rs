@@ -74,7 +74,9 @@ impl<'a> Meter<'a> {
     pub async fn bill_cut_call(&mut self) {
         if let Some(tokens) = self.open_call.take() {
             let pricing = self.pricing.max(Pricing::Estimated);
-            self.ctx.spent(self.price_source.bill_call(Usage { pricing, ..tokens }, None)).await;
+            self.ctx
+                .report_usage(self.price_source.bill_call(Usage { pricing, ..tokens }, None))
+                .await;
             self.billed_tokens += tokens;
         }
     }
@@ -90,7 +92,7 @@ impl<'a> Meter<'a> {
     /// the end of the previous turn.
     pub async fn on_result(&mut self, tokens: Usage, total: f64, forked_at: Option<f64>) {
         self.bill_cut_call().await;
-        let missing = tokens.beyond(self.billed_tokens);
+        let missing = tokens.since(self.billed_tokens);
         if missing.tokens() > 0 {
             self.bill_tokens(missing).await;
         }
@@ -111,14 +113,14 @@ impl<'a> Meter<'a> {
         };
         self.billed_usd += usage.usd;
         self.billed_tokens += tokens;
-        self.ctx.spent(usage).await;
+        self.ctx.report_usage(usage).await;
     }
 
     async fn bill_dollars(&mut self, usd: f64) {
         const ROUNDING_ERROR: f64 = 1e-9;
         if usd.abs() > ROUNDING_ERROR && !matches!(self.price_source, PriceSource::Configured(_)) {
             self.billed_usd += usd;
-            self.ctx.spent(Usage { usd, pricing: self.pricing, ..Usage::default() }).await;
+            self.ctx.report_usage(Usage { usd, pricing: self.pricing, ..Usage::default() }).await;
         }
     }
 }

@@ -255,7 +255,7 @@ impl Session<'_> {
         let is_covered = self.state.is_subscription && self.state.resets.is_none();
         let pricing = if is_covered { Pricing::Covered } else { Pricing::Known };
         self.ctx
-            .spent(self.state.price_source.bill_call(Usage { pricing, ..last.into() }, None))
+            .report_usage(self.state.price_source.bill_call(Usage { pricing, ..last.into() }, None))
             .await;
         self.state.calls += 1;
         if self.state.calls > self.program_turn.turn.call_limit {

@@ -17,7 +17,7 @@ impl Session<'_> {
         // Without a `cwd`, this reads no project's config.
         let read = self.peer.call("config/read", json!({})).await?.unwrap_or_default();
         self.state.users_sandbox = read["config"]["sandbox_workspace_write"].clone();
-        if let Some(sandbox) = &self.program_turn.turn.scope.sandbox
+        if let Some(sandbox) = &self.program_turn.turn.tool_context.sandbox
             && self.sandbox_policy()["networkAccess"] == true
         {
             sandbox.allow_every_host();
@@ -28,13 +28,13 @@ impl Session<'_> {
     /// The policy for Codex's own sandbox. That confines its patches, and also its commands if they
     /// don't run in ours.
     pub(super) fn sandbox_policy(&self) -> Value {
-        let tool_context = &self.program_turn.turn.scope;
+        let tool_context = &self.program_turn.turn.tool_context;
         if access(&tool_context.limit) != Access::Write {
             return json!({"type": "readOnly"});
         }
         let users = &self.state.users_sandbox;
         let ours = tool_context
-            .shared
+            .shared_folders
             .iter()
             .chain([&tool_context.workspace])
             .map(|root| root.to_string_lossy());
@@ -51,7 +51,7 @@ impl Session<'_> {
     pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
         let ProgramTurn { turn, model, tools, servers, earlier, .. } = self.program_turn;
         let is_sandboxed = self.program_turn.is_sandboxed();
-        let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
+        let untrusted = [&turn.tool_context.workspace, &turn.tool_context.cwd]
             .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
         let mut config = json!({
             "projects": Value::from_iter(untrusted),
@@ -71,7 +71,7 @@ impl Session<'_> {
         }
         // A thread that starts writable would mark the project as trusted in the user's config.
         let mut params = json!({
-            "cwd": turn.scope.cwd.to_string_lossy(),
+            "cwd": turn.tool_context.cwd.to_string_lossy(),
             "model": model,
             "sandbox": "read-only",
             "approvalPolicy": "untrusted",
@@ -110,7 +110,7 @@ impl Session<'_> {
         self.state.thread = thread.id;
         self.state.price_source = self.program.price_source(&model, model_provider == "openai");
         if let PriceSource::Unknown = self.state.price_source {
-            self.ctx.unpriced(&model).await;
+            self.ctx.report_unpriced(&model).await;
         }
         Ok(prompt)
     }

@@ -146,7 +146,7 @@ impl Server {
         let tool = action.tool;
         let subject = action.subject;
         self.ctx.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
-        let authorizing = tool_executor::authorize(call.ruling(), &id, &action.target, &self.ctx);
+        let authorizing = tool_executor::authorize(call.review(), &id, &action.target, &self.ctx);
         let output = match cancel.run_until_cancelled(authorizing).await {
             Some(Ok(())) => self.run_authorized(call, cancel).await,
             Some(Err(reason)) => ToolOutput::failure(reason),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Level;
+use crate::protocol::RatingLevel;
 
 /// As a mode's name, it has the task rated.
 pub const AUTO_MODE: &str = "auto";
@@ -25,13 +25,13 @@ pub struct ConsensusMode {
 
 impl ConsensusMode {
     /// The mode that a rating calls for, as it is before any config.
-    pub fn built_in(level: Level) -> Self {
+    pub fn built_in(level: RatingLevel) -> Self {
         let (name, iterations, threshold, validators, budget_usd) = match level {
-            Level::Low => ("mvp", 5, 0.85, 2, 10.0),
-            Level::Medium => ("standard", 10, 0.90, 4, 30.0),
-            Level::High => ("enterprise", 15, 0.95, 5, 60.0),
+            RatingLevel::Low => ("mvp", 5, 0.85, 2, 10.0),
+            RatingLevel::Medium => ("standard", 10, 0.90, 4, 30.0),
+            RatingLevel::High => ("enterprise", 15, 0.95, 5, 60.0),
         };
-        let (sign_off, needs_check) = (level == Level::High, level != Level::Low);
+        let (sign_off, needs_check) = (level == RatingLevel::High, level != RatingLevel::Low);
         let name = name.to_owned();
         Self { name, iterations, threshold, validators, budget_usd, sign_off, needs_check }
     }

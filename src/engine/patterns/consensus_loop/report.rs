@@ -7,7 +7,7 @@ use super::{
 use crate::engine::{StageRun, Step, StepResult, StoredText};
 use crate::markdown::Sections;
 use crate::protocol::ProposedAction;
-use crate::text::{count, visible};
+use crate::text::{count, escape_controls};
 
 /// Items that one list names.
 const LISTED: usize = 200;
@@ -127,7 +127,7 @@ pub(crate) fn is_cut(evidence: &GateDiff) -> bool {
 /// One line an item, whatever the item holds.
 pub(crate) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut items = items.into_iter();
-    let line = |item: &str| format!("- {}", visible(item).replace('\n', " "));
+    let line = |item: &str| format!("- {}", escape_controls(item).replace('\n', " "));
     let mut lines: Vec<_> = items.by_ref().take(LISTED).map(|item| line(item.as_ref())).collect();
     if let more @ 1.. = items.count() {
         lines.push(format!("- … and {more} more"));

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ConsensusBlocker, ConsensusLoop, ConsensusMode, GateDiff, Role};
 use crate::engine::{AskKind, CommandError, Engine, Event, Run, StageRun, Team};
-use crate::protocol::{Level, Rating, StructuredOutput, Weights};
-use crate::text::{count, nearest};
+use crate::protocol::{Rating, RatingLevel, StructuredOutput, Weights};
+use crate::text::nearest;
 
 /// Fixed when the run starts, so that no later edit changes what a vote meant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,8 +55,8 @@ pub enum ModeChangeReason {
 
 impl ConsensusSettings {
     /// The mode that a rating calls for. No rating means `standard`.
-    fn rated(&self, level: Option<Level>) -> Option<&ConsensusMode> {
-        self.modes.get(&ConsensusMode::built_in(level.unwrap_or(Level::Medium)).name)
+    fn rated(&self, level: Option<RatingLevel>) -> Option<&ConsensusMode> {
+        self.modes.get(&ConsensusMode::built_in(level.unwrap_or(RatingLevel::Medium)).name)
     }
 
     fn by_rating(&self, rating: &Rating) -> Option<ModeChange> {
@@ -105,7 +105,9 @@ impl ConsensusSettings {
         let opening = self.opening();
         let first: Vec<_> = match &opening {
             Some(shift) => vec![&shift.mode],
-            None => Level::ALL.into_iter().filter_map(|level| self.rated(Some(level))).collect(),
+            None => {
+                RatingLevel::ALL.into_iter().filter_map(|level| self.rated(Some(level))).collect()
+            }
         };
         let later = self.sensitive.keys().filter_map(|name| self.modes.get(name));
         let later = later.filter(|mode| first.iter().any(|first| mode.exceeds(first)));
@@ -135,7 +137,7 @@ impl ConsensusSettings {
         calls.retain(|call| run.has_never_met(&call.mode));
         // Whoever chose a mode of their own wants no other for a vote that finds little risk.
         calls.retain(|call| {
-            let is_lowest = self.rated(Some(Level::Low)) == Some(&call.mode);
+            let is_lowest = self.rated(Some(RatingLevel::Low)) == Some(&call.mode);
             !(is_lowest && matches!(call.why, ModeChangeReason::Risk(_)))
         });
         calls

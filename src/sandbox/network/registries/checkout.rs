@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::ecosystems::{ECOSYSTEMS, RegistryFiles};
 use super::fields;
 use crate::config::{Locations, up_to_git_top};
-use crate::permissions::wildcard;
+use crate::permissions::matches_wildcard;
 use crate::sandbox::network::destination::Destination;
 
 const MAX_DEPTH: usize = 6;
@@ -74,8 +74,9 @@ impl CheckoutScan {
 
     fn add_markers(&mut self, names: &[String]) {
         let markers = ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.markers);
-        self.markers
-            .extend(markers.filter(|marker| names.iter().any(|name| wildcard(marker, name))));
+        self.markers.extend(
+            markers.filter(|marker| names.iter().any(|name| matches_wildcard(marker, name))),
+        );
     }
 
     fn add_registries(
@@ -87,7 +88,7 @@ impl CheckoutScan {
     ) {
         for pattern in source.paths {
             let (first, rest) = pattern.split_at(pattern.find('/').unwrap_or(pattern.len()));
-            for name in names.iter().filter(|name| wildcard(first, name)) {
+            for name in names.iter().filter(|name| matches_wildcard(first, name)) {
                 if let Some(text) =
                     read_if_unchanged(&folder.join(format!("{name}{rest}")), started)
                 {

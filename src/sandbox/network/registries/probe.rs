@@ -43,7 +43,7 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             let (recorder, url) = RecordingProxy::new(discovery, listener.local_addr()?.port())?;
             let variables = variables::for_url(&url, &discovery.user_env);
-            environment::change(command.as_std_mut(), &variables);
+            environment::apply_variables(command.as_std_mut(), &variables);
             Some(listen::start(Arc::new(recorder), listener, Vec::new())?)
         }
     };

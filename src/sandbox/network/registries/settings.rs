@@ -8,7 +8,7 @@ use super::checkout::CheckoutScan;
 use super::ecosystems::{ECOSYSTEMS, Ecosystem};
 use super::fields::{self, Field};
 use crate::config::Locations;
-use crate::permissions::wildcard;
+use crate::permissions::matches_wildcard;
 use crate::sandbox::network::UserEnvironment;
 use crate::sandbox::network::destination::Destination;
 
@@ -23,7 +23,7 @@ pub fn registries(
     home: &Path,
 ) -> BTreeSet<Destination> {
     let names_registry = |name: &str| {
-        ecosystem.variables.iter().any(|pattern| wildcard(pattern, &name.to_lowercase()))
+        ecosystem.variables.iter().any(|pattern| matches_wildcard(pattern, &name.to_lowercase()))
     };
     let variables = user_env.variables.iter().filter(|(name, _)| names_registry(name));
     let mut values: Vec<String> = variables.map(|(_, value)| value.clone()).collect();

@@ -8,7 +8,7 @@ use crate::text::count;
 use crate::tui::view::diff::counts;
 use crate::tui::view::line::indent;
 use crate::tui::view::{Tone, reveal, spread, width};
-use crate::turn::Edit;
+use crate::turn::FileEdit;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -29,7 +29,7 @@ pub enum CallState {
     Ended {
         output: String,
         failed: bool,
-        edit: Option<Edit>,
+        edit: Option<FileEdit>,
     },
 }
 
