@@ -1,9 +1,9 @@
 //! `--team auto`: a short run of its own, whose result is the choice of a team.
 
 use super::team_choice::{AUTO, candidates};
-use super::{NewRun, Start, Task, start};
+use super::{NewRun, Task, start};
 use crate::engine::{Pace, StopReason};
-use crate::project::{Error, Project, Result, RunOptions};
+use crate::project::{Error, Project, Result, RunOptions, Start};
 use crate::text::headline;
 
 /// The run that was asked for, with a model's choice in the place of `auto`, and its reason as a notice.

@@ -19,9 +19,9 @@ use tokio_util::sync::CancellationToken;
 use super::in_process::patiently;
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::ipc::wire::{self, Greeting, HubMessage};
-use super::{Client, ClientRole, NewRun, Start, launch};
+use super::{Client, ClientRole, NewRun, launch};
 use crate::config::{Catalog, Locations};
-use crate::project::{Error, Project, Relayed, Result, RunOptions};
+use crate::project::{Error, Project, Relayed, Result, RunOptions, Start};
 use crate::store::RunId;
 use crate::tools::process::MARKER_VARIABLE;
 

@@ -18,6 +18,7 @@ use crate::backend::sandbox_status;
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
 use crate::engine::{Command, Engine, Input, NewRunSpec, Pace, ReviewTarget, Stage, WorkspaceMode};
+use crate::project::Start;
 use crate::project::options::{RunOptions, rules, settings, web_notices};
 use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
@@ -45,20 +46,6 @@ pub enum Task {
     Text(String),
     /// Any text that holds a delegation request.
     Pasted(String),
-}
-
-/// What a run's steps start from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Start {
-    /// A snapshot of the project as it stands.
-    #[default]
-    Snapshot,
-    InPlace,
-    /// A branch, tag or commit of the user's.
-    Ref(String),
-    /// An earlier run's result.
-    #[serde(skip)]
-    Run(RunId),
 }
 
 /// A run that has begun in memory, and of which nothing is stored or started yet.

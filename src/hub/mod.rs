@@ -23,6 +23,6 @@ pub use dry_run::rehearse;
 pub use in_process::{borrow, open, patiently, start};
 pub use ipc::client::{Client, Update};
 pub use ipc::wire::ClientRole;
-pub use launch::{NewRun, Start, Task};
+pub use launch::{NewRun, Task};
 pub use reclaim::recorded_commands;
 pub use team_choice::AUTO;

@@ -25,7 +25,7 @@ use std::time::Duration;
 pub use changes::Changes;
 pub use error::{Error, Relayed, Result};
 pub use gc::{AtStake, WorkSource};
-pub use options::RunOptions;
+pub use options::{RunOptions, Start};
 pub use stats::{Stats, Table};
 pub use try_worktree::TryWorktree;
 

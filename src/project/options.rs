@@ -8,9 +8,24 @@ use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
 use crate::models::Effort;
 use crate::permissions::{Effect, Rules, WrittenRules};
 use crate::protocol::Rating;
+use crate::store::RunId;
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
 const CHECK_RETRIES: usize = 2;
+
+/// What a run's steps start from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Start {
+    /// A snapshot of the project as it stands.
+    #[default]
+    Snapshot,
+    InPlace,
+    /// A branch, tag or commit of the user's.
+    Ref(String),
+    /// An earlier run's result.
+    #[serde(skip)]
+    Run(RunId),
+}
 
 /// What the operator sets over the config.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

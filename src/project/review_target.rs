@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Error, Project, Result};
+use super::{Error, Project, Result, Start};
 use crate::engine::Team;
-use crate::hub::Start;
 use crate::permissions::Rules;
 use crate::text::decode;
 use crate::tools::{FilteredPatch, PatchFilter};

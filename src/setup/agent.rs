@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::{Event, Flow, Halt, Procedure, Proposal};
 use crate::config::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
-use crate::hub::{NewRun, Start, Task, start};
-use crate::project::RunOptions;
+use crate::hub::{NewRun, Task, start};
+use crate::project::{RunOptions, Start};
 use crate::report;
 use crate::text::cut_middle;
 

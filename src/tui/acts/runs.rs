@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::engine::{Command, Pace};
-use crate::hub::{self, Client, ClientRole, NewRun, Start, Task, background};
+use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
 use crate::project;
+use crate::project::Start;
 use crate::store::RunId;
 use crate::text::count;
 use crate::tui::app::{App, LeaveMode, job};

@@ -14,7 +14,8 @@ use super::list::List;
 use super::memory::Memory;
 use crate::config::{Catalog, ResolvedTeam};
 use crate::engine::Pace;
-use crate::hub::{NewRun, Start, Task};
+use crate::hub::{NewRun, Task};
+use crate::project::Start;
 use crate::store::{RunId, RunSummary};
 
 pub const USUAL_TEAM: &str = "hub";

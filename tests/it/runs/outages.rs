@@ -67,7 +67,7 @@ fn a_fallback_that_lacks_its_key_is_passed_over() {
     let spare = Model::play([Answer::text("Done.")]);
     let stage =
         with_fallback(Model::play([Answer::status(429, &[("retry-after", "3600")])]), &spare);
-    let file = stage.sandbox.places().user_config();
+    let file = stage.sandbox.config_file();
     let config = stage.sandbox.read(&file).replace("fallback = [", "fallback = ['anthropic', ");
     stage.sandbox.config(&config);
     let ran = stage.solo(0, &[]);

@@ -86,7 +86,7 @@ impl Sandbox {
         self.write(self.places().user_config(), "[sandbox]\nauto_allow = false\n");
     }
 
-    fn config_file(&self) -> PathBuf {
+    pub fn config_file(&self) -> PathBuf {
         self.root.join("config.toml")
     }
 
