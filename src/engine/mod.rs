@@ -207,11 +207,11 @@ impl Engine {
         }
         if let Some(ReviewTarget { diff, base }) = subject {
             let subject = ReviewTarget { diff: engine.store_text(diff), base };
-            engine.emit(Event::ReviewTargetSet { subject });
+            engine.emit(Event::ReviewTargetSet { target: subject });
         }
         if let Some(terms) = terms {
-            let opening = terms.opening();
-            engine.emit(Event::ConsensusConfigured { terms });
+            let opening = terms.initial_mode();
+            engine.emit(Event::ConsensusConfigured { settings: terms });
             opening.into_iter().for_each(|shift| engine.change_mode(shift));
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
@@ -247,7 +247,7 @@ impl Engine {
         match input {
             Input::Command(command) => self.on_command(command)?,
             Input::Tick => {}
-            Input::Attended(attended) => self.attend(attended),
+            Input::Attended(attended) => self.set_presence(attended),
             Input::Token(hash) => self.emit(Event::TokenSet { hash }),
             Input::Reclaimed { earlier_key, token } => {
                 self.emit(Event::Reclaimed { earlier_key });
@@ -257,15 +257,17 @@ impl Engine {
             Input::Resume(settings) => self.resume(settings)?,
             Input::AddAgent(agent, access) => self.add_agent(agent, access),
             Input::Notice(text) => self.emit(Event::NoticeAdded { step: None, text }),
-            Input::Step(step, news @ StepUpdate::Finished { .. }) => self.on_news(step, news),
+            Input::Step(step, news @ StepUpdate::Finished { .. }) => {
+                self.on_step_update(step, news)
+            }
             // Most inputs are of this kind, and none of them lets a step start or a run stop.
             Input::Step(step, news) => {
-                self.on_news(step, news);
+                self.on_step_update(step, news);
                 return Ok(());
             }
             // It comes just before the input that it bears on.
             Input::BlackboardRead(texts) => {
-                self.on_board(texts);
+                self.on_blackboard_read(texts);
                 return Ok(());
             }
             Input::Restored(restored) => self.on_restored(restored),
@@ -327,7 +329,7 @@ impl Engine {
             color,
             safeguards,
         };
-        self.emit(Event::AgentAdded { role });
+        self.emit(Event::AgentAdded { agent: role });
     }
 
     fn emit(&mut self, event: Event) {
@@ -342,7 +344,7 @@ impl Engine {
         }
     }
 
-    fn effect(&mut self, effect: Effect) {
+    fn push_effect(&mut self, effect: Effect) {
         self.output.effects.push(effect);
     }
 
@@ -352,7 +354,7 @@ impl Engine {
         text
     }
 
-    fn notice(&mut self, step: StepId, text: impl Into<String>) {
+    fn add_notice(&mut self, step: StepId, text: impl Into<String>) {
         self.emit(Event::NoticeAdded { step: Some(step), text: text.into() });
     }
 

@@ -9,7 +9,7 @@ use crate::turn::Reply;
 
 impl Engine {
     pub(in crate::engine) fn on_reply(&mut self, id: StepId, reply: Reply, heard: usize) {
-        let reading = self.read(id, &reply.text, reply.cut_short);
+        let reading = self.parse_reply(id, &reply.text, reply.cut_short);
         let conversation = reply.conversation.map(|conversation| self.store_text(conversation));
         let text = self.store_text(reply.text);
         self.emit(Event::Replied { step: id, reply: text, conversation, heard });
@@ -17,36 +17,38 @@ impl Engine {
         let step = &self.run[id];
         match reading {
             _ if step.cancelling => self.on_cancelled(id),
-            _ if reply.paused => self.set_back(id, AttemptFailure::Paused),
-            _ if !step.messages.is_empty() => self.set_back(id, AttemptFailure::MessagePending),
+            _ if reply.paused => self.end_attempt(id, AttemptFailure::Paused),
+            _ if !step.messages.is_empty() => self.end_attempt(id, AttemptFailure::MessagePending),
             // Its work is the merged tree, which the hub has found free of markers.
             _ if step.spec.kind.merges() => self.end_step(id, StepResult::Completed),
             Ok(reading) => match reading.ambiguity {
-                Some(doubt) => self
-                    .set_back(id, AttemptFailure::AmbiguousReply { question: doubt.to_string() }),
-                None => self.carry_out(id, reading),
+                Some(doubt) => self.end_attempt(
+                    id,
+                    AttemptFailure::AmbiguousReply { question: doubt.to_string() },
+                ),
+                None => self.apply_reply(id, reading),
             },
             Err(cause) => self.fail_attempt(id, &cause),
         }
     }
 
     pub(in crate::engine) fn reply_by_hand(&mut self, id: StepId, text: String) {
-        match self.read(id, &text, false) {
+        match self.parse_reply(id, &text, false) {
             Ok(reading) => {
                 let reply = self.store_text(text);
                 self.withdraw_asks(id);
                 self.emit(Event::Replied { step: id, reply, conversation: None, heard: 0 });
-                self.notice(id, "answered by hand");
-                self.carry_out(id, reading);
+                self.add_notice(id, "answered by hand");
+                self.apply_reply(id, reading);
             }
             Err(cause) => {
-                self.emit(Event::StepOverridden { step: id, preset: None });
-                self.notice(id, format!("the answer by hand can't be used: {cause}"));
+                self.emit(Event::StepOverridden { step: id, step_override: None });
+                self.add_notice(id, format!("the answer by hand can't be used: {cause}"));
             }
         }
     }
 
-    fn carry_out(&mut self, id: StepId, reading: ParsedReply) {
+    fn apply_reply(&mut self, id: StepId, reading: ParsedReply) {
         let ParsedReply {
             intent,
             structured_output: statement,
@@ -56,13 +58,13 @@ impl Engine {
             ambiguity: _,
         } = reading;
         if let Some(statement) = statement {
-            self.emit(Event::StructuredOutputParsed { step: id, statement });
+            self.emit(Event::StructuredOutputParsed { step: id, structured_output: statement });
         }
         if intent != Intent::Done {
             self.count_success(id);
         }
         for notice in notices {
-            self.notice(id, notice);
+            self.add_notice(id, notice);
         }
         // A validator's would be filed where the other validators can read them.
         let is_secret = self.run.policy(&self.run[id]).is_isolated;
@@ -74,7 +76,7 @@ impl Engine {
         match intent {
             Intent::Done => self.complete(id),
             Intent::Ask(question) => {
-                let next = self.plan_sequel(id, None, ContinuationKind::Answer, Vec::new());
+                let next = self.plan_continuation(id, None, ContinuationKind::Answer, Vec::new());
                 self.end_step(id, StepResult::Completed);
                 self.open_ask(Some(next), AskKind::Question(question));
             }
@@ -92,9 +94,9 @@ impl Engine {
         let (return_to, blocking) = (request.return_to.clone(), request.blocking);
         let StepSpec { stage, depth, .. } = self.run[id].spec;
         let jobs = self.plan_request(Some(id), request, stage, depth + 1);
-        self.plan_sequel(id, return_to, ContinuationKind::Results, jobs);
+        self.plan_continuation(id, return_to, ContinuationKind::Results, jobs);
         if !blocking {
-            self.plan_sequel(id, None, ContinuationKind::OwnWork, Vec::new());
+            self.plan_continuation(id, None, ContinuationKind::OwnWork, Vec::new());
         }
     }
 
@@ -136,7 +138,7 @@ impl Engine {
         jobs
     }
 
-    fn plan_sequel(
+    fn plan_continuation(
         &mut self,
         of: StepId,
         agent: Option<String>,

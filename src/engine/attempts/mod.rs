@@ -17,7 +17,7 @@ use crate::turn::{Failure, Outage, OutageKind, Reply};
 pub const ATTEMPTS: usize = 3;
 
 /// Keeps the events that carry a cause small.
-const CAUSE_BYTES: usize = 2_000;
+const MAX_CAUSE_BYTES: usize = 2_000;
 
 #[derive(Clone, Debug)]
 pub enum AttemptResult {
@@ -51,7 +51,7 @@ pub enum AttemptResult {
 }
 
 impl Engine {
-    pub(super) fn on_news(&mut self, step: StepId, news: StepUpdate) {
+    pub(super) fn on_step_update(&mut self, step: StepId, news: StepUpdate) {
         if !self.run.running.contains(&step) {
             return;
         }
@@ -60,7 +60,7 @@ impl Engine {
                 self.note_same_model(step, model.as_deref());
                 let (system, prompt) = (self.store_text(system), self.store_text(prompt));
                 let brief = SentPrompt { system, prompt, tools, model, work_dir: seat };
-                self.emit(Event::PromptSent { step, brief });
+                self.emit(Event::PromptSent { step, sent_prompt: brief });
             }
             StepUpdate::Spent(usage) => {
                 self.emit(Event::Spent { step, usage });
@@ -70,19 +70,19 @@ impl Engine {
                     |b, _| matches!(b, Breakpoint::Cost(at) if spent >= *at),
                 );
             }
-            StepUpdate::Unpriced(model) => self.announce_token_cap(&model),
+            StepUpdate::Unpriced(model) => self.announce_token_limit(&model),
             StepUpdate::CommandRun(command) => {
-                let command = cut_middle(&command, CAUSE_BYTES).into_owned();
+                let command = cut_middle(&command, MAX_CAUSE_BYTES).into_owned();
                 self.emit(Event::CommandRun { step, command });
             }
             StepUpdate::Permission(permission) => {
                 self.open_ask(Some(step), AskKind::Permission(permission))
             }
-            StepUpdate::Notice(text) => self.notice(step, text),
+            StepUpdate::Notice(text) => self.add_notice(step, text),
             StepUpdate::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
             StepUpdate::DiffCaptured(evidence) => {
                 let evidence = evidence.map(|diff| self.store_text(diff));
-                self.emit(Event::DiffCaptured { step, evidence });
+                self.emit(Event::DiffCaptured { step, gate_diff: evidence });
             }
             StepUpdate::CheckReported(report) => self.emit(Event::CheckReported { step, report }),
             StepUpdate::Finished { outcome, files } => {
@@ -90,7 +90,7 @@ impl Engine {
                 if let Some(change) = files {
                     self.emit(Event::FilesChanged { step, change });
                 }
-                self.on_outcome(step, outcome);
+                self.on_attempt_result(step, outcome);
                 if self.run[step].result().is_some() {
                     self.check_breakpoints(step, stops_after);
                 }
@@ -98,7 +98,7 @@ impl Engine {
         }
     }
 
-    fn on_outcome(&mut self, id: StepId, outcome: AttemptResult) {
+    fn on_attempt_result(&mut self, id: StepId, outcome: AttemptResult) {
         let is_out_of_time = self.out_of_time.remove(&id);
         match outcome {
             AttemptResult::Replied { reply, heard } => self.on_reply(id, reply, heard),
@@ -108,17 +108,17 @@ impl Engine {
             AttemptResult::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
             AttemptResult::NeedsSide { files } => {
                 let cause = format!("the conflict in {} is still unresolved", files.join(", "));
-                self.notice(id, cause.clone());
-                self.set_back(id, AttemptFailure::Unavailable { cause });
+                self.add_notice(id, cause.clone());
+                self.end_attempt(id, AttemptFailure::Unavailable { cause });
                 self.open_ask(Some(id), AskKind::Conflict { files, edit_in: None });
             }
             AttemptResult::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
             // The ask to raise the budget comes next, and its answer says whether to go on.
             AttemptResult::Failed(Failure::Cancelled) if self.is_stopped_by_budget(id) => {
-                self.set_back(id, AttemptFailure::Interrupted);
+                self.end_attempt(id, AttemptFailure::Interrupted);
             }
             AttemptResult::Failed(Failure::Cancelled) => {
-                self.set_back(id, AttemptFailure::Interrupted);
+                self.end_attempt(id, AttemptFailure::Interrupted);
                 match &self.run[id] {
                     step if step.history.commands.is_empty() => {}
                     step if step.spec.kind == StepKind::Merge => self.escalate(id),
@@ -137,7 +137,7 @@ impl Engine {
                 );
             }
             AttemptResult::Failed(Failure::Setup(cause)) => {
-                self.set_back(id, AttemptFailure::Unavailable { cause: cause.clone() });
+                self.end_attempt(id, AttemptFailure::Unavailable { cause: cause.clone() });
                 self.begin_stopping(StopReason::Failed { reason: cause }, false);
                 if self.run.is_baseline(id) {
                     self.cancel_repeatable_steps();
@@ -152,8 +152,8 @@ impl Engine {
                     self.emit(Event::Replied { step: id, reply, conversation, heard });
                 }
                 match is_paused {
-                    true => self.set_back(id, AttemptFailure::Paused),
-                    false => self.on_outcome(id, AttemptResult::Failed(failure)),
+                    true => self.end_attempt(id, AttemptFailure::Paused),
+                    false => self.on_attempt_result(id, AttemptResult::Failed(failure)),
                 }
             }
         }
@@ -167,18 +167,18 @@ impl Engine {
         self.output.effects.extend(repeatable.map(|step| Effect::Cancel { step }));
     }
 
-    pub(super) fn set_back(&mut self, step: StepId, setback: AttemptFailure) {
+    pub(super) fn end_attempt(&mut self, step: StepId, setback: AttemptFailure) {
         self.emit(Event::AttemptEnded { step, setback });
     }
 
     pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
-        let cause = cut_middle(cause, CAUSE_BYTES).into_owned();
-        self.set_back(id, AttemptFailure::Failed { cause });
-        self.on_strike(id);
+        let cause = cut_middle(cause, MAX_CAUSE_BYTES).into_owned();
+        self.end_attempt(id, AttemptFailure::Failed { cause });
+        self.on_failure_counted(id);
     }
 
     /// A failure has just been added to the step's.
-    pub(super) fn on_strike(&mut self, id: StepId) {
+    pub(super) fn on_failure_counted(&mut self, id: StepId) {
         let tripped = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
         let step = &self.run[id];
@@ -196,13 +196,13 @@ impl Engine {
         let step = &self.run[id];
         let conflict = || self.last_asked(id, |matter| matches!(matter, AskKind::Conflict { .. }));
         let matter = step.spec.kind.merges().then(conflict).flatten();
-        self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation(step)));
+        self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation_ask(step)));
     }
 
     /// Nothing can go on without a merge, so cancelling one only takes it from its agent.
     pub(super) fn on_cancelled(&mut self, id: StepId) {
         if self.run[id].spec.kind == StepKind::Merge {
-            self.set_back(id, AttemptFailure::Interrupted);
+            self.end_attempt(id, AttemptFailure::Interrupted);
             self.escalate(id);
         } else {
             self.end_step(id, StepResult::Cancelled);
@@ -219,7 +219,7 @@ impl Engine {
             (Some(_), Some(cause)) => return self.fail_attempt(step, cause),
             (Some(Err(cause)), _) => return self.fail_attempt(step, &cause),
             (Some(Ok(statement)), None) => {
-                self.emit(Event::StructuredOutputParsed { step, statement })
+                self.emit(Event::StructuredOutputParsed { step, structured_output: statement })
             }
         }
         let Some(error) = error else { return self.end_step(step, StepResult::Completed) };
@@ -237,7 +237,7 @@ impl Engine {
             return self.fail_attempt(id, &cause);
         }
         let merges = step.spec.kind.merges();
-        self.set_back(id, AttemptFailure::Unavailable { cause });
+        self.end_attempt(id, AttemptFailure::Unavailable { cause });
         if merges {
             return self.open_ask(Some(id), AskKind::Conflict { files, edit_in });
         }

@@ -7,11 +7,11 @@ use crate::permissions::granted;
 use crate::protocol::{self, Fingerprint, Intent, ParseContext, ParsedReply, StructuredOutput};
 
 /// How often one job may make the same request to no effect.
-const REPEATS: usize = 3;
+const MAX_REPEATED_REQUESTS: usize = 3;
 
 impl Engine {
     /// The error is what the agent is told.
-    pub(in crate::engine) fn read(
+    pub(in crate::engine) fn parse_reply(
         &self,
         id: StepId,
         text: &str,
@@ -31,7 +31,7 @@ impl Engine {
             delegates,
             leads: &leads,
             tools: &tools,
-            completed_request: self.quotable(step),
+            completed_request: self.completed_request(step),
             is_confirmed,
             cut_short,
         };
@@ -79,9 +79,9 @@ impl Engine {
         };
         let earlier = self.run.lineage(step).take_while(|earlier| earlier.job == step.job);
         let plans = earlier.take_while(is_idle).filter_map(|earlier| earlier.history.plan.as_ref());
-        if plans.filter(|plan| plan.fingerprint == *request).count() >= REPEATS {
+        if plans.filter(|plan| plan.fingerprint == *request).count() >= MAX_REPEATED_REQUESTS {
             return Err(format!(
-                "You have made this very request {REPEATS} times, and no file has changed since. \
+                "You have made this very request {MAX_REPEATED_REQUESTS} times, and no file has changed since. \
                  Ask for something else, or finish and say what failed."
             ));
         }
@@ -89,7 +89,7 @@ impl Engine {
     }
 
     /// The request that this step follows up on, unless a failure is a clear reason to repeat it.
-    fn quotable<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
+    fn completed_request<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
         while let StepOrigin::Continues { of, with: ContinuationKind::Answer } = step.spec.origin {
             step = &self.run[of];
         }

@@ -34,7 +34,8 @@ pub enum Event {
     },
     #[serde(rename = "enrolled")]
     AgentAdded {
-        role: AgentSnapshot,
+        #[serde(rename = "role")]
+        agent: AgentSnapshot,
     },
     /// No more steps start; the run stops when the running ones have ended.
     RunStopping {
@@ -48,7 +49,8 @@ pub enum Event {
     },
     #[serde(rename = "attendance_set")]
     PresenceSet {
-        attendance: OperatorPresence,
+        #[serde(rename = "attendance")]
+        presence: OperatorPresence,
     },
     /// Only the holder of the operator token with this hash may act on the run.
     TokenSet {
@@ -61,7 +63,8 @@ pub enum Event {
     },
     #[serde(rename = "subject_given")]
     ReviewTargetSet {
-        subject: ReviewTarget,
+        #[serde(rename = "subject")]
+        target: ReviewTarget,
     },
     /// The first round of a pass through a stage has an `entry`.
     RoundBegan {
@@ -75,7 +78,8 @@ pub enum Event {
     },
     #[serde(rename = "terms_set")]
     ConsensusConfigured {
-        terms: ConsensusSettings,
+        #[serde(rename = "terms")]
+        settings: ConsensusSettings,
     },
     ModeSet {
         #[serde(flatten)]
@@ -88,7 +92,8 @@ pub enum Event {
     #[serde(rename = "page_seen")]
     BlackboardFileSeen {
         file: String,
-        page: Option<BlackboardFile>,
+        #[serde(rename = "page")]
+        content: Option<BlackboardFile>,
     },
     CircuitSet {
         agent: String,
@@ -111,7 +116,8 @@ pub enum Event {
     #[serde(rename = "briefed")]
     PromptSent {
         step: StepId,
-        brief: SentPrompt,
+        #[serde(rename = "brief")]
+        sent_prompt: SentPrompt,
     },
     Spent {
         step: StepId,
@@ -132,7 +138,8 @@ pub enum Event {
     #[serde(rename = "surveyed")]
     DiffCaptured {
         step: StepId,
-        evidence: GateDiff,
+        #[serde(rename = "evidence")]
+        gate_diff: GateDiff,
     },
     /// It comes just before the reply of a step that ran the project's check.
     CheckReported {
@@ -150,13 +157,15 @@ pub enum Event {
     #[serde(rename = "stated")]
     StructuredOutputParsed {
         step: StepId,
-        statement: StructuredOutput,
+        #[serde(rename = "statement")]
+        structured_output: StructuredOutput,
     },
     /// The step goes on from its job's failures.
     FailuresInherited {
         step: StepId,
         failures: Vec<String>,
-        strikes: usize,
+        #[serde(rename = "strikes")]
+        consecutive_failures: usize,
     },
     /// The step is pending again.
     AttemptEnded {
@@ -233,7 +242,8 @@ pub enum Event {
     #[serde(rename = "step_preset")]
     StepOverridden {
         step: StepId,
-        preset: Option<StepOverride>,
+        #[serde(rename = "preset")]
+        step_override: Option<StepOverride>,
     },
     ResolutionChosen {
         step: StepId,

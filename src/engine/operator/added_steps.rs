@@ -17,7 +17,7 @@ impl Engine {
         let after = after.map(|step| self.run.live_step(step)).transpose()?;
         let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
         let open_plan = |requester: StepId| {
-            let receiver = self.run.receiver(requester)?;
+            let receiver = self.run.results_receiver(requester)?;
             let progress = &receiver.history;
             let untouched = progress.changes.is_empty() && progress.exchanges.is_empty();
             (receiver.is_pending() && untouched).then_some((requester, receiver.id))
@@ -46,7 +46,7 @@ impl Engine {
             None => self.emit(Event::StepReleased { step }),
         }
         self.woken.push(step);
-        self.unfinish();
+        self.mark_resumable();
         Ok(())
     }
 
@@ -55,7 +55,7 @@ impl Engine {
             return Err(CommandError::NoWorktrees);
         }
         self.plan_edits(change);
-        self.unfinish();
+        self.mark_resumable();
         Ok(())
     }
 
@@ -75,8 +75,11 @@ impl Engine {
 
     /// The current round's jobs that have ended, and the round before it unless they all have.
     fn finished_work(&self) -> Vec<StepId> {
-        let rounds =
-            self.run.rounds.iter().rev().take(if self.run.unfinished.is_empty() { 1 } else { 2 });
+        let rounds = self.run.rounds.iter().rev().take(if self.run.unfinished_jobs.is_empty() {
+            1
+        } else {
+            2
+        });
         let jobs = rounds.rev().flat_map(|round| round.all());
         jobs.filter(|job| self.run.job_result(*job).is_some()).collect()
     }

@@ -79,7 +79,7 @@ impl Engine {
     }
 
     /// A plan needs no approval once the operator has dealt with each of its steps.
-    pub(in crate::engine) fn withdraw_spent_plan(&mut self, delegate: StepId) {
+    pub(in crate::engine) fn withdraw_obsolete_plan_ask(&mut self, delegate: StepId) {
         let Some(requester) = self.run[delegate].requester().map(|id| &self.run[id]) else {
             return;
         };
@@ -145,7 +145,7 @@ impl Engine {
                 let call = request.call.clone();
                 let verdict = self.apply_permission_answer(request, answer);
                 if !has_lapsed {
-                    self.effect(Effect::Permit { step, call, verdict });
+                    self.push_effect(Effect::Permit { step, call, verdict });
                 }
             }
             CheckedAnswer::Question { step, answer } => {
@@ -192,7 +192,7 @@ impl Engine {
             }
             RecoveryAnswer::Stronger { model } => {
                 self.close_breaker(step);
-                self.strengthen(step, model);
+                self.use_stronger_model(step, model);
                 self.emit(Event::StepReleased { step });
             }
             RecoveryAnswer::Retry { guidance } => {
@@ -220,11 +220,11 @@ impl Engine {
             }
             PermissionAnswer::Allow => {}
             PermissionAnswer::Always(rules) => {
-                self.effect(Effect::SaveRules { rules: rules.clone() });
+                self.push_effect(Effect::SaveRules { rules: rules.clone() });
                 self.allow_covered(&rules);
             }
             PermissionAnswer::Everywhere => {
-                self.effect(Effect::SaveHostEverywhere { host: request.subject });
+                self.push_effect(Effect::SaveHostEverywhere { host: request.subject });
                 self.allow_covered(&request.rules);
             }
         }

@@ -228,7 +228,7 @@ impl fmt::Display for AskKind {
             Self::Escalation { .. } => write!(f, "keeps failing"),
             Self::ConsensusEscalation { reason, .. } => write!(f, "needs your decision: {reason}"),
             Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
-            Self::Limit { limit: ReachedLimit::Budget(cap) } => f.write_str(&cap.reached()),
+            Self::Limit { limit: ReachedLimit::Budget(cap) } => f.write_str(&cap.reached_phrase()),
             Self::Limit { limit: ReachedLimit::Outage(backend) } => {
                 write!(f, "has waited long for {backend}, which still serves no calls")
             }

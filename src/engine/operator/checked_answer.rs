@@ -101,7 +101,7 @@ impl Run {
         Ok(match &ask.kind {
             AskKind::ConsensusEscalation { .. } | AskKind::SignOff => {
                 if matches!(choice, Choice::Approve | Choice::Override)
-                    && !self.unfinished.is_empty()
+                    && !self.unfinished_jobs.is_empty()
                 {
                     return Err(CommandError::WorkMayChange);
                 }

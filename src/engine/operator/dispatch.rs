@@ -47,16 +47,16 @@ impl Engine {
             }
             Command::Skip { step } => {
                 self.run.check_operation(step, StepOperation::Skip)?;
-                self.preset(step, StepOverride::Skip);
+                self.override_step(step, StepOverride::Skip);
             }
             Command::AnswerByHand { step, text } => {
                 self.run.check_operation(step, StepOperation::Edit)?;
-                self.read(step, &text, false).map_err(CommandError::UnusableReply)?;
-                self.preset(step, StepOverride::Answer { text });
+                self.parse_reply(step, &text, false).map_err(CommandError::UnusableReply)?;
+                self.override_step(step, StepOverride::Answer { text });
             }
             Command::Unset { step } => {
                 self.run.check_operation(step, StepOperation::Dispatch)?;
-                self.emit(Event::StepOverridden { step, preset: None });
+                self.emit(Event::StepOverridden { step, step_override: None });
             }
             Command::AddStep { agent, prompt, after } => self.add_step(agent, prompt, after)?,
             Command::Adopt { change } => self.adopt(change)?,
@@ -64,7 +64,7 @@ impl Engine {
             Command::Cancel { step } => {
                 self.run.check_operation(step, StepOperation::Cancel)?;
                 self.emit(Event::CancelRequested { step });
-                self.effect(Effect::Cancel { step });
+                self.push_effect(Effect::Cancel { step });
             }
 
             Command::ApprovePlan { step } => self.decide_plan(step, Choice::Approve, None)?,
@@ -116,15 +116,15 @@ impl Engine {
     }
 
     /// Takes effect in the step's turn, so that what waits for it still waits for all before it.
-    fn preset(&mut self, step: StepId, preset: StepOverride) {
-        self.emit(Event::StepOverridden { step, preset: Some(preset) });
+    fn override_step(&mut self, step: StepId, preset: StepOverride) {
+        self.emit(Event::StepOverridden { step, step_override: Some(preset) });
         self.woken.push(step);
     }
 
     fn message(&mut self, id: StepId, text: String) -> Result<(), CommandError> {
         self.run.check_operation(id, StepOperation::Message)?;
         if self.run[id].is_running() {
-            self.effect(Effect::SendMessage { step: id, text: text.clone() });
+            self.push_effect(Effect::SendMessage { step: id, text: text.clone() });
         }
         let text = self.store_text(text);
         self.emit(Event::MessageSent { step: id, text });
@@ -152,10 +152,10 @@ impl Engine {
     pub(in crate::engine) fn refuse_plan(&mut self, requester: StepId, text: String) {
         for job in self.run[requester].history.delegates.clone() {
             if self.run[job].is_pending() {
-                self.preset(job, StepOverride::Skip);
+                self.override_step(job, StepOverride::Skip);
             }
         }
-        let receiver = self.run.receiver(requester).filter(|step| step.result().is_none());
+        let receiver = self.run.results_receiver(requester).filter(|step| step.result().is_none());
         if let Some(step) = receiver.map(|step| step.id) {
             let text = self.store_text(text);
             self.emit(Event::MessageSent { step, text });

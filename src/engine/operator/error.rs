@@ -71,7 +71,7 @@ pub enum CommandError {
     WorkMayChange,
     #[error("name one of the run's agents that can edit files, or take a side")]
     NoResolver,
-    #[error("give a {} above {limit}", if limit.measure == BudgetUnit::Seconds { "time" } else { "number" })]
+    #[error("give a {} above {limit}", if limit.unit == BudgetUnit::Seconds { "time" } else { "number" })]
     LimitNotRaised { limit: BudgetLimit },
 
     // Names and values.

@@ -16,17 +16,17 @@ impl Run {
             (OperatorPresence::Attached, _)
             | (_, AskKind::Permission(_) | AskKind::Question(_)) => false,
             (_, AskKind::Plan) if self.breakpoints.contains(&Breakpoint::Plan) => false,
-            _ => self.pace != Pace::Step && self.is_going(),
+            _ => self.pace != Pace::Step && self.can_start_steps(),
         };
         goes_ahead.then_some(choice)
     }
 
     /// When the next permission will have waited long enough.
     pub fn next_lapse(&self) -> Option<Timestamp> {
-        self.inbox().filter_map(|ask| self.lapse_of(ask)).min()
+        self.inbox().filter_map(|ask| self.lapse_time(ask)).min()
     }
 
-    fn lapse_of(&self, ask: &Ask) -> Option<Timestamp> {
+    fn lapse_time(&self, ask: &Ask) -> Option<Timestamp> {
         match (self.settings.presence, &ask.kind) {
             (OperatorPresence::Detached { since }, AskKind::Permission(_)) if !ask.lapsed => {
                 since.max(ask.opened).checked_add(self.settings.limits.permission_wait).ok()
@@ -53,7 +53,7 @@ impl Run {
 }
 
 impl Engine {
-    pub(in crate::engine) fn attend(&mut self, attended: bool) {
+    pub(in crate::engine) fn set_presence(&mut self, attended: bool) {
         let attendance = match (self.run.settings.presence, attended) {
             (OperatorPresence::Detached { .. } | OperatorPresence::Headless, true) => {
                 OperatorPresence::Attached
@@ -63,7 +63,7 @@ impl Engine {
             }
             _ => return,
         };
-        self.emit(Event::PresenceSet { attendance });
+        self.emit(Event::PresenceSet { presence: attendance });
         for ask in self.run.open_asks.clone() {
             self.answer_if_unattended(ask);
         }
@@ -71,11 +71,11 @@ impl Engine {
 
     /// Interrupts the steps whose permission nobody has come to give.
     pub(in crate::engine) fn lapse_permissions(&mut self) {
-        let is_due = |ask: &&Ask| self.run.lapse_of(ask).is_some_and(|at| at <= self.now);
+        let is_due = |ask: &&Ask| self.run.lapse_time(ask).is_some_and(|at| at <= self.now);
         let due = self.run.inbox().filter(is_due).filter_map(|ask| Some((ask.id, ask.step?)));
         for (ask, step) in due.collect::<Vec<_>>() {
             self.emit(Event::AskLapsed { ask });
-            self.effect(Effect::Cancel { step });
+            self.push_effect(Effect::Cancel { step });
         }
     }
 }

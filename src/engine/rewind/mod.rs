@@ -21,7 +21,8 @@ use crate::turn::{Access, Commit, MergeSide};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rewind {
     pub step: StepId,
-    pub then: RewindKind,
+    #[serde(rename = "then")]
+    pub kind: RewindKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ impl Engine {
             self.run.check_reroute(&to)?;
         }
         let prompt = prompt.map(|prompt| self.store_text(prompt));
-        self.begin_rewind(Rewind { step: id, then: RewindKind::Redo { prompt, to } });
+        self.begin_rewind(Rewind { step: id, kind: RewindKind::Redo { prompt, to } });
         Ok(())
     }
 
@@ -57,18 +58,18 @@ impl Engine {
             None => Err(CommandError::NothingRewound),
             Some(latest) if !latest.can_return => Err(CommandError::RewindOutdated),
             Some(latest) => {
-                self.begin_rewind(Rewind { step: latest.step, then: RewindKind::Return });
+                self.begin_rewind(Rewind { step: latest.step, kind: RewindKind::Return });
                 Ok(())
             }
         }
     }
 
     fn begin_rewind(&mut self, rewind: Rewind) {
-        let reach = self.run.reach_of(&rewind);
+        let reach = self.run.plan_of_rewind(&rewind);
         self.emit(Event::RewindBegan { rewind });
         let running: Vec<_> = reach.steps().filter(|id| self.run[*id].is_running()).collect();
         for step in running {
-            self.effect(Effect::Cancel { step });
+            self.push_effect(Effect::Cancel { step });
         }
     }
 
@@ -76,7 +77,7 @@ impl Engine {
     pub(super) fn proceed_with_rewind(&mut self) {
         let Some(rewind) = &self.run.rewinding else { return };
         let clash = self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
-        let reach = self.run.reach_of(rewind);
+        let reach = self.run.plan_of_rewind(rewind);
         let in_the_way = |id: &StepId| {
             let writes_here = self.run.workspace.is_in_place()
                 && self.run.access(&self.run[*id]) == Access::Write;
@@ -89,18 +90,19 @@ impl Engine {
 
     pub(super) fn restore(&mut self, side: Option<MergeSide>) {
         let Some(rewind) = &self.run.rewinding else { return };
-        let (reach, returning) = (self.run.reach_of(rewind), self.run.returning(rewind));
+        let (reach, returning) =
+            (self.run.plan_of_rewind(rewind), self.run.returning_takes(rewind));
         let to_take_back = |changes: fn(&Step) -> &[Change]| {
-            let mut back = in_order(reach.steps().map(|id| &self.run[id]), changes);
+            let mut back = changes_in_order(reach.steps().map(|id| &self.run[id]), changes);
             back.reverse();
-            back.extend(in_order(returning.iter(), changes).iter().map(Change::reversed));
+            back.extend(changes_in_order(returning.iter(), changes).iter().map(Change::reversed));
             back
         };
         let in_place = self.run.workspace.is_in_place();
         let files = if in_place { to_take_back(|step| &step.history.changes) } else { Vec::new() };
         let board = to_take_back(|step| &step.history.board_changes);
         self.restoring = true;
-        self.effect(Effect::Restore { files, board, side });
+        self.push_effect(Effect::Restore { files, board, side });
     }
 
     pub(super) fn on_restored(&mut self, restored: RestoreResult) {
@@ -118,29 +120,29 @@ impl Engine {
     }
 
     fn complete_rewind(&mut self, rewind: &Rewind, tip: Option<Commit>) {
-        let reach = self.run.reach_of(rewind);
+        let reach = self.run.plan_of_rewind(rewind);
         // An approval is asked for again when its round has ended again.
         let stale = reach.steps().flat_map(|id| self.run[id].asks.clone());
         let stale: BTreeSet<_> = stale.chain(self.run.approval_ask()).collect();
-        let owed = self.run.returning(rewind).iter().flat_map(|step| &step.asks);
+        let owed = self.run.returning_takes(rewind).iter().flat_map(|step| &step.asks);
         let owed = owed.filter_map(|ask| self.run.ask(*ask));
         let owed: Vec<_> = owed.filter(|ask| !ask.kind.holds_round()).cloned().collect();
         // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
         self.emit(Event::Rewound { tip });
         stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
         owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.kind));
-        if let RewindKind::Redo { .. } = rewind.then {
+        if let RewindKind::Redo { .. } = rewind.kind {
             self.close_breaker(rewind.step);
             self.emit(Event::StepReleased { step: rewind.step });
             reach.redone.iter().for_each(|step| self.ask_if_unanswered(*step));
         }
         self.woken.extend(self.run.live_steps().filter(|s| s.is_pending()).map(|s| s.id));
-        self.unfinish();
+        self.mark_resumable();
     }
 }
 
 /// The steps' changes, in the order in which the steps ended.
-fn in_order<'a>(
+fn changes_in_order<'a>(
     steps: impl Iterator<Item = &'a Step>,
     changes: fn(&Step) -> &[Change],
 ) -> Vec<Change> {

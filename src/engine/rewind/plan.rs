@@ -22,23 +22,23 @@ impl RewindPlan {
 
 impl Run {
     pub fn reach(&self, target: StepId) -> RewindPlan {
-        self.reach_with(target, &[])
+        self.plan_rewind_with(target, &[])
     }
 
     /// A return also reaches the steps that the rewind redid, if they no longer follow its target.
-    pub(in crate::engine) fn reach_of(&self, rewind: &Rewind) -> RewindPlan {
-        self.reach_with(rewind.step, self.returning(rewind))
+    pub(in crate::engine) fn plan_of_rewind(&self, rewind: &Rewind) -> RewindPlan {
+        self.plan_rewind_with(rewind.step, self.returning_takes(rewind))
     }
 
     /// The takes that a rewind brings back.
-    pub(in crate::engine) fn returning(&self, rewind: &Rewind) -> &[Step] {
-        match (&rewind.then, self.rewinds.last()) {
+    pub(in crate::engine) fn returning_takes(&self, rewind: &Rewind) -> &[Step] {
+        match (&rewind.kind, self.rewinds.last()) {
             (RewindKind::Return, Some(latest)) => &latest.steps,
             _ => &[],
         }
     }
 
-    fn reach_with(&self, target: StepId, returning: &[Step]) -> RewindPlan {
+    fn plan_rewind_with(&self, target: StepId, returning: &[Step]) -> RewindPlan {
         let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for step in self.live_steps() {
             for dependency in self.depends_on(step) {

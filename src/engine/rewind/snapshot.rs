@@ -19,7 +19,7 @@ pub struct RewindSnapshot {
     later_rounds: Vec<Round>,
     /// Of the last round that was kept.
     decisions: Vec<Decision>,
-    carried: Vec<Change>,
+    edits_to_reapply: Vec<Change>,
 }
 
 impl Run {
@@ -43,9 +43,9 @@ impl Run {
 
     pub(in crate::engine) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
         let rewind = self.rewinding.take()?;
-        let reach = self.reach_of(&rewind);
+        let reach = self.plan_of_rewind(&rewind);
         reach.steps().all(|id| !self[id].is_running()).then_some(())?;
-        let Rewind { step: target, then } = rewind;
+        let Rewind { step: target, kind: then } = rewind;
         let later_rounds = self.rounds.split_off(reach.rounds_kept);
         let decisions = self.rounds.last_mut().map(|round| std::mem::take(&mut round.decisions));
         let superseded = RewindSnapshot {
@@ -54,7 +54,7 @@ impl Run {
             can_return: true,
             later_rounds,
             decisions: decisions.unwrap_or_default(),
-            carried: self.carried.clone(),
+            edits_to_reapply: self.edits_to_reapply.clone(),
         };
         self.rounds.last_mut().into_iter().for_each(|round| round.approval = None);
         let take = self.rewinds.len() + 1;
@@ -65,7 +65,7 @@ impl Run {
             } else {
                 step.state = StepState::Ended(StepResult::Superseded);
                 if let StepKind::Operator { change } = &step.spec.kind {
-                    self.carried.push(change.clone());
+                    self.edits_to_reapply.push(change.clone());
                 }
             }
             self.approved.remove(&id);
@@ -88,7 +88,7 @@ impl Run {
                     round.decisions = earlier.decisions;
                 }
                 self.rounds.extend(earlier.later_rounds);
-                self.carried = earlier.carried;
+                self.edits_to_reapply = earlier.edits_to_reapply;
             }
         }
         self.rewinds.push(superseded);

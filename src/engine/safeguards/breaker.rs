@@ -25,7 +25,7 @@ pub enum CircuitState {
 
 impl Run {
     /// The step's agent, if that has a breaker.
-    fn guarded(&self, step: &Step) -> Option<&str> {
+    fn agent_with_breaker(&self, step: &Step) -> Option<&str> {
         let role = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
         role.safeguards.breaker.unwrap_or(role.access == Access::Write).then_some(&role.name)
     }
@@ -37,7 +37,7 @@ impl Run {
     }
 
     pub(in crate::engine) fn wait_for_breaker(&self, step: &Step) -> Option<Wait> {
-        let agent = self.guarded(step)?;
+        let agent = self.agent_with_breaker(step)?;
         let circuit = self.circuits.get(agent)?;
         match circuit.state {
             CircuitState::Closed => None,
@@ -68,7 +68,7 @@ impl Run {
 impl Engine {
     /// Counts a failure against the step's agent, and says whether that tripped its breaker.
     pub(in crate::engine) fn count_failure(&mut self, step: StepId) -> bool {
-        let Some(agent) = self.run.guarded(&self.run[step]).map(str::to_owned) else {
+        let Some(agent) = self.run.agent_with_breaker(&self.run[step]).map(str::to_owned) else {
             return false;
         };
         let (figures, now) = (self.run.settings.limits.breaker, self.now);

@@ -38,7 +38,8 @@ pub enum BudgetUnit {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BudgetLimit {
     pub account: BudgetScope,
-    pub measure: BudgetUnit,
+    #[serde(rename = "measure")]
+    pub unit: BudgetUnit,
     pub amount: f64,
 }
 
@@ -57,7 +58,7 @@ pub struct BudgetUsage {
 
 impl Run {
     pub fn meter(&self, account: BudgetScope) -> BudgetUsage {
-        self.meters.get(&account).copied().unwrap_or_default()
+        self.budget_usage.get(&account).copied().unwrap_or_default()
     }
 
     /// The time in which any step was at work.
@@ -67,21 +68,23 @@ impl Run {
 
     /// `None` if nothing bounds it.
     pub fn cap(&self, account: BudgetScope, measure: BudgetUnit) -> Option<BudgetLimit> {
-        let given = self.given(account, measure)?;
-        let amount = self.raised.get(&(account, measure)).map_or(given, |to| given.max(*to));
-        Some(BudgetLimit { account, measure, amount })
+        let given = self.configured_limit(account, measure)?;
+        let amount = self.raised_limits.get(&(account, measure)).map_or(given, |to| given.max(*to));
+        Some(BudgetLimit { account, unit: measure, amount })
     }
 
     /// A figure that is given anew outranks what the old one was raised to.
     pub(in crate::engine) fn on_settings(&mut self, settings: RunSettings) {
-        let raised = std::mem::take(&mut self.raised).into_iter();
-        let raised: Vec<_> = raised.map(|(key, to)| (key, to, self.given(key.0, key.1))).collect();
+        let raised = std::mem::take(&mut self.raised_limits).into_iter();
+        let raised: Vec<_> =
+            raised.map(|(key, to)| (key, to, self.configured_limit(key.0, key.1))).collect();
         self.settings = settings;
-        let standing = raised.into_iter().filter(|(key, _, was)| self.given(key.0, key.1) == *was);
-        self.raised = standing.map(|(key, to, _)| (key, to)).collect();
+        let standing =
+            raised.into_iter().filter(|(key, _, was)| self.configured_limit(key.0, key.1) == *was);
+        self.raised_limits = standing.map(|(key, to, _)| (key, to)).collect();
     }
 
-    fn given(&self, account: BudgetScope, measure: BudgetUnit) -> Option<f64> {
+    fn configured_limit(&self, account: BudgetScope, measure: BudgetUnit) -> Option<f64> {
         let limits = &self.settings.limits;
         let mode = self.mode().filter(|_| !self.settings.budget_set);
         let allowance = match account {
@@ -115,7 +118,8 @@ impl Run {
     /// The run's dollars, unless a subscription has covered all so far and the user has set none.
     pub fn budget_usd(&self) -> Option<f64> {
         let meter = self.meter(BudgetScope::Run);
-        let is_covered = meter.covered_usd > 0.0 && self.dollars(BudgetScope::Run, meter) <= 0.0;
+        let is_covered =
+            meter.covered_usd > 0.0 && self.counted_dollars(BudgetScope::Run, meter) <= 0.0;
         self.cap(BudgetScope::Run, BudgetUnit::Dollars)
             .filter(|_| !is_covered)
             .map(|cap| cap.amount)
@@ -132,17 +136,17 @@ impl Run {
             None => &[Seconds],
         };
         let is_paid = route.is_some_and(|route| self.capabilities(&route).is_paid);
-        let accounts = self.accounts(step).into_iter();
+        let accounts = self.scopes_of(step).into_iter();
         let caps =
             accounts.flat_map(|account| measures.iter().map(move |it| self.cap(account, *it)));
-        caps.flatten().find(|&BudgetLimit { account, measure, amount }| {
+        caps.flatten().find(|&BudgetLimit { account, unit: measure, amount }| {
             let mut meter = self.meter(account);
             meter.add(unreported, is_paid);
             let used = match measure {
                 Steps if !step.history.spans.is_empty() => return false,
                 UnpricedTokens if !is_paid => return false,
                 Steps => meter.steps as f64,
-                Dollars => self.dollars(account, meter),
+                Dollars => self.counted_dollars(account, meter),
                 Tokens => meter.usage.tokens() as f64,
                 UnpricedTokens => meter.unpriced_tokens as f64,
                 Seconds => self.time_of(account, now).as_secs_f64(),
@@ -156,7 +160,7 @@ impl Run {
         if !step.asks.is_empty() || step.spec.kind.merges() && step.history.route.is_none() {
             return None;
         }
-        let ends = self.accounts(step).into_iter().filter_map(|account| {
+        let ends = self.scopes_of(step).into_iter().filter_map(|account| {
             let limit =
                 SignedDuration::try_from_secs_f64(self.cap(account, BudgetUnit::Seconds)?.amount);
             // The margin keeps a rounded figure from falling just short of the limit.
@@ -167,19 +171,20 @@ impl Run {
     }
 
     /// Dollars that nobody is charged count only against a budget that the user has set.
-    fn dollars(&self, account: BudgetScope, meter: BudgetUsage) -> f64 {
+    fn counted_dollars(&self, account: BudgetScope, meter: BudgetUsage) -> f64 {
         let is_default = account == BudgetScope::Run && !self.settings.budget_set;
         meter.usage.usd - if is_default { meter.covered_usd } else { 0.0 }
     }
 
     fn time_of(&self, account: BudgetScope, now: Timestamp) -> SignedDuration {
-        let ticking = self.at_work().contains(&account).then(|| now.duration_since(self.updated));
+        let ticking =
+            self.active_scopes().contains(&account).then(|| now.duration_since(self.updated));
         self.meter(account)
             .time
             .saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
     }
 
-    fn accounts(&self, step: &Step) -> [BudgetScope; 3] {
+    fn scopes_of(&self, step: &Step) -> [BudgetScope; 3] {
         let mut job = &self[step.job];
         while let Some(requester) = job.requester() {
             job = &self[self[requester].job];
@@ -188,36 +193,36 @@ impl Run {
     }
 
     /// Each account that a running step works on, once.
-    fn at_work(&self) -> Vec<BudgetScope> {
+    fn active_scopes(&self) -> Vec<BudgetScope> {
         let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
-        let mut accounts: Vec<_> = working.flat_map(|step| self.accounts(step)).collect();
+        let mut accounts: Vec<_> = working.flat_map(|step| self.scopes_of(step)).collect();
         accounts.sort_unstable();
         accounts.dedup();
         accounts
     }
 
     /// Before an event is folded: counts the time since the one before it.
-    pub(in crate::engine) fn tick(&mut self, at: Timestamp) {
+    pub(in crate::engine) fn count_time(&mut self, at: Timestamp) {
         let passed = at.duration_since(self.updated);
         if passed.is_positive() {
-            for account in self.at_work() {
-                let meter = self.meters.entry(account).or_default();
+            for account in self.active_scopes() {
+                let meter = self.budget_usage.entry(account).or_default();
                 meter.time = meter.time.saturating_add(passed);
             }
         }
     }
 
     pub(in crate::engine) fn count_step(&mut self, id: StepId) {
-        for account in self.accounts(&self[id]) {
-            self.meters.entry(account).or_default().steps += 1;
+        for account in self.scopes_of(&self[id]) {
+            self.budget_usage.entry(account).or_default().steps += 1;
         }
     }
 
     pub(in crate::engine) fn count_usage(&mut self, id: StepId, usage: Usage) {
         let is_paid =
             self[id].history.route.as_ref().is_some_and(|it| self.capabilities(it).is_paid);
-        for account in self.accounts(&self[id]) {
-            self.meters.entry(account).or_default().add(usage, is_paid);
+        for account in self.scopes_of(&self[id]) {
+            self.budget_usage.entry(account).or_default().add(usage, is_paid);
         }
     }
 }
@@ -251,17 +256,17 @@ impl Engine {
         let due = self.time_limits().filter(|(_, at)| *at <= self.now);
         for step in due.map(|(step, _)| step).collect::<Vec<_>>() {
             self.out_of_time.insert(step);
-            self.effect(Effect::Cancel { step });
+            self.push_effect(Effect::Cancel { step });
         }
     }
 
     pub(in crate::engine) fn is_stopped_by_budget(&self, id: StepId) -> bool {
-        self.run.is_going()
+        self.run.can_start_steps()
             && self.run.exhausted(&self.run[id], self.now, Usage::default()).is_some()
     }
 
     /// Says, once for each model, what takes the place of the budget in dollars.
-    pub(in crate::engine) fn announce_token_cap(&mut self, model: &str) {
+    pub(in crate::engine) fn announce_token_limit(&mut self, model: &str) {
         let caps = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
             .map(|it| self.run.cap(BudgetScope::Run, it));
         let Some(cap) = caps.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
@@ -282,14 +287,14 @@ impl Engine {
 
 impl BudgetLimit {
     pub fn doubled(self) -> Self {
-        let least = if self.measure == BudgetUnit::Dollars { 0.01 } else { 1.0 };
+        let least = if self.unit == BudgetUnit::Dollars { 0.01 } else { 1.0 };
         Self { amount: (self.amount * 2.0).clamp(least, f64::MAX), ..self }
     }
 
     /// To what the operator has typed, or else to twice as much.
     pub(in crate::engine) fn raised(self, to: Option<&str>) -> Result<Self, CommandError> {
         let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
-        let amount = match self.measure {
+        let amount = match self.unit {
             BudgetUnit::Dollars => parse_dollars(to),
             BudgetUnit::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
             _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
@@ -301,8 +306,8 @@ impl BudgetLimit {
     }
 
     /// What follows "the run" in a sentence.
-    pub(in crate::engine) fn reached(self) -> String {
-        match (self.account, self.measure) {
+    pub(in crate::engine) fn reached_phrase(self) -> String {
+        match (self.account, self.unit) {
             (BudgetScope::Run, BudgetUnit::Dollars) => format!("has spent its {self} budget"),
             (BudgetScope::Run, BudgetUnit::UnpricedTokens) => {
                 format!("has used {self} on a model with no known price")
@@ -321,7 +326,7 @@ impl BudgetLimit {
 /// The amount, with its unit.
 impl fmt::Display for BudgetLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.measure {
+        match self.unit {
             BudgetUnit::Steps => f.write_str(&count(self.amount as usize, "step")),
             BudgetUnit::Dollars => write!(f, "${}", self.amount),
             BudgetUnit::Tokens | BudgetUnit::UnpricedTokens => {

@@ -14,8 +14,8 @@ use crate::models::Alias;
 use crate::turn::{Outage, OutageKind};
 
 /// Holds in a row before the operator is asked, without and with a reset time given.
-const BLIND_HOLDS: u32 = 6;
-const TIMED_HOLDS: u32 = 30;
+const MAX_HOLDS_WITHOUT_RESET_TIME: u32 = 6;
+const MAX_HOLDS_WITH_RESET_TIME: u32 = 30;
 const FIRST_BACKOFF: Duration = Duration::from_secs(5);
 const SHORTEST_HOLD: Duration = Duration::from_secs(1);
 /// How long a backend's fallback stands in for it, if its outage won't end by itself.
@@ -94,12 +94,16 @@ impl Engine {
         id: StepId,
         Outage { kind, message, retry_after }: Outage,
     ) {
-        self.set_back(id, AttemptFailure::Unavailable { cause: message.clone() });
+        self.end_attempt(id, AttemptFailure::Unavailable { cause: message.clone() });
         let Some(Route { backend, .. }) = self.run[id].history.route.clone() else { return };
         let usual = self.run.usual_route(&self.run[id]).map_or(backend.clone(), |it| it.backend);
         let must_wait = usual == backend && self.run.fallback(&backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
-        let patience = if retry_after.is_some() { TIMED_HOLDS } else { BLIND_HOLDS };
+        let patience = if retry_after.is_some() {
+            MAX_HOLDS_WITH_RESET_TIME
+        } else {
+            MAX_HOLDS_WITHOUT_RESET_TIME
+        };
         let wait = match kind.is_transient() {
             false if self.run.has_alternative(&usual, &backend) => LASTING_HOLD,
             false => return self.begin_stopping(StopReason::Failed { reason: message }, false),
@@ -110,7 +114,8 @@ impl Engine {
                 }
                 return;
             }
-            true => retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(hold.count.min(BLIND_HOLDS))),
+            true => retry_after
+                .unwrap_or(FIRST_BACKOFF * 2_u32.pow(hold.count.min(MAX_HOLDS_WITHOUT_RESET_TIME))),
         };
         let until = self.now.saturating_add(wait.max(SHORTEST_HOLD)).unwrap_or(self.now);
         self.emit(Event::BackendHeld { backend, until, reason: kind });

@@ -12,11 +12,11 @@ use crate::protocol::{Review, StructuredOutput};
 use crate::text::cut_middle;
 
 /// Of the findings that go back to a worker as the cause of its failure.
-const FINDINGS_BYTES: usize = 8_000;
+const MAX_FINDINGS_BYTES: usize = 8_000;
 
 impl Run {
     /// Who would plan the step anew. That happens once in a job.
-    fn senior(&self, step: &Step) -> Option<String> {
+    fn escalation_agent(&self, step: &Step) -> Option<String> {
         let own = self
             .agent_of(step)
             .filter(|_| !step.spec.kind.merges())?
@@ -58,10 +58,10 @@ impl Run {
         }
     }
 
-    pub(in crate::engine) fn escalation(&self, step: &Step) -> AskKind {
+    pub(in crate::engine) fn escalation_ask(&self, step: &Step) -> AskKind {
         AskKind::Escalation {
             reportable: self.can_spare(&self[step.job]),
-            senior: self.senior(step),
+            senior: self.escalation_agent(step),
         }
     }
 }
@@ -85,7 +85,7 @@ impl Engine {
         match step.spec.role {
             StepRole::Reflect => return self.on_reflected(id),
             StepRole::Replan => {
-                self.hand_back(id, ContinuationKind::Retry, None, ATTEMPTS - 1);
+                self.return_to_worker(id, ContinuationKind::Retry, None, ATTEMPTS - 1);
             }
             _ if self.run.policy(step).judges() => self.count_success(id),
             _ => {
@@ -94,7 +94,7 @@ impl Engine {
                 match reflector
                     .filter(|name| step.next.is_none() && self.run.agents.contains_key(name))
                 {
-                    Some(reflector) => drop(self.go_on(
+                    Some(reflector) => drop(self.continue_job(
                         id,
                         reflector,
                         ContinuationKind::Supervision,
@@ -122,24 +122,24 @@ impl Engine {
         let cause = format!(
             "{} found faults: {}",
             self.run[id].name(),
-            cut_middle(&faults, FINDINGS_BYTES)
+            cut_middle(&faults, MAX_FINDINGS_BYTES)
         );
         let again =
-            self.hand_back(id, ContinuationKind::Rework, Some(cause), strikes.min(ATTEMPTS));
+            self.return_to_worker(id, ContinuationKind::Rework, Some(cause), strikes.min(ATTEMPTS));
         self.end_step(id, StepResult::Completed);
-        self.on_strike(again);
+        self.on_failure_counted(again);
     }
 
     /// Gives a failing step up, and has its senior plan the job anew.
     pub(in crate::engine) fn replan(&mut self, id: StepId, senior: String) {
-        let step = self.go_on(id, senior, ContinuationKind::Supervision, StepRole::Replan);
+        let step = self.continue_job(id, senior, ContinuationKind::Supervision, StepRole::Replan);
         let error = self.run.last_failure(&self.run[id]);
         self.end_step(id, StepResult::Failed { error });
         self.emit(Event::StepReleased { step });
     }
 
     /// Plans the worker's next step, which carries on its count of failures and its route.
-    fn hand_back(
+    fn return_to_worker(
         &mut self,
         aide: StepId,
         with: ContinuationKind,
@@ -150,15 +150,15 @@ impl Engine {
         let failures = worker.history.failures.iter().cloned().chain(cause).collect();
         let (agent, duty, to) =
             (worker.name().to_owned(), worker.spec.role, worker.reroute.clone());
-        let step = self.go_on(aide, agent, with, duty);
-        self.emit(Event::FailuresInherited { step, failures, strikes });
+        let step = self.continue_job(aide, agent, with, duty);
+        self.emit(Event::FailuresInherited { step, failures, consecutive_failures: strikes });
         if to != Reroute::default() {
             self.emit(Event::Rerouted { step, to });
         }
         step
     }
 
-    fn go_on(
+    fn continue_job(
         &mut self,
         of: StepId,
         agent: String,
@@ -191,13 +191,13 @@ impl Engine {
             let text = format!(
                 "this is the same model as before, {model}; name a stronger one, or map `opus` in the backend's `models`"
             );
-            self.notice(id, text);
+            self.add_notice(id, text);
         }
     }
 
     /// Moves a step to the model that the operator names, or else to the next alias up. If no alias
     /// is known to be stronger than its model, the model stays.
-    pub(in crate::engine) fn strengthen(&mut self, id: StepId, named: Option<String>) {
+    pub(in crate::engine) fn use_stronger_model(&mut self, id: StepId, named: Option<String>) {
         let step = &self.run[id];
         let asked = self.run.route(step).and_then(|route| route.model);
         let used = step.history.sent_prompt.as_ref().and_then(|brief| brief.model.as_deref());
@@ -212,7 +212,7 @@ impl Engine {
                 let text = format!(
                     "no model is known to be stronger than {model}, so it tries again; name one"
                 );
-                self.notice(id, text);
+                self.add_notice(id, text);
             }
         }
     }

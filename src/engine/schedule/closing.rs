@@ -56,7 +56,7 @@ impl Engine {
 
     /// No stage is left: joins and checks the result, has a failure fixed, or ends the run.
     pub(in crate::engine) fn close(&mut self) {
-        if let Some(change) = self.run.carried.first() {
+        if let Some(change) = self.run.edits_to_reapply.first() {
             return self.plan_edits(change.clone());
         }
         let run = &self.run;
@@ -114,7 +114,9 @@ impl Engine {
         self.withdraw_where(|_| true);
         let pasted = self.run.rounds.iter().find(|round| round.phase == RoundPhase::Pasted);
         let stop = pasted.and_then(|round| self.failure_in(round)).unwrap_or_else(|| {
-            StopReason::Completed { blocking: self.run.judge().blocker().map(ToString::to_string) }
+            StopReason::Completed {
+                blocking: self.run.compute_verdict().blocker().map(ToString::to_string),
+            }
         });
         self.end_run(stop);
     }

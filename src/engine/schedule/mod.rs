@@ -19,9 +19,9 @@ impl Engine {
         self.allow_trials();
         self.stop_steps_out_of_time();
         self.proceed_with_rewind();
-        self.settle_woken();
-        while self.run.is_going()
-            && self.run.unfinished.is_empty()
+        self.resolve_woken_steps();
+        while self.run.can_start_steps()
+            && self.run.unfinished_jobs.is_empty()
             && self.run.running_besides_baseline() == 0
             && self.run.approval_ask().is_none()
         {
@@ -53,7 +53,7 @@ impl Engine {
             Some(next) => self.woken.push(next),
             None => self.woken.extend(&self.run[step.job].dependents),
         }
-        self.withdraw_spent_plan(id);
+        self.withdraw_obsolete_plan_ask(id);
     }
 
     /// Lets the running steps end, by themselves or not, and then stops the run.
@@ -71,7 +71,7 @@ impl Engine {
     }
 
     /// A run that had ended has more to do; it goes on once it is resumed.
-    pub(super) fn unfinish(&mut self) {
+    pub(super) fn mark_resumable(&mut self) {
         if !matches!(self.run.stop, None | Some(StopReason::Interrupted)) {
             self.emit(Event::RunStopped { stop: StopReason::Interrupted });
         }
@@ -103,7 +103,7 @@ impl Engine {
         for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
             match ask.kind {
                 AskKind::Limit { limit: ReachedLimit::Budget(cap) }
-                    if self.run.cap(cap.account, cap.measure) == Some(cap) => {}
+                    if self.run.cap(cap.account, cap.unit) == Some(cap) => {}
                 AskKind::Limit { limit } => {
                     self.emit(Event::AskWithdrawn { ask: ask.id });
                     if let ReachedLimit::Outage(_) = limit {
@@ -116,7 +116,7 @@ impl Engine {
         Ok(())
     }
 
-    fn settle_woken(&mut self) {
+    fn resolve_woken_steps(&mut self) {
         while let Some(id) = self.woken.pop() {
             let step = &self.run[id];
             if !step.is_pending() {
@@ -141,8 +141,8 @@ impl Engine {
 
     fn dispatch(&mut self) {
         let mut after = Unbounded;
-        while self.run.is_going()
-            && !self.run.is_full()
+        while self.run.can_start_steps()
+            && !self.run.is_at_parallel_limit()
             && let Some(&id) = self.run.ready.range((after, Unbounded)).next()
         {
             after = Excluded(id);
@@ -164,8 +164,8 @@ impl Engine {
         self.announce_fallback(step);
         let route = self.run.route(&self.run[step]);
         self.emit(Event::AttemptStarted { step, route });
-        self.effect(Effect::Start { step });
-        self.withdraw_spent_plan(step);
+        self.push_effect(Effect::Start { step });
+        self.withdraw_obsolete_plan_ask(step);
     }
 
     fn stop_if_idle(&mut self) {

@@ -52,16 +52,16 @@ impl Run {
             let jobs = step.waits_for.iter().map(|job| self.last_of(*job).id);
             return Some(Wait::After(previous.into_iter().chain(jobs).collect()));
         }
-        if !self.is_going() {
+        if !self.can_start_steps() {
             return Some(Wait::Run);
         }
         self.wait_for_operator(step)
             .or_else(|| self.wait_for_breaker(step))
-            .or_else(|| self.wait_for_room(step))
+            .or_else(|| self.wait_for_resources(step))
     }
 
     /// Whether steps may start at all.
-    pub(in crate::engine) fn is_going(&self) -> bool {
+    pub(in crate::engine) fn can_start_steps(&self) -> bool {
         self.stop.is_none() && self.stopping.is_none() && self.rewinding.is_none()
     }
 
@@ -86,7 +86,7 @@ impl Run {
         })
     }
 
-    fn wait_for_room(&self, step: &Step) -> Option<Wait> {
+    fn wait_for_resources(&self, step: &Step) -> Option<Wait> {
         let running = || self.running.iter().map(|id| &self[*id]);
         if let Some(cap) = self.exhausted(step, self.updated, Usage::default()) {
             return Some(Wait::Limit(ReachedLimit::Budget(cap)));
@@ -114,10 +114,10 @@ impl Run {
         {
             return Some(Wait::Writer(writer.id));
         }
-        self.is_full().then_some(Wait::Slot)
+        self.is_at_parallel_limit().then_some(Wait::Slot)
     }
 
-    pub(in crate::engine) fn is_full(&self) -> bool {
+    pub(in crate::engine) fn is_at_parallel_limit(&self) -> bool {
         self.running_besides_baseline() >= self.settings.limits.parallel
     }
 
@@ -147,7 +147,7 @@ impl fmt::Display for Wait {
             Self::Run => write!(f, "on hold"),
             Self::Key => write!(f, "ready"),
             Self::Breakpoint => write!(f, "breakpoint"),
-            Self::Limit(ReachedLimit::Budget(cap)) if cap.measure == BudgetUnit::Steps => {
+            Self::Limit(ReachedLimit::Budget(cap)) if cap.unit == BudgetUnit::Steps => {
                 write!(f, "step limit")
             }
             Self::Limit(ReachedLimit::Budget(_)) => write!(f, "budget spent"),

@@ -18,7 +18,7 @@ pub struct BlackboardFile {
 }
 
 impl Engine {
-    pub(in crate::engine) fn on_board(&mut self, mut texts: BTreeMap<String, String>) {
+    pub(in crate::engine) fn on_blackboard_read(&mut self, mut texts: BTreeMap<String, String>) {
         let files: Vec<_> =
             self.run.team.blackboard_files().into_iter().map(str::to_owned).collect();
         for file in files {
@@ -29,7 +29,7 @@ impl Engine {
                     headings: headings(&text),
                     text: self.store_text(text),
                 });
-                self.emit(Event::BlackboardFileSeen { file, page });
+                self.emit(Event::BlackboardFileSeen { file, content: page });
             }
         }
     }
@@ -38,7 +38,7 @@ impl Engine {
 impl BlackboardFile {
     /// Whether the file has this heading, in any letter case and at any level.
     pub fn has_heading(&self, heading: &str) -> bool {
-        self.headings.contains(&plain(heading))
+        self.headings.contains(&normalize_heading(heading))
     }
 }
 
@@ -64,13 +64,15 @@ fn headings(markdown: &str) -> Vec<String> {
             Markdown::Text(text) | Markdown::Code(text) => {
                 open.iter_mut().for_each(|open| open.push_str(&text))
             }
-            Markdown::End(TagEnd::Heading(_)) => headings.extend(open.take().as_deref().map(plain)),
+            Markdown::End(TagEnd::Heading(_)) => {
+                headings.extend(open.take().as_deref().map(normalize_heading))
+            }
             _ => {}
         }
     }
     headings
 }
 
-fn plain(heading: &str) -> String {
+fn normalize_heading(heading: &str) -> String {
     heading.trim_matches(['#', ':', ' ']).to_lowercase()
 }

@@ -103,7 +103,7 @@ impl Run {
     }
 
     /// The step that goes on with the results of `requester`'s plan.
-    pub fn receiver(&self, requester: StepId) -> Option<&Step> {
+    pub fn results_receiver(&self, requester: StepId) -> Option<&Step> {
         let wanted = StepOrigin::Continues { of: requester, with: ContinuationKind::Results };
         self.job(requester).find(|step| step.spec.origin == wanted)
     }
@@ -151,7 +151,7 @@ impl Run {
                     && !step.spec.kind.merges()
             }
         });
-        self.or_start(kept.filter_map(Step::commit))
+        self.distinct_or_start(kept.filter_map(Step::commit))
     }
 
     /// The commits whose merge is the run's work, once every job of the last round has ended.
@@ -167,11 +167,11 @@ impl Run {
         &self,
         steps: impl IntoIterator<Item = StepId>,
     ) -> Vec<Commit> {
-        self.or_start(steps.into_iter().flat_map(|step| &self[step].history.heads))
+        self.distinct_or_start(steps.into_iter().flat_map(|step| &self[step].history.heads))
     }
 
     /// Each commit once, in order; the run's start if there is no other.
-    fn or_start<'a>(&'a self, commits: impl Iterator<Item = &'a Commit>) -> Vec<Commit> {
+    fn distinct_or_start<'a>(&'a self, commits: impl Iterator<Item = &'a Commit>) -> Vec<Commit> {
         let mut seen: BTreeSet<_> = self.workspace.start().into_iter().collect();
         let heads: Vec<_> = commits.filter(|commit| seen.insert(commit)).cloned().collect();
         if heads.is_empty() { self.workspace.start().into_iter().cloned().collect() } else { heads }

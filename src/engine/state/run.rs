@@ -69,13 +69,13 @@ pub struct Run {
     pub rewinds: Vec<RewindSnapshot>,
 
     /// The operator's edits that a rewind took out, and that go back in before the run closes.
-    pub(in crate::engine) carried: Vec<Change>,
-    pub(in crate::engine) meters: BTreeMap<BudgetScope, BudgetUsage>,
+    pub(in crate::engine) edits_to_reapply: Vec<Change>,
+    pub(in crate::engine) budget_usage: BTreeMap<BudgetScope, BudgetUsage>,
     /// What the operator has raised budgets to.
-    pub(in crate::engine) raised: BTreeMap<(BudgetScope, BudgetUnit), f64>,
+    pub(in crate::engine) raised_limits: BTreeMap<(BudgetScope, BudgetUnit), f64>,
     pub(in crate::engine) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
-    pub(in crate::engine) unfinished: BTreeSet<StepId>,
+    pub(in crate::engine) unfinished_jobs: BTreeSet<StepId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,11 +192,11 @@ impl Run {
             tip: None,
             rewinding: None,
             rewinds: Vec::new(),
-            carried: Vec::new(),
-            meters: BTreeMap::new(),
-            raised: BTreeMap::new(),
+            edits_to_reapply: Vec::new(),
+            budget_usage: BTreeMap::new(),
+            raised_limits: BTreeMap::new(),
             turns: BTreeMap::new(),
-            unfinished: BTreeSet::new(),
+            unfinished_jobs: BTreeSet::new(),
         }
     }
 

@@ -81,11 +81,11 @@ impl RunVerdict {
 impl Run {
     /// `None` until the run has completed.
     pub fn verdict(&self) -> Option<RunVerdict> {
-        matches!(self.stop, Some(StopReason::Completed { .. })).then(|| self.judge())
+        matches!(self.stop, Some(StopReason::Completed { .. })).then(|| self.compute_verdict())
     }
 
     /// The verdict on the run's last round, all of whose jobs have ended.
-    pub(super) fn judge(&self) -> RunVerdict {
+    pub(super) fn compute_verdict(&self) -> RunVerdict {
         let passes = self.current_stage_runs();
         let blocker = (self.objection().map(Blocker::Objection))
             .or_else(|| self.check_blocker())
@@ -220,7 +220,7 @@ impl Run {
     fn undone_delegate(&self, job: StepId) -> Option<StepId> {
         let mut planners = self.job(job).filter(|step| step.history.plan.is_some());
         planners.find_map(|planner| {
-            let since_results: Vec<_> = self.job(self.receiver(planner.id)?.id).collect();
+            let since_results: Vec<_> = self.job(self.results_receiver(planner.id)?.id).collect();
             let delegates = planner.history.delegates.iter();
             let undone = delegates.filter_map(|&delegate| match self.is_left_undone(delegate) {
                 true => Some(delegate),

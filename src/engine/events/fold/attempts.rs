@@ -70,7 +70,7 @@ impl Run {
         Some(())
     }
 
-    pub(in crate::engine) fn on_setback(
+    pub(in crate::engine) fn on_attempt_ended(
         &mut self,
         id: StepId,
         setback: AttemptFailure,
@@ -115,7 +115,7 @@ impl Run {
             progress.last_failure = Some(setback);
         }
         (step.state, step.cancelling) = (StepState::Pending, false);
-        self.refresh(id);
+        self.update_readiness(id);
         Some(())
     }
 
@@ -167,13 +167,13 @@ impl Run {
         self.ready.remove(&id);
         self.approved.remove(&id);
         if let Some(next) = next {
-            self.refresh(next);
+            self.update_readiness(next);
             return Some(());
         }
-        self.unfinished.remove(&job);
+        self.unfinished_jobs.remove(&job);
         for waiter in self[job].dependents.clone() {
             self.step_mut(waiter)?.waits_for.remove(&job);
-            self.refresh(waiter);
+            self.update_readiness(waiter);
         }
         Some(())
     }

@@ -34,15 +34,15 @@ impl Run {
             _ => {}
         }
         if let StepKind::Operator { change } = &step.spec.kind {
-            self.carried.retain(|carried| carried != change);
+            self.edits_to_reapply.retain(|carried| carried != change);
         }
         let is_job_of_round = matches!(step.spec.origin, StepOrigin::Round | StepOrigin::Added);
         self.steps.push(step);
         if is_job_of_round && !self.is_baseline(id) {
-            self.unfinished.insert(id);
+            self.unfinished_jobs.insert(id);
         }
         self.attach(id);
-        self.subscribe(id);
+        self.link_dependencies(id);
         Some(())
     }
 
@@ -53,14 +53,14 @@ impl Run {
         }
         self.step_mut(waiter)?.spec.after.push(job);
         self.link(job, waiter);
-        self.refresh(waiter);
+        self.update_readiness(waiter);
         Some(())
     }
 
     /// Rebuilds every link from the steps' specs, after a rewind has changed which steps live.
     pub(in crate::engine) fn relink(&mut self) {
         let live: Vec<_> = self.steps.iter().map(|step| !step.is_superseded()).collect();
-        self.rehang_added_steps();
+        self.reparent_added_steps();
         self.turns.clear();
         self.ready.clear();
         for step in &mut self.steps {
@@ -81,22 +81,27 @@ impl Run {
         }
         let ids: Vec<_> = self.live_steps().map(|step| step.id).collect();
         ids.iter().for_each(|id| self.attach(*id));
-        ids.iter().for_each(|id| self.subscribe(*id));
+        ids.iter().for_each(|id| self.link_dependencies(*id));
         let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
         let open = jobs.filter(|job| self.job_result(*job).is_none());
-        self.unfinished = open.filter(|job| !self.is_baseline(*job)).collect();
+        self.unfinished_jobs = open.filter(|job| !self.is_baseline(*job)).collect();
     }
 
     /// An operator's step that followed a dropped delegate now follows the job that asked for it.
-    fn rehang_added_steps(&mut self) {
+    fn reparent_added_steps(&mut self) {
         for id in self.rounds.iter().flat_map(|round| round.added.clone()).collect::<Vec<_>>() {
-            let after = self[id].spec.after.iter().filter_map(|job| self.heir(*job)).collect();
+            let after = self[id]
+                .spec
+                .after
+                .iter()
+                .filter_map(|job| self.nearest_live_ancestor(*job))
+                .collect();
             self.steps[id.index()].spec.after = after;
         }
     }
 
     /// The nearest job that lives, from this one upwards. Reads only specs: the links are stale.
-    fn heir(&self, mut id: StepId) -> Option<StepId> {
+    fn nearest_live_ancestor(&self, mut id: StepId) -> Option<StepId> {
         loop {
             id = match self[id].spec.origin {
                 StepOrigin::Continues { of, .. } => of,
@@ -126,11 +131,11 @@ impl Run {
         }
     }
 
-    fn subscribe(&mut self, id: StepId) {
+    fn link_dependencies(&mut self, id: StepId) {
         for job in self[id].spec.after.clone() {
             self.link(job, id);
         }
-        self.refresh(id);
+        self.update_readiness(id);
     }
 
     fn link(&mut self, job: StepId, waiter: StepId) {
@@ -141,7 +146,7 @@ impl Run {
     }
 
     /// Puts a step in or out of the ready set.
-    pub(in crate::engine) fn refresh(&mut self, id: StepId) {
+    pub(in crate::engine) fn update_readiness(&mut self, id: StepId) {
         let step = &self[id];
         let in_turn = step.previous.is_none_or(|previous| self[previous].result().is_some());
         if step.is_pending() && step.waits_for.is_empty() && in_turn {

@@ -44,13 +44,13 @@ impl Run {
     pub(in crate::engine) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
         // No hub has run since the event before a reclaim, so that time counts against no budget.
         if !matches!(event, Event::Reclaimed { .. }) {
-            self.tick(at);
+            self.count_time(at);
         }
         self.seq += 1;
         self.updated = at;
         match event {
             Event::RunStarted { .. } => return None,
-            Event::AgentAdded { role } => drop(self.agents.insert(role.name.clone(), role)),
+            Event::AgentAdded { agent: role } => drop(self.agents.insert(role.name.clone(), role)),
             Event::RunStopping { stop } => self.stopping = Some(stop),
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
             Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
@@ -58,9 +58,9 @@ impl Run {
                 self.stop = None;
                 self.on_settings(settings);
             }
-            Event::PresenceSet { attendance } => self.settings.presence = attendance,
+            Event::PresenceSet { presence: attendance } => self.settings.presence = attendance,
             Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
-            Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
+            Event::RoundBegan { .. } if !self.unfinished_jobs.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
                 let (jobs, added, approval, decisions) = Default::default();
                 self.rounds.push(Round {
@@ -76,20 +76,22 @@ impl Run {
             Event::RoundApprovalGiven { approval } => {
                 self.rounds.last_mut()?.approval = Some(approval)
             }
-            Event::ConsensusConfigured { terms } => self.terms = Some(terms),
+            Event::ConsensusConfigured { settings: terms } => self.terms = Some(terms),
             Event::ModeSet { shift } => self.shifts.push(shift),
             Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
-            Event::ReviewTargetSet { subject } => self.review_target = Some(subject),
-            Event::BlackboardFileSeen { file, page: Some(page) } => {
+            Event::ReviewTargetSet { target: subject } => self.review_target = Some(subject),
+            Event::BlackboardFileSeen { file, content: Some(page) } => {
                 drop(self.blackboard.insert(file, page))
             }
-            Event::BlackboardFileSeen { file, page: None } => drop(self.blackboard.remove(&file)),
+            Event::BlackboardFileSeen { file, content: None } => {
+                drop(self.blackboard.remove(&file))
+            }
             Event::CircuitSet { agent, circuit } => drop(self.circuits.insert(agent, circuit)),
 
             Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
             Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
             Event::AttemptStarted { step, route } => self.on_started(step, route, at)?,
-            Event::PromptSent { step, brief } => {
+            Event::PromptSent { step, sent_prompt: brief } => {
                 self.step_mut(step)?.history.sent_prompt = Some(brief)
             }
             Event::Spent { step, usage } => {
@@ -104,7 +106,7 @@ impl Run {
             Event::BoardChanged { step, change } => {
                 self.step_mut(step)?.history.board_changes.push(change);
             }
-            Event::DiffCaptured { step, evidence } => {
+            Event::DiffCaptured { step, gate_diff: evidence } => {
                 self.step_mut(step)?.history.gate_diff = Some(evidence);
             }
             Event::CheckReported { step, report } => {
@@ -113,14 +115,14 @@ impl Run {
             Event::Replied { step, reply, conversation, heard } => {
                 self.on_replied(step, reply, conversation, heard)?;
             }
-            Event::StructuredOutputParsed { step, statement } => {
+            Event::StructuredOutputParsed { step, structured_output: statement } => {
                 self.step_mut(step)?.history.structured_output = Some(statement)
             }
-            Event::FailuresInherited { step, failures, strikes } => {
+            Event::FailuresInherited { step, failures, consecutive_failures: strikes } => {
                 let progress = &mut self.step_mut(step)?.history;
                 (progress.failures, progress.consecutive_failures) = (failures, strikes);
             }
-            Event::AttemptEnded { step, setback } => self.on_setback(step, setback, at)?,
+            Event::AttemptEnded { step, setback } => self.on_attempt_ended(step, setback, at)?,
             Event::Delegated { step: Some(step), plan } => {
                 self.step_mut(step)?.history.plan = Some(plan);
             }
@@ -149,7 +151,7 @@ impl Run {
                 self.holds.remove(&backend);
             }
             Event::LimitRaised { limit: ReachedLimit::Budget(cap) } => {
-                self.raised.insert((cap.account, cap.measure), cap.amount);
+                self.raised_limits.insert((cap.account, cap.unit), cap.amount);
             }
             Event::BackendHeld { backend, until, reason } => {
                 let hold = self.holds.entry(backend).or_default();
@@ -170,7 +172,7 @@ impl Run {
             }
             Event::PromptEdited { step, prompt } => self.step_mut(step)?.edit_prompt(prompt),
             Event::Rerouted { step, to } => self.step_mut(step)?.change_route(to),
-            Event::StepOverridden { step, preset } => {
+            Event::StepOverridden { step, step_override: preset } => {
                 self.step_mut(step)?.pending_override = preset
             }
             Event::ResolutionChosen { step, resolution } => {

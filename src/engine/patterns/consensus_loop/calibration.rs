@@ -9,7 +9,7 @@ use crate::engine::{Run, StageRun};
 use crate::protocol::{ProposedAction, Weights};
 
 /// A validator with fewer lessons than this keeps the weight 1.
-const ENOUGH: usize = 10;
+const MIN_SAMPLES: usize = 10;
 /// Added to both errors, so that a small difference between two good validators stays small.
 const DAMPING: f64 = 0.05;
 
@@ -50,7 +50,7 @@ impl VoteOutcome {
 
 impl Iteration<'_> {
     /// `fate` is the run's, if this is the work that its stage ended with.
-    pub fn upshot(self, fate: Option<ApplyStatus>) -> Option<VoteOutcome> {
+    pub fn vote_outcome(self, fate: Option<ApplyStatus>) -> Option<VoteOutcome> {
         let last = self.decision()?;
         let is_refused = last.cause.is_operators() && last.action != ProposedAction::Proceed;
         match fate {
@@ -67,7 +67,7 @@ impl Run {
         let mut lessons = Vec::new();
         for iterations in self.current_stage_runs().into_iter().map(StageRun::all_iterations) {
             for (place, iteration) in (1..).zip(&iterations) {
-                let outcome = iteration.upshot(fate.filter(|_| place == iterations.len()));
+                let outcome = iteration.vote_outcome(fate.filter(|_| place == iterations.len()));
                 let Some((outcome, mode)) = outcome.zip(iteration.mode()) else { continue };
                 lessons.extend(iteration.poll(mode).voices().map(|(validator, voice)| {
                     CalibrationSample {
@@ -96,6 +96,6 @@ pub fn learn(lessons: &[CalibrationSample]) -> Weights {
     }
     let all = damped(&lessons.iter().map(error).collect::<Vec<_>>());
     let weight = |errors: &[f64]| (all / damped(errors)).clamp(*WEIGHTS.start(), *WEIGHTS.end());
-    let known = own.into_iter().filter(|(_, errors)| errors.len() >= ENOUGH);
+    let known = own.into_iter().filter(|(_, errors)| errors.len() >= MIN_SAMPLES);
     known.map(|(validator, errors)| (validator, weight(&errors))).collect()
 }

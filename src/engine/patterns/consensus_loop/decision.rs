@@ -29,7 +29,8 @@ pub enum DecisionCause {
     /// The owner's proposal stands.
     Proposal,
     /// It follows from what the work lacks.
-    Lack,
+    #[serde(rename = "lack")]
+    Blocker,
     NoProposal,
     NoIterationsLeft,
     Stalled,
@@ -60,12 +61,14 @@ pub enum ConsensusBlocker {
     #[serde(rename = "votes")]
     MissingVotes(Vec<String>),
     PassingVerdict(Vec<String>),
-    Consensus {
+    #[serde(rename = "consensus")]
+    BelowThreshold {
         consensus: f64,
         threshold: f64,
     },
     /// The operator answered for these seats.
-    OwnVote(Vec<String>),
+    #[serde(rename = "own_vote")]
+    OperatorVoted(Vec<String>),
     /// The work calls for this mode, and the team is too small for it.
     Seats(String),
     /// None is configured, and the mode needs one.
@@ -78,7 +81,7 @@ impl DecisionCause {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Proposal => "proposal",
-            Self::Lack => "lack",
+            Self::Blocker => "lack",
             Self::NoProposal => "no_proposal",
             Self::NoIterationsLeft => "no_iterations_left",
             Self::Stalled => "stalled",
@@ -96,13 +99,13 @@ impl DecisionCause {
 
 impl ConsensusBlocker {
     /// Whether another go of the workers could make up for it.
-    pub fn is_mendable(&self) -> bool {
+    pub fn is_fixable(&self) -> bool {
         matches!(
             self,
             Self::NoChanges
                 | Self::CheckFailed(_)
                 | Self::PassingVerdict(_)
-                | Self::Consensus { .. }
+                | Self::BelowThreshold { .. }
         )
     }
 }
@@ -110,7 +113,7 @@ impl ConsensusBlocker {
 impl Decision {
     /// Whether the loop goes back to the gate, and not to the workers.
     pub fn rechecks(&self) -> bool {
-        let is_stale = self.cause == DecisionCause::Lack
+        let is_stale = self.cause == DecisionCause::Blocker
             && matches!(self.lack, Some(ConsensusBlocker::TreeChanged(_)));
         self.action == ProposedAction::Iterate && (is_stale || self.cause == DecisionCause::Retry)
     }
@@ -125,7 +128,7 @@ impl Decision {
         let lack = self.lack.as_ref().map(ConsensusBlocker::to_string);
         let cause = match self.cause {
             DecisionCause::Proposal => Some("as the owner proposes"),
-            DecisionCause::Lack => None,
+            DecisionCause::Blocker => None,
             DecisionCause::NoProposal => Some("the owner proposed nothing"),
             DecisionCause::NoIterationsLeft => Some("no iterations are left"),
             DecisionCause::Stalled => Some("the work has stopped improving"),
@@ -160,10 +163,10 @@ impl fmt::Display for ConsensusBlocker {
                 write!(f, "the round is inconclusive, with no vote from {}", seats.join(", "))
             }
             Self::PassingVerdict(seats) => write!(f, "{} voted `fail`", seats.join(" and ")),
-            Self::Consensus { consensus, threshold } => {
+            Self::BelowThreshold { consensus, threshold } => {
                 write!(f, "the consensus of {} is below {threshold}", RoundedScore(*consensus))
             }
-            Self::OwnVote(seats) => write!(f, "the operator voted for {}", seats.join(", ")),
+            Self::OperatorVoted(seats) => write!(f, "the operator voted for {}", seats.join(", ")),
             Self::Seats(mode) => {
                 write!(f, "the work calls for {mode}, and the team has too few validators for it")
             }
@@ -195,7 +198,7 @@ impl Iteration<'_> {
         action: ProposedAction,
         cause: DecisionCause,
     ) -> Decision {
-        let lack = self.lack(mode);
+        let lack = self.blocker(mode);
         let is_gated = !matches!(
             lack,
             Some(
@@ -205,7 +208,7 @@ impl Iteration<'_> {
             )
         );
         Decision {
-            stage: self.pass.index,
+            stage: self.stage_run.index,
             iteration: self.number,
             mode: mode.clone(),
             consensus: self.poll(mode).consensus().filter(|_| is_gated),
@@ -225,7 +228,7 @@ impl Engine {
         let Some((now, mode)) = now.zip(self.run.mode()) else { return };
         let (action, cause) = match choice {
             // Steps that were added while the ask was open may have changed the work.
-            Choice::Approve if now.lack(mode).is_none() => {
+            Choice::Approve if now.blocker(mode).is_none() => {
                 (ProposedAction::Proceed, DecisionCause::SignOff)
             }
             Choice::Approve | Choice::Retry => (ProposedAction::Iterate, DecisionCause::Retry),

@@ -32,9 +32,9 @@ impl<T> GateDiff<T> {
 impl<'a> Iteration<'a> {
     /// The changed files through which the work could have bent its own check.
     pub fn touched_checks(self) -> Vec<&'a str> {
-        let validators = self.panel.validators.iter().filter_map(Validator::command);
+        let validators = self.config.validators.iter().filter_map(Validator::command);
         let commands: Vec<_> = self.check().into_iter().chain(validators).collect();
-        let files = self.evidence().into_iter().flat_map(|evidence| &evidence.files);
+        let files = self.gate_diff().into_iter().flat_map(|evidence| &evidence.files);
         files.map(String::as_str).filter(|file| bears_on_check(file, &commands)).collect()
     }
 }

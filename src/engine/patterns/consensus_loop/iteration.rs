@@ -12,14 +12,14 @@ use crate::protocol::{Proposal, ProposedAction, StructuredOutput};
 use crate::turn::Access;
 
 /// Files that a decision names.
-const NAMED: usize = 10;
+const MAX_NAMED_FILES: usize = 10;
 
 /// One go of the workers, and the gate, the votes and the decisions that followed it.
 #[derive(Clone, Copy)]
 pub struct Iteration<'a> {
     /// As far as this iteration's last round.
-    pub pass: StageRun<'a>,
-    pub panel: &'a ConsensusLoop,
+    pub stage_run: StageRun<'a>,
+    pub config: &'a ConsensusLoop,
     /// From 1.
     pub number: usize,
     pub rounds: &'a [Round],
@@ -27,7 +27,7 @@ pub struct Iteration<'a> {
 
 impl Run {
     /// What a round's own jobs are there to do.
-    pub fn duty_of(&self, round: &Round) -> Option<StepRole> {
+    pub fn role_of(&self, round: &Round) -> Option<StepRole> {
         Some(self[*round.jobs.first()?].spec.role)
     }
 
@@ -49,12 +49,12 @@ impl<'a> StageRun<'a> {
     /// Empty unless the stage is a consensus loop.
     pub fn iterations(self) -> Vec<Iteration<'a>> {
         let Some(panel) = ConsensusLoop::of(self.stage) else { return Vec::new() };
-        let is_work = |at: &usize| self.run.duty_of(&self.rounds[*at]) == Some(StepRole::Work);
+        let is_work = |at: &usize| self.run.role_of(&self.rounds[*at]) == Some(StepRole::Work);
         let starts: Vec<_> = (0..self.rounds.len()).filter(is_work).collect();
         let ends = starts.iter().copied().skip(1).chain([self.rounds.len()]);
         let iteration = |(number, (&start, end)): (usize, (&usize, usize))| Iteration {
-            pass: StageRun { rounds: &self.rounds[..end], ..self },
-            panel,
+            stage_run: StageRun { rounds: &self.rounds[..end], ..self },
+            config: panel,
             number,
             rounds: &self.rounds[start..end],
         };
@@ -80,15 +80,15 @@ impl<'a> Iteration<'a> {
 
     /// The rounds from its latest gate on.
     pub(super) fn since_gate(self) -> &'a [Round] {
-        let is_gate = |round: &Round| self.pass.run.duty_of(round) == Some(StepRole::Gate);
+        let is_gate = |round: &Round| self.stage_run.run.role_of(round) == Some(StepRole::Gate);
         self.rounds.iter().rposition(is_gate).map_or(&[], |gate| &self.rounds[gate..])
     }
 
     pub fn gate(self) -> Option<&'a Step> {
-        Some(&self.pass.run[*self.since_gate().first()?.jobs.first()?])
+        Some(&self.stage_run.run[*self.since_gate().first()?.jobs.first()?])
     }
 
-    pub fn evidence(self) -> Option<&'a GateDiff> {
+    pub fn gate_diff(self) -> Option<&'a GateDiff> {
         self.gate()?.history.gate_diff.as_ref()
     }
 
@@ -103,11 +103,11 @@ impl<'a> Iteration<'a> {
         last.jobs
             .first()
             .copied()
-            .filter(|_| self.pass.run.duty_of(last) == Some(Role::Decide.into()))
+            .filter(|_| self.stage_run.run.role_of(last) == Some(Role::Decide.into()))
     }
 
     pub fn proposal(self) -> Option<&'a Proposal> {
-        let statement = self.pass.run.structured_output(self.owner()?)?;
+        let statement = self.stage_run.run.structured_output(self.owner()?)?;
         if let StructuredOutput::Proposal(proposal) = statement { Some(proposal) } else { None }
     }
 
@@ -122,7 +122,7 @@ impl<'a> Iteration<'a> {
 
     /// The mode that it was decided in, or else the run's.
     pub fn mode(self) -> Option<&'a ConsensusMode> {
-        self.decision().map(|decision| &decision.mode).or(self.pass.run.mode())
+        self.decision().map(|decision| &decision.mode).or(self.stage_run.run.mode())
     }
 
     /// Whether the loop ended here, with its work accepted by all whom it needs.
@@ -135,15 +135,15 @@ impl<'a> Iteration<'a> {
 
     /// Workers that can only read hand in their replies, and no files.
     pub fn expects_changes(self) -> bool {
-        let names = self.panel.workers.iter().chain(&self.pass.stage.delegates);
-        let mut roles = names.filter_map(|name| self.pass.run.agents.get(name));
+        let names = self.config.workers.iter().chain(&self.stage_run.stage.delegates);
+        let mut roles = names.filter_map(|name| self.stage_run.run.agents.get(name));
         roles.any(|role| role.access == Access::Write)
     }
 
     /// The first thing that keeps the work from passing, as the run's mode stands.
-    pub fn lack(self, mode: &ConsensusMode) -> Option<ConsensusBlocker> {
-        let run = self.pass.run;
-        let (Some(evidence), Some(ending)) = (self.evidence(), self.gate().and_then(Step::result))
+    pub fn blocker(self, mode: &ConsensusMode) -> Option<ConsensusBlocker> {
+        let run = self.stage_run.run;
+        let (Some(evidence), Some(ending)) = (self.gate_diff(), self.gate().and_then(Step::result))
         else {
             return Some(ConsensusBlocker::GateMissing);
         };
@@ -157,36 +157,41 @@ impl<'a> Iteration<'a> {
             }
             _ => return Some(ConsensusBlocker::GateMissing),
         }
-        let (lack, changed) = (self.poll(mode).lack(), self.changed_since_gate());
+        let (lack, changed) = (self.poll(mode).blocker(), self.changed_since_gate());
         // Votes against the work stand, or a stray file would buy it a second hearing.
-        if !changed.is_empty() && !lack.as_ref().is_some_and(ConsensusBlocker::is_mendable) {
+        if !changed.is_empty() && !lack.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
             return Some(ConsensusBlocker::TreeChanged(changed));
         }
-        let unseated = || run.terms.as_ref()?.unseated(run, self.pass);
+        let unseated = || run.terms.as_ref()?.validator_shortage(run, self.stage_run);
         let untested = mode.needs_check && self.check().is_none();
         lack.or_else(unseated).or(untested.then_some(ConsensusBlocker::NoCheck))
     }
 
     /// What an earlier stage or the check changed is not this loop's work.
     fn has_changed(self, evidence: &GateDiff) -> bool {
-        let run = self.pass.run;
-        let rounds = self.pass.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);
+        let run = self.stage_run.run;
+        let rounds = self.stage_run.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);
         let jobs = rounds.flat_map(Round::all).filter(|job| run[*job].spec.role == StepRole::Work);
         jobs.flat_map(|job| run.job_files(job)).any(|file| evidence.files.contains(file))
     }
 
     fn changed_since_gate(self) -> Vec<String> {
-        let run = self.pass.run;
+        let run = self.stage_run.run;
         let jobs = self.since_gate().iter().flat_map(Round::all).skip(1);
         let files =
             jobs.flat_map(|job| run.job(job).flat_map(Step::files).chain(run.job_files(job)));
-        files.collect::<BTreeSet<_>>().into_iter().take(NAMED).map(str::to_owned).collect()
+        files
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .take(MAX_NAMED_FILES)
+            .map(str::to_owned)
+            .collect()
     }
 
     /// What the run's validators and owners have changed. Only in place can they change anything.
-    pub fn judges_files(self) -> BTreeSet<&'a str> {
-        let run = self.pass.run;
-        let judges = self.pass.jobs().filter(|job| run.policy(&run[*job]).judges());
+    pub fn files_changed_by_judges(self) -> BTreeSet<&'a str> {
+        let run = self.stage_run.run;
+        let judges = self.stage_run.jobs().filter(|job| run.policy(&run[*job]).judges());
         judges.flat_map(|job| run.job(job).flat_map(Step::files)).collect()
     }
 }

@@ -45,7 +45,7 @@ impl ConsensusMode {
     }
 
     /// Keeps whatever `earlier` demanded more of, so that no move to a mode loosens anything.
-    pub fn after(&self, earlier: &Self) -> Self {
+    pub fn at_least_as_strict_as(&self, earlier: &Self) -> Self {
         Self {
             name: self.name.clone(),
             iterations: self.iterations.max(earlier.iterations),

@@ -12,23 +12,23 @@ use crate::protocol::{Proposal, ProposedAction};
 use crate::text::headline;
 
 /// So many iterations in a row that gain less than this have stopped improving.
-const PATIENCE: usize = 2;
-const GAIN: f64 = 0.01;
+const STALL_ITERATIONS: usize = 2;
+const MIN_GAIN: f64 = 0.01;
 
 pub(super) fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
     let Some(terms) = &pass.run.terms else { return NextAction::Fail };
     let work = || NextAction::assign_all(&panel.workers, StepRole::Work);
-    if let Some(shift) = terms.shift(pass) {
+    if let Some(shift) = terms.due_mode_change(pass) {
         return NextAction::ChangeMode(shift);
     }
     let (Some(now), Some(mode)) = (pass.iteration(), pass.run.mode()) else {
-        return match opening(pass, panel, terms) {
+        return match opening_jobs(pass, panel, terms) {
             jobs if jobs.is_empty() || !pass.rounds.is_empty() => work(),
             jobs => NextAction::Assign(jobs),
         };
     };
     let gate = || NextAction::Assign(vec![PlannedJob::new(JobAction::Gate, StepRole::Gate)]);
-    match now.decision().filter(|decision| stands(decision, mode)) {
+    match now.decision().filter(|decision| still_applies(decision, mode)) {
         Some(_) if now.is_accepted() => NextAction::Done,
         Some(decision) if decision.rechecks() => gate(),
         Some(decision) => match decision.action {
@@ -59,7 +59,11 @@ pub(super) fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
 }
 
 /// The steps that must come before any work.
-fn opening(pass: StageRun, panel: &ConsensusLoop, terms: &ConsensusSettings) -> Vec<PlannedJob> {
+fn opening_jobs(
+    pass: StageRun,
+    panel: &ConsensusLoop,
+    terms: &ConsensusSettings,
+) -> Vec<PlannedJob> {
     let command = |name: &str, run: &String, duty: Role| {
         PlannedJob::new(JobAction::Script { name: name.to_owned(), run: run.clone() }, duty)
     };
@@ -73,7 +77,7 @@ fn opening(pass: StageRun, panel: &ConsensusLoop, terms: &ConsensusSettings) -> 
 }
 
 /// The hub decides anew in another mode, and when a run that the operator aborted is resumed.
-fn stands(decision: &Decision, mode: &ConsensusMode) -> bool {
+fn still_applies(decision: &Decision, mode: &ConsensusMode) -> bool {
     match decision.cause.is_operators() {
         true => decision.action != ProposedAction::Abort,
         false => decision.mode == *mode,
@@ -82,7 +86,7 @@ fn stands(decision: &Decision, mode: &ConsensusMode) -> bool {
 
 /// After the gate: has whoever is still to be heard heard, and then decides.
 fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
-    let lack = now.lack(mode);
+    let lack = now.blocker(mode);
     match &lack {
         Some(
             ConsensusBlocker::GateMissing
@@ -91,7 +95,7 @@ fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
             | ConsensusBlocker::TreeChanged(_),
         ) => {}
         Some(ConsensusBlocker::MissingVotes(_)) => {
-            let seats = now.poll(mode).seats.into_iter().zip(&now.panel.validators).zip(0..);
+            let seats = now.poll(mode).seats.into_iter().zip(&now.config.validators).zip(0..);
             let unasked =
                 seats.filter(|(((_, voice), _), seat)| voice.is_none() && !now.has_asked(*seat));
             let jobs: Vec<_> =
@@ -101,11 +105,11 @@ fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
             }
         }
         _ if now.owner().is_none() => {
-            return NextAction::assign_all([&now.panel.owner], Role::Decide);
+            return NextAction::assign_all([&now.config.owner], Role::Decide);
         }
         _ => {}
     }
-    let (action, cause) = correct(now, mode, lack);
+    let (action, cause) = choose_action(now, mode, lack);
     NextAction::Decide(now.decide(mode, action, cause))
 }
 
@@ -118,7 +122,7 @@ fn vote(validator: &Validator, seat: usize) -> PlannedJob {
 }
 
 /// The owner's proposal, as far as the numbers allow it.
-fn correct(
+fn choose_action(
     now: Iteration,
     mode: &ConsensusMode,
     lack: Option<ConsensusBlocker>,
@@ -136,13 +140,13 @@ fn correct(
         }
         // Once only: something that keeps writing would otherwise keep the gate running.
         (_, Some(ConsensusBlocker::TreeChanged(_))) if !now.decisions().any(Decision::rechecks) => {
-            (ProposedAction::Iterate, DecisionCause::Lack)
+            (ProposedAction::Iterate, DecisionCause::Blocker)
         }
         (None, _) if now.owner().is_some() => (ProposedAction::Escalate, DecisionCause::NoProposal),
         (Some(ProposedAction::Iterate), _) => iterate(DecisionCause::Proposal),
         (Some(ProposedAction::Proceed), None) => (ProposedAction::Proceed, DecisionCause::Proposal),
-        (_, Some(lack)) if lack.is_mendable() => iterate(DecisionCause::Lack),
-        _ => (ProposedAction::Escalate, DecisionCause::Lack),
+        (_, Some(lack)) if lack.is_fixable() => iterate(DecisionCause::Blocker),
+        _ => (ProposedAction::Escalate, DecisionCause::Blocker),
     }
 }
 
@@ -151,15 +155,17 @@ fn has_stalled(now: Iteration, mode: &ConsensusMode) -> bool {
     let is_comparable = |earlier: &Iteration| {
         earlier.decision().is_some_and(|it| it.mode == *mode && !it.cause.is_operators())
     };
-    let earlier = now.pass.iterations().into_iter().rev().skip(1).take_while(is_comparable);
+    let earlier = now.stage_run.iterations().into_iter().rev().skip(1).take_while(is_comparable);
     let earlier: Vec<_> = earlier.collect();
     let unchanged = earlier.iter().take_while(|earlier| earlier.work() == now.work()).count();
 
-    let Some(latest) = now.poll(mode).consensus() else { return unchanged >= PATIENCE };
+    let Some(latest) = now.poll(mode).consensus() else { return unchanged >= STALL_ITERATIONS };
     let scores = earlier.iter().filter_map(|earlier| earlier.decision()?.consensus);
     let scores: Vec<_> = std::iter::once(latest).chain(scores).collect();
     let best = |scores: &[f64]| scores.iter().copied().reduce(f64::max);
-    scores.split_at_checked(PATIENCE).is_some_and(|(recent, before)| {
-        best(recent).zip(best(before)).is_some_and(|(recent, before)| recent - before < GAIN - 1e-9)
+    scores.split_at_checked(STALL_ITERATIONS).is_some_and(|(recent, before)| {
+        best(recent)
+            .zip(best(before))
+            .is_some_and(|(recent, before)| recent - before < MIN_GAIN - 1e-9)
     })
 }

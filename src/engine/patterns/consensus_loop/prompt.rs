@@ -85,28 +85,28 @@ pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSour
     let run = stage_run.run;
     let mut text = Sections::default();
     let Some((now, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
-    let standing = values(now, mode, Role::of(job));
+    let standing = loop_status(now, mode, Role::of(job));
     text.section("Where the loop stands", &rules(&standing, mode));
     if let Some(rules) = run.terms.as_ref().and_then(|terms| terms.rules.as_ref()) {
         text.section("The project's rules", &or_unfilled(standing.fill(rules), rules));
     }
     match Role::of(job) {
         Some(Role::Score(seat)) => {
-            evidence(&mut text, now, sources);
+            add_evidence(&mut text, now, sources);
             if let Some(last) = last_vote(now, seat) {
                 text.section("Your open issues", &quote(&report::list(&last.score.issues)));
-                let since = since(now, &last, sources).map(|diff| fenced("diff", &diff));
+                let since = diff_since_vote(now, &last, sources).map(|diff| fenced("diff", &diff));
                 text.section("What has changed since your last vote", &since.unwrap_or_default());
             }
         }
         Some(Role::Decide) => {
             text.section("What the workers say", &summaries(now, sources));
-            let files = now.evidence().into_iter().flat_map(|evidence| &evidence.files);
+            let files = now.gate_diff().into_iter().flat_map(|evidence| &evidence.files);
             text.section("The changed files", &quote(&report::list(files)));
             text.section("The check", &report::check(now));
             text.section("Tests and check files that changed", &report::list(now.touched_checks()));
             text.section("The votes", &votes(now, mode, sources));
-            let lack = now.lack(mode).map(|lack| format!("The work hasn't passed: {lack}."));
+            let lack = now.blocker(mode).map(|lack| format!("The work hasn't passed: {lack}."));
             text.section("The hub's count", lack.as_deref().unwrap_or("The work has passed."));
         }
         Some(Role::Rate | Role::Weigh) | None => feedback(&mut text, now, sources),
@@ -123,14 +123,14 @@ pub(super) fn script_input(
 ) -> Map<String, Value> {
     let fields = match (Role::of(step), stage_run.iteration().zip(stage_run.run.mode())) {
         (role @ Some(Role::Score(seat)), Some((now, mode))) => {
-            let evidence = now.evidence();
+            let evidence = now.gate_diff();
             vec![
-                ("rules", json!(values(now, mode, role))),
+                ("rules", json!(loop_status(now, mode, role))),
                 ("files", json!(evidence.map(|evidence| &evidence.files))),
                 ("diff", json!(evidence.map(|evidence| texts.text(&evidence.diff)))),
                 (
                     "since_last_vote",
-                    json!(last_vote(now, seat).and_then(|last| since(now, &last, texts))),
+                    json!(last_vote(now, seat).and_then(|last| diff_since_vote(now, &last, texts))),
                 ),
                 ("check", json!(now.check())),
                 ("check_output", json!(check_output(now, texts))),
@@ -146,12 +146,12 @@ pub(super) fn script_input(
 }
 
 /// A validator gets only its own score and issues, so that it learns nothing of the others.
-fn values(now: Iteration, mode: &ConsensusMode, role: Option<Role>) -> LoopStatus {
+fn loop_status(now: Iteration, mode: &ConsensusMode, role: Option<Role>) -> LoopStatus {
     let (last_score, open_issues) = match role {
         Some(Role::Score(seat)) => last_vote(now, seat)
             .map_or((None, Vec::new()), |last| (Some(last.score.value), last.score.issues.clone())),
         _ => {
-            let polls = now.pass.all_iterations().into_iter().rev().map(|it| it.poll(mode));
+            let polls = now.stage_run.all_iterations().into_iter().rev().map(|it| it.poll(mode));
             let mut polls = polls.filter(|poll| poll.voices().next().is_some());
             polls.next().map_or((None, Vec::new()), |poll| {
                 (poll.consensus().map(|it| RoundedScore(it).value()), report::issues(&poll))
@@ -181,11 +181,11 @@ fn rules(standing: &LoopStatus, mode: &ConsensusMode) -> String {
 }
 
 fn last_vote<'a>(now: Iteration<'a>, seat: usize) -> Option<CastVote<'a>> {
-    now.pass.voices(seat).pop()
+    now.stage_run.voices(seat).pop()
 }
 
-fn since(now: Iteration, last: &CastVote, sources: &dyn TextSource) -> Option<String> {
-    let diff = now.evidence().and_then(|evidence| evidence.since.get(&last.evidence.commit));
+fn diff_since_vote(now: Iteration, last: &CastVote, sources: &dyn TextSource) -> Option<String> {
+    let diff = now.gate_diff().and_then(|evidence| evidence.since.get(&last.evidence.commit));
     diff.map(|diff| sources.text(diff))
 }
 
@@ -199,8 +199,8 @@ fn check(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
     text.section("The check", &format!("{}\n\n{}", report::check(now), output.unwrap_or_default()));
 }
 
-fn evidence(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
-    let Some(evidence) = now.evidence() else { return };
+fn add_evidence(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
+    let Some(evidence) = now.gate_diff() else { return };
     if !now.expects_changes() {
         text.section("The work to judge", &summaries(now, sources));
     }
@@ -225,7 +225,7 @@ fn summaries(now: Iteration, sources: &dyn PromptSources) -> String {
 fn votes(now: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> String {
     let (poll, mut text) = (now.poll(mode), Sections::default());
     for (name, voice) in poll.voices() {
-        let said = match now.pass.run.job_output(voice.job) {
+        let said = match now.stage_run.run.job_output(voice.job) {
             // It named no issue, so its own words are all that there is to go on.
             Some(reply) if voice.score.issues.is_empty() && poll.dissents(voice) => {
                 cut_middle(&OutputSchema::Score.strip(&sources.text(reply)), MAX_RESULT_BYTES)
@@ -240,7 +240,7 @@ fn votes(now: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> S
 
 /// What the workers are told of the iteration before theirs.
 fn feedback(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
-    let mut earlier = StageRun::iterations(now.pass).into_iter().rev().skip(1);
+    let mut earlier = StageRun::iterations(now.stage_run).into_iter().rev().skip(1);
     let Some((last, decision)) = earlier.next().and_then(|last| Some((last, last.decision()?)))
     else {
         return;

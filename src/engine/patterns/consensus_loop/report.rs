@@ -10,7 +10,7 @@ use crate::protocol::ProposedAction;
 use crate::text::{count, escape_controls};
 
 /// Items that one list names.
-const LISTED: usize = 200;
+const MAX_LISTED_ITEMS: usize = 200;
 
 /// Markdown, which is empty until the first decision.
 pub fn report(pass: StageRun) -> String {
@@ -52,14 +52,14 @@ pub fn report(pass: StageRun) -> String {
     }
     if let Some((gate, result)) = pass.run.closing_gate()
         && pass.run.loops().next().is_some_and(|latest| latest.index == pass.index)
-        && last.evidence().is_some_and(|judged| judged.tree != result.tree)
+        && last.gate_diff().is_some_and(|judged| judged.tree != result.tree)
     {
         let fails = if gate.is_completed() { "" } else { " The check fails on them." };
         text.plain(&format!(
             "**Files have changed since, and no validator has seen them.**{fails}"
         ));
     }
-    if last.evidence().is_some_and(is_cut) {
+    if last.gate_diff().is_some_and(is_cut) {
         text.plain("The diff was too long for the validators' prompts, and was cut.");
     }
 
@@ -71,9 +71,9 @@ pub fn report(pass: StageRun) -> String {
     section("Open issues", list(issues(&poll)));
     section("Backlog", list(last.proposal().into_iter().flat_map(|it| &it.backlog)));
     section("Tests and check files that changed", list(last.touched_checks()));
-    section("Changed by a validator or the owner", list(last.judges_files()));
+    section("Changed by a validator or the owner", list(last.files_changed_by_judges()));
     section("Decisions", list(iterations.iter().flat_map(|it| decisions(*it))));
-    section("Modes", list(pass.run.shifts.iter().map(shift)));
+    section("Modes", list(pass.run.shifts.iter().map(mode_change_line)));
     text.0
 }
 
@@ -88,7 +88,7 @@ fn decisions(iteration: Iteration) -> Vec<String> {
     lines.collect()
 }
 
-fn shift(ModeChange { mode, why }: &ModeChange) -> String {
+fn mode_change_line(ModeChange { mode, why }: &ModeChange) -> String {
     format!("{}, {why}", mode.name)
 }
 
@@ -128,7 +128,8 @@ pub(crate) fn is_cut(evidence: &GateDiff) -> bool {
 pub(crate) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut items = items.into_iter();
     let line = |item: &str| format!("- {}", escape_controls(item).replace('\n', " "));
-    let mut lines: Vec<_> = items.by_ref().take(LISTED).map(|item| line(item.as_ref())).collect();
+    let mut lines: Vec<_> =
+        items.by_ref().take(MAX_LISTED_ITEMS).map(|item| line(item.as_ref())).collect();
     if let more @ 1.. = items.count() {
         lines.push(format!("- … and {more} more"));
     }

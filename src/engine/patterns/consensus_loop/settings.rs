@@ -66,7 +66,7 @@ impl ConsensusSettings {
 
     fn by_paths(&self, evidence: &GateDiff) -> impl Iterator<Item = ModeChange> {
         self.sensitive.iter().filter_map(|(name, globs)| {
-            let file = reached(globs, evidence.files.iter())?.clone();
+            let file = first_matching_file(globs, evidence.files.iter())?.clone();
             Some(ModeChange {
                 mode: self.modes.get(name)?.clone(),
                 why: ModeChangeReason::Sensitive(file),
@@ -86,7 +86,7 @@ impl ConsensusSettings {
     }
 
     /// The first mode, if it needs no step.
-    pub(in crate::engine) fn opening(&self) -> Option<ModeChange> {
+    pub(in crate::engine) fn initial_mode(&self) -> Option<ModeChange> {
         match &self.choosing {
             ModeSelection::Named(name) => Some(ModeChange {
                 mode: self.modes.get(name)?.clone(),
@@ -102,7 +102,7 @@ impl ConsensusSettings {
         if let ModeSelection::Named(name) = &self.choosing {
             self.named(name)?;
         }
-        let opening = self.opening();
+        let opening = self.initial_mode();
         let first: Vec<_> = match &opening {
             Some(shift) => vec![&shift.mode],
             None => {
@@ -111,11 +111,11 @@ impl ConsensusSettings {
         };
         let later = self.sensitive.keys().filter_map(|name| self.modes.get(name));
         let later = later.filter(|mode| first.iter().any(|first| mode.exceeds(first)));
-        first.iter().copied().chain(later).try_for_each(|mode| seat(mode, team))
+        first.iter().copied().chain(later).try_for_each(|mode| check_validator_count(mode, team))
     }
 
     /// Every mode that something in the pass calls for.
-    fn calls(&self, pass: StageRun) -> Vec<ModeChange> {
+    fn required_modes(&self, pass: StageRun) -> Vec<ModeChange> {
         let (run, mut calls) = (pass.run, Vec::new());
         for job in pass.jobs() {
             match (run.structured_output(job), &run[job].history.gate_diff) {
@@ -144,21 +144,27 @@ impl ConsensusSettings {
     }
 
     /// The move to a stricter mode that is due.
-    pub(in crate::engine) fn shift(&self, pass: StageRun) -> Option<ModeChange> {
-        let mut calls = self.calls(pass).into_iter();
+    pub(in crate::engine) fn due_mode_change(&self, pass: StageRun) -> Option<ModeChange> {
+        let mut calls = self.required_modes(pass).into_iter();
         let ModeChange { mode, why } =
-            calls.find(|call| seat(&call.mode, &pass.run.team).is_ok())?;
-        Some(ModeChange { mode: pass.run.mode().map_or(mode.clone(), |now| mode.after(now)), why })
+            calls.find(|call| check_validator_count(&call.mode, &pass.run.team).is_ok())?;
+        Some(ModeChange {
+            mode: pass.run.mode().map_or(mode.clone(), |now| mode.at_least_as_strict_as(now)),
+            why,
+        })
     }
 
-    pub(super) fn unseated(&self, run: &Run, pass: StageRun) -> Option<ConsensusBlocker> {
-        let call = self.calls(pass).into_iter().find(|call| seat(&call.mode, &run.team).is_err());
+    pub(super) fn validator_shortage(&self, run: &Run, pass: StageRun) -> Option<ConsensusBlocker> {
+        let call = self
+            .required_modes(pass)
+            .into_iter()
+            .find(|call| check_validator_count(&call.mode, &run.team).is_err());
         call.map(|call| ConsensusBlocker::Seats(call.mode.name))
     }
 }
 
 /// As in `.gitignore`: a glob with no `/` matches at any depth, and a folder covers all that is in it.
-fn reached<'a>(
+fn first_matching_file<'a>(
     globs: &[String],
     mut files: impl Iterator<Item = &'a String>,
 ) -> Option<&'a String> {
@@ -176,7 +182,7 @@ fn reached<'a>(
     })
 }
 
-fn seat(mode: &ConsensusMode, team: &Team) -> Result<(), CommandError> {
+fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), CommandError> {
     match ConsensusLoop::all_in(team)
         .map(|panel| panel.validators.len())
         .find(|has| *has < mode.validators)
@@ -211,7 +217,7 @@ impl Run {
     /// A mode that the run could be held to.
     pub fn mode_named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
         let mode = self.terms.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
-        seat(mode, &self.team).map(|()| mode)
+        check_validator_count(mode, &self.team).map(|()| mode)
     }
 }
 

@@ -41,12 +41,12 @@ pub(in crate::engine) struct VotedWork<'a> {
 
 impl<'a> Iteration<'a> {
     pub(in crate::engine) fn work(self) -> Option<VotedWork<'a>> {
-        Some(self.work_in(self.evidence()?))
+        Some(self.work_in(self.gate_diff()?))
     }
 
     fn work_in(self, evidence: &'a GateDiff) -> VotedWork<'a> {
         let workers = self.workers().iter().filter(|_| !self.expects_changes());
-        let replies = workers.filter_map(|job| self.pass.run.job_output(*job)).collect();
+        let replies = workers.filter_map(|job| self.stage_run.run.job_output(*job)).collect();
         VotedWork { tree: &evidence.tree, replies }
     }
 
@@ -54,11 +54,11 @@ impl<'a> Iteration<'a> {
     pub fn poll(self, mode: &ConsensusMode) -> VoteSet<'a> {
         let work = self.work();
         let seat = |seat: usize| {
-            let mut voices = self.pass.voices(seat).into_iter();
+            let mut voices = self.stage_run.voices(seat).into_iter();
             let voice = voices.rfind(|voice| Some(&voice.work) == work.as_ref());
-            (self.panel.validators.get(seat).map_or("nobody", |seated| seated.name()), voice)
+            (self.config.validators.get(seat).map_or("nobody", |seated| seated.name()), voice)
         };
-        let unseated = (mode.validators..self.panel.validators.len()).map(seat);
+        let unseated = (mode.validators..self.config.validators.len()).map(seat);
         let vetoes = unseated.filter_map(|(name, voice)| Some((name, voice?)));
         let vetoes = vetoes.filter(|(_, voice)| voice.score.failed).collect();
         VoteSet {
@@ -71,7 +71,7 @@ impl<'a> Iteration<'a> {
     /// Whether the seat has had its turn since the gate.
     pub(in crate::engine) fn has_asked(self, seat: usize) -> bool {
         let mut jobs = self.since_gate().iter().flat_map(|round| &round.jobs);
-        jobs.any(|job| self.pass.run[*job].spec.role == Role::Score(seat).into())
+        jobs.any(|job| self.stage_run.run[*job].spec.role == Role::Score(seat).into())
     }
 }
 
@@ -152,7 +152,7 @@ impl<'a> VoteSet<'a> {
         score + ROUNDING < self.threshold
     }
 
-    pub(super) fn lack(&self) -> Option<ConsensusBlocker> {
+    pub(super) fn blocker(&self) -> Option<ConsensusBlocker> {
         let Some(consensus) = self.consensus() else {
             let empty = self.seats.iter().filter(|(_, voice)| voice.is_none());
             return Some(ConsensusBlocker::MissingVotes(
@@ -165,9 +165,9 @@ impl<'a> VoteSet<'a> {
             (!names.is_empty()).then_some(names)
         };
         let (failed, by_hand) = (names(|voice| voice.score.failed), names(|voice| voice.by_hand));
-        let missed = ConsensusBlocker::Consensus { consensus, threshold: self.threshold };
+        let missed = ConsensusBlocker::BelowThreshold { consensus, threshold: self.threshold };
         (failed.map(ConsensusBlocker::PassingVerdict))
             .or(self.misses(consensus).then_some(missed))
-            .or(by_hand.map(ConsensusBlocker::OwnVote))
+            .or(by_hand.map(ConsensusBlocker::OperatorVoted))
     }
 }
