@@ -1,8 +1,9 @@
-//! Decides what a run does next. Does no I/O, reads no clock and never awaits.
+//! Decides what a run does next. The engine never does I/O, reads a clock or awaits.
 //!
-//! The hub feeds an [`Engine`] inputs with the time, and takes its [`Output`]: records and blobs
-//! to store, and effects to carry out once those are on disk. The engine changes its [`Run`] only
-//! by folding the events that it emits, so replaying the journal gives the same run.
+//! The hub gives an [`Engine`] each [`Input`] together with the current time, and then takes its
+//! [`EngineOutput`]: events and blobs to store, and effects to perform once those are on disk. The
+//! engine changes its [`Run`] only by folding the events that it emits, so replaying the journal
+//! gives the same run.
 
 mod attempts;
 mod definitions;
@@ -63,33 +64,36 @@ use self::patterns::consensus_loop::GateDiff;
 use crate::text::headline;
 use crate::turn::{Access, Commit, MergeSide, PermissionDecision, PermissionRequest, Usage};
 
+/// Something that has happened outside the engine, which the hub passes to [`Engine::handle`].
 #[derive(Debug)]
 pub enum Input {
     Command(Command),
-    /// [`Run::next_deadline`] or [`Run::next_lapse`] has come.
+    /// A time has come that the engine waits for, such as [`Run::next_deadline`].
     Tick,
-    /// Whether an operator is attached. A headless hub never says.
+    /// Whether an operator is attached. A headless hub never sends this.
     Attended(bool),
     /// The hash of the operator token.
     Token(String),
-    /// The owner takes the run over, with the hash of their present token. It changes no step.
+    /// The owner takes the run over. `token` is the hash of their current token. No step changes.
     Reclaimed {
         earlier_key: String,
         token: String,
     },
-    /// Like [`Command::Resume`], with the settings as they are now.
+    /// Resumes the run like [`Command::Resume`], but with these settings in place of the stored
+    /// ones.
     Resume(RunSettings),
-    /// An agent from outside the team, for the operator to give a step to.
+    /// Adds an agent from outside the team, so that the operator can give it a step.
     AddAgent(Agent, Access),
     Notice(String),
     /// The texts of the blackboard's declared files, as they are now.
     BlackboardRead(BTreeMap<String, String>),
-    /// From a step that [`Effect::Start`] started.
+    /// An update from an attempt that [`Effect::Start`] started.
     Step(StepId, StepUpdate),
     /// The answer to [`Effect::Restore`].
     Restored(RestoreResult),
 }
 
+/// What a running attempt reports to the engine.
 #[derive(Debug)]
 pub enum StepUpdate {
     PromptSent(SentPrompt<String>),
@@ -98,18 +102,19 @@ pub enum StepUpdate {
     Unpriced(String),
     CommandRun(String),
     BoardChanged(Change),
-    /// What a gate has found.
+    /// The changes that a gate has found in the tree.
     DiffCaptured(GateDiff<String>),
     CheckReported(CheckReport),
     Permission(PermissionRequest),
     Notice(String),
-    /// The last news of an attempt, and the only news that each must send.
+    /// The last update of an attempt, and the only one that every attempt must send.
     Finished {
         outcome: AttemptResult,
         files: Option<Change>,
     },
 }
 
+/// The result of an [`Effect::Restore`].
 #[derive(Debug)]
 pub enum RestoreResult {
     Done { tip: Option<Commit> },
@@ -117,6 +122,7 @@ pub enum RestoreResult {
     Failed { cause: String },
 }
 
+/// An action that the hub performs for the engine, after it has stored the events that led to it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     /// Start an attempt. The run says what the step is and where it starts from.
@@ -131,12 +137,13 @@ pub enum Effect {
         step: StepId,
         text: String,
     },
+    /// Answer a tool call that waits for permission.
     Permit {
         step: StepId,
         call: String,
         verdict: PermissionDecision,
     },
-    /// Allow these from now on, in this project.
+    /// Save these permission rules for this project.
     SaveRules {
         rules: Vec<String>,
     },
@@ -144,8 +151,8 @@ pub enum Effect {
     SaveHostEverywhere {
         host: String,
     },
-    /// Take these changes back, in order, from the project folder and from the blackboard.
-    /// `side` settles a clash: ours is the folder as it stands.
+    /// Revert these changes, in order, in the project folder and on the blackboard. `side` says
+    /// which side wins a conflict, where "ours" is the folder as it is now.
     Restore {
         files: Vec<Change>,
         board: Vec<Change>,
@@ -153,6 +160,7 @@ pub enum Effect {
     },
 }
 
+/// What the hub must store and then do as a result of the inputs that it has passed in.
 #[derive(Debug, Default)]
 pub struct EngineOutput {
     pub records: Vec<EventEnvelope>,
@@ -160,11 +168,12 @@ pub struct EngineOutput {
     pub effects: Vec<Effect>,
 }
 
+/// The state machine of one run. It turns inputs into events and effects.
 pub struct Engine {
     run: Run,
     now: Timestamp,
     output: EngineOutput,
-    /// Steps that may just have become blocked, or due for what the operator preset.
+    /// The steps to look at again, because they may now be blocked or their override may be due.
     woken: Vec<StepId>,
     /// An [`Effect::Restore`] is under way.
     restoring: bool,
@@ -223,7 +232,8 @@ impl Engine {
         engine
     }
 
-    /// Takes up a replayed run. Steps that it shows as running still need their last news.
+    /// Creates the engine for a replayed run. The caller must still send [`StepUpdate::Finished`]
+    /// for each step that the run shows as running.
     pub fn reopen(run: Run) -> Self {
         let now = run.updated;
         Self {
@@ -241,7 +251,7 @@ impl Engine {
         &self.run
     }
 
-    /// A refused input leaves the run as it was.
+    /// Handles one input at the time `now`. If the input is refused, the run stays as it was.
     pub fn handle(&mut self, input: Input, now: Timestamp) -> Result<(), CommandError> {
         self.now = now.max(self.now);
         match input {
@@ -265,7 +275,8 @@ impl Engine {
                 self.on_step_update(step, news);
                 return Ok(());
             }
-            // It comes just before the input that it bears on.
+            // The hub sends this just before the input that depends on it, and that one advances
+            // the run.
             Input::BlackboardRead(texts) => {
                 self.on_blackboard_read(texts);
                 return Ok(());
@@ -276,7 +287,8 @@ impl Engine {
         Ok(())
     }
 
-    /// All that has come of the inputs since the last call. After an error, none of it is given.
+    /// Takes the output that has accumulated since the last call. Once the engine has emitted an
+    /// event that doesn't fold, this always returns that error and no output.
     pub fn take_output(&mut self) -> Result<EngineOutput, UnfoldableEvent> {
         match &self.fault {
             Some(fault) => Err(fault.clone()),
@@ -332,6 +344,7 @@ impl Engine {
         self.emit(Event::AgentAdded { agent: role });
     }
 
+    /// Folds an event into the run and queues it for the journal.
     fn emit(&mut self, event: Event) {
         if self.fault.is_some() {
             return;

@@ -1,4 +1,4 @@
-//! Carries out what an agent's reply asks for: a plan, a question, or nothing more.
+//! Acts on an agent's reply, which delegates work, asks a question or gives a result.
 
 use crate::engine::{
     AskKind, AttemptFailure, Breakpoint, ContinuationKind, DelegationPlan, Engine, Event, Pace,
@@ -19,7 +19,7 @@ impl Engine {
             _ if step.cancelling => self.on_cancelled(id),
             _ if reply.paused => self.end_attempt(id, AttemptFailure::Paused),
             _ if !step.messages.is_empty() => self.end_attempt(id, AttemptFailure::MessagePending),
-            // Its work is the merged tree, which the hub has found free of markers.
+            // A merge's result is the merged tree, in which the hub has found no conflict markers.
             _ if step.spec.kind.merges() => self.end_step(id, StepResult::Completed),
             Ok(reading) => match reading.ambiguity {
                 Some(doubt) => self.end_attempt(
@@ -66,7 +66,7 @@ impl Engine {
         for notice in notices {
             self.add_notice(id, notice);
         }
-        // A validator's would be filed where the other validators can read them.
+        // An isolated step's notes aren't saved, because the other validators could read them.
         let is_secret = self.run.policy(&self.run[id]).is_isolated;
         if !is_secret && (notes.is_some() || !decisions.is_empty()) {
             let notes = notes.map(|notes| self.store_text(notes));

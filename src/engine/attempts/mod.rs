@@ -1,4 +1,4 @@
-//! What the engine makes of a running attempt's news, and of how it ends.
+//! Handles the updates from a running attempt, and the result that it ends with.
 
 pub(super) mod delegation;
 pub(super) mod reply;
@@ -13,20 +13,22 @@ use super::{
 use crate::text::cut_middle;
 use crate::turn::{Failure, Outage, OutageKind, Reply};
 
-/// Failed attempts before a step escalates.
+/// The number of consecutive failed attempts after which a step escalates.
 pub const ATTEMPTS: usize = 3;
 
-/// Keeps the events that carry a cause small.
+/// The size to which a failure's cause or a command line is cut, to keep events small.
 const MAX_CAUSE_BYTES: usize = 2_000;
 
+/// How one attempt at a step ended.
 #[derive(Clone, Debug)]
 pub enum AttemptResult {
-    /// `heard` counts the operator's messages that the agent took in mid-attempt.
+    /// The agent replied. `heard` counts the operator's messages that it received during the
+    /// attempt.
     Replied {
         reply: Reply,
         heard: usize,
     },
-    /// `error` says how the check failed.
+    /// A command ran to its end. If it failed, `error` says how.
     Checked {
         output: String,
         error: Option<String>,
@@ -37,7 +39,8 @@ pub enum AttemptResult {
         files: Vec<String>,
         edit_in: Option<PathBuf>,
     },
-    /// A merge step's agent has resolved the rest, and left these files that have no markers.
+    /// A merge step's agent has resolved what it could. These files conflict without conflict
+    /// markers, so the operator must pick a side.
     NeedsSide {
         files: Vec<String>,
     },
@@ -159,14 +162,16 @@ impl Engine {
         }
     }
 
-    /// Work that can't be checked isn't worth paying for. A step whose commands may have had lasting
-    /// effects is left to end, since it couldn't simply be run again.
+    /// Cancels the running steps that are safe to run again, because work that can't be checked
+    /// isn't worth paying for. A step whose commands may have had lasting effects is left to
+    /// finish.
     fn cancel_repeatable_steps(&mut self) {
         let running = self.run.running.iter().copied();
         let repeatable = running.filter(|&step| self.run[step].history.commands.is_empty());
         self.output.effects.extend(repeatable.map(|step| Effect::Cancel { step }));
     }
 
+    /// Ends the running attempt without a result, which makes the step pending again.
     pub(super) fn end_attempt(&mut self, step: StepId, setback: AttemptFailure) {
         self.emit(Event::AttemptEnded { step, setback });
     }
@@ -177,7 +182,8 @@ impl Engine {
         self.on_failure_counted(id);
     }
 
-    /// A failure has just been added to the step's.
+    /// Reacts to a failure that was just added to the step's history. If the step has failed too
+    /// often, it ends or escalates. Otherwise it is tried again.
     pub(super) fn on_failure_counted(&mut self, id: StepId) {
         let tripped = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
@@ -191,7 +197,8 @@ impl Engine {
         }
     }
 
-    /// Hands a step that gets no further to the operator. A merge's conflict is open again.
+    /// Asks the operator what to do with a step that is stuck. For a merge, this asks about its
+    /// conflict again.
     fn escalate(&mut self, id: StepId) {
         let step = &self.run[id];
         let conflict = || self.last_asked(id, |matter| matches!(matter, AskKind::Conflict { .. }));
@@ -199,7 +206,8 @@ impl Engine {
         self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation_ask(step)));
     }
 
-    /// Nothing can go on without a merge, so cancelling one only takes it from its agent.
+    /// Ends a cancelled step. The run can't continue without a merge, so a cancelled merge goes
+    /// back to the operator instead.
     pub(super) fn on_cancelled(&mut self, id: StepId) {
         if self.run[id].spec.kind == StepKind::Merge {
             self.end_attempt(id, AttemptFailure::Interrupted);

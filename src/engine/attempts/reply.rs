@@ -1,4 +1,4 @@
-//! Holds a reply to what its step may ask for and owes.
+//! Parses a reply, and checks it against what its step may request and must return.
 
 use crate::engine::{
     AttemptFailure, ContinuationKind, Engine, Step, StepId, StepOrigin, StepResult,
@@ -10,7 +10,7 @@ use crate::protocol::{self, Fingerprint, Intent, ParseContext, ParsedReply, Stru
 const MAX_REPEATED_REQUESTS: usize = 3;
 
 impl Engine {
-    /// The error is what the agent is told.
+    /// Parses and validates the step's reply. The error is the message that the agent is sent.
     pub(in crate::engine) fn parse_reply(
         &self,
         id: StepId,
@@ -23,7 +23,8 @@ impl Engine {
         leads.dedup();
         let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
         let delegates = self.run.delegates(step);
-        // The operator's own answer, and the reply to a question about a reply, mean what they say.
+        // An answer by the operator, or a reply that clarifies an ambiguous one, is taken
+        // literally.
         let is_confirmed = !step.is_running()
             || matches!(step.history.last_failure, Some(AttemptFailure::AmbiguousReply { .. }));
         let tools = self.run.agent_of(step).map(|role| granted(&role.tools)).unwrap_or_default();
@@ -53,7 +54,7 @@ impl Engine {
         if let Intent::Delegate(request) = &reading.intent {
             self.check_progress(step, &request.fingerprint)?;
         }
-        // A step that goes on meanwhile doesn't give its job's result.
+        // A step that works while its delegates run doesn't give its job's result.
         if reading.intent == Intent::Done && step.next.is_none() {
             let mut output =
                 self.run.output_schema(step).map(|schema| schema.read(text)).transpose();
@@ -88,7 +89,8 @@ impl Engine {
         Ok(())
     }
 
-    /// The request that this step follows up on, unless a failure is a clear reason to repeat it.
+    /// The delegation request that this step follows up on, which its reply may merely be quoting.
+    /// `None` if a delegate didn't complete, since that is a clear reason to repeat the request.
     fn completed_request<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
         while let StepOrigin::Continues { of, with: ContinuationKind::Answer } = step.spec.origin {
             step = &self.run[of];

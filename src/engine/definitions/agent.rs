@@ -1,10 +1,11 @@
-//! An agent: a role, as its file describes it.
+//! The definition of an agent, as its file gives it.
 
 use serde::{Deserialize, Serialize};
 
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
 
+/// An agent's prompt, tools and model settings, as read from its file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
     pub name: String,
@@ -21,12 +22,12 @@ pub struct Agent {
     pub source: String,
 }
 
-/// What looks after an agent's work.
+/// An agent's settings for reflection, escalation and its circuit breaker.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Safeguards {
     pub reflect: bool,
     pub reflector: Option<String>,
     pub escalate_to: Option<String>,
-    /// Unless it is set, an agent has a breaker if it can write.
+    /// Whether the agent has a circuit breaker. By default, it has one if it can write.
     pub breaker: Option<bool>,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// All the limits that apply to a run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// How deep delegation may go. The first agent is at depth 0.
@@ -15,7 +16,7 @@ pub struct Limits {
     pub budget_usd: f64,
     pub tokens: Option<usize>,
     pub time: Option<Duration>,
-    /// For a job together with all that it delegates.
+    /// The budget of each job, together with all that it delegates.
     pub job: Budget,
     pub step: Budget,
     /// How long a detached run's step waits for a permission.
@@ -26,6 +27,7 @@ pub struct Limits {
 /// For each dollar of a budget, this many tokens may be bought at an unknown price.
 pub const UNPRICED_TOKENS_PER_DOLLAR: f64 = 300_000.0;
 
+/// The most that a run, a job or a step may use. `None` means no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub budget_usd: Option<f64>,
@@ -35,13 +37,15 @@ pub struct Budget {
 }
 
 impl Limits {
+    /// The budget of the whole run.
     pub fn of_run(&self) -> Budget {
         let Self { budget_usd, tokens, steps, time, .. } = *self;
         Budget { budget_usd: Some(budget_usd), tokens, steps: Some(steps), time }
     }
 }
 
-/// This many failed attempts in a row, within the window, rest an agent for the cooldown.
+/// When a circuit breaker opens: after `failures` consecutive failed attempts within `window`. It
+/// then stays open for `cooldown`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BreakerSettings {
     pub failures: usize,

@@ -18,7 +18,7 @@ pub struct NewRunSpec {
     pub review_target: Option<ReviewTarget<String>>,
     /// A request to carry out in place of the team's stages.
     pub pasted: Option<DelegationRequest>,
-    /// For a team that has a consensus loop.
+    /// The consensus settings, if the team has a consensus loop.
     pub consensus: Option<ConsensusSettings>,
     pub team: Team,
     pub agents: Vec<(Agent, Access)>,
@@ -27,7 +27,7 @@ pub struct NewRunSpec {
     pub pace: Pace,
 }
 
-/// What a reviewing team is handed.
+/// The change that a reviewing team is given to review.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReviewTarget<T = StoredText> {
     pub diff: T,
@@ -68,12 +68,12 @@ impl WorkspaceMode {
     }
 }
 
-/// What each resume sets anew.
+/// The settings of a run that can change each time it is resumed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSettings {
     #[serde(rename = "attendance")]
     pub presence: OperatorPresence,
-    /// For the agents and stages that name none.
+    /// The default backend, for agents and stages that don't name one.
     pub backend: String,
     /// Overrides the model of every step on that backend.
     pub model: Option<String>,
@@ -91,7 +91,8 @@ pub struct RunSettings {
     /// The user has set the budget, by flag or in a file.
     pub budget_set: bool,
     pub check: Option<String>,
-    /// The check is the config's and no flag's, so a resume takes the config's again.
+    /// Whether the check came from the config and not from a flag. If so, a resume reads it from
+    /// the config again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub check_follows_config: bool,
     /// How many times a failing check may be sent back to an agent.
@@ -106,14 +107,16 @@ pub struct RunSettings {
 pub struct BackendCapabilities {
     /// How many of its steps may run at once.
     pub parallel: Option<usize>,
-    /// It starts a program, which needs a workspace even for an agent that has no tools.
+    /// Whether the backend starts a program, which needs a workspace even for an agent without
+    /// tools.
     #[serde(rename = "program")]
     pub is_program: bool,
-    /// Its tokens may cost money, which is assumed unless it is known to be free.
+    /// Whether the backend's tokens may cost money. This is assumed unless it is known to be free.
     #[serde(rename = "paid")]
     pub is_paid: bool,
 }
 
+/// Whether an operator is there to answer asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OperatorPresence {

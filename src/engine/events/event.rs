@@ -14,15 +14,17 @@ use crate::engine::{
 use crate::protocol::StructuredOutput;
 use crate::turn::{Commit, OutageKind, Usage};
 
+/// An event with its sequence number and time, as the journal stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventEnvelope {
-    /// Counts from 1 within the run.
+    /// The event's position in the run, counting from 1.
     pub seq: u64,
     pub at: Timestamp,
     #[serde(flatten)]
     pub event: Event,
 }
 
+/// One change to a run's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
@@ -66,12 +68,12 @@ pub enum Event {
         #[serde(rename = "subject")]
         target: ReviewTarget,
     },
-    /// The first round of a pass through a stage has an `entry`.
+    /// A round begins. Only the first round of a stage run has an `entry`.
     RoundBegan {
         phase: RoundPhase,
         entry: Option<StageEntryReason>,
     },
-    /// The operator's word on the result of the current round.
+    /// The operator has approved or refused the result of the current round.
     #[serde(rename = "round_judged")]
     RoundApprovalGiven {
         approval: Approval,
@@ -85,7 +87,7 @@ pub enum Event {
         #[serde(flatten)]
         shift: ModeChange,
     },
-    /// What follows the current round of a consensus loop.
+    /// A consensus loop has decided what follows its current round.
     Decided {
         decision: Decision,
     },
@@ -141,12 +143,13 @@ pub enum Event {
         #[serde(rename = "evidence")]
         gate_diff: GateDiff,
     },
-    /// It comes just before the reply of a step that ran the project's check.
+    /// The report on the project's check. It comes just before the reply of the step that ran it.
     CheckReported {
         step: StepId,
         report: CheckReport,
     },
-    /// `heard` counts the operator's messages that the agent took in mid-attempt.
+    /// The step has its output. `heard` counts the operator's messages that the agent received
+    /// during the attempt.
     Replied {
         step: StepId,
         reply: StoredText,
@@ -160,19 +163,19 @@ pub enum Event {
         #[serde(rename = "statement")]
         structured_output: StructuredOutput,
     },
-    /// The step goes on from its job's failures.
+    /// The step takes over the failures of an earlier step of its job.
     FailuresInherited {
         step: StepId,
         failures: Vec<String>,
         #[serde(rename = "strikes")]
         consecutive_failures: usize,
     },
-    /// The step is pending again.
+    /// The attempt ended without a result, and the step is pending again.
     AttemptEnded {
         step: StepId,
         setback: AttemptFailure,
     },
-    /// With no `step`, the plan was pasted.
+    /// A delegation plan begins. If there is no `step`, the operator pasted the plan.
     Delegated {
         step: Option<StepId>,
         plan: DelegationPlan,
@@ -202,7 +205,7 @@ pub enum Event {
         ask: AskId,
         answer: Answer,
     },
-    /// A permission has waited too long, and its step is interrupted. It stays open.
+    /// A permission request has waited too long, so its step is interrupted. The ask stays open.
     AskLapsed {
         ask: AskId,
     },
@@ -267,14 +270,15 @@ pub enum Event {
         step: StepId,
     },
 
-    /// No more steps start until the rewind is through.
+    /// No more steps start until the rewind has finished.
     RewindBegan {
         rewind: Rewind,
     },
     RewindAbandoned {
         cause: String,
     },
-    /// `tip` is the project folder as restored, for a run in place.
+    /// The rewind has finished. For a run that works in place, `tip` is the restored project
+    /// folder.
     Rewound {
         tip: Option<Commit>,
     },

@@ -54,15 +54,15 @@ macro_rules! id {
 }
 
 id!(
-    /// Counts from 1, in the order in which steps are planned.
+    /// The id of a step. Ids count from 1, in the order in which steps are planned.
     StepId
 );
 id!(
-    /// Counts from 1, in the order in which asks are opened.
+    /// The id of an ask. Ids count from 1, in the order in which asks are opened.
     AskId
 );
 
-/// One go at a step. A rewind keeps the step's id and starts a new take.
+/// One version of a step. A rewind keeps the step's id and starts a new take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Take {
     pub step: StepId,

@@ -8,7 +8,7 @@ use crate::text::headline;
 const INLINE_BYTES: usize = 256;
 const HEADLINE_CHARS: usize = 120;
 
-/// The journal turns a long one back into its text.
+/// A text in an event. A long text is stored as a [`Blob`], which the journal looks up by its hash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum StoredText {
@@ -16,7 +16,7 @@ pub enum StoredText {
     Long { blob: String, bytes: usize, headline: String },
 }
 
-/// Long text, on its way into the journal.
+/// A long text that the journal must store under its hash.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blob {
     pub hash: String,
@@ -24,7 +24,7 @@ pub struct Blob {
 }
 
 impl StoredText {
-    /// Names `text`, and hands back the blob to store if it is long.
+    /// Converts `text` to its stored form. If it is long, also returns the blob to store.
     pub fn new(text: String) -> (Self, Option<Blob>) {
         if text.len() <= INLINE_BYTES {
             return (Self::Short(text), None);
@@ -34,7 +34,7 @@ impl StoredText {
         (Self::Long { blob: hash.clone(), bytes: text.len(), headline }, Some(Blob { hash, text }))
     }
 
-    /// The first line, which needs no journal.
+    /// The text's first line, which is available without reading the blob.
     pub fn headline(&self) -> String {
         match self {
             Self::Short(text) => headline(text, HEADLINE_CHARS),

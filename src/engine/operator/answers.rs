@@ -21,6 +21,8 @@ impl Engine {
         self.answer_if_unattended(ask);
     }
 
+    /// Answers a permission request as the operator answered the same request after it had timed
+    /// out.
     fn repeat_late_answer(&mut self, id: AskId) {
         if let Some(ask) = self.run.ask(id).cloned()
             && let Some(late) = self.run.late_answer(&ask).filter(|late| !late.unattended)
@@ -62,7 +64,8 @@ impl Engine {
         }
     }
 
-    /// A lapsed permission outlasts the attempt that asked for it.
+    /// Withdraws the step's open asks. A permission request that has timed out stays open when its
+    /// attempt ends.
     pub(in crate::engine) fn withdraw_asks(&mut self, step: StepId) {
         for ask in self.run[step].asks.clone() {
             if !(self.run[step].is_running() && self.run.asks[ask.index()].lapsed) {
@@ -78,7 +81,7 @@ impl Engine {
         }
     }
 
-    /// A plan needs no approval once the operator has dealt with each of its steps.
+    /// Withdraws the ask to approve the delegate's plan, once none of the plan's steps is pending.
     pub(in crate::engine) fn withdraw_obsolete_plan_ask(&mut self, delegate: StepId) {
         let Some(requester) = self.run[delegate].requester().map(|id| &self.run[id]) else {
             return;
@@ -89,7 +92,7 @@ impl Engine {
         }
     }
 
-    /// A step that goes on with an answer can't be redone without one.
+    /// Asks the agent's question again if the step needs the answer and doesn't have it.
     pub(in crate::engine) fn ask_if_unanswered(&mut self, id: StepId) {
         if self.run[id].prompt().is_none()
             && let Some(question) = self.last_asked(id, |m| matches!(m, AskKind::Question(_)))
@@ -98,6 +101,7 @@ impl Engine {
         }
     }
 
+    /// The most recent ask about the step for which `wanted` is true.
     pub(in crate::engine) fn last_asked(
         &self,
         id: StepId,
@@ -137,7 +141,8 @@ impl Engine {
         }
     }
 
-    /// `has_lapsed` says that the attempt which asked has been interrupted, and no longer waits.
+    /// Acts on a validated answer. `has_lapsed` says that the attempt which asked has been
+    /// interrupted, and no longer waits.
     fn apply_answer(&mut self, answer: CheckedAnswer, has_lapsed: bool) {
         match answer {
             CheckedAnswer::Stop => self.begin_stopping(StopReason::Cancelled, true),
@@ -206,7 +211,7 @@ impl Engine {
         }
     }
 
-    /// Saves whatever the answer allows for good, and returns what the waiting tool call is told.
+    /// Saves any permanent rules in the answer, and returns the decision for the waiting tool call.
     fn apply_permission_answer(
         &mut self,
         request: PermissionRequest,
@@ -231,7 +236,7 @@ impl Engine {
         PermissionDecision::Allow
     }
 
-    /// Allows the open asks that wanted no other rules than these.
+    /// Allows the open permission requests whose suggested rules are all among `rules`.
     fn allow_covered(&mut self, rules: &[String]) {
         let covered = |ask: &&Ask| match &ask.kind {
             AskKind::Permission(PermissionRequest { rules: wanted, .. }) => {

@@ -1,4 +1,4 @@
-//! Anything that waits for the operator.
+//! Asks: the questions that a run puts to the operator, and the choices that answer them.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -10,19 +10,22 @@ use crate::engine::{AskId, BudgetLimit, StepId, StoredText};
 use crate::protocol::Question;
 use crate::turn::PermissionRequest;
 
+/// A question to the operator, open or closed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ask {
     pub id: AskId,
-    /// The step that it is about. A limit is about the whole run.
+    /// The step that the ask is about. `None` if it is about the whole run, as a limit is.
     pub step: Option<StepId>,
     pub kind: AskKind,
     pub opened: Timestamp,
-    /// Its attempt was interrupted for want of an answer, which now goes to the next one.
+    /// Whether the ask timed out and its attempt was interrupted. An answer then applies to the
+    /// next attempt.
     pub lapsed: bool,
-    /// `None` while it is open, and if it was withdrawn.
+    /// The answer. It is `None` while the ask is open, and if the ask was withdrawn.
     pub answer: Option<Answer>,
 }
 
+/// What an ask is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum AskKind {
@@ -32,8 +35,8 @@ pub enum AskKind {
     Plan,
     /// The result of the stage that the step ends waits for approval.
     Approval,
-    /// The step keeps failing. A delegate's failure can be reported to whoever asked for it,
-    /// and a senior agent can plan the job anew.
+    /// The step keeps failing. If it is `reportable`, the run can continue with the step failed. If
+    /// there is an escalation agent, that agent can plan the job again.
     Escalation {
         reportable: bool,
         senior: Option<String>,
@@ -49,7 +52,8 @@ pub enum AskKind {
     Limit {
         limit: ReachedLimit,
     },
-    /// `edit_in` is where the conflict is laid out, once the operator has chosen to edit it.
+    /// A merge conflicts in these files. `edit_in` is the folder that holds the conflict, once the
+    /// operator has chosen to edit it.
     Conflict {
         files: Vec<String>,
         edit_in: Option<PathBuf>,
@@ -63,6 +67,7 @@ pub enum AskKind {
     },
 }
 
+/// A limit that keeps steps from starting until the operator lifts it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReachedLimit {
@@ -72,14 +77,16 @@ pub enum ReachedLimit {
     Outage(String),
 }
 
+/// The recorded answer to an ask.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub choice: Choice,
     pub text: Option<StoredText>,
-    /// The hub gave it, because nobody was there.
+    /// Whether the hub gave the answer because the operator was absent.
     pub unattended: bool,
 }
 
+/// An option that answers an ask. [`AskKind::choices`] lists those that each ask accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
@@ -98,27 +105,28 @@ pub enum Choice {
     /// Let the step fail, and tell its requester.
     Report,
     Retry,
-    /// Needs a text. Retries with it.
+    /// Retry with the text as guidance. The text is required.
     Guidance,
     /// Retries on the model in the text, or else on a stronger one.
     Stronger,
-    /// Gives a loop's workers another go, with any text as guidance.
+    /// Run another iteration of a consensus loop, with any text as guidance.
     Iterate,
-    /// Accepts a loop's work, whatever it lacks.
+    /// Accept a consensus loop's work, whatever blocks it.
     Override,
     Rerun,
     Skip,
     Abort,
-    /// To the number in the text, or else to twice as much.
+    /// Raise the limit to the number in the text, or else double it.
     Raise,
     Stop,
-    /// The agent that the text names, or else the last one to write a conflicting file.
+    /// Have an agent resolve the conflict: the one that the text names, or else the last one to
+    /// write a conflicting file.
     Agent,
     Ours,
     Theirs,
     Edit,
     Done,
-    /// Keep the later edits where they clash with a rewind.
+    /// Keep the later edits where they conflict with a rewind.
     Keep,
     /// Take the step's changes back, even over later edits.
     Revert,
@@ -156,12 +164,12 @@ impl AskKind {
         matches!(self, Self::ConsensusEscalation { .. } | Self::SignOff)
     }
 
-    /// Whether the next round waits for it.
+    /// Whether the next round must wait until this ask is answered.
     pub(in crate::engine) fn holds_round(&self) -> bool {
         *self == Self::Approval || self.is_about_consensus()
     }
 
-    /// The first is the one that means "yes".
+    /// The choices that answer this ask. The first is the one that means "yes".
     pub fn choices(&self) -> &'static [Choice] {
         use Choice::*;
         match self {
@@ -194,7 +202,8 @@ impl AskKind {
         }
     }
 
-    /// What the hub answers by itself when headless. The other asks park the run.
+    /// The choice that the hub makes by itself in a headless run. If there is none, the run must
+    /// wait for the operator.
     pub(in crate::engine) fn unattended_choice(&self) -> Option<Choice> {
         match self {
             Self::Permission(_) => Some(Choice::Deny),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::StepOperation;
 use crate::engine::{CommandError, Engine, Event, Step, StepId};
 
-/// Reaching one puts the run in step mode.
+/// A condition on which a run pauses, by switching to step mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Breakpoint {
@@ -62,7 +62,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Pauses at the first of the operator's breakpoints that `applies`.
+    /// Pauses at the first breakpoint for which `applies` is true, and returns whether there was
+    /// one.
     pub(in crate::engine) fn check_breakpoints(
         &mut self,
         step: StepId,

@@ -4,17 +4,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
 
+/// An instruction from the operator to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
     SetPace {
         pace: Pace,
     },
-    /// Starts that step as soon as it can start, or else the next one that waits for a key.
+    /// Starts `step` as soon as it can start. Without one, starts the next step that waits for the
+    /// operator.
     Dispatch {
         step: Option<StepId>,
     },
-    /// Starts every step that waits only for a key.
+    /// Starts every step that waits only for the operator to start it.
     DispatchReady,
     Answer {
         ask: AskId,
@@ -33,7 +35,7 @@ pub enum Command {
     Skip {
         step: StepId,
     },
-    /// Stands in for the agent's reply, and is read like one.
+    /// Uses `text` as the agent's reply. It is parsed like any other reply.
     AnswerByHand {
         step: StepId,
         text: String,
@@ -42,8 +44,9 @@ pub enum Command {
     Unset {
         step: StepId,
     },
-    /// Joins the plan that `after` belongs to, if its results aren't in yet. With no `after` it
-    /// starts from all the work that the current round started from or has finished.
+    /// Adds a step for an agent. It joins the plan that `after` belongs to, if that plan's results
+    /// haven't been delivered yet. Without `after`, it starts from all the work that the current
+    /// round started from or has finished.
     AddStep {
         agent: String,
         prompt: String,
@@ -71,7 +74,7 @@ pub enum Command {
         text: String,
     },
 
-    /// Holds the run's consensus loops to another mode, also to a looser one.
+    /// Switches the run's consensus loops to another mode, which may be less strict.
     SetMode {
         mode: String,
     },
@@ -93,13 +96,13 @@ pub enum Command {
         prompt: Option<String>,
         to: Reroute,
     },
-    /// Returns to the takes that the latest rewind superseded. Doing it again comes back.
+    /// Restores the takes that the latest rewind superseded. A second undo reverses the first.
     UndoRewind,
 
-    /// Goes on with a run that has stopped.
+    /// Resumes a run that has stopped.
     Resume,
     /// Ends the running steps, keeping their work, and leaves the run interrupted.
     Interrupt,
-    /// The same, but leaves the run cancelled.
+    /// Ends the running steps, keeping their work, and leaves the run cancelled.
     Stop,
 }

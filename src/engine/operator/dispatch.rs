@@ -115,7 +115,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Takes effect in the step's turn, so that what waits for it still waits for all before it.
+    /// Sets the step's override. It takes effect only when the step is ready, so that the step's
+    /// dependents still wait for everything before it.
     fn override_step(&mut self, step: StepId, preset: StepOverride) {
         self.emit(Event::StepOverridden { step, step_override: Some(preset) });
         self.woken.push(step);

@@ -8,7 +8,8 @@ use crate::engine::{
 use crate::turn::PermissionRequest;
 
 impl Run {
-    /// What the hub answers in the operator's absence. The other asks wait, and at last park the run.
+    /// The choice that the hub makes for an ask in the operator's absence. If there is none, the
+    /// ask stays open, and the run stops when it has nothing else to do.
     pub fn unattended_choice(&self, ask: &Ask) -> Option<Choice> {
         let choice = ask.kind.unattended_choice()?;
         let goes_ahead = match (self.settings.presence, &ask.kind) {
@@ -21,7 +22,7 @@ impl Run {
         goes_ahead.then_some(choice)
     }
 
-    /// When the next permission will have waited long enough.
+    /// When the next open permission request times out.
     pub fn next_lapse(&self) -> Option<Timestamp> {
         self.inbox().filter_map(|ask| self.lapse_time(ask)).min()
     }
@@ -35,7 +36,8 @@ impl Run {
         }
     }
 
-    /// The answer that came too late for this step's last request of the very same thing.
+    /// The answer to the step's previous identical permission request, if that answer came after
+    /// the request had timed out.
     pub(in crate::engine) fn late_answer(&self, ask: &Ask) -> Option<&Answer> {
         let AskKind::Permission(wish) = &ask.kind else { return None };
         let (began, _) = *self[ask.step?].history.spans.first()?;
@@ -69,7 +71,7 @@ impl Engine {
         }
     }
 
-    /// Interrupts the steps whose permission nobody has come to give.
+    /// Interrupts the steps whose permission requests have timed out.
     pub(in crate::engine) fn lapse_permissions(&mut self) {
         let is_due = |ask: &&Ask| self.run.lapse_time(ask).is_some_and(|at| at <= self.now);
         let due = self.run.inbox().filter(is_due).filter_map(|ask| Some((ask.id, ask.step?)));

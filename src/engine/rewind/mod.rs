@@ -1,8 +1,8 @@
-//! Redoing a step and its dependents, and returning to what that superseded.
+//! Rewinds a run to redo a step and its dependents, and undoes such a rewind.
 //!
-//! A rewind has three moves: the affected steps are stopped, the hub takes their changes out of
-//! the folders that have no history of their own (the blackboard, and the project when in place),
-//! and only then does the graph change.
+//! A rewind has three phases. First the affected steps are stopped. Then the hub reverts their
+//! changes in the folders that have no history of their own: the blackboard, and the project folder
+//! of a run that works in place. Only then does the graph of steps change.
 
 pub(super) mod plan;
 pub(super) mod snapshot;
@@ -18,6 +18,7 @@ use super::{
 use crate::engine::StepOperation;
 use crate::turn::{Access, Commit, MergeSide};
 
+/// A request to rewind the run to a step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rewind {
     pub step: StepId,
@@ -25,9 +26,11 @@ pub struct Rewind {
     pub kind: RewindKind,
 }
 
+/// Whether a rewind redoes a step or undoes the previous rewind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum RewindKind {
+    /// Run the step again, optionally with another prompt or route.
     Redo {
         prompt: Option<StoredText>,
         to: Reroute,
@@ -73,7 +76,7 @@ impl Engine {
         }
     }
 
-    /// Has the folders restored once nothing that is in the way still runs.
+    /// Asks the hub to restore the folders, once no running step could interfere with that.
     pub(super) fn proceed_with_rewind(&mut self) {
         let Some(rewind) = &self.run.rewinding else { return };
         let clash = self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
@@ -127,7 +130,8 @@ impl Engine {
         let owed = self.run.returning_takes(rewind).iter().flat_map(|step| &step.asks);
         let owed = owed.filter_map(|ask| self.run.ask(*ask));
         let owed: Vec<_> = owed.filter(|ask| !ask.kind.holds_round()).cloned().collect();
-        // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
+        // The asks are withdrawn after this event, so that the superseded takes keep a record of
+        // them.
         self.emit(Event::Rewound { tip });
         stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
         owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.kind));

@@ -7,14 +7,15 @@ use crate::engine::{Rewind, RewindKind, Round, Run, Step, StepId, StepOrigin};
 /// What rewinding a step would do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RewindPlan {
-    /// These start over under the same ids.
+    /// The steps that start over under the same ids.
     pub redone: BTreeSet<StepId>,
-    /// These came out of a redone step's result, and are planned anew if they are still wanted.
+    /// The steps that followed from a redone step's result. They are planned again if still needed.
     pub dropped: BTreeSet<StepId>,
     pub(in crate::engine) rounds_kept: usize,
 }
 
 impl RewindPlan {
+    /// Every step that the rewind affects.
     pub fn steps(&self) -> impl Iterator<Item = StepId> {
         self.redone.union(&self.dropped).copied()
     }
@@ -25,7 +26,8 @@ impl Run {
         self.plan_rewind_with(target, &[])
     }
 
-    /// A return also reaches the steps that the rewind redid, if they no longer follow its target.
+    /// The plan for a rewind of either kind. Undoing a rewind also affects the steps that it redid,
+    /// even if they no longer depend on its target.
     pub(in crate::engine) fn plan_of_rewind(&self, rewind: &Rewind) -> RewindPlan {
         self.plan_rewind_with(rewind.step, self.returning_takes(rewind))
     }
@@ -75,7 +77,8 @@ impl Run {
         reach
     }
 
-    /// A conflict's resolution, or a check of results, is dropped once nothing waits for it.
+    /// Drops the steps that resolve a conflict or check results, if no remaining step waits for
+    /// them.
     fn drop_unwanted_merges(&self, reach: &mut RewindPlan, returning: &[Step]) {
         let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
         let mut wanted: BTreeSet<_> = returning.iter().flat_map(|s| self.depends_on(s)).collect();
@@ -94,7 +97,7 @@ impl Run {
         }
     }
 
-    /// The commands, run by the steps in reach, whose effects outside the workspace would stay.
+    /// The commands of the affected steps whose effects outside the workspace a rewind can't undo.
     pub fn beyond_undoing(&self, reach: &RewindPlan) -> Vec<(StepId, &str)> {
         let commands = |id| self[id].history.commands.iter().map(move |text| (id, text.as_str()));
         reach.steps().flat_map(commands).collect()

@@ -14,10 +14,11 @@ use crate::turn::Commit;
 pub struct RewindSnapshot {
     pub step: StepId,
     pub steps: Vec<Step>,
-    /// False once the operator has added a step that these takes know nothing of.
+    /// Whether the rewind can be undone. It can't once the operator has added a step that these
+    /// takes don't account for.
     pub can_return: bool,
     later_rounds: Vec<Round>,
-    /// Of the last round that was kept.
+    /// The consensus decisions of the last round that the rewind kept.
     decisions: Vec<Decision>,
     edits_to_reapply: Vec<Change>,
 }

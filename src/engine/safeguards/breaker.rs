@@ -1,4 +1,5 @@
-//! The circuit breaker: an agent that keeps failing rests, and then gets one trial.
+//! The circuit breaker. An agent that keeps failing gets no steps during a cooldown, and then gets
+//! one trial attempt.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,14 +7,17 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{CommandError, Engine, Event, Run, Step, StepId, StepRole, Wait};
 use crate::turn::Access;
 
+/// The circuit breaker of one agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Circuit {
     pub state: CircuitState,
-    /// When each of the failures in a row came.
+    /// The time of each consecutive failure.
     pub failures: Vec<Timestamp>,
     pub opened_at: Option<Timestamp>,
 }
 
+/// Whether a breaker lets its agent's steps start: all (closed), none (open) or one trial (half
+/// open).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum CircuitState {
@@ -24,7 +28,7 @@ pub enum CircuitState {
 }
 
 impl Run {
-    /// The step's agent, if that has a breaker.
+    /// The name of the step's agent, if that agent has a circuit breaker.
     fn agent_with_breaker(&self, step: &Step) -> Option<&str> {
         let role = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
         role.safeguards.breaker.unwrap_or(role.access == Access::Write).then_some(&role.name)
@@ -43,7 +47,7 @@ impl Run {
             CircuitState::Closed => None,
             CircuitState::Open => self.trial_at(circuit).map(|until| Wait::Breaker { until }),
             CircuitState::HalfOpen => {
-                // A trial isn't over until its reflector has spoken.
+                // A trial isn't over until its reflector has checked the work.
                 let is_reflection = |step: &Step| step.spec.role == StepRole::Reflect;
                 let is_trial = |other: &&Step| match is_reflection(other) && !is_reflection(step) {
                     true if self.supervised_step(other).agent() == Some(agent) => true,
@@ -55,7 +59,7 @@ impl Run {
         }
     }
 
-    /// The trials that a step waits for. A run doesn't stay up for any other.
+    /// The times of the trials that a ready step waits for. Other trials don't keep the run alive.
     pub(in crate::engine) fn awaited_trials(&self) -> impl Iterator<Item = Timestamp> {
         self.circuits.iter().filter_map(|(agent, circuit)| {
             let at = self.trial_at(circuit)?;
@@ -86,7 +90,8 @@ impl Engine {
         tripped
     }
 
-    /// An attempt that began before the breaker opened is no trial, and doesn't close it.
+    /// Counts a success for the step's agent, which closes its breaker. If the breaker is open, the
+    /// attempt began before it opened and is not a trial, so nothing changes.
     pub(in crate::engine) fn count_success(&mut self, step: StepId) {
         let circuit = self.run[step].agent().and_then(|agent| self.run.circuits.get(agent));
         if circuit.is_some_and(|circuit| circuit.state != CircuitState::Open) {
@@ -108,6 +113,7 @@ impl Engine {
         Ok(())
     }
 
+    /// Moves each open breaker whose cooldown has passed to half open.
     pub(in crate::engine) fn allow_trials(&mut self) {
         let due = self
             .run

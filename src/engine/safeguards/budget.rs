@@ -13,28 +13,30 @@ use crate::engine::{
 use crate::text::{count, parse_dollars};
 use crate::turn::{Pricing, Usage};
 
-/// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.
+/// The part of a run that a budget applies to. A redone step's budget starts from zero, but the
+/// run's budget counts every take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BudgetScope {
     Run,
-    /// A job that no agent asked for, with all of its delegates and theirs.
+    /// A job that no agent delegated, together with its direct and indirect delegates.
     Job(Take),
     Step(Take),
 }
 
+/// The quantity that a budget limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BudgetUnit {
     Steps,
     Dollars,
     Tokens,
-    /// Those that may cost money, at a price that isn't known.
+    /// Tokens that may cost money, at a price that isn't known.
     UnpricedTokens,
     Seconds,
 }
 
-/// One budget.
+/// The most of one quantity that one scope may use.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BudgetLimit {
     pub account: BudgetScope,
@@ -43,16 +45,17 @@ pub struct BudgetLimit {
     pub amount: f64,
 }
 
+/// What one [`BudgetScope`] has used so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct BudgetUsage {
-    /// Agents' steps that have started.
+    /// The number of agent steps that have started.
     pub steps: usize,
     pub usage: Usage,
     /// The part of the dollars that a subscription covers.
     covered_usd: f64,
     /// The tokens that may have cost money, at a price that isn't known.
     pub unpriced_tokens: u64,
-    /// While a step of it ran, and waited for no answer.
+    /// The time during which a step in the scope was running and not waiting for an answer.
     pub time: SignedDuration,
 }
 
@@ -66,14 +69,15 @@ impl Run {
         self.time_of(BudgetScope::Run, now)
     }
 
-    /// `None` if nothing bounds it.
+    /// The limit in force, including any raise by the operator. `None` if there is no limit.
     pub fn cap(&self, account: BudgetScope, measure: BudgetUnit) -> Option<BudgetLimit> {
         let given = self.configured_limit(account, measure)?;
         let amount = self.raised_limits.get(&(account, measure)).map_or(given, |to| given.max(*to));
         Some(BudgetLimit { account, unit: measure, amount })
     }
 
-    /// A figure that is given anew outranks what the old one was raised to.
+    /// Replaces the run's settings. If a configured limit changes, its earlier raise no longer
+    /// applies.
     pub(in crate::engine) fn on_settings(&mut self, settings: RunSettings) {
         let raised = std::mem::take(&mut self.raised_limits).into_iter();
         let raised: Vec<_> =
@@ -115,7 +119,8 @@ impl Run {
         })
     }
 
-    /// The run's dollars, unless a subscription has covered all so far and the user has set none.
+    /// The run's budget in dollars. `None` if the user has set none and a subscription has covered
+    /// all usage so far.
     pub fn budget_usd(&self) -> Option<f64> {
         let meter = self.meter(BudgetScope::Run);
         let is_covered =
@@ -125,8 +130,9 @@ impl Run {
             .map(|cap| cap.amount)
     }
 
-    /// The first budget that leaves the step no room to go on. `unreported` is what its backend seems
-    /// to have used without having said so yet. Only time binds a step that calls no model.
+    /// The first exhausted budget that applies to the step. `unreported` is an estimate of the
+    /// usage that its backend hasn't reported yet. Only time limits apply to a step that calls no
+    /// model.
     pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<BudgetLimit> {
         use BudgetUnit::*;
         let route = if step.is_running() { step.history.route.clone() } else { self.route(step) };
@@ -155,7 +161,7 @@ impl Run {
         })
     }
 
-    /// When the first of its time budgets runs out, if the step is at work.
+    /// When the first of the step's time budgets runs out, if its time is being counted.
     fn time_runs_out(&self, step: &Step) -> Option<Timestamp> {
         if !step.asks.is_empty() || step.spec.kind.merges() && step.history.route.is_none() {
             return None;
@@ -170,7 +176,8 @@ impl Run {
         ends.min()
     }
 
-    /// Dollars that nobody is charged count only against a budget that the user has set.
+    /// The dollars that count against the scope's budget. Those that a subscription covers count
+    /// only against a budget that the user has set.
     fn counted_dollars(&self, account: BudgetScope, meter: BudgetUsage) -> f64 {
         let is_default = account == BudgetScope::Run && !self.settings.budget_set;
         meter.usage.usd - if is_default { meter.covered_usd } else { 0.0 }
@@ -192,7 +199,8 @@ impl Run {
         [BudgetScope::Run, BudgetScope::Job(job.this_take()), BudgetScope::Step(step.this_take())]
     }
 
-    /// Each account that a running step works on, once.
+    /// The scopes whose time is being counted because one of their steps is working, without
+    /// duplicates.
     fn active_scopes(&self) -> Vec<BudgetScope> {
         let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
         let mut accounts: Vec<_> = working.flat_map(|step| self.scopes_of(step)).collect();
@@ -201,7 +209,8 @@ impl Run {
         accounts
     }
 
-    /// Before an event is folded: counts the time since the one before it.
+    /// Adds the time since the previous event to the active scopes. It is called before each event
+    /// is folded.
     pub(in crate::engine) fn count_time(&mut self, at: Timestamp) {
         let passed = at.duration_since(self.updated);
         if passed.is_positive() {
@@ -265,7 +274,8 @@ impl Engine {
             && self.run.exhausted(&self.run[id], self.now, Usage::default()).is_some()
     }
 
-    /// Says, once for each model, what takes the place of the budget in dollars.
+    /// Adds a notice, once for each unpriced model, that a token limit replaces the budget in
+    /// dollars.
     pub(in crate::engine) fn announce_token_limit(&mut self, model: &str) {
         let caps = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
             .map(|it| self.run.cap(BudgetScope::Run, it));
@@ -286,12 +296,13 @@ impl Engine {
 }
 
 impl BudgetLimit {
+    /// This limit with twice the amount, and at least one cent or one unit.
     pub fn doubled(self) -> Self {
         let least = if self.unit == BudgetUnit::Dollars { 0.01 } else { 1.0 };
         Self { amount: (self.amount * 2.0).clamp(least, f64::MAX), ..self }
     }
 
-    /// To what the operator has typed, or else to twice as much.
+    /// This limit, raised to the amount that the operator has typed, or else doubled.
     pub(in crate::engine) fn raised(self, to: Option<&str>) -> Result<Self, CommandError> {
         let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
         let amount = match self.unit {
@@ -305,7 +316,7 @@ impl BudgetLimit {
             .ok_or(CommandError::LimitNotRaised { limit: self })
     }
 
-    /// What follows "the run" in a sentence.
+    /// Says that this limit was reached, as the rest of a sentence that begins with "the run".
     pub(in crate::engine) fn reached_phrase(self) -> String {
         match (self.account, self.unit) {
             (BudgetScope::Run, BudgetUnit::Dollars) => format!("has spent its {self} budget"),

@@ -1,5 +1,5 @@
-//! What keeps a run from going wrong for long: budgets, circuit breakers, holds during an outage,
-//! and the agents that check or re-plan another's work.
+//! The mechanisms that limit the damage when a run goes wrong: budgets, circuit breakers, backoff
+//! during an outage, reflection and escalation.
 
 pub(super) mod breaker;
 pub(super) mod budget;

@@ -1,4 +1,4 @@
-//! What becomes of a backend's steps while it serves no calls: they move to a fallback, or they wait.
+//! Handles a backend's outage: its steps move to a fallback backend, or they wait.
 //!
 //! An outage is no fault of an agent's, so it never counts as a failed attempt.
 
@@ -13,7 +13,8 @@ use crate::engine::{
 use crate::models::Alias;
 use crate::turn::{Outage, OutageKind};
 
-/// Holds in a row before the operator is asked, without and with a reset time given.
+/// The number of consecutive holds after which the operator is asked, depending on whether the
+/// backend says when to retry.
 const MAX_HOLDS_WITHOUT_RESET_TIME: u32 = 6;
 const MAX_HOLDS_WITH_RESET_TIME: u32 = 30;
 const FIRST_BACKOFF: Duration = Duration::from_secs(5);
@@ -74,7 +75,8 @@ impl Run {
             || self.limit_ask(&ReachedLimit::Outage(backend.to_owned())).is_some()
     }
 
-    /// When the holds end that a step waits for. A run doesn't stay up for any other.
+    /// The end times of the holds that a ready step waits for. Other holds don't keep the run
+    /// alive.
     pub(in crate::engine) fn awaited_releases(&self) -> impl Iterator<Item = Timestamp> {
         self.holds.iter().filter_map(|(backend, hold)| {
             let until = hold.until?;
@@ -121,7 +123,7 @@ impl Engine {
         self.emit(Event::BackendHeld { backend, until, reason: kind });
     }
 
-    /// Says so if the step is about to start on a fallback.
+    /// Adds a notice if the step is about to start on a fallback.
     pub(in crate::engine) fn announce_fallback(&mut self, id: StepId) {
         let Some(usual) = self.run.usual_route(&self.run[id]) else { return };
         if let Some(Route { backend, .. }) = self.run.fallback_route(&usual) {

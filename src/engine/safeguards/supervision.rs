@@ -11,11 +11,11 @@ use crate::models::{self, Alias};
 use crate::protocol::{Review, StructuredOutput};
 use crate::text::cut_middle;
 
-/// Of the findings that go back to a worker as the cause of its failure.
+/// The most bytes of findings that are sent back to a worker as the cause of its failure.
 const MAX_FINDINGS_BYTES: usize = 8_000;
 
 impl Run {
-    /// Who would plan the step anew. That happens once in a job.
+    /// The agent that would plan the step's job again. A job is escalated to an agent at most once.
     fn escalation_agent(&self, step: &Step) -> Option<String> {
         let own = self
             .agent_of(step)
@@ -41,7 +41,8 @@ impl Run {
             || branch.is_some_and(|pass| pass.stage.pattern.can_spare(pass, job))
     }
 
-    /// Why the job fails, if it ends with this step. An aide's failure doesn't hide its worker's.
+    /// Why the job fails if it ends with this step. If the escalation agent has failed, the message
+    /// includes the worker's failure too.
     pub(in crate::engine) fn last_failure(&self, step: &Step) -> String {
         let last = |step: &Step| step.history.failures.last().cloned().unwrap_or_default();
         match step.spec.role {
@@ -66,7 +67,8 @@ impl Run {
     }
 }
 
-/// The HIGH findings or, behind a verdict of `fail` without one, whatever else was found.
+/// Lists the review's findings of the highest severity that it has. A review can have the verdict
+/// `fail` without a HIGH finding.
 fn faults(review: &Review) -> String {
     let gravest = review.findings.iter().map(|finding| finding.severity).max();
     let found = review.findings.iter().filter(|finding| Some(finding.severity) == gravest);
@@ -79,7 +81,8 @@ fn faults(review: &Review) -> String {
 }
 
 impl Engine {
-    /// The step's agent has given its result: ends the step, and has an aide or the worker go on.
+    /// Ends a step whose agent has given its result. If the work needs reflection, or the step was
+    /// a supervisor's, this also plans the job's next step.
     pub(in crate::engine) fn complete(&mut self, id: StepId) {
         let step = &self.run[id];
         match step.spec.role {
@@ -130,7 +133,7 @@ impl Engine {
         self.on_failure_counted(again);
     }
 
-    /// Gives a failing step up, and has its senior plan the job anew.
+    /// Ends a failing step, and has the escalation agent plan its job again.
     pub(in crate::engine) fn replan(&mut self, id: StepId, senior: String) {
         let step = self.continue_job(id, senior, ContinuationKind::Supervision, StepRole::Replan);
         let error = self.run.last_failure(&self.run[id]);
@@ -138,7 +141,8 @@ impl Engine {
         self.emit(Event::StepReleased { step });
     }
 
-    /// Plans the worker's next step, which carries on its count of failures and its route.
+    /// Plans the worker's next step after a supervisor's. It inherits the worker's failures and
+    /// route.
     fn return_to_worker(
         &mut self,
         aide: StepId,
@@ -176,7 +180,8 @@ impl Engine {
         })
     }
 
-    /// Only the backend knows what an alias stands for, so this shows when the attempt is briefed.
+    /// Adds a notice if the operator asked for a stronger model and got the same one. Only the
+    /// backend knows what an alias stands for, so this can't be checked until the prompt is sent.
     pub(in crate::engine) fn note_same_model(&mut self, id: StepId, model: Option<&str>) {
         let step = &self.run[id];
         let is_same =
@@ -218,7 +223,8 @@ impl Engine {
     }
 }
 
-/// `asked` is the model's name in the step's route, and `used` the one that its backend made of it.
+/// The next stronger model alias. `asked` is the model's name in the step's route, and `used` is
+/// the model that the backend resolved it to.
 fn stronger_alias(asked: Option<&str>, used: Option<&str>) -> Option<Alias> {
     let used = used?;
     let asked = asked.filter(|name| !name.eq_ignore_ascii_case("inherit"));

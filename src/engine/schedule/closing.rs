@@ -40,7 +40,7 @@ impl Run {
 }
 
 impl Engine {
-    /// Goes on with the stage after the latest one, once the check allows it.
+    /// Begins the stage after the latest one, once the check allows it.
     pub(in crate::engine) fn enter_next_stage(&mut self) {
         let index = self.run.latest_stage_run().map_or(0, |pass| pass.index + 1);
         if self.run.begins_judging(index) {
@@ -54,7 +54,8 @@ impl Engine {
         self.enter_stage(index, StageEntryReason::Onward);
     }
 
-    /// No stage is left: joins and checks the result, has a failure fixed, or ends the run.
+    /// Does the next thing after the last stage: merges and checks the result, has a failing check
+    /// fixed, or ends the run.
     pub(in crate::engine) fn close(&mut self) {
         if let Some(change) = self.run.edits_to_reapply.first() {
             return self.plan_edits(change.clone());
@@ -121,7 +122,7 @@ impl Engine {
         self.end_run(stop);
     }
 
-    /// Ends the run, unless the baseline is still open. The run then comes here again.
+    /// Ends the run, unless the baseline check hasn't ended. The scheduler tries again when it has.
     pub(in crate::engine) fn end_run(&mut self, stop: StopReason) {
         if !self.awaits_baseline() {
             self.emit(Event::RunStopped { stop });

@@ -1,4 +1,5 @@
-//! After every input: settle what follows from it, start what may start, and stop if nothing can.
+//! The scheduler. After an input it plans what follows, starts the steps that may start, and stops
+//! the run if nothing can happen.
 
 pub(super) mod closing;
 pub(super) mod rounds;
@@ -13,6 +14,7 @@ use super::{
 };
 
 impl Engine {
+    /// Does everything that has become due, from expired timers to starting steps.
     pub(super) fn advance(&mut self) {
         self.lapse_permissions();
         self.release_holds();
@@ -56,7 +58,7 @@ impl Engine {
         self.withdraw_obsolete_plan_ask(id);
     }
 
-    /// Lets the running steps end, by themselves or not, and then stops the run.
+    /// Stops the run once its running steps have ended. With `cancel`, it cancels them too.
     pub(super) fn begin_stopping(&mut self, stop: StopReason, cancel: bool) {
         if self.run.stop.is_some() {
             return self.emit(Event::RunStopped { stop });
@@ -70,7 +72,7 @@ impl Engine {
         }
     }
 
-    /// A run that had ended has more to do; it goes on once it is resumed.
+    /// Marks a stopped run as interrupted, because it has new work to do when it is resumed.
     pub(super) fn mark_resumable(&mut self) {
         if !matches!(self.run.stop, None | Some(StopReason::Interrupted)) {
             self.emit(Event::RunStopped { stop: StopReason::Interrupted });
@@ -139,6 +141,7 @@ impl Engine {
         }
     }
 
+    /// Starts every ready step that nothing holds back.
     fn dispatch(&mut self) {
         let mut after = Unbounded;
         while self.run.can_start_steps()

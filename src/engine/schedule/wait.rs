@@ -9,37 +9,39 @@ use crate::engine::{
 };
 use crate::turn::{Access, OutageKind, Usage};
 
+/// The reason why a pending step doesn't start.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
-    /// For these steps.
+    /// These steps must end first.
     After(Vec<StepId>),
+    /// The operator must answer this ask first.
     Ask(AskId),
     /// The run has stopped, is stopping or is being rewound.
     Run,
-    /// For the operator's key.
+    /// The operator must start the step by hand.
     Key,
     Breakpoint,
     Limit(ReachedLimit),
-    /// For a backend's outage to end.
+    /// The step's backend has an outage.
     Held {
         backend: String,
         reason: OutageKind,
         until: Timestamp,
     },
-    /// For its agent's open breaker to allow a trial.
+    /// The circuit breaker of the step's agent is open, and allows no trial yet.
     Breaker {
         until: Timestamp,
     },
-    /// For that step, the trial of its agent's breaker.
+    /// The breaker of the step's agent is half open, and this step is its trial.
     Trial(StepId),
-    /// For fewer steps to run, in all or on its backend.
+    /// Too many steps are running, in the whole run or on the step's backend.
     Slot,
-    /// In place, for that step to stop writing.
+    /// The run works in place, and this other step is writing to the project folder.
     Writer(StepId),
 }
 
 impl Run {
-    /// `None` if the step isn't pending, or nothing holds it back.
+    /// Why the step doesn't start. `None` if it isn't pending, or nothing holds it back.
     pub fn wait(&self, step: &Step) -> Option<Wait> {
         if !step.is_pending() {
             return None;
@@ -65,7 +67,7 @@ impl Run {
         self.stop.is_none() && self.stopping.is_none() && self.rewinding.is_none()
     }
 
-    /// The steps that a key would start, in order.
+    /// The ready steps that wait for the operator to start them, in order.
     pub fn awaiting_key(&self) -> impl Iterator<Item = &Step> {
         let ready = self.ready.iter().map(|id| &self[*id]);
         ready.filter(|step| step.asks.is_empty() && self.wait_for_operator(step).is_some())

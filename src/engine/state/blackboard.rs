@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{Engine, Event, Run, Step, StoredText};
 
-/// By name. A file that doesn't exist, or is blank, has no entry.
+/// The declared blackboard files, by name. A file that doesn't exist, or is blank, has no entry.
 pub type BlackboardFiles = BTreeMap<String, BlackboardFile>;
 
+/// The content of one declared blackboard file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BlackboardFile {
     pub text: StoredText,
-    /// In lower case.
+    /// The file's Markdown headings, in lower case.
     pub headings: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! How a run's steps hang together: jobs, dependencies, conversations and commits.
+//! Queries on the links between a run's steps: jobs, dependencies, conversations and commits.
 
 use std::collections::BTreeSet;
 use std::iter::successors;
@@ -20,9 +20,10 @@ impl Run {
         self.job(job).last().unwrap_or(&self[job])
     }
 
+    /// How the job ended, or `None` if it hasn't.
     pub fn job_result(&self, job: StepId) -> Option<&StepResult> {
         match self.last_of(job) {
-            // To skip the check on a piece of work is to accept the work.
+            // Skipping the reflection on a piece of work accepts the work.
             last if last.spec.role == StepRole::Reflect
                 && last.result() == Some(&StepResult::Skipped) =>
             {
@@ -46,7 +47,8 @@ impl Run {
             && last.result().is_some_and(|end| self.is_rejected(last, end))
     }
 
-    /// Whether this ends a job whose work neither its reflector nor the operator has accepted.
+    /// Whether the step, by ending with this result, ends a job whose work neither its reflector
+    /// nor the operator has accepted.
     pub(in crate::engine) fn is_rejected(&self, step: &Step, ending: &StepResult) -> bool {
         let waived = *ending == StepResult::Skipped && step.spec.role == StepRole::Reflect;
         let given_up = *ending != StepResult::Completed && !waived && step.next.is_none();
@@ -102,13 +104,13 @@ impl Run {
         }
     }
 
-    /// The step that goes on with the results of `requester`'s plan.
+    /// The step that receives the results of `requester`'s plan.
     pub fn results_receiver(&self, requester: StepId) -> Option<&Step> {
         let wanted = StepOrigin::Continues { of: requester, with: ContinuationKind::Results };
         self.job(requester).find(|step| step.spec.origin == wanted)
     }
 
-    /// The earlier step whose conversation this one goes on with.
+    /// The earlier step whose conversation this one continues.
     pub fn previous_conversation<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
         let job = step.previous.into_iter().flat_map(|_| self.lineage(step));
         let resumed = step.spec.resumes.map(|resumed| &self[resumed]);
@@ -126,7 +128,7 @@ impl Run {
         steps.into_iter().rev().flat_map(|step| &step.history.exchanges).collect()
     }
 
-    /// The commits that a step starts from the merge of, until it has one of its own.
+    /// The commits whose merge a step starts from, until it has a commit of its own.
     pub fn parents(&self, step: &Step) -> Vec<Commit> {
         self.heads_of(self.depends_on(step))
     }
@@ -170,7 +172,8 @@ impl Run {
         self.distinct_or_start(steps.into_iter().flat_map(|step| &self[step].history.heads))
     }
 
-    /// Each commit once, in order; the run's start if there is no other.
+    /// Removes duplicates and the run's start commit from `commits`, keeping their order. If none
+    /// is left, returns the start commit alone.
     fn distinct_or_start<'a>(&'a self, commits: impl Iterator<Item = &'a Commit>) -> Vec<Commit> {
         let mut seen: BTreeSet<_> = self.workspace.start().into_iter().collect();
         let heads: Vec<_> = commits.filter(|commit| seen.insert(commit)).cloned().collect();

@@ -10,40 +10,44 @@ use crate::engine::{BlackboardFiles, CheckReport, StepId, StoredText};
 use crate::protocol::{Fingerprint, StructuredOutput};
 use crate::turn::{Commit, Usage};
 
+/// The record of one take of a step: its attempts and their results.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StepHistory {
-    /// Of the latest attempt, like `brief`.
+    /// The route of the latest attempt.
     pub route: Option<Route>,
+    /// What the latest attempt sent to its backend.
     pub sent_prompt: Option<SentPrompt>,
     pub exchanges: Vec<Exchange>,
     pub output: Option<StoredText>,
     pub structured_output: Option<StructuredOutput>,
-    /// The operator wrote its output.
+    /// Whether the operator wrote the step's output.
     pub by_hand: bool,
     pub gate_diff: Option<GateDiff>,
     pub check: Option<CheckReport>,
     pub plan: Option<DelegationPlan>,
-    /// The jobs that its plan started.
+    /// The jobs that the step's delegation plan started.
     pub delegates: Vec<StepId>,
     pub notices: Vec<String>,
 
     pub last_failure: Option<AttemptFailure>,
     /// The cause of every failed attempt.
     pub failures: Vec<String>,
-    /// Failed attempts since the operator last stepped in.
+    /// The number of failed attempts since the operator last intervened.
     pub consecutive_failures: usize,
     /// When each attempt ran. The last has no end while it runs.
     pub spans: Vec<(Timestamp, Option<Timestamp>)>,
     pub usage: Usage,
 
-    /// One for each attempt that changed something.
+    /// The changes to the workspace, one for each attempt that changed something.
     pub changes: Vec<Change>,
     pub board_changes: Vec<Change>,
-    /// The commands that it ran whose effects may reach beyond the workspace.
+    /// The commands that the step ran whose effects may reach beyond the workspace.
     pub commands: Vec<String>,
-    /// Once it has ended: the commits that its dependents start from. In place there are none.
+    /// The commits that the step's dependents start from. This is set when the step ends, and stays
+    /// empty in a run that works in place.
     pub heads: Vec<Commit>,
-    /// Once it has ended: the files that it left, as its heads or, in place, the project's commit.
+    /// The commits that hold the files as the step left them: its heads or, in place, the snapshot
+    /// of the project folder. This is set when the step ends.
     pub(in crate::engine) final_commits: Vec<Commit>,
 
     /// The declared files of the blackboard when its latest attempt began, and when it ended.
@@ -52,11 +56,11 @@ pub struct StepHistory {
 
     /// How many of the step's messages went out with the running attempt's prompt.
     pub messages_sent: usize,
-    /// Attempts that run, or ended in a reply or a failure.
+    /// The number of attempts that are running, or that ended in a reply or a failure.
     pub(in crate::engine) turns: usize,
 }
 
-/// Who runs an attempt.
+/// The agent, backend and model that run an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     pub agent: String,
@@ -70,7 +74,7 @@ pub struct SentPrompt<T = StoredText> {
     pub system: T,
     pub prompt: T,
     pub tools: Vec<String>,
-    /// With its alias resolved.
+    /// The model's name, with any alias resolved.
     pub model: Option<String>,
     #[serde(rename = "seat")]
     pub work_dir: Option<WorkDir>,
@@ -128,7 +132,7 @@ pub enum AttemptFailure {
     Failed {
         cause: String,
     },
-    /// The backend or the workspace wasn't to be had.
+    /// The backend or the workspace was unavailable.
     Unavailable {
         cause: String,
     },

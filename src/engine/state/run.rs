@@ -1,4 +1,4 @@
-//! The state of a run: the fold of its events, and what can be read off it.
+//! The state of a run, which results from folding its events, and basic queries on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
@@ -16,6 +16,7 @@ use crate::engine::{
 };
 use crate::turn::{Access, Commit, Usage};
 
+/// The whole state of one run. It is derived from the run's events and nothing else.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub task: StoredText,
@@ -24,8 +25,9 @@ pub struct Run {
     pub settings: RunSettings,
     pub agents: BTreeMap<String, AgentSnapshot>,
     pub review_target: Option<ReviewTarget>,
+    /// The settings of the run's consensus loops, if the team has any.
     pub terms: Option<ConsensusSettings>,
-    /// The modes that it has been in. No rewind takes one back.
+    /// Every consensus mode that the run has been in, oldest first. A rewind doesn't undo these.
     pub shifts: Vec<ModeChange>,
     /// The request that the run carries out in place of the team's stages.
     pub pasted: Option<DelegationPlan>,
@@ -34,8 +36,9 @@ pub struct Run {
     /// The time and number of the latest event.
     pub updated: Timestamp,
     pub seq: u64,
-    /// Why it doesn't go on; `None` while it does.
+    /// Why the run has stopped, or `None` if it hasn't.
     pub stop: Option<StopReason>,
+    /// Why the run will stop as soon as its running steps have ended.
     pub stopping: Option<StopReason>,
     pub pace: Pace,
 
@@ -44,7 +47,7 @@ pub struct Run {
     pub running: BTreeSet<StepId>,
     /// The pending steps that wait for no other step.
     pub ready: BTreeSet<StepId>,
-    /// The steps of approved plans. Pausing forgets them.
+    /// The steps of approved plans. Switching to [`Pace::Step`] clears this set.
     pub approved: BTreeSet<StepId>,
 
     pub asks: Vec<Ask>,
@@ -52,36 +55,39 @@ pub struct Run {
     pub breakpoints: Vec<Breakpoint>,
     /// The breakpoint at which the run is paused.
     pub paused_at: Option<(Breakpoint, StepId)>,
+    /// The backends that have had an outage, by name.
     pub holds: BTreeMap<String, BackendHold>,
-    /// By agent, once it has failed.
+    /// The circuit breaker of each agent that has failed, by the agent's name.
     pub circuits: BTreeMap<String, Circuit>,
     pub blackboard: BlackboardFiles,
     /// Remarks on the run as a whole.
     pub notices: Vec<String>,
 
-    /// Superseded takes included: they were paid for.
+    /// The usage of the whole run. It includes superseded takes, because they were paid for.
     pub usage: Usage,
-    /// In place: the latest snapshot of the project folder.
+    /// The latest snapshot of the project folder, for a run that works in place.
     pub tip: Option<Commit>,
 
+    /// The rewind that is under way.
     pub rewinding: Option<Rewind>,
     /// What each rewind superseded, oldest first.
     pub rewinds: Vec<RewindSnapshot>,
 
-    /// The operator's edits that a rewind took out, and that go back in before the run closes.
+    /// The operator's edits that a rewind removed. They are applied again before the run ends.
     pub(in crate::engine) edits_to_reapply: Vec<Change>,
     pub(in crate::engine) budget_usage: BTreeMap<BudgetScope, BudgetUsage>,
-    /// What the operator has raised budgets to.
+    /// The amounts to which the operator has raised budgets.
     pub(in crate::engine) raised_limits: BTreeMap<(BudgetScope, BudgetUnit), f64>,
     pub(in crate::engine) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
     pub(in crate::engine) unfinished_jobs: BTreeSet<StepId>,
 }
 
+/// Why a run has stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum StopReason {
-    /// Parked on an ask.
+    /// The run can't continue until the operator answers an ask.
     Waiting,
     Interrupted,
     /// `blocking` tells readers of the event stream why the run is blocked. Within this program,
@@ -112,29 +118,34 @@ impl StopReason {
 pub struct Round {
     pub phase: RoundPhase,
     pub began: Timestamp,
+    /// Why the stage began. Only the first round of a stage run has this.
     pub entry: Option<StageEntryReason>,
     pub approval: Option<Approval>,
-    /// In a consensus loop: the hub's, and then any of the operator's.
+    /// The consensus decisions on this round: first the hub's, then any by the operator.
     pub decisions: Vec<Decision>,
     pub jobs: Vec<StepId>,
-    /// The operator's own.
+    /// The jobs that the operator added to the round.
     pub added: Vec<StepId>,
 }
 
 impl Round {
+    /// The planned jobs, followed by those that the operator added.
     pub fn all(&self) -> impl Iterator<Item = StepId> {
         self.jobs.iter().chain(&self.added).copied()
     }
 }
 
+/// The part of a run that a round belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RoundPhase {
-    /// The check, on the untouched tree.
+    /// The project's check runs on the untouched tree.
     Baseline,
+    /// A round of the stage with this index.
     Stage(usize),
+    /// The jobs of a pasted delegation request.
     Pasted,
-    /// The check, between the work and the stages that judge it.
+    /// The project's check runs between the work and the stages that judge it.
     Check,
     /// An agent fixes what made the check fail.
     Repair,
@@ -145,7 +156,7 @@ pub enum RoundPhase {
 impl Index<StepId> for Run {
     type Output = Step;
 
-    /// For ids that come from the run itself; [`Run::step`] is for any other.
+    /// Panics on an unknown id. Use [`Run::step`] for ids that don't come from the run itself.
     fn index(&self, id: StepId) -> &Step {
         &self.steps[id.index()]
     }
@@ -218,7 +229,7 @@ impl Run {
         self.open_asks.iter().filter_map(|id| self.ask(*id))
     }
 
-    /// An ask as a sentence.
+    /// Describes an ask in one sentence.
     pub fn describe(&self, ask: &Ask) -> String {
         format!("{} {}", ask.step.map_or("the run", |step| self[step].name()), ask.kind)
     }
@@ -249,13 +260,13 @@ impl Run {
         self.team.stages.get(step.spec.stage)
     }
 
-    /// Who would run the step's next attempt.
+    /// The agent, backend and model that the step's next attempt would use.
     pub fn route(&self, step: &Step) -> Option<Route> {
         let usual = self.usual_route(step)?;
         Some(self.fallback_route(&usual).unwrap_or(usual))
     }
 
-    /// Who runs the step when no backend has an outage.
+    /// The route that the step uses when no backend has an outage.
     pub fn usual_route(&self, step: &Step) -> Option<Route> {
         let role = self.agent_of(step)?;
         let stage = self.stage(step);

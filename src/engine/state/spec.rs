@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{Change, StepId, StepRole, StoredText};
 
+/// The plan for one step: what it does, why it exists and what it waits for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepSpec {
     pub kind: StepKind,
@@ -12,14 +13,16 @@ pub struct StepSpec {
     pub role: StepRole,
     /// The stage whose `delegates`, `backend` and `model` apply.
     pub stage: usize,
+    /// How many levels of delegation lie above the step.
     pub depth: usize,
-    /// The jobs that it waits for.
+    /// The jobs that the step waits for.
     pub after: Vec<StepId>,
-    /// A step of an earlier job, whose conversation this job goes on with.
+    /// A step of an earlier job whose conversation this job continues.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumes: Option<StepId>,
 }
 
+/// What a step executes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum StepKind {
@@ -27,9 +30,10 @@ pub enum StepKind {
     Agent { agent: String, prompt: Option<StoredText> },
     /// The project's check, or a stage's command.
     Check { command: String },
-    /// A consensus loop's look at what has changed, and then the project's check.
+    /// A consensus loop's gate, which captures the diff and then runs the project's check.
     Gate { check: Option<String> },
-    /// A command that stands in for an agent: it is sent JSON, and owes what the agent would.
+    /// A command that takes the place of an agent. It is sent JSON, and must print the structured
+    /// output that the agent would give.
     #[serde(rename = "stand")]
     Script { name: String, run: String },
     /// Joins the work of the steps that it depends on.
@@ -39,12 +43,13 @@ pub enum StepKind {
 }
 
 impl StepKind {
-    /// Whether it can conflict, and so can have a [`Resolution`](crate::engine::Resolution).
+    /// Whether the step merges work, and so can need a
+    /// [`ConflictResolution`](crate::engine::ConflictResolution).
     pub fn merges(&self) -> bool {
         matches!(self, Self::Merge | Self::Operator { .. })
     }
 
-    /// Whether its output is what a command printed.
+    /// Whether the step's output is what a command printed.
     pub fn is_command(&self) -> bool {
         matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Script { .. })
     }
@@ -61,12 +66,12 @@ pub enum StepOrigin {
     Delegated {
         by: StepId,
     },
-    /// The agent of step `of` goes on.
+    /// It continues the job of step `of`.
     Continues {
         of: StepId,
         with: ContinuationKind,
     },
-    /// The work of these steps conflicts.
+    /// It resolves a conflict between the work of these steps.
     Conflict {
         between: Vec<StepId>,
     },
@@ -77,7 +82,7 @@ pub enum StepOrigin {
 }
 
 impl StepOrigin {
-    /// For a step that the hub put in front of another: the steps whose work it starts from.
+    /// The steps whose work this step starts from, if the hub inserted it before another step.
     pub fn between(&self) -> Option<&[StepId]> {
         match self {
             Self::Conflict { between } | Self::ResultsCheck { between } => Some(between),
@@ -86,22 +91,22 @@ impl StepOrigin {
     }
 }
 
-/// What an agent goes on with.
+/// Why a step continues an earlier step of its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ContinuationKind {
-    /// Its delegates' results.
+    /// The agent receives its delegates' results.
     Results,
-    /// Its own work, while its delegates do theirs.
+    /// The agent does its own work while its delegates do theirs.
     #[serde(rename = "meanwhile")]
     OwnWork,
-    /// The answer to its question.
+    /// The agent receives the answer to its question.
     Answer,
-    /// Another agent's work, to check it or to plan it anew.
+    /// A reflector checks the job's work, or an escalation agent plans the job again.
     #[serde(rename = "aid")]
     Supervision,
-    /// What its reflector found.
+    /// The agent fixes what its reflector found.
     Rework,
-    /// Its senior's new plan.
+    /// The agent tries again with the escalation agent's new plan.
     Retry,
 }

@@ -1,4 +1,4 @@
-//! One pass through a stage: its rounds, from when it begins until the run moves on or goes back.
+//! A stage run: the rounds of one stage, from when it begins until the run moves on or goes back.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,14 +8,17 @@ use crate::engine::{Round, RoundPhase, Run, Stage, StepId, StepResult, StoredTex
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StageEntryReason {
+    /// The run has reached the stage in the normal order.
     Onward,
+    /// The stage with the index `by` has sent the work back.
     SentBack {
         by: usize,
     },
-    /// The operator didn't approve its result, and said this.
+    /// The operator refused the stage's result, with this feedback.
     Refused(StoredText),
 }
 
+/// The operator's answer to a request to approve a stage's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
@@ -23,18 +26,20 @@ pub enum Approval {
     Refused(StoredText),
 }
 
+/// A view of one execution of a stage. A stage runs again each time that work is sent back to it.
 #[derive(Clone, Copy)]
 pub struct StageRun<'a> {
     pub run: &'a Run,
+    /// The index of the stage in the team.
     pub index: usize,
     pub stage: &'a Stage,
-    /// Where its rounds start among the run's.
+    /// The index of the first of `rounds` among the rounds of the whole run.
     pub(in crate::engine) start: usize,
     pub rounds: &'a [Round],
 }
 
 impl Run {
-    /// The pass that ends with this round.
+    /// The stage run that this round belongs to, cut off after the round.
     fn stage_run_ending_at(&self, round: usize) -> Option<StageRun<'_>> {
         let RoundPhase::Stage(index) = self.rounds.get(round)?.phase else { return None };
         let start = self.rounds[..=round].iter().rposition(|round| round.entry.is_some())?;
@@ -47,7 +52,7 @@ impl Run {
         })
     }
 
-    /// The pass of a stage's job, as far as that job's round.
+    /// The stage run that a job belongs to, cut off after the job's round.
     pub fn stage_run_of(&self, job: StepId) -> Option<StageRun<'_>> {
         // Jobs are numbered as they are planned, so the rounds and the jobs of each are in order.
         let began_before = |round: &Round| round.jobs.first().is_some_and(|first| *first <= job);
@@ -60,13 +65,14 @@ impl Run {
         self.last_stage_run_before(self.rounds.len())
     }
 
-    /// Rounds that check or repair the work can lie between two passes, and belong to neither.
+    /// The last stage run before this round. It skips rounds that check or repair the work, which
+    /// belong to no stage run.
     fn last_stage_run_before(&self, round: usize) -> Option<StageRun<'_>> {
         let is_of_stage = |round: &Round| matches!(round.phase, RoundPhase::Stage(_));
         self.stage_run_ending_at(self.rounds[..round].iter().rposition(is_of_stage)?)
     }
 
-    /// The latest pass of each stage that has begun, in the team's order.
+    /// The latest run of each stage that has begun, in the team's order.
     pub fn current_stage_runs(&self) -> Vec<StageRun<'_>> {
         let mut passes: Vec<_> =
             self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier).collect();
@@ -93,7 +99,7 @@ impl<'a> StageRun<'a> {
         self.run.last_stage_run_before(self.start)
     }
 
-    /// This pass and those before it, the latest first.
+    /// This stage run and those before it, the latest first.
     pub fn and_earlier(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |pass| pass.previous())
     }
@@ -144,8 +150,8 @@ impl<'a> StageRun<'a> {
         self.rounds.last().map(|round| round.jobs.clone()).unwrap_or_default()
     }
 
-    /// The passes whose results this one starts from, in order. A command hands on what it was
-    /// given, and a stage that begins again also gets its first input and its own last result.
+    /// The stage runs whose results this one starts from, in order. A command stage forwards its
+    /// own inputs. A stage that begins again also gets its first input and its own last result.
     pub fn inputs(self) -> Vec<Self> {
         let mut own = self.and_earlier().filter(|pass| pass.index == self.index);
         let first =

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// How a run stands.
+/// The state of a run in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
@@ -36,7 +36,7 @@ impl fmt::Display for RunStatus {
     }
 }
 
-/// How a step stands.
+/// The state of a step in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StepStatus {
@@ -50,7 +50,7 @@ pub enum StepStatus {
     Blocked,
     Skipped,
     Cancelled,
-    /// A rewind took away the reason for it.
+    /// A rewind removed the step from the run.
     Superseded,
 }
 

@@ -1,7 +1,8 @@
 //! A step: one turn of one agent, one command or one merge.
 //!
-//! An agent that delegates or asks has ended its step, and goes on in a new one. Such a chain of
-//! steps is a *job*, named by its first step. Whoever depends on an agent waits for the whole job.
+//! When an agent delegates or asks a question, its step ends and the agent continues in a new one.
+//! Such a chain of steps is a *job*, and its id is that of its first step. A step that depends on
+//! an agent waits for the whole job.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +16,7 @@ use crate::engine::{
 };
 use crate::turn::{Commit, MergeSide};
 
+/// Where a step is in its life cycle.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StepState {
     Pending,
@@ -22,6 +24,7 @@ pub enum StepState {
     Ended(StepResult),
 }
 
+/// How a step ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum StepResult {
@@ -35,7 +38,7 @@ pub enum StepResult {
     },
     Skipped,
     Cancelled,
-    /// A rewind took away the reason for it.
+    /// A rewind removed the step from the run.
     Superseded,
 }
 
@@ -54,7 +57,7 @@ pub struct Reroute {
     pub model: Option<String>,
 }
 
-/// How the operator has settled a step ahead of its turn.
+/// What the operator has chosen to happen instead when a step's turn comes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum StepOverride {
@@ -66,41 +69,46 @@ pub enum StepOverride {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ConflictResolution {
+    /// Have this agent resolve the conflict.
     Agent(String),
     Side(MergeSide),
-    /// Lay the conflict out in a worktree for the operator.
+    /// Check the conflict out in a worktree, for the operator to edit.
     Edit,
-    /// Take what the operator left there.
+    /// Use the files that the operator left in that worktree.
     Edited,
 }
 
+/// The current take of a step: its plan, its state, the operator's changes and its history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub id: StepId,
+    /// How many rewinds the run had seen when this take began.
     pub take: usize,
     pub spec: StepSpec,
     pub state: StepState,
 
     /// The first step of its job.
     pub job: StepId,
+    /// The step before this one in its job.
     pub previous: Option<StepId>,
+    /// The step after this one in its job.
     pub next: Option<StepId>,
     /// The jobs of `spec.after` that haven't ended.
     pub waits_for: BTreeSet<StepId>,
-    /// On a job's first step: the steps that wait for the job.
+    /// The steps that wait for the job. Only a job's first step has any.
     pub(in crate::engine) dependents: Vec<StepId>,
 
     pub reroute: Reroute,
     pub pending_override: Option<StepOverride>,
     pub resolution: Option<ConflictResolution>,
-    /// What the operator said to it that no finished exchange has carried yet.
+    /// The operator's messages that no finished exchange has delivered yet.
     pub messages: Vec<StoredText>,
-    /// It may start, whatever the pace and the breakpoints.
+    /// Whether the step may start regardless of the pace and the breakpoints.
     pub released: bool,
-    /// It has stopped at a breakpoint, and won't again.
+    /// Whether the step has stopped at a breakpoint. It doesn't stop before starting a second time.
     pub hit_breakpoint: bool,
     pub cancelling: bool,
-    /// Its open asks. Only permissions come several at a time.
+    /// The step's open asks. Only permission requests can be open several at a time.
     pub asks: Vec<AskId>,
 
     pub history: StepHistory,
@@ -130,7 +138,7 @@ impl Step {
         }
     }
 
-    /// The conversation starts over: it was about the old prompt.
+    /// Replaces the prompt, and clears the conversation because it was about the old prompt.
     pub(in crate::engine) fn edit_prompt(&mut self, text: StoredText) {
         if let StepKind::Agent { prompt, .. } = &mut self.spec.kind {
             *prompt = Some(text);
@@ -165,7 +173,7 @@ impl Step {
         }
     }
 
-    /// Its agent, or else its kind.
+    /// The name of the step's agent or script, or else of its kind.
     pub fn name(&self) -> &str {
         match &self.spec.kind {
             StepKind::Agent { agent, .. } => agent,
@@ -184,7 +192,7 @@ impl Step {
         }
     }
 
-    /// What it is for, in one line.
+    /// What the step is for, in one line.
     pub fn title(&self) -> String {
         let fixed = match (&self.spec.kind, &self.spec.origin) {
             (StepKind::Agent { prompt: Some(prompt), .. }, _) => return prompt.headline(),
@@ -208,6 +216,7 @@ impl Step {
         fixed.to_owned()
     }
 
+    /// The step that delegated this one.
     pub fn requester(&self) -> Option<StepId> {
         match self.spec.origin {
             StepOrigin::Delegated { by } => Some(by),
@@ -242,7 +251,7 @@ impl Step {
         !self.is_superseded() && self.asks.contains(&ask)
     }
 
-    /// Its state in one word.
+    /// The step's state in one word.
     pub fn status(&self) -> StepStatus {
         match &self.state {
             StepState::Pending if self.asks.is_empty() => StepStatus::Pending,
@@ -257,32 +266,33 @@ impl Step {
         }
     }
 
-    /// A job that was asked for in a delegation request, an agent's or a pasted one.
+    /// Whether the step begins a job from a delegation request, either an agent's or a pasted one.
     pub fn is_delegate(&self) -> bool {
         self.spec.depth > 0
             && matches!(self.spec.origin, StepOrigin::Delegated { .. } | StepOrigin::Round)
     }
 
-    /// Where its latest attempt worked.
+    /// Where the step's latest attempt worked.
     pub fn work_dir(&self) -> Option<&WorkDir> {
         self.history.sent_prompt.as_ref()?.work_dir.as_ref()
     }
 
+    /// The files that the step's attempts have changed.
     pub fn files(&self) -> BTreeSet<&str> {
         self.history.changes.iter().flat_map(|change| &change.files).map(String::as_str).collect()
     }
 
-    /// What its attempts have left, if they changed anything.
+    /// The commit that the step's attempts have left, if they changed anything.
     pub fn commit(&self) -> Option<&Commit> {
         self.history.changes.last().map(|change| &change.after)
     }
 
-    /// The commits before its first change and after its last.
+    /// The commits before the step's first change and after its last.
     pub fn range(&self) -> Option<(&Commit, &Commit)> {
         Some((&self.history.changes.first()?.before, self.commit()?))
     }
 
-    /// The time that its attempts have taken.
+    /// The total time that the step's attempts have taken.
     pub fn elapsed(&self, now: Timestamp) -> SignedDuration {
         let spans = self.history.spans.iter();
         spans.map(|(start, end)| end.unwrap_or(now).duration_since(*start)).sum()

@@ -4,7 +4,8 @@ use crate::engine::{Run, Step};
 use crate::text::list;
 
 impl Run {
-    /// One sentence for each reason. It is empty unless the check has passed on the result.
+    /// The reasons to doubt a passed check, as one sentence each. There are none unless the check
+    /// has passed on the result.
     pub fn caveats(&self) -> Vec<String> {
         let check = self.check_of_result().filter(|check| check.is_completed());
         let Some(report) = check.and_then(|check| check.history.check.as_ref()) else {

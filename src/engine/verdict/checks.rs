@@ -161,14 +161,14 @@ impl Run {
 }
 
 impl Engine {
-    /// The configured check, as a step's kind.
+    /// A job that runs the project's check, if one is configured.
     pub(in crate::engine) fn project_check(&self) -> Option<PlannedJob> {
         let command = self.run.settings.check.clone()?;
         Some(PlannedJob::new(JobAction::Command(command), StepRole::Work))
     }
 
-    /// Makes a lead wait for a check of its delegates' work, so that it sums up on evidence.
-    /// Returns whether the step now waits for one.
+    /// Makes a lead wait for a check of its delegates' work, so that it knows the outcome when it
+    /// sums up. Returns whether the step now waits for one.
     pub(in crate::engine) fn check_results_first(&mut self, id: StepId) -> bool {
         let step = &self.run[id];
         let Some(command) = self.run.settings.check.clone() else { return false };

@@ -79,7 +79,7 @@ impl RunVerdict {
 }
 
 impl Run {
-    /// `None` until the run has completed.
+    /// The run's verdict, or `None` until the run has completed.
     pub fn verdict(&self) -> Option<RunVerdict> {
         matches!(self.stop, Some(StopReason::Completed { .. })).then(|| self.compute_verdict())
     }
@@ -102,7 +102,7 @@ impl Run {
         }
     }
 
-    /// `None` if the check has passed on the result, or the run needs none.
+    /// Why the check blocks the run. `None` if it has passed on the result, or the run needs none.
     pub(super) fn check_blocker(&self) -> Option<Blocker> {
         match self.check_of_result().filter(|check| check.has_run()) {
             Some(check) => self.failure_of(check),
@@ -160,7 +160,7 @@ impl Run {
         details
     }
 
-    /// Says so if an agent changed files for the check's sake after a stage had judged them.
+    /// A warning, if an agent changed files to fix the check after a stage had judged them.
     fn fixed_after_review(&self) -> Option<String> {
         let last = self.latest_stage_run()?;
         let is_command = last.stage.pattern.command().is_some();
@@ -215,8 +215,8 @@ impl StageRun<'_> {
 }
 
 impl Run {
-    /// A delegate of the job, or of one of its delegates, that was left undone with nothing done
-    /// about it.
+    /// Finds a direct or indirect delegate of the job that failed or was blocked, and that nobody
+    /// made up for.
     fn undone_delegate(&self, job: StepId) -> Option<StepId> {
         let mut planners = self.job(job).filter(|step| step.history.plan.is_some());
         planners.find_map(|planner| {
@@ -295,7 +295,7 @@ impl fmt::Display for Blocker {
     }
 }
 
-/// What the operator can do about it.
+/// Describes the obstacle, and what the operator can do about it.
 impl fmt::Display for CheckObstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,4 +1,4 @@
-//! Sends a failing check back to the agent that answers for the work.
+//! Sends a failing check back to the agent that is responsible for the work.
 
 use crate::engine::patterns::{JobPurpose, Parents, PlannedJob};
 use crate::engine::{Engine, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole};
@@ -14,11 +14,12 @@ impl Run {
     /// How many times a failing check may be sent back in this run.
     pub fn repairs_allowed(&self) -> usize {
         let retries = self.settings.check_retries;
-        // A failure that was there before the work may be none of the agent's business.
+        // A failure that predates the work may have nothing to do with the agent's task.
         if self.check_before().is_some_and(Step::has_failed) { retries.min(1) } else { retries }
     }
 
-    /// An agent that changed nothing has said that it can't fix the failure, or that it shouldn't.
+    /// Whether the latest repair changed nothing, which means that its agent can't or won't fix the
+    /// failure.
     pub(in crate::engine) fn has_repair_given_up(&self) -> bool {
         self.repairs().next_back().is_some_and(|job| self.job_files(job).is_empty())
     }
@@ -40,8 +41,9 @@ impl Run {
         Some((check, self.responsible_for(check)?))
     }
 
-    /// The last step of the agent that answers for the work: of those that can change files, the
-    /// latest whose files the failure names, else the latest that changed any, else the latest.
+    /// The last step of the job that is responsible for the work. Among the jobs that can change
+    /// files, that is the latest whose files the failure names, or else the latest that changed any
+    /// file, or else the latest.
     fn responsible_for(&self, check: &Step) -> Option<&Step> {
         let jobs: Vec<_> = self.rounds.iter().flat_map(Round::all).collect();
         let changed_files = |job: &&StepId| {

@@ -49,6 +49,7 @@ pub fn bears_on_check(file: &str, commands: &[&str]) -> bool {
     is_test(file) || is_test_setting(file) || commands.iter().any(|command| names(command, file))
 }
 
+/// Whether the file configures how tests are built, found or judged.
 pub fn is_test_setting(file: &str) -> bool {
     let name = file.rsplit('/').next().unwrap_or(file);
     SETTINGS_FILES.iter().any(|known| known.eq_ignore_ascii_case(name))
@@ -65,7 +66,8 @@ fn has_word(file: &str, words: &[&str]) -> bool {
     file.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
 }
 
-/// A command's paths count from the project, which may be a folder inside its repository.
+/// Whether the command line names the file. Its paths are relative to the project, which may be a
+/// folder inside its repository, so only the end of the file's path is compared.
 fn names(command: &str, file: &str) -> bool {
     let words = command.split(|c: char| c.is_whitespace() || "'\"();&|<>=".contains(c));
     let mut paths = words.map(|word| word.trim_start_matches("./")).filter(|word| !word.is_empty());

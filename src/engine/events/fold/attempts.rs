@@ -25,7 +25,7 @@ impl Run {
         (step.state, step.released) = (StepState::Running, true);
         step.history.route = route;
         step.history.check = None;
-        // An attempt that goes on with a conversation isn't told to read its files again.
+        // An attempt that continues a conversation isn't told to read its files again.
         if step.history.exchanges.is_empty() {
             step.history.blackboard_at_start = Some(self.blackboard.clone());
         }
@@ -97,7 +97,8 @@ impl Run {
             | AttemptFailure::AmbiguousReply { .. }
             | AttemptFailure::Paused => {}
         }
-        // An agent that gave no reply still has to hear why its attempt before that didn't do.
+        // If this attempt gave no reply, the agent must still be told what was wrong with the one
+        // before.
         let outranked = matches!(
             (&setback, &progress.last_failure),
             (AttemptFailure::Unavailable { .. }, Some(_))
@@ -141,7 +142,8 @@ impl Run {
             self.step(id).is_some_and(|step| step.result().is_none() && step.asks.is_empty());
         (possible && open).then_some(())?;
         self.close_span(id, at)?;
-        // A step that only read has still merged its parents, which spares its dependents that.
+        // Even a step that only read has merged its parents, so its dependents can reuse that
+        // merge.
         let seat = self[id].work_dir();
         let gated = self[id].history.gate_diff.as_ref().map(|evidence| &evidence.commit);
         let checked = self[id].history.check.as_ref().map(|report| &report.commit);

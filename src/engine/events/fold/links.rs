@@ -14,7 +14,7 @@ impl Run {
             }
         };
         let known = named.iter().chain(&spec.after).chain(&spec.resumes).all(|step| *step < id);
-        // Each level of delegation takes a step, but for that of a pasted request.
+        // Each level of delegation takes one step, except the first level of a pasted request.
         let reachable = spec.depth <= id.index() + 1;
         (known && reachable && id.index() == self.steps.len()).then_some(())?;
 
@@ -87,7 +87,7 @@ impl Run {
         self.unfinished_jobs = open.filter(|job| !self.is_baseline(*job)).collect();
     }
 
-    /// An operator's step that followed a dropped delegate now follows the job that asked for it.
+    /// Makes each added step that waited for a dropped delegate wait for the job that requested it.
     fn reparent_added_steps(&mut self) {
         for id in self.rounds.iter().flat_map(|round| round.added.clone()).collect::<Vec<_>>() {
             let after = self[id]
@@ -100,7 +100,8 @@ impl Run {
         }
     }
 
-    /// The nearest job that lives, from this one upwards. Reads only specs: the links are stale.
+    /// The nearest job that isn't superseded, among this one and its requesters. It doesn't use the
+    /// links between steps, because they are stale when it is called.
     fn nearest_live_ancestor(&self, mut id: StepId) -> Option<StepId> {
         loop {
             id = match self[id].spec.origin {
@@ -145,7 +146,7 @@ impl Run {
         }
     }
 
-    /// Puts a step in or out of the ready set.
+    /// Adds the step to the ready set, or removes it, according to its current state.
     pub(in crate::engine) fn update_readiness(&mut self, id: StepId) {
         let step = &self[id];
         let in_turn = step.previous.is_none_or(|previous| self[previous].result().is_some());

@@ -17,7 +17,7 @@ pub struct ReplayError {
 }
 
 impl Run {
-    /// Begins the fold, with a run's first record.
+    /// Creates a run from its first event, which must be [`Event::RunStarted`].
     pub fn new(first: &EventEnvelope) -> Result<Self, ReplayError> {
         let Event::RunStarted { task, team, ground, settings } = first.event.clone() else {
             return Err(ReplayError { seq: first.seq });
@@ -25,6 +25,7 @@ impl Run {
         Ok(Self::started(task, team, ground, settings, first.at))
     }
 
+    /// Rebuilds a run from all of its events.
     pub fn replay<'a>(
         records: impl IntoIterator<Item = &'a EventEnvelope>,
     ) -> Result<Self, ReplayError> {
@@ -34,13 +35,15 @@ impl Run {
         Ok(run)
     }
 
+    /// Applies the run's next event.
     pub fn apply(&mut self, record: &EventEnvelope) -> Result<(), ReplayError> {
         let follows = record.seq == self.seq + 1;
         let folded = follows.then(|| self.fold(record.event.clone(), record.at)).flatten();
         folded.ok_or(ReplayError { seq: record.seq })
     }
 
-    /// `None` if the event names something that the run doesn't have, or can't happen to it now.
+    /// Applies an event. Returns `None` if the event names something that the run doesn't have, or
+    /// can't happen in the run's current state.
     pub(in crate::engine) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
         // No hub has run since the event before a reclaim, so that time counts against no budget.
         if !matches!(event, Event::Reclaimed { .. }) {

@@ -8,7 +8,7 @@ use super::{DecisionCause, Iteration, WEIGHTS};
 use crate::engine::{Run, StageRun};
 use crate::protocol::{ProposedAction, Weights};
 
-/// A validator with fewer lessons than this keeps the weight 1.
+/// A validator with fewer samples than this keeps the weight 1.
 const MIN_SAMPLES: usize = 10;
 /// Added to both errors, so that a small difference between two good validators stays small.
 const DAMPING: f64 = 0.05;
@@ -21,7 +21,7 @@ pub enum ApplyStatus {
     Discarded,
 }
 
-/// The operator's last word on a piece of work.
+/// What the operator finally did with work that validators voted on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum VoteOutcome {
@@ -33,7 +33,7 @@ pub enum VoteOutcome {
     Refused,
 }
 
-/// One vote, against what came of it.
+/// One vote, paired with the outcome of the work that it scored.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CalibrationSample {
     pub validator: String,
@@ -49,7 +49,8 @@ impl VoteOutcome {
 }
 
 impl Iteration<'_> {
-    /// `fate` is the run's, if this is the work that its stage ended with.
+    /// What became of this iteration's work. Pass the run's apply status only if the stage ended
+    /// with this iteration.
     pub fn vote_outcome(self, fate: Option<ApplyStatus>) -> Option<VoteOutcome> {
         let last = self.decision()?;
         let is_refused = last.cause.is_operators() && last.action != ProposedAction::Proceed;
@@ -83,7 +84,8 @@ impl Run {
     }
 }
 
-/// Each weight is the mean squared error of all votes, over that of the validator's own.
+/// Computes the validators' weights. Each is the mean squared error of all votes, divided by that
+/// of the validator's own votes.
 pub fn learn(lessons: &[CalibrationSample]) -> Weights {
     let error = |lesson: &CalibrationSample| {
         let said = if lesson.failed { 0.0 } else { lesson.score };

@@ -1,4 +1,4 @@
-//! What became of an iteration: what was proposed, what was done, and why.
+//! The decision that ends an iteration: what was proposed, what was done, and why.
 
 use std::fmt;
 
@@ -9,34 +9,36 @@ use crate::engine::{Choice, Engine, Event, StoredText};
 use crate::protocol::ProposedAction;
 use crate::text::headline;
 
+/// A decision on one iteration of a consensus loop, by the hub or by the operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub stage: usize,
     pub iteration: usize,
     pub mode: ConsensusMode,
-    /// `None` unless every seat voted on the work.
+    /// The consensus score. `None` unless the work passed the gate and every validator voted on it.
     pub consensus: Option<f64>,
-    /// What the owner proposed, if it came to that.
+    /// What the owner proposed, if the owner was asked and answered.
     pub proposed: Option<ProposedAction>,
     pub action: ProposedAction,
     pub cause: DecisionCause,
     pub lack: Option<ConsensusBlocker>,
 }
 
+/// Why a decision came out as it did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DecisionCause {
     /// The owner's proposal stands.
     Proposal,
-    /// It follows from what the work lacks.
+    /// The decision follows from its [`ConsensusBlocker`].
     #[serde(rename = "lack")]
     Blocker,
     NoProposal,
     NoIterationsLeft,
     Stalled,
-    /// The operator's word, with any guidance for the workers.
+    /// The operator decided, possibly with guidance for the workers.
     Operator(Option<StoredText>),
-    /// The operator has the gate run again, and the seats asked that have no vote.
+    /// The operator asked to run the gate again, and to ask the validators that have no vote.
     Retry,
     SignOff,
     /// The operator accepts what the loop didn't.
@@ -47,7 +49,7 @@ pub enum DecisionCause {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ConsensusBlocker {
-    /// It was skipped or cancelled.
+    /// The gate was skipped or cancelled.
     #[serde(rename = "gate")]
     GateMissing,
     #[serde(rename = "change")]
@@ -57,7 +59,7 @@ pub enum ConsensusBlocker {
     /// These files changed after the gate.
     #[serde(rename = "same_tree")]
     TreeChanged(Vec<String>),
-    /// These seats have no readable vote.
+    /// These validators have no readable vote.
     #[serde(rename = "votes")]
     MissingVotes(Vec<String>),
     PassingVerdict(Vec<String>),
@@ -66,18 +68,18 @@ pub enum ConsensusBlocker {
         consensus: f64,
         threshold: f64,
     },
-    /// The operator answered for these seats.
+    /// The operator voted in the place of these validators.
     #[serde(rename = "own_vote")]
     OperatorVoted(Vec<String>),
     /// The work calls for this mode, and the team is too small for it.
     Seats(String),
-    /// None is configured, and the mode needs one.
+    /// No check is configured, and the mode needs one.
     #[serde(rename = "check")]
     NoCheck,
 }
 
 impl DecisionCause {
-    /// Without any of the operator's words.
+    /// The cause's name, without any guidance from the operator.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Proposal => "proposal",
@@ -98,7 +100,7 @@ impl DecisionCause {
 }
 
 impl ConsensusBlocker {
-    /// Whether another go of the workers could make up for it.
+    /// Whether the workers could fix this in another iteration.
     pub fn is_fixable(&self) -> bool {
         matches!(
             self,
@@ -123,7 +125,8 @@ impl Decision {
         self.proposed.filter(|proposed| *proposed != self.action && !self.cause.is_operators())
     }
 
-    /// Why, in a clause. The owner's own words are in its proposal.
+    /// The reason for the decision, as a clause. It leaves out the owner's own words, which are in
+    /// the proposal.
     pub fn reason(&self) -> String {
         let lack = self.lack.as_ref().map(ConsensusBlocker::to_string);
         let cause = match self.cause {

@@ -8,12 +8,13 @@ use super::{Iteration, Validator};
 use crate::engine::{StoredText, bears_on_check};
 use crate::turn::Commit;
 
+/// The changes that a gate captured, which the validators then judge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateDiff<T = StoredText> {
     pub commit: Commit,
-    /// Equal for any two commits that hold the same files.
+    /// The id of the commit's tree, which is equal for any two commits with the same files.
     pub tree: String,
-    /// All that the run has changed. A renamed file is here under both its names.
+    /// Every file that the run has changed. A renamed file is listed under both its names.
     pub files: BTreeSet<String>,
     pub diff: T,
     /// What has changed since each of the commits that a validator last voted on.
@@ -30,7 +31,7 @@ impl<T> GateDiff<T> {
 }
 
 impl<'a> Iteration<'a> {
-    /// The changed files through which the work could have bent its own check.
+    /// The changed tests and check files, through which the work could have weakened its own check.
     pub fn touched_checks(self) -> Vec<&'a str> {
         let validators = self.config.validators.iter().filter_map(Validator::command);
         let commands: Vec<_> = self.check().into_iter().chain(validators).collect();

@@ -11,34 +11,34 @@ use crate::engine::{
 use crate::protocol::{Proposal, ProposedAction, StructuredOutput};
 use crate::turn::Access;
 
-/// Files that a decision names.
+/// The most files that a decision names.
 const MAX_NAMED_FILES: usize = 10;
 
-/// One go of the workers, and the gate, the votes and the decisions that followed it.
+/// One round of the workers, with the gate, the votes and the decisions that followed it.
 #[derive(Clone, Copy)]
 pub struct Iteration<'a> {
-    /// As far as this iteration's last round.
+    /// The stage run, cut off after this iteration's last round.
     pub stage_run: StageRun<'a>,
     pub config: &'a ConsensusLoop,
-    /// From 1.
+    /// The iteration's number within the stage run, counting from 1.
     pub number: usize,
     pub rounds: &'a [Round],
 }
 
 impl Run {
-    /// What a round's own jobs are there to do.
+    /// The role of a round's planned jobs.
     pub fn role_of(&self, round: &Round) -> Option<StepRole> {
         Some(self[*round.jobs.first()?].spec.role)
     }
 
-    /// The last look at the result of a run that has a loop, once it has been taken.
+    /// The gate that ran on the run's final result, and its diff, once that has been captured.
     pub fn closing_gate(&self) -> Option<(&Step, &GateDiff)> {
         let round = self.rounds.last().filter(|round| round.phase == RoundPhase::Closing)?;
         let gate = &self[*round.jobs.first()?];
         Some((gate, gate.history.gate_diff.as_ref()?))
     }
 
-    /// The passes through consensus loops, the latest first.
+    /// The stage runs of consensus loops, the latest first.
     pub fn loops(&self) -> impl Iterator<Item = StageRun<'_>> {
         let passes = self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
         passes.filter(|pass| ConsensusLoop::of(pass.stage).is_some())
@@ -46,7 +46,7 @@ impl Run {
 }
 
 impl<'a> StageRun<'a> {
-    /// Empty unless the stage is a consensus loop.
+    /// The stage run's iterations. There are none unless the stage is a consensus loop.
     pub fn iterations(self) -> Vec<Iteration<'a>> {
         let Some(panel) = ConsensusLoop::of(self.stage) else { return Vec::new() };
         let is_work = |at: &usize| self.run.role_of(&self.rounds[*at]) == Some(StepRole::Work);
@@ -133,14 +133,15 @@ impl<'a> Iteration<'a> {
         })
     }
 
-    /// Workers that can only read hand in their replies, and no files.
+    /// Whether the workers are expected to change files. If they can only read, their replies are
+    /// the work.
     pub fn expects_changes(self) -> bool {
         let names = self.config.workers.iter().chain(&self.stage_run.stage.delegates);
         let mut roles = names.filter_map(|name| self.stage_run.run.agents.get(name));
         roles.any(|role| role.access == Access::Write)
     }
 
-    /// The first thing that keeps the work from passing, as the run's mode stands.
+    /// The first thing that keeps the work from passing in this mode.
     pub fn blocker(self, mode: &ConsensusMode) -> Option<ConsensusBlocker> {
         let run = self.stage_run.run;
         let (Some(evidence), Some(ending)) = (self.gate_diff(), self.gate().and_then(Step::result))
@@ -158,7 +159,7 @@ impl<'a> Iteration<'a> {
             _ => return Some(ConsensusBlocker::GateMissing),
         }
         let (lack, changed) = (self.poll(mode).blocker(), self.changed_since_gate());
-        // Votes against the work stand, or a stray file would buy it a second hearing.
+        // Votes against the work still count, or else a stray file would earn it a second vote.
         if !changed.is_empty() && !lack.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
             return Some(ConsensusBlocker::TreeChanged(changed));
         }
@@ -167,7 +168,8 @@ impl<'a> Iteration<'a> {
         lack.or_else(unseated).or(untested.then_some(ConsensusBlocker::NoCheck))
     }
 
-    /// What an earlier stage or the check changed is not this loop's work.
+    /// Whether this loop's workers changed a file in the diff. Changes by an earlier stage or by
+    /// the check don't count.
     fn has_changed(self, evidence: &GateDiff) -> bool {
         let run = self.stage_run.run;
         let rounds = self.stage_run.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);

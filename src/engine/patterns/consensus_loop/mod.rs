@@ -1,5 +1,5 @@
-//! Workers, a gate, validators and an owner, again and again until the evidence says that the work
-//! is done.
+//! The consensus loop. Workers do the task, a gate runs the check, validators score the work and an
+//! owner proposes what happens next. This repeats until the work passes.
 //!
 //! This is the one pattern with events, asks and a command of its own: a run stores its settings,
 //! its changes of mode and its decisions, and the operator can overrule the last two.
@@ -172,7 +172,8 @@ impl Pattern for ConsensusLoop {
         prompt::instructions(job).to_owned()
     }
 
-    /// The loop words its rounds itself, so that no validator sees another's vote.
+    /// The loop writes its own account of the earlier rounds, so that no validator sees another's
+    /// vote.
     fn progress(
         &self,
         stage_run: StageRun,

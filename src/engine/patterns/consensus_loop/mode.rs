@@ -4,18 +4,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::RatingLevel;
 
-/// As a mode's name, it has the task rated.
+/// The mode name that means "rate the task, and pick the mode from the rating".
 pub const AUTO_MODE: &str = "auto";
 
+/// A named set of requirements that work must meet to pass a consensus loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConsensusMode {
     pub name: String,
+    /// The most iterations before the loop escalates.
     pub iterations: usize,
     /// The consensus that the work needs.
     pub threshold: f64,
-    /// How many of the stage's validators are seated.
+    /// How many of the stage's validators vote.
     pub validators: usize,
-    /// For a run whose user has set no budget.
+    /// The run's budget, if the user has set none.
     pub budget_usd: f64,
     /// The operator must approve as well.
     pub sign_off: bool,
@@ -44,7 +46,8 @@ impl ConsensusMode {
             || (self.needs_check && !other.needs_check)
     }
 
-    /// Keeps whatever `earlier` demanded more of, so that no move to a mode loosens anything.
+    /// This mode with the higher of its own and `earlier`'s value for each setting, so that
+    /// switching to it never lowers a requirement.
     pub fn at_least_as_strict_as(&self, earlier: &Self) -> Self {
         Self {
             name: self.name.clone(),

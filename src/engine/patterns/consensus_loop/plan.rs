@@ -1,6 +1,7 @@
-//! Workers, a gate, validators and an owner, again and again until the evidence says done.
+//! Plans the next round of a consensus loop.
 //!
-//! The only ways to `Move::Done` are a `proceed` for which nothing lacks, and the operator's override.
+//! The loop reaches [`NextAction::Done`] in only two ways: by a `proceed` decision with no blocker,
+//! or by the operator's override.
 
 use super::{
     ConsensusBlocker, ConsensusLoop, ConsensusMode, ConsensusSettings, Decision, DecisionCause,
@@ -11,7 +12,8 @@ use crate::engine::{AskKind, StageRun, StepRole};
 use crate::protocol::{Proposal, ProposedAction};
 use crate::text::headline;
 
-/// So many iterations in a row that gain less than this have stopped improving.
+/// A loop has stalled if this many consecutive iterations improve the score by less than
+/// `MIN_GAIN`.
 const STALL_ITERATIONS: usize = 2;
 const MIN_GAIN: f64 = 0.01;
 
@@ -76,7 +78,8 @@ fn opening_jobs(
     rate.into_iter().chain(weigh).collect()
 }
 
-/// The hub decides anew in another mode, and when a run that the operator aborted is resumed.
+/// Whether an earlier decision still applies. The hub decides again after a change of mode, and
+/// when a run that the operator aborted is resumed.
 fn still_applies(decision: &Decision, mode: &ConsensusMode) -> bool {
     match decision.cause.is_operators() {
         true => decision.action != ProposedAction::Abort,
@@ -84,7 +87,8 @@ fn still_applies(decision: &Decision, mode: &ConsensusMode) -> bool {
     }
 }
 
-/// After the gate: has whoever is still to be heard heard, and then decides.
+/// Plans what follows the gate: asks the validators and the owner that haven't been asked yet, and
+/// then decides.
 fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
     let lack = now.blocker(mode);
     match &lack {
@@ -121,7 +125,7 @@ fn vote(validator: &Validator, seat: usize) -> PlannedJob {
     }
 }
 
-/// The owner's proposal, as far as the numbers allow it.
+/// Chooses the action. It is the owner's proposal, unless a blocker or a limit rules that out.
 fn choose_action(
     now: Iteration,
     mode: &ConsensusMode,
@@ -150,7 +154,8 @@ fn choose_action(
     }
 }
 
-/// Looks back as far as the last change of mode, or the operator's last word.
+/// Whether the work has stopped improving. It considers only the iterations since the last change
+/// of mode or decision by the operator.
 fn has_stalled(now: Iteration, mode: &ConsensusMode) -> bool {
     let is_comparable = |earlier: &Iteration| {
         earlier.decision().is_some_and(|it| it.mode == *mode && !it.cause.is_operators())

@@ -1,7 +1,7 @@
 //! What the members of a consensus loop are told.
 //!
-//! A part never changes, and goes near the start of the prompt so that providers can cache it.
-//! How the loop stands comes after all else.
+//! The instructions for a role never change, and go near the start of the prompt so that providers
+//! can cache them. The loop's status comes last.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -52,7 +52,7 @@ The hub checks your proposal against the numbers: work that hasn't passed can't 
 const RATER: &str = "Rate the task, and don't do it. The highest of your three ratings decides \
 how strictly the work is judged.";
 
-/// Where a loop stands, for the template to use.
+/// The state of a loop, as the values that the template of the project's rules can use.
 #[derive(Default, Serialize)]
 pub struct LoopStatus {
     pub mode: String,
@@ -145,7 +145,8 @@ pub(super) fn script_input(
     fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
-/// A validator gets only its own score and issues, so that it learns nothing of the others.
+/// The loop's status for a step with this role. A validator gets only its own score and issues, so
+/// that it learns nothing about the others.
 fn loop_status(now: Iteration, mode: &ConsensusMode, role: Option<Role>) -> LoopStatus {
     let (last_score, open_issues) = match role {
         Some(Role::Score(seat)) => last_vote(now, seat)
@@ -216,7 +217,7 @@ fn add_evidence(text: &mut Sections, now: Iteration, sources: &dyn PromptSources
     check(text, now, sources);
 }
 
-/// In full where they are the work itself.
+/// The workers' replies. They get a much larger size limit if the replies are the work itself.
 fn summaries(now: Iteration, sources: &dyn PromptSources) -> String {
     let limit = if now.expects_changes() { MAX_RESULT_BYTES } else { MAX_DIFF_BYTES };
     sources.job_reports(now.workers(), limit)

@@ -9,10 +9,10 @@ use crate::markdown::Sections;
 use crate::protocol::ProposedAction;
 use crate::text::{count, escape_controls};
 
-/// Items that one list names.
+/// The most items that one list shows.
 const MAX_LISTED_ITEMS: usize = 200;
 
-/// Markdown, which is empty until the first decision.
+/// The loop's report as Markdown. It is empty until the first decision.
 pub fn report(pass: StageRun) -> String {
     let (iterations, mut text) = (pass.iterations(), Sections::default());
     let decided = iterations.iter().rev().find_map(|it| Some((*it, it.decision()?)));
@@ -124,7 +124,7 @@ pub(crate) fn is_cut(evidence: &GateDiff) -> bool {
     matches!(evidence.diff, StoredText::Long { bytes, .. } if bytes > MAX_DIFF_BYTES)
 }
 
-/// One line an item, whatever the item holds.
+/// Formats a Markdown list with one line for each item, even if an item holds line breaks.
 pub(crate) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut items = items.into_iter();
     let line = |item: &str| format!("- {}", escape_controls(item).replace('\n', " "));

@@ -1,4 +1,4 @@
-//! What a run's loops are held to, and how the run moves from one mode to another.
+//! The settings of a run's consensus loops, and the rules for changing from one mode to another.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,12 +11,13 @@ use crate::engine::{AskKind, CommandError, Engine, Event, Run, StageRun, Team};
 use crate::protocol::{Rating, RatingLevel, StructuredOutput, Weights};
 use crate::text::nearest;
 
-/// Fixed when the run starts, so that no later edit changes what a vote meant.
+/// The settings of a run's consensus loops. They are fixed when the run starts, so that no later
+/// edit changes what a vote meant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConsensusSettings {
     pub choosing: ModeSelection,
     pub modes: BTreeMap<String, ConsensusMode>,
-    /// By mode, globs of the paths that call for it.
+    /// For each mode's name, the globs of the paths whose change requires that mode.
     pub sensitive: BTreeMap<String, Vec<String>>,
     pub weights: Weights,
     /// A command that gives the weights instead.
@@ -31,22 +32,24 @@ pub struct ConsensusSettings {
 pub enum ModeSelection {
     Named(String),
     Rated(Rating),
-    /// By a step: the stage's rater, or else this command.
+    /// A step rates the task: this command if there is one, or else the stage's rater.
     Step(Option<String>),
 }
 
+/// A switch to a consensus mode, and the reason for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModeChange {
     pub mode: ConsensusMode,
     pub why: ModeChangeReason,
 }
 
+/// Why a run switched to a consensus mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ModeChangeReason {
     Named,
     Rated(Rating),
-    /// The change reaches this file.
+    /// The work changes this sensitive file.
     Sensitive(String),
     /// This validator finds the work riskier.
     Risk(String),
@@ -114,7 +117,8 @@ impl ConsensusSettings {
         first.iter().copied().chain(later).try_for_each(|mode| check_validator_count(mode, team))
     }
 
-    /// Every mode that something in the pass calls for.
+    /// The modes that the stage run's ratings, votes and changed paths require, and that the run
+    /// hasn't been in yet.
     fn required_modes(&self, pass: StageRun) -> Vec<ModeChange> {
         let (run, mut calls) = (pass.run, Vec::new());
         for job in pass.jobs() {
@@ -133,9 +137,9 @@ impl ConsensusSettings {
                 _ => {}
             }
         }
-        // The operator's loosening stands against all that the run has been held to already.
+        // A mode that the run has already met isn't required again, so the operator can loosen it.
         calls.retain(|call| run.has_never_met(&call.mode));
-        // Whoever chose a mode of their own wants no other for a vote that finds little risk.
+        // A vote that finds little risk must not move the run out of a custom mode.
         calls.retain(|call| {
             let is_lowest = self.rated(Some(RatingLevel::Low)) == Some(&call.mode);
             !(is_lowest && matches!(call.why, ModeChangeReason::Risk(_)))
@@ -143,7 +147,7 @@ impl ConsensusSettings {
         calls
     }
 
-    /// The move to a stricter mode that is due.
+    /// The change to a stricter mode that is due, if the team is large enough for it.
     pub(in crate::engine) fn due_mode_change(&self, pass: StageRun) -> Option<ModeChange> {
         let mut calls = self.required_modes(pass).into_iter();
         let ModeChange { mode, why } =
@@ -163,7 +167,8 @@ impl ConsensusSettings {
     }
 }
 
-/// As in `.gitignore`: a glob with no `/` matches at any depth, and a folder covers all that is in it.
+/// The first file that matches one of the globs. As in `.gitignore`, a glob with no `/` matches at
+/// any depth, and a folder covers all that is in it.
 fn first_matching_file<'a>(
     globs: &[String],
     mut files: impl Iterator<Item = &'a String>,
@@ -198,16 +203,17 @@ fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), Comman
 }
 
 impl Run {
-    /// `None` for a team without a loop, and until the task is rated.
+    /// The current consensus mode. `None` for a team without a loop, and until the task is rated.
     pub fn mode(&self) -> Option<&ConsensusMode> {
         self.shifts.last().map(|shift| &shift.mode)
     }
 
+    /// Whether `mode` demands more than each mode that the run has been in.
     fn has_never_met(&self, mode: &ConsensusMode) -> bool {
         self.shifts.iter().all(|had| mode.exceeds(&had.mode))
     }
 
-    /// Why the result is blocked, if it has come to a sensitive path with no loop left to judge it.
+    /// Why the result is blocked, if it changes a sensitive path and no loop is left to judge that.
     pub(in crate::engine) fn unjudged_change(&self) -> Option<String> {
         let mut calls = self.terms.as_ref()?.by_paths(self.closing_gate()?.1);
         let ModeChange { mode, why } = calls.find(|call| self.has_never_met(&call.mode))?;

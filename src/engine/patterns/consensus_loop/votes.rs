@@ -6,15 +6,17 @@ use super::{ConsensusBlocker, ConsensusLoop, ConsensusMode, GateDiff, Iteration,
 use crate::engine::{Round, StageRun, StepId, StoredText};
 use crate::protocol::{Score, StructuredOutput, Weights};
 
-/// No validator counts for less, or for more.
+/// The range to which a validator's weight is clamped.
 pub const WEIGHTS: RangeInclusive<f64> = 0.5..=2.0;
-/// Four scores of 0.9 must meet 0.9, however they round when they are added.
+/// The tolerance for floating-point error, so that four scores of 0.9 meet a threshold of 0.9.
 const ROUNDING: f64 = 1e-9;
 
+/// The votes that count for one version of the work.
 pub struct VoteSet<'a> {
-    /// One for each of the mode's seats.
+    /// The name and the vote, if any, of each validator that the mode uses.
     pub seats: Vec<(&'a str, Option<CastVote<'a>>)>,
-    /// The `fail` votes of validators that a looser mode has unseated since. They stand.
+    /// The `fail` votes of validators that are no longer used since a change to a less strict mode.
+    /// They still block the work.
     pub vetoes: Vec<(&'a str, CastVote<'a>)>,
     pub threshold: f64,
 }
@@ -24,7 +26,8 @@ pub struct VoteSet<'a> {
 pub struct CastVote<'a> {
     pub job: StepId,
     pub score: &'a Score,
-    /// The score, unless it has drifted up with no issue closed.
+    /// The score that counts. It can't exceed the validator's previous one if the vote repeats all
+    /// of that vote's issues.
     pub counted: f64,
     pub weight: f64,
     pub evidence: &'a GateDiff,
@@ -32,7 +35,7 @@ pub struct CastVote<'a> {
     by_hand: bool,
 }
 
-/// Two votes on equal work would be the same vote twice.
+/// Identifies the work that a vote is about. A validator needn't vote again on equal work.
 #[derive(Clone, PartialEq)]
 pub(in crate::engine) struct VotedWork<'a> {
     tree: &'a str,
@@ -50,7 +53,8 @@ impl<'a> Iteration<'a> {
         VotedWork { tree: &evidence.tree, replies }
     }
 
-    /// A vote on the same work counts, in whichever iteration it was cast.
+    /// The votes on this iteration's work. A vote on equal work counts, in whichever iteration it
+    /// was cast.
     pub fn poll(self, mode: &ConsensusMode) -> VoteSet<'a> {
         let work = self.work();
         let seat = |seat: usize| {
@@ -68,7 +72,7 @@ impl<'a> Iteration<'a> {
         }
     }
 
-    /// Whether the seat has had its turn since the gate.
+    /// Whether the validator in this slot has been asked to vote since the latest gate.
     pub(in crate::engine) fn has_asked(self, seat: usize) -> bool {
         let mut jobs = self.since_gate().iter().flat_map(|round| &round.jobs);
         jobs.any(|job| self.stage_run.run[*job].spec.role == Role::Score(seat).into())
@@ -76,7 +80,7 @@ impl<'a> Iteration<'a> {
 }
 
 impl<'a> StageRun<'a> {
-    /// Every readable vote of one seat in this stage, the oldest first.
+    /// Every readable vote in this stage by the validator in this slot, the oldest first.
     pub fn voices(self, seat: usize) -> Vec<CastVote<'a>> {
         let (run, weight, mut voices) = (self.run, self.weight(seat), Vec::<CastVote>::new());
         for iteration in self.all_iterations() {
@@ -98,7 +102,8 @@ impl<'a> StageRun<'a> {
         voices
     }
 
-    /// What the configured command said, or else what the hub has learnt.
+    /// The weight of the validator in this slot: from the configured command, or else from
+    /// calibration.
     fn weight(self, seat: usize) -> f64 {
         let told = self.jobs().find_map(|job| match self.run.structured_output(job)? {
             StructuredOutput::Weights(weights) => Some(weights),
@@ -124,7 +129,7 @@ impl<'a> VoteSet<'a> {
         seated.chain(self.vetoes.iter().map(|(name, voice)| (*name, voice)))
     }
 
-    /// The plain mean of the scores. `None` unless every seat has voted.
+    /// The unweighted mean of the scores. `None` unless every validator has voted.
     pub fn mean(&self) -> Option<f64> {
         self.average(|voice| (voice.score.value, 1.0))
     }
@@ -148,6 +153,7 @@ impl<'a> VoteSet<'a> {
         voice.score.failed || self.misses(voice.score.value)
     }
 
+    /// Whether the score is below the threshold.
     pub fn misses(&self, score: f64) -> bool {
         score + ROUNDING < self.threshold
     }
