@@ -16,9 +16,7 @@ mod schedule;
 mod state;
 mod verdict;
 
-use std::collections::BTreeMap;
-
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -221,7 +219,9 @@ impl Engine {
         if let Some(terms) = terms {
             let opening = terms.initial_mode();
             engine.emit(Event::ConsensusConfigured { settings: terms });
-            opening.into_iter().for_each(|shift| engine.change_mode(shift));
+            if let Some(shift) = opening {
+                engine.change_mode(shift);
+            }
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
         engine.emit(Event::PaceSet { pace });
@@ -327,7 +327,8 @@ impl Engine {
             safeguards,
             ..
         } = agent;
-        let (trade, prompt) = (headline(&description, 240), self.store_text(prompt));
+        let trade = headline(&description, 240);
+        let prompt = self.store_text(prompt);
         let role = AgentSnapshot {
             name,
             summary: trade,
@@ -400,7 +401,8 @@ mod tests {
             check_retries: 0,
             web: false,
         };
-        let (task, now) = (StoredText::Short("Task".into()), Timestamp::UNIX_EPOCH);
+        let task = StoredText::Short("Task".into());
+        let now = Timestamp::UNIX_EPOCH;
         let run = Run::started(task, Team::default(), WorkspaceMode::None, settings, now);
         let mut engine = Engine::reopen(run);
 

@@ -91,7 +91,8 @@ impl Engine {
     }
 
     fn delegate(&mut self, id: StepId, request: DelegationRequest) {
-        let (return_to, blocking) = (request.return_to.clone(), request.blocking);
+        let return_to = request.return_to.clone();
+        let blocking = request.blocking;
         let StepSpec { stage, depth, .. } = self.run[id].spec;
         let jobs = self.plan_request(Some(id), request, stage, depth + 1);
         self.plan_continuation(id, return_to, ContinuationKind::Results, jobs);

@@ -61,7 +61,8 @@ impl Engine {
         match news {
             StepUpdate::PromptSent(SentPrompt { system, prompt, tools, model, work_dir: seat }) => {
                 self.note_same_model(step, model.as_deref());
-                let (system, prompt) = (self.store_text(system), self.store_text(prompt));
+                let system = self.store_text(system);
+                let prompt = self.store_text(prompt);
                 let brief = SentPrompt { system, prompt, tools, model, work_dir: seat };
                 self.emit(Event::PromptSent { step, sent_prompt: brief });
             }
@@ -70,7 +71,7 @@ impl Engine {
                 let spent = self.run.usage.usd;
                 self.check_breakpoints(
                     step,
-                    |b, _| matches!(b, Breakpoint::Cost(at) if spent >= *at),
+                    |breakpoint, _| matches!(breakpoint, Breakpoint::Cost(at) if spent >= *at),
                 );
             }
             StepUpdate::Unpriced(model) => self.announce_token_limit(&model),
@@ -150,13 +151,14 @@ impl Engine {
             AttemptResult::Suspended { failure, conversation, heard } => {
                 let is_paused = is_out_of_time && failure == Failure::Cancelled;
                 if is_paused || matches!(failure, Failure::Outage(_)) {
-                    let (reply, conversation) =
-                        (self.store_text(String::new()), Some(self.store_text(conversation)));
+                    let reply = self.store_text(String::new());
+                    let conversation = Some(self.store_text(conversation));
                     self.emit(Event::Replied { step: id, reply, conversation, heard });
                 }
-                match is_paused {
-                    true => self.end_attempt(id, AttemptFailure::Paused),
-                    false => self.on_attempt_result(id, AttemptResult::Failed(failure)),
+                if is_paused {
+                    self.end_attempt(id, AttemptFailure::Paused);
+                } else {
+                    self.on_attempt_result(id, AttemptResult::Failed(failure));
                 }
             }
         }

@@ -57,17 +57,17 @@ impl Default for Limits {
     fn default() -> Self {
         let minute = Duration::from_secs(60);
         let breaker = BreakerSettings { failures: 3, window: minute, cooldown: minute };
-        let (tokens, time, job, step) = Default::default();
+
         Self {
             depth: 2,
             steps: 200,
             parallel: 4,
             turns: 100,
             budget_usd: 10.0,
-            tokens,
-            time,
-            job,
-            step,
+            tokens: None,
+            time: None,
+            job: Budget::default(),
+            step: Budget::default(),
             permission_wait: 10 * minute,
             breaker,
         }

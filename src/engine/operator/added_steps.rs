@@ -60,7 +60,8 @@ impl Engine {
     }
 
     pub(in crate::engine) fn plan_edits(&mut self, change: Change) {
-        let (kind, after) = (StepKind::Operator { change }, self.finished_work());
+        let kind = StepKind::Operator { change };
+        let after = self.finished_work();
         let step = self.plan_step(StepSpec {
             kind,
             origin: StepOrigin::Added,

@@ -95,7 +95,7 @@ impl Engine {
     /// Asks the agent's question again if the step needs the answer and doesn't have it.
     pub(in crate::engine) fn ask_if_unanswered(&mut self, id: StepId) {
         if self.run[id].prompt().is_none()
-            && let Some(question) = self.last_asked(id, |m| matches!(m, AskKind::Question(_)))
+            && let Some(question) = self.last_asked(id, |kind| matches!(kind, AskKind::Question(_)))
         {
             self.open_ask(Some(id), question);
         }

@@ -182,11 +182,13 @@ impl AskKind {
             Self::Plan => &[Approve, Answer],
             Self::Approval => &[Approve, Answer, Abort],
             Self::Escalation { reportable, senior } => {
-                let all: &[Choice] = match reportable {
-                    true => &[Approve, Retry, Guidance, Stronger, Report, Skip, Abort],
-                    false => &[Approve, Retry, Guidance, Stronger, Skip, Abort],
+                let all: &[Choice] = if *reportable {
+                    &[Approve, Retry, Guidance, Stronger, Report, Skip, Abort]
+                } else {
+                    &[Approve, Retry, Guidance, Stronger, Skip, Abort]
                 };
-                &all[usize::from(senior.is_none())..]
+                // `Approve` hands the job to the escalation agent, so it needs one.
+                if senior.is_some() { all } else { &all[1..] }
             }
             Self::ConsensusEscalation { inconclusive: true, .. } => {
                 &[Retry, Iterate, Guidance, Override, Abort]
@@ -212,7 +214,13 @@ impl AskKind {
                 Some(Choice::Approve)
             }
             Self::Escalation { reportable: true, .. } => Some(Choice::Report),
-            _ => None,
+            Self::Escalation { .. }
+            | Self::ConsensusEscalation { .. }
+            | Self::SignOff
+            | Self::Limit { .. }
+            | Self::Conflict { .. }
+            | Self::Interrupted
+            | Self::RewindConflict { .. } => None,
         }
     }
 }

@@ -54,7 +54,11 @@ impl Engine {
             Breakpoint::Path(path) if path.trim().is_empty() => {
                 return Err(CommandError::BadFileBreakpoint);
             }
-            _ => {}
+            Breakpoint::Depth(_)
+            | Breakpoint::Plan
+            | Breakpoint::Cost(_)
+            | Breakpoint::Failure
+            | Breakpoint::Path(_) => {}
         }
         if !self.run.breakpoints.contains(&breakpoint) {
             self.emit(Event::BreakpointSet { breakpoint });
@@ -70,7 +74,9 @@ impl Engine {
         applies: impl Fn(&Breakpoint, &Step) -> bool,
     ) -> bool {
         let mut breakpoints = self.run.breakpoints.iter().filter(|_| !self.run.is_headless());
-        let Some(breakpoint) = breakpoints.find(|b| applies(b, &self.run[step])).cloned() else {
+        let Some(breakpoint) =
+            breakpoints.find(|breakpoint| applies(breakpoint, &self.run[step])).cloned()
+        else {
             return false;
         };
         if let Breakpoint::Cost(_) = breakpoint {
@@ -102,6 +108,10 @@ pub(in crate::engine) fn stops_after(breakpoint: &Breakpoint, step: &Step) -> bo
                     || glob.as_ref().is_ok_and(|glob| glob.is_match(file))
             })
         }
-        _ => false,
+        Breakpoint::Step(_)
+        | Breakpoint::Agent(_)
+        | Breakpoint::Depth(_)
+        | Breakpoint::Plan
+        | Breakpoint::Cost(_) => false,
     }
 }

@@ -31,7 +31,9 @@ impl Engine {
                 if ready.is_empty() {
                     return Err(CommandError::NoStepReady);
                 }
-                ready.into_iter().for_each(|step| self.emit(Event::StepReleased { step }));
+                for step in ready {
+                    self.emit(Event::StepReleased { step });
+                }
             }
             Command::Answer { ask, choice, text } => self.answer(ask, choice, text)?,
 
@@ -92,7 +94,11 @@ impl Engine {
                 None | Some(StopReason::Waiting | StopReason::Interrupted) => {
                     self.begin_stopping(StopReason::Cancelled, true);
                 }
-                Some(_) => return Err(CommandError::AlreadyEnded),
+                Some(
+                    StopReason::Completed { .. }
+                    | StopReason::Failed { .. }
+                    | StopReason::Cancelled,
+                ) => return Err(CommandError::AlreadyEnded),
             },
         }
         Ok(())

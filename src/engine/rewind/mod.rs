@@ -31,10 +31,7 @@ pub struct Rewind {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum RewindKind {
     /// Run the step again, optionally with another prompt or route.
-    Redo {
-        prompt: Option<StoredText>,
-        to: Reroute,
-    },
+    Redo { prompt: Option<StoredText>, to: Reroute },
     /// Bring back what the latest rewind superseded.
     Return,
 }
@@ -93,8 +90,8 @@ impl Engine {
 
     pub(super) fn restore(&mut self, side: Option<MergeSide>) {
         let Some(rewind) = &self.run.rewinding else { return };
-        let (reach, returning) =
-            (self.run.plan_of_rewind(rewind), self.run.returning_takes(rewind));
+        let reach = self.run.plan_of_rewind(rewind);
+        let returning = self.run.returning_takes(rewind);
         let to_take_back = |changes: fn(&Step) -> &[Change]| {
             let mut back = changes_in_order(reach.steps().map(|id| &self.run[id]), changes);
             back.reverse();
@@ -133,14 +130,21 @@ impl Engine {
         // The asks are withdrawn after this event, so that the superseded takes keep a record of
         // them.
         self.emit(Event::Rewound { tip });
-        stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
-        owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.kind));
+        for ask in stale {
+            self.emit(Event::AskWithdrawn { ask });
+        }
+        for ask in owed {
+            self.open_ask(ask.step, ask.kind);
+        }
         if let RewindKind::Redo { .. } = rewind.kind {
             self.close_breaker(rewind.step);
             self.emit(Event::StepReleased { step: rewind.step });
-            reach.redone.iter().for_each(|step| self.ask_if_unanswered(*step));
+            for &step in &reach.redone {
+                self.ask_if_unanswered(step);
+            }
         }
-        self.woken.extend(self.run.live_steps().filter(|s| s.is_pending()).map(|s| s.id));
+        self.woken
+            .extend(self.run.live_steps().filter(|step| step.is_pending()).map(|step| step.id));
         self.mark_resumable();
     }
 }

@@ -81,7 +81,8 @@ impl Run {
     /// them.
     fn drop_unwanted_merges(&self, reach: &mut RewindPlan, returning: &[Step]) {
         let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
-        let mut wanted: BTreeSet<_> = returning.iter().flat_map(|s| self.depends_on(s)).collect();
+        let mut wanted: BTreeSet<_> =
+            returning.iter().flat_map(|step| self.depends_on(step)).collect();
         let staying =
             |step: &&Step| !reach.dropped.contains(&step.id) && !replaced.contains(&step.id);
         let is_merge = |step: &&Step| step.spec.origin.between().is_some();

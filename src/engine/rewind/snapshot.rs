@@ -45,7 +45,9 @@ impl Run {
     pub(in crate::engine) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
         let rewind = self.rewinding.take()?;
         let reach = self.plan_of_rewind(&rewind);
-        reach.steps().all(|id| !self[id].is_running()).then_some(())?;
+        if reach.steps().any(|id| self[id].is_running()) {
+            return None;
+        }
         let Rewind { step: target, kind: then } = rewind;
         let later_rounds = self.rounds.split_off(reach.rounds_kept);
         let decisions = self.rounds.last_mut().map(|round| std::mem::take(&mut round.decisions));
@@ -57,7 +59,9 @@ impl Run {
             decisions: decisions.unwrap_or_default(),
             edits_to_reapply: self.edits_to_reapply.clone(),
         };
-        self.rounds.last_mut().into_iter().for_each(|round| round.approval = None);
+        if let Some(round) = self.rounds.last_mut() {
+            round.approval = None;
+        }
         let take = self.rewinds.len() + 1;
         for id in reach.steps() {
             let step = &mut self.steps[id.index()];

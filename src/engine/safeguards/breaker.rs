@@ -49,9 +49,11 @@ impl Run {
             CircuitState::HalfOpen => {
                 // A trial isn't over until its reflector has checked the work.
                 let is_reflection = |step: &Step| step.spec.role == StepRole::Reflect;
-                let is_trial = |other: &&Step| match is_reflection(other) && !is_reflection(step) {
-                    true if self.supervised_step(other).agent() == Some(agent) => true,
-                    _ => other.is_running() && other.agent() == Some(agent),
+                let is_trial = |other: &&Step| {
+                    let checks_trial = is_reflection(other)
+                        && !is_reflection(step)
+                        && self.supervised_step(other).agent() == Some(agent);
+                    checks_trial || (other.is_running() && other.agent() == Some(agent))
                 };
                 let mut open = self.running.iter().chain(&self.ready).map(|id| &self[*id]);
                 open.find(is_trial).map(|trial| Wait::Trial(trial.id))
@@ -75,7 +77,8 @@ impl Engine {
         let Some(agent) = self.run.agent_with_breaker(&self.run[step]).map(str::to_owned) else {
             return false;
         };
-        let (figures, now) = (self.run.settings.limits.breaker, self.now);
+        let figures = self.run.settings.limits.breaker;
+        let now = self.now;
         let mut circuit = self.run.circuits.get(&agent).cloned().unwrap_or_default();
         let closed = circuit.state == CircuitState::Closed;
         circuit
@@ -84,7 +87,8 @@ impl Engine {
         circuit.failures.push(now);
         let tripped = closed && circuit.failures.len() >= figures.failures;
         if tripped || circuit.state == CircuitState::HalfOpen {
-            (circuit.state, circuit.opened_at) = (CircuitState::Open, Some(now));
+            circuit.state = CircuitState::Open;
+            circuit.opened_at = Some(now);
         }
         self.emit(Event::CircuitSet { agent, circuit });
         tripped

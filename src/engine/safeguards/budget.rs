@@ -144,7 +144,7 @@ impl Run {
         let is_paid = route.is_some_and(|route| self.capabilities(&route).is_paid);
         let accounts = self.scopes_of(step).into_iter();
         let caps =
-            accounts.flat_map(|account| measures.iter().map(move |it| self.cap(account, *it)));
+            accounts.flat_map(|account| measures.iter().map(move |unit| self.cap(account, *unit)));
         caps.flatten().find(|&BudgetLimit { account, unit: measure, amount }| {
             let mut meter = self.meter(account);
             meter.add(unreported, is_paid);
@@ -229,7 +229,7 @@ impl Run {
 
     pub(in crate::engine) fn count_usage(&mut self, id: StepId, usage: Usage) {
         let is_paid =
-            self[id].history.route.as_ref().is_some_and(|it| self.capabilities(it).is_paid);
+            self[id].history.route.as_ref().is_some_and(|route| self.capabilities(route).is_paid);
         for account in self.scopes_of(&self[id]) {
             self.budget_usage.entry(account).or_default().add(usage, is_paid);
         }
@@ -278,7 +278,7 @@ impl Engine {
     /// dollars.
     pub(in crate::engine) fn announce_token_limit(&mut self, model: &str) {
         let caps = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
-            .map(|it| self.run.cap(BudgetScope::Run, it));
+            .map(|unit| self.run.cap(BudgetScope::Run, unit));
         let Some(cap) = caps.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
         else {
             return;
@@ -308,7 +308,9 @@ impl BudgetLimit {
         let amount = match self.unit {
             BudgetUnit::Dollars => parse_dollars(to),
             BudgetUnit::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
-            _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
+            BudgetUnit::Steps | BudgetUnit::Tokens | BudgetUnit::UnpricedTokens => {
+                to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64)
+            }
         };
         let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);
         amount

@@ -49,7 +49,7 @@ impl Run {
 
     /// The first of a backend's fallbacks that could take a step now.
     fn fallback(&self, backend: &str) -> Option<&String> {
-        self.usable_fallbacks(backend).find(|it| !self.is_held(it))
+        self.usable_fallbacks(backend).find(|name| !self.is_held(name))
     }
 
     fn usable_fallbacks(&self, backend: &str) -> impl Iterator<Item = &String> {
@@ -82,7 +82,7 @@ impl Run {
             let until = hold.until?;
             let could_use = |route: Route| {
                 let fallbacks = self.settings.fallbacks.get(&route.backend);
-                route.backend == *backend || fallbacks.is_some_and(|it| it.contains(backend))
+                route.backend == *backend || fallbacks.is_some_and(|names| names.contains(backend))
             };
             let mut routes = self.ready.iter().filter_map(|id| self.route(&self[*id]));
             routes.any(could_use).then_some(until)
@@ -98,7 +98,8 @@ impl Engine {
     ) {
         self.end_attempt(id, AttemptFailure::Unavailable { cause: message.clone() });
         let Some(Route { backend, .. }) = self.run[id].history.route.clone() else { return };
-        let usual = self.run.usual_route(&self.run[id]).map_or(backend.clone(), |it| it.backend);
+        let usual =
+            self.run.usual_route(&self.run[id]).map_or(backend.clone(), |route| route.backend);
         let must_wait = usual == backend && self.run.fallback(&backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
         let patience = if retry_after.is_some() {
@@ -106,18 +107,20 @@ impl Engine {
         } else {
             MAX_HOLDS_WITHOUT_RESET_TIME
         };
-        let wait = match kind.is_transient() {
-            false if self.run.has_alternative(&usual, &backend) => LASTING_HOLD,
-            false => return self.begin_stopping(StopReason::Failed { reason: message }, false),
-            true if must_wait && hold.until.is_none() && hold.count >= patience => {
+        let wait = if kind.is_transient() {
+            if must_wait && hold.until.is_none() && hold.count >= patience {
                 let limit = ReachedLimit::Outage(backend);
                 if self.run.limit_ask(&limit).is_none() {
                     self.open_ask(None, AskKind::Limit { limit });
                 }
                 return;
             }
-            true => retry_after
-                .unwrap_or(FIRST_BACKOFF * 2_u32.pow(hold.count.min(MAX_HOLDS_WITHOUT_RESET_TIME))),
+            let doublings = hold.count.min(MAX_HOLDS_WITHOUT_RESET_TIME);
+            retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(doublings))
+        } else if self.run.has_alternative(&usual, &backend) {
+            LASTING_HOLD
+        } else {
+            return self.begin_stopping(StopReason::Failed { reason: message }, false);
         };
         let until = self.now.saturating_add(wait.max(SHORTEST_HOLD)).unwrap_or(self.now);
         self.emit(Event::BackendHeld { backend, until, reason: kind });

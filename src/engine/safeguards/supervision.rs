@@ -97,12 +97,14 @@ impl Engine {
                 match reflector
                     .filter(|name| step.next.is_none() && self.run.agents.contains_key(name))
                 {
-                    Some(reflector) => drop(self.continue_job(
-                        id,
-                        reflector,
-                        ContinuationKind::Supervision,
-                        StepRole::Reflect,
-                    )),
+                    Some(reflector) => {
+                        self.continue_job(
+                            id,
+                            reflector,
+                            ContinuationKind::Supervision,
+                            StepRole::Reflect,
+                        );
+                    }
                     None => self.count_success(id),
                 }
             }
@@ -112,7 +114,8 @@ impl Engine {
 
     fn on_reflected(&mut self, id: StepId) {
         let worker = self.run.supervised_step(&self.run[id]);
-        let (worker, strikes) = (worker.id, worker.history.consecutive_failures + 1);
+        let strikes = worker.history.consecutive_failures + 1;
+        let worker = worker.id;
         let faults = match &self.run[id].history.structured_output {
             Some(StructuredOutput::Review(review)) if review.blocks() => Some(faults(review)),
             _ => None,
@@ -152,8 +155,9 @@ impl Engine {
     ) -> StepId {
         let worker = self.run.supervised_step(&self.run[aide]);
         let failures = worker.history.failures.iter().cloned().chain(cause).collect();
-        let (agent, duty, to) =
-            (worker.name().to_owned(), worker.spec.role, worker.reroute.clone());
+        let agent = worker.name().to_owned();
+        let duty = worker.spec.role;
+        let to = worker.reroute.clone();
         let step = self.continue_job(aide, agent, with, duty);
         self.emit(Event::FailuresInherited { step, failures, consecutive_failures: strikes });
         if to != Reroute::default() {
@@ -169,8 +173,8 @@ impl Engine {
         with: ContinuationKind,
         duty: StepRole,
     ) -> StepId {
-        let (kind, origin) =
-            (StepKind::Agent { agent, prompt: None }, StepOrigin::Continues { of, with });
+        let kind = StepKind::Agent { agent, prompt: None };
+        let origin = StepOrigin::Continues { of, with };
         self.plan_step(StepSpec {
             kind,
             origin,

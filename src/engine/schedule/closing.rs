@@ -17,7 +17,7 @@ impl Run {
         let last = self
             .rounds
             .last()
-            .filter(|it| matches!(it.phase, RoundPhase::Check | RoundPhase::Closing));
+            .filter(|round| matches!(round.phase, RoundPhase::Check | RoundPhase::Closing));
         let is_last = |check: &Step| last.is_some_and(|round| round.jobs.contains(&check.id));
         !self.needs_check()
             || self.check_of_result().is_some_and(|check| check.has_run() || is_last(check))
@@ -64,7 +64,7 @@ impl Engine {
         let has_closed = run
             .rounds
             .last()
-            .is_some_and(|it| it.phase == RoundPhase::Closing && it.added.is_empty());
+            .is_some_and(|round| round.phase == RoundPhase::Closing && round.added.is_empty());
         // A loop's votes are on one tree, so the result must say whether it is still that one.
         let needs_gate = run.has_used_gate() && !has_closed;
         // If nothing has changed, the baseline is the check of the result.
@@ -102,7 +102,11 @@ impl Engine {
     fn begin_closing_round(&mut self, phase: RoundPhase, job: PlannedJob) {
         let stage = match phase {
             RoundPhase::Check => self.run.latest_stage_run().map_or(0, |pass| pass.index),
-            _ => self.run.team.stages.len().saturating_sub(1),
+            RoundPhase::Baseline
+            | RoundPhase::Stage(_)
+            | RoundPhase::Pasted
+            | RoundPhase::Repair
+            | RoundPhase::Closing => self.run.team.stages.len().saturating_sub(1),
         };
         self.begin_round(phase, None, stage, vec![job]);
     }

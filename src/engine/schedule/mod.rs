@@ -92,7 +92,9 @@ impl Engine {
         if is_completed && self.run.check_blocker().is_some() {
             self.check_result();
             let check = self.run.rounds.last().and_then(|round| round.jobs.first()).copied();
-            check.into_iter().for_each(|step| self.emit(Event::StepReleased { step }));
+            if let Some(step) = check {
+                self.emit(Event::StepReleased { step });
+            }
         }
         if self.run.is_headless() && self.run.pace != Pace::Auto {
             self.emit(Event::PaceSet { pace: Pace::Auto });
@@ -125,7 +127,7 @@ impl Engine {
                 continue;
             }
             let failed = |job: &&StepId| {
-                self.run.job_result(**job).is_some_and(|e| !e.unblocks_dependents())
+                self.run.job_result(**job).is_some_and(|result| !result.unblocks_dependents())
             };
             let due = step.pending_override.clone().filter(|_| self.run.ready.contains(&id));
             if step.is_delegate()

@@ -81,11 +81,13 @@ impl Run {
             return Some(Wait::Ask(*ask));
         }
         let at_breakpoint = self.paused_at.as_ref().is_some_and(|(_, at)| *at == step.id);
-        (self.pace == Pace::Step).then_some(if at_breakpoint {
-            Wait::Breakpoint
+        if self.pace != Pace::Step {
+            None
+        } else if at_breakpoint {
+            Some(Wait::Breakpoint)
         } else {
-            Wait::Key
-        })
+            Some(Wait::Key)
+        }
     }
 
     fn wait_for_resources(&self, step: &Step) -> Option<Wait> {

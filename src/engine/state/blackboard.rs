@@ -58,12 +58,15 @@ impl Run {
 }
 
 fn headings(markdown: &str) -> Vec<String> {
-    let (mut headings, mut open) = (Vec::new(), None::<String>);
+    let mut headings = Vec::new();
+    let mut open: Option<String> = None;
     for event in Parser::new(markdown) {
         match event {
             Markdown::Start(Tag::Heading { .. }) => open = Some(String::new()),
             Markdown::Text(text) | Markdown::Code(text) => {
-                open.iter_mut().for_each(|open| open.push_str(&text))
+                if let Some(heading) = &mut open {
+                    heading.push_str(&text);
+                }
             }
             Markdown::End(TagEnd::Heading(_)) => {
                 headings.extend(open.take().as_deref().map(normalize_heading))

@@ -57,7 +57,8 @@ impl Run {
 
     /// The files that a job changed, its delegates' included.
     pub fn job_files(&self, job: StepId) -> BTreeSet<&str> {
-        let (mut files, mut jobs) = (BTreeSet::new(), vec![job]);
+        let mut files = BTreeSet::new();
+        let mut jobs = vec![job];
         while let Some(job) = jobs.pop() {
             let is_kept = !self.is_set_aside(job);
             for step in self.job(job).filter(|step| is_kept && step.is_completed()) {
@@ -91,7 +92,8 @@ impl Run {
             AskKind::Conflict { files, .. } => Some(files.as_slice()),
             _ => None,
         });
-        let (all, latest) = (conflicts.next()?, conflicts.next_back()?);
+        let all = conflicts.next()?;
+        let latest = conflicts.next_back()?;
         (latest.len() < all.len()).then_some(latest)
     }
 
@@ -100,7 +102,10 @@ impl Run {
         match job.spec.origin {
             StepOrigin::Delegated { by } => self[by].history.plan.as_ref(),
             StepOrigin::Round => self.pasted.as_ref(),
-            _ => None,
+            StepOrigin::Added
+            | StepOrigin::Continues { .. }
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => None,
         }
     }
 
@@ -114,8 +119,9 @@ impl Run {
     pub fn previous_conversation<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
         let job = step.previous.into_iter().flat_map(|_| self.lineage(step));
         let resumed = step.spec.resumes.map(|resumed| &self[resumed]);
-        let resumed =
-            resumed.into_iter().flat_map(|it| std::iter::once(it).chain(self.lineage(it)));
+        let resumed = resumed
+            .into_iter()
+            .flat_map(|resumed| std::iter::once(resumed).chain(self.lineage(resumed)));
         job.chain(resumed).find(|earlier| {
             earlier.agent() == step.agent() && !earlier.history.exchanges.is_empty()
         })

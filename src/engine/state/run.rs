@@ -295,7 +295,11 @@ impl Run {
                 let least = if program { Access::Read } else { Access::None };
                 self.agent_of(step).map_or(least, |role| role.access.max(least))
             }
-            _ => Access::Write,
+            StepKind::Check { .. }
+            | StepKind::Gate { .. }
+            | StepKind::Script { .. }
+            | StepKind::Merge
+            | StepKind::Operator { .. } => Access::Write,
         }
     }
 

@@ -11,9 +11,7 @@ pub enum StageEntryReason {
     /// The run has reached the stage in the normal order.
     Onward,
     /// The stage with the index `by` has sent the work back.
-    SentBack {
-        by: usize,
-    },
+    SentBack { by: usize },
     /// The operator refused the stage's result, with this feedback.
     Refused(StoredText),
 }

@@ -188,7 +188,11 @@ impl Step {
     pub fn prompt(&self) -> Option<&StoredText> {
         match &self.spec.kind {
             StepKind::Agent { prompt, .. } => prompt.as_ref(),
-            _ => None,
+            StepKind::Check { .. }
+            | StepKind::Gate { .. }
+            | StepKind::Script { .. }
+            | StepKind::Merge
+            | StepKind::Operator { .. } => None,
         }
     }
 
@@ -220,7 +224,11 @@ impl Step {
     pub fn requester(&self) -> Option<StepId> {
         match self.spec.origin {
             StepOrigin::Delegated { by } => Some(by),
-            _ => None,
+            StepOrigin::Round
+            | StepOrigin::Added
+            | StepOrigin::Continues { .. }
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => None,
         }
     }
 

@@ -48,7 +48,11 @@ impl Step {
     pub fn command(&self) -> Option<&str> {
         match &self.spec.kind {
             StepKind::Check { command } | StepKind::Gate { check: Some(command) } => Some(command),
-            _ => None,
+            StepKind::Gate { check: None }
+            | StepKind::Agent { .. }
+            | StepKind::Script { .. }
+            | StepKind::Merge
+            | StepKind::Operator { .. } => None,
         }
     }
 
@@ -134,7 +138,8 @@ impl Run {
     /// Whether the round is the baseline, and the round after it didn't wait for it.
     pub(in crate::engine) fn ran_alongside(&self, round: &Round) -> bool {
         let next = self.rounds.get(1).and_then(|next| next.jobs.first());
-        let waited = |job: &StepId| self[*job].spec.after.iter().any(|it| round.jobs.contains(it));
+        let waited =
+            |job: &StepId| self[*job].spec.after.iter().any(|parent| round.jobs.contains(parent));
         round.phase == RoundPhase::Baseline && next.is_some_and(|job| !waited(job))
     }
 
@@ -178,7 +183,7 @@ impl Engine {
             kind,
             origin: StepOrigin::ResultsCheck { between },
             role: StepRole::Work,
-            after: Vec::from_iter(self.run.baseline().map(|baseline| baseline.id)),
+            after: self.run.baseline().map(|baseline| baseline.id).into_iter().collect(),
             resumes: None,
             ..step.spec
         });

@@ -117,7 +117,7 @@ impl Run {
             return verdict.blocker().cloned();
         }
         let is_of_work = |step: &&Step| self.is_project_check(step) && !self.is_baseline(step.id);
-        self.failure_of(self.live_steps().filter(is_of_work).filter(|it| it.has_run()).last()?)
+        self.failure_of(self.live_steps().filter(is_of_work).filter(|step| step.has_run()).last()?)
     }
 
     fn failure_of(&self, check: &Step) -> Option<Blocker> {
@@ -137,7 +137,8 @@ impl Run {
         let mut details = Vec::new();
         if let Some(check) = self.check_of_result().filter(|check| check.has_run()) {
             let before = self.check_before().filter(|before| before.id != check.id);
-            details.extend(before.map(|it| format!("Before the change: {}", it.check_summary())));
+            details
+                .extend(before.map(|step| format!("Before the change: {}", step.check_summary())));
             let when =
                 if self.is_baseline(check.id) { "With no change" } else { "After the change" };
             details.push(format!("{when}: {}", check.check_summary()));
@@ -166,7 +167,7 @@ impl Run {
         let is_command = last.stage.pattern.command().is_some();
         let later = self.rounds[last.start + last.rounds.len()..].iter();
         let repairs =
-            later.filter(|round| round.phase == RoundPhase::Repair).flat_map(|it| &it.jobs);
+            later.filter(|round| round.phase == RoundPhase::Repair).flat_map(|round| &round.jobs);
         let files: Vec<_> = repairs.flat_map(|job| self.job_files(*job)).collect();
         let stage = last.index + 1;
         ((last.is_review() || is_command) && !files.is_empty()).then(|| {
@@ -209,7 +210,8 @@ impl StageRun<'_> {
                 run.undone_delegate(job)
             }
         })?;
-        let (agent, status) = (run[missing].name().to_owned(), run.last_of(missing).status());
+        let agent = run[missing].name().to_owned();
+        let status = run.last_of(missing).status();
         Some(Blocker::WorkMissing { step: missing, agent, status })
     }
 }
@@ -222,11 +224,14 @@ impl Run {
         planners.find_map(|planner| {
             let since_results: Vec<_> = self.job(self.results_receiver(planner.id)?.id).collect();
             let delegates = planner.history.delegates.iter();
-            let undone = delegates.filter_map(|&delegate| match self.is_left_undone(delegate) {
-                true => Some(delegate),
-                false => self.undone_delegate(delegate),
+            let mut undone = delegates.filter_map(|&delegate| {
+                if self.is_left_undone(delegate) {
+                    Some(delegate)
+                } else {
+                    self.undone_delegate(delegate)
+                }
             });
-            undone.into_iter().find(|undone| !self.makes_up_for(&since_results, &self[*undone]))
+            undone.find(|undone| !self.makes_up_for(&since_results, &self[*undone]))
         })
     }
 

@@ -13,7 +13,9 @@ impl Run {
         route: Option<Route>,
         at: Timestamp,
     ) -> Option<()> {
-        self.ready.remove(&id).then_some(())?;
+        if !self.ready.remove(&id) {
+            return None;
+        }
         if route.is_some() && self[id].history.spans.is_empty() {
             self.count_step(id);
         }
@@ -22,7 +24,8 @@ impl Run {
             *self.turns.entry(route.agent.clone()).or_default() += 1;
             step.history.turns += 1;
         }
-        (step.state, step.released) = (StepState::Running, true);
+        step.state = StepState::Running;
+        step.released = true;
         step.history.route = route;
         step.history.check = None;
         // An attempt that continues a conversation isn't told to read its files again.
@@ -54,7 +57,8 @@ impl Run {
         let running = step.is_running();
         let progress = &mut step.history;
         if running && let (Some(route), Some(brief)) = (&progress.route, &progress.sent_prompt) {
-            let (backend, prompt) = (route.backend.clone(), brief.prompt.clone());
+            let backend = route.backend.clone();
+            let prompt = brief.prompt.clone();
             self.holds.retain(|held, hold| *held != backend || hold.until.is_some());
             progress.exchanges.push(Exchange {
                 backend,
@@ -66,7 +70,9 @@ impl Run {
             let carried = progress.messages_sent.saturating_add(heard).min(step.messages.len());
             step.messages.drain(..carried);
         }
-        (progress.output, progress.last_failure, progress.by_hand) = (Some(reply), None, !running);
+        progress.output = Some(reply);
+        progress.last_failure = None;
+        progress.by_hand = !running;
         Some(())
     }
 
@@ -76,7 +82,9 @@ impl Run {
         setback: AttemptFailure,
         at: Timestamp,
     ) -> Option<()> {
-        self.running.contains(&id).then_some(())?;
+        if !self.running.contains(&id) {
+            return None;
+        }
         self.close_span(id, at)?;
         let step = self.steps.get_mut(id.index())?;
         let progress = &mut step.history;
@@ -115,7 +123,8 @@ impl Run {
         if !outranked {
             progress.last_failure = Some(setback);
         }
-        (step.state, step.cancelling) = (StepState::Pending, false);
+        step.state = StepState::Pending;
+        step.cancelling = false;
         self.update_readiness(id);
         Some(())
     }
@@ -140,7 +149,9 @@ impl Run {
         };
         let open =
             self.step(id).is_some_and(|step| step.result().is_none() && step.asks.is_empty());
-        (possible && open).then_some(())?;
+        if !possible || !open {
+            return None;
+        }
         self.close_span(id, at)?;
         // Even a step that only read has merged its parents, so its dependents can reuse that
         // merge.
@@ -164,8 +175,10 @@ impl Run {
         step.history.blackboard_at_end = self.blackboard.clone();
         step.history.final_commits = left;
         step.history.heads = if in_place { Vec::new() } else { heads };
-        (step.state, step.pending_override) = (StepState::Ended(ending), None);
-        let (job, next) = (step.job, step.next);
+        step.state = StepState::Ended(ending);
+        step.pending_override = None;
+        let job = step.job;
+        let next = step.next;
         self.ready.remove(&id);
         self.approved.remove(&id);
         if let Some(next) = next {

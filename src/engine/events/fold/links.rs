@@ -16,7 +16,9 @@ impl Run {
         let known = named.iter().chain(&spec.after).chain(&spec.resumes).all(|step| *step < id);
         // Each level of delegation takes one step, except the first level of a pasted request.
         let reachable = spec.depth <= id.index() + 1;
-        (known && reachable && id.index() == self.steps.len()).then_some(())?;
+        if !known || !reachable || id.index() != self.steps.len() {
+            return None;
+        }
 
         let mut step = Step::new(id, self.rewinds.len(), spec);
         if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == StepOrigin::Round) {
@@ -31,7 +33,10 @@ impl Run {
             StepOrigin::Continues { of, .. } if self[of].agent() == step.agent() => {
                 step.reroute = self[of].reroute.clone();
             }
-            _ => {}
+            StepOrigin::Continues { .. }
+            | StepOrigin::Delegated { .. }
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => {}
         }
         if let StepKind::Operator { change } = &step.spec.kind {
             self.edits_to_reapply.retain(|carried| carried != change);
@@ -47,7 +52,9 @@ impl Run {
     }
 
     pub(in crate::engine) fn on_joined(&mut self, job: StepId, waiter: StepId) -> Option<()> {
-        (job != waiter && self.step(waiter)?.is_pending()).then_some(())?;
+        if job == waiter || !self.step(waiter)?.is_pending() {
+            return None;
+        }
         if self.step(job)?.requester().is_some() {
             self.forbid_undo();
         }
@@ -80,8 +87,12 @@ impl Run {
             }
         }
         let ids: Vec<_> = self.live_steps().map(|step| step.id).collect();
-        ids.iter().for_each(|id| self.attach(*id));
-        ids.iter().for_each(|id| self.link_dependencies(*id));
+        for &id in &ids {
+            self.attach(id);
+        }
+        for &id in &ids {
+            self.link_dependencies(id);
+        }
         let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
         let open = jobs.filter(|job| self.job_result(*job).is_none());
         self.unfinished_jobs = open.filter(|job| !self.is_baseline(*job)).collect();
@@ -118,9 +129,12 @@ impl Run {
             StepOrigin::Delegated { by } => self.steps[by.index()].history.delegates.push(id),
             StepOrigin::Continues { of, .. } => {
                 let previous = &mut self.steps[of.index()];
-                let (job, next) = (previous.job, previous.next.replace(id));
+                let job = previous.job;
+                let next = previous.next.replace(id);
                 let step = &mut self.steps[id.index()];
-                (step.job, step.previous, step.next) = (job, Some(of), next);
+                step.job = job;
+                step.previous = Some(of);
+                step.next = next;
                 if let Some(next) = next {
                     self.steps[next.index()].previous = Some(id);
                 }

@@ -37,9 +37,11 @@ impl Run {
 
     /// Applies the run's next event.
     pub fn apply(&mut self, record: &EventEnvelope) -> Result<(), ReplayError> {
-        let follows = record.seq == self.seq + 1;
-        let folded = follows.then(|| self.fold(record.event.clone(), record.at)).flatten();
-        folded.ok_or(ReplayError { seq: record.seq })
+        let error = ReplayError { seq: record.seq };
+        if record.seq != self.seq + 1 {
+            return Err(error);
+        }
+        self.fold(record.event.clone(), record.at).ok_or(error)
     }
 
     /// Applies an event. Returns `None` if the event names something that the run doesn't have, or
@@ -53,10 +55,15 @@ impl Run {
         self.updated = at;
         match event {
             Event::RunStarted { .. } => return None,
-            Event::AgentAdded { agent: role } => drop(self.agents.insert(role.name.clone(), role)),
+            Event::AgentAdded { agent: role } => {
+                self.agents.insert(role.name.clone(), role);
+            }
             Event::RunStopping { stop } => self.stopping = Some(stop),
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
-            Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
+            Event::RunStopped { stop } => {
+                self.stop = Some(stop);
+                self.stopping = None;
+            }
             Event::RunResumed { settings } => {
                 self.stop = None;
                 self.on_settings(settings);
@@ -65,15 +72,14 @@ impl Run {
             Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
             Event::RoundBegan { .. } if !self.unfinished_jobs.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
-                let (jobs, added, approval, decisions) = Default::default();
                 self.rounds.push(Round {
                     phase,
                     began: at,
                     entry,
-                    jobs,
-                    added,
-                    approval,
-                    decisions,
+                    jobs: Vec::new(),
+                    added: Vec::new(),
+                    approval: None,
+                    decisions: Vec::new(),
                 });
             }
             Event::RoundApprovalGiven { approval } => {
@@ -84,12 +90,14 @@ impl Run {
             Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
             Event::ReviewTargetSet { target: subject } => self.review_target = Some(subject),
             Event::BlackboardFileSeen { file, content: Some(page) } => {
-                drop(self.blackboard.insert(file, page))
+                self.blackboard.insert(file, page);
             }
             Event::BlackboardFileSeen { file, content: None } => {
-                drop(self.blackboard.remove(&file))
+                self.blackboard.remove(&file);
             }
-            Event::CircuitSet { agent, circuit } => drop(self.circuits.insert(agent, circuit)),
+            Event::CircuitSet { agent, circuit } => {
+                self.circuits.insert(agent, circuit);
+            }
 
             Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
             Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
@@ -123,14 +131,18 @@ impl Run {
             }
             Event::FailuresInherited { step, failures, consecutive_failures: strikes } => {
                 let progress = &mut self.step_mut(step)?.history;
-                (progress.failures, progress.consecutive_failures) = (failures, strikes);
+                progress.failures = failures;
+                progress.consecutive_failures = strikes;
             }
             Event::AttemptEnded { step, setback } => self.on_attempt_ended(step, setback, at)?,
             Event::Delegated { step: Some(step), plan } => {
                 self.step_mut(step)?.history.plan = Some(plan);
             }
             Event::Delegated { step: None, plan } => self.pasted = Some(plan),
-            Event::NotesSaved { step, .. } => drop(self.step(step)?),
+            Event::NotesSaved { step, .. } => {
+                // The run keeps no notes, but the step must exist.
+                self.step(step)?;
+            }
             Event::NoticeAdded { step: Some(step), text } => {
                 self.step_mut(step)?.history.notices.push(text);
             }
@@ -159,7 +171,8 @@ impl Run {
             Event::BackendHeld { backend, until, reason } => {
                 let hold = self.holds.entry(backend).or_default();
                 hold.count += u32::from(hold.until.is_none());
-                (hold.until, hold.reason) = (hold.until.max(Some(until)), reason);
+                hold.until = hold.until.max(Some(until));
+                hold.reason = reason;
             }
             Event::BackendReleased { backend } => self.holds.get_mut(&backend)?.until = None,
 
@@ -189,7 +202,8 @@ impl Run {
             }
             Event::BreakpointHit { breakpoint, step } => {
                 let hit = self.step_mut(step)?;
-                (hit.hit_breakpoint, hit.released) = (true, false);
+                hit.hit_breakpoint = true;
+                hit.released = false;
                 self.set_pace(Pace::Step);
                 self.paused_at = Some((breakpoint, step));
             }
@@ -212,14 +226,17 @@ impl Run {
     }
 
     fn set_pace(&mut self, pace: Pace) {
-        (self.pace, self.paused_at) = (pace, None);
+        self.pace = pace;
+        self.paused_at = None;
         if pace == Pace::Step {
             self.approved.clear();
         }
     }
 
     fn on_asked(&mut self, ask: Ask) -> Option<()> {
-        (ask.id.index() == self.asks.len()).then_some(())?;
+        if ask.id.index() != self.asks.len() {
+            return None;
+        }
         if let Some(step) = ask.step {
             let step = self.step_mut(step)?;
             let fits = match ask.kind {
@@ -228,7 +245,10 @@ impl Run {
                 _ if ask.kind.holds_round() => true,
                 _ => step.is_pending(),
             };
-            fits.then(|| step.asks.push(ask.id))?;
+            if !fits {
+                return None;
+            }
+            step.asks.push(ask.id);
         }
         self.open_asks.insert(ask.id);
         self.asks.push(ask);
@@ -236,7 +256,9 @@ impl Run {
     }
 
     fn on_ask_closed(&mut self, id: AskId, answer: Option<Answer>) -> Option<()> {
-        self.open_asks.remove(&id).then_some(())?;
+        if !self.open_asks.remove(&id) {
+            return None;
+        }
         let ask = self.asks.get_mut(id.index())?;
         if let Some(step) = ask.step.and_then(|step| self.steps.get_mut(step.index())) {
             step.asks.retain(|open| *open != id);

@@ -47,7 +47,7 @@ fn finish(blackboard: &Blackboard, stage_run: StageRun) -> NextAction {
     if is_any_written || files.is_empty() || stage_run.missing().next().is_some() {
         return NextAction::Done;
     }
-    let files = Vec::from_iter(files).join(", ");
+    let files = files.into_iter().collect::<Vec<_>>().join(", ");
     NextAction::NoOutput(format!(
         "no member wrote any of {files} on the blackboard; check that they have the tool Write"
     ))

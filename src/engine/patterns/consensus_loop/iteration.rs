@@ -156,9 +156,13 @@ impl<'a> Iteration<'a> {
             StepResult::Failed { error } => {
                 return Some(ConsensusBlocker::CheckFailed(error.clone()));
             }
-            _ => return Some(ConsensusBlocker::GateMissing),
+            StepResult::Blocked { .. }
+            | StepResult::Skipped
+            | StepResult::Cancelled
+            | StepResult::Superseded => return Some(ConsensusBlocker::GateMissing),
         }
-        let (lack, changed) = (self.poll(mode).blocker(), self.changed_since_gate());
+        let lack = self.poll(mode).blocker();
+        let changed = self.changed_since_gate();
         // Votes against the work still count, or else a stray file would earn it a second vote.
         if !changed.is_empty() && !lack.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
             return Some(ConsensusBlocker::TreeChanged(changed));

@@ -33,7 +33,8 @@ impl ConsensusMode {
             RatingLevel::Medium => ("standard", 10, 0.90, 4, 30.0),
             RatingLevel::High => ("enterprise", 15, 0.95, 5, 60.0),
         };
-        let (sign_off, needs_check) = (level == RatingLevel::High, level != RatingLevel::Low);
+        let sign_off = level == RatingLevel::High;
+        let needs_check = level != RatingLevel::Low;
         let name = name.to_owned();
         Self { name, iterations, threshold, validators, budget_usd, sign_off, needs_check }
     }

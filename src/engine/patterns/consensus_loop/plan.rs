@@ -72,7 +72,9 @@ fn opening_jobs(
     let rate = match &terms.choosing {
         _ if pass.run.mode().is_some() => None,
         ModeSelection::Step(Some(run)) => Some(command("rater", run, Role::Rate)),
-        _ => Some(PlannedJob::agent(&panel.rater, Role::Rate)),
+        ModeSelection::Step(None) | ModeSelection::Named(_) | ModeSelection::Rated(_) => {
+            Some(PlannedJob::agent(&panel.rater, Role::Rate))
+        }
     };
     let weigh = terms.weigher.as_ref().map(|run| command("weigher", run, Role::Weigh));
     rate.into_iter().chain(weigh).collect()
@@ -81,9 +83,10 @@ fn opening_jobs(
 /// Whether an earlier decision still applies. The hub decides again after a change of mode, and
 /// when a run that the operator aborted is resumed.
 fn still_applies(decision: &Decision, mode: &ConsensusMode) -> bool {
-    match decision.cause.is_operators() {
-        true => decision.action != ProposedAction::Abort,
-        false => decision.mode == *mode,
+    if decision.cause.is_operators() {
+        decision.action != ProposedAction::Abort
+    } else {
+        decision.mode == *mode
     }
 }
 
@@ -99,11 +102,13 @@ fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
             | ConsensusBlocker::TreeChanged(_),
         ) => {}
         Some(ConsensusBlocker::MissingVotes(_)) => {
-            let seats = now.poll(mode).seats.into_iter().zip(&now.config.validators).zip(0..);
-            let unasked =
-                seats.filter(|(((_, voice), _), seat)| voice.is_none() && !now.has_asked(*seat));
-            let jobs: Vec<_> =
-                unasked.map(|((_, validator), seat)| vote(validator, seat)).collect();
+            let slots = now.poll(mode).seats.into_iter().zip(&now.config.validators);
+            let mut jobs = Vec::new();
+            for (slot, ((_, cast), validator)) in slots.enumerate() {
+                if cast.is_none() && !now.has_asked(slot) {
+                    jobs.push(vote_job(validator, slot));
+                }
+            }
             if !jobs.is_empty() {
                 return NextAction::Assign(jobs);
             }
@@ -117,7 +122,7 @@ fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
     NextAction::Decide(now.decide(mode, action, cause))
 }
 
-fn vote(validator: &Validator, seat: usize) -> PlannedJob {
+fn vote_job(validator: &Validator, seat: usize) -> PlannedJob {
     let duty = Role::Score(seat);
     match validator.clone() {
         Validator::Agent(agent) => PlannedJob::agent(&agent, duty),
@@ -131,12 +136,14 @@ fn choose_action(
     mode: &ConsensusMode,
     lack: Option<ConsensusBlocker>,
 ) -> (ProposedAction, DecisionCause) {
-    let iterate = |cause| match () {
-        () if now.number >= mode.iterations => {
+    let iterate = |cause| {
+        if now.number >= mode.iterations {
             (ProposedAction::Escalate, DecisionCause::NoIterationsLeft)
+        } else if has_stalled(now, mode) {
+            (ProposedAction::Escalate, DecisionCause::Stalled)
+        } else {
+            (ProposedAction::Iterate, cause)
         }
-        () if has_stalled(now, mode) => (ProposedAction::Escalate, DecisionCause::Stalled),
-        () => (ProposedAction::Iterate, cause),
     };
     match (now.proposal().map(|proposal| proposal.action), lack) {
         (Some(action @ (ProposedAction::Escalate | ProposedAction::Abort)), _) => {
@@ -158,7 +165,9 @@ fn choose_action(
 /// of mode or decision by the operator.
 fn has_stalled(now: Iteration, mode: &ConsensusMode) -> bool {
     let is_comparable = |earlier: &Iteration| {
-        earlier.decision().is_some_and(|it| it.mode == *mode && !it.cause.is_operators())
+        earlier
+            .decision()
+            .is_some_and(|decision| decision.mode == *mode && !decision.cause.is_operators())
     };
     let earlier = now.stage_run.iterations().into_iter().rev().skip(1).take_while(is_comparable);
     let earlier: Vec<_> = earlier.collect();

@@ -152,10 +152,15 @@ fn loop_status(now: Iteration, mode: &ConsensusMode, role: Option<Role>) -> Loop
         Some(Role::Score(seat)) => last_vote(now, seat)
             .map_or((None, Vec::new()), |last| (Some(last.score.value), last.score.issues.clone())),
         _ => {
-            let polls = now.stage_run.all_iterations().into_iter().rev().map(|it| it.poll(mode));
+            let polls = now
+                .stage_run
+                .all_iterations()
+                .into_iter()
+                .rev()
+                .map(|iteration| iteration.poll(mode));
             let mut polls = polls.filter(|poll| poll.voices().next().is_some());
             polls.next().map_or((None, Vec::new()), |poll| {
-                (poll.consensus().map(|it| RoundedScore(it).value()), report::issues(&poll))
+                (poll.consensus().map(|score| RoundedScore(score).value()), report::issues(&poll))
             })
         }
     };
@@ -224,7 +229,8 @@ fn summaries(now: Iteration, sources: &dyn PromptSources) -> String {
 }
 
 fn votes(now: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> String {
-    let (poll, mut text) = (now.poll(mode), Sections::default());
+    let poll = now.poll(mode);
+    let mut text = Sections::default();
     for (name, voice) in poll.voices() {
         let said = match now.stage_run.run.job_output(voice.job) {
             // It named no issue, so its own words are all that there is to go on.
@@ -255,7 +261,8 @@ fn feedback(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
     if last.gate().is_some_and(|gate| !gate.is_completed()) {
         check(text, last, sources);
     }
-    let has_votes = |it: &Iteration| it.poll(&decision.mode).voices().next().is_some();
+    let has_votes =
+        |iteration: &Iteration| iteration.poll(&decision.mode).voices().next().is_some();
     if let Some(voted) = std::iter::once(last).chain(earlier).find(has_votes) {
         text.section("The latest votes", &votes(voted, &decision.mode, sources));
     }

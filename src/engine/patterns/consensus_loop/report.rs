@@ -14,10 +14,13 @@ const MAX_LISTED_ITEMS: usize = 200;
 
 /// The loop's report as Markdown. It is empty until the first decision.
 pub fn report(pass: StageRun) -> String {
-    let (iterations, mut text) = (pass.iterations(), Sections::default());
-    let decided = iterations.iter().rev().find_map(|it| Some((*it, it.decision()?)));
+    let iterations = pass.iterations();
+    let mut text = Sections::default();
+    let decided =
+        iterations.iter().rev().find_map(|iteration| Some((*iteration, iteration.decision()?)));
     let Some((last, decision)) = decided else { return text.0 };
-    let (mode, poll) = (&decision.mode, last.poll(&decision.mode));
+    let mode = &decision.mode;
+    let poll = last.poll(&decision.mode);
 
     let verdict = match decision.cause {
         DecisionCause::Override => "Accepted by the operator's override",
@@ -69,16 +72,17 @@ pub fn report(pass: StageRun) -> String {
     });
     section("Votes", list(cast));
     section("Open issues", list(issues(&poll)));
-    section("Backlog", list(last.proposal().into_iter().flat_map(|it| &it.backlog)));
+    section("Backlog", list(last.proposal().into_iter().flat_map(|proposal| &proposal.backlog)));
     section("Tests and check files that changed", list(last.touched_checks()));
     section("Changed by a validator or the owner", list(last.files_changed_by_judges()));
-    section("Decisions", list(iterations.iter().flat_map(|it| decisions(*it))));
+    section("Decisions", list(iterations.iter().flat_map(|iteration| decisions(*iteration))));
     section("Modes", list(pass.run.shifts.iter().map(mode_change_line)));
     text.0
 }
 
 fn decisions(iteration: Iteration) -> Vec<String> {
-    let said = iteration.proposal().map(|it| &it.reason).filter(|reason| !reason.is_empty());
+    let said =
+        iteration.proposal().map(|proposal| &proposal.reason).filter(|reason| !reason.is_empty());
     let lines = iteration.decisions().map(|decision| match said {
         Some(said) if decision.proposed.is_some() && !decision.cause.is_operators() => {
             format!("Iteration {}: {decision}. The owner says: {said}", decision.iteration)

@@ -120,7 +120,8 @@ impl ConsensusSettings {
     /// The modes that the stage run's ratings, votes and changed paths require, and that the run
     /// hasn't been in yet.
     fn required_modes(&self, pass: StageRun) -> Vec<ModeChange> {
-        let (run, mut calls) = (pass.run, Vec::new());
+        let run = pass.run;
+        let mut calls = Vec::new();
         for job in pass.jobs() {
             match (run.structured_output(job), &run[job].history.gate_diff) {
                 (Some(StructuredOutput::Rating(rating)), _) => calls.extend(self.by_rating(rating)),
@@ -220,7 +221,7 @@ impl Run {
         Some(format!("the work needs the mode {}, {why}, and no loop has judged it so", mode.name))
     }
 
-    /// A mode that the run could be held to.
+    /// Looks a mode up by name, and checks that the team has enough validators for it.
     pub fn mode_named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
         let mode = self.terms.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
         check_validator_count(mode, &self.team).map(|()| mode)
@@ -239,8 +240,8 @@ impl Engine {
 
     pub(in crate::engine) fn change_mode(&mut self, shift: ModeChange) {
         let untested = Some(&shift.mode).filter(|_| self.run.settings.check.is_none());
-        let is_news = self.run.mode().is_none_or(|now| !now.needs_check);
-        let warning = untested.filter(|mode| mode.needs_check && is_news).map(|mode| {
+        let was_optional = self.run.mode().is_none_or(|now| !now.needs_check);
+        let warning = untested.filter(|mode| mode.needs_check && was_optional).map(|mode| {
             format!("no check is configured, so in the mode {} only your override can pass the work; --check CMD sets one", mode.name)
         });
         self.emit(Event::ModeSet { shift });
@@ -259,7 +260,10 @@ impl fmt::Display for ModeChangeReason {
                 None => write!(f, "since the task has no rating"),
                 Some((level, what)) => {
                     write!(f, "for {} {what}", level.to_string().to_lowercase())?;
-                    rating.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+                    match &rating.reason {
+                        Some(reason) => write!(f, " ({reason})"),
+                        None => Ok(()),
+                    }
                 }
             },
             Self::Sensitive(file) => write!(f, "since the change reaches {file}"),

@@ -57,16 +57,16 @@ impl<'a> Iteration<'a> {
     /// was cast.
     pub fn poll(self, mode: &ConsensusMode) -> VoteSet<'a> {
         let work = self.work();
-        let seat = |seat: usize| {
+        let name_and_vote = |seat: usize| {
             let mut voices = self.stage_run.voices(seat).into_iter();
             let voice = voices.rfind(|voice| Some(&voice.work) == work.as_ref());
             (self.config.validators.get(seat).map_or("nobody", |seated| seated.name()), voice)
         };
-        let unseated = (mode.validators..self.config.validators.len()).map(seat);
+        let unseated = (mode.validators..self.config.validators.len()).map(name_and_vote);
         let vetoes = unseated.filter_map(|(name, voice)| Some((name, voice?)));
         let vetoes = vetoes.filter(|(_, voice)| voice.score.failed).collect();
         VoteSet {
-            seats: (0..mode.validators).map(seat).collect(),
+            seats: (0..mode.validators).map(name_and_vote).collect(),
             vetoes,
             threshold: mode.threshold,
         }
@@ -82,7 +82,9 @@ impl<'a> Iteration<'a> {
 impl<'a> StageRun<'a> {
     /// Every readable vote in this stage by the validator in this slot, the oldest first.
     pub fn voices(self, seat: usize) -> Vec<CastVote<'a>> {
-        let (run, weight, mut voices) = (self.run, self.weight(seat), Vec::<CastVote>::new());
+        let run = self.run;
+        let weight = self.weight(seat);
+        let mut voices: Vec<CastVote> = Vec::new();
         for iteration in self.all_iterations() {
             let mut gated = None;
             for &job in iteration.rounds.iter().flat_map(|round: &Round| &round.jobs) {
@@ -93,8 +95,8 @@ impl<'a> StageRun<'a> {
                 {
                     let last = voices.last().filter(|last| closes_nothing(last.score, score));
                     let counted = last.map_or(score.value, |last| last.counted.min(score.value));
-                    let (work, by_hand) =
-                        (iteration.work_in(evidence), run.last_of(job).history.by_hand);
+                    let work = iteration.work_in(evidence);
+                    let by_hand = run.last_of(job).history.by_hand;
                     voices.push(CastVote { job, score, counted, weight, evidence, work, by_hand });
                 }
             }
@@ -109,9 +111,11 @@ impl<'a> StageRun<'a> {
             StructuredOutput::Weights(weights) => Some(weights),
             _ => None,
         });
-        let weights: Option<&Weights> = told.or(self.run.terms.as_ref().map(|t| &t.weights));
+        let weights: Option<&Weights> =
+            told.or(self.run.terms.as_ref().map(|settings| &settings.weights));
         let validator = ConsensusLoop::of(self.stage).and_then(|panel| panel.validators.get(seat));
-        let weight = weights.zip(validator).and_then(|(weights, it)| weights.get(it.name()));
+        let weight =
+            weights.zip(validator).and_then(|(weights, validator)| weights.get(validator.name()));
         weight.map_or(1.0, |weight| weight.clamp(*WEIGHTS.start(), *WEIGHTS.end()))
     }
 }
@@ -140,10 +144,12 @@ impl<'a> VoteSet<'a> {
     }
 
     fn average(&self, weighted: impl Fn(&CastVote) -> (f64, f64)) -> Option<f64> {
-        let (mut sum, mut total) = (0.0, 0.0);
+        let mut sum = 0.0;
+        let mut total = 0.0;
         for (_, voice) in &self.seats {
             let (value, weight) = weighted(voice.as_ref()?);
-            (sum, total) = (sum + value * weight, total + weight);
+            sum += value * weight;
+            total += weight;
         }
         (total > 0.0).then(|| sum / total)
     }
@@ -170,7 +176,8 @@ impl<'a> VoteSet<'a> {
             let names: Vec<_> = voices.map(|(name, _)| name.to_owned()).collect();
             (!names.is_empty()).then_some(names)
         };
-        let (failed, by_hand) = (names(|voice| voice.score.failed), names(|voice| voice.by_hand));
+        let failed = names(|voice| voice.score.failed);
+        let by_hand = names(|voice| voice.by_hand);
         let missed = ConsensusBlocker::BelowThreshold { consensus, threshold: self.threshold };
         (failed.map(ConsensusBlocker::PassingVerdict))
             .or(self.misses(consensus).then_some(missed))
