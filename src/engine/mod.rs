@@ -193,34 +193,35 @@ impl Engine {
     pub fn start(launch: NewRunSpec, now: Timestamp) -> Self {
         let NewRunSpec {
             task,
-            review_target: subject,
+            review_target: target,
             pasted,
-            consensus: terms,
+            consensus,
             team,
             agents,
-            workspace: ground,
+            workspace,
             settings,
             pace,
         } = launch;
         let (task, blob) = StoredText::new(task);
-        let run = Run::started(task.clone(), team.clone(), ground.clone(), settings.clone(), now);
+        let run =
+            Run::started(task.clone(), team.clone(), workspace.clone(), settings.clone(), now);
         let mut engine = Self::reopen(run);
-        let event = Event::RunStarted { task, team, ground, settings };
+        let event = Event::RunStarted { task, team, ground: workspace, settings };
         engine.output.records.push(EventEnvelope { seq: 1, at: now, event });
         engine.output.blobs.extend(blob);
 
         for (agent, access) in agents {
             engine.add_agent(agent, access);
         }
-        if let Some(ReviewTarget { diff, base }) = subject {
-            let subject = ReviewTarget { diff: engine.store_text(diff), base };
-            engine.emit(Event::ReviewTargetSet { target: subject });
+        if let Some(ReviewTarget { diff, base }) = target {
+            let target = ReviewTarget { diff: engine.store_text(diff), base };
+            engine.emit(Event::ReviewTargetSet { target });
         }
-        if let Some(terms) = terms {
-            let opening = terms.initial_mode();
-            engine.emit(Event::ConsensusConfigured { settings: terms });
-            if let Some(shift) = opening {
-                engine.change_mode(shift);
+        if let Some(consensus) = consensus {
+            let initial_mode = consensus.initial_mode();
+            engine.emit(Event::ConsensusConfigured { settings: consensus });
+            if let Some(mode_change) = initial_mode {
+                engine.change_mode(mode_change);
             }
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
@@ -267,12 +268,12 @@ impl Engine {
             Input::Resume(settings) => self.resume(settings)?,
             Input::AddAgent(agent, access) => self.add_agent(agent, access),
             Input::Notice(text) => self.emit(Event::NoticeAdded { step: None, text }),
-            Input::Step(step, news @ StepUpdate::Finished { .. }) => {
-                self.on_step_update(step, news)
+            Input::Step(step, update @ StepUpdate::Finished { .. }) => {
+                self.on_step_update(step, update)
             }
             // Most inputs are of this kind, and none of them lets a step start or a run stop.
-            Input::Step(step, news) => {
-                self.on_step_update(step, news);
+            Input::Step(step, update) => {
+                self.on_step_update(step, update);
                 return Ok(());
             }
             // The hub sends this just before the input that depends on it, and that one advances
@@ -327,11 +328,11 @@ impl Engine {
             safeguards,
             ..
         } = agent;
-        let trade = headline(&description, 240);
+        let summary = headline(&description, 240);
         let prompt = self.store_text(prompt);
-        let role = AgentSnapshot {
+        let snapshot = AgentSnapshot {
             name,
-            summary: trade,
+            summary,
             prompt,
             tools,
             access,
@@ -342,7 +343,7 @@ impl Engine {
             color,
             safeguards,
         };
-        self.emit(Event::AgentAdded { agent: role });
+        self.emit(Event::AgentAdded { agent: snapshot });
     }
 
     /// Folds an event into the run and queues it for the journal.

@@ -9,24 +9,24 @@ use crate::turn::Reply;
 
 impl Engine {
     pub(in crate::engine) fn on_reply(&mut self, id: StepId, reply: Reply, heard: usize) {
-        let reading = self.parse_reply(id, &reply.text, reply.cut_short);
+        let parsed = self.parse_reply(id, &reply.text, reply.cut_short);
         let conversation = reply.conversation.map(|conversation| self.store_text(conversation));
         let text = self.store_text(reply.text);
         self.emit(Event::Replied { step: id, reply: text, conversation, heard });
 
         let step = &self.run[id];
-        match reading {
+        match parsed {
             _ if step.cancelling => self.on_cancelled(id),
             _ if reply.paused => self.end_attempt(id, AttemptFailure::Paused),
             _ if !step.messages.is_empty() => self.end_attempt(id, AttemptFailure::MessagePending),
             // A merge's result is the merged tree, in which the hub has found no conflict markers.
             _ if step.spec.kind.merges() => self.end_step(id, StepResult::Completed),
-            Ok(reading) => match reading.ambiguity {
-                Some(doubt) => self.end_attempt(
+            Ok(parsed) => match parsed.ambiguity {
+                Some(ambiguity) => self.end_attempt(
                     id,
-                    AttemptFailure::AmbiguousReply { question: doubt.to_string() },
+                    AttemptFailure::AmbiguousReply { question: ambiguity.to_string() },
                 ),
-                None => self.apply_reply(id, reading),
+                None => self.apply_reply(id, parsed),
             },
             Err(cause) => self.fail_attempt(id, &cause),
         }
@@ -34,12 +34,12 @@ impl Engine {
 
     pub(in crate::engine) fn reply_by_hand(&mut self, id: StepId, text: String) {
         match self.parse_reply(id, &text, false) {
-            Ok(reading) => {
+            Ok(parsed) => {
                 let reply = self.store_text(text);
                 self.withdraw_asks(id);
                 self.emit(Event::Replied { step: id, reply, conversation: None, heard: 0 });
                 self.add_notice(id, "answered by hand");
-                self.apply_reply(id, reading);
+                self.apply_reply(id, parsed);
             }
             Err(cause) => {
                 self.emit(Event::StepOverridden { step: id, step_override: None });
@@ -48,17 +48,11 @@ impl Engine {
         }
     }
 
-    fn apply_reply(&mut self, id: StepId, reading: ParsedReply) {
-        let ParsedReply {
-            intent,
-            structured_output: statement,
-            notes,
-            decisions,
-            notices,
-            ambiguity: _,
-        } = reading;
-        if let Some(statement) = statement {
-            self.emit(Event::StructuredOutputParsed { step: id, structured_output: statement });
+    fn apply_reply(&mut self, id: StepId, parsed: ParsedReply) {
+        let ParsedReply { intent, structured_output, notes, decisions, notices, ambiguity: _ } =
+            parsed;
+        if let Some(structured_output) = structured_output {
+            self.emit(Event::StructuredOutputParsed { step: id, structured_output });
         }
         if intent != Intent::Done {
             self.count_success(id);
@@ -67,8 +61,8 @@ impl Engine {
             self.add_notice(id, notice);
         }
         // An isolated step's notes aren't saved, because the other validators could read them.
-        let is_secret = self.run.policy(&self.run[id]).is_isolated;
-        if !is_secret && (notes.is_some() || !decisions.is_empty()) {
+        let is_isolated = self.run.policy(&self.run[id]).is_isolated;
+        if !is_isolated && (notes.is_some() || !decisions.is_empty()) {
             let notes = notes.map(|notes| self.store_text(notes));
             self.emit(Event::NotesSaved { step: id, notes, decisions });
         }

@@ -54,17 +54,17 @@ pub enum AttemptResult {
 }
 
 impl Engine {
-    pub(super) fn on_step_update(&mut self, step: StepId, news: StepUpdate) {
+    pub(super) fn on_step_update(&mut self, step: StepId, update: StepUpdate) {
         if !self.run.running.contains(&step) {
             return;
         }
-        match news {
-            StepUpdate::PromptSent(SentPrompt { system, prompt, tools, model, work_dir: seat }) => {
+        match update {
+            StepUpdate::PromptSent(SentPrompt { system, prompt, tools, model, work_dir }) => {
                 self.note_same_model(step, model.as_deref());
                 let system = self.store_text(system);
                 let prompt = self.store_text(prompt);
-                let brief = SentPrompt { system, prompt, tools, model, work_dir: seat };
-                self.emit(Event::PromptSent { step, sent_prompt: brief });
+                let sent_prompt = SentPrompt { system, prompt, tools, model, work_dir };
+                self.emit(Event::PromptSent { step, sent_prompt });
             }
             StepUpdate::Spent(usage) => {
                 self.emit(Event::Spent { step, usage });
@@ -84,9 +84,9 @@ impl Engine {
             }
             StepUpdate::Notice(text) => self.add_notice(step, text),
             StepUpdate::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
-            StepUpdate::DiffCaptured(evidence) => {
-                let evidence = evidence.map(|diff| self.store_text(diff));
-                self.emit(Event::DiffCaptured { step, gate_diff: evidence });
+            StepUpdate::DiffCaptured(gate_diff) => {
+                let gate_diff = gate_diff.map(|diff| self.store_text(diff));
+                self.emit(Event::DiffCaptured { step, gate_diff });
             }
             StepUpdate::CheckReported(report) => self.emit(Event::CheckReported { step, report }),
             StepUpdate::Finished { outcome, files } => {
@@ -174,8 +174,8 @@ impl Engine {
     }
 
     /// Ends the running attempt without a result, which makes the step pending again.
-    pub(super) fn end_attempt(&mut self, step: StepId, setback: AttemptFailure) {
-        self.emit(Event::AttemptEnded { step, setback });
+    pub(super) fn end_attempt(&mut self, step: StepId, failure: AttemptFailure) {
+        self.emit(Event::AttemptEnded { step, setback: failure });
     }
 
     pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
@@ -191,10 +191,12 @@ impl Engine {
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
         let step = &self.run[id];
         match (self.run.policy(step).max_attempts, step.history.consecutive_failures) {
-            (Some(patience), strikes) if strikes >= patience => {
+            (Some(max_attempts), consecutive_failures) if consecutive_failures >= max_attempts => {
                 self.end_step(id, StepResult::Failed { error: self.run.last_failure(step) });
             }
-            (None, strikes) if tripped || strikes >= ATTEMPTS => self.escalate(id),
+            (None, consecutive_failures) if tripped || consecutive_failures >= ATTEMPTS => {
+                self.escalate(id)
+            }
             _ => {}
         }
     }
@@ -203,9 +205,9 @@ impl Engine {
     /// conflict again.
     fn escalate(&mut self, id: StepId) {
         let step = &self.run[id];
-        let conflict = || self.last_asked(id, |matter| matches!(matter, AskKind::Conflict { .. }));
-        let matter = step.spec.kind.merges().then(conflict).flatten();
-        self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation_ask(step)));
+        let conflict = || self.last_asked(id, |kind| matches!(kind, AskKind::Conflict { .. }));
+        let kind = step.spec.kind.merges().then(conflict).flatten();
+        self.open_ask(Some(id), kind.unwrap_or_else(|| self.run.escalation_ask(step)));
     }
 
     /// Ends a cancelled step. The run can't continue without a merge, so a cancelled merge goes
@@ -220,16 +222,16 @@ impl Engine {
     }
 
     fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {
-        let owed = self.run.output_schema(&self.run[step]).map(|form| form.read(&output));
+        let parsed = self.run.output_schema(&self.run[step]).map(|schema| schema.read(&output));
         let reply = self.store_text(output);
         self.emit(Event::Replied { step, reply, conversation: None, heard: 0 });
-        match (owed, &error) {
+        match (parsed, &error) {
             (None, _) => {}
             _ if self.run[step].cancelling => return self.on_cancelled(step),
             (Some(_), Some(cause)) => return self.fail_attempt(step, cause),
             (Some(Err(cause)), _) => return self.fail_attempt(step, &cause),
-            (Some(Ok(statement)), None) => {
-                self.emit(Event::StructuredOutputParsed { step, structured_output: statement })
+            (Some(Ok(structured_output)), None) => {
+                self.emit(Event::StructuredOutputParsed { step, structured_output })
             }
         }
         let Some(error) = error else { return self.end_step(step, StepResult::Completed) };
@@ -257,7 +259,7 @@ impl Engine {
         let parents = self.run.parents(step);
         let shared = self.run.live_steps().find(|merge| {
             matches!(merge.spec.origin, StepOrigin::Conflict { .. })
-                && merge.result().is_none_or(|ending| *ending == StepResult::Completed)
+                && merge.result().is_none_or(|result| *result == StepResult::Completed)
                 && !step.spec.after.contains(&merge.id)
                 && self.run.parents(merge) == parents
         });

@@ -27,8 +27,8 @@ impl Engine {
         // literally.
         let is_confirmed = !step.is_running()
             || matches!(step.history.last_failure, Some(AttemptFailure::AmbiguousReply { .. }));
-        let tools = self.run.agent_of(step).map(|role| granted(&role.tools)).unwrap_or_default();
-        let speaker = ParseContext {
+        let tools = self.run.agent_of(step).map(|agent| granted(&agent.tools)).unwrap_or_default();
+        let context = ParseContext {
             delegates,
             leads: &leads,
             tools: &tools,
@@ -36,40 +36,39 @@ impl Engine {
             is_confirmed,
             cut_short,
         };
-        let mut reading =
-            protocol::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
+        let mut parsed = protocol::read(text, &context).map_err(|error| error.to_string())?;
 
-        if reading.ambiguity.is_some() {
-            return Ok(reading);
+        if parsed.ambiguity.is_some() {
+            return Ok(parsed);
         }
         let was_answered = matches!(
             step.spec.origin,
             StepOrigin::Continues { with: ContinuationKind::Answer, .. }
         );
-        if matches!(reading.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
+        if matches!(parsed.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
             return Err(
                 "Nobody is there to answer questions. State your assumption and go on.".into()
             );
         }
-        if let Intent::Delegate(request) = &reading.intent {
+        if let Intent::Delegate(request) = &parsed.intent {
             self.check_progress(step, &request.fingerprint)?;
         }
         // A step that works while its delegates run doesn't give its job's result.
-        if reading.intent == Intent::Done && step.next.is_none() {
+        if parsed.intent == Intent::Done && step.next.is_none() {
             let mut output =
                 self.run.output_schema(step).map(|schema| schema.read(text)).transpose();
             if let Some(stage) = self.run.stage(step) {
-                let parsed = output.as_mut().ok().and_then(Option::as_mut);
-                stage.pattern.check_reply(&self.run, step, parsed)?;
+                let structured = output.as_mut().ok().and_then(Option::as_mut);
+                stage.pattern.check_reply(&self.run, step, structured)?;
             }
-            reading.structured_output = output?;
+            parsed.structured_output = output?;
         }
         if let (Some(StructuredOutput::Review(review)), Some(work_dir)) =
-            (&mut reading.structured_output, step.work_dir())
+            (&mut parsed.structured_output, step.work_dir())
         {
             review.make_paths_relative_to(&work_dir.folder);
         }
-        Ok(reading)
+        Ok(parsed)
     }
 
     /// Refuses a request that the job has made too often since any of its work changed a file.

@@ -18,8 +18,8 @@ impl Engine {
         let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
         let open_plan = |requester: StepId| {
             let receiver = self.run.results_receiver(requester)?;
-            let progress = &receiver.history;
-            let untouched = progress.changes.is_empty() && progress.exchanges.is_empty();
+            let history = &receiver.history;
+            let untouched = history.changes.is_empty() && history.exchanges.is_empty();
             (receiver.is_pending() && untouched).then_some((requester, receiver.id))
         };
         let (plan, after) = match after {

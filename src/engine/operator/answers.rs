@@ -14,9 +14,9 @@ const ASSUME: &str = "There is no answer to your question. Make the most reasona
     state it plainly in your result, and go on.";
 
 impl Engine {
-    pub(in crate::engine) fn open_ask(&mut self, step: Option<StepId>, matter: AskKind) {
+    pub(in crate::engine) fn open_ask(&mut self, step: Option<StepId>, kind: AskKind) {
         let ask = AskId::from_index(self.run.asks.len());
-        self.emit(Event::AskOpened { ask, step, matter });
+        self.emit(Event::AskOpened { ask, step, matter: kind });
         self.repeat_late_answer(ask);
         self.answer_if_unattended(ask);
     }
@@ -108,7 +108,7 @@ impl Engine {
         wanted: fn(&AskKind) -> bool,
     ) -> Option<AskKind> {
         let asks = self.run.asks.iter().rev().filter(|ask| ask.step == Some(id));
-        asks.map(|ask| &ask.kind).find(|matter| wanted(matter)).cloned()
+        asks.map(|ask| &ask.kind).find(|kind| wanted(kind)).cloned()
     }
 
     /// Carries out the operator's answer to an open ask.

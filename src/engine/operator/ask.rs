@@ -181,14 +181,14 @@ impl AskKind {
             Self::Question(_) => &[Answer, Assume],
             Self::Plan => &[Approve, Answer],
             Self::Approval => &[Approve, Answer, Abort],
-            Self::Escalation { reportable, senior } => {
+            Self::Escalation { reportable, senior: escalation_agent } => {
                 let all: &[Choice] = if *reportable {
                     &[Approve, Retry, Guidance, Stronger, Report, Skip, Abort]
                 } else {
                     &[Approve, Retry, Guidance, Stronger, Skip, Abort]
                 };
                 // `Approve` hands the job to the escalation agent, so it needs one.
-                if senior.is_some() { all } else { &all[1..] }
+                if escalation_agent.is_some() { all } else { &all[1..] }
             }
             Self::ConsensusEscalation { inconclusive: true, .. } => {
                 &[Retry, Iterate, Guidance, Override, Abort]
@@ -245,7 +245,9 @@ impl fmt::Display for AskKind {
             Self::Escalation { .. } => write!(f, "keeps failing"),
             Self::ConsensusEscalation { reason, .. } => write!(f, "needs your decision: {reason}"),
             Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
-            Self::Limit { limit: ReachedLimit::Budget(cap) } => f.write_str(&cap.reached_phrase()),
+            Self::Limit { limit: ReachedLimit::Budget(limit) } => {
+                f.write_str(&limit.reached_phrase())
+            }
             Self::Limit { limit: ReachedLimit::Outage(backend) } => {
                 write!(f, "has waited long for {backend}, which still serves no calls")
             }

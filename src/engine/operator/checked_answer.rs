@@ -119,9 +119,9 @@ impl Run {
             },
             AskKind::Plan => CheckedAnswer::Plan { step: step()?, answer: approval(text) },
             AskKind::Approval => CheckedAnswer::StageResult(approval(text)),
-            AskKind::Escalation { senior, .. } => CheckedAnswer::StuckStep {
+            AskKind::Escalation { senior: escalation_agent, .. } => CheckedAnswer::StuckStep {
                 step: step()?,
-                answer: recovery_answer(senior.clone(), choice, text),
+                answer: recovery_answer(escalation_agent.clone(), choice, text),
             },
             AskKind::Interrupted => CheckedAnswer::StuckStep {
                 step: step()?,

@@ -107,7 +107,7 @@ impl Engine {
     fn set_pace(&mut self, pace: Pace) {
         self.emit(Event::PaceSet { pace });
         if pace == Pace::Auto {
-            self.withdraw_where(|matter| *matter == AskKind::Plan);
+            self.withdraw_where(|kind| *kind == AskKind::Plan);
         }
     }
 
@@ -123,8 +123,8 @@ impl Engine {
 
     /// Sets the step's override. It takes effect only when the step is ready, so that the step's
     /// dependents still wait for everything before it.
-    fn override_step(&mut self, step: StepId, preset: StepOverride) {
-        self.emit(Event::StepOverridden { step, step_override: Some(preset) });
+    fn override_step(&mut self, step: StepId, step_override: StepOverride) {
+        self.emit(Event::StepOverridden { step, step_override: Some(step_override) });
         self.woken.push(step);
     }
 

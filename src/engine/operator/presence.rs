@@ -39,12 +39,12 @@ impl Run {
     /// The answer to the step's previous identical permission request, if that answer came after
     /// the request had timed out.
     pub(in crate::engine) fn late_answer(&self, ask: &Ask) -> Option<&Answer> {
-        let AskKind::Permission(wish) = &ask.kind else { return None };
+        let AskKind::Permission(request) = &ask.kind else { return None };
         let (began, _) = *self[ask.step?].history.spans.first()?;
         let is_same = |earlier: &&Ask| match &earlier.kind {
             AskKind::Permission(PermissionRequest { tool, subject, diff, .. }) => {
                 (earlier.step, tool, subject, diff)
-                    == (ask.step, &wish.tool, &wish.subject, &wish.diff)
+                    == (ask.step, &request.tool, &request.subject, &request.diff)
             }
             _ => false,
         };
@@ -56,7 +56,7 @@ impl Run {
 
 impl Engine {
     pub(in crate::engine) fn set_presence(&mut self, attended: bool) {
-        let attendance = match (self.run.settings.presence, attended) {
+        let presence = match (self.run.settings.presence, attended) {
             (OperatorPresence::Detached { .. } | OperatorPresence::Headless, true) => {
                 OperatorPresence::Attached
             }
@@ -65,7 +65,7 @@ impl Engine {
             }
             _ => return,
         };
-        self.emit(Event::PresenceSet { presence: attendance });
+        self.emit(Event::PresenceSet { presence });
         for ask in self.run.open_asks.clone() {
             self.answer_if_unattended(ask);
         }

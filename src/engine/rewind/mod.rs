@@ -65,9 +65,9 @@ impl Engine {
     }
 
     fn begin_rewind(&mut self, rewind: Rewind) {
-        let reach = self.run.plan_of_rewind(&rewind);
+        let plan = self.run.plan_of_rewind(&rewind);
         self.emit(Event::RewindBegan { rewind });
-        let running: Vec<_> = reach.steps().filter(|id| self.run[*id].is_running()).collect();
+        let running: Vec<_> = plan.steps().filter(|id| self.run[*id].is_running()).collect();
         for step in running {
             self.push_effect(Effect::Cancel { step });
         }
@@ -76,24 +76,25 @@ impl Engine {
     /// Asks the hub to restore the folders, once no running step could interfere with that.
     pub(super) fn proceed_with_rewind(&mut self) {
         let Some(rewind) = &self.run.rewinding else { return };
-        let clash = self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
-        let reach = self.run.plan_of_rewind(rewind);
+        let has_conflict =
+            self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
+        let plan = self.run.plan_of_rewind(rewind);
         let in_the_way = |id: &StepId| {
             let writes_here = self.run.workspace.is_in_place()
                 && self.run.access(&self.run[*id]) == Access::Write;
-            writes_here || reach.redone.contains(id) || reach.dropped.contains(id)
+            writes_here || plan.redone.contains(id) || plan.dropped.contains(id)
         };
-        if !self.restoring && !clash && !self.run.running.iter().any(in_the_way) {
+        if !self.restoring && !has_conflict && !self.run.running.iter().any(in_the_way) {
             self.restore(None);
         }
     }
 
     pub(super) fn restore(&mut self, side: Option<MergeSide>) {
         let Some(rewind) = &self.run.rewinding else { return };
-        let reach = self.run.plan_of_rewind(rewind);
+        let plan = self.run.plan_of_rewind(rewind);
         let returning = self.run.returning_takes(rewind);
         let to_take_back = |changes: fn(&Step) -> &[Change]| {
-            let mut back = changes_in_order(reach.steps().map(|id| &self.run[id]), changes);
+            let mut back = changes_in_order(plan.steps().map(|id| &self.run[id]), changes);
             back.reverse();
             back.extend(changes_in_order(returning.iter(), changes).iter().map(Change::reversed));
             back
@@ -120,26 +121,26 @@ impl Engine {
     }
 
     fn complete_rewind(&mut self, rewind: &Rewind, tip: Option<Commit>) {
-        let reach = self.run.plan_of_rewind(rewind);
+        let plan = self.run.plan_of_rewind(rewind);
         // An approval is asked for again when its round has ended again.
-        let stale = reach.steps().flat_map(|id| self.run[id].asks.clone());
+        let stale = plan.steps().flat_map(|id| self.run[id].asks.clone());
         let stale: BTreeSet<_> = stale.chain(self.run.approval_ask()).collect();
-        let owed = self.run.returning_takes(rewind).iter().flat_map(|step| &step.asks);
-        let owed = owed.filter_map(|ask| self.run.ask(*ask));
-        let owed: Vec<_> = owed.filter(|ask| !ask.kind.holds_round()).cloned().collect();
+        let to_reopen = self.run.returning_takes(rewind).iter().flat_map(|step| &step.asks);
+        let to_reopen = to_reopen.filter_map(|ask| self.run.ask(*ask));
+        let to_reopen: Vec<_> = to_reopen.filter(|ask| !ask.kind.holds_round()).cloned().collect();
         // The asks are withdrawn after this event, so that the superseded takes keep a record of
         // them.
         self.emit(Event::Rewound { tip });
         for ask in stale {
             self.emit(Event::AskWithdrawn { ask });
         }
-        for ask in owed {
+        for ask in to_reopen {
             self.open_ask(ask.step, ask.kind);
         }
         if let RewindKind::Redo { .. } = rewind.kind {
             self.close_breaker(rewind.step);
             self.emit(Event::StepReleased { step: rewind.step });
-            for &step in &reach.redone {
+            for &step in &plan.redone {
                 self.ask_if_unanswered(step);
             }
         }

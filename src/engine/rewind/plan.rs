@@ -72,35 +72,35 @@ impl Run {
             StepOrigin::Conflict { .. } | StepOrigin::ResultsCheck { .. } => **id != target,
             StepOrigin::Round | StepOrigin::Added => later.contains(id),
         });
-        let mut reach = RewindPlan { redone, dropped, rounds_kept };
-        self.drop_unwanted_merges(&mut reach, returning);
-        reach
+        let mut plan = RewindPlan { redone, dropped, rounds_kept };
+        self.drop_unwanted_merges(&mut plan, returning);
+        plan
     }
 
     /// Drops the steps that resolve a conflict or check results, if no remaining step waits for
     /// them.
-    fn drop_unwanted_merges(&self, reach: &mut RewindPlan, returning: &[Step]) {
+    fn drop_unwanted_merges(&self, plan: &mut RewindPlan, returning: &[Step]) {
         let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
         let mut wanted: BTreeSet<_> =
             returning.iter().flat_map(|step| self.depends_on(step)).collect();
         let staying =
-            |step: &&Step| !reach.dropped.contains(&step.id) && !replaced.contains(&step.id);
+            |step: &&Step| !plan.dropped.contains(&step.id) && !replaced.contains(&step.id);
         let is_merge = |step: &&Step| step.spec.origin.between().is_some();
         let (merges, others): (Vec<_>, Vec<_>) =
             self.live_steps().filter(staying).partition(is_merge);
         wanted.extend(others.into_iter().flat_map(|step| self.depends_on(step)));
         for merge in merges.into_iter().rev() {
-            if wanted.contains(&merge.id) || reach.redone.contains(&merge.id) {
+            if wanted.contains(&merge.id) || plan.redone.contains(&merge.id) {
                 wanted.extend(self.depends_on(merge));
             } else {
-                reach.dropped.insert(merge.id);
+                plan.dropped.insert(merge.id);
             }
         }
     }
 
     /// The commands of the affected steps whose effects outside the workspace a rewind can't undo.
-    pub fn beyond_undoing(&self, reach: &RewindPlan) -> Vec<(StepId, &str)> {
+    pub fn beyond_undoing(&self, plan: &RewindPlan) -> Vec<(StepId, &str)> {
         let commands = |id| self[id].history.commands.iter().map(move |text| (id, text.as_str()));
-        reach.steps().flat_map(commands).collect()
+        plan.steps().flat_map(commands).collect()
     }
 }

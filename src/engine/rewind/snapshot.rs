@@ -44,16 +44,16 @@ impl Run {
 
     pub(in crate::engine) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
         let rewind = self.rewinding.take()?;
-        let reach = self.plan_of_rewind(&rewind);
-        if reach.steps().any(|id| self[id].is_running()) {
+        let plan = self.plan_of_rewind(&rewind);
+        if plan.steps().any(|id| self[id].is_running()) {
             return None;
         }
-        let Rewind { step: target, kind: then } = rewind;
-        let later_rounds = self.rounds.split_off(reach.rounds_kept);
+        let Rewind { step: target, kind } = rewind;
+        let later_rounds = self.rounds.split_off(plan.rounds_kept);
         let decisions = self.rounds.last_mut().map(|round| std::mem::take(&mut round.decisions));
-        let superseded = RewindSnapshot {
+        let snapshot = RewindSnapshot {
             step: target,
-            steps: reach.steps().map(|id| self[id].clone()).collect(),
+            steps: plan.steps().map(|id| self[id].clone()).collect(),
             can_return: true,
             later_rounds,
             decisions: decisions.unwrap_or_default(),
@@ -63,9 +63,9 @@ impl Run {
             round.approval = None;
         }
         let take = self.rewinds.len() + 1;
-        for id in reach.steps() {
+        for id in plan.steps() {
             let step = &mut self.steps[id.index()];
-            if reach.redone.contains(&id) {
+            if plan.redone.contains(&id) {
                 step.start_over(take);
             } else {
                 step.state = StepState::Ended(StepResult::Superseded);
@@ -75,7 +75,7 @@ impl Run {
             }
             self.approved.remove(&id);
         }
-        match then {
+        match kind {
             RewindKind::Redo { prompt, to } => {
                 let step = self.step_mut(target)?;
                 step.change_route(to);
@@ -96,7 +96,7 @@ impl Run {
                 self.edits_to_reapply = earlier.edits_to_reapply;
             }
         }
-        self.rewinds.push(superseded);
+        self.rewinds.push(snapshot);
         self.tip = tip.or(self.tip.take());
         self.paused_at = None;
         self.relink();

@@ -30,8 +30,8 @@ pub enum CircuitState {
 impl Run {
     /// The name of the step's agent, if that agent has a circuit breaker.
     fn agent_with_breaker(&self, step: &Step) -> Option<&str> {
-        let role = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
-        role.safeguards.breaker.unwrap_or(role.access == Access::Write).then_some(&role.name)
+        let agent = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
+        agent.safeguards.breaker.unwrap_or(agent.access == Access::Write).then_some(&agent.name)
     }
 
     /// When an open breaker allows its trial.
@@ -77,15 +77,15 @@ impl Engine {
         let Some(agent) = self.run.agent_with_breaker(&self.run[step]).map(str::to_owned) else {
             return false;
         };
-        let figures = self.run.settings.limits.breaker;
+        let settings = self.run.settings.limits.breaker;
         let now = self.now;
         let mut circuit = self.run.circuits.get(&agent).cloned().unwrap_or_default();
         let closed = circuit.state == CircuitState::Closed;
         circuit
             .failures
-            .retain(|at| !closed || now.duration_since(*at).unsigned_abs() <= figures.window);
+            .retain(|at| !closed || now.duration_since(*at).unsigned_abs() <= settings.window);
         circuit.failures.push(now);
-        let tripped = closed && circuit.failures.len() >= figures.failures;
+        let tripped = closed && circuit.failures.len() >= settings.failures;
         if tripped || circuit.state == CircuitState::HalfOpen {
             circuit.state = CircuitState::Open;
             circuit.opened_at = Some(now);

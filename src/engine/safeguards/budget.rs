@@ -60,8 +60,8 @@ pub struct BudgetUsage {
 }
 
 impl Run {
-    pub fn meter(&self, account: BudgetScope) -> BudgetUsage {
-        self.budget_usage.get(&account).copied().unwrap_or_default()
+    pub fn meter(&self, scope: BudgetScope) -> BudgetUsage {
+        self.budget_usage.get(&scope).copied().unwrap_or_default()
     }
 
     /// The time in which any step was at work.
@@ -70,10 +70,11 @@ impl Run {
     }
 
     /// The limit in force, including any raise by the operator. `None` if there is no limit.
-    pub fn cap(&self, account: BudgetScope, measure: BudgetUnit) -> Option<BudgetLimit> {
-        let given = self.configured_limit(account, measure)?;
-        let amount = self.raised_limits.get(&(account, measure)).map_or(given, |to| given.max(*to));
-        Some(BudgetLimit { account, unit: measure, amount })
+    pub fn cap(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<BudgetLimit> {
+        let configured = self.configured_limit(scope, unit)?;
+        let amount =
+            self.raised_limits.get(&(scope, unit)).map_or(configured, |to| configured.max(*to));
+        Some(BudgetLimit { account: scope, unit, amount })
     }
 
     /// Replaces the run's settings. If a configured limit changes, its earlier raise no longer
@@ -83,15 +84,15 @@ impl Run {
         let raised: Vec<_> =
             raised.map(|(key, to)| (key, to, self.configured_limit(key.0, key.1))).collect();
         self.settings = settings;
-        let standing =
+        let still_valid =
             raised.into_iter().filter(|(key, _, was)| self.configured_limit(key.0, key.1) == *was);
-        self.raised_limits = standing.map(|(key, to, _)| (key, to)).collect();
+        self.raised_limits = still_valid.map(|(key, to, _)| (key, to)).collect();
     }
 
-    fn configured_limit(&self, account: BudgetScope, measure: BudgetUnit) -> Option<f64> {
+    fn configured_limit(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<f64> {
         let limits = &self.settings.limits;
         let mode = self.mode().filter(|_| !self.settings.budget_set);
-        let allowance = match account {
+        let budget = match scope {
             BudgetScope::Run => Budget {
                 budget_usd: Some(mode.map_or(limits.budget_usd, |mode| mode.budget_usd)),
                 ..limits.of_run()
@@ -99,21 +100,21 @@ impl Run {
             BudgetScope::Job(_) => limits.job,
             BudgetScope::Step(_) => limits.step,
         };
-        Some(match measure {
-            BudgetUnit::Steps => allowance.steps? as f64,
-            BudgetUnit::Dollars => allowance.budget_usd?,
-            BudgetUnit::Tokens => allowance.tokens? as f64,
-            BudgetUnit::Seconds => allowance.time?.as_secs_f64(),
+        Some(match unit {
+            BudgetUnit::Steps => budget.steps? as f64,
+            BudgetUnit::Dollars => budget.budget_usd?,
+            BudgetUnit::Tokens => budget.tokens? as f64,
+            BudgetUnit::Seconds => budget.time?.as_secs_f64(),
             // A limit on tokens takes the place of this one, unless the user has set dollars too.
             BudgetUnit::UnpricedTokens
-                if account == BudgetScope::Run
+                if scope == BudgetScope::Run
                     && limits.tokens.is_some()
                     && !self.settings.budget_set =>
             {
                 return None;
             }
             BudgetUnit::UnpricedTokens => {
-                let dollars = self.cap(account, BudgetUnit::Dollars)?.amount;
+                let dollars = self.cap(scope, BudgetUnit::Dollars)?.amount;
                 (dollars * UNPRICED_TOKENS_PER_DOLLAR).ceil()
             }
         })
@@ -122,12 +123,12 @@ impl Run {
     /// The run's budget in dollars. `None` if the user has set none and a subscription has covered
     /// all usage so far.
     pub fn budget_usd(&self) -> Option<f64> {
-        let meter = self.meter(BudgetScope::Run);
+        let totals = self.meter(BudgetScope::Run);
         let is_covered =
-            meter.covered_usd > 0.0 && self.counted_dollars(BudgetScope::Run, meter) <= 0.0;
+            totals.covered_usd > 0.0 && self.counted_dollars(BudgetScope::Run, totals) <= 0.0;
         self.cap(BudgetScope::Run, BudgetUnit::Dollars)
             .filter(|_| !is_covered)
-            .map(|cap| cap.amount)
+            .map(|limit| limit.amount)
     }
 
     /// The first exhausted budget that applies to the step. `unreported` is an estimate of the
@@ -136,26 +137,25 @@ impl Run {
     pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<BudgetLimit> {
         use BudgetUnit::*;
         let route = if step.is_running() { step.history.route.clone() } else { self.route(step) };
-        let measures: &[BudgetUnit] = match &route {
+        let units: &[BudgetUnit] = match &route {
             Some(_) => &[Steps, Dollars, Tokens, UnpricedTokens, Seconds],
             None if step.spec.kind.merges() => &[],
             None => &[Seconds],
         };
         let is_paid = route.is_some_and(|route| self.capabilities(&route).is_paid);
-        let accounts = self.scopes_of(step).into_iter();
-        let caps =
-            accounts.flat_map(|account| measures.iter().map(move |unit| self.cap(account, *unit)));
-        caps.flatten().find(|&BudgetLimit { account, unit: measure, amount }| {
-            let mut meter = self.meter(account);
-            meter.add(unreported, is_paid);
-            let used = match measure {
+        let scopes = self.scopes_of(step).into_iter();
+        let limits = scopes.flat_map(|scope| units.iter().map(move |unit| self.cap(scope, *unit)));
+        limits.flatten().find(|&BudgetLimit { account: scope, unit, amount }| {
+            let mut totals = self.meter(scope);
+            totals.add(unreported, is_paid);
+            let used = match unit {
                 Steps if !step.history.spans.is_empty() => return false,
                 UnpricedTokens if !is_paid => return false,
-                Steps => meter.steps as f64,
-                Dollars => self.counted_dollars(account, meter),
-                Tokens => meter.usage.tokens() as f64,
-                UnpricedTokens => meter.unpriced_tokens as f64,
-                Seconds => self.time_of(account, now).as_secs_f64(),
+                Steps => totals.steps as f64,
+                Dollars => self.counted_dollars(scope, totals),
+                Tokens => totals.usage.tokens() as f64,
+                UnpricedTokens => totals.unpriced_tokens as f64,
+                Seconds => self.time_of(scope, now).as_secs_f64(),
             };
             used >= amount
         })
@@ -166,11 +166,11 @@ impl Run {
         if !step.asks.is_empty() || step.spec.kind.merges() && step.history.route.is_none() {
             return None;
         }
-        let ends = self.scopes_of(step).into_iter().filter_map(|account| {
+        let ends = self.scopes_of(step).into_iter().filter_map(|scope| {
             let limit =
-                SignedDuration::try_from_secs_f64(self.cap(account, BudgetUnit::Seconds)?.amount);
+                SignedDuration::try_from_secs_f64(self.cap(scope, BudgetUnit::Seconds)?.amount);
             // The margin keeps a rounded figure from falling just short of the limit.
-            let left = limit.ok()?.saturating_sub(self.meter(account).time);
+            let left = limit.ok()?.saturating_sub(self.meter(scope).time);
             self.updated.checked_add(left.saturating_add(SignedDuration::from_millis(1))).ok()
         });
         ends.min()
@@ -178,17 +178,15 @@ impl Run {
 
     /// The dollars that count against the scope's budget. Those that a subscription covers count
     /// only against a budget that the user has set.
-    fn counted_dollars(&self, account: BudgetScope, meter: BudgetUsage) -> f64 {
-        let is_default = account == BudgetScope::Run && !self.settings.budget_set;
-        meter.usage.usd - if is_default { meter.covered_usd } else { 0.0 }
+    fn counted_dollars(&self, scope: BudgetScope, totals: BudgetUsage) -> f64 {
+        let is_default = scope == BudgetScope::Run && !self.settings.budget_set;
+        totals.usage.usd - if is_default { totals.covered_usd } else { 0.0 }
     }
 
-    fn time_of(&self, account: BudgetScope, now: Timestamp) -> SignedDuration {
+    fn time_of(&self, scope: BudgetScope, now: Timestamp) -> SignedDuration {
         let ticking =
-            self.active_scopes().contains(&account).then(|| now.duration_since(self.updated));
-        self.meter(account)
-            .time
-            .saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
+            self.active_scopes().contains(&scope).then(|| now.duration_since(self.updated));
+        self.meter(scope).time.saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
     }
 
     fn scopes_of(&self, step: &Step) -> [BudgetScope; 3] {
@@ -203,10 +201,10 @@ impl Run {
     /// duplicates.
     fn active_scopes(&self) -> Vec<BudgetScope> {
         let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
-        let mut accounts: Vec<_> = working.flat_map(|step| self.scopes_of(step)).collect();
-        accounts.sort_unstable();
-        accounts.dedup();
-        accounts
+        let mut scopes: Vec<_> = working.flat_map(|step| self.scopes_of(step)).collect();
+        scopes.sort_unstable();
+        scopes.dedup();
+        scopes
     }
 
     /// Adds the time since the previous event to the active scopes. It is called before each event
@@ -214,24 +212,24 @@ impl Run {
     pub(in crate::engine) fn count_time(&mut self, at: Timestamp) {
         let passed = at.duration_since(self.updated);
         if passed.is_positive() {
-            for account in self.active_scopes() {
-                let meter = self.budget_usage.entry(account).or_default();
-                meter.time = meter.time.saturating_add(passed);
+            for scope in self.active_scopes() {
+                let totals = self.budget_usage.entry(scope).or_default();
+                totals.time = totals.time.saturating_add(passed);
             }
         }
     }
 
     pub(in crate::engine) fn count_step(&mut self, id: StepId) {
-        for account in self.scopes_of(&self[id]) {
-            self.budget_usage.entry(account).or_default().steps += 1;
+        for scope in self.scopes_of(&self[id]) {
+            self.budget_usage.entry(scope).or_default().steps += 1;
         }
     }
 
     pub(in crate::engine) fn count_usage(&mut self, id: StepId, usage: Usage) {
         let is_paid =
             self[id].history.route.as_ref().is_some_and(|route| self.capabilities(route).is_paid);
-        for account in self.scopes_of(&self[id]) {
-            self.budget_usage.entry(account).or_default().add(usage, is_paid);
+        for scope in self.scopes_of(&self[id]) {
+            self.budget_usage.entry(scope).or_default().add(usage, is_paid);
         }
     }
 }
@@ -277,16 +275,16 @@ impl Engine {
     /// Adds a notice, once for each unpriced model, that a token limit replaces the budget in
     /// dollars.
     pub(in crate::engine) fn announce_token_limit(&mut self, model: &str) {
-        let caps = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
+        let limits = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
             .map(|unit| self.run.cap(BudgetScope::Run, unit));
-        let Some(cap) = caps.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
+        let Some(limit) = limits.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
         else {
             return;
         };
         let model =
             if model.is_empty() { "the agent's model".to_owned() } else { format!("`{model}`") };
         let text = format!(
-            "no price is known for {model}, so the run stops to ask after {cap}; \
+            "no price is known for {model}, so the run stops to ask after {limit}; \
              [prices] in the config gives a model its price, which may be 0"
         );
         if !self.run.notices.contains(&text) {

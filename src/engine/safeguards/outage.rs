@@ -54,8 +54,10 @@ impl Run {
 
     fn usable_fallbacks(&self, backend: &str) -> impl Iterator<Item = &String> {
         self.settings.fallbacks.get(backend).into_iter().flatten().filter(|name| {
-            let traits = self.settings.backends.get(*name);
-            traits.is_some_and(|traits| !traits.is_program || self.workspace != WorkspaceMode::None)
+            let capabilities = self.settings.backends.get(*name);
+            capabilities.is_some_and(|capabilities| {
+                !capabilities.is_program || self.workspace != WorkspaceMode::None
+            })
         })
     }
 
@@ -102,13 +104,13 @@ impl Engine {
             self.run.usual_route(&self.run[id]).map_or(backend.clone(), |route| route.backend);
         let must_wait = usual == backend && self.run.fallback(&backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
-        let patience = if retry_after.is_some() {
+        let max_holds = if retry_after.is_some() {
             MAX_HOLDS_WITH_RESET_TIME
         } else {
             MAX_HOLDS_WITHOUT_RESET_TIME
         };
         let wait = if kind.is_transient() {
-            if must_wait && hold.until.is_none() && hold.count >= patience {
+            if must_wait && hold.until.is_none() && hold.count >= max_holds {
                 let limit = ReachedLimit::Outage(backend);
                 if self.run.limit_ask(&limit).is_none() {
                     self.open_ask(None, AskKind::Limit { limit });

@@ -23,11 +23,13 @@ impl Run {
             .safeguards
             .escalate_to
             .as_ref();
-        let senior = own.or(self.stage(step)?.escalate_to.as_ref())?;
+        let escalation_agent = own.or(self.stage(step)?.escalate_to.as_ref())?;
         let spent = step.spec.role.is_supervisor()
             || self.job(step.job).any(|step| step.spec.role == StepRole::Replan);
-        (!spent && Some(senior.as_str()) != step.agent() && self.agents.contains_key(senior))
-            .then(|| senior.clone())
+        (!spent
+            && Some(escalation_agent.as_str()) != step.agent()
+            && self.agents.contains_key(escalation_agent))
+        .then(|| escalation_agent.clone())
     }
 
     /// Whether the run can go on without the job: a requester or an aggregator deals with the gap,
@@ -35,10 +37,10 @@ impl Run {
     fn can_spare(&self, job: &Step) -> bool {
         let branch = self
             .stage_run_of(job.id)
-            .filter(|pass| pass.rounds.last().is_some_and(|round| round.jobs.len() > 1));
+            .filter(|stage_run| stage_run.rounds.last().is_some_and(|round| round.jobs.len() > 1));
         job.is_delegate()
             || job.spec.role == StepRole::Repair
-            || branch.is_some_and(|pass| pass.stage.pattern.can_spare(pass, job))
+            || branch.is_some_and(|stage_run| stage_run.stage.pattern.can_spare(stage_run, job))
     }
 
     /// Why the job fails if it ends with this step. If the escalation agent has failed, the message
@@ -70,8 +72,8 @@ impl Run {
 /// Lists the review's findings of the highest severity that it has. A review can have the verdict
 /// `fail` without a HIGH finding.
 fn faults(review: &Review) -> String {
-    let gravest = review.findings.iter().map(|finding| finding.severity).max();
-    let found = review.findings.iter().filter(|finding| Some(finding.severity) == gravest);
+    let highest_severity = review.findings.iter().map(|finding| finding.severity).max();
+    let found = review.findings.iter().filter(|finding| Some(finding.severity) == highest_severity);
     let lines: Vec<_> = found.map(|finding| format!("- {finding}")).collect();
     if lines.is_empty() {
         "its verdict is `fail`, and it names none".into()
@@ -114,7 +116,7 @@ impl Engine {
 
     fn on_reflected(&mut self, id: StepId) {
         let worker = self.run.supervised_step(&self.run[id]);
-        let strikes = worker.history.consecutive_failures + 1;
+        let consecutive_failures = worker.history.consecutive_failures + 1;
         let worker = worker.id;
         let faults = match &self.run[id].history.structured_output {
             Some(StructuredOutput::Review(review)) if review.blocks() => Some(faults(review)),
@@ -130,15 +132,24 @@ impl Engine {
             self.run[id].name(),
             cut_middle(&faults, MAX_FINDINGS_BYTES)
         );
-        let again =
-            self.return_to_worker(id, ContinuationKind::Rework, Some(cause), strikes.min(ATTEMPTS));
+        let again = self.return_to_worker(
+            id,
+            ContinuationKind::Rework,
+            Some(cause),
+            consecutive_failures.min(ATTEMPTS),
+        );
         self.end_step(id, StepResult::Completed);
         self.on_failure_counted(again);
     }
 
     /// Ends a failing step, and has the escalation agent plan its job again.
-    pub(in crate::engine) fn replan(&mut self, id: StepId, senior: String) {
-        let step = self.continue_job(id, senior, ContinuationKind::Supervision, StepRole::Replan);
+    pub(in crate::engine) fn replan(&mut self, id: StepId, escalation_agent: String) {
+        let step = self.continue_job(
+            id,
+            escalation_agent,
+            ContinuationKind::Supervision,
+            StepRole::Replan,
+        );
         let error = self.run.last_failure(&self.run[id]);
         self.end_step(id, StepResult::Failed { error });
         self.emit(Event::StepReleased { step });
@@ -148,18 +159,18 @@ impl Engine {
     /// route.
     fn return_to_worker(
         &mut self,
-        aide: StepId,
+        supervisor: StepId,
         with: ContinuationKind,
         cause: Option<String>,
-        strikes: usize,
+        consecutive_failures: usize,
     ) -> StepId {
-        let worker = self.run.supervised_step(&self.run[aide]);
+        let worker = self.run.supervised_step(&self.run[supervisor]);
         let failures = worker.history.failures.iter().cloned().chain(cause).collect();
         let agent = worker.name().to_owned();
-        let duty = worker.spec.role;
+        let role = worker.spec.role;
         let to = worker.reroute.clone();
-        let step = self.continue_job(aide, agent, with, duty);
-        self.emit(Event::FailuresInherited { step, failures, consecutive_failures: strikes });
+        let step = self.continue_job(supervisor, agent, with, role);
+        self.emit(Event::FailuresInherited { step, failures, consecutive_failures });
         if to != Reroute::default() {
             self.emit(Event::Rerouted { step, to });
         }
@@ -171,17 +182,11 @@ impl Engine {
         of: StepId,
         agent: String,
         with: ContinuationKind,
-        duty: StepRole,
+        role: StepRole,
     ) -> StepId {
         let kind = StepKind::Agent { agent, prompt: None };
         let origin = StepOrigin::Continues { of, with };
-        self.plan_step(StepSpec {
-            kind,
-            origin,
-            role: duty,
-            after: Vec::new(),
-            ..self.run[of].spec
-        })
+        self.plan_step(StepSpec { kind, origin, role, after: Vec::new(), ..self.run[of].spec })
     }
 
     /// Adds a notice if the operator asked for a stronger model and got the same one. Only the
@@ -209,7 +214,8 @@ impl Engine {
     pub(in crate::engine) fn use_stronger_model(&mut self, id: StepId, named: Option<String>) {
         let step = &self.run[id];
         let asked = self.run.route(step).and_then(|route| route.model);
-        let used = step.history.sent_prompt.as_ref().and_then(|brief| brief.model.as_deref());
+        let used =
+            step.history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.model.as_deref());
         let stronger = stronger_alias(asked.as_deref(), used).map(|alias| alias.name().to_owned());
         match named.map(|name| name.trim().to_owned()).or(stronger) {
             Some(model) => {

@@ -42,7 +42,7 @@ impl Run {
 impl Engine {
     /// Begins the stage after the latest one, once the check allows it.
     pub(in crate::engine) fn enter_next_stage(&mut self) {
-        let index = self.run.latest_stage_run().map_or(0, |pass| pass.index + 1);
+        let index = self.run.latest_stage_run().map_or(0, |stage_run| stage_run.index + 1);
         if self.run.begins_judging(index) {
             if let Some(check) = self.project_check().filter(|_| !self.run.is_check_settled()) {
                 return self.begin_closing_round(RoundPhase::Check, check);
@@ -101,7 +101,7 @@ impl Engine {
 
     fn begin_closing_round(&mut self, phase: RoundPhase, job: PlannedJob) {
         let stage = match phase {
-            RoundPhase::Check => self.run.latest_stage_run().map_or(0, |pass| pass.index),
+            RoundPhase::Check => self.run.latest_stage_run().map_or(0, |stage_run| stage_run.index),
             RoundPhase::Baseline
             | RoundPhase::Stage(_)
             | RoundPhase::Pasted

@@ -37,11 +37,11 @@ impl Engine {
         self.stop_if_idle();
     }
 
-    pub(super) fn end_step(&mut self, id: StepId, ending: StepResult) {
+    pub(super) fn end_step(&mut self, id: StepId, result: StepResult) {
         for ask in self.run[id].asks.clone() {
             self.emit(Event::AskWithdrawn { ask });
         }
-        if ending == StepResult::Skipped
+        if result == StepResult::Skipped
             && !self.run[id].files().is_empty()
             && !self.run.workspace.is_in_place()
         {
@@ -49,7 +49,7 @@ impl Engine {
                 format!("its changes are set aside; `harness-tui diff --step {id}` shows them");
             self.emit(Event::NoticeAdded { step: Some(id), text });
         }
-        self.emit(Event::StepEnded { step: id, ending });
+        self.emit(Event::StepEnded { step: id, ending: result });
         let step = &self.run[id];
         match step.next {
             Some(next) => self.woken.push(next),
@@ -106,8 +106,8 @@ impl Engine {
         }
         for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
             match ask.kind {
-                AskKind::Limit { limit: ReachedLimit::Budget(cap) }
-                    if self.run.cap(cap.account, cap.unit) == Some(cap) => {}
+                AskKind::Limit { limit: ReachedLimit::Budget(limit) }
+                    if self.run.cap(limit.account, limit.unit) == Some(limit) => {}
                 AskKind::Limit { limit } => {
                     self.emit(Event::AskWithdrawn { ask: ask.id });
                     if let ReachedLimit::Outage(_) = limit {
@@ -134,8 +134,8 @@ impl Engine {
                 && let Some(&by) = step.spec.after.iter().find(failed)
             {
                 self.end_step(id, StepResult::Blocked { by });
-            } else if let Some(preset) = due {
-                match preset {
+            } else if let Some(step_override) = due {
+                match step_override {
                     StepOverride::Skip => self.end_step(id, StepResult::Skipped),
                     StepOverride::Answer { text } => self.reply_by_hand(id, text),
                 }

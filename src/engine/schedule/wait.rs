@@ -92,8 +92,8 @@ impl Run {
 
     fn wait_for_resources(&self, step: &Step) -> Option<Wait> {
         let running = || self.running.iter().map(|id| &self[*id]);
-        if let Some(cap) = self.exhausted(step, self.updated, Usage::default()) {
-            return Some(Wait::Limit(ReachedLimit::Budget(cap)));
+        if let Some(limit) = self.exhausted(step, self.updated, Usage::default()) {
+            return Some(Wait::Limit(ReachedLimit::Budget(limit)));
         }
         if let Some(route) = self.route(step) {
             if let Some(&BackendHold { until: Some(until), reason, .. }) =
@@ -101,13 +101,13 @@ impl Run {
             {
                 return Some(Wait::Held { backend: route.backend, reason, until });
             }
-            let rate = ReachedLimit::Outage(route.backend.clone());
-            if self.limit_ask(&rate).is_some() {
-                return Some(Wait::Limit(rate));
+            let outage = ReachedLimit::Outage(route.backend.clone());
+            if self.limit_ask(&outage).is_some() {
+                return Some(Wait::Limit(outage));
             }
             let routes = running().filter_map(|other| other.history.route.as_ref());
-            if let Some(lanes) = self.capabilities(&route).parallel
-                && routes.filter(|other| other.backend == route.backend).count() >= lanes
+            if let Some(max_parallel) = self.capabilities(&route).parallel
+                && routes.filter(|other| other.backend == route.backend).count() >= max_parallel
             {
                 return Some(Wait::Slot);
             }
@@ -151,7 +151,7 @@ impl fmt::Display for Wait {
             Self::Run => write!(f, "on hold"),
             Self::Key => write!(f, "ready"),
             Self::Breakpoint => write!(f, "breakpoint"),
-            Self::Limit(ReachedLimit::Budget(cap)) if cap.unit == BudgetUnit::Steps => {
+            Self::Limit(ReachedLimit::Budget(limit)) if limit.unit == BudgetUnit::Steps => {
                 write!(f, "step limit")
             }
             Self::Limit(ReachedLimit::Budget(_)) => write!(f, "budget spent"),

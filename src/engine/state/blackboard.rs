@@ -24,13 +24,13 @@ impl Engine {
             self.run.team.blackboard_files().into_iter().map(str::to_owned).collect();
         for file in files {
             let text = texts.remove(&file).filter(|text| !text.trim().is_empty());
-            let named = text.clone().map(|text| StoredText::new(text).0);
-            if named.as_ref() != self.run.blackboard.get(&file).map(|page| &page.text) {
-                let page = text.map(|text| BlackboardFile {
+            let stored = text.clone().map(|text| StoredText::new(text).0);
+            if stored.as_ref() != self.run.blackboard.get(&file).map(|content| &content.text) {
+                let content = text.map(|text| BlackboardFile {
                     headings: headings(&text),
                     text: self.store_text(text),
                 });
-                self.emit(Event::BlackboardFileSeen { file, content: page });
+                self.emit(Event::BlackboardFileSeen { file, content });
             }
         }
     }

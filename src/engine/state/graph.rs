@@ -49,9 +49,9 @@ impl Run {
 
     /// Whether the step, by ending with this result, ends a job whose work neither its reflector
     /// nor the operator has accepted.
-    pub(in crate::engine) fn is_rejected(&self, step: &Step, ending: &StepResult) -> bool {
-        let waived = *ending == StepResult::Skipped && step.spec.role == StepRole::Reflect;
-        let given_up = *ending != StepResult::Completed && !waived && step.next.is_none();
+    pub(in crate::engine) fn is_rejected(&self, step: &Step, result: &StepResult) -> bool {
+        let waived = *result == StepResult::Skipped && step.spec.role == StepRole::Reflect;
+        let given_up = *result != StepResult::Completed && !waived && step.next.is_none();
         given_up && self.job(step.job).any(|step| step.spec.role == StepRole::Reflect)
     }
 

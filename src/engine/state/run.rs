@@ -166,14 +166,14 @@ impl Run {
     pub(in crate::engine) fn started(
         task: StoredText,
         team: Team,
-        ground: WorkspaceMode,
+        workspace: WorkspaceMode,
         settings: RunSettings,
         at: Timestamp,
     ) -> Self {
         Self {
             task,
             team,
-            workspace: ground,
+            workspace,
             settings,
             agents: BTreeMap::new(),
             review_target: None,
@@ -268,18 +268,18 @@ impl Run {
 
     /// The route that the step uses when no backend has an outage.
     pub fn usual_route(&self, step: &Step) -> Option<Route> {
-        let role = self.agent_of(step)?;
+        let agent = self.agent_of(step)?;
         let stage = self.stage(step);
         let backend = (step.reroute.backend.as_ref())
             .or(stage.and_then(|stage| stage.backend.as_ref()))
-            .or(role.backend.as_ref())
+            .or(agent.backend.as_ref())
             .unwrap_or(&self.settings.backend);
         let model = (step.reroute.model.as_ref())
             .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
-            .or(role.model.as_ref().filter(|_| self.policy(step).prefers_own_model))
+            .or(agent.model.as_ref().filter(|_| self.policy(step).prefers_own_model))
             .or(stage.and_then(|stage| stage.model.as_ref()))
-            .or(role.model.as_ref());
-        Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
+            .or(agent.model.as_ref());
+        Some(Route { agent: agent.name.clone(), backend: backend.clone(), model: model.cloned() })
     }
 
     pub fn capabilities(&self, route: &Route) -> BackendCapabilities {
@@ -293,7 +293,7 @@ impl Run {
                 let program =
                     self.route(step).is_some_and(|route| self.capabilities(&route).is_program);
                 let least = if program { Access::Read } else { Access::None };
-                self.agent_of(step).map_or(least, |role| role.access.max(least))
+                self.agent_of(step).map_or(least, |agent| agent.access.max(least))
             }
             StepKind::Check { .. }
             | StepKind::Gate { .. }

@@ -72,11 +72,11 @@ impl Run {
 
     /// The latest run of each stage that has begun, in the team's order.
     pub fn current_stage_runs(&self) -> Vec<StageRun<'_>> {
-        let mut passes: Vec<_> =
+        let mut stage_runs: Vec<_> =
             self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier).collect();
-        passes.sort_by_key(|pass| pass.index);
-        passes.dedup_by_key(|pass| pass.index);
-        passes
+        stage_runs.sort_by_key(|stage_run| stage_run.index);
+        stage_runs.dedup_by_key(|stage_run| stage_run.index);
+        stage_runs
     }
 
     /// How many times this stage has sent work back.
@@ -99,7 +99,7 @@ impl<'a> StageRun<'a> {
 
     /// This stage run and those before it, the latest first.
     pub fn and_earlier(self) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(self), |pass| pass.previous())
+        std::iter::successors(Some(self), |stage_run| stage_run.previous())
     }
 
     pub fn is_review(self) -> bool {
@@ -151,22 +151,24 @@ impl<'a> StageRun<'a> {
     /// The stage runs whose results this one starts from, in order. A command stage forwards its
     /// own inputs. A stage that begins again also gets its first input and its own last result.
     pub fn inputs(self) -> Vec<Self> {
-        let mut own = self.and_earlier().filter(|pass| pass.index == self.index);
-        let first =
-            own.find(|pass| pass.entry() == Some(&StageEntryReason::Onward)).unwrap_or(self);
+        let mut own = self.and_earlier().filter(|stage_run| stage_run.index == self.index);
+        let first = own
+            .find(|stage_run| stage_run.entry() == Some(&StageEntryReason::Onward))
+            .unwrap_or(self);
         let mut inputs = Vec::new();
-        for pass in first.and_earlier().skip(1) {
-            inputs.push(pass);
-            if pass.stage.pattern.command().is_none() {
+        for stage_run in first.and_earlier().skip(1) {
+            inputs.push(stage_run);
+            if stage_run.stage.pattern.command().is_none() {
                 break;
             }
         }
         if first.start != self.start {
-            inputs.extend(self.and_earlier().skip(1).find(|pass| pass.index == self.index));
+            inputs
+                .extend(self.and_earlier().skip(1).find(|stage_run| stage_run.index == self.index));
             inputs.extend(self.previous());
         }
-        inputs.sort_by_key(|pass| pass.start);
-        inputs.dedup_by_key(|pass| pass.start);
+        inputs.sort_by_key(|stage_run| stage_run.start);
+        inputs.dedup_by_key(|stage_run| stage_run.start);
         inputs
     }
 

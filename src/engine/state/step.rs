@@ -234,7 +234,7 @@ impl Step {
 
     pub fn result(&self) -> Option<&StepResult> {
         match &self.state {
-            StepState::Ended(ending) => Some(ending),
+            StepState::Ended(result) => Some(result),
             StepState::Pending | StepState::Running => None,
         }
     }

@@ -86,11 +86,11 @@ impl Run {
 
     /// The verdict on the run's last round, all of whose jobs have ended.
     pub(super) fn compute_verdict(&self) -> RunVerdict {
-        let passes = self.current_stage_runs();
+        let stage_runs = self.current_stage_runs();
         let blocker = (self.objection().map(Blocker::Objection))
             .or_else(|| self.check_blocker())
-            .or_else(|| passes.iter().find_map(|pass| pass.skipped_command()))
-            .or_else(|| passes.iter().find_map(|pass| pass.missing_work()))
+            .or_else(|| stage_runs.iter().find_map(|stage_run| stage_run.skipped_command()))
+            .or_else(|| stage_runs.iter().find_map(|stage_run| stage_run.missing_work()))
             .or_else(|| self.unjudged_change().map(Blocker::Objection));
         match (blocker, &self.settings.check) {
             (Some(blocker), _) => RunVerdict::Blocked(blocker),
@@ -250,9 +250,9 @@ impl Run {
 
     /// Whether the job failed or was blocked, and the operator has added no step to make up for it.
     fn is_left_undone(&self, job: StepId) -> bool {
-        let ending = self.job_result(job);
+        let result = self.job_result(job);
         let mut added = self.rounds.iter().flat_map(|round| &round.added);
-        matches!(ending, Some(StepResult::Failed { .. } | StepResult::Blocked { .. }))
+        matches!(result, Some(StepResult::Failed { .. } | StepResult::Blocked { .. }))
             && !added
                 .any(|step| *step > job && self.job_result(*step) == Some(&StepResult::Completed))
     }

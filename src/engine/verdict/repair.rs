@@ -68,13 +68,14 @@ impl Run {
 
     /// Whether the step completed a job that builds, and its agent can edit files or delegate that.
     fn can_repair(&self, last: &Step) -> bool {
-        let is_writer =
-            |name: &String| self.agents.get(name).is_some_and(|role| role.access == Access::Write);
+        let is_writer = |name: &String| {
+            self.agents.get(name).is_some_and(|agent| agent.access == Access::Write)
+        };
         self.policy(last).purpose == JobPurpose::Build
             && last.is_completed()
             && matches!(last.spec.kind, StepKind::Agent { .. })
             && !self.is_set_aside(last.job)
-            && !self.stage_run_of(last.job).is_some_and(|pass| pass.is_review())
+            && !self.stage_run_of(last.job).is_some_and(|stage_run| stage_run.is_review())
             && (self.access(last) == Access::Write || self.delegates(last).iter().any(is_writer))
     }
 }

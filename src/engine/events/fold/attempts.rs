@@ -55,31 +55,32 @@ impl Run {
     ) -> Option<()> {
         let step = self.steps.get_mut(id.index())?;
         let running = step.is_running();
-        let progress = &mut step.history;
-        if running && let (Some(route), Some(brief)) = (&progress.route, &progress.sent_prompt) {
+        let history = &mut step.history;
+        if running && let (Some(route), Some(sent_prompt)) = (&history.route, &history.sent_prompt)
+        {
             let backend = route.backend.clone();
-            let prompt = brief.prompt.clone();
+            let prompt = sent_prompt.prompt.clone();
             self.holds.retain(|held, hold| *held != backend || hold.until.is_some());
-            progress.exchanges.push(Exchange {
+            history.exchanges.push(Exchange {
                 backend,
-                folder: brief.work_dir.as_ref().map(|seat| seat.folder.clone()),
+                folder: sent_prompt.work_dir.as_ref().map(|work_dir| work_dir.folder.clone()),
                 prompt,
                 reply: reply.clone(),
                 conversation,
             });
-            let carried = progress.messages_sent.saturating_add(heard).min(step.messages.len());
-            step.messages.drain(..carried);
+            let delivered = history.messages_sent.saturating_add(heard).min(step.messages.len());
+            step.messages.drain(..delivered);
         }
-        progress.output = Some(reply);
-        progress.last_failure = None;
-        progress.by_hand = !running;
+        history.output = Some(reply);
+        history.last_failure = None;
+        history.by_hand = !running;
         Some(())
     }
 
     pub(in crate::engine) fn on_attempt_ended(
         &mut self,
         id: StepId,
-        setback: AttemptFailure,
+        failure: AttemptFailure,
         at: Timestamp,
     ) -> Option<()> {
         if !self.running.contains(&id) {
@@ -87,18 +88,18 @@ impl Run {
         }
         self.close_span(id, at)?;
         let step = self.steps.get_mut(id.index())?;
-        let progress = &mut step.history;
-        match &setback {
+        let history = &mut step.history;
+        match &failure {
             AttemptFailure::Failed { cause } => {
-                progress.failures.push(cause.clone());
-                progress.consecutive_failures += 1;
+                history.failures.push(cause.clone());
+                history.consecutive_failures += 1;
             }
             AttemptFailure::Unavailable { .. } | AttemptFailure::Interrupted => {
                 if let Some(turns) =
-                    progress.route.as_ref().and_then(|route| self.turns.get_mut(&route.agent))
+                    history.route.as_ref().and_then(|route| self.turns.get_mut(&route.agent))
                 {
                     *turns = turns.saturating_sub(1);
-                    progress.turns = progress.turns.saturating_sub(1);
+                    history.turns = history.turns.saturating_sub(1);
                 }
             }
             AttemptFailure::MessagePending
@@ -107,8 +108,8 @@ impl Run {
         }
         // If this attempt gave no reply, the agent must still be told what was wrong with the one
         // before.
-        let outranked = matches!(
-            (&setback, &progress.last_failure),
+        let keeps_earlier_failure = matches!(
+            (&failure, &history.last_failure),
             (AttemptFailure::Unavailable { .. }, Some(_))
                 | (
                     AttemptFailure::Interrupted,
@@ -120,8 +121,8 @@ impl Run {
                     )
                 )
         );
-        if !outranked {
-            progress.last_failure = Some(setback);
+        if !keeps_earlier_failure {
+            history.last_failure = Some(failure);
         }
         step.state = StepState::Pending;
         step.cancelling = false;
@@ -140,12 +141,12 @@ impl Run {
     pub(in crate::engine) fn on_ended(
         &mut self,
         id: StepId,
-        ending: StepResult,
+        result: StepResult,
         at: Timestamp,
     ) -> Option<()> {
-        let possible = match ending {
+        let possible = match result {
             StepResult::Blocked { by } => self.step(id)?.spec.after.contains(&by),
-            _ => ending != StepResult::Superseded,
+            _ => result != StepResult::Superseded,
         };
         let open =
             self.step(id).is_some_and(|step| step.result().is_none() && step.asks.is_empty());
@@ -155,27 +156,27 @@ impl Run {
         self.close_span(id, at)?;
         // Even a step that only read has merged its parents, so its dependents can reuse that
         // merge.
-        let seat = self[id].work_dir();
-        let gated = self[id].history.gate_diff.as_ref().map(|evidence| &evidence.commit);
-        let checked = self[id].history.check.as_ref().map(|report| &report.commit);
+        let work_dir = self[id].work_dir();
+        let gate_commit = self[id].history.gate_diff.as_ref().map(|gate_diff| &gate_diff.commit);
+        let check_commit = self[id].history.check.as_ref().map(|report| &report.commit);
         // What a check has rewritten is kept even if it still fails.
-        let is_kept = match ending {
-            StepResult::Failed { .. } => checked.is_some(),
-            _ => ending == StepResult::Completed,
+        let is_kept = match result {
+            StepResult::Failed { .. } => check_commit.is_some(),
+            _ => result == StepResult::Completed,
         };
-        let seated = seat.map(|seat| &seat.commit);
-        let heads = match checked.or(self[id].commit()).or(seated).or(gated) {
+        let work_dir_commit = work_dir.map(|work_dir| &work_dir.commit);
+        let heads = match check_commit.or(self[id].commit()).or(work_dir_commit).or(gate_commit) {
             Some(commit) if is_kept => vec![commit.clone()],
-            _ if self.is_rejected(&self[id], &ending) => self.parents(&self[self[id].job]),
+            _ if self.is_rejected(&self[id], &result) => self.parents(&self[self[id].job]),
             _ => self.parents(&self[id]),
         };
         let in_place = self.workspace.is_in_place();
-        let left = if in_place { self.heads() } else { heads.clone() };
+        let final_commits = if in_place { self.heads() } else { heads.clone() };
         let step = self.steps.get_mut(id.index())?;
         step.history.blackboard_at_end = self.blackboard.clone();
-        step.history.final_commits = left;
+        step.history.final_commits = final_commits;
         step.history.heads = if in_place { Vec::new() } else { heads };
-        step.state = StepState::Ended(ending);
+        step.state = StepState::Ended(result);
         step.pending_override = None;
         let job = step.job;
         let next = step.next;

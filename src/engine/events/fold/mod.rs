@@ -19,10 +19,11 @@ pub struct ReplayError {
 impl Run {
     /// Creates a run from its first event, which must be [`Event::RunStarted`].
     pub fn new(first: &EventEnvelope) -> Result<Self, ReplayError> {
-        let Event::RunStarted { task, team, ground, settings } = first.event.clone() else {
+        let Event::RunStarted { task, team, ground: workspace, settings } = first.event.clone()
+        else {
             return Err(ReplayError { seq: first.seq });
         };
-        Ok(Self::started(task, team, ground, settings, first.at))
+        Ok(Self::started(task, team, workspace, settings, first.at))
     }
 
     /// Rebuilds a run from all of its events.
@@ -55,8 +56,8 @@ impl Run {
         self.updated = at;
         match event {
             Event::RunStarted { .. } => return None,
-            Event::AgentAdded { agent: role } => {
-                self.agents.insert(role.name.clone(), role);
+            Event::AgentAdded { agent } => {
+                self.agents.insert(agent.name.clone(), agent);
             }
             Event::RunStopping { stop } => self.stopping = Some(stop),
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
@@ -68,7 +69,7 @@ impl Run {
                 self.stop = None;
                 self.on_settings(settings);
             }
-            Event::PresenceSet { presence: attendance } => self.settings.presence = attendance,
+            Event::PresenceSet { presence } => self.settings.presence = presence,
             Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
             Event::RoundBegan { .. } if !self.unfinished_jobs.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
@@ -85,12 +86,12 @@ impl Run {
             Event::RoundApprovalGiven { approval } => {
                 self.rounds.last_mut()?.approval = Some(approval)
             }
-            Event::ConsensusConfigured { settings: terms } => self.terms = Some(terms),
-            Event::ModeSet { shift } => self.shifts.push(shift),
+            Event::ConsensusConfigured { settings } => self.terms = Some(settings),
+            Event::ModeSet { shift: mode_change } => self.shifts.push(mode_change),
             Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
-            Event::ReviewTargetSet { target: subject } => self.review_target = Some(subject),
-            Event::BlackboardFileSeen { file, content: Some(page) } => {
-                self.blackboard.insert(file, page);
+            Event::ReviewTargetSet { target } => self.review_target = Some(target),
+            Event::BlackboardFileSeen { file, content: Some(content) } => {
+                self.blackboard.insert(file, content);
             }
             Event::BlackboardFileSeen { file, content: None } => {
                 self.blackboard.remove(&file);
@@ -102,8 +103,8 @@ impl Run {
             Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
             Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
             Event::AttemptStarted { step, route } => self.on_started(step, route, at)?,
-            Event::PromptSent { step, sent_prompt: brief } => {
-                self.step_mut(step)?.history.sent_prompt = Some(brief)
+            Event::PromptSent { step, sent_prompt } => {
+                self.step_mut(step)?.history.sent_prompt = Some(sent_prompt)
             }
             Event::Spent { step, usage } => {
                 self.step_mut(step)?.history.usage += usage;
@@ -117,8 +118,8 @@ impl Run {
             Event::BoardChanged { step, change } => {
                 self.step_mut(step)?.history.board_changes.push(change);
             }
-            Event::DiffCaptured { step, gate_diff: evidence } => {
-                self.step_mut(step)?.history.gate_diff = Some(evidence);
+            Event::DiffCaptured { step, gate_diff } => {
+                self.step_mut(step)?.history.gate_diff = Some(gate_diff);
             }
             Event::CheckReported { step, report } => {
                 self.step_mut(step)?.history.check = Some(report);
@@ -126,15 +127,17 @@ impl Run {
             Event::Replied { step, reply, conversation, heard } => {
                 self.on_replied(step, reply, conversation, heard)?;
             }
-            Event::StructuredOutputParsed { step, structured_output: statement } => {
-                self.step_mut(step)?.history.structured_output = Some(statement)
+            Event::StructuredOutputParsed { step, structured_output } => {
+                self.step_mut(step)?.history.structured_output = Some(structured_output)
             }
-            Event::FailuresInherited { step, failures, consecutive_failures: strikes } => {
-                let progress = &mut self.step_mut(step)?.history;
-                progress.failures = failures;
-                progress.consecutive_failures = strikes;
+            Event::FailuresInherited { step, failures, consecutive_failures } => {
+                let history = &mut self.step_mut(step)?.history;
+                history.failures = failures;
+                history.consecutive_failures = consecutive_failures;
             }
-            Event::AttemptEnded { step, setback } => self.on_attempt_ended(step, setback, at)?,
+            Event::AttemptEnded { step, setback: failure } => {
+                self.on_attempt_ended(step, failure, at)?
+            }
             Event::Delegated { step: Some(step), plan } => {
                 self.step_mut(step)?.history.plan = Some(plan);
             }
@@ -147,13 +150,13 @@ impl Run {
                 self.step_mut(step)?.history.notices.push(text);
             }
             Event::NoticeAdded { step: None, text } => self.notices.push(text),
-            Event::StepEnded { step, ending } => self.on_ended(step, ending, at)?,
+            Event::StepEnded { step, ending: result } => self.on_ended(step, result, at)?,
 
-            Event::AskOpened { ask, step, matter } => {
+            Event::AskOpened { ask, step, matter: kind } => {
                 self.on_asked(Ask {
                     id: ask,
                     step,
-                    kind: matter,
+                    kind,
                     opened: at,
                     lapsed: false,
                     answer: None,
@@ -165,8 +168,8 @@ impl Run {
             Event::LimitRaised { limit: ReachedLimit::Outage(backend) } => {
                 self.holds.remove(&backend);
             }
-            Event::LimitRaised { limit: ReachedLimit::Budget(cap) } => {
-                self.raised_limits.insert((cap.account, cap.unit), cap.amount);
+            Event::LimitRaised { limit: ReachedLimit::Budget(limit) } => {
+                self.raised_limits.insert((limit.account, limit.unit), limit.amount);
             }
             Event::BackendHeld { backend, until, reason } => {
                 let hold = self.holds.entry(backend).or_default();
@@ -188,8 +191,8 @@ impl Run {
             }
             Event::PromptEdited { step, prompt } => self.step_mut(step)?.edit_prompt(prompt),
             Event::Rerouted { step, to } => self.step_mut(step)?.change_route(to),
-            Event::StepOverridden { step, step_override: preset } => {
-                self.step_mut(step)?.pending_override = preset
+            Event::StepOverridden { step, step_override } => {
+                self.step_mut(step)?.pending_override = step_override
             }
             Event::ResolutionChosen { step, resolution } => {
                 self.step_mut(step)?.resolution = Some(resolution);

@@ -51,10 +51,10 @@ impl VoteOutcome {
 impl Iteration<'_> {
     /// What became of this iteration's work. Pass the run's apply status only if the stage ended
     /// with this iteration.
-    pub fn vote_outcome(self, fate: Option<ApplyStatus>) -> Option<VoteOutcome> {
+    pub fn vote_outcome(self, apply_status: Option<ApplyStatus>) -> Option<VoteOutcome> {
         let last = self.decision()?;
         let is_refused = last.cause.is_operators() && last.action != ProposedAction::Proceed;
-        match fate {
+        match apply_status {
             Some(ApplyStatus::Discarded) => Some(VoteOutcome::Discarded),
             _ if last.cause == DecisionCause::Override => Some(VoteOutcome::Overridden),
             Some(ApplyStatus::Applied) => Some(VoteOutcome::Applied),
@@ -64,39 +64,40 @@ impl Iteration<'_> {
 }
 
 impl Run {
-    pub fn lessons(&self, fate: Option<ApplyStatus>) -> Vec<CalibrationSample> {
-        let mut lessons = Vec::new();
+    pub fn lessons(&self, apply_status: Option<ApplyStatus>) -> Vec<CalibrationSample> {
+        let mut samples = Vec::new();
         for iterations in self.current_stage_runs().into_iter().map(StageRun::all_iterations) {
             for (place, iteration) in (1..).zip(&iterations) {
-                let outcome = iteration.vote_outcome(fate.filter(|_| place == iterations.len()));
+                let outcome =
+                    iteration.vote_outcome(apply_status.filter(|_| place == iterations.len()));
                 let Some((outcome, mode)) = outcome.zip(iteration.mode()) else { continue };
-                lessons.extend(iteration.poll(mode).voices().map(|(validator, voice)| {
+                samples.extend(iteration.poll(mode).voices().map(|(validator, vote)| {
                     CalibrationSample {
                         validator: validator.to_owned(),
-                        score: voice.score.value,
-                        failed: voice.score.failed,
+                        score: vote.score.value,
+                        failed: vote.score.failed,
                         outcome,
                     }
                 }));
             }
         }
-        lessons
+        samples
     }
 }
 
 /// Computes the validators' weights. Each is the mean squared error of all votes, divided by that
 /// of the validator's own votes.
-pub fn learn(lessons: &[CalibrationSample]) -> Weights {
-    let error = |lesson: &CalibrationSample| {
-        let said = if lesson.failed { 0.0 } else { lesson.score };
-        (said - f64::from(u8::from(lesson.outcome.is_kept()))).powi(2)
+pub fn learn(samples: &[CalibrationSample]) -> Weights {
+    let error = |sample: &CalibrationSample| {
+        let said = if sample.failed { 0.0 } else { sample.score };
+        (said - f64::from(u8::from(sample.outcome.is_kept()))).powi(2)
     };
     let damped = |errors: &[f64]| errors.iter().sum::<f64>() / errors.len() as f64 + DAMPING;
     let mut own = BTreeMap::<_, Vec<_>>::new();
-    for lesson in lessons {
-        own.entry(lesson.validator.clone()).or_default().push(error(lesson));
+    for sample in samples {
+        own.entry(sample.validator.clone()).or_default().push(error(sample));
     }
-    let all = damped(&lessons.iter().map(error).collect::<Vec<_>>());
+    let all = damped(&samples.iter().map(error).collect::<Vec<_>>());
     let weight = |errors: &[f64]| (all / damped(errors)).clamp(*WEIGHTS.start(), *WEIGHTS.end());
     let known = own.into_iter().filter(|(_, errors)| errors.len() >= MIN_SAMPLES);
     known.map(|(validator, errors)| (validator, weight(&errors))).collect()

@@ -128,7 +128,7 @@ impl Decision {
     /// The reason for the decision, as a clause. It leaves out the owner's own words, which are in
     /// the proposal.
     pub fn reason(&self) -> String {
-        let lack = self.lack.as_ref().map(ConsensusBlocker::to_string);
+        let blocker = self.lack.as_ref().map(ConsensusBlocker::to_string);
         let cause = match self.cause {
             DecisionCause::Proposal => Some("as the owner proposes"),
             DecisionCause::Blocker => None,
@@ -139,7 +139,7 @@ impl Decision {
             DecisionCause::SignOff => Some("signed off by the operator"),
             DecisionCause::Override => Some("by the operator's override"),
         };
-        cause.into_iter().chain(lack.as_deref()).collect::<Vec<_>>().join("; ")
+        cause.into_iter().chain(blocker.as_deref()).collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -162,14 +162,18 @@ impl fmt::Display for ConsensusBlocker {
             Self::NoChanges => write!(f, "no file was changed"),
             Self::CheckFailed(error) => write!(f, "the check fails ({})", headline(error, 200)),
             Self::TreeChanged(files) => write!(f, "{} changed after the gate", files.join(", ")),
-            Self::MissingVotes(seats) => {
-                write!(f, "the round is inconclusive, with no vote from {}", seats.join(", "))
+            Self::MissingVotes(validators) => {
+                write!(f, "the round is inconclusive, with no vote from {}", validators.join(", "))
             }
-            Self::PassingVerdict(seats) => write!(f, "{} voted `fail`", seats.join(" and ")),
+            Self::PassingVerdict(validators) => {
+                write!(f, "{} voted `fail`", validators.join(" and "))
+            }
             Self::BelowThreshold { consensus, threshold } => {
                 write!(f, "the consensus of {} is below {threshold}", RoundedScore(*consensus))
             }
-            Self::OperatorVoted(seats) => write!(f, "the operator voted for {}", seats.join(", ")),
+            Self::OperatorVoted(validators) => {
+                write!(f, "the operator voted for {}", validators.join(", "))
+            }
             Self::Seats(mode) => {
                 write!(f, "the work calls for {mode}, and the team has too few validators for it")
             }
@@ -201,9 +205,9 @@ impl Iteration<'_> {
         action: ProposedAction,
         cause: DecisionCause,
     ) -> Decision {
-        let lack = self.blocker(mode);
+        let blocker = self.blocker(mode);
         let is_gated = !matches!(
-            lack,
+            blocker,
             Some(
                 ConsensusBlocker::GateMissing
                     | ConsensusBlocker::NoChanges
@@ -218,7 +222,7 @@ impl Iteration<'_> {
             proposed: self.proposal().map(|proposal| proposal.action),
             action,
             cause,
-            lack,
+            lack: blocker,
         }
     }
 }
@@ -227,11 +231,11 @@ impl Engine {
     /// Records the operator's answer to a loop's escalation or sign-off.
     pub(in crate::engine) fn decide_by_hand(&mut self, choice: Choice, text: Option<String>) {
         let text = text.map(|text| self.store_text(text));
-        let now = self.run.latest_stage_run().and_then(|pass| pass.iteration());
-        let Some((now, mode)) = now.zip(self.run.mode()) else { return };
+        let current = self.run.latest_stage_run().and_then(|stage_run| stage_run.iteration());
+        let Some((current, mode)) = current.zip(self.run.mode()) else { return };
         let (action, cause) = match choice {
             // Steps that were added while the ask was open may have changed the work.
-            Choice::Approve if now.blocker(mode).is_none() => {
+            Choice::Approve if current.blocker(mode).is_none() => {
                 (ProposedAction::Proceed, DecisionCause::SignOff)
             }
             Choice::Approve | Choice::Retry => (ProposedAction::Iterate, DecisionCause::Retry),
@@ -239,6 +243,6 @@ impl Engine {
             Choice::Abort => (ProposedAction::Abort, DecisionCause::Operator(text)),
             _ => (ProposedAction::Iterate, DecisionCause::Operator(text)),
         };
-        self.emit(Event::Decided { decision: now.decide(mode, action, cause) });
+        self.emit(Event::Decided { decision: current.decide(mode, action, cause) });
     }
 }

@@ -35,7 +35,7 @@ impl<'a> Iteration<'a> {
     pub fn touched_checks(self) -> Vec<&'a str> {
         let validators = self.config.validators.iter().filter_map(Validator::command);
         let commands: Vec<_> = self.check().into_iter().chain(validators).collect();
-        let files = self.gate_diff().into_iter().flat_map(|evidence| &evidence.files);
+        let files = self.gate_diff().into_iter().flat_map(|gate_diff| &gate_diff.files);
         files.map(String::as_str).filter(|file| bears_on_check(file, &commands)).collect()
     }
 }

@@ -40,21 +40,21 @@ impl Run {
 
     /// The stage runs of consensus loops, the latest first.
     pub fn loops(&self) -> impl Iterator<Item = StageRun<'_>> {
-        let passes = self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
-        passes.filter(|pass| ConsensusLoop::of(pass.stage).is_some())
+        let stage_runs = self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
+        stage_runs.filter(|stage_run| ConsensusLoop::of(stage_run.stage).is_some())
     }
 }
 
 impl<'a> StageRun<'a> {
     /// The stage run's iterations. There are none unless the stage is a consensus loop.
     pub fn iterations(self) -> Vec<Iteration<'a>> {
-        let Some(panel) = ConsensusLoop::of(self.stage) else { return Vec::new() };
+        let Some(config) = ConsensusLoop::of(self.stage) else { return Vec::new() };
         let is_work = |at: &usize| self.run.role_of(&self.rounds[*at]) == Some(StepRole::Work);
         let starts: Vec<_> = (0..self.rounds.len()).filter(is_work).collect();
         let ends = starts.iter().copied().skip(1).chain([self.rounds.len()]);
         let iteration = |(number, (&start, end)): (usize, (&usize, usize))| Iteration {
             stage_run: StageRun { rounds: &self.rounds[..end], ..self },
-            config: panel,
+            config,
             number,
             rounds: &self.rounds[start..end],
         };
@@ -68,8 +68,9 @@ impl<'a> StageRun<'a> {
 
     /// Its stage's iterations so far, the oldest first, also those before the work was sent back.
     pub fn all_iterations(self) -> Vec<Iteration<'a>> {
-        let passes: Vec<_> = self.and_earlier().filter(|pass| pass.index == self.index).collect();
-        passes.into_iter().rev().flat_map(StageRun::iterations).collect()
+        let stage_runs: Vec<_> =
+            self.and_earlier().filter(|stage_run| stage_run.index == self.index).collect();
+        stage_runs.into_iter().rev().flat_map(StageRun::iterations).collect()
     }
 }
 
@@ -107,8 +108,12 @@ impl<'a> Iteration<'a> {
     }
 
     pub fn proposal(self) -> Option<&'a Proposal> {
-        let statement = self.stage_run.run.structured_output(self.owner()?)?;
-        if let StructuredOutput::Proposal(proposal) = statement { Some(proposal) } else { None }
+        let structured_output = self.stage_run.run.structured_output(self.owner()?)?;
+        if let StructuredOutput::Proposal(proposal) = structured_output {
+            Some(proposal)
+        } else {
+            None
+        }
     }
 
     pub fn decisions(self) -> impl DoubleEndedIterator<Item = &'a Decision> {
@@ -137,19 +142,20 @@ impl<'a> Iteration<'a> {
     /// the work.
     pub fn expects_changes(self) -> bool {
         let names = self.config.workers.iter().chain(&self.stage_run.stage.delegates);
-        let mut roles = names.filter_map(|name| self.stage_run.run.agents.get(name));
-        roles.any(|role| role.access == Access::Write)
+        let mut agents = names.filter_map(|name| self.stage_run.run.agents.get(name));
+        agents.any(|agent| agent.access == Access::Write)
     }
 
     /// The first thing that keeps the work from passing in this mode.
     pub fn blocker(self, mode: &ConsensusMode) -> Option<ConsensusBlocker> {
         let run = self.stage_run.run;
-        let (Some(evidence), Some(ending)) = (self.gate_diff(), self.gate().and_then(Step::result))
+        let (Some(gate_diff), Some(result)) =
+            (self.gate_diff(), self.gate().and_then(Step::result))
         else {
             return Some(ConsensusBlocker::GateMissing);
         };
-        match ending {
-            _ if self.expects_changes() && !self.has_changed(evidence) => {
+        match result {
+            _ if self.expects_changes() && !self.has_changed(gate_diff) => {
                 return Some(ConsensusBlocker::NoChanges);
             }
             StepResult::Completed => {}
@@ -161,24 +167,24 @@ impl<'a> Iteration<'a> {
             | StepResult::Cancelled
             | StepResult::Superseded => return Some(ConsensusBlocker::GateMissing),
         }
-        let lack = self.poll(mode).blocker();
+        let blocker = self.poll(mode).blocker();
         let changed = self.changed_since_gate();
         // Votes against the work still count, or else a stray file would earn it a second vote.
-        if !changed.is_empty() && !lack.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
+        if !changed.is_empty() && !blocker.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
             return Some(ConsensusBlocker::TreeChanged(changed));
         }
-        let unseated = || run.terms.as_ref()?.validator_shortage(run, self.stage_run);
+        let shortage = || run.terms.as_ref()?.validator_shortage(run, self.stage_run);
         let untested = mode.needs_check && self.check().is_none();
-        lack.or_else(unseated).or(untested.then_some(ConsensusBlocker::NoCheck))
+        blocker.or_else(shortage).or(untested.then_some(ConsensusBlocker::NoCheck))
     }
 
     /// Whether this loop's workers changed a file in the diff. Changes by an earlier stage or by
     /// the check don't count.
-    fn has_changed(self, evidence: &GateDiff) -> bool {
+    fn has_changed(self, gate_diff: &GateDiff) -> bool {
         let run = self.stage_run.run;
         let rounds = self.stage_run.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);
         let jobs = rounds.flat_map(Round::all).filter(|job| run[*job].spec.role == StepRole::Work);
-        jobs.flat_map(|job| run.job_files(job)).any(|file| evidence.files.contains(file))
+        jobs.flat_map(|job| run.job_files(job)).any(|file| gate_diff.files.contains(file))
     }
 
     fn changed_since_gate(self) -> Vec<String> {

@@ -84,32 +84,37 @@ pub(super) fn instructions(job: &Step) -> &'static str {
 pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSources) -> String {
     let run = stage_run.run;
     let mut text = Sections::default();
-    let Some((now, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
-    let standing = loop_status(now, mode, Role::of(job));
-    text.section("Where the loop stands", &rules(&standing, mode));
-    if let Some(rules) = run.terms.as_ref().and_then(|terms| terms.rules.as_ref()) {
-        text.section("The project's rules", &or_unfilled(standing.fill(rules), rules));
+    let Some((current, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
+    let status = loop_status(current, mode, Role::of(job));
+    text.section("Where the loop stands", &rules(&status, mode));
+    if let Some(rules) = run.terms.as_ref().and_then(|settings| settings.rules.as_ref()) {
+        text.section("The project's rules", &or_unfilled(status.fill(rules), rules));
     }
     match Role::of(job) {
-        Some(Role::Score(seat)) => {
-            add_evidence(&mut text, now, sources);
-            if let Some(last) = last_vote(now, seat) {
+        Some(Role::Score(slot)) => {
+            add_evidence(&mut text, current, sources);
+            if let Some(last) = last_vote(current, slot) {
                 text.section("Your open issues", &quote(&report::list(&last.score.issues)));
-                let since = diff_since_vote(now, &last, sources).map(|diff| fenced("diff", &diff));
+                let since =
+                    diff_since_vote(current, &last, sources).map(|diff| fenced("diff", &diff));
                 text.section("What has changed since your last vote", &since.unwrap_or_default());
             }
         }
         Some(Role::Decide) => {
-            text.section("What the workers say", &summaries(now, sources));
-            let files = now.gate_diff().into_iter().flat_map(|evidence| &evidence.files);
+            text.section("What the workers say", &summaries(current, sources));
+            let files = current.gate_diff().into_iter().flat_map(|gate_diff| &gate_diff.files);
             text.section("The changed files", &quote(&report::list(files)));
-            text.section("The check", &report::check(now));
-            text.section("Tests and check files that changed", &report::list(now.touched_checks()));
-            text.section("The votes", &votes(now, mode, sources));
-            let lack = now.blocker(mode).map(|lack| format!("The work hasn't passed: {lack}."));
-            text.section("The hub's count", lack.as_deref().unwrap_or("The work has passed."));
+            text.section("The check", &report::check(current));
+            text.section(
+                "Tests and check files that changed",
+                &report::list(current.touched_checks()),
+            );
+            text.section("The votes", &votes(current, mode, sources));
+            let blocker =
+                current.blocker(mode).map(|blocker| format!("The work hasn't passed: {blocker}."));
+            text.section("The hub's count", blocker.as_deref().unwrap_or("The work has passed."));
         }
-        Some(Role::Rate | Role::Weigh) | None => feedback(&mut text, now, sources),
+        Some(Role::Rate | Role::Weigh) | None => feedback(&mut text, current, sources),
     }
     text.0
 }
@@ -122,19 +127,22 @@ pub(super) fn script_input(
     texts: &dyn TextSource,
 ) -> Map<String, Value> {
     let fields = match (Role::of(step), stage_run.iteration().zip(stage_run.run.mode())) {
-        (role @ Some(Role::Score(seat)), Some((now, mode))) => {
-            let evidence = now.gate_diff();
+        (role @ Some(Role::Score(slot)), Some((current, mode))) => {
+            let gate_diff = current.gate_diff();
             vec![
-                ("rules", json!(loop_status(now, mode, role))),
-                ("files", json!(evidence.map(|evidence| &evidence.files))),
-                ("diff", json!(evidence.map(|evidence| texts.text(&evidence.diff)))),
+                ("rules", json!(loop_status(current, mode, role))),
+                ("files", json!(gate_diff.map(|gate_diff| &gate_diff.files))),
+                ("diff", json!(gate_diff.map(|gate_diff| texts.text(&gate_diff.diff)))),
                 (
                     "since_last_vote",
-                    json!(last_vote(now, seat).and_then(|last| diff_since_vote(now, &last, texts))),
+                    json!(
+                        last_vote(current, slot)
+                            .and_then(|last| diff_since_vote(current, &last, texts))
+                    ),
                 ),
-                ("check", json!(now.check())),
-                ("check_output", json!(check_output(now, texts))),
-                ("check_files", json!(now.touched_checks())),
+                ("check", json!(current.check())),
+                ("check_output", json!(check_output(current, texts))),
+                ("check_files", json!(current.touched_checks())),
             ]
         }
         (Some(Role::Weigh), _) => {
@@ -147,35 +155,38 @@ pub(super) fn script_input(
 
 /// The loop's status for a step with this role. A validator gets only its own score and issues, so
 /// that it learns nothing about the others.
-fn loop_status(now: Iteration, mode: &ConsensusMode, role: Option<Role>) -> LoopStatus {
+fn loop_status(current: Iteration, mode: &ConsensusMode, role: Option<Role>) -> LoopStatus {
     let (last_score, open_issues) = match role {
-        Some(Role::Score(seat)) => last_vote(now, seat)
+        Some(Role::Score(slot)) => last_vote(current, slot)
             .map_or((None, Vec::new()), |last| (Some(last.score.value), last.score.issues.clone())),
         _ => {
-            let polls = now
+            let vote_sets = current
                 .stage_run
                 .all_iterations()
                 .into_iter()
                 .rev()
                 .map(|iteration| iteration.poll(mode));
-            let mut polls = polls.filter(|poll| poll.voices().next().is_some());
-            polls.next().map_or((None, Vec::new()), |poll| {
-                (poll.consensus().map(|score| RoundedScore(score).value()), report::issues(&poll))
+            let mut vote_sets = vote_sets.filter(|vote_set| vote_set.voices().next().is_some());
+            vote_sets.next().map_or((None, Vec::new()), |vote_set| {
+                (
+                    vote_set.consensus().map(|score| RoundedScore(score).value()),
+                    report::issues(&vote_set),
+                )
             })
         }
     };
     LoopStatus {
         mode: mode.name.clone(),
-        iteration: now.number,
-        max_iterations: mode.iterations.max(now.number),
+        iteration: current.number,
+        max_iterations: mode.iterations.max(current.number),
         last_score,
         threshold: mode.threshold,
         open_issues,
     }
 }
 
-fn rules(standing: &LoopStatus, mode: &ConsensusMode) -> String {
-    let LoopStatus { iteration, max_iterations, threshold, last_score, open_issues, .. } = standing;
+fn rules(status: &LoopStatus, mode: &ConsensusMode) -> String {
+    let LoopStatus { iteration, max_iterations, threshold, last_score, open_issues, .. } = status;
     format!(
         "- Mode: {}\n- Iteration {iteration} of {max_iterations}\n- Last score: {}\n\
          - Threshold: {threshold}, as the mean of {} scores, with no `fail`\n- Open issues: {}",
@@ -186,68 +197,75 @@ fn rules(standing: &LoopStatus, mode: &ConsensusMode) -> String {
     )
 }
 
-fn last_vote<'a>(now: Iteration<'a>, seat: usize) -> Option<CastVote<'a>> {
-    now.stage_run.voices(seat).pop()
+fn last_vote<'a>(current: Iteration<'a>, slot: usize) -> Option<CastVote<'a>> {
+    current.stage_run.voices(slot).pop()
 }
 
-fn diff_since_vote(now: Iteration, last: &CastVote, sources: &dyn TextSource) -> Option<String> {
-    let diff = now.gate_diff().and_then(|evidence| evidence.since.get(&last.evidence.commit));
+fn diff_since_vote(
+    current: Iteration,
+    last: &CastVote,
+    sources: &dyn TextSource,
+) -> Option<String> {
+    let diff = current.gate_diff().and_then(|gate_diff| gate_diff.since.get(&last.evidence.commit));
     diff.map(|diff| sources.text(diff))
 }
 
-fn check_output(now: Iteration, sources: &dyn TextSource) -> Option<String> {
-    let output = now.gate().and_then(|gate| gate.history.output.as_ref());
-    output.filter(|_| now.check().is_some()).map(|output| sources.text(output))
+fn check_output(current: Iteration, sources: &dyn TextSource) -> Option<String> {
+    let output = current.gate().and_then(|gate| gate.history.output.as_ref());
+    output.filter(|_| current.check().is_some()).map(|output| sources.text(output))
 }
 
-fn check(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
-    let output = check_output(now, sources).map(|output| fenced("", &output));
-    text.section("The check", &format!("{}\n\n{}", report::check(now), output.unwrap_or_default()));
+fn check(text: &mut Sections, current: Iteration, sources: &dyn PromptSources) {
+    let output = check_output(current, sources).map(|output| fenced("", &output));
+    text.section(
+        "The check",
+        &format!("{}\n\n{}", report::check(current), output.unwrap_or_default()),
+    );
 }
 
-fn add_evidence(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
-    let Some(evidence) = now.gate_diff() else { return };
-    if !now.expects_changes() {
-        text.section("The work to judge", &summaries(now, sources));
+fn add_evidence(text: &mut Sections, current: Iteration, sources: &dyn PromptSources) {
+    let Some(gate_diff) = current.gate_diff() else { return };
+    if !current.expects_changes() {
+        text.section("The work to judge", &summaries(current, sources));
     }
-    text.section("The change to judge", &fenced("diff", &sources.text(&evidence.diff)));
-    if report::is_cut(evidence) {
-        let files = quote(&report::list(&evidence.files));
+    text.section("The change to judge", &fenced("diff", &sources.text(&gate_diff.diff)));
+    if report::is_cut(gate_diff) {
+        let files = quote(&report::list(&gate_diff.files));
         text.section("The diff was cut, so read these files in your workspace", &files);
     }
     text.section(
         "These tests and check files changed, so see that the check wasn't weakened",
-        &quote(&report::list(now.touched_checks())),
+        &quote(&report::list(current.touched_checks())),
     );
-    check(text, now, sources);
+    check(text, current, sources);
 }
 
 /// The workers' replies. They get a much larger size limit if the replies are the work itself.
-fn summaries(now: Iteration, sources: &dyn PromptSources) -> String {
-    let limit = if now.expects_changes() { MAX_RESULT_BYTES } else { MAX_DIFF_BYTES };
-    sources.job_reports(now.workers(), limit)
+fn summaries(current: Iteration, sources: &dyn PromptSources) -> String {
+    let limit = if current.expects_changes() { MAX_RESULT_BYTES } else { MAX_DIFF_BYTES };
+    sources.job_reports(current.workers(), limit)
 }
 
-fn votes(now: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> String {
-    let poll = now.poll(mode);
+fn votes(current: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> String {
+    let vote_set = current.poll(mode);
     let mut text = Sections::default();
-    for (name, voice) in poll.voices() {
-        let said = match now.stage_run.run.job_output(voice.job) {
+    for (name, vote) in vote_set.voices() {
+        let said = match current.stage_run.run.job_output(vote.job) {
             // It named no issue, so its own words are all that there is to go on.
-            Some(reply) if voice.score.issues.is_empty() && poll.dissents(voice) => {
+            Some(reply) if vote.score.issues.is_empty() && vote_set.dissents(vote) => {
                 cut_middle(&OutputSchema::Score.strip(&sources.text(reply)), MAX_RESULT_BYTES)
                     .into_owned()
             }
-            _ => report::list(&voice.score.issues),
+            _ => report::list(&vote.score.issues),
         };
-        text.plain(&format!("## {name}: {}\n\n{}", report::vote(voice), quote(&said)));
+        text.plain(&format!("## {name}: {}\n\n{}", report::vote(vote), quote(&said)));
     }
     text.0
 }
 
 /// What the workers are told of the iteration before theirs.
-fn feedback(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
-    let mut earlier = StageRun::iterations(now.stage_run).into_iter().rev().skip(1);
+fn feedback(text: &mut Sections, current: Iteration, sources: &dyn PromptSources) {
+    let mut earlier = StageRun::iterations(current.stage_run).into_iter().rev().skip(1);
     let Some((last, decision)) = earlier.next().and_then(|last| Some((last, last.decision()?)))
     else {
         return;

@@ -13,14 +13,14 @@ use crate::text::{count, escape_controls};
 const MAX_LISTED_ITEMS: usize = 200;
 
 /// The loop's report as Markdown. It is empty until the first decision.
-pub fn report(pass: StageRun) -> String {
-    let iterations = pass.iterations();
+pub fn report(stage_run: StageRun) -> String {
+    let iterations = stage_run.iterations();
     let mut text = Sections::default();
     let decided =
         iterations.iter().rev().find_map(|iteration| Some((*iteration, iteration.decision()?)));
     let Some((last, decision)) = decided else { return text.0 };
     let mode = &decision.mode;
-    let poll = last.poll(&decision.mode);
+    let vote_set = last.poll(&decision.mode);
 
     let verdict = match decision.cause {
         DecisionCause::Override => "Accepted by the operator's override",
@@ -35,17 +35,17 @@ pub fn report(pass: StageRun) -> String {
     let consensus = decision.consensus.map(|consensus| {
         format!(", with a consensus of {} against {}", RoundedScore(consensus), mode.threshold)
     });
-    let lack = decision.lack.as_ref().filter(|lack| **lack != ConsensusBlocker::NoCheck);
-    let lack = lack.map(|lack| format!(" Note that {lack}."));
+    let blocker = decision.lack.as_ref().filter(|blocker| **blocker != ConsensusBlocker::NoCheck);
+    let blocker = blocker.map(|blocker| format!(" Note that {blocker}."));
     text.plain(&format!(
         "**{verdict}** after {} in the mode {}{}.{} {}",
         count(last.number, "iteration"),
         mode.name,
         consensus.unwrap_or_default(),
-        lack.unwrap_or_default(),
+        blocker.unwrap_or_default(),
         check(last),
     ));
-    if let Some((mean, consensus)) = poll.mean().zip(decision.consensus)
+    if let Some((mean, consensus)) = vote_set.mean().zip(decision.consensus)
         && RoundedScore(mean).value() > RoundedScore(consensus).value()
     {
         text.plain(&format!(
@@ -53,8 +53,8 @@ pub fn report(pass: StageRun) -> String {
             RoundedScore(mean)
         ));
     }
-    if let Some((gate, result)) = pass.run.closing_gate()
-        && pass.run.loops().next().is_some_and(|latest| latest.index == pass.index)
+    if let Some((gate, result)) = stage_run.run.closing_gate()
+        && stage_run.run.loops().next().is_some_and(|latest| latest.index == stage_run.index)
         && last.gate_diff().is_some_and(|judged| judged.tree != result.tree)
     {
         let fails = if gate.is_completed() { "" } else { " The check fails on them." };
@@ -67,16 +67,16 @@ pub fn report(pass: StageRun) -> String {
     }
 
     let mut section = |heading: &str, body: String| text.under(&format!("**{heading}**"), &body);
-    let cast = poll.voices().map(|(name, voice)| {
-        format!("{name}{}: {}", if poll.dissents(voice) { " dissents" } else { "" }, vote(voice))
+    let votes = vote_set.voices().map(|(name, cast)| {
+        format!("{name}{}: {}", if vote_set.dissents(cast) { " dissents" } else { "" }, vote(cast))
     });
-    section("Votes", list(cast));
-    section("Open issues", list(issues(&poll)));
+    section("Votes", list(votes));
+    section("Open issues", list(issues(&vote_set)));
     section("Backlog", list(last.proposal().into_iter().flat_map(|proposal| &proposal.backlog)));
     section("Tests and check files that changed", list(last.touched_checks()));
     section("Changed by a validator or the owner", list(last.files_changed_by_judges()));
     section("Decisions", list(iterations.iter().flat_map(|iteration| decisions(*iteration))));
-    section("Modes", list(pass.run.shifts.iter().map(mode_change_line)));
+    section("Modes", list(stage_run.run.shifts.iter().map(mode_change_line)));
     text.0
 }
 
@@ -105,27 +105,27 @@ pub(crate) fn check(iteration: Iteration) -> String {
     }
 }
 
-pub(crate) fn vote(voice: &CastVote) -> String {
-    let verdict = if voice.score.failed { "fail" } else { "pass" };
-    let mut text = format!("{verdict}, {}", RoundedScore(voice.score.value));
-    if voice.counted < voice.score.value {
-        text += &format!(", counted as {} since it closed no issue", RoundedScore(voice.counted));
+pub(crate) fn vote(cast: &CastVote) -> String {
+    let verdict = if cast.score.failed { "fail" } else { "pass" };
+    let mut text = format!("{verdict}, {}", RoundedScore(cast.score.value));
+    if cast.counted < cast.score.value {
+        text += &format!(", counted as {} since it closed no issue", RoundedScore(cast.counted));
     }
-    if voice.weight != 1.0 {
-        text += &format!(", with the weight {:.2}", voice.weight);
+    if cast.weight != 1.0 {
+        text += &format!(", with the weight {:.2}", cast.weight);
     }
     text
 }
 
-pub(crate) fn issues(poll: &VoteSet) -> Vec<String> {
-    let each = poll.voices().flat_map(|(name, voice)| {
-        voice.score.issues.iter().map(move |issue| format!("{name}: {issue}"))
+pub(crate) fn issues(vote_set: &VoteSet) -> Vec<String> {
+    let each = vote_set.voices().flat_map(|(name, cast)| {
+        cast.score.issues.iter().map(move |issue| format!("{name}: {issue}"))
     });
     each.collect()
 }
 
-pub(crate) fn is_cut(evidence: &GateDiff) -> bool {
-    matches!(evidence.diff, StoredText::Long { bytes, .. } if bytes > MAX_DIFF_BYTES)
+pub(crate) fn is_cut(gate_diff: &GateDiff) -> bool {
+    matches!(gate_diff.diff, StoredText::Long { bytes, .. } if bytes > MAX_DIFF_BYTES)
 }
 
 /// Formats a Markdown list with one line for each item, even if an item holds line breaks.

@@ -67,9 +67,9 @@ impl ConsensusSettings {
         Some(ModeChange { mode, why: ModeChangeReason::Rated(rating.clone()) })
     }
 
-    fn by_paths(&self, evidence: &GateDiff) -> impl Iterator<Item = ModeChange> {
+    fn by_paths(&self, gate_diff: &GateDiff) -> impl Iterator<Item = ModeChange> {
         self.sensitive.iter().filter_map(|(name, globs)| {
-            let file = first_matching_file(globs, evidence.files.iter())?.clone();
+            let file = first_matching_file(globs, gate_diff.files.iter())?.clone();
             Some(ModeChange {
                 mode: self.modes.get(name)?.clone(),
                 why: ModeChangeReason::Sensitive(file),
@@ -105,9 +105,9 @@ impl ConsensusSettings {
         if let ModeSelection::Named(name) = &self.choosing {
             self.named(name)?;
         }
-        let opening = self.initial_mode();
-        let first: Vec<_> = match &opening {
-            Some(shift) => vec![&shift.mode],
+        let initial_mode = self.initial_mode();
+        let first: Vec<_> = match &initial_mode {
+            Some(mode_change) => vec![&mode_change.mode],
             None => {
                 RatingLevel::ALL.into_iter().filter_map(|level| self.rated(Some(level))).collect()
             }
@@ -119,52 +119,61 @@ impl ConsensusSettings {
 
     /// The modes that the stage run's ratings, votes and changed paths require, and that the run
     /// hasn't been in yet.
-    fn required_modes(&self, pass: StageRun) -> Vec<ModeChange> {
-        let run = pass.run;
-        let mut calls = Vec::new();
-        for job in pass.jobs() {
+    fn required_modes(&self, stage_run: StageRun) -> Vec<ModeChange> {
+        let run = stage_run.run;
+        let mut changes = Vec::new();
+        for job in stage_run.jobs() {
             match (run.structured_output(job), &run[job].history.gate_diff) {
-                (Some(StructuredOutput::Rating(rating)), _) => calls.extend(self.by_rating(rating)),
+                (Some(StructuredOutput::Rating(rating)), _) => {
+                    changes.extend(self.by_rating(rating))
+                }
                 _ if run[job].spec.role == Role::Rate.into() => {
-                    calls.extend(self.by_rating(&Rating::default()));
+                    changes.extend(self.by_rating(&Rating::default()));
                 }
                 (Some(StructuredOutput::Score(score)), _) if score.risk.is_some() => {
                     let why = ModeChangeReason::Risk(run[job].name().to_owned());
-                    calls.extend(
+                    changes.extend(
                         self.rated(score.risk).cloned().map(|mode| ModeChange { mode, why }),
                     );
                 }
-                (_, Some(evidence)) => calls.extend(self.by_paths(evidence)),
+                (_, Some(gate_diff)) => changes.extend(self.by_paths(gate_diff)),
                 _ => {}
             }
         }
         // A mode that the run has already met isn't required again, so the operator can loosen it.
-        calls.retain(|call| run.has_never_met(&call.mode));
+        changes.retain(|change| run.has_never_met(&change.mode));
         // A vote that finds little risk must not move the run out of a custom mode.
-        calls.retain(|call| {
-            let is_lowest = self.rated(Some(RatingLevel::Low)) == Some(&call.mode);
-            !(is_lowest && matches!(call.why, ModeChangeReason::Risk(_)))
+        changes.retain(|change| {
+            let is_lowest = self.rated(Some(RatingLevel::Low)) == Some(&change.mode);
+            !(is_lowest && matches!(change.why, ModeChangeReason::Risk(_)))
         });
-        calls
+        changes
     }
 
     /// The change to a stricter mode that is due, if the team is large enough for it.
-    pub(in crate::engine) fn due_mode_change(&self, pass: StageRun) -> Option<ModeChange> {
-        let mut calls = self.required_modes(pass).into_iter();
-        let ModeChange { mode, why } =
-            calls.find(|call| check_validator_count(&call.mode, &pass.run.team).is_ok())?;
+    pub(in crate::engine) fn due_mode_change(&self, stage_run: StageRun) -> Option<ModeChange> {
+        let mut changes = self.required_modes(stage_run).into_iter();
+        let ModeChange { mode, why } = changes
+            .find(|change| check_validator_count(&change.mode, &stage_run.run.team).is_ok())?;
         Some(ModeChange {
-            mode: pass.run.mode().map_or(mode.clone(), |now| mode.at_least_as_strict_as(now)),
+            mode: stage_run
+                .run
+                .mode()
+                .map_or(mode.clone(), |current| mode.at_least_as_strict_as(current)),
             why,
         })
     }
 
-    pub(super) fn validator_shortage(&self, run: &Run, pass: StageRun) -> Option<ConsensusBlocker> {
-        let call = self
-            .required_modes(pass)
+    pub(super) fn validator_shortage(
+        &self,
+        run: &Run,
+        stage_run: StageRun,
+    ) -> Option<ConsensusBlocker> {
+        let change = self
+            .required_modes(stage_run)
             .into_iter()
-            .find(|call| check_validator_count(&call.mode, &run.team).is_err());
-        call.map(|call| ConsensusBlocker::Seats(call.mode.name))
+            .find(|change| check_validator_count(&change.mode, &run.team).is_err());
+        change.map(|change| ConsensusBlocker::Seats(change.mode.name))
     }
 }
 
@@ -190,7 +199,7 @@ fn first_matching_file<'a>(
 
 fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), CommandError> {
     match ConsensusLoop::all_in(team)
-        .map(|panel| panel.validators.len())
+        .map(|config| config.validators.len())
         .find(|has| *has < mode.validators)
     {
         None => Ok(()),
@@ -206,7 +215,7 @@ fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), Comman
 impl Run {
     /// The current consensus mode. `None` for a team without a loop, and until the task is rated.
     pub fn mode(&self) -> Option<&ConsensusMode> {
-        self.shifts.last().map(|shift| &shift.mode)
+        self.shifts.last().map(|mode_change| &mode_change.mode)
     }
 
     /// Whether `mode` demands more than each mode that the run has been in.
@@ -216,8 +225,8 @@ impl Run {
 
     /// Why the result is blocked, if it changes a sensitive path and no loop is left to judge that.
     pub(in crate::engine) fn unjudged_change(&self) -> Option<String> {
-        let mut calls = self.terms.as_ref()?.by_paths(self.closing_gate()?.1);
-        let ModeChange { mode, why } = calls.find(|call| self.has_never_met(&call.mode))?;
+        let mut changes = self.terms.as_ref()?.by_paths(self.closing_gate()?.1);
+        let ModeChange { mode, why } = changes.find(|change| self.has_never_met(&change.mode))?;
         Some(format!("the work needs the mode {}, {why}, and no loop has judged it so", mode.name))
     }
 
@@ -238,13 +247,13 @@ impl Engine {
         Ok(())
     }
 
-    pub(in crate::engine) fn change_mode(&mut self, shift: ModeChange) {
-        let untested = Some(&shift.mode).filter(|_| self.run.settings.check.is_none());
-        let was_optional = self.run.mode().is_none_or(|now| !now.needs_check);
+    pub(in crate::engine) fn change_mode(&mut self, mode_change: ModeChange) {
+        let untested = Some(&mode_change.mode).filter(|_| self.run.settings.check.is_none());
+        let was_optional = self.run.mode().is_none_or(|current| !current.needs_check);
         let warning = untested.filter(|mode| mode.needs_check && was_optional).map(|mode| {
             format!("no check is configured, so in the mode {} only your override can pass the work; --check CMD sets one", mode.name)
         });
-        self.emit(Event::ModeSet { shift });
+        self.emit(Event::ModeSet { shift: mode_change });
         if let Some(text) = warning {
             self.emit(Event::NoticeAdded { step: None, text });
         }

@@ -47,24 +47,24 @@ impl<'a> Iteration<'a> {
         Some(self.work_in(self.gate_diff()?))
     }
 
-    fn work_in(self, evidence: &'a GateDiff) -> VotedWork<'a> {
+    fn work_in(self, gate_diff: &'a GateDiff) -> VotedWork<'a> {
         let workers = self.workers().iter().filter(|_| !self.expects_changes());
         let replies = workers.filter_map(|job| self.stage_run.run.job_output(*job)).collect();
-        VotedWork { tree: &evidence.tree, replies }
+        VotedWork { tree: &gate_diff.tree, replies }
     }
 
     /// The votes on this iteration's work. A vote on equal work counts, in whichever iteration it
     /// was cast.
     pub fn poll(self, mode: &ConsensusMode) -> VoteSet<'a> {
         let work = self.work();
-        let name_and_vote = |seat: usize| {
-            let mut voices = self.stage_run.voices(seat).into_iter();
-            let voice = voices.rfind(|voice| Some(&voice.work) == work.as_ref());
-            (self.config.validators.get(seat).map_or("nobody", |seated| seated.name()), voice)
+        let name_and_vote = |slot: usize| {
+            let mut votes = self.stage_run.voices(slot).into_iter();
+            let vote = votes.rfind(|vote| Some(&vote.work) == work.as_ref());
+            (self.config.validators.get(slot).map_or("nobody", |active| active.name()), vote)
         };
-        let unseated = (mode.validators..self.config.validators.len()).map(name_and_vote);
-        let vetoes = unseated.filter_map(|(name, voice)| Some((name, voice?)));
-        let vetoes = vetoes.filter(|(_, voice)| voice.score.failed).collect();
+        let inactive = (mode.validators..self.config.validators.len()).map(name_and_vote);
+        let vetoes = inactive.filter_map(|(name, vote)| Some((name, vote?)));
+        let vetoes = vetoes.filter(|(_, vote)| vote.score.failed).collect();
         VoteSet {
             seats: (0..mode.validators).map(name_and_vote).collect(),
             vetoes,
@@ -73,47 +73,56 @@ impl<'a> Iteration<'a> {
     }
 
     /// Whether the validator in this slot has been asked to vote since the latest gate.
-    pub(in crate::engine) fn has_asked(self, seat: usize) -> bool {
+    pub(in crate::engine) fn has_asked(self, slot: usize) -> bool {
         let mut jobs = self.since_gate().iter().flat_map(|round| &round.jobs);
-        jobs.any(|job| self.stage_run.run[*job].spec.role == Role::Score(seat).into())
+        jobs.any(|job| self.stage_run.run[*job].spec.role == Role::Score(slot).into())
     }
 }
 
 impl<'a> StageRun<'a> {
     /// Every readable vote in this stage by the validator in this slot, the oldest first.
-    pub fn voices(self, seat: usize) -> Vec<CastVote<'a>> {
+    pub fn voices(self, slot: usize) -> Vec<CastVote<'a>> {
         let run = self.run;
-        let weight = self.weight(seat);
-        let mut voices: Vec<CastVote> = Vec::new();
+        let weight = self.weight(slot);
+        let mut votes: Vec<CastVote> = Vec::new();
         for iteration in self.all_iterations() {
-            let mut gated = None;
+            let mut latest_diff = None;
             for &job in iteration.rounds.iter().flat_map(|round: &Round| &round.jobs) {
-                gated = run[job].history.gate_diff.as_ref().or(gated);
-                if run[job].spec.role == Role::Score(seat).into()
-                    && let (Some(StructuredOutput::Score(score)), Some(evidence)) =
-                        (run.structured_output(job), gated)
+                latest_diff = run[job].history.gate_diff.as_ref().or(latest_diff);
+                if run[job].spec.role == Role::Score(slot).into()
+                    && let (Some(StructuredOutput::Score(score)), Some(gate_diff)) =
+                        (run.structured_output(job), latest_diff)
                 {
-                    let last = voices.last().filter(|last| closes_nothing(last.score, score));
+                    let last = votes.last().filter(|last| closes_nothing(last.score, score));
                     let counted = last.map_or(score.value, |last| last.counted.min(score.value));
-                    let work = iteration.work_in(evidence);
+                    let work = iteration.work_in(gate_diff);
                     let by_hand = run.last_of(job).history.by_hand;
-                    voices.push(CastVote { job, score, counted, weight, evidence, work, by_hand });
+                    votes.push(CastVote {
+                        job,
+                        score,
+                        counted,
+                        weight,
+                        evidence: gate_diff,
+                        work,
+                        by_hand,
+                    });
                 }
             }
         }
-        voices
+        votes
     }
 
     /// The weight of the validator in this slot: from the configured command, or else from
     /// calibration.
-    fn weight(self, seat: usize) -> f64 {
-        let told = self.jobs().find_map(|job| match self.run.structured_output(job)? {
+    fn weight(self, slot: usize) -> f64 {
+        let from_command = self.jobs().find_map(|job| match self.run.structured_output(job)? {
             StructuredOutput::Weights(weights) => Some(weights),
             _ => None,
         });
         let weights: Option<&Weights> =
-            told.or(self.run.terms.as_ref().map(|settings| &settings.weights));
-        let validator = ConsensusLoop::of(self.stage).and_then(|panel| panel.validators.get(seat));
+            from_command.or(self.run.terms.as_ref().map(|settings| &settings.weights));
+        let validator =
+            ConsensusLoop::of(self.stage).and_then(|config| config.validators.get(slot));
         let weight =
             weights.zip(validator).and_then(|(weights, validator)| weights.get(validator.name()));
         weight.map_or(1.0, |weight| weight.clamp(*WEIGHTS.start(), *WEIGHTS.end()))
@@ -129,25 +138,25 @@ fn closes_nothing(earlier: &Score, later: &Score) -> bool {
 
 impl<'a> VoteSet<'a> {
     pub fn voices(&self) -> impl Iterator<Item = (&'a str, &CastVote<'a>)> {
-        let seated = self.seats.iter().filter_map(|(name, voice)| Some((*name, voice.as_ref()?)));
-        seated.chain(self.vetoes.iter().map(|(name, voice)| (*name, voice)))
+        let active = self.seats.iter().filter_map(|(name, vote)| Some((*name, vote.as_ref()?)));
+        active.chain(self.vetoes.iter().map(|(name, vote)| (*name, vote)))
     }
 
     /// The unweighted mean of the scores. `None` unless every validator has voted.
     pub fn mean(&self) -> Option<f64> {
-        self.average(|voice| (voice.score.value, 1.0))
+        self.average(|vote| (vote.score.value, 1.0))
     }
 
     /// The weighted mean, but never more than the plain one: calibration can only hold work back.
     pub fn consensus(&self) -> Option<f64> {
-        Some(self.average(|voice| (voice.counted, voice.weight))?.min(self.mean()?))
+        Some(self.average(|vote| (vote.counted, vote.weight))?.min(self.mean()?))
     }
 
     fn average(&self, weighted: impl Fn(&CastVote) -> (f64, f64)) -> Option<f64> {
         let mut sum = 0.0;
         let mut total = 0.0;
-        for (_, voice) in &self.seats {
-            let (value, weight) = weighted(voice.as_ref()?);
+        for (_, vote) in &self.seats {
+            let (value, weight) = weighted(vote.as_ref()?);
             sum += value * weight;
             total += weight;
         }
@@ -155,8 +164,8 @@ impl<'a> VoteSet<'a> {
     }
 
     /// Whether a vote stands against the work.
-    pub fn dissents(&self, voice: &CastVote) -> bool {
-        voice.score.failed || self.misses(voice.score.value)
+    pub fn dissents(&self, vote: &CastVote) -> bool {
+        vote.score.failed || self.misses(vote.score.value)
     }
 
     /// Whether the score is below the threshold.
@@ -166,18 +175,18 @@ impl<'a> VoteSet<'a> {
 
     pub(super) fn blocker(&self) -> Option<ConsensusBlocker> {
         let Some(consensus) = self.consensus() else {
-            let empty = self.seats.iter().filter(|(_, voice)| voice.is_none());
+            let empty = self.seats.iter().filter(|(_, vote)| vote.is_none());
             return Some(ConsensusBlocker::MissingVotes(
                 empty.map(|(name, _)| (*name).to_owned()).collect(),
             ));
         };
         let names = |wanted: fn(&CastVote) -> bool| {
-            let voices = self.voices().filter(|(_, voice)| wanted(voice));
-            let names: Vec<_> = voices.map(|(name, _)| name.to_owned()).collect();
+            let votes = self.voices().filter(|(_, vote)| wanted(vote));
+            let names: Vec<_> = votes.map(|(name, _)| name.to_owned()).collect();
             (!names.is_empty()).then_some(names)
         };
-        let failed = names(|voice| voice.score.failed);
-        let by_hand = names(|voice| voice.by_hand);
+        let failed = names(|vote| vote.score.failed);
+        let by_hand = names(|vote| vote.by_hand);
         let missed = ConsensusBlocker::BelowThreshold { consensus, threshold: self.threshold };
         (failed.map(ConsensusBlocker::PassingVerdict))
             .or(self.misses(consensus).then_some(missed))
