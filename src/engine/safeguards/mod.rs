@@ -3,5 +3,7 @@
 
 pub(super) mod breaker;
 pub(super) mod budget;
+pub(super) mod escalation;
 pub(super) mod outage;
+pub(super) mod reflection;
 pub(super) mod supervision;

@@ -1,86 +1,13 @@
-//! Reflection and escalation: other agents that step into a job, to check it or to plan it anew.
+//! What reflection and escalation share: a second agent, the supervisor, takes a step in a worker's
+//! job, and may then return the job to the worker.
 //!
-//! An aide's step goes on with the job, and so does the worker's after it. Whoever waits for the
-//! job therefore waits for all of that, and a rewind needs to know nothing of it.
+//! The supervisor's step and the worker's next one both continue the same job. Whatever waits for
+//! the job therefore waits for them too, and a rewind needs no special case for them.
 
 use crate::engine::{
-    ATTEMPTS, AskKind, Choice, ContinuationKind, Engine, Event, Reroute, Run, Step, StepId,
-    StepKind, StepOrigin, StepResult, StepRole, StepSpec,
+    ATTEMPTS, ContinuationKind, Engine, Event, Reroute, StepId, StepKind, StepOrigin, StepResult,
+    StepRole, StepSpec,
 };
-use crate::models::{self, Alias};
-use crate::protocol::{Review, StructuredOutput};
-use crate::text::cut_middle;
-
-/// The most bytes of findings that are sent back to a worker as the cause of its failure.
-const MAX_FINDINGS_BYTES: usize = 8_000;
-
-impl Run {
-    /// The agent that would plan the step's job again. A job is escalated to an agent at most once.
-    fn escalation_agent(&self, step: &Step) -> Option<String> {
-        let own = self
-            .agent_of(step)
-            .filter(|_| !step.spec.kind.merges())?
-            .safeguards
-            .escalate_to
-            .as_ref();
-        let escalation_agent = own.or(self.stage(step)?.escalate_to.as_ref())?;
-        let spent = step.spec.role.is_supervisor()
-            || self.job(step.job).any(|step| step.spec.role == StepRole::Replan);
-        (!spent
-            && Some(escalation_agent.as_str()) != step.agent()
-            && self.agents.contains_key(escalation_agent))
-        .then(|| escalation_agent.clone())
-    }
-
-    /// Whether the run can go on without the job: a requester or an aggregator deals with the gap,
-    /// it is one of several opinions, or it is a fix without which the run is simply blocked.
-    fn can_spare(&self, job: &Step) -> bool {
-        let branch = self
-            .stage_run_of(job.id)
-            .filter(|stage_run| stage_run.rounds.last().is_some_and(|round| round.jobs.len() > 1));
-        job.is_delegate()
-            || job.spec.role == StepRole::Repair
-            || branch.is_some_and(|stage_run| stage_run.stage.pattern.can_spare(stage_run, job))
-    }
-
-    /// Why the job fails if it ends with this step. If the escalation agent has failed, the message
-    /// includes the worker's failure too.
-    pub(in crate::engine) fn last_failure(&self, step: &Step) -> String {
-        let last = |step: &Step| step.history.failures.last().cloned().unwrap_or_default();
-        match step.spec.role {
-            StepRole::Replan => format!(
-                "{}\n\nThen {} failed to plan anew: {}",
-                last(self.supervised_step(step)),
-                step.name(),
-                last(step)
-            ),
-            StepRole::Reflect => {
-                format!("{} failed to check the work: {}", step.name(), last(step))
-            }
-            _ => last(step),
-        }
-    }
-
-    pub(in crate::engine) fn escalation_ask(&self, step: &Step) -> AskKind {
-        AskKind::Escalation {
-            reportable: self.can_spare(&self[step.job]),
-            senior: self.escalation_agent(step),
-        }
-    }
-}
-
-/// Lists the review's findings of the highest severity that it has. A review can have the verdict
-/// `fail` without a HIGH finding.
-fn faults(review: &Review) -> String {
-    let highest_severity = review.findings.iter().map(|finding| finding.severity).max();
-    let found = review.findings.iter().filter(|finding| Some(finding.severity) == highest_severity);
-    let lines: Vec<_> = found.map(|finding| format!("- {finding}")).collect();
-    if lines.is_empty() {
-        "its verdict is `fail`, and it names none".into()
-    } else {
-        lines.join("\n")
-    }
-}
 
 impl Engine {
     /// Ends a step whose agent has given its result. If the work needs reflection, or the step was
@@ -114,50 +41,9 @@ impl Engine {
         self.end_step(id, StepResult::Completed);
     }
 
-    fn on_reflected(&mut self, id: StepId) {
-        let worker = self.run.supervised_step(&self.run[id]);
-        let consecutive_failures = worker.history.consecutive_failures + 1;
-        let worker = worker.id;
-        let faults = match &self.run[id].history.structured_output {
-            Some(StructuredOutput::Review(review)) if review.blocks() => Some(faults(review)),
-            _ => None,
-        };
-        self.count_success(id);
-        let Some(faults) = faults else {
-            self.count_success(worker);
-            return self.end_step(id, StepResult::Completed);
-        };
-        let cause = format!(
-            "{} found faults: {}",
-            self.run[id].name(),
-            cut_middle(&faults, MAX_FINDINGS_BYTES)
-        );
-        let again = self.return_to_worker(
-            id,
-            ContinuationKind::Rework,
-            Some(cause),
-            consecutive_failures.min(ATTEMPTS),
-        );
-        self.end_step(id, StepResult::Completed);
-        self.on_failure_counted(again);
-    }
-
-    /// Ends a failing step, and has the escalation agent plan its job again.
-    pub(in crate::engine) fn replan(&mut self, id: StepId, escalation_agent: String) {
-        let step = self.continue_job(
-            id,
-            escalation_agent,
-            ContinuationKind::Supervision,
-            StepRole::Replan,
-        );
-        let error = self.run.last_failure(&self.run[id]);
-        self.end_step(id, StepResult::Failed { error });
-        self.emit(Event::StepReleased { step });
-    }
-
     /// Plans the worker's next step after a supervisor's. It inherits the worker's failures and
     /// route.
-    fn return_to_worker(
+    pub(super) fn return_to_worker(
         &mut self,
         supervisor: StepId,
         with: ContinuationKind,
@@ -177,7 +63,8 @@ impl Engine {
         step
     }
 
-    fn continue_job(
+    /// Plans a step in which `agent` continues the job of step `of`.
+    pub(super) fn continue_job(
         &mut self,
         of: StepId,
         agent: String,
@@ -187,64 +74,5 @@ impl Engine {
         let kind = StepKind::Agent { agent, prompt: None };
         let origin = StepOrigin::Continues { of, with };
         self.plan_step(StepSpec { kind, origin, role, after: Vec::new(), ..self.run[of].spec })
-    }
-
-    /// Adds a notice if the operator asked for a stronger model and got the same one. Only the
-    /// backend knows what an alias stands for, so this can't be checked until the prompt is sent.
-    pub(in crate::engine) fn note_same_model(&mut self, id: StepId, model: Option<&str>) {
-        let step = &self.run[id];
-        let is_same =
-            step.history.sent_prompt.as_ref().is_some_and(|last| last.model.as_deref() == model);
-        if !is_same || step.reroute.model.is_none() || step.history.consecutive_failures > 0 {
-            return;
-        }
-        let mut asks = self.run.asks.iter().filter(|ask| ask.step == Some(id));
-        let answer = asks.next_back().and_then(|ask| ask.answer.as_ref());
-        if answer.is_some_and(|answer| answer.choice == Choice::Stronger) {
-            let model = model.unwrap_or("the default");
-            let text = format!(
-                "this is the same model as before, {model}; name a stronger one, or map `opus` in the backend's `models`"
-            );
-            self.add_notice(id, text);
-        }
-    }
-
-    /// Moves a step to the model that the operator names, or else to the next alias up. If no alias
-    /// is known to be stronger than its model, the model stays.
-    pub(in crate::engine) fn use_stronger_model(&mut self, id: StepId, named: Option<String>) {
-        let step = &self.run[id];
-        let asked = self.run.route(step).and_then(|route| route.model);
-        let used =
-            step.history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.model.as_deref());
-        let stronger = stronger_alias(asked.as_deref(), used).map(|alias| alias.name().to_owned());
-        match named.map(|name| name.trim().to_owned()).or(stronger) {
-            Some(model) => {
-                let to = Reroute { model: Some(model), ..Reroute::default() };
-                self.emit(Event::Rerouted { step: id, to });
-            }
-            None => {
-                let model = used.unwrap_or("the program's default");
-                let text = format!(
-                    "no model is known to be stronger than {model}, so it tries again; name one"
-                );
-                self.add_notice(id, text);
-            }
-        }
-    }
-}
-
-/// The next stronger model alias. `asked` is the model's name in the step's route, and `used` is
-/// the model that the backend resolved it to.
-fn stronger_alias(asked: Option<&str>, used: Option<&str>) -> Option<Alias> {
-    let used = used?;
-    let asked = asked.filter(|name| !name.eq_ignore_ascii_case("inherit"));
-    let by_model = Alias::parse(used).or_else(|| Alias::of_model(used));
-    match by_model.max(asked.and_then(Alias::parse)) {
-        Some(Alias::Haiku) => Some(Alias::Sonnet),
-        Some(Alias::Sonnet) => Some(Alias::Opus),
-        Some(Alias::Opus) => Some(Alias::Fable),
-        Some(Alias::Fable) => None,
-        // On a server of the user's own, `opus` is the model that they have mapped it to.
-        None => (asked.is_none() && models::vendor_of(used).is_none()).then_some(Alias::Opus),
     }
 }
