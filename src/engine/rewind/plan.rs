@@ -22,6 +22,7 @@ impl RewindPlan {
 }
 
 impl Run {
+    /// Works out which steps a rewind to `target` would redo or drop.
     pub fn reach(&self, target: StepId) -> RewindPlan {
         self.plan_rewind_with(target, &[])
     }

@@ -105,7 +105,7 @@ pub struct Step {
     pub messages: Vec<StoredText>,
     /// Whether the step may start regardless of the pace and the breakpoints.
     pub released: bool,
-    /// Whether the step has stopped at a breakpoint. It doesn't stop before starting a second time.
+    /// Whether the step has hit a breakpoint. If so, no breakpoint keeps it from starting again.
     pub hit_breakpoint: bool,
     pub cancelling: bool,
     /// The step's open asks. Only permission requests can be open several at a time.

@@ -64,6 +64,7 @@ impl Iteration<'_> {
 }
 
 impl Run {
+    /// One sample for each vote of this run on work whose outcome is known.
     pub fn lessons(&self, apply_status: Option<ApplyStatus>) -> Vec<CalibrationSample> {
         let mut samples = Vec::new();
         for iterations in self.current_stage_runs().into_iter().map(StageRun::all_iterations) {

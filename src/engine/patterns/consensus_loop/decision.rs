@@ -21,6 +21,7 @@ pub struct Decision {
     pub proposed: Option<ProposedAction>,
     pub action: ProposedAction,
     pub cause: DecisionCause,
+    /// What keeps the work from passing, if anything does.
     pub lack: Option<ConsensusBlocker>,
 }
 
@@ -62,12 +63,10 @@ pub enum ConsensusBlocker {
     /// These validators have no readable vote.
     #[serde(rename = "votes")]
     MissingVotes(Vec<String>),
+    /// These validators voted `fail`.
     PassingVerdict(Vec<String>),
     #[serde(rename = "consensus")]
-    BelowThreshold {
-        consensus: f64,
-        threshold: f64,
-    },
+    BelowThreshold { consensus: f64, threshold: f64 },
     /// The operator voted in the place of these validators.
     #[serde(rename = "own_vote")]
     OperatorVoted(Vec<String>),

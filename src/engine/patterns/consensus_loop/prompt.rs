@@ -80,7 +80,7 @@ pub(super) fn instructions(job: &Step) -> &'static str {
     }
 }
 
-/// How the loop stands, and the evidence or the feedback that the job works from.
+/// The loop's status, followed by the material to judge or the feedback that the job works from.
 pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSources) -> String {
     let run = stage_run.run;
     let mut text = Sections::default();

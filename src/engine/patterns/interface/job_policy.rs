@@ -67,10 +67,11 @@ pub enum ReplyUse {
 }
 
 impl JobPolicy<'_> {
-    /// The policy of an ordinary job. One that a stage assigned owes what that stage requires.
+    /// The policy of an ordinary job. One that a stage assigned must give its required output.
     pub fn worker(run: &Run, step: &Step) -> Self {
-        let owes = run[step.job].is_of_stage() && step.spec.role != StepRole::Repair;
-        let required = run.stage(step).and_then(|stage| stage.required_output).filter(|_| owes);
+        let is_required = run[step.job].is_of_stage() && step.spec.role != StepRole::Repair;
+        let required =
+            run.stage(step).and_then(|stage| stage.required_output).filter(|_| is_required);
         let output = required.map(|required| match required {
             RequiredOutput::Findings => OutputSchema::Review,
             RequiredOutput::Verdict => OutputSchema::Verdict,
