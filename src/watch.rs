@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 /// An editor's save is several events; they are told as one.
-const SETTLE: Duration = Duration::from_millis(30);
+const DEBOUNCE: Duration = Duration::from_millis(30);
 
 pub struct Watch {
     folders: Vec<PathBuf>,
@@ -30,7 +30,7 @@ impl Watch {
                 _ => wanted.clone(),
             };
             for path in paths {
-                if wanted.iter().any(|folder| concerns(folder, &path)) && !is_machinery(&path) {
+                if wanted.iter().any(|folder| overlaps(folder, &path)) && !is_machinery(&path) {
                     let _ = sender.send(path);
                 }
             }
@@ -52,7 +52,7 @@ impl Watch {
                 biased;
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
                 path = self.events.recv() => {
-                    let fresh = || (BTreeSet::new(), Instant::now() + SETTLE);
+                    let fresh = || (BTreeSet::new(), Instant::now() + DEBOUNCE);
                     self.batch.get_or_insert_with(fresh).0.extend(path);
                 }
             }
@@ -62,7 +62,7 @@ impl Watch {
             // A folder that goes away meanwhile causes another event, and so another try.
             let _ = self.attach();
         }
-        let changed = |folder: &&PathBuf| paths.iter().any(|path| concerns(folder, path));
+        let changed = |folder: &&PathBuf| paths.iter().any(|path| overlaps(folder, path));
         self.folders.iter().filter(changed).cloned().collect()
     }
 
@@ -85,7 +85,7 @@ impl Watch {
     }
 }
 
-fn concerns(folder: &Path, path: &Path) -> bool {
+fn overlaps(folder: &Path, path: &Path) -> bool {
     path.starts_with(folder) || folder.starts_with(path)
 }
 

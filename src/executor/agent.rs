@@ -20,44 +20,44 @@ use crate::turn::{Access, Activity, Failure};
 use crate::workspace::{ChangeKind, Worktree};
 
 impl Attempt {
-    pub(super) async fn converse(
+    pub(super) async fn run_agent(
         &self,
         agent: &AgentRequest,
         site: Option<&Arc<StepWorkspace>>,
     ) -> Result<AttemptResult> {
         let backend = self.crew.backend(&agent.route.backend)?;
-        let mut scope = self.scope(agent, site.map(AsRef::as_ref));
+        let mut scope = self.tool_context(agent, site.map(AsRef::as_ref));
         let mut around = WorkspaceInfo::default();
         if let Some(site) = site {
-            around.seat = Some(site.seat.clone());
+            around.work_dir = Some(site.work_dir.clone());
             around.has_own_loopback = self.has_own_loopback();
             around.conflicts.clone_from(&site.conflicts);
-            if self.order.access == Access::Write {
+            if self.request.access == Access::Write {
                 around.failed_setup = self.set_up(site).await?;
             }
-            if agent.draft.delegates && site.worktree.is_some() {
+            if agent.template.delegates && site.worktree.is_some() {
                 // While the model thinks. If this fails, the delegate that needs it finds out why.
-                let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
+                let (repo, commit) = (site.repo.clone(), site.work_dir.commit.clone());
                 tokio::task::spawn_blocking(move || repo.prepare_spare_worktree(&commit));
             }
-            scope.sandbox = self.sandbox(self.agents_workplace(agent, site));
-            if self.order.access != Access::Write {
-                scope.preparation = scope.sandbox.clone().map(|it| self.late_setup(site, it));
+            scope.sandbox = self.sandbox(self.agent_sandbox_spec(agent, site));
+            if self.request.access != Access::Write {
+                scope.preparation = scope.sandbox.clone().map(|it| self.lazy_setup(site, it));
             }
         }
         if let (Some((base, heads)), Some(repo)) = (agent.diffstat.clone(), self.crew.repo.clone())
         {
-            let owner = self.crew.owner(self.order.take);
+            let owner = self.crew.owner(self.request.take);
             let changes =
                 move || Ok(repo.changes(&base, &repo.merge(&heads, None, &owner)?.into_parts().0)?);
             around.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
         }
-        if let Some(path) = &agent.draft.context_file {
+        if let Some(path) = &agent.template.context_file {
             around.context = Some(self.read_context(path, &scope).await);
         }
 
         let redact = |text| self.crew.secrets.redact(text);
-        let prompt = redact(agent.draft.finish(&self.crew, &agent.route.agent, &around));
+        let prompt = redact(agent.template.render(&self.crew, &agent.route.agent, &around));
         let system = redact(agent.system.clone());
         let tools = Toolbox::new(scope.clone())
             .specs()
@@ -70,12 +70,12 @@ impl Attempt {
             prompt: prompt.clone(),
             tools,
             model,
-            work_dir: around.seat,
+            work_dir: around.work_dir,
         };
-        self.tell(StepUpdate::PromptSent(brief)).await;
+        self.send_update(StepUpdate::PromptSent(brief)).await;
         if site.is_some() {
             // A later hub needs the seat to find what this attempt wrote.
-            self.until_stored().await;
+            self.wait_until_stored().await;
         }
         for text in agent.messages.iter().cloned() {
             self.link.show(Activity::Message { text }).await;
@@ -105,15 +105,15 @@ impl Attempt {
         }
     }
 
-    fn scope(&self, agent: &AgentRequest, site: Option<&StepWorkspace>) -> ToolContext {
+    fn tool_context(&self, agent: &AgentRequest, site: Option<&StepWorkspace>) -> ToolContext {
         let (places, secrets) = (&self.crew.project.catalog.locations, self.crew.secrets.clone());
         let project = &places.project;
         let workspace = site.map_or(project, |site| &site.root);
         ToolContext {
             workspace: workspace.clone(),
             checkout: site.map_or(project.as_path(), |site| site.repo.top()).to_owned(),
-            cwd: site.map_or(project, |site| &site.seat.folder).clone(),
-            shared_folders: self.shared(),
+            cwd: site.map_or(project, |site| &site.work_dir.folder).clone(),
+            shared_folders: self.shared_folders(),
             limit: agent.tools.clone(),
             rules: self.crew.rules.clone(),
             check: agent.check.clone(),
@@ -128,8 +128,8 @@ impl Attempt {
         }
     }
 
-    fn agents_workplace(&self, agent: &AgentRequest, site: &StepWorkspace) -> SandboxSpec {
-        let mut workplace = self.workplace(site);
+    fn agent_sandbox_spec(&self, agent: &AgentRequest, site: &StepWorkspace) -> SandboxSpec {
+        let mut workplace = self.sandbox_spec(site);
         if agent.tools.read_only {
             workplace.readable.append(&mut workplace.writable);
         }
@@ -142,7 +142,7 @@ impl Attempt {
 
     /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
     /// fails, the agent can still read.
-    fn late_setup(&self, site: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
+    fn lazy_setup(&self, site: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
         let (attempt, site) = (self.clone(), site.clone());
         let once = async move {
             sandbox.release();
@@ -167,13 +167,15 @@ impl Attempt {
                 }
             }
         };
-        self.tell(StepUpdate::Notice(format!("the context file {path} wasn't passed on: {cause}")))
-            .await;
+        self.send_update(StepUpdate::Notice(format!(
+            "the context file {path} wasn't passed on: {cause}"
+        )))
+        .await;
         format!("It couldn't be read: {cause}")
     }
 
     /// The sandbox can protect only the files that exist, so a command can add one that a rule covers.
-    async fn note_restricted_additions(
+    async fn report_restricted_additions(
         &self,
         site: Arc<StepWorkspace>,
         change: &Change,
@@ -188,7 +190,7 @@ impl Attempt {
         }
         let Change { before, after, .. } = change.clone();
         let find = move || {
-            let roots = RuleRoots::new(&site.root, &site.seat.folder, site.repo.top());
+            let roots = RuleRoots::new(&site.root, &site.work_dir.folder, site.repo.top());
             let files = site.repo.changes(&before, &after)?.into_iter();
             let covered = files.filter(|file| file.kind == ChangeKind::Added).filter_map(|file| {
                 let rule =
@@ -200,12 +202,12 @@ impl Attempt {
         let added = blocking(find).await?;
         if !added.is_empty() {
             let notice = format!("this step added files that a rule covers: {}", list(&added));
-            self.tell(StepUpdate::Notice(notice)).await;
+            self.send_update(StepUpdate::Notice(notice)).await;
         }
         Ok(())
     }
 
-    pub(super) async fn changes_of(
+    pub(super) async fn record_agent_changes(
         &self,
         agent: &AgentRequest,
         site: Arc<StepWorkspace>,
@@ -217,7 +219,7 @@ impl Attempt {
         let mut left_out = site.left_out();
         let change = self.record(site.clone()).await?;
         if agent.may_write && in_worktree {
-            self.note_restricted_additions(site.clone(), &change).await?;
+            self.report_restricted_additions(site.clone(), &change).await?;
             blocking(move || {
                 Ok(site.worktree.iter().try_for_each(Worktree::mark_fully_committed)?)
             })
@@ -229,11 +231,11 @@ impl Attempt {
             let notice = format!(
                 "no result holds copied or run-time files, so its edits to these are lost: {files}"
             );
-            self.tell(StepUpdate::Notice(notice)).await;
+            self.send_update(StepUpdate::Notice(notice)).await;
         }
         if !agent.may_write && in_worktree && !change.files.is_empty() {
             let files = change.files.join(", ");
-            self.tell(StepUpdate::Notice(format!(
+            self.send_update(StepUpdate::Notice(format!(
                 "this agent is read-only, so its changes were set aside: {files}"
             )))
             .await;

@@ -17,7 +17,7 @@ use crate::turn::{Activity, Commit};
 use crate::workspace::{self, ApplyOutcome, Repo, SavedCommit};
 
 /// What any path into a blackboard holds, however it begins.
-const SIGN: &str = "blackboard";
+const PATH_MARKER: &str = "blackboard";
 
 pub(crate) struct BlackboardTracker {
     crew: Arc<RunContext>,
@@ -50,10 +50,10 @@ impl BlackboardTracker {
         match activity {
             Activity::ToolStarted { call, tool, subject } => {
                 if self.calls.is_empty() && self.before.take().is_some() {
-                    self.crew.board_writers.leave(self.take);
+                    self.crew.blackboard_writers.leave(self.take);
                 }
                 let reads = matches!(tool.as_str(), "Read" | "Glob" | "Grep");
-                if reads || !subject.contains(SIGN) {
+                if reads || !subject.contains(PATH_MARKER) {
                     return Vec::new();
                 }
                 self.calls.insert(call.clone());
@@ -76,7 +76,7 @@ impl BlackboardTracker {
     }
 
     pub async fn begin(&mut self) -> Option<StepUpdate> {
-        self.crew.board_writers.enter(self.take);
+        self.crew.blackboard_writers.enter(self.take);
         let (folder, owner) = (self.crew.blackboard(), self.crew.owner(self.take));
         match self.with_repo(move |repo| repo.snapshot_folder(&folder, None, &owner)).await? {
             Ok(saved) => self.before = Some(saved.commit),
@@ -93,7 +93,7 @@ impl BlackboardTracker {
         let own_change = move |repo: &Repo| {
             let owner = crew.owner(take);
             let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
-            let alone = crew.board_writers.leave(take);
+            let alone = crew.blackboard_writers.leave(take);
             let SavedCommit { commit: after, mut files } = saved?;
             let (changed, mut news) = (files.len(), Vec::new());
             if alone {
@@ -107,7 +107,7 @@ impl BlackboardTracker {
                         std::slice::from_ref(&file),
                         &owner,
                     )?;
-                    news.push(StepUpdate::Notice(put_back(
+                    news.push(StepUpdate::Notice(revert_foreign_write(
                         &crew, repo, take, &file, &before, &stray,
                     )?));
                 }
@@ -116,7 +116,7 @@ impl BlackboardTracker {
                     own.as_ref().is_none_or(|own| own.contains(file) || subjects.contains(&**file))
                 });
             } else {
-                files.retain(|file| names(&subjects, file) && !others.contains(file));
+                files.retain(|file| mentions_file(&subjects, file) && !others.contains(file));
             }
             let is_whole = files.len() == changed;
             let after = if is_whole {
@@ -150,7 +150,7 @@ impl BlackboardTracker {
 }
 
 /// Takes back a write to another member's file, keeps its text aside, and says what happened.
-fn put_back(
+fn revert_foreign_write(
     crew: &RunContext,
     repo: &Repo,
     take: Take,
@@ -177,7 +177,7 @@ fn put_back(
 }
 
 /// Whether a path or a command ends a word with this file of the blackboard.
-fn names(subjects: &str, file: &str) -> bool {
+fn mentions_file(subjects: &str, file: &str) -> bool {
     let tail = format!("/{file}");
     subjects.match_indices(&tail).any(|(start, _)| {
         subjects[start + tail.len()..]

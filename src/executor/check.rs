@@ -20,7 +20,7 @@ use crate::turn::{Activity, Commit, Failure};
 use crate::workspace::{self, ChangeKind, CleanupMode, FileChange, Repo, is_lockfile};
 
 /// How many times one step runs a check that keeps rewriting the run's files.
-const MAX_RUNS: usize = 3;
+const MAX_CHECK_RUNS: usize = 3;
 /// The most paths in one list of a report.
 const MAX_LISTED: usize = 200;
 
@@ -146,7 +146,7 @@ impl CheckRequest {
 }
 
 /// How a check came out, and what it left.
-pub(super) struct Checked {
+pub(super) struct CheckResult {
     pub outcome: AttemptResult,
     /// The commit that the step leaves.
     pub commit: Commit,
@@ -160,12 +160,12 @@ impl Attempt {
         &self,
         request: &CheckRequest,
         mut site: Arc<StepWorkspace>,
-    ) -> Result<Checked> {
+    ) -> Result<CheckResult> {
         if let Some(reused) = self.reuse_pass(request, &site).await? {
             return Ok(reused);
         }
-        let (repo, before) = (site.repo.clone(), site.seat.commit.clone());
-        let mut runs_left = if request.is_baseline { 1 } else { MAX_RUNS };
+        let (repo, before) = (site.repo.clone(), site.work_dir.commit.clone());
+        let mut runs_left = if request.is_baseline { 1 } else { MAX_CHECK_RUNS };
         let (result, rewrites) = loop {
             runs_left -= 1;
             let result = self.command(&request.command, None, &site, CleanupMode::Always).await;
@@ -173,7 +173,7 @@ impl Attempt {
                 Ok(result) => result,
                 Err(failure) => {
                     let change = self.record_in_place(site, &before).await?;
-                    return Ok(Checked {
+                    return Ok(CheckResult {
                         outcome: AttemptResult::Failed(failure),
                         commit: before,
                         change,
@@ -183,7 +183,7 @@ impl Attempt {
             if let Some(remedy) = request.cannot_start(&result) {
                 let change = self.record_in_place(site, &before).await?;
                 let outcome = AttemptResult::Failed(Failure::Setup(remedy));
-                return Ok(Checked { outcome, commit: before, change });
+                return Ok(CheckResult { outcome, commit: before, change });
             }
             let rewrites = self.rewrites(request, &site, &result).await?;
             if rewrites.of_work.is_empty() || runs_left == 0 {
@@ -192,7 +192,7 @@ impl Attempt {
             let files: Vec<_> = rewrites.of_work.iter().map(|file| &file.path).collect();
             let notice =
                 format!("the check rewrote {}; that is kept, and it runs again", list(&files));
-            self.tell(StepUpdate::Notice(notice)).await;
+            self.send_update(StepUpdate::Notice(notice)).await;
             site = blocking(move || {
                 StepWorkspace::keep_rewrites(site, &rewrites.after, &rewrites.of_work)
             })
@@ -201,7 +201,7 @@ impl Attempt {
 
         // In place, every rewrite is in the project already.
         let (commit, dropped_rewrites) = match site.worktree {
-            Some(_) => (site.seat.commit.clone(), rewrites.all),
+            Some(_) => (site.work_dir.commit.clone(), rewrites.all),
             None => (rewrites.after, Vec::new()),
         };
         let (request, outcome) = (request.clone(), result.outcome());
@@ -226,8 +226,8 @@ impl Attempt {
         })
         .await?;
         let commit = report.commit.clone();
-        self.tell(StepUpdate::CheckReported(report)).await;
-        Ok(Checked { outcome, commit, change })
+        self.send_update(StepUpdate::CheckReported(report)).await;
+        Ok(CheckResult { outcome, commit, change })
     }
 
     /// The run's earlier pass on the very same files, if it has one.
@@ -235,22 +235,22 @@ impl Attempt {
         &self,
         request: &CheckRequest,
         site: &StepWorkspace,
-    ) -> Result<Option<Checked>> {
-        let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
+    ) -> Result<Option<CheckResult>> {
+        let (repo, commit) = (site.repo.clone(), site.work_dir.commit.clone());
         let tree = blocking(move || Ok(repo.tree_of(&commit)?)).await?;
         let Some(pass) = request.passes.iter().find(|pass| pass.report.tree == tree) else {
             return Ok(None);
         };
-        let (commit, output) = (site.seat.commit.clone(), pass.output.clone());
+        let (commit, output) = (site.work_dir.commit.clone(), pass.output.clone());
         self.link.show(Activity::Text { text: output.clone() }).await;
         let notice = format!("the check has passed on the same files in step {}", pass.step);
-        self.tell(StepUpdate::Notice(notice)).await;
-        self.tell(StepUpdate::CheckReported(CheckReport {
+        self.send_update(StepUpdate::Notice(notice)).await;
+        self.send_update(StepUpdate::CheckReported(CheckReport {
             commit: commit.clone(),
             ..pass.report.clone()
         }))
         .await;
-        Ok(Some(Checked {
+        Ok(Some(CheckResult {
             outcome: AttemptResult::Checked { output, error: None },
             commit,
             change: None,
@@ -269,11 +269,11 @@ impl Attempt {
             let mut rewritten = site.repo.changes(&before, &after)?;
             rewritten.retain(|file| file.kind != ChangeKind::Added);
             let all = rewritten.iter().map(|file| file.path.clone()).collect();
-            let work = request.work_in(&site.repo, &site.seat.commit)?;
+            let work = request.work_in(&site.repo, &site.work_dir.commit)?;
             let work: BTreeSet<_> = work.iter().map(|file| &file.path).collect();
             rewritten.retain(|file| work.contains(&file.path));
             // The set-up's changes count only if they are to lockfiles that follow a manifest.
-            let by_setup = site.repo.changes(&site.seat.commit, &before)?;
+            let by_setup = site.repo.changes(&site.work_dir.commit, &before)?;
             rewritten.extend(by_setup.into_iter().filter(|file| is_lockfile(&file.path)));
             Ok(Rewrites { after, all, of_work: rewritten })
         })

@@ -23,7 +23,7 @@ pub(crate) struct StepWorkspace {
     /// `None` in place.
     pub worktree: Option<Worktree>,
     pub root: PathBuf,
-    pub seat: WorkDir,
+    pub work_dir: WorkDir,
     /// The rules whose files the sandbox keeps from commands here.
     read_rules: Vec<Rule>,
     /// The files that a merge step is here to mend.
@@ -35,11 +35,11 @@ pub(crate) struct StepWorkspace {
 }
 
 pub(crate) enum CheckoutResult {
-    Site(Box<StepWorkspace>),
+    Ready(Box<StepWorkspace>),
     /// The step touches no files.
-    Nowhere,
+    NotNeeded,
     /// The attempt is over without any work in a folder.
-    Over(AttemptResult, Option<Change>),
+    Finished(AttemptResult, Option<Change>),
 }
 
 impl From<workspace::Error> for Failure {
@@ -48,14 +48,14 @@ impl From<workspace::Error> for Failure {
     }
 }
 
-pub(crate) fn enter(
+pub(crate) fn prepare(
     crew: &RunContext,
     order: &StepRequest,
 ) -> std::result::Result<CheckoutResult, Failure> {
-    let Some(repo) = &crew.repo else { return Ok(CheckoutResult::Nowhere) };
+    let Some(repo) = &crew.repo else { return Ok(CheckoutResult::NotNeeded) };
     let owner = crew.owner(order.take);
-    let (parents, own, slot) = match &order.footing {
-        CheckoutSpec::None => return Ok(CheckoutResult::Nowhere),
+    let (parents, own, slot) = match &order.checkout {
+        CheckoutSpec::None => return Ok(CheckoutResult::NotNeeded),
         CheckoutSpec::Worktree { parents, own, slot, .. } => (parents, own, *slot),
         CheckoutSpec::InPlace { tip } => {
             // What the operator has edited since the last step is not this step's work.
@@ -76,30 +76,30 @@ pub(crate) fn enter(
                 slot: None,
                 commit,
             };
-            return Ok(CheckoutResult::Site(Box::new(StepWorkspace::new(
+            return Ok(CheckoutResult::Ready(Box::new(StepWorkspace::new(
                 repo, &owner, None, seat,
             ))));
         }
     };
     let lease = |commit: &Commit| -> std::result::Result<StepWorkspace, Failure> {
-        let worktree = match order.work {
+        let worktree = match order.action {
             StepAction::Agent(_) | StepAction::Merge { .. } => {
                 repo.lease_worktree(commit, &owner, slot)?
             }
             _ => repo.lease_check_worktree(commit, &owner)?,
         };
         StepWorkspace::in_worktree(repo, &owner, worktree, commit)
-            .withholding(read_rules(crew, order))
+            .with_read_rules(read_rules(crew, order))
     };
 
-    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
+    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.action else {
         return match own
             .clone()
             .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(MergeOutcome::Clean(own)))?
         {
-            MergeOutcome::Clean(commit) => Ok(CheckoutResult::Site(Box::new(lease(&commit)?))),
+            MergeOutcome::Clean(commit) => Ok(CheckoutResult::Ready(Box::new(lease(&commit)?))),
             MergeOutcome::Conflict { files, .. } => {
-                Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
+                Ok(CheckoutResult::Finished(AttemptResult::Conflict { files, edit_in: None }, None))
             }
         };
     };
@@ -117,10 +117,10 @@ pub(crate) fn enter(
             }
             let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
             let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
-            Ok(CheckoutResult::Over(AttemptResult::Merged, Some(change)))
+            Ok(CheckoutResult::Finished(AttemptResult::Merged, Some(change)))
         }
         (MergeOutcome::Conflict { files, .. }, None, _) => {
-            Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
+            Ok(CheckoutResult::Finished(AttemptResult::Conflict { files, edit_in: None }, None))
         }
         (MergeOutcome::Conflict { commit, files }, Some(_), parked) => {
             let start = own.as_ref().unwrap_or(&commit);
@@ -129,7 +129,7 @@ pub(crate) fn enter(
                 Some(worktree) => StepWorkspace::in_worktree(repo, &owner, worktree, start),
                 None => lease(start)?,
             };
-            Ok(CheckoutResult::Site(Box::new(StepWorkspace {
+            Ok(CheckoutResult::Ready(Box::new(StepWorkspace {
                 conflicts: files,
                 conflicted: Some(commit),
                 ..site
@@ -141,7 +141,7 @@ pub(crate) fn enter(
 /// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
 fn read_rules(crew: &RunContext, order: &StepRequest) -> Vec<Rule> {
     let mut rules = [crew.rules.denied(), crew.rules.asked()].concat();
-    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &order.work {
+    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &order.action {
         rules.extend(Grant::new(&agent.tools).denied);
     }
     rules.retain(|rule| {
@@ -157,7 +157,7 @@ impl StepWorkspace {
             owner: owner.to_owned(),
             root: worktree.as_ref().map_or(repo.top(), Worktree::root).to_owned(),
             worktree,
-            seat,
+            work_dir: seat,
             read_rules: Vec::new(),
             conflicts: Vec::new(),
             conflicted: None,
@@ -175,16 +175,18 @@ impl StepWorkspace {
     }
 
     /// Keeps what these rules cover out of the git history of a worktree that was just leased.
-    fn withholding(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
+    fn with_read_rules(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
         if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
             let (top, roots) =
-                (&self.root, RuleRoots::new(&self.root, &self.seat.folder, self.repo.top()));
+                (&self.root, RuleRoots::new(&self.root, &self.work_dir.folder, self.repo.top()));
             let covers =
                 |path: &Path| rules.iter().any(|it| it.covers_path(&top.join(path), &roots));
             let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
             let name = written.collect::<Vec<_>>().join("\n");
-            worktree
-                .filter_history(&self.seat.commit, &UnreadableFiles { name, covers: &covers })?;
+            worktree.filter_history(
+                &self.work_dir.commit,
+                &UnreadableFiles { name, covers: &covers },
+            )?;
         }
         Ok(Self { read_rules: rules, ..self })
     }
@@ -195,7 +197,7 @@ impl StepWorkspace {
         after: &Commit,
         files: &[FileChange],
     ) -> std::result::Result<Arc<Self>, Failure> {
-        let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.seat.clone());
+        let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.work_dir.clone());
         if site.worktree.is_none() {
             let seat = WorkDir { commit: after.clone(), ..seat };
             return Ok(Arc::new(Self::new(&repo, &owner, None, seat)));
@@ -207,16 +209,16 @@ impl StepWorkspace {
         let rules = site.read_rules.clone();
         drop(site);
         let worktree = repo.lease_check_worktree(&kept, &owner)?;
-        Self::in_worktree(&repo, &owner, worktree, &kept).withholding(rules).map(Arc::new)
+        Self::in_worktree(&repo, &owner, worktree, &kept).with_read_rules(rules).map(Arc::new)
     }
 
     /// A file tool is about to write `path`, which counts from the working folder. In place, the
     /// file may be one that git ignores, and the only copy of it.
     pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {
-        let real = crate::paths::resolve(&self.seat.folder.join(path)).unwrap_or_default();
+        let real = crate::paths::resolve(&self.work_dir.folder.join(path)).unwrap_or_default();
         match real.strip_prefix(&self.root) {
             Ok(path) if self.worktree.is_none() => {
-                self.repo.record_before_write(&self.owner, &self.seat.commit, path)
+                self.repo.record_before_write(&self.owner, &self.work_dir.commit, path)
             }
             _ => Ok(()),
         }
@@ -241,8 +243,10 @@ impl StepWorkspace {
     /// Commits whatever has changed here, by tool or by shell.
     pub fn record(&self, message: &str) -> std::result::Result<Change, Failure> {
         let (before, SavedCommit { commit: after, files }) = match &self.worktree {
-            Some(worktree) => (self.seat.commit.clone(), worktree.commit(message, &self.owner)?),
-            None => self.repo.record_in_place(&self.seat.commit, message, &self.owner)?,
+            Some(worktree) => {
+                (self.work_dir.commit.clone(), worktree.commit(message, &self.owner)?)
+            }
+            None => self.repo.record_in_place(&self.work_dir.commit, message, &self.owner)?,
         };
         Ok(Change { before, after, files })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::check::{CheckRequest, Checked};
+use super::check::{CheckRequest, CheckResult};
 use super::checkout::{self, StepWorkspace};
 use super::gate::GateDiffRequest;
 use super::{Attempt, Result, blocking};
@@ -44,22 +44,22 @@ impl Attempt {
         survey: GateDiffRequest,
         site: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
-        let Checked { outcome, commit, change } = match check {
+        let (repo, commit) = (site.repo.clone(), site.work_dir.commit.clone());
+        let CheckResult { outcome, commit, change } = match check {
             Some(check) => self.check(check, site).await?,
             None => {
                 let outcome = AttemptResult::Checked { output: String::new(), error: None };
-                Checked { outcome, commit, change: None }
+                CheckResult { outcome, commit, change: None }
             }
         };
         if let AttemptResult::Checked { .. } = outcome {
             let crew = self.crew.clone();
-            let take = move || Ok(survey.take(&repo, commit, &crew)?);
+            let take = move || Ok(survey.capture(&repo, commit, &crew)?);
             let (evidence, notice) = blocking(take).await?;
             if let Some(notice) = notice {
-                self.tell(StepUpdate::Notice(notice)).await;
+                self.send_update(StepUpdate::Notice(notice)).await;
             }
-            self.tell(StepUpdate::DiffCaptured(evidence)).await;
+            self.send_update(StepUpdate::DiffCaptured(evidence)).await;
         }
         Ok((outcome, change))
     }
@@ -73,7 +73,7 @@ impl Attempt {
     ) -> Result<(AttemptResult, Option<Change>)> {
         let result = self.command(command, input, &site, CleanupMode::UnlessSameCommit).await;
         let outcome = result.map_or_else(AttemptResult::Failed, |result| result.outcome());
-        Ok((outcome, self.record_in_place(site.clone(), &site.seat.commit).await?))
+        Ok((outcome, self.record_in_place(site.clone(), &site.work_dir.commit).await?))
     }
 
     /// In place, what a command has changed since `before` is in the project, however the command
@@ -108,7 +108,7 @@ impl Attempt {
         let failed_setup = self.set_up(site).await?;
         let before = match has_setup {
             true => self.record(site.clone()).await?.after,
-            false => site.seat.commit.clone(),
+            false => site.work_dir.commit.clone(),
         };
         if let Some(output) = failed_setup {
             let error = Some("the set-up command failed".to_owned());
@@ -125,12 +125,12 @@ impl Attempt {
             }
             printed
         };
-        let mut workplace = self.workplace(site);
+        let mut workplace = self.sandbox_spec(site);
         workplace.user_commands.push(command.to_owned());
         let sandbox = self.sandbox(workplace).map(|it| (it, Privilege::Granted));
         let shell = Shell {
             input: input.map(str::to_owned),
-            programs: project_programs(&site.root, &site.seat.folder),
+            programs: project_programs(&site.root, &site.work_dir.folder),
             ..self.shell(command, site, sandbox)
         };
         let (ran, printed) = tokio::join!(self.run_shell(shell, Some(sender)), show);
@@ -158,7 +158,7 @@ impl Attempt {
         Shell {
             command: command.to_owned(),
             input: None,
-            cwd: site.seat.folder.clone(),
+            cwd: site.work_dir.folder.clone(),
             env: self.env(Some(site)),
             programs: Vec::new(),
             lifetime: shell::Lifetime::Limited(

@@ -49,7 +49,7 @@ impl ReportForwarder {
     }
 
     /// Relays while `work` runs, and until all that it reported has been passed on.
-    pub async fn during<T>(
+    pub async fn forward_during<T>(
         mut self,
         mut reports: mpsc::Receiver<TurnReport>,
         on_program: bool,
@@ -57,7 +57,7 @@ impl ReportForwarder {
     ) -> T {
         if on_program {
             let news = self.board.begin().await;
-            self.tell(news).await;
+            self.send_updates(news).await;
         }
         let relay = async {
             let mut batch = Vec::new();
@@ -70,17 +70,17 @@ impl ReportForwarder {
                     _ => false,
                 });
                 for report in batch.drain(..) {
-                    self.pass(report).await;
+                    self.forward(report).await;
                 }
             }
-            self.release().await;
+            self.flush_held_text().await;
             let news = self.board.end().await;
-            self.tell(news).await;
+            self.send_updates(news).await;
         };
         tokio::join!(work, relay).0
     }
 
-    async fn pass(&mut self, report: TurnReport) {
+    async fn forward(&mut self, report: TurnReport) {
         let step = self.take.step;
         let note = match report {
             TurnReport::Activity(Activity::Text { text }) => {
@@ -92,7 +92,7 @@ impl ReportForwarder {
             TurnReport::Activity(activity) => {
                 self.track_edit(&activity).await;
                 let news = self.board.observe(&activity).await;
-                self.tell(news).await;
+                self.send_updates(news).await;
                 WorkerMessage::Activity(self.take, self.crew.secrets.redact_in(activity))
             }
             TurnReport::Denied(denial) => {
@@ -100,25 +100,27 @@ impl ReportForwarder {
                 WorkerMessage::Activity(self.take, Activity::Notice { text })
             }
             // It can come between two chunks of the text, so what is held stays held.
-            TurnReport::Spent(usage) => return self.tell(Some(StepUpdate::Spent(usage))).await,
+            TurnReport::Spent(usage) => {
+                return self.send_updates(Some(StepUpdate::Spent(usage))).await;
+            }
             TurnReport::Unpriced(model) => {
-                return self.tell(Some(StepUpdate::Unpriced(model))).await;
+                return self.send_updates(Some(StepUpdate::Unpriced(model))).await;
             }
             TurnReport::BudgetCheck(unreported, forbid) => {
-                WorkerMessage::Calling(step, unreported, forbid)
+                WorkerMessage::BudgetCheck(step, unreported, forbid)
             }
             TurnReport::Barrier(_) => return,
             TurnReport::Command(command, stored) => {
                 let news = self.board.restart().await;
-                self.tell(news).await;
-                self.tell(Some(StepUpdate::CommandRun(command))).await;
+                self.send_updates(news).await;
+                self.send_updates(Some(StepUpdate::CommandRun(command))).await;
                 WorkerMessage::Barrier(stored)
             }
             TurnReport::Permission(permission, answer) => {
                 WorkerMessage::Permission(step, self.crew.secrets.redact_in(permission), answer)
             }
         };
-        self.release().await;
+        self.flush_held_text().await;
         let _ = self.notes.send(note).await;
     }
 
@@ -139,10 +141,10 @@ impl ReportForwarder {
                 format!("if git ignores {path}, its edit is not recorded: {cause}")
             })
         });
-        self.tell(noted.await.ok().and_then(Result::err).map(StepUpdate::Notice)).await;
+        self.send_updates(noted.await.ok().and_then(Result::err).map(StepUpdate::Notice)).await;
     }
 
-    async fn tell(&self, news: impl IntoIterator<Item = StepUpdate>) {
+    async fn send_updates(&self, news: impl IntoIterator<Item = StepUpdate>) {
         for news in news {
             let _ = self.notes.send(WorkerMessage::Input(Input::Step(self.take.step, news))).await;
         }
@@ -150,19 +152,19 @@ impl ReportForwarder {
 
     async fn stream(&mut self, chunk: &str, thinking: bool) {
         if thinking != self.thinking {
-            self.release().await;
+            self.flush_held_text().await;
             self.thinking = thinking;
         }
         let text = self.crew.secrets.redact_chunk(&mut self.held, chunk);
-        self.show(text).await;
+        self.send_text(text).await;
     }
 
-    async fn release(&mut self) {
+    async fn flush_held_text(&mut self) {
         let text = self.crew.secrets.redact(std::mem::take(&mut self.held));
-        self.show(text).await;
+        self.send_text(text).await;
     }
 
-    async fn show(&self, text: String) {
+    async fn send_text(&self, text: String) {
         if !text.is_empty() {
             let activity =
                 if self.thinking { Activity::Thought { text } } else { Activity::Text { text } };

@@ -29,7 +29,7 @@ impl GateDiffRequest {
     }
 
     /// Blocks. Also returns a notice for the operator, if the diff leaves files out.
-    pub fn take(
+    pub fn capture(
         self,
         repo: &Repo,
         commit: Commit,

@@ -12,7 +12,7 @@ pub(crate) enum WorkerMessage {
     Activity(Take, Activity),
     Permission(StepId, PermissionRequest, oneshot::Sender<PermissionDecision>),
     /// The step is about to call its model. The sender forbids it.
-    Calling(StepId, Usage, oneshot::Sender<()>),
+    BudgetCheck(StepId, Usage, oneshot::Sender<()>),
     /// Answered once all notes before it are on disk.
     Barrier(oneshot::Sender<()>),
 }

@@ -53,21 +53,25 @@ pub(crate) async fn run(
     let site = SharedWorkspace::default();
     let relay = ReportForwarder::new(&order, crew.clone(), site.clone(), notes.clone());
     let step = order.take.step;
-    let on_program = matches!(&order.work, StepAction::Agent(agent) if agent.on_program);
+    let on_program = matches!(&order.action, StepAction::Agent(agent) if agent.on_program);
     let attempt = Attempt {
-        order: Arc::new(order),
+        request: Arc::new(order),
         crew,
         site,
         notes: notes.clone(),
         link: TurnContext::new(reports, messages, cancel),
     };
     let ended = relay
-        .during(report_queue, on_program, AssertUnwindSafe(attempt.work()).catch_unwind())
+        .forward_during(
+            report_queue,
+            on_program,
+            AssertUnwindSafe(attempt.execute()).catch_unwind(),
+        )
         .await;
     let (outcome, files) = match ended {
         Ok(Ok(ended)) => ended,
         Ok(Err(failure)) => (AttemptResult::Failed(failure), None),
-        Err(_) => (AttemptResult::Failed(bug()), None),
+        Err(_) => (AttemptResult::Failed(panic_failure()), None),
     };
     let news = StepUpdate::Finished { outcome, files };
     let _ = notes.send(WorkerMessage::Input(Input::Step(step, news))).await;
@@ -75,7 +79,7 @@ pub(crate) async fn run(
 
 #[derive(Clone)]
 struct Attempt {
-    order: Arc<StepRequest>,
+    request: Arc<StepRequest>,
     crew: Arc<RunContext>,
     site: SharedWorkspace,
     notes: mpsc::Sender<WorkerMessage>,
@@ -83,30 +87,30 @@ struct Attempt {
 }
 
 impl Attempt {
-    async fn work(self) -> Result<(AttemptResult, Option<Change>)> {
-        if self.order.is_retry && matches!(self.order.work, StepAction::Agent(_)) {
-            self.link.notice(format!("attempt {}", self.order.number)).await;
+    async fn execute(self) -> Result<(AttemptResult, Option<Change>)> {
+        if self.request.is_retry && matches!(self.request.action, StepAction::Agent(_)) {
+            self.link.notice(format!("attempt {}", self.request.attempt_number)).await;
         }
-        let (crew, order) = (self.crew.clone(), self.order.clone());
-        let arrival = match order.footing {
-            CheckoutSpec::None => CheckoutResult::Nowhere,
-            _ => self.with_progress(blocking(move || checkout::enter(&crew, &order))).await?,
+        let (crew, order) = (self.crew.clone(), self.request.clone());
+        let arrival = match order.checkout {
+            CheckoutSpec::None => CheckoutResult::NotNeeded,
+            _ => self.with_progress(blocking(move || checkout::prepare(&crew, &order))).await?,
         };
         let site = match arrival {
-            CheckoutResult::Site(site) => Some(Arc::new(*site)),
-            CheckoutResult::Nowhere => None,
-            CheckoutResult::Over(outcome, change) => return Ok((outcome, change)),
+            CheckoutResult::Ready(site) => Some(Arc::new(*site)),
+            CheckoutResult::NotNeeded => None,
+            CheckoutResult::Finished(outcome, change) => return Ok((outcome, change)),
         };
         if let Some(site) = &site {
             self.site.get_or_init(|| Arc::downgrade(site));
-            self.note_seat_in_place(site).await;
+            self.record_work_dir_in_place(site).await;
         }
-        match (&self.order.work, site) {
-            (StepAction::Agent(agent), None) => Ok((self.converse(agent, None).await?, None)),
+        match (&self.request.action, site) {
+            (StepAction::Agent(agent), None) => Ok((self.run_agent(agent, None).await?, None)),
             (StepAction::Agent(agent), Some(site)) => {
                 let outcome =
-                    self.converse(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed);
-                Ok((outcome, self.changes_of(agent, site).await?))
+                    self.run_agent(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed);
+                Ok((outcome, self.record_agent_changes(agent, site).await?))
             }
             (StepAction::Check(request), Some(site)) => {
                 let checked = self.check(request, site).await?;
@@ -119,11 +123,11 @@ impl Attempt {
             (StepAction::Gate { check, survey }, Some(site)) => {
                 self.gate(check.as_ref(), survey.clone(), site).await
             }
-            (StepAction::Stand { command, input }, Some(site)) => {
+            (StepAction::Script { command, input }, Some(site)) => {
                 self.team_command(command, Some(input), site).await
             }
             (StepAction::Merge { resolution, agent, .. }, Some(site)) => {
-                self.resolve(resolution.as_ref(), agent.as_ref(), site).await
+                self.resolve_conflict(resolution.as_ref(), agent.as_ref(), site).await
             }
             (_, None) => {
                 Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
@@ -145,26 +149,27 @@ impl Attempt {
         self.link.cancel().run_until_cancelled(entering).await.unwrap_or(Err(Failure::Cancelled))
     }
 
-    fn shared(&self) -> Vec<PathBuf> {
+    fn shared_folders(&self) -> Vec<PathBuf> {
         vec![self.crew.project.layout.agents(), self.crew.blackboard()]
     }
 
     /// A command changes the project itself when it runs in place. If the hub dies meanwhile, the
     /// next one needs to know what the folder held when the command began.
-    async fn note_seat_in_place(&self, site: &StepWorkspace) {
-        let command = match &self.order.work {
+    async fn record_work_dir_in_place(&self, site: &StepWorkspace) {
+        let command = match &self.request.action {
             StepAction::Check(check) | StepAction::Gate { check: Some(check), .. } => {
                 &check.command
             }
-            StepAction::Command { command } | StepAction::Stand { command, .. } => command,
+            StepAction::Command { command } | StepAction::Script { command, .. } => command,
             StepAction::Agent(_)
             | StepAction::Merge { .. }
             | StepAction::Gate { check: None, .. } => return,
         };
         if site.worktree.is_none() {
-            let (system, prompt, seat) = (String::new(), command.clone(), Some(site.seat.clone()));
+            let (system, prompt, seat) =
+                (String::new(), command.clone(), Some(site.work_dir.clone()));
             let prompt = self.crew.secrets.redact(prompt);
-            self.tell(StepUpdate::PromptSent(SentPrompt {
+            self.send_update(StepUpdate::PromptSent(SentPrompt {
                 system,
                 prompt,
                 tools: Vec::new(),
@@ -172,24 +177,26 @@ impl Attempt {
                 work_dir: seat,
             }))
             .await;
-            self.until_stored().await;
+            self.wait_until_stored().await;
         }
     }
 
     /// Where commands work at `site`, with the shared folders open for writing.
-    fn workplace(&self, site: &StepWorkspace) -> SandboxSpec {
+    fn sandbox_spec(&self, site: &StepWorkspace) -> SandboxSpec {
         let worktree = site.worktree.as_ref().map(Worktree::folders);
-        let mut workplace = self.crew.project.workplace(&site.repo, worktree, &self.crew.rules);
-        workplace.writable.extend(self.shared());
+        let mut workplace = self.crew.project.sandbox_spec(&site.repo, worktree, &self.crew.rules);
+        workplace.writable.extend(self.shared_folders());
         workplace
     }
 
     /// A sandbox whose commands can ask the operator for hosts.
     fn sandbox(&self, workplace: SandboxSpec) -> Option<Sandbox> {
-        self.crew.project.sandbox(workplace, self.crew.network.for_attempt(Some(self.asker())))
+        self.crew
+            .project
+            .sandbox(workplace, self.crew.network.for_attempt(Some(self.permission_callback())))
     }
 
-    fn asker(&self) -> PermissionCallback {
+    fn permission_callback(&self) -> PermissionCallback {
         let link = self.link.clone();
         Arc::new(move |permission| {
             let link = link.clone();
@@ -205,7 +212,8 @@ impl Attempt {
     /// never is, because its tests may expect the project's usual port.
     fn env(&self, site: Option<&StepWorkspace>) -> Vec<Variable> {
         let worktree = site.and_then(|site| site.worktree.as_ref());
-        let is_check = matches!(self.order.work, StepAction::Check(_) | StepAction::Gate { .. });
+        let is_check =
+            matches!(self.request.action, StepAction::Check(_) | StepAction::Gate { .. });
         let port = worktree
             .and_then(Worktree::port_variable)
             .filter(|_| !self.has_own_loopback() && !is_check);
@@ -214,11 +222,11 @@ impl Attempt {
     }
 
     async fn record(&self, site: Arc<StepWorkspace>) -> Result<Change> {
-        let order = self.order.clone();
-        blocking(move || site.record(&order.message)).await
+        let order = self.request.clone();
+        blocking(move || site.record(&order.commit_message)).await
     }
 
-    async fn resolve(
+    async fn resolve_conflict(
         &self,
         resolution: Option<&ConflictResolution>,
         agent: Option<&AgentRequest>,
@@ -226,7 +234,7 @@ impl Attempt {
     ) -> Result<(AttemptResult, Option<Change>)> {
         let outcome = match agent {
             Some(agent) => {
-                self.converse(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed)
+                self.run_agent(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed)
             }
             None => AttemptResult::Merged,
         };
@@ -257,12 +265,12 @@ impl Attempt {
         Ok((outcome.await?, Some(change)))
     }
 
-    async fn tell(&self, news: StepUpdate) {
+    async fn send_update(&self, news: StepUpdate) {
         let _ =
-            self.notes.send(WorkerMessage::Input(Input::Step(self.order.take.step, news))).await;
+            self.notes.send(WorkerMessage::Input(Input::Step(self.request.take.step, news))).await;
     }
 
-    async fn until_stored(&self) {
+    async fn wait_until_stored(&self) {
         let (passed, barrier) = oneshot::channel();
         let _ = self.notes.send(WorkerMessage::Barrier(passed)).await;
         let _ = barrier.await;
@@ -272,9 +280,9 @@ impl Attempt {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(bug()))
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(panic_failure()))
 }
 
-fn bug() -> Failure {
+fn panic_failure() -> Failure {
     Failure::Fault("harness-tui crashed in this step, which is a bug; please report it".to_owned())
 }

@@ -23,12 +23,12 @@ use crate::turn::{Access, Commit};
 pub(crate) struct StepRequest {
     pub take: Take,
     pub access: Access,
-    pub footing: CheckoutSpec,
-    pub work: StepAction,
+    pub checkout: CheckoutSpec,
+    pub action: StepAction,
     /// For the commit.
-    pub message: String,
+    pub commit_message: String,
     /// Which attempt of the take this is, from 1.
-    pub number: usize,
+    pub attempt_number: usize,
     /// The attempt before it failed.
     pub is_retry: bool,
     /// The files of the blackboard that it must leave alone.
@@ -70,7 +70,7 @@ pub(crate) enum StepAction {
         survey: GateDiffRequest,
     },
     /// `input` is JSON, for its stdin.
-    Stand {
+    Script {
         command: String,
         input: String,
     },
@@ -95,7 +95,7 @@ pub(crate) struct AgentRequest {
     pub skills: Vec<Arc<Skill>>,
     pub system: String,
     pub history: Vec<Exchange>,
-    pub draft: PromptTemplate,
+    pub template: PromptTemplate,
     /// The operator's messages that the prompt carries.
     pub messages: Vec<String>,
     pub ordinal: usize,
@@ -133,7 +133,7 @@ impl StepRequest {
                     survey: GateDiffRequest::new(run, step),
                 }
             }
-            (StepKind::Script { run: command, .. }, _) => StepAction::Stand {
+            (StepKind::Script { run: command, .. }, _) => StepAction::Script {
                 command: command.clone(),
                 input: script_input(run, step, journal)?,
             },
@@ -146,10 +146,10 @@ impl StepRequest {
         Ok(Self {
             take: step.this_take(),
             access,
-            footing: footing(run, step, access),
-            work,
-            message: format!("{}: {}", step.name(), step.title()),
-            number: step.history.spans.len(),
+            checkout: checkout_spec(run, step, access),
+            action: work,
+            commit_message: format!("{}: {}", step.name(), step.title()),
+            attempt_number: step.history.spans.len(),
             is_retry: step.history.spans.len() > 1
                 && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
             own_pages: run.own_blackboard_files(step).map(Vec::from),
@@ -178,7 +178,7 @@ fn script_input(run: &Run, step: &Step, journal: &Journal) -> store::Result<Stri
     Ok(serde_json::Value::Object(input).to_string())
 }
 
-fn footing(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
+fn checkout_spec(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
     let Some(base) = run.workspace.base().filter(|_| access != Access::None) else {
         return CheckoutSpec::None;
     };
@@ -190,7 +190,7 @@ fn footing(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
     CheckoutSpec::Worktree {
         parents,
         own,
-        slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
+        slot: prompt::last_work_dir(run, step).and_then(|seat| seat.slot),
         base: base.clone(),
         untouched,
     }
@@ -264,7 +264,14 @@ impl AgentRequest {
             on_program: run.capabilities(route).is_program,
             system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
             skills: skills.offered,
-            draft: PromptTemplate::new(crew, run, step, !history.is_empty(), &messages, journal)?,
+            template: PromptTemplate::new(
+                crew,
+                run,
+                step,
+                !history.is_empty(),
+                &messages,
+                journal,
+            )?,
             history,
             messages,
             ordinal: run.turns(&role.name).saturating_sub(later.count()),

@@ -12,11 +12,11 @@ pub(crate) fn restore(
     board: &[Change],
     side: Option<MergeSide>,
 ) -> RestoreResult {
-    take_back(crew, tip, files, board, side)
+    try_restore(crew, tip, files, board, side)
         .unwrap_or_else(|cause| RestoreResult::Failed { cause: cause.to_string() })
 }
 
-fn take_back(
+fn try_restore(
     crew: &RunContext,
     tip: Option<Commit>,
     files: &[Change],

@@ -45,12 +45,13 @@ struct Setup<'a> {
 impl Attempt {
     /// The set-up's changes to lockfiles are work if the run has changed a manifest.
     async fn lockfiles(&self, site: &Arc<StepWorkspace>) -> Result<LockfileChanges> {
-        let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.order.footing else {
+        let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.request.checkout else {
             return Ok(LockfileChanges::Ignore);
         };
         let (site, base) = (site.clone(), base.clone());
         let changed =
-            blocking(move || Ok(site.repo.changed_files(&base.0, &site.seat.commit.0)?)).await?;
+            blocking(move || Ok(site.repo.changed_files(&base.0, &site.work_dir.commit.0)?))
+                .await?;
         Ok(if changed.iter().any(is_manifest) {
             LockfileChanges::Keep
         } else {
@@ -59,7 +60,7 @@ impl Attempt {
     }
 
     fn is_read_only_agent(&self) -> bool {
-        matches!(&self.order.work, StepAction::Agent(agent) if agent.tools.read_only)
+        matches!(&self.request.action, StepAction::Agent(agent) if agent.tools.read_only)
     }
 
     /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have changed.
@@ -74,7 +75,7 @@ impl Attempt {
         let Some(digest) = in_worktree(site, due).await?.flatten() else { return Ok(None) };
 
         let setup = Setup { attempt: self, site, command, digest };
-        let base = match &self.order.footing {
+        let base = match &self.request.checkout {
             CheckoutSpec::Worktree { untouched: false, base, .. } => Some(base),
             _ => None,
         };
@@ -108,7 +109,7 @@ impl Setup<'_> {
     /// packages. Those save time, so they are removed only if the set-up needs the logins.
     async fn on_untouched_tree(&self) -> Result<CommandOutcome> {
         if in_worktree(self.site, Worktree::has_untracked_files).await? == Some(true) {
-            let ran = self.run_as(Privilege::Granted, None, Asking::Never).await;
+            let ran = self.run_as(Privilege::Granted, None, HostPrompts::Never).await;
             let was_blocked = ran.denials.iter().any(|it| matches!(it, Denial::Connection(_)));
             if ran.exit == Exit::Cancelled || (ran.exit.success() && !was_blocked) {
                 return Ok(ran);
@@ -121,12 +122,12 @@ impl Setup<'_> {
         if downloads.match_digest(&self.digest) {
             return Ok(self.run(Privilege::Logins, None).await);
         }
-        let draft = blocking(move || downloads.begin().map_err(cant_keep_downloads)).await?;
+        let draft = blocking(move || downloads.begin().map_err(download_cache_failure)).await?;
         let caches = CacheFolders { private: draft.folder().to_owned(), downloads: None };
         let ran = self.run(Privilege::Logins, Some(caches)).await;
         if ran.exit.success() {
             let digest = self.digest.clone();
-            blocking(move || draft.publish(&digest).map_err(cant_keep_downloads)).await?;
+            blocking(move || draft.publish(&digest).map_err(download_cache_failure)).await?;
         }
         Ok(ran)
     }
@@ -137,7 +138,7 @@ impl Setup<'_> {
             return Ok(ran);
         }
         let permission = PermissionRequest {
-            call: format!("logins-{}", self.attempt.order.number),
+            call: format!("logins-{}", self.attempt.request.attempt_number),
             tool: PermissionRequest::LOGINS.to_owned(),
             subject: self.command.to_owned(),
             reason: "it failed without your registry logins. With them, it also has an open \
@@ -163,7 +164,7 @@ impl Setup<'_> {
     async fn diff_from(&self, base: &Commit) -> Result<String> {
         let (site, crew, base) = (self.site.clone(), self.attempt.crew.clone(), base.clone());
         blocking(move || {
-            let patch = site.repo.patch(&base, &site.seat.commit)?;
+            let patch = site.repo.patch(&base, &site.work_dir.commit)?;
             let filter = PatchFilter::new(
                 &crew.rules,
                 site.repo.top(),
@@ -175,7 +176,7 @@ impl Setup<'_> {
     }
 
     async fn run(&self, privilege: Privilege, caches: Option<CacheFolders>) -> CommandOutcome {
-        self.run_as(privilege, caches, Asking::ForUnknownHosts).await
+        self.run_as(privilege, caches, HostPrompts::ForUnknownHosts).await
     }
 
     /// Shows the set-up as a tool call. `caches` takes the place of the worktree's own.
@@ -183,26 +184,26 @@ impl Setup<'_> {
         &self,
         privilege: Privilege,
         caches: Option<CacheFolders>,
-        asking: Asking,
+        asking: HostPrompts,
     ) -> CommandOutcome {
         let Self { attempt, site, command, .. } = *self;
         let call = format!(
             "setup-{}{}",
-            attempt.order.number,
+            attempt.request.attempt_number,
             if privilege == Privilege::Logins { "-logins" } else { "" }
         );
         let (tool, subject) = ("Setup".to_owned(), command.to_owned());
         attempt.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
 
         // The set-up sees the real checkout, since it may copy files from there.
-        let usual = attempt.workplace(site);
+        let usual = attempt.sandbox_spec(site);
         let workplace = SandboxSpec {
             checkout_mount: None,
             writable: Vec::new(),
             caches: caches.unwrap_or(usual.caches.clone()),
             ..usual
         };
-        let asker = (asking == Asking::ForUnknownHosts).then(|| attempt.asker());
+        let asker = (asking == HostPrompts::ForUnknownHosts).then(|| attempt.permission_callback());
         let sandbox =
             attempt.crew.project.sandbox(workplace, attempt.crew.network.for_attempt(asker));
         let shell = attempt.shell(command, site, sandbox.map(|it| (it, privilege)));
@@ -215,7 +216,7 @@ impl Setup<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Asking {
+enum HostPrompts {
     ForUnknownHosts,
     Never,
 }
@@ -229,7 +230,7 @@ async fn in_worktree<T: Send + 'static>(
     blocking(move || Ok(site.worktree.as_ref().map(work).transpose()?)).await
 }
 
-fn cant_keep_downloads(cause: std::io::Error) -> Failure {
+fn download_cache_failure(cause: std::io::Error) -> Failure {
     Failure::Setup(format!(
         "can't keep the set-up's downloads in the state folder: {cause}; free some space there"
     ))

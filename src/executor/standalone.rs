@@ -35,25 +35,26 @@ pub(crate) async fn check_outside_run(
     let order = Arc::new(StepRequest {
         take: Take { step: StepId::from_index(0), take: 0 },
         access: Access::Read,
-        footing: CheckoutSpec::Worktree {
+        checkout: CheckoutSpec::Worktree {
             parents,
             own: None,
             slot: None,
             base,
             untouched: is_untouched,
         },
-        work: StepAction::Check(CheckRequest::baseline(command)),
-        message: "Prove the workspace settings".to_owned(),
-        number: 1,
+        action: StepAction::Check(CheckRequest::baseline(command)),
+        commit_message: "Prove the workspace settings".to_owned(),
+        attempt_number: 1,
         is_retry: false,
         others_pages: Vec::new(),
         own_pages: None,
     });
     // No hub listens.
     let (notes, _) = mpsc::channel(1);
-    let attempt = Attempt { order, crew, site: Arc::default(), notes, link };
-    let (crew, order) = (attempt.crew.clone(), attempt.order.clone());
-    let CheckoutResult::Site(site) = blocking(move || checkout::enter(&crew, &order)).await? else {
+    let attempt = Attempt { request: order, crew, site: Arc::default(), notes, link };
+    let (crew, order) = (attempt.crew.clone(), attempt.request.clone());
+    let CheckoutResult::Ready(site) = blocking(move || checkout::prepare(&crew, &order)).await?
+    else {
         return Err(Failure::Setup("the project has no files to check".to_owned()));
     };
     let site = Arc::from(site);

@@ -28,10 +28,12 @@ use crate::tools::process::MARKER_VARIABLE;
 #[derive(Serialize, Deserialize)]
 struct SpawnRequest {
     /// The project, home, config and state folders. A path needn't be UTF-8.
-    places: [OsString; 4],
+    #[serde(rename = "places")]
+    folders: [OsString; 4],
     claude_config: Option<OsString>,
     config_file: Option<OsString>,
-    presence: ClientRole,
+    #[serde(rename = "presence")]
+    role: ClientRole,
     job: SpawnJob,
 }
 
@@ -48,7 +50,7 @@ pub fn start(project: &Project, mut new: NewRun, presence: ClientRole) -> Result
     if let Start::Run(earlier) = &new.start {
         (from, new.start) = (Some(earlier.to_string()), Start::Snapshot);
     }
-    commission(project, SpawnJob::Start { new, from }, presence)
+    spawn_hub(project, SpawnJob::Start { new, from }, presence)
 }
 
 /// Like [`super::open`], in a new process.
@@ -58,26 +60,26 @@ pub fn open(
     options: RunOptions,
     presence: ClientRole,
 ) -> Result<Client> {
-    commission(project, SpawnJob::Open { run: id.to_string(), options }, presence)?.caught_up()
+    spawn_hub(project, SpawnJob::Open { run: id.to_string(), options }, presence)?.caught_up()
 }
 
-fn commission(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<Client> {
+fn spawn_hub(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<Client> {
     let Catalog { locations: places, config, .. } = &*project.catalog;
     let Locations { project: folder, home, config: settings, state, claude_config } =
         places.clone();
     let commission = SpawnRequest {
-        places: [folder, home, settings, state].map(PathBuf::into_os_string),
+        folders: [folder, home, settings, state].map(PathBuf::into_os_string),
         claude_config: claude_config.map(PathBuf::into_os_string),
         config_file: config.flag_file.clone().map(PathBuf::into_os_string),
-        presence,
+        role: presence,
         job,
     };
     let log = places.log();
     let call = || {
-        let mut line = BufReader::new(spawn(&places.state, &log).map_err(Error::Line)?);
-        wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;
+        let mut line = BufReader::new(spawn_process(&places.state, &log).map_err(Error::Line)?);
+        wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check_version()?;
         wire::write(line.get_ref(), &commission).map_err(Error::Line)?;
-        Client::first(project, line)
+        Client::from_first_connection(project, line)
     };
     call().map_err(|error| match error {
         Error::Line(cause) => Error::Background { cause, log },
@@ -85,7 +87,7 @@ fn commission(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<
     })
 }
 
-fn spawn(state: &Path, log: &Path) -> io::Result<UnixStream> {
+fn spawn_process(state: &Path, log: &Path) -> io::Result<UnixStream> {
     fs::create_dir_all(state)?;
     let log = File::options().create(true).append(true).mode(0o600).open(log)?;
     let (ours, theirs) = UnixStream::pair()?;
@@ -108,8 +110,8 @@ pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Re
     rustix::process::setsid()?;
     wire::write(&line, &Greeting::ours())?;
     let commission: SpawnRequest = wire::read(&mut BufReader::new(&line))?;
-    let tenure = HubLifetime::Background { presence: commission.presence, dismissal };
-    match commission.carry_out(FirstClient { line: line.try_clone()?, tenure }) {
+    let tenure = HubLifetime::Background { presence: commission.role, dismissal };
+    match commission.launch(FirstClient { line: line.try_clone()?, tenure }) {
         Ok(hub) => {
             drop(line);
             hub.join().map_err(|_| io::Error::other("the hub panicked"))
@@ -120,8 +122,8 @@ pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Re
 }
 
 impl SpawnRequest {
-    fn carry_out(self, host: FirstClient) -> Result<JoinHandle<()>> {
-        let [project, home, config, state] = self.places.map(PathBuf::from);
+    fn launch(self, host: FirstClient) -> Result<JoinHandle<()>> {
+        let [project, home, config, state] = self.folders.map(PathBuf::from);
         let claude_config = self.claude_config.map(PathBuf::from);
         let (places, file) =
             (Locations { project, home, config, state, claude_config }, self.config_file);
@@ -130,12 +132,12 @@ impl SpawnRequest {
         match self.job {
             SpawnJob::Start { mut new, from } => {
                 new.start = from.map(find).transpose()?.map_or(new.start, Start::Run);
-                launch::begin(&project, new, host)
+                launch::launch_new(&project, new, host)
             }
             SpawnJob::Open { run, options } => {
                 let id = find(run)?;
                 patiently(|| Ok(project.layout.lock(&id).map(drop)?))?;
-                launch::take_over(&project, id, &options, host)
+                launch::launch_stored(&project, id, &options, host)
             }
         }
     }

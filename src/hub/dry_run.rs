@@ -51,9 +51,9 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         let (run, step) = (engine.run(), &engine.run()[id]);
         let heading = format!("=== Step {id}: {}", step.name());
         let (mut inputs, mut outcome) = (Vec::new(), AttemptResult::Merged);
-        match StepRequest::new(&crew, run, id, writer.journal())?.work {
+        match StepRequest::new(&crew, run, id, writer.journal())?.action {
             StepAction::Agent(agent) => {
-                let prompt = agent.draft.finish(&crew, step.name(), &WorkspaceInfo::default());
+                let prompt = agent.template.render(&crew, step.name(), &WorkspaceInfo::default());
                 let (backend, model) = (
                     &agent.route.backend,
                     agent.route.model.as_deref().unwrap_or("its default model"),
@@ -63,7 +63,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                     agent.system
                 );
                 pages.push(crew.secrets.redact(page));
-                board.extend(written(run, step));
+                board.extend(placeholder_blackboard_files(run, step));
                 let brief = SentPrompt {
                     system: agent.system,
                     prompt,
@@ -76,7 +76,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                     Input::BlackboardRead(board.clone()),
                 ]);
                 outcome = AttemptResult::Replied {
-                    reply: Reply { text: stand_in(run, step), ..Reply::default() },
+                    reply: Reply { text: placeholder_reply(run, step), ..Reply::default() },
                     heard: 0,
                 };
             }
@@ -87,30 +87,31 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
             StepAction::Gate { check, .. } => {
                 let command = check.as_ref().map_or("No check", |check| &check.command);
                 pages.push(format!("{heading}\n\n{command}"));
-                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(evidence())));
+                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(placeholder_diff())));
                 outcome =
                     AttemptResult::Checked { output: "[What it printed]".into(), error: None };
             }
-            StepAction::Stand { command, input } => {
+            StepAction::Script { command, input } => {
                 pages.push(crew.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
-                outcome = AttemptResult::Checked { output: stand_in(run, step), error: None };
+                outcome =
+                    AttemptResult::Checked { output: placeholder_reply(run, step), error: None };
             }
             StepAction::Merge { .. } => {}
         }
         let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.has_gate())
             && step.spec.role == StepRole::Work;
-        let GateDiff { commit, files, .. } = evidence();
+        let GateDiff { commit, files, .. } = placeholder_diff();
         let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
         inputs.push(Input::Step(
             id,
             StepUpdate::Finished { outcome, files: is_worker.then_some(change) },
         ));
-        feed(&mut engine, inputs);
+        handle_inputs(&mut engine, inputs);
     }
 }
 
 /// What a loop's workers are taken to have done.
-fn evidence() -> GateDiff<String> {
+fn placeholder_diff() -> GateDiff<String> {
     GateDiff {
         commit: Commit(String::new()),
         tree: String::new(),
@@ -120,13 +121,13 @@ fn evidence() -> GateDiff<String> {
     }
 }
 
-fn feed(engine: &mut Engine, inputs: Vec<Input>) {
+fn handle_inputs(engine: &mut Engine, inputs: Vec<Input>) {
     for input in inputs {
         let _ = engine.handle(input, Timestamp::now());
     }
 }
 
-fn stand_in(run: &Run, step: &Step) -> String {
+fn placeholder_reply(run: &Run, step: &Step) -> String {
     let object = match run.output_schema(step) {
         _ if matches!(run.policy(step).delegation, Delegation::PickFrom(_))
             && step.spec.role != StepRole::Repair
@@ -162,6 +163,6 @@ fn stand_in(run: &Run, step: &Step) -> String {
 }
 
 /// The blackboard files that the step is taken to have written.
-fn written(run: &Run, step: &Step) -> Vec<(String, String)> {
+fn placeholder_blackboard_files(run: &Run, step: &Step) -> Vec<(String, String)> {
     run.stage(step).map(|stage| stage.pattern.dry_run_files(step)).unwrap_or_default()
 }

@@ -6,34 +6,39 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::ipc::first_client::{FirstClient, HubLifetime};
-use super::launch::{begin, take_over};
+use super::launch::{launch_new, launch_stored};
 use super::{Client, NewRun};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::{self, RunId};
 
 /// How long a hub that is just beginning or ending is waited for.
-const HANDOVER: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts a run in this process.
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
-    here(project, HubLifetime::Foreground, |host| begin(project, new, host))
+    launch_in_process(project, HubLifetime::Foreground, |host| launch_new(project, new, host))
 }
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
 pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client> {
-    here(project, HubLifetime::Foreground, |host| take_over(project, id, options, host))?
-        .caught_up()
+    launch_in_process(project, HubLifetime::Foreground, |host| {
+        launch_stored(project, id, options, host)
+    })?
+    .caught_up()
 }
 
 /// The same, headless, and with no other client let in.
 pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
     let options = RunOptions { headless: true, ..RunOptions::default() };
-    here(project, HubLifetime::Private, |host| take_over(project, id, &options, host))?.caught_up()
+    launch_in_process(project, HubLifetime::Private, |host| {
+        launch_stored(project, id, &options, host)
+    })?
+    .caught_up()
 }
 
 /// Tries again for a moment while another hub holds the run.
 pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + HANDOVER;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match attempt() {
             Err(Error::Store(store::Error::Busy(_))) if Instant::now() < deadline => {
@@ -44,12 +49,12 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
-fn here(
+fn launch_in_process(
     project: &Project,
     tenure: HubLifetime,
     launch: impl FnOnce(FirstClient) -> Result<JoinHandle<()>>,
 ) -> Result<Client> {
     let (ours, line) = UnixStream::pair().map_err(Error::Line)?;
     launch(FirstClient { line, tenure })?;
-    Client::first(project, BufReader::new(ours))
+    Client::from_first_connection(project, BufReader::new(ours))
 }

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::driver::{Driver, Resumption};
+use super::driver::{Driver, ResumeSettings};
 use super::ipc::first_client::FirstClient;
 use super::ipc::server::Server;
 use super::ipc::token::Token;
@@ -29,7 +29,7 @@ use crate::workspace::Repo;
 use crate::{permissions, protocol, tools};
 
 /// A task longer than this is a file that was pasted by mistake.
-const TASK_BYTES: usize = 1 << 20;
+const MAX_TASK_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct NewRun {
@@ -52,12 +52,16 @@ pub enum Task {
 pub(super) struct Prepared {
     pub engine: Engine,
     pub crew: RunContext,
-    resumption: Resumption,
+    resumption: ResumeSettings,
 }
 
-pub(super) fn begin(project: &Project, new: NewRun, host: FirstClient) -> Result<JoinHandle<()>> {
+pub(super) fn launch_new(
+    project: &Project,
+    new: NewRun,
+    host: FirstClient,
+) -> Result<JoinHandle<()>> {
     let Prepared { mut engine, crew, resumption } = prepare(project, new)?;
-    host.is_waiting().map_err(Error::Line)?;
+    host.ensure_connected().map_err(Error::Line)?;
     let token = Token::read_or_make(&project.catalog.locations)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
     let writer =
@@ -68,7 +72,7 @@ pub(super) fn begin(project: &Project, new: NewRun, host: FirstClient) -> Result
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let NewRun { task, team, mut start, pace, options } = new;
-    let (project, base) = &review_target::judged_by(project, &team, &start)?;
+    let (project, base) = &review_target::config_at_base(project, &team, &start)?;
     if base.is_some() {
         start = Start::Snapshot;
     }
@@ -81,7 +85,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     }
     let ResolvedTeam { mut team, agents } = cast;
     let choices = team_choice::offer_choices(project, &mut team);
-    let terms = consensus::terms(project, &team, &options)?;
+    let terms = consensus::resolve_settings(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
 
     let (task, pasted, mut notices) = match task {
@@ -131,8 +135,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     if let Some(repo) = repo.as_ref().filter(|_| start != Start::InPlace) {
         project.refuse_checkout_paths(repo, &settings, &team)?;
     }
-    let mut ground =
-        repo.as_ref().map_or(Ok(WorkspaceMode::None), |repo| ground(project, repo, &id, start))?;
+    let mut ground = repo
+        .as_ref()
+        .map_or(Ok(WorkspaceMode::None), |repo| prepare_workspace(project, repo, &id, start))?;
     if let (Some(repo), Some(base)) = (&repo, ground.base()) {
         notices.extend(repo.snapshot_notices(base)?.into_iter().map(|it| secrets.redact(it)));
     }
@@ -181,11 +186,11 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     Ok(Prepared {
         engine,
         crew: RunContext::new(project.clone(), id, repo, rules, secrets),
-        resumption: Resumption { options, settings },
+        resumption: ResumeSettings { options, settings },
     })
 }
 
-pub(super) fn take_over(
+pub(super) fn launch_stored(
     project: &Project,
     id: RunId,
     options: &RunOptions,
@@ -231,7 +236,7 @@ pub(super) fn take_over(
         engine,
         writer,
         crew,
-        Resumption { options: options.clone(), settings },
+        ResumeSettings { options: options.clone(), settings },
         server,
         host,
         mode.map(|mode| Command::SetMode { mode }),
@@ -241,14 +246,19 @@ pub(super) fn take_over(
 fn checked_task(task: String) -> Result<String> {
     match task.trim() {
         "" => Err(Error::Usage("the task is empty; say what the team should do".to_owned())),
-        long if long.len() > TASK_BYTES => Err(Error::Usage(
+        long if long.len() > MAX_TASK_BYTES => Err(Error::Usage(
             "the task is longer than 1 MiB; put the text in a file, and name the file".to_owned(),
         )),
         task => Ok(task.to_owned()),
     }
 }
 
-fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<WorkspaceMode> {
+fn prepare_workspace(
+    project: &Project,
+    repo: &Repo,
+    id: &RunId,
+    start: Start,
+) -> Result<WorkspaceMode> {
     let keep = format!("{id}/base");
     let fresh = |base: Commit| WorkspaceMode::Worktrees { start: base.clone(), base };
     Ok(match start {

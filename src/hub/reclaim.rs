@@ -17,7 +17,7 @@ use crate::project::{Error, Project, Result};
 use crate::store::{JournalWriter, RunId, Signer};
 
 /// How long a live hub gets to save its work and end.
-const PATIENCE: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Project {
     /// Whether the run was last signed with a key, or holds a token, that the user no longer has.
@@ -54,7 +54,7 @@ impl Project {
         if let Some(process) = greeting.process() {
             kill_process(process, Signal::TERM).map_err(|cause| Error::Line(cause.into()))?;
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while self.layout.is_live(id) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(20));
         }

@@ -7,9 +7,9 @@ use crate::engine::Take;
 /// The takes that may be writing to a run's blackboard right now, each with whether it has been
 /// the only one all along.
 #[derive(Default)]
-pub(crate) struct Writers(Mutex<Vec<(Take, bool)>>);
+pub(crate) struct BlackboardWriters(Mutex<Vec<(Take, bool)>>);
 
-impl Writers {
+impl BlackboardWriters {
     pub fn enter(&self, take: Take) {
         self.leave(take);
         let mut writers = self.locked();

@@ -72,7 +72,7 @@ impl Changes {
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
-        Ok(self.shown(self.repo.changes(&self.from, &self.to)?))
+        Ok(self.redact_paths(self.repo.changes(&self.from, &self.to)?))
     }
 
     /// The hunks of one of [`Changes::files`], to show.
@@ -90,7 +90,7 @@ impl Changes {
         if self.in_place {
             return Ok(Vec::new());
         }
-        Ok(self.shown(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
+        Ok(self.redact_paths(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
     }
 
     /// The files whose applied changes the operator has since replaced with lines of their own.
@@ -115,14 +115,14 @@ impl Changes {
     ///
     /// It also returns the notes for the operator.
     pub fn apply(&self) -> Result<(ApplyOutcome, Vec<String>)> {
-        self.unless_in_place()?;
+        self.ensure_not_in_place()?;
         let report = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
         if let ApplyOutcome::Done { .. } = report.applied {
-            self.note(ApplyStatus::Applied);
+            self.record_status(ApplyStatus::Applied);
         }
         let mut differing = report.differing.clone();
         Secrets::of(&self.project.catalog.config).redact_each(&mut differing);
-        let (applied, mut notes) = self.redacted(report);
+        let (applied, mut notes) = self.redact_report(report);
         if self.has_passed && !differing.is_empty() && matches!(applied, ApplyOutcome::Done { .. })
         {
             let files = list(&differing);
@@ -138,23 +138,23 @@ impl Changes {
     /// It also returns the notes for the operator.
     pub fn undo_apply(&self) -> Result<(ApplyOutcome, Vec<String>)> {
         if self.in_place && self.project.interruption(&self.run)?.is_none() {
-            self.unless_in_place()?;
+            self.ensure_not_in_place()?;
         }
         let report = self.repo.undo_apply(self.run.as_str())?;
         if !self.in_place && matches!(report.applied, ApplyOutcome::Done { .. }) {
-            self.note(ApplyStatus::Discarded);
+            self.record_status(ApplyStatus::Discarded);
         }
-        Ok(self.redacted(report))
+        Ok(self.redact_report(report))
     }
 
     /// A key may be in a file's name, too.
-    fn shown(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
+    fn redact_paths(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
         let paths = files.iter_mut().flat_map(|it| it.old_path.iter_mut().chain([&mut it.path]));
         Secrets::of(&self.project.catalog.config).redact_each(paths);
         files
     }
 
-    fn redacted(
+    fn redact_report(
         &self,
         ApplyReport { mut applied, notes, .. }: ApplyReport,
     ) -> (ApplyOutcome, Vec<String>) {
@@ -166,7 +166,7 @@ impl Changes {
     }
 
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
-    fn note(&self, fate: ApplyStatus) {
+    fn record_status(&self, fate: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
             .and_then(|journal| journal.set_apply_status(&self.run, fate));
     }
@@ -180,7 +180,7 @@ impl Changes {
         run: &Run,
         describe: impl Fn(&Step) -> Result<String>,
     ) -> Result<usize> {
-        self.unless_in_place()?;
+        self.ensure_not_in_place()?;
         let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
         steps.sort_by_key(|step| step.history.spans.last().map(|(_, end)| *end));
         let mut commits = Vec::new();
@@ -200,11 +200,11 @@ impl Changes {
         let made = self.repo.create_branch(name, &self.from, &commits, &self.to)?;
         // The branch exists by now. Without this record, `discard` only asks when it needn't.
         let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
-        self.note(ApplyStatus::Applied);
+        self.record_status(ApplyStatus::Applied);
         Ok(made)
     }
 
-    pub(crate) fn unless_in_place(&self) -> Result<()> {
+    pub(crate) fn ensure_not_in_place(&self) -> Result<()> {
         if self.in_place {
             let cause = "worked in place, so its changes are in the project already; `rewind` takes them back";
             return Err(Error::Usage(format!("run {} {cause}", self.run)));

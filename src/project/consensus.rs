@@ -8,10 +8,10 @@ use crate::engine::patterns::consensus_loop::{
 use crate::store::{self, Journal};
 
 /// How many of the latest runs with a loop are learnt from.
-const HISTORY: usize = 100;
+const HISTORY_RUNS: usize = 100;
 
 /// `None` for a team that has no loop.
-pub(crate) fn terms(
+pub(crate) fn resolve_settings(
     project: &Project,
     team: &Team,
     options: &RunOptions,
@@ -48,5 +48,5 @@ pub(crate) fn terms(
 pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
     let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
-    Ok(runs.take(HISTORY).filter_map(|(id, _)| lessons(id)).flatten().collect())
+    Ok(runs.take(HISTORY_RUNS).filter_map(|(id, _)| lessons(id)).flatten().collect())
 }

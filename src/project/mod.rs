@@ -45,18 +45,18 @@ pub struct Project {
     pub catalog: Arc<Catalog>,
     pub layout: Layout,
     /// The checkout that the catalog was read from, if that isn't the project itself.
-    pub(crate) _copy: Option<Arc<tempfile::TempDir>>,
+    pub(crate) _exported_checkout: Option<Arc<tempfile::TempDir>>,
 }
 
 impl Project {
     pub fn open(catalog: Catalog) -> Result<Self> {
         let layout = Layout::open(&catalog.locations)?;
-        Ok(Self { layout, catalog: Arc::new(catalog), _copy: None })
+        Ok(Self { layout, catalog: Arc::new(catalog), _exported_checkout: None })
     }
 
     /// The same project, with a catalog that was loaded anew.
     pub fn with_catalog(&self, catalog: Catalog) -> Self {
-        Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _copy: None }
+        Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _exported_checkout: None }
     }
 
     /// For reading.

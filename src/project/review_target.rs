@@ -12,7 +12,7 @@ use crate::turn::Commit;
 use crate::workspace::Repo;
 
 /// Every reviewer is sent all of the diff, so a larger one is refused, never cut.
-const DIFF_BYTES: usize = 400 << 10;
+const MAX_DIFF_BYTES: usize = 400 << 10;
 
 impl Project {
     /// The project with its config, agents, teams and instructions as a commit of the user's has
@@ -27,12 +27,12 @@ impl Project {
         let repo = self.repo()?;
         let (copy, commit) = repo.export_to_temp_dir(name)?;
         let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
-        let catalog = self.catalog.as_of(&folder.join(self.within(&repo)));
+        let catalog = self.catalog.as_of(&folder.join(self.path_in_repo(&repo)));
         Ok((
             Self {
                 catalog: Arc::new(catalog),
                 layout: self.layout.clone(),
-                _copy: Some(Arc::new(copy)),
+                _exported_checkout: Some(Arc::new(copy)),
             },
             commit,
         ))
@@ -44,13 +44,13 @@ impl Project {
     }
 
     /// The project's folder, from the top of its repository.
-    fn within(&self, repo: &Repo) -> &Path {
+    fn path_in_repo(&self, repo: &Repo) -> &Path {
         self.catalog.locations.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
     }
 }
 
 /// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
-pub(crate) fn judged_by(
+pub(crate) fn config_at_base(
     project: &Project,
     team: &str,
     start: &Start,
@@ -103,11 +103,11 @@ pub(crate) fn diff(
         0 => {
             Err(Error::Usage(format!("there is nothing to review; change something, or {remedy}")))
         }
-        1..=DIFF_BYTES => Ok(patch),
+        1..=MAX_DIFF_BYTES => Ok(patch),
         size => Err(Error::Usage(format!(
             "the diff has {} KiB, and a review takes at most {}; to review a part, {remedy}",
             size >> 10,
-            DIFF_BYTES >> 10
+            MAX_DIFF_BYTES >> 10
         ))),
     }
 }
@@ -121,9 +121,9 @@ pub(crate) fn list_files_for_stages(
 ) -> Result<()> {
     for stage in team.stages.iter_mut().filter(|stage| stage.pattern.needs_project_files()) {
         let all = repo.files(start)?;
-        let inside = all
-            .iter()
-            .filter_map(|file| Path::new(file).strip_prefix(project.within(repo)).ok()?.to_str());
+        let inside = all.iter().filter_map(|file| {
+            Path::new(file).strip_prefix(project.path_in_repo(repo)).ok()?.to_str()
+        });
         stage.pattern.take_project_files(&inside.collect::<Vec<_>>()).map_err(Error::Usage)?;
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Project;
-use super::blackboard_writers::Writers;
+use super::blackboard_writers::BlackboardWriters;
 use super::redact::Secrets;
 use crate::backend::{self, Backend};
 use crate::config::Instructions;
@@ -27,7 +27,7 @@ pub(crate) struct RunContext {
     pub instructions: Arc<Instructions>,
     /// The folders of the user's skills and plugins, whose files a slash command may refer to.
     pub command_folders: Vec<PathBuf>,
-    pub board_writers: Writers,
+    pub blackboard_writers: BlackboardWriters,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
 
@@ -51,7 +51,7 @@ impl RunContext {
             rules,
             secrets,
             instructions,
-            board_writers: Writers::default(),
+            blackboard_writers: BlackboardWriters::default(),
             backends: Mutex::default(),
         }
     }

@@ -40,7 +40,7 @@ impl Project {
 
     /// Where commands work: in a worktree, which they also find at the checkout's path, or else in
     /// the project itself. It has no shared folders yet.
-    pub(crate) fn workplace(
+    pub(crate) fn sandbox_spec(
         &self,
         repo: &Repo,
         worktree: Option<WorktreeFolders>,
@@ -72,7 +72,7 @@ impl Project {
         SandboxSpec {
             workspace: worktree.root,
             cwd: worktree.cwd,
-            checkout_mount: Some(self.cover(worktree.borrowed_objects)),
+            checkout_mount: Some(self.checkout_mount(worktree.borrowed_objects)),
             readable: worktree.git_objects,
             caches: caches(worktree.caches),
             ..in_place
@@ -87,13 +87,13 @@ impl Project {
     ) -> Result<Option<(Sandbox, Privilege)>> {
         let rules = Arc::new(parse_rules(&self.catalog.config.permissions)?);
         let workplace =
-            SandboxSpec { checkout_mount: None, ..self.workplace(repo, Some(worktree), &rules) };
+            SandboxSpec { checkout_mount: None, ..self.sandbox_spec(repo, Some(worktree), &rules) };
         Ok(self
             .sandbox(workplace, self.network(rules).for_attempt(None))
             .map(|it| (it, Privilege::Granted)))
     }
 
-    fn cover(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
+    fn checkout_mount(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
         let folders = self.catalog.locations.project.read_dir().into_iter().flatten().flatten();
         let folders = folders.map(|entry| entry.path());
         CheckoutMount {
@@ -113,7 +113,7 @@ impl Project {
         settings: &RunSettings,
         team: &Team,
     ) -> Result<()> {
-        let (places, cover) = (&self.catalog.locations, self.cover(None));
+        let (places, cover) = (&self.catalog.locations, self.checkout_mount(None));
         let checkout = repo.top().to_string_lossy();
         let names_checkout = |command: &&str| {
             command.match_indices(&*checkout).any(|(at, _)| {
@@ -126,7 +126,7 @@ impl Project {
         };
         let mut commands = settings.check.as_deref().into_iter().chain(team.commands());
         let Some(command) = commands.find(names_checkout) else { return Ok(()) };
-        let in_place = self.workplace(repo, None, &Rules::default());
+        let in_place = self.sandbox_spec(repo, None, &Rules::default());
         let worktree = SandboxSpec {
             workspace: places.state.clone(),
             checkout_mount: Some(cover),

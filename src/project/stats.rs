@@ -19,18 +19,18 @@ pub struct Stats {
     /// Runs whose journal is damaged, and which are left out.
     pub unreadable: usize,
     /// By the mode that they ended in.
-    pub loops: BTreeMap<String, Loops>,
+    pub loops: BTreeMap<String, LoopStats>,
     /// By the move and its cause.
-    pub switches: BTreeMap<String, Loops>,
+    pub switches: BTreeMap<String, LoopStats>,
     /// By the month in which their run began, in UTC.
-    pub months: BTreeMap<String, Loops>,
+    pub months: BTreeMap<String, LoopStats>,
     pub cost_by_team: BTreeMap<String, Usage>,
     pub cost_by_agent: BTreeMap<String, Usage>,
     pub cost_by_model: BTreeMap<String, Usage>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Loops {
+pub struct LoopStats {
     pub loops: usize,
     /// Accepted with no override.
     pub passed: usize,
@@ -114,9 +114,9 @@ impl Stats {
         };
         let tables = [
             Table { title: "All runs", rows: runs },
-            table("Consensus loops", "Mode", outcomes, &self.loops, Loops::outcomes),
-            table("Mode switches", "Switch", outcomes, &self.switches, Loops::outcomes),
-            table("Decision quality", "Month", quality, &self.months, Loops::quality),
+            table("Consensus loops", "Mode", outcomes, &self.loops, LoopStats::outcomes),
+            table("Mode switches", "Switch", outcomes, &self.switches, LoopStats::outcomes),
+            table("Decision quality", "Month", quality, &self.months, LoopStats::quality),
             by_cost("Cost by team", "Team", &self.cost_by_team),
             by_cost("Cost by agent", "Agent", &self.cost_by_agent),
             by_cost("Cost by model", "Model", &self.cost_by_model),
@@ -125,7 +125,7 @@ impl Stats {
     }
 }
 
-impl Loops {
+impl LoopStats {
     fn add(&mut self, pass: StageRun, fate: Option<ApplyStatus>) {
         let iterations = pass.iterations();
         let decisions: Vec<_> = iterations.iter().flat_map(|it| it.decisions()).collect();

@@ -24,7 +24,7 @@ pub struct TryWorktree {
 
 impl TryWorktree {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
-        changes.unless_in_place()?;
+        changes.ensure_not_in_place()?;
         let owner = format!("{}/try", changes.run);
         let worktree = changes.repo.lease_try_worktree(&changes.to, &owner)?;
         Ok(Self {

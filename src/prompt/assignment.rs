@@ -31,10 +31,10 @@ impl PromptContext<'_> {
             if let Some(template) =
                 pass.stage.prompt.as_ref().filter(|_| stage_prompt != StagePrompt::Withheld)
             {
-                let filled = self.values(template, pass, job)?.fill(template);
+                let filled = self.template_variables(template, pass, job)?.fill(template);
                 text.section("Instructions for this stage", &or_unfilled(filled, template));
             }
-            self.why_again(&mut text, pass)?;
+            self.write_reentry_reason(&mut text, pass)?;
         }
         text.section(
             if stage_prompt == StagePrompt::WithItem { "Your item" } else { "Instructions" },
@@ -44,7 +44,7 @@ impl PromptContext<'_> {
     }
 
     /// Why the stage has begun again, if it has.
-    fn why_again(self, text: &mut Sections, pass: StageRun) -> Result<()> {
+    fn write_reentry_reason(self, text: &mut Sections, pass: StageRun) -> Result<()> {
         if let Some(StageEntryReason::SentBack { .. }) = pass.entry() {
             let why = match pass.previous().and_then(StageRun::inconclusive) {
                 Some(why) => format!("It hasn't passed, because {why}. See the results below."),
@@ -74,7 +74,7 @@ impl PromptContext<'_> {
     }
 
     /// What a reflector or a senior is told about the job that it steps into.
-    pub(crate) fn aid(self, text: &mut Sections, step: &Step) -> Result<()> {
+    pub(crate) fn write_supervision(self, text: &mut Sections, step: &Step) -> Result<()> {
         let (run, worker) = (self.run, self.run.supervised_step(step));
         let name = worker.name();
         text.section(&format!("What {name} was asked"), &quote(&self.assignment(&run[step.job])?));

@@ -12,9 +12,9 @@ use crate::text::{cut_middle, headline};
 use crate::turn::Activity;
 
 /// How many of the latest things that were said and done are listed.
-const MOST_LINES: usize = 60;
-const LONGEST_REMARK: usize = 600;
-const LONGEST_OUTPUT: usize = 300;
+const MAX_LINES: usize = 60;
+const MAX_REMARK_BYTES: usize = 600;
+const MAX_OUTPUT_BYTES: usize = 300;
 
 impl PromptContext<'_> {
     /// Empty unless the step was cut off after some work, which its next attempt won't remember.
@@ -66,7 +66,7 @@ fn summarize(transcript: &[Activity]) -> String {
                 });
                 let said = Vec::from_iter(String::from_iter(texts).split_whitespace()).join(" ");
                 (!said.is_empty()).then(|| {
-                    format!("Said: {}", cut_middle(&said, LONGEST_REMARK).replace('\n', " "))
+                    format!("Said: {}", cut_middle(&said, MAX_REMARK_BYTES).replace('\n', " "))
                 })
             }
             Activity::ToolStarted { call, tool, subject } => {
@@ -84,7 +84,7 @@ fn summarize(transcript: &[Activity]) -> String {
             _ => None,
         });
     let lines: Vec<_> = lines.collect();
-    let latest = lines[lines.len().saturating_sub(MOST_LINES)..].iter().cloned();
+    let latest = lines[lines.len().saturating_sub(MAX_LINES)..].iter().cloned();
     let mut text = format!(
         "This is the end of the earlier attempt's record. Check what is done, and don't repeat it. Any process that it started has ended.\n\n{}",
         bullets(latest)
@@ -98,5 +98,5 @@ fn summarize(transcript: &[Activity]) -> String {
 
 /// The start and the end of a tool's output, on one line.
 fn excerpt(output: &str) -> String {
-    cut_middle(output, LONGEST_OUTPUT).split_whitespace().collect::<Vec<_>>().join(" ")
+    cut_middle(output, MAX_OUTPUT_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -38,7 +38,7 @@ impl PromptContext<'_> {
     }
 
     /// Only those that the template may use, so that a step doesn't read all the run before it.
-    pub(crate) fn values(
+    pub(crate) fn template_variables(
         self,
         template: &str,
         pass: StageRun,
@@ -67,11 +67,11 @@ impl PromptContext<'_> {
     /// What the jobs have handed on, and then how the passes came out.
     fn reports(self, jobs: &[StepId], passes: &[StageRun]) -> Result<String> {
         let mut text = Sections::default();
-        for report in report::handed_on(self.crew, self.run, jobs, self.journal)? {
+        for report in report::of_dependencies(self.crew, self.run, jobs, self.journal)? {
             text.plain(&report.quoted().to_markdown());
         }
         for pass in passes {
-            let outcome = outcome::of_pass(*pass, self.journal)?;
+            let outcome = outcome::of_stage_run(*pass, self.journal)?;
             text.under("## How that stage came out", &quote(&outcome));
         }
         Ok(text.0)

@@ -52,7 +52,7 @@ pub(crate) struct PromptTemplate {
 /// What is known only once the attempt has its workspace.
 #[derive(Default)]
 pub(crate) struct WorkspaceInfo {
-    pub seat: Option<WorkDir>,
+    pub work_dir: Option<WorkDir>,
     /// The context file's text, or why there is none.
     pub context: Option<String>,
     pub conflicts: Vec<String>,
@@ -64,7 +64,7 @@ pub(crate) struct WorkspaceInfo {
 }
 
 /// The seat of the latest attempt in the step's conversation.
-pub(crate) fn last_seat<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
+pub(crate) fn last_work_dir<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
     step.work_dir().or_else(|| run.previous_conversation(step)?.work_dir())
 }
 
@@ -80,14 +80,14 @@ impl PromptTemplate {
         let (mut opening, mut closing) = (Sections::default(), Sections::default());
         let (sources, job) = (PromptContext { crew, run, journal }, &run[step.job]);
         if !has_history {
-            sources.introduce(&mut opening, step)?;
+            sources.write_introduction(&mut opening, step)?;
         }
         if has_history && step.id == job.id && step.history.exchanges.is_empty() {
             // The job is new, and resumes the conversation of an earlier one.
             opening.plain(&sources.assignment(job)?);
         }
         if step.previous.is_some() && step.history.exchanges.is_empty() {
-            sources.go_on(&mut opening, step)?;
+            sources.write_continuation(&mut opening, step)?;
         }
         if let Some(form) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty()) {
             opening.section("What to hand back", &form.instructions());
@@ -134,7 +134,7 @@ impl PromptTemplate {
             opening: opening.0,
             context_file: context_file
                 .filter(|_| !has_history)
-                .map(|path| locate(crew, run, job, path)),
+                .map(|path| context_file_path(crew, run, job, path)),
             closing: closing.0,
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
             writes: run.access(step) == Access::Write,
@@ -143,7 +143,7 @@ impl PromptTemplate {
         })
     }
 
-    pub fn finish(&self, crew: &RunContext, agent: &str, around: &WorkspaceInfo) -> String {
+    pub fn render(&self, crew: &RunContext, agent: &str, around: &WorkspaceInfo) -> String {
         let mut text = Sections(self.opening.clone());
         if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
             text.section(&format!("Context file: {path}"), context);
@@ -164,7 +164,7 @@ impl PromptTemplate {
                  and otherwise leave it for the operator to decide. Change nothing else, and don't commit."
             ));
         }
-        match (&around.seat, &self.known_folder) {
+        match (&around.work_dir, &self.known_folder) {
             (Some(seat), None) => {
                 text.section("Workspace", &self.workspace(crew, agent, seat, around))
             }
@@ -226,9 +226,9 @@ impl PromptTemplate {
 }
 
 /// The path of a job's context file, as its own workspace has it.
-fn locate(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
+fn context_file_path(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
     let (path, project) = (Path::new(path), &crew.project.catalog.locations.project);
-    let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
+    let requesters = job.requester().and_then(|requester| last_work_dir(run, &run[requester]));
     let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);
     let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
     let inside = inside.strip_prefix(".").unwrap_or(inside);

@@ -10,7 +10,7 @@ use crate::store::Result;
 
 impl PromptContext<'_> {
     /// What an agent needs when its conversation begins.
-    pub(super) fn introduce(self, text: &mut Sections, step: &Step) -> Result<()> {
+    pub(super) fn write_introduction(self, text: &mut Sections, step: &Step) -> Result<()> {
         let Self { run, journal, .. } = self;
         let job = &run[step.job];
         text.section("Task", &journal.text(&run.task)?);
@@ -49,7 +49,7 @@ impl PromptContext<'_> {
     }
 
     /// What a step that continues another is told.
-    pub(super) fn go_on(self, text: &mut Sections, step: &Step) -> Result<()> {
+    pub(super) fn write_continuation(self, text: &mut Sections, step: &Step) -> Result<()> {
         let run = self.run;
         let StepOrigin::Continues { of, with } = step.spec.origin else { return Ok(()) };
         let remembers = |recalled: &Step| Some(recalled.id) == step.previous || recalled.id == of;
@@ -59,7 +59,7 @@ impl PromptContext<'_> {
         }
         match with {
             ContinuationKind::Answer => {}
-            ContinuationKind::Supervision => self.aid(text, step)?,
+            ContinuationKind::Supervision => self.write_supervision(text, step)?,
             ContinuationKind::Rework => {
                 let findings = step.history.failures.last().map_or("", String::as_str);
                 text.section("Mend this, then give your whole result again", &quote(findings));
@@ -68,7 +68,7 @@ impl PromptContext<'_> {
                 let failed = run.supervised_step(&run[of]);
                 // With no reply of its own, it has never heard what that step was to go on with.
                 if failed.history.exchanges.is_empty() {
-                    self.go_on(text, failed)?;
+                    self.write_continuation(text, failed)?;
                 }
                 text.section("How your attempts failed", &outcome::failures(failed));
                 let gone = match failed.commit().is_some() && !run.workspace.is_in_place() {

@@ -10,8 +10,8 @@ use crate::protocol;
 use crate::text::headline;
 
 /// Past this many, the roster gives a few words on each; past the second, names alone.
-const FULL_ROSTER: usize = 40;
-const SHORT_ROSTER: usize = 200;
+const MAX_AGENTS_WITH_FULL_SUMMARY: usize = 40;
+const MAX_AGENTS_WITH_SHORT_SUMMARY: usize = 200;
 
 pub(crate) fn system(
     crew: &RunContext,
@@ -51,8 +51,8 @@ pub(crate) fn system(
         let roster: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
         text.plain(&protocol::hub_instructions(!run.delegates(step).is_empty()));
         let lines = roster.iter().map(|role| match roster.len() {
-            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.summary),
-            size if size <= SHORT_ROSTER => {
+            ..=MAX_AGENTS_WITH_FULL_SUMMARY => format!("- {}: {}", role.name, role.summary),
+            size if size <= MAX_AGENTS_WITH_SHORT_SUMMARY => {
                 format!("- {}: {}", role.name, headline(&role.summary, 60))
             }
             _ => format!("- {}", role.name),

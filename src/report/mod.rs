@@ -29,8 +29,8 @@ const FILES_LISTED: usize = 100;
 pub struct JobReport {
     take: Take,
     name: String,
-    duty: StepRole,
-    ending: StepResult,
+    role: StepRole,
+    result: StepResult,
     /// The agent of the job that blocked it.
     blocked_by: Option<String>,
     /// Without protocol objects, so that one agent's request never reaches another as text.
@@ -49,7 +49,8 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         return Ok(None);
     }
     let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
-    let outcome = pass.map(|pass| outcome::of_pass(pass, journal)).transpose()?.unwrap_or_default();
+    let outcome =
+        pass.map(|pass| outcome::of_stage_run(pass, journal)).transpose()?.unwrap_or_default();
     let mut jobs = pass.map_or_else(|| round.jobs.clone(), StageRun::outputs);
     jobs.retain(|job| outcome.is_empty() || run.policy(&run[*job]).reply == ReplyUse::Shared);
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
@@ -82,7 +83,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         }
     }
     let said = match reports.as_slice() {
-        [only] if only.ending == StepResult::Completed => only.summary.clone(),
+        [only] if only.result == StepResult::Completed => only.summary.clone(),
         _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
     let heading = pass.and_then(|pass| pass.stage.pattern.replies_heading()).unwrap_or_default();
@@ -161,8 +162,8 @@ pub(crate) fn of_jobs(
         Ok(JobReport {
             take: run.last_of(job).this_take(),
             name: run[job].name().to_owned(),
-            duty: run[job].spec.role,
-            ending: ending.clone(),
+            role: run[job].spec.role,
+            result: ending.clone(),
             blocked_by: match ending {
                 StepResult::Blocked { by } => Some(run[*by].name().to_owned()),
                 _ => None,
@@ -203,11 +204,11 @@ pub(crate) fn for_agent(
     jobs: &[StepId],
     journal: &Journal,
 ) -> Result<Vec<JobReport>> {
-    of_jobs(run, jobs, journal).map(|report| Ok(report?.cut(crew))).collect()
+    of_jobs(run, jobs, journal).map(|report| Ok(report?.truncated(crew))).collect()
 }
 
 /// For a step that waited for these jobs. A skipped job hands on what it would have been given.
-pub(crate) fn handed_on(
+pub(crate) fn of_dependencies(
     crew: &RunContext,
     run: &Run,
     after: &[StepId],
@@ -226,7 +227,7 @@ pub(crate) fn handed_on(
 
 pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
     let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
-    for JobReport { name: agent, ending, blocked_by, summary, files, .. } in reports {
+    for JobReport { name: agent, result: ending, blocked_by, summary, files, .. } in reports {
         match ending {
             StepResult::Completed => {
                 completed
@@ -251,7 +252,7 @@ pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
 }
 
 impl JobReport {
-    fn cut(mut self, crew: &RunContext) -> Self {
+    fn truncated(mut self, crew: &RunContext) -> Self {
         if self.files.len() > FILES_LISTED {
             let more = self.files.split_off(FILES_LISTED).len();
             self.files.push(format!("… and {more} more"));
@@ -274,7 +275,7 @@ impl JobReport {
     }
 
     pub(crate) fn to_markdown(&self) -> String {
-        let how = match &self.ending {
+        let how = match &self.result {
             StepResult::Completed => String::new(),
             StepResult::Failed { error } => format!("It failed: {error}"),
             StepResult::Blocked { by } => {
@@ -288,7 +289,7 @@ impl JobReport {
         } else {
             format!("Files changed: {}", self.files.join(", "))
         };
-        let part = match self.duty.title() {
+        let part = match self.role.title() {
             title if title == StepRole::Work.title() => String::new(),
             title => format!(", to {title}"),
         };

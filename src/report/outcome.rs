@@ -8,13 +8,16 @@ use crate::store::{Journal, Result};
 use crate::text::headline;
 
 /// Markdown, which is empty where the agents' own results say it all.
-pub(crate) fn of_pass(pass: StageRun, journal: &Journal) -> Result<String> {
+pub(crate) fn of_stage_run(pass: StageRun, journal: &Journal) -> Result<String> {
     let report =
         with_sources(pass.run, journal, |sources| pass.stage.pattern.report(pass, sources))?;
     // Whoever gets the work back must learn why, if the judge found no fault.
     Ok(match pass.overruling().filter(|_| report.is_empty()) {
         Some(why) => {
-            format!("**A count overrules the judge:** {why}.\n\n{}", bullets(raised(pass.run)))
+            format!(
+                "**A count overrules the judge:** {why}.\n\n{}",
+                bullets(high_findings(pass.run))
+            )
         }
         None => report,
     })
@@ -27,7 +30,7 @@ pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
     let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
     // A count has overruled the judge, so the author needs the findings that it rests on.
     if pass.overruling().is_some() {
-        findings.extend(raised(run));
+        findings.extend(high_findings(run));
     }
     findings
         .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), &finding.file, finding.line));
@@ -36,7 +39,7 @@ pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
 }
 
 /// Every reviewer's HIGH findings.
-fn raised(run: &Run) -> impl Iterator<Item = &Finding> {
+fn high_findings(run: &Run) -> impl Iterator<Item = &Finding> {
     let reviews = run.current_stage_runs().into_iter().filter(|pass| pass.is_review());
     reviews.flat_map(StageRun::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
 }
@@ -46,7 +49,7 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
     let is_kept = |high: &Finding| {
         standing.iter().any(|kept| (&kept.file, kept.line) == (&high.file, high.line))
     };
-    let mut overruled: Vec<_> = raised(run).filter(|high| !is_kept(high)).collect();
+    let mut overruled: Vec<_> = high_findings(run).filter(|high| !is_kept(high)).collect();
     overruled.dedup();
     overruled
 }
@@ -58,7 +61,7 @@ pub(crate) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     let last = run.latest_stage_run().map(|pass| pass.index);
     for pass in passes.iter().copied().filter(|pass| Some(pass.index) != last) {
         if let Some(heading) = pass.stage.pattern.report_heading() {
-            section(heading, &of_pass(pass, journal)?);
+            section(heading, &of_stage_run(pass, journal)?);
         }
     }
     if let Some(findings) = findings(run) {

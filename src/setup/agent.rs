@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::Deserialize;
 
-use super::{Event, Flow, Halt, Procedure, Proposal};
+use super::{EarlyExit, Event, Procedure, ProcedureResult, Proposal};
 use crate::config::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
 use crate::hub::{NewRun, Task, start};
@@ -23,8 +23,11 @@ struct Commands {
 
 impl Procedure {
     /// Returns the agent's proposal, or else why there is none.
-    pub(super) async fn ask_agent(&self, tried: &Proposal) -> Flow<Result<Proposal, String>> {
-        self.tell(Event::Started("An agent is reading the README and the CI files".to_owned()));
+    pub(super) async fn ask_agent(
+        &self,
+        tried: &Proposal,
+    ) -> ProcedureResult<Result<Proposal, String>> {
+        self.emit(Event::Started("An agent is reading the README and the CI files".to_owned()));
         let usual_budget = BUDGET_USD.min(self.project.catalog.config.limits.budget_usd);
         let budget_usd = self.options.budget_usd.or(Some(usual_budget));
         let options =
@@ -53,13 +56,13 @@ impl Procedure {
         client.hang_up();
         while client.next().await.is_some() {}
         if self.cancel.is_cancelled() {
-            return Err(Halt::Cancelled);
+            return Err(EarlyExit::Cancelled);
         }
 
         let answer = report::of_run(client.run(), &self.project.journal()?)?.unwrap_or_default();
         let explanation = answer.split("```").next().unwrap_or_default().trim();
         if !explanation.is_empty() {
-            self.tell(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
+            self.emit(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
         }
         let Some(Commands { setup, check }) = commands_in(&answer) else {
             let id = client.id();

@@ -72,24 +72,24 @@ struct Procedure {
     cancel: CancellationToken,
     /// The openings that the operator has been offered, and those that they agreed to.
     offered: BTreeSet<SandboxGrant>,
-    opened: Vec<SandboxGrant>,
+    granted: Vec<SandboxGrant>,
     /// The settings that have failed the proof, each with its problem.
     failures: Vec<(WorkspaceConfig, String)>,
 }
 
 /// Why the procedure ends early.
-enum Halt {
+enum EarlyExit {
     Cancelled,
     Failed(Error),
 }
 
-impl<E: Into<Error>> From<E> for Halt {
+impl<E: Into<Error>> From<E> for EarlyExit {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-type Flow<T> = std::result::Result<T, Halt>;
+type ProcedureResult<T> = std::result::Result<T, EarlyExit>;
 
 /// Runs the whole procedure. `options` choose the backend of an agent, if one is needed.
 pub async fn run(
@@ -102,16 +102,19 @@ pub async fn run(
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
     let (offered, opened, failures) = Default::default();
-    match (Procedure { project, options, events, cancel, offered, opened, failures }).run().await {
+    match (Procedure { project, options, events, cancel, offered, granted: opened, failures })
+        .run()
+        .await
+    {
         Ok(conclusion) => Ok(conclusion),
-        Err(Halt::Cancelled) => Ok(Conclusion::Cancelled),
-        Err(Halt::Failed(error)) => Err(error),
+        Err(EarlyExit::Cancelled) => Ok(Conclusion::Cancelled),
+        Err(EarlyExit::Failed(error)) => Err(error),
     }
 }
 
 impl Procedure {
-    async fn run(mut self) -> Flow<Conclusion> {
-        self.tell(Event::Started("Looking at the project".to_owned()));
+    async fn run(mut self) -> ProcedureResult<Conclusion> {
+        self.emit(Event::Started("Looking at the project".to_owned()));
         let project = self.project.clone();
         let mut untried = self.blocking(move || Ok(proposals(&project))).await?;
         let mut failure = (Proposal::default(), "no toolchain was recognized".to_owned());
@@ -132,7 +135,7 @@ impl Procedure {
                 Decision::Prove(mut proposal) => match self.prove(&mut proposal).await? {
                     None => return self.save(&proposal, true),
                     Some(problem) => {
-                        self.tell(Event::Found(problem.clone()));
+                        self.emit(Event::Found(problem.clone()));
                         self.failures.push((proposal.workspace.clone(), problem.clone()));
                         failure = (proposal, problem);
                     }
@@ -143,7 +146,7 @@ impl Procedure {
 
     /// Returns what is wrong with the proposal, if anything. Adds ignore rules for what its check
     /// leaves behind.
-    async fn prove(&mut self, proposal: &mut Proposal) -> Flow<Option<String>> {
+    async fn prove(&mut self, proposal: &mut Proposal) -> ProcedureResult<Option<String>> {
         let folder = self.project.catalog.locations.project.clone();
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
         let home = self.project.catalog.locations.home.clone();
@@ -154,7 +157,7 @@ impl Procedure {
         let mut proofs_left = MAX_PROOFS;
         loop {
             proofs_left -= 1;
-            let Proof { problem, denials, ignore } = self.proof(&proposal.workspace).await?;
+            let Proof { problem, denials, ignore } = self.run_proof(&proposal.workspace).await?;
             let openings =
                 denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
             let is_needed = problem.is_some();
@@ -168,31 +171,31 @@ impl Procedure {
     }
 
     /// Offers those that are new, and returns whether the operator agreed to any.
-    async fn offer(&mut self, offers: Vec<Offer>) -> Flow<bool> {
-        let before = self.opened.len();
+    async fn offer(&mut self, offers: Vec<Offer>) -> ProcedureResult<bool> {
+        let before = self.granted.len();
         for offer in offers {
             let opening = offer.opening.clone();
             let is_open = opening.is_in(&self.project.catalog.config.sandbox);
             let is_new = !is_open && self.offered.insert(opening.clone());
             if is_new && self.ask(|answer| Event::Offer(offer, answer)).await? {
-                self.opened.push(opening);
+                self.granted.push(opening);
             }
         }
-        Ok(self.opened.len() > before)
+        Ok(self.granted.len() > before)
     }
 
     /// The project as it would be with these settings and the agreed openings.
     fn project_with(&self, workspace: &WorkspaceConfig) -> Result<Project> {
         let mut catalog = self.project.catalog.reload()?;
         catalog.config.workspace = workspace.clone();
-        self.opened.iter().for_each(|opening| opening.add_to(&mut catalog.config.sandbox));
+        self.granted.iter().for_each(|opening| opening.add_to(&mut catalog.config.sandbox));
         Ok(self.project.with_catalog(catalog))
     }
 
-    fn save(&self, proposal: &Proposal, is_proven: bool) -> Flow<Conclusion> {
+    fn save(&self, proposal: &Proposal, is_proven: bool) -> ProcedureResult<Conclusion> {
         let catalog = &self.project.catalog;
         save::workspace(&catalog.locations, &catalog.config.workspace, &proposal.workspace)?;
-        for opening in &self.opened {
+        for opening in &self.granted {
             let (key, value) = opening.setting();
             save::open_sandbox(&catalog.locations, key, value)?;
         }
@@ -203,25 +206,28 @@ impl Procedure {
         self.options.backend.clone().or(self.project.catalog.config.backend.clone())
     }
 
-    fn tell(&self, event: Event) {
+    fn emit(&self, event: Event) {
         let _ = self.events.send(event);
     }
 
-    async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Event) -> Flow<T> {
+    async fn ask<T>(
+        &self,
+        question: impl FnOnce(oneshot::Sender<T>) -> Event,
+    ) -> ProcedureResult<T> {
         let (answer, answered) = oneshot::channel();
-        self.tell(question(answer));
+        self.emit(question(answer));
         let answer = self.cancel.run_until_cancelled(answered).await;
-        answer.and_then(std::result::Result::ok).ok_or(Halt::Cancelled)
+        answer.and_then(std::result::Result::ok).ok_or(EarlyExit::Cancelled)
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Flow<T> {
+    ) -> ProcedureResult<T> {
         match self.cancel.run_until_cancelled(tokio::task::spawn_blocking(work)).await {
             Some(Ok(outcome)) => Ok(outcome?),
             Some(Err(panic)) => Err(Error::Thread(panic.into()).into()),
-            None => Err(Halt::Cancelled),
+            None => Err(EarlyExit::Cancelled),
         }
     }
 }

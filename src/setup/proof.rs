@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, watch};
 
-use super::{Event, Flow, Halt, Procedure};
+use super::{EarlyExit, Event, Procedure, ProcedureResult};
 use crate::backend::{TurnContext, TurnReport};
 use crate::config::WorkspaceConfig;
 use crate::engine::CheckObstacle;
@@ -46,19 +46,19 @@ struct Prover<'a> {
 }
 
 /// How one run of the set-up and the check ended.
-enum Ending {
+enum CheckOutcome {
     SetupFailed(String),
     Checked { result: CommandResult, changes: Vec<FileChange>, took: Duration },
 }
 
 impl Procedure {
-    pub(super) async fn proof(&self, workspace: &WorkspaceConfig) -> Flow<Proof> {
+    pub(super) async fn run_proof(&self, workspace: &WorkspaceConfig) -> ProcedureResult<Proof> {
         let Some(check) = workspace.check.as_deref().filter(|check| !check.trim().is_empty())
         else {
             let problem = Some("no check was found, so runs would end untested".to_owned());
             return Ok(Proof { problem, ..Proof::default() });
         };
-        self.tell(Event::Started("Copying the project into a worktree".to_owned()));
+        self.emit(Event::Started("Copying the project into a worktree".to_owned()));
         let project = self.project_with(workspace)?;
         let prepare = move || -> Result<_> {
             let (repo, id, config) = (project.repo()?, RunId::random(), &project.catalog.config);
@@ -76,7 +76,7 @@ impl Procedure {
         let problem = prover.find_problem().await;
         let Prover { crew, repo, base, proof, .. } = prover;
         if let Ok(None) = problem {
-            self.tell(Event::Started("Preparing a worktree for the first run".to_owned()));
+            self.emit(Event::Started("Preparing a worktree for the first run".to_owned()));
             let repo = repo.clone();
             // It only saves time, so its failure is left for a run to report.
             let _ = self.blocking(move || Ok(repo.prepare_first_worktree(&base)?)).await;
@@ -87,10 +87,10 @@ impl Procedure {
 }
 
 impl Prover<'_> {
-    async fn find_problem(&mut self) -> Flow<Option<String>> {
+    async fn find_problem(&mut self) -> ProcedureResult<Option<String>> {
         let (result, changes, took) = match self.run(self.base.clone(), true).await? {
-            Ending::SetupFailed(report) => return Ok(Some(report)),
-            Ending::Checked { result, changes, took } => (result, changes, took),
+            CheckOutcome::SetupFailed(report) => return Ok(Some(report)),
+            CheckOutcome::Checked { result, changes, took } => (result, changes, took),
         };
         if let Some(error) = result.error {
             let output = cut_middle(result.printed.trim_end(), QUOTED_BYTES);
@@ -99,22 +99,22 @@ impl Prover<'_> {
             )));
         }
         let summary = test_summary(&result.printed).map(|it| format!(": {it}")).unwrap_or_default();
-        self.found(format!("the check passes in {:.1} s{summary}", took.as_secs_f64()));
-        self.note_litter(changes).await?;
+        self.report_finding(format!("the check passes in {:.1} s{summary}", took.as_secs_f64()));
+        self.report_leftovers(changes).await?;
         self.break_sources().await
     }
 
     /// What a check leaves behind would be in the diff of every agent that runs the tests.
-    async fn note_litter(&mut self, changes: Vec<FileChange>) -> Flow<()> {
+    async fn report_leftovers(&mut self, changes: Vec<FileChange>) -> ProcedureResult<()> {
         if changes.is_empty() {
-            self.found("it leaves `git status` clean".to_owned());
+            self.report_finding("it leaves `git status` clean".to_owned());
         }
         let (added, rewritten): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|file| file.kind == ChangeKind::Added);
         let paths =
             |files: Vec<FileChange>| Vec::from_iter(files.into_iter().map(|file| file.path));
         if !rewritten.is_empty() {
-            self.found(format!(
+            self.report_finding(format!(
                 "warning: it rewrites {}, which will be in the diff of an agent that runs it",
                 list(&paths(rewritten))
             ));
@@ -123,7 +123,7 @@ impl Prover<'_> {
             let (repo, base, added) = (self.repo.clone(), self.base.clone(), paths(added));
             let rules = move || Ok(repo.ignore_rules(&base, &added)?);
             self.proof.ignore = self.procedure.blocking(rules).await?;
-            self.found(format!(
+            self.report_finding(format!(
                 "it leaves files that git doesn't ignore, which `ignore` will keep out of diffs: {}",
                 list(&self.proof.ignore)
             ));
@@ -131,43 +131,47 @@ impl Prover<'_> {
         Ok(())
     }
 
-    async fn break_sources(&mut self) -> Flow<Option<String>> {
+    async fn break_sources(&mut self) -> ProcedureResult<Option<String>> {
         let (repo, base) = (self.repo.clone(), self.base.clone());
         let keep = format!("{}/broken", self.crew.run);
         let broken = self.procedure.blocking(move || Ok(repo.break_sources(&base, &keep)?)).await?;
         if broken.is_empty() {
-            self.found("warning: no source file was recognized, so none was broken".to_owned());
+            self.report_finding(
+                "warning: no source file was recognized, so none was broken".to_owned(),
+            );
         }
         let (languages, mut missed) = (broken.len(), Vec::new());
         for SavedCommit { commit, files } in broken {
             match self.run(commit, false).await? {
-                Ending::Checked { result, .. } if result.error.is_none() => {
+                CheckOutcome::Checked { result, .. } if result.error.is_none() => {
                     missed.push(format!(
                         "the check passes even with a syntax error in {}",
                         list(&files)
                     ));
                     continue;
                 }
-                Ending::Checked { .. } => {}
+                CheckOutcome::Checked { .. } => {}
                 // A set-up may compile the sources. It may also fail on every changed tree.
-                Ending::SetupFailed(_) => {
-                    if let Ending::SetupFailed(report) = self.run(self.base.clone(), false).await? {
+                CheckOutcome::SetupFailed(_) => {
+                    if let CheckOutcome::SetupFailed(report) =
+                        self.run(self.base.clone(), false).await?
+                    {
                         return Ok(Some(format!(
                             "the set-up fails when it runs again, as it does after an agent's work. {report}"
                         )));
                     }
                 }
             }
-            self.found(format!("it fails with a syntax error in {}", list(&files)));
+            self.report_finding(format!("it fails with a syntax error in {}", list(&files)));
         }
         if missed.len() == languages {
             return Ok(missed.into_iter().next());
         }
-        missed.iter().for_each(|miss| self.found(format!("warning: {miss}")));
+        missed.iter().for_each(|miss| self.report_finding(format!("warning: {miss}")));
         Ok(None)
     }
 
-    async fn run(&mut self, commit: Commit, is_untouched: bool) -> Flow<Ending> {
+    async fn run(&mut self, commit: Commit, is_untouched: bool) -> ProcedureResult<CheckOutcome> {
         let (sender, mut reports) = mpsc::channel(64);
         let link =
             TurnContext::new(sender, watch::channel(Vec::new()).1, self.procedure.cancel.clone());
@@ -176,36 +180,36 @@ impl Prover<'_> {
         let following = async {
             let mut since = Instant::now();
             if self.crew.project.catalog.config.workspace.setup.is_none() {
-                self.started("the check", is_untouched);
+                self.report_start("the check", is_untouched);
             }
             while let Some(report) = reports.recv().await {
-                self.follow(report, is_untouched, &mut since);
+                self.handle_report(report, is_untouched, &mut since);
             }
             since.elapsed()
         };
         match tokio::join!(checking, following) {
             (Ok((result, _)), _) if result.obstacle == Some(CheckObstacle::SetupFailed) => {
-                Ok(Ending::SetupFailed(result.output))
+                Ok(CheckOutcome::SetupFailed(result.output))
             }
-            (Ok((result, changes)), took) => Ok(Ending::Checked { result, changes, took }),
-            (Err(Failure::Cancelled), _) => Err(Halt::Cancelled),
-            (Err(failure), _) => Ok(Ending::SetupFailed(failure.to_string())),
+            (Ok((result, changes)), took) => Ok(CheckOutcome::Checked { result, changes, took }),
+            (Err(Failure::Cancelled), _) => Err(EarlyExit::Cancelled),
+            (Err(failure), _) => Ok(CheckOutcome::SetupFailed(failure.to_string())),
         }
     }
 
     /// `since` is when the command that is running began.
-    fn follow(&mut self, report: TurnReport, is_untouched: bool, since: &mut Instant) {
+    fn handle_report(&mut self, report: TurnReport, is_untouched: bool, since: &mut Instant) {
         match report {
             TurnReport::Activity(Activity::ToolStarted { .. }) => {
                 *since = Instant::now();
-                self.started("the set-up", is_untouched);
+                self.report_start("the set-up", is_untouched);
             }
             TurnReport::Activity(Activity::ToolEnded { failed: false, .. }) => {
                 let took = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64();
                 if is_untouched {
-                    self.found(format!("the set-up succeeds in {took:.1} s"));
+                    self.report_finding(format!("the set-up succeeds in {took:.1} s"));
                 }
-                self.started("the check", is_untouched);
+                self.report_start("the check", is_untouched);
             }
             TurnReport::Denied(denial) => self.proof.denials.push(denial),
             TurnReport::Permission(_, answer) => {
@@ -221,12 +225,12 @@ impl Prover<'_> {
         }
     }
 
-    fn started(&self, command: &str, is_untouched: bool) {
+    fn report_start(&self, command: &str, is_untouched: bool) {
         let tree = if is_untouched { "" } else { " on a broken copy" };
-        self.procedure.tell(Event::Started(format!("Running {command}{tree}")));
+        self.procedure.emit(Event::Started(format!("Running {command}{tree}")));
     }
 
-    fn found(&self, text: String) {
-        self.procedure.tell(Event::Found(self.crew.secrets.redact(text)));
+    fn report_finding(&self, text: String) {
+        self.procedure.emit(Event::Found(self.crew.secrets.redact(text)));
     }
 }

@@ -13,12 +13,12 @@ use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
 
 impl Driver {
-    pub(super) fn on_call(&mut self, call: ClientMessage) -> project::Result<()> {
-        let feed = self.server.feed(self.engine.run().seq);
+    pub(super) fn on_client_message(&mut self, call: ClientMessage) -> project::Result<()> {
+        let feed = self.server.subscribe(self.engine.run().seq);
         match call {
             ClientMessage::Join(line, presence) => {
                 self.flush()?;
-                self.server.seat(line, presence, feed);
+                self.server.add_client(line, presence, feed);
             }
             ClientMessage::Behind(client) => {
                 self.flush()?;
@@ -27,23 +27,23 @@ impl Driver {
             ClientMessage::Command(seat, command) => {
                 let reply =
                     self.on_command(command).map_or_else(Update::Refused, |()| Update::Accepted);
-                self.attend()?;
+                self.update_presence()?;
                 self.server.reply(seat, reply);
                 return Ok(());
             }
             ClientMessage::Leave(seat) => self.server.leave(seat),
-            ClientMessage::Dismiss => self.feed(Input::Command(Command::Interrupt)),
-            ClientMessage::Notice(text) => self.feed(Input::Notice(text)),
+            ClientMessage::Shutdown => self.handle_input(Input::Command(Command::Interrupt)),
+            ClientMessage::Notice(text) => self.handle_input(Input::Notice(text)),
         }
-        self.attend()
+        self.update_presence()
     }
 
     /// Tells the engine who is there, and settles.
-    pub(super) fn attend(&mut self) -> project::Result<()> {
+    pub(super) fn update_presence(&mut self) -> project::Result<()> {
         if self.resumption.settings.presence != OperatorPresence::Headless {
-            self.feed(Input::Attended(self.server.has_operator()));
+            self.handle_input(Input::Attended(self.server.has_operator()));
         }
-        self.settle()
+        self.drain_output()
     }
 
     fn on_command(&mut self, command: Command) -> Result<(), CommandError> {
@@ -55,12 +55,12 @@ impl Driver {
         };
         let command = self.crew.secrets.redact_in(command);
         let newcomer = match &command {
-            Command::Resume if self.server.dismissed => {
+            Command::Resume if self.server.is_shutting_down => {
                 return Err(CommandError::Hub("the run's hub is ending; try again".to_owned()));
             }
             Command::Resume => {
                 self.reload().map_err(|cause| CommandError::Hub(cause.to_string()))?;
-                return self.offer(Input::Resume(self.resumption.settings.clone()));
+                return self.try_handle_input(Input::Resume(self.resumption.settings.clone()));
             }
             Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
@@ -74,9 +74,9 @@ impl Driver {
             _ => None,
         };
         if let Some(name) = newcomer {
-            self.enroll(name)?;
+            self.add_agent(name)?;
         }
-        self.offer(Input::Command(command))
+        self.try_handle_input(Input::Command(command))
     }
 
     /// Reads the config, agents and teams again, so that a setting which the operator has mended
@@ -104,7 +104,7 @@ impl Driver {
 
     /// Brings an agent into the run with its reflector and its senior, under the conditions that
     /// hold for the agents that a run starts with. The engine refuses a name that is unknown.
-    fn enroll(&mut self, name: &str) -> Result<(), CommandError> {
+    fn add_agent(&mut self, name: &str) -> Result<(), CommandError> {
         let (run, catalog) = (self.engine.run(), &self.crew.project.catalog);
         if run.agents.contains_key(name) {
             return Ok(());
@@ -129,7 +129,7 @@ impl Driver {
         }
         for agent in agents {
             let access = permissions::access(&agent.tools);
-            self.feed(Input::AddAgent(agent, access));
+            self.handle_input(Input::AddAgent(agent, access));
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ pub(super) struct AttemptHandle {
 
 impl Driver {
     /// Gives back any trouble that needn't stop the run.
-    pub(super) fn perform(&mut self, effect: Effect) -> store::Result<Option<String>> {
+    pub(super) fn perform_effect(&mut self, effect: Effect) -> store::Result<Option<String>> {
         match effect {
             Effect::Start { step } => {
                 let order =

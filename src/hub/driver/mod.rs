@@ -34,12 +34,12 @@ use crate::turn::{Access, Failure};
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
 /// Notes that may queue before attempts have to wait, and that one commit takes at most.
-const BACKLOG: usize = 256;
+const WORKER_QUEUE_SIZE: usize = 256;
 /// The monotonic clock stops while a laptop sleeps, so a long wait is taken in parts.
-const LONGEST_NAP: Duration = Duration::from_secs(30);
+const MAX_SLEEP: Duration = Duration::from_secs(30);
 
 /// What a resume would set, and the operator's flags that went into it.
-pub(super) struct Resumption {
+pub(super) struct ResumeSettings {
     pub options: RunOptions,
     pub settings: RunSettings,
 }
@@ -49,10 +49,10 @@ pub(super) struct Driver {
     writer: JournalWriter,
     project_lock: Option<RunLock>,
     crew: Arc<RunContext>,
-    resumption: Resumption,
+    resumption: ResumeSettings,
     state_files: StateFiles,
     /// Those that the team's blackboards declare.
-    board_files: Vec<String>,
+    blackboard_files: Vec<String>,
     herald: ConsensusPublisher,
     attempts: HashMap<StepId, AttemptHandle>,
     barriers: Vec<oneshot::Sender<()>>,
@@ -68,14 +68,14 @@ impl Driver {
         mut engine: Engine,
         writer: JournalWriter,
         crew: Arc<RunContext>,
-        resumption: Resumption,
+        resumption: ResumeSettings,
         server: Server,
         host: FirstClient,
         first: Option<Command>,
     ) -> Result<JoinHandle<()>> {
         let span = tracing::info_span!("run", id = %crew.run);
         let _entered = span.enter();
-        let (notes, note_queue) = mpsc::channel(BACKLOG);
+        let (notes, note_queue) = mpsc::channel(WORKER_QUEUE_SIZE);
         let in_place = engine.run().workspace.is_in_place();
         let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
         let opening = engine.take_output()?;
@@ -87,7 +87,7 @@ impl Driver {
             }
         });
         let mut driver = Self {
-            board_files: engine
+            blackboard_files: engine
                 .run()
                 .team
                 .blackboard_files()
@@ -108,18 +108,18 @@ impl Driver {
             notes,
             server,
         };
-        driver.carry_out(opening)?;
+        driver.commit_and_perform(opening)?;
         if !is_new {
             driver.recover()?;
         }
         if let Some(command) = first {
             driver
-                .offer(Input::Command(command))
+                .try_handle_input(Input::Command(command))
                 .map_err(|refusal| Error::Usage(refusal.to_string()))?;
-            driver.settle()?;
+            driver.drain_output()?;
         }
-        let feed = driver.server.feed(driver.engine.run().seq);
-        driver.server.seat_host(host, feed).map_err(Error::Line)?;
+        let feed = driver.server.subscribe(driver.engine.run().seq);
+        driver.server.add_first_client(host, feed).map_err(Error::Line)?;
         let runtime = Handle::current();
         let serving = driver.serve(note_queue).instrument(span.clone());
         let serve = move || runtime.block_on(serving);
@@ -140,13 +140,13 @@ impl Driver {
             let news = self.crew.secrets.redact_input(news);
             let _ = self.engine.handle(news, self.engine.run().updated);
         }
-        self.settle()
+        self.drain_output()
     }
 
     async fn serve(mut self, mut notes: mpsc::Receiver<WorkerMessage>) {
         if let Err(cause) = self.run_while_wanted(&mut notes).await {
             tracing::error!("the hub can't go on: {cause}");
-            self.server.tell_of_breakdown(&cause.to_string());
+            self.server.report_fatal_error(&cause.to_string());
         }
         // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
         let Self { attempts, notes: sender, mut server, .. } = self;
@@ -161,9 +161,9 @@ impl Driver {
 
     async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<WorkerMessage>) -> Result<()> {
         let mut batch = Vec::new();
-        self.attend()?;
+        self.update_presence()?;
         while self.server.is_wanted() || !self.engine.is_idle() {
-            self.server.release();
+            self.server.drop_departed_clients();
             let run = self.engine.run();
             let deadline = [run.next_deadline(), run.next_lapse(), self.engine.next_time_limit()]
                 .into_iter()
@@ -171,33 +171,33 @@ impl Driver {
                 .min()
                 .map(|at| {
                     let left = Timestamp::now().duration_until(at);
-                    Instant::now() + Duration::try_from(left).unwrap_or_default().min(LONGEST_NAP)
+                    Instant::now() + Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
                 });
             tokio::select! {
-                call = self.server.next() => self.on_call(call)?,
-                _ = notes.recv_many(&mut batch, BACKLOG) => {
-                    batch.drain(..).try_for_each(|note| self.on_note(note))?;
+                call = self.server.next() => self.on_client_message(call)?,
+                _ = notes.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
+                    batch.drain(..).try_for_each(|note| self.on_worker_message(note))?;
                 }
-                () = alarm(deadline) => self.feed(Input::Tick),
-                () = alarm(self.flush_at) => self.flush()?,
+                () = sleep_until_optional(deadline) => self.handle_input(Input::Tick),
+                () = sleep_until_optional(self.flush_at) => self.flush()?,
             }
             if self.engine.can_defer_commit() && self.barriers.is_empty() {
                 self.flush_soon();
             } else {
-                self.settle()?;
+                self.drain_output()?;
             }
         }
         self.flush()
     }
 
-    fn on_note(&mut self, note: WorkerMessage) -> Result<()> {
+    fn on_worker_message(&mut self, note: WorkerMessage) -> Result<()> {
         match note {
             WorkerMessage::Input(input) => {
                 let input = self.crew.secrets.redact_input(input);
                 if let Input::Step(step, StepUpdate::Finished { .. }) = &input {
                     self.attempts.remove(step);
                 }
-                self.feed(input);
+                self.handle_input(input);
             }
             WorkerMessage::Activity(take, activity) => {
                 let entry = self.writer.transcribe(take, activity)?;
@@ -210,12 +210,12 @@ impl Driver {
             WorkerMessage::Permission(step, permission, answer) => {
                 if let Some(attempt) = self.attempts.get_mut(&step) {
                     attempt.permissions.insert(permission.call.clone(), answer);
-                    self.feed(Input::Step(step, StepUpdate::Permission(permission)));
+                    self.handle_input(Input::Step(step, StepUpdate::Permission(permission)));
                 }
             }
-            WorkerMessage::Calling(step, unreported, forbid) => {
+            WorkerMessage::BudgetCheck(step, unreported, forbid) => {
                 // What has been spent is on disk before more is.
-                self.settle()?;
+                self.drain_output()?;
                 let run = self.engine.run();
                 if run.exhausted(&run[step], Timestamp::now(), unreported).is_some() {
                     let _ = forbid.send(());
@@ -226,40 +226,41 @@ impl Driver {
         Ok(())
     }
 
-    fn feed(&mut self, input: Input) {
-        let _ = self.offer(input);
+    fn handle_input(&mut self, input: Input) {
+        let _ = self.try_handle_input(input);
     }
 
-    fn offer(&mut self, input: Input) -> std::result::Result<(), CommandError> {
+    fn try_handle_input(&mut self, input: Input) -> std::result::Result<(), CommandError> {
         if !matches!(&input, Input::Step(_, news) if !matches!(news, StepUpdate::Finished { .. })) {
-            self.look_at_board();
+            self.read_blackboard();
         }
         self.engine.handle(input, Timestamp::now())
     }
 
     /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
-    fn look_at_board(&mut self) {
+    fn read_blackboard(&mut self) {
         let RunContext { project, run, secrets, .. } = &*self.crew;
-        if !self.board_files.is_empty() {
+        if !self.blackboard_files.is_empty() {
             let page = |file: &String| {
                 Some((
                     file.clone(),
                     secrets.redact(project.layout.read_blackboard_file(run, file)?),
                 ))
             };
-            let board = Input::BlackboardRead(self.board_files.iter().filter_map(page).collect());
+            let board =
+                Input::BlackboardRead(self.blackboard_files.iter().filter_map(page).collect());
             let _ = self.engine.handle(board, Timestamp::now());
         }
     }
 
     /// Carries out the engine's output, and what that gives rise to.
-    fn settle(&mut self) -> Result<()> {
+    fn drain_output(&mut self) -> Result<()> {
         loop {
             let output = self.engine.take_output()?;
             if output.records.is_empty() && output.effects.is_empty() {
                 break;
             }
-            self.carry_out(output)?;
+            self.commit_and_perform(output)?;
         }
         for passed in self.barriers.drain(..) {
             let _ = passed.send(());
@@ -267,13 +268,20 @@ impl Driver {
         Ok(())
     }
 
-    fn carry_out(&mut self, EngineOutput { records, blobs, effects }: EngineOutput) -> Result<()> {
+    fn commit_and_perform(
+        &mut self,
+        EngineOutput { records, blobs, effects }: EngineOutput,
+    ) -> Result<()> {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
         let mut troubles = self.herald.observe(self.engine.run(), &records);
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
-            let papers =
-                artifacts::file(&self.crew, self.engine.run(), record, self.writer.journal());
+            let papers = artifacts::write_for_event(
+                &self.crew,
+                self.engine.run(),
+                record,
+                self.writer.journal(),
+            );
             troubles.extend(papers.err().map(|cause| cause.to_string()));
         }
         if self.engine.run().stop.is_some() {
@@ -286,9 +294,9 @@ impl Driver {
             self.server.publish(Update::Record(Box::new(record)));
         }
         for effect in effects {
-            troubles.extend(self.perform(effect)?);
+            troubles.extend(self.perform_effect(effect)?);
         }
-        troubles.into_iter().for_each(|trouble| self.feed(Input::Notice(trouble)));
+        troubles.into_iter().for_each(|trouble| self.handle_input(Input::Notice(trouble)));
         Ok(())
     }
 
@@ -298,7 +306,7 @@ impl Driver {
 
     fn flush(&mut self) -> Result<()> {
         self.write_state_files();
-        self.settle()?;
+        self.drain_output()?;
         self.flush_at = None;
         Ok(self.writer.commit(self.engine.run(), &[], &[])?)
     }
@@ -310,12 +318,12 @@ impl Driver {
                 self.state_files.write(&project.layout, self.writer.journal(), id, run)
             && !run.notices.contains(&cause.to_string())
         {
-            self.feed(Input::Notice(cause.to_string()));
+            self.handle_input(Input::Notice(cause.to_string()));
         }
     }
 }
 
-async fn alarm(at: Option<Instant>) {
+async fn sleep_until_optional(at: Option<Instant>) {
     match at {
         Some(at) => sleep_until(at).await,
         None => std::future::pending().await,

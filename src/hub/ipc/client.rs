@@ -18,9 +18,9 @@ use crate::project::{Error, Project, Result};
 use crate::store::{self, Journal, RunId, TranscriptEntry};
 
 /// Updates that may wait for the front end. Past that they wait in the hub's ring, or in the journal.
-const QUEUE: usize = 256;
+const QUEUE_SIZE: usize = 256;
 /// How long a hub has to let a caller in.
-const PATIENCE: Duration = Duration::from_secs(20);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,10 +59,10 @@ impl Client {
         let token = Token::read(places)?;
         let call = || {
             let line = Address::of(project, id).connect().map_err(Error::Line)?;
-            line.set_read_timeout(Some(PATIENCE)).map_err(Error::Line)?;
+            line.set_read_timeout(Some(HANDSHAKE_TIMEOUT)).map_err(Error::Line)?;
             let mut line = BufReader::new(line);
-            wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;
-            wire::write(line.get_ref(), &Hello { token, presence }).map_err(Error::Line)?;
+            wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check_version()?;
+            wire::write(line.get_ref(), &Hello { token, role: presence }).map_err(Error::Line)?;
             match wire::read(&mut line).map_err(Error::Line)? {
                 HubMessage::WrongToken => {
                     Err(Error::WrongToken { run: id.clone(), path: token::path(places) })
@@ -71,13 +71,13 @@ impl Client {
             }
         };
         match call() {
-            Err(Error::Line(cause)) if is_nobody_there(&cause) => Ok(None),
+            Err(Error::Line(cause)) if is_hub_absent(&cause) => Ok(None),
             joined => joined.map(Some),
         }
     }
 
     /// For the line that a hub was started with.
-    pub(in crate::hub) fn first(
+    pub(in crate::hub) fn from_first_connection(
         project: &Project,
         mut line: BufReader<UnixStream>,
     ) -> Result<Self> {
@@ -102,7 +102,7 @@ impl Client {
             return Err(store::Error::Damaged { run: id, cause }.into());
         };
 
-        let (queue, updates) = mpsc::channel(QUEUE);
+        let (queue, updates) = mpsc::channel(QUEUE_SIZE);
         let listener = Listener { id: id.clone(), seq: history.len() as u64, journal, queue };
         let thread = std::thread::Builder::new().name("client".to_owned());
         thread.spawn(move || listener.listen(input)).map_err(Error::Thread)?;
@@ -111,7 +111,7 @@ impl Client {
 
     /// Takes in the history at once, in place of giving it as updates.
     pub fn caught_up(mut self) -> Result<Self> {
-        while let Some(update) = self.recall() {
+        while let Some(update) = self.next_from_history() {
             if let Update::Broken(cause) = update {
                 return Err(store::Error::Damaged { run: self.id.clone(), cause }.into());
             }
@@ -150,18 +150,18 @@ impl Client {
             let update = self.updates.recv().await?;
             return Some(self.fold(update));
         }
-        self.recall()
+        self.next_from_history()
     }
 
     /// The next update, if one is waiting.
     pub fn try_next(&mut self) -> Option<Update> {
-        self.recall().or_else(|| {
+        self.next_from_history().or_else(|| {
             let update = self.updates.try_recv().ok()?;
             Some(self.fold(update))
         })
     }
 
-    fn recall(&mut self) -> Option<Update> {
+    fn next_from_history(&mut self) -> Option<Update> {
         let record = self.history.pop_front()?;
         Some(self.fold(Update::Record(Box::new(record))))
     }
@@ -184,7 +184,7 @@ impl Drop for Client {
 }
 
 /// The hub has died, is just ending, or hasn't begun to listen.
-fn is_nobody_there(error: &io::Error) -> bool {
+fn is_hub_absent(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
     matches!(
         error.kind(),
@@ -206,7 +206,7 @@ impl Listener {
     fn listen(mut self, mut input: BufReader<UnixStream>) -> Option<()> {
         loop {
             match wire::read(&mut input) {
-                Ok(HubMessage::Update(update)) => self.pass(Arc::unwrap_or_clone(update))?,
+                Ok(HubMessage::Update(update)) => self.forward(Arc::unwrap_or_clone(update))?,
                 Ok(HubMessage::Stored { seq, .. }) => self.catch_up(seq)?,
                 Ok(HubMessage::Bye) => return Some(()),
                 _ if self.queue.is_closed() => return None,
@@ -217,7 +217,7 @@ impl Listener {
         self.catch_up(u64::MAX)?;
         match self.journal.replay(&self.id) {
             Ok(run) if run.stop.is_some() => Some(()),
-            _ => self.pass(Update::Broken("the run's process has died".to_owned())),
+            _ => self.forward(Update::Broken("the run's process has died".to_owned())),
         }
     }
 
@@ -225,15 +225,15 @@ impl Listener {
         match self.journal.events_in(&self.id, self.seq + 1..=to) {
             Ok(missed) => {
                 for record in missed {
-                    self.pass(Update::Record(Box::new(record)))?;
+                    self.forward(Update::Record(Box::new(record)))?;
                 }
-                self.pass(Update::Skipped)
+                self.forward(Update::Skipped)
             }
-            Err(cause) => self.pass(Update::Broken(cause.to_string())).and(None),
+            Err(cause) => self.forward(Update::Broken(cause.to_string())).and(None),
         }
     }
 
-    fn pass(&mut self, update: Update) -> Option<()> {
+    fn forward(&mut self, update: Update) -> Option<()> {
         if let Update::Record(record) = &update {
             self.seq = record.seq;
         }

@@ -15,7 +15,7 @@ pub(in crate::hub) struct FirstClient {
 
 impl FirstClient {
     /// An operator who gave up while the snapshot was taken wants no run.
-    pub fn is_waiting(&self) -> io::Result<()> {
+    pub fn ensure_connected(&self) -> io::Result<()> {
         self.line.set_nonblocking(true)?;
         match (&self.line).read(&mut [0]) {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(()),

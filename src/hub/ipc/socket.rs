@@ -13,7 +13,7 @@ use crate::project::Project;
 use crate::store::RunId;
 
 /// A socket's path may have 103 bytes on macOS, and 107 on Linux.
-const LONGEST_PATH: usize = 100;
+const MAX_PATH_BYTES: usize = 100;
 
 pub(in crate::hub) struct Address {
     folder: PathBuf,
@@ -21,7 +21,7 @@ pub(in crate::hub) struct Address {
 }
 
 /// The socket goes when this does.
-pub(in crate::hub) struct Bound {
+pub(in crate::hub) struct BoundSocket {
     pub listener: UnixListener,
     path: PathBuf,
 }
@@ -32,36 +32,36 @@ impl Address {
         let owner = places.state.join(project.layout.id()).join(run.as_str());
         let digest = Sha256::digest(owner.as_os_str().as_encoded_bytes());
         let (folder, name) = (places.state.join("sockets"), hex::encode(&digest[..8]));
-        if folder.join(&name).as_os_str().len() <= LONGEST_PATH {
+        if folder.join(&name).as_os_str().len() <= MAX_PATH_BYTES {
             return Self { folder, name };
         }
         // Not TMPDIR, which can differ from one terminal to the next.
-        Self { folder: format!("/tmp/harness-tui-{}", user()).into(), name }
+        Self { folder: format!("/tmp/harness-tui-{}", user_id()).into(), name }
     }
 
     /// Only for the holder of the run's lock, to whom any socket that is there is a dead hub's.
-    pub fn bind(&self) -> io::Result<Bound> {
+    pub fn bind(&self) -> io::Result<BoundSocket> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let path = self.checked()?;
+        let path = self.checked_path()?;
         self.clear();
-        let bound = Bound { listener: UnixListener::bind(&path)?, path };
+        let bound = BoundSocket { listener: UnixListener::bind(&path)?, path };
         fs::set_permissions(&bound.path, Permissions::from_mode(0o600))?;
         Ok(bound)
     }
 
     /// Only for the holder of the run's lock.
     pub fn clear(&self) {
-        let _ = self.checked().and_then(fs::remove_file);
+        let _ = self.checked_path().and_then(fs::remove_file);
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {
-        UnixStream::connect(self.checked()?)
+        UnixStream::connect(self.checked_path()?)
     }
 
     /// Whoever can put a socket there would be sent the token.
-    fn checked(&self) -> io::Result<PathBuf> {
+    fn checked_path(&self) -> io::Result<PathBuf> {
         let folder = fs::symlink_metadata(&self.folder)?;
-        if !folder.is_dir() || folder.uid() != user() || folder.mode() & 0o077 != 0 {
+        if !folder.is_dir() || folder.uid() != user_id() || folder.mode() & 0o077 != 0 {
             let folder = self.folder.display();
             return Err(io::Error::other(format!(
                 "{folder} must be a folder of yours that only you can enter (chmod 700)"
@@ -71,12 +71,12 @@ impl Address {
     }
 }
 
-impl Drop for Bound {
+impl Drop for BoundSocket {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
-fn user() -> u32 {
+fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }

@@ -15,7 +15,7 @@ use crate::engine::Event;
 use crate::project::{Error, Result};
 use crate::store::{Journal, RunId, make_secret};
 
-const DIGITS: usize = 64;
+const TOKEN_LENGTH: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Token(String);
@@ -59,7 +59,7 @@ impl Token {
             return Err(io::Error::other("it must be a file that only you can read (chmod 600)"));
         }
         match fs::read_to_string(path)?.trim() {
-            token if token.len() == DIGITS => Ok(Self(token.to_owned())),
+            token if token.len() == TOKEN_LENGTH => Ok(Self(token.to_owned())),
             _ => Err(io::Error::other("it is damaged")),
         }
     }

@@ -26,7 +26,8 @@ pub(in crate::hub) struct Greeting {
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Hello {
     pub token: Token,
-    pub presence: ClientRole,
+    #[serde(rename = "presence")]
+    pub role: ClientRole,
 }
 
 /// What a client means for the run's asks.
@@ -64,7 +65,7 @@ impl Greeting {
         Pid::from_raw(self.pid.try_into().ok()?)
     }
 
-    pub fn check(self) -> Result<()> {
+    pub fn check_version(self) -> Result<()> {
         let Self { version, pid } = self;
         if version == VERSION {
             return Ok(());
@@ -76,14 +77,14 @@ impl Greeting {
     }
 }
 
-pub(in crate::hub) fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
+pub(in crate::hub) fn encode_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     Ok(line)
 }
 
 pub(in crate::hub) fn write(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
-    to.write_all(&line(value)?)
+    to.write_all(&encode_line(value)?)
 }
 
 pub(in crate::hub) fn read<T: DeserializeOwned>(from: &mut impl BufRead) -> io::Result<T> {

@@ -9,7 +9,7 @@ use crate::protocol::{self, ProposedAction};
 use crate::report::{self, outcome, sarif};
 use crate::store::{Journal, Layout, Result};
 
-pub(in crate::hub) fn file(
+pub(in crate::hub) fn write_for_event(
     crew: &RunContext,
     run: &Run,
     record: &EventEnvelope,

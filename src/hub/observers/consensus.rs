@@ -16,7 +16,7 @@ pub(in crate::hub) struct ConsensusPublisher {
     memory: Memory,
     redis: Option<Redis>,
     /// By stage, as last told.
-    phases: BTreeMap<usize, RedisLoopState>,
+    last_states: BTreeMap<usize, RedisLoopState>,
 }
 
 impl ConsensusPublisher {
@@ -41,16 +41,16 @@ impl ConsensusPublisher {
         let (id, memory) = (crew.run.clone(), Memory::of(&crew.project.layout));
         // A new run's first round is still to be told of.
         let phases = if run.steps.iter().any(|step| step.result().is_some()) {
-            phases(run)
+            loop_states(run)
         } else {
             BTreeMap::new()
         };
-        let herald = Self { run: id, memory, redis, phases };
-        for (stage, phase) in &herald.phases {
+        let herald = Self { run: id, memory, redis, last_states: phases };
+        for (stage, phase) in &herald.last_states {
             herald
                 .redis
                 .iter()
-                .for_each(|redis| redis.set_loop_state(&herald.id(*stage), phase.clone()));
+                .for_each(|redis| redis.set_loop_state(&herald.loop_id(*stage), phase.clone()));
         }
         herald
     }
@@ -65,20 +65,21 @@ impl ConsensusPublisher {
         let Some(last) = records.iter().rfind(moves).filter(|_| run.terms.is_some()) else {
             return Vec::new();
         };
-        let now = phases(run);
+        let now = loop_states(run);
         if let Some(redis) = &self.redis {
-            now.iter()
-                .for_each(|(stage, phase)| redis.set_loop_state(&self.id(*stage), phase.clone()));
+            now.iter().for_each(|(stage, phase)| {
+                redis.set_loop_state(&self.loop_id(*stage), phase.clone())
+            });
         }
         let mut troubles = Vec::new();
         for record in records {
             if let Event::Decided { decision } = &record.event {
-                self.announce(decision, record);
-                troubles.extend(self.remember(run, decision).err());
+                self.publish_decision(decision, record);
+                troubles.extend(self.save_to_memory(run, decision).err());
             }
         }
         for (&stage, phase) in &now {
-            let before = self.phases.get(&stage);
+            let before = self.last_states.get(&stage);
             if before.is_none_or(|before| before.iteration != phase.iteration) {
                 self.publish(stage, "loop3:iteration", last, json!(phase));
             }
@@ -86,41 +87,41 @@ impl ConsensusPublisher {
                 self.publish(stage, "coordination", last, json!(phase));
             }
         }
-        self.phases = now;
+        self.last_states = now;
         troubles
     }
 
-    fn id(&self, stage: usize) -> String {
+    fn loop_id(&self, stage: usize) -> String {
         format!("{}-{}", self.run, stage + 1)
     }
 
-    fn announce(&self, decision: &Decision, record: &EventEnvelope) {
+    fn publish_decision(&self, decision: &Decision, record: &EventEnvelope) {
         let sequel = match decision.action {
             ProposedAction::Iterate if !decision.rechecks() => Some("relaunch"),
             ProposedAction::Escalate => Some("escalate"),
             _ => None,
         };
         for topic in std::iter::once("decision").chain(sequel) {
-            self.publish(decision.stage, topic, record, figures(decision));
+            self.publish(decision.stage, topic, record, decision_summary(decision));
         }
     }
 
     fn publish(&self, stage: usize, topic: &str, record: &EventEnvelope, mut message: Value) {
-        let (Some(redis), id) = (&self.redis, self.id(stage)) else { return };
+        let (Some(redis), id) = (&self.redis, self.loop_id(stage)) else { return };
         message["phase"] = json!(id);
         message["seq"] = json!(record.seq);
         message["timestamp"] = json!(record.at.as_millisecond());
         redis.publish(&id, topic, message);
     }
 
-    fn remember(&self, run: &Run, decision: &Decision) -> Result<(), String> {
+    fn save_to_memory(&self, run: &Run, decision: &Decision) -> Result<(), String> {
         if decision.action == ProposedAction::Iterate {
             return Ok(());
         }
         let passes = run.loops().filter(|pass| pass.index == decision.stage);
         let decided =
             passes.filter_map(StageRun::iteration).find(|it| it.decision() == Some(decision));
-        let mut outcome = figures(decision);
+        let mut outcome = decision_summary(decision);
         outcome["task"] = json!(run.task.headline());
         outcome["accepted"] = json!(decided.is_some_and(Iteration::is_accepted));
         outcome["reason"] = json!(decision.reason());
@@ -131,14 +132,17 @@ impl ConsensusPublisher {
         };
         let backlog = decided.and_then(Iteration::proposal).into_iter().flat_map(|it| &it.backlog);
         outcome["backlog"] = json!(backlog.take_while(fits).collect::<Vec<_>>());
-        let key =
-            format!("cfn/phase-{}/coordination/{}", self.id(decision.stage), decision.mode.name);
+        let key = format!(
+            "cfn/phase-{}/coordination/{}",
+            self.loop_id(decision.stage),
+            decision.mode.name
+        );
         self.memory.set_for_team(run, &key, &outcome.to_string()).map_err(|cause| cause.to_string())
     }
 }
 
 /// No word of an agent's or the operator's is among them.
-fn figures(decision: &Decision) -> Value {
+fn decision_summary(decision: &Decision) -> Value {
     json!({
         "mode": decision.mode.name,
         "iteration": decision.iteration,
@@ -150,7 +154,7 @@ fn figures(decision: &Decision) -> Value {
     })
 }
 
-fn phases(run: &Run) -> BTreeMap<usize, RedisLoopState> {
+fn loop_states(run: &Run) -> BTreeMap<usize, RedisLoopState> {
     let phase = |pass: StageRun| {
         let now = pass.iteration()?;
         let status = match (now.decision().map(|decision| decision.action), &run.stop) {

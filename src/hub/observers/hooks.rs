@@ -19,19 +19,19 @@ use crate::tools::process::ProcessTree;
 use crate::{environment, text};
 
 /// The characters of a failed hook's stderr that are quoted.
-const QUOTED: usize = 300;
+const STDERR_CHARS: usize = 300;
 
 pub(in crate::hub) struct Hooks {
     crew: Arc<RunContext>,
     hub: mpsc::Sender<ClientMessage>,
     running: TaskTracker,
     /// This hub has had the run going. Tidying up after a crash, or a rewind, is no end.
-    going: bool,
+    is_run_active: bool,
 }
 
 impl Hooks {
     pub fn new(crew: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
-        Self { crew, hub, running: TaskTracker::new(), going: false }
+        Self { crew, hub, running: TaskTracker::new(), is_run_active: false }
     }
 
     /// `run` may be some records further, so an ask that the hub answered at once is closed in it.
@@ -39,7 +39,7 @@ impl Hooks {
         match &record.event {
             // Picking a team is only the prelude to a run.
             _ if run.team.name == AUTO => {}
-            Event::RunStarted { .. } | Event::RunResumed { .. } => self.going = true,
+            Event::RunStarted { .. } | Event::RunResumed { .. } => self.is_run_active = true,
             Event::AskOpened { ask, matter, .. } => {
                 if run.open_asks.contains(ask) {
                     self.fire("on_ask", run, record);
@@ -48,8 +48,8 @@ impl Hooks {
                     self.fire("on_escalation", run, record);
                 }
             }
-            Event::RunStopped { stop } if self.going || *stop == StopReason::Cancelled => {
-                self.going = false;
+            Event::RunStopped { stop } if self.is_run_active || *stop == StopReason::Cancelled => {
+                self.is_run_active = false;
                 self.fire("on_end", run, record);
             }
             _ => {}
@@ -128,7 +128,7 @@ async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), Strin
     let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());
     // A hook needn't read its input.
     let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
-    let work = async { tokio::join!(tree.wait(), start_of(stderr), start_of(stdout), feed) };
+    let work = async { tokio::join!(tree.wait(), read_head(stderr), read_head(stdout), feed) };
     let timeout = catalog.config.hooks.timeout;
     let outcome = tokio::time::timeout(timeout, work).await;
     tree.end().await;
@@ -137,7 +137,7 @@ async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), Strin
         Ok((Ok(status), stderr, ..)) => {
             // A key may straddle the cut, so the cut comes after the redaction.
             let stderr = crew.secrets.redact(text::decode(&stderr).into_owned());
-            Err(format!("{status}. {}", text::headline(&stderr, QUOTED)))
+            Err(format!("{status}. {}", text::headline(&stderr, STDERR_CHARS)))
         }
         Ok((Err(cause), ..)) => Err(cause.to_string()),
         Err(_) => Err(format!("it took more than {timeout:?}; raise `timeout` under [hooks]")),
@@ -145,7 +145,7 @@ async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), Strin
 }
 
 /// Reads to the end, so that the hook never waits for room.
-async fn start_of(output: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
+async fn read_head(output: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
     let mut start = Vec::new();
     if let Some(mut output) = output {
         let _ = (&mut output).take(64 << 10).read_to_end(&mut start).await;

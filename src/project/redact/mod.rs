@@ -20,9 +20,9 @@ use crate::workspace::Repo;
 
 pub(crate) const MARK: &str = REDACTED;
 /// A larger file is no list of variables, whatever its name.
-const ENV_FILE_BYTES: u64 = 1 << 20;
+const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 /// This much of either end of a key is taken for the key.
-const STUB: usize = 16;
+const FRAGMENT_BYTES: usize = 16;
 
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
@@ -83,7 +83,7 @@ impl Secrets {
         let is_env_file = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
             (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars")
-                && path.metadata().is_ok_and(|it| it.is_file() && it.len() <= ENV_FILE_BYTES)
+                && path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_ENV_FILE_BYTES)
         };
         let files = repo.copied_files().into_iter().map(|path| repo.top().join(path));
         for bytes in files.filter(|path| is_env_file(path)).flat_map(std::fs::read) {
@@ -111,21 +111,25 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: String) -> String {
-        self.without_stubs(self.without_whole(text))
+        self.redact_fragments(self.redact_whole_secrets(text))
     }
 
     /// A cut in a long output, or a stream that broke off, leaves one end of a secret.
-    fn without_stubs(&self, mut text: String) -> String {
-        for value in self.values.iter().filter(|value| value.is_ascii() && value.len() > STUB) {
-            let (head, tail) = (&value[..STUB], &value[value.len() - STUB..]);
+    fn redact_fragments(&self, mut text: String) -> String {
+        for value in
+            self.values.iter().filter(|value| value.is_ascii() && value.len() > FRAGMENT_BYTES)
+        {
+            let (head, tail) = (&value[..FRAGMENT_BYTES], &value[value.len() - FRAGMENT_BYTES..]);
             let mut parts = text.split(head);
             let first = parts.next().unwrap_or_default().to_owned();
             text = parts.fold(first, |done, part| {
-                done + MARK + &part[alike(part.bytes(), value[STUB..].bytes())..]
+                done + MARK
+                    + &part[common_prefix_len(part.bytes(), value[FRAGMENT_BYTES..].bytes())..]
             });
             let mut parts: Vec<_> = text.split(tail).collect();
             for part in parts.iter_mut().rev().skip(1) {
-                let more = alike(part.bytes().rev(), value.bytes().rev().skip(STUB));
+                let more =
+                    common_prefix_len(part.bytes().rev(), value.bytes().rev().skip(FRAGMENT_BYTES));
                 *part = &part[..part.len() - more];
             }
             text = parts.join(MARK);
@@ -133,7 +137,7 @@ impl Secrets {
         text
     }
 
-    fn without_whole(&self, text: String) -> String {
+    fn redact_whole_secrets(&self, text: String) -> String {
         self.values.iter().fold(text, |text, value| {
             if text.contains(value) { text.replace(value, MARK) } else { text }
         })
@@ -188,7 +192,7 @@ impl Secrets {
 
     /// Redacts a chunk of a stream. An end that may be the start of a secret stays in `held`.
     pub fn redact_chunk(&self, held: &mut String, chunk: &str) -> String {
-        let mut text = self.without_whole(std::mem::take(held) + chunk);
+        let mut text = self.redact_whole_secrets(std::mem::take(held) + chunk);
         let longest = self.values.first().map_or(0, String::len);
         let starts = text.ceil_char_boundary(text.len().saturating_sub(longest))..text.len();
         let mut starts = starts.filter(|start| text.is_char_boundary(*start));
@@ -197,7 +201,7 @@ impl Secrets {
         {
             *held = text.split_off(start);
         }
-        self.without_stubs(text)
+        self.redact_fragments(text)
     }
 }
 
@@ -227,7 +231,7 @@ fn message_of(failure: &mut Failure) -> Option<&mut String> {
 }
 
 /// How many bytes two texts begin with alike.
-fn alike(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
+fn common_prefix_len(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
     a.zip(b).take_while(|(a, b)| a == b).count()
 }
 
@@ -239,7 +243,7 @@ mod tests {
     fn what_a_cut_leaves_of_a_secret_is_redacted() {
         let key = "dummy-0123456789-abcdefghij-ABCDEFGHIJ";
         let secrets = Secrets::new(vec![key.into()], Vec::new());
-        for kept in STUB..key.len() {
+        for kept in FRAGMENT_BYTES..key.len() {
             let cut = format!("ä{}…{}ä", &key[..kept], &key[key.len() - kept..]);
             assert_eq!(secrets.redact(cut), "ä[redacted]…[redacted]ä");
         }

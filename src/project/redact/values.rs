@@ -4,11 +4,11 @@
 const SECRET_ENDINGS: &[&str] =
     &["KEY", "KEY_BASE", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "PASSPHRASE", "_PWD"];
 /// A shorter value is a placeholder such as `none`, and would be found in ordinary words.
-const SHORTEST: usize = 8;
+const MIN_SECRET_LEN: usize = 8;
 /// A longer run of letters is taken for a generated password rather than a word.
-const LONGEST_WORD: usize = 15;
+const MAX_WORD_LEN: usize = 15;
 /// A run of this many letters and digits, with both among them, is taken for a generated secret.
-const SHORTEST_RANDOM: usize = 20;
+const MIN_RANDOM_LEN: usize = 20;
 
 /// The secrets in one variable: its whole value if the name says so, and otherwise the password
 /// of an address and whatever looks generated.
@@ -55,17 +55,17 @@ pub fn is_distinctive(value: &str) -> bool {
     let is_word = |part: &str| {
         let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
         let rest = letters.get(1..).unwrap_or_default();
-        (1..=LONGEST_WORD).contains(&letters.len())
+        (1..=MAX_WORD_LEN).contains(&letters.len())
             && part.len() - letters.len() <= 2
             && letters.chars().all(|c| c.is_ascii_alphabetic())
             && (rest == rest.to_lowercase() || letters == letters.to_uppercase())
     };
     let parts: Vec<_> = value.split(['-', '_']).collect();
-    value.len() >= SHORTEST && !(parts.len() <= 2 && parts.into_iter().all(is_word))
+    value.len() >= MIN_SECRET_LEN && !(parts.len() <= 2 && parts.into_iter().all(is_word))
 }
 
 fn is_random(run: &str) -> bool {
-    run.len() >= SHORTEST_RANDOM
+    run.len() >= MIN_RANDOM_LEN
         && run.contains(|c: char| c.is_ascii_digit())
         && run.contains(|c: char| c.is_ascii_alphabetic())
 }
@@ -73,7 +73,7 @@ fn is_random(run: &str) -> bool {
 /// Whether a text has capitals, small letters and digits, as the name of a folder rarely does.
 fn is_mixed(text: &str) -> bool {
     let classes = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
-    text.len() >= SHORTEST && classes.iter().all(|class| text.chars().any(|c| class(&c)))
+    text.len() >= MIN_SECRET_LEN && classes.iter().all(|class| text.chars().any(|c| class(&c)))
 }
 
 #[cfg(test)]

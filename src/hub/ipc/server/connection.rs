@@ -15,31 +15,35 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::{ClientId, ClientMessage, RING, Subscription};
+use super::{ClientId, ClientMessage, Subscription, UPDATE_BUFFER_SIZE};
 use crate::hub::Update;
 use crate::hub::ipc::wire::{self, Greeting, Hello, HubMessage};
 use crate::store::RunId;
 
 /// How long streamed text waits for more, since every write wakes two threads of the client.
-const GATHER: Duration = Duration::from_millis(8);
-const LONGEST_LINE: usize = 64 << 20;
+const BATCH_DELAY: Duration = Duration::from_millis(8);
+const MAX_LINE_BYTES: usize = 64 << 20;
 
-pub(super) async fn admit(
+pub(super) async fn authenticate(
     mut stream: UnixStream,
     token_hash: String,
     hub: mpsc::Sender<ClientMessage>,
 ) -> Option<()> {
-    say(&mut stream, &Greeting::ours()).await.ok()?;
-    let Hello { token, presence } = next(&mut lines(&mut stream)).await?;
+    write_message(&mut stream, &Greeting::ours()).await.ok()?;
+    let Hello { token, role: presence } = read_message(&mut lines(&mut stream)).await?;
     if token.hash() != token_hash {
-        return say(&mut stream, &HubMessage::WrongToken).await.ok();
+        return write_message(&mut stream, &HubMessage::WrongToken).await.ok();
     }
     hub.send(ClientMessage::Join(stream, presence)).await.ok()
 }
 
-pub(super) async fn hear(input: OwnedReadHalf, seat: ClientId, hub: mpsc::Sender<ClientMessage>) {
+pub(super) async fn read_commands(
+    input: OwnedReadHalf,
+    seat: ClientId,
+    hub: mpsc::Sender<ClientMessage>,
+) {
     let mut lines = lines(input);
-    while let Some(command) = next(&mut lines).await {
+    while let Some(command) = read_message(&mut lines).await {
         let _ = hub.send(ClientMessage::Command(seat, command)).await;
     }
     let _ = hub.send(ClientMessage::Leave(seat)).await;
@@ -54,18 +58,21 @@ pub(super) struct ClientConnection {
 }
 
 impl ClientConnection {
-    pub async fn tell(mut self, mut replies: mpsc::UnboundedReceiver<Update>) -> io::Result<()> {
-        self.point_at_journal().await?;
+    pub async fn write_updates(
+        mut self,
+        mut replies: mpsc::UnboundedReceiver<Update>,
+    ) -> io::Result<()> {
+        self.send_journal_position().await?;
         loop {
             let reply = tokio::select! {
                 update = self.feed.updates.recv() => match update {
                     Ok(update) => {
                         let streams = matches!(*update, Update::Activity(_));
-                        self.output.write_all(&wire::line(&HubMessage::Update(update))?).await?;
-                        if streams && self.feed.updates.len() < RING / 8 {
-                            sleep(GATHER).await;
+                        self.output.write_all(&wire::encode_line(&HubMessage::Update(update))?).await?;
+                        if streams && self.feed.updates.len() < UPDATE_BUFFER_SIZE / 8 {
+                            sleep(BATCH_DELAY).await;
                         }
-                        self.pass_on_published().await?;
+                        self.write_pending_updates().await?;
                         continue;
                     }
                     Err(RecvError::Lagged(_)) => {
@@ -76,17 +83,19 @@ impl ClientConnection {
                 },
                 reply = replies.recv() => reply,
             };
-            self.pass_on_published().await?;
-            let Some(reply) = reply else { return say(&mut self.output, &HubMessage::Bye).await };
-            say(&mut self.output, &HubMessage::Update(Arc::new(reply))).await?;
+            self.write_pending_updates().await?;
+            let Some(reply) = reply else {
+                return write_message(&mut self.output, &HubMessage::Bye).await;
+            };
+            write_message(&mut self.output, &HubMessage::Update(Arc::new(reply))).await?;
         }
     }
 
-    async fn pass_on_published(&mut self) -> io::Result<()> {
+    async fn write_pending_updates(&mut self) -> io::Result<()> {
         for _ in 0..self.feed.updates.len() {
             match self.feed.updates.try_recv() {
                 Ok(update) => {
-                    self.output.write_all(&wire::line(&HubMessage::Update(update))?).await?
+                    self.output.write_all(&wire::encode_line(&HubMessage::Update(update))?).await?
                 }
                 Err(TryRecvError::Lagged(_)) => return self.skip_ahead().await,
                 Err(TryRecvError::Empty | TryRecvError::Closed) => break,
@@ -101,27 +110,30 @@ impl ClientConnection {
         // A hub that has ended has stored all that it had.
         let ended = || Subscription { seq: u64::MAX, updates: self.feed.updates.resubscribe() };
         self.feed = feed.await.unwrap_or_else(|_| ended());
-        self.point_at_journal().await
+        self.send_journal_position().await
     }
 
-    async fn point_at_journal(&mut self) -> io::Result<()> {
+    async fn send_journal_position(&mut self) -> io::Result<()> {
         let stored = HubMessage::Stored { run: self.run.to_string(), seq: self.feed.seq };
-        say(&mut self.output, &stored).await
+        write_message(&mut self.output, &stored).await
     }
 }
 
 fn lines<R: AsyncRead>(input: R) -> FramedRead<R, LinesCodec> {
-    FramedRead::new(input, LinesCodec::new_with_max_length(LONGEST_LINE))
+    FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE_BYTES))
 }
 
 /// `None` at the end of the input, and for anything that isn't a `T`.
-async fn next<T: DeserializeOwned>(
+async fn read_message<T: DeserializeOwned>(
     lines: &mut FramedRead<impl AsyncRead + Unpin, LinesCodec>,
 ) -> Option<T> {
     serde_json::from_str(&lines.next().await?.ok()?).ok()
 }
 
-async fn say(output: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> io::Result<()> {
-    output.write_all(&wire::line(value)?).await?;
+async fn write_message(
+    output: &mut (impl AsyncWrite + Unpin),
+    value: &impl Serialize,
+) -> io::Result<()> {
+    output.write_all(&wire::encode_line(value)?).await?;
     output.flush().await
 }

@@ -17,9 +17,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::connection::{ClientConnection, admit, hear};
+use self::connection::{ClientConnection, authenticate, read_commands};
 use super::first_client::{FirstClient, HubLifetime};
-use super::socket::{Address, Bound};
+use super::socket::{Address, BoundSocket};
 use super::token::Token;
 use super::wire::ClientRole;
 use crate::engine::{Command, Engine, Input};
@@ -30,11 +30,11 @@ use crate::store::RunId;
 use jiff::Timestamp;
 
 /// Updates that are kept for the slowest client.
-const RING: usize = 2048;
+const UPDATE_BUFFER_SIZE: usize = 2048;
 /// How long a caller has to say who it is.
-const HELLO: Duration = Duration::from_secs(30);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an ending hub lets its clients read its last words.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(in crate::hub) enum ClientMessage {
     Join(UnixStream, ClientRole),
@@ -43,7 +43,7 @@ pub(in crate::hub) enum ClientMessage {
     Behind(oneshot::Sender<Subscription>),
     Leave(ClientId),
     /// The hub is to interrupt the run and end, whoever is attached.
-    Dismiss,
+    Shutdown,
     Notice(String),
 }
 
@@ -67,19 +67,19 @@ struct ClientHandle {
 pub(in crate::hub) struct Server {
     run: RunId,
     updates: broadcast::Sender<Arc<Update>>,
-    calls: mpsc::Receiver<ClientMessage>,
+    receiver: mpsc::Receiver<ClientMessage>,
     pub caller: mpsc::Sender<ClientMessage>,
-    socket: Option<Bound>,
+    socket: Option<BoundSocket>,
     /// Of the token that a caller must have.
     token_hash: String,
-    seats: HashMap<ClientId, ClientHandle>,
-    seated: u64,
+    clients: HashMap<ClientId, ClientHandle>,
+    last_client_id: u64,
     /// The client in whose process the hub lives, and with which it ends.
-    host: Option<ClientId>,
+    owner: Option<ClientId>,
     dismissal: CancellationToken,
-    pub dismissed: bool,
+    pub is_shutting_down: bool,
     /// The lines to other processes.
-    guests: TaskTracker,
+    remote_connections: TaskTracker,
 }
 
 impl Server {
@@ -113,57 +113,57 @@ impl Server {
 
     pub fn new(
         run: RunId,
-        socket: Option<Bound>,
+        socket: Option<BoundSocket>,
         token_hash: String,
         dismissal: CancellationToken,
     ) -> Self {
         let (caller, calls) = mpsc::channel(64);
         Self {
             run,
-            updates: broadcast::Sender::new(RING),
-            calls,
+            updates: broadcast::Sender::new(UPDATE_BUFFER_SIZE),
+            receiver: calls,
             caller,
             socket,
             token_hash,
-            seats: HashMap::new(),
-            seated: 0,
-            host: None,
+            clients: HashMap::new(),
+            last_client_id: 0,
+            owner: None,
             dismissal,
-            dismissed: false,
-            guests: TaskTracker::new(),
+            is_shutting_down: false,
+            remote_connections: TaskTracker::new(),
         }
     }
 
     pub fn stop_listening(&mut self) {
         self.socket = None;
-        self.calls.close();
-        while self.calls.try_recv().is_ok() {}
+        self.receiver.close();
+        while self.receiver.try_recv().is_ok() {}
     }
 
     /// Safe to cancel.
     pub async fn next(&mut self) -> ClientMessage {
         loop {
             tokio::select! {
-                Some(call) = self.calls.recv() => return call,
-                () = self.dismissal.cancelled(), if !self.dismissed => {
-                    self.dismissed = true;
-                    return ClientMessage::Dismiss;
+                Some(call) = self.receiver.recv() => return call,
+                () = self.dismissal.cancelled(), if !self.is_shutting_down => {
+                    self.is_shutting_down = true;
+                    return ClientMessage::Shutdown;
                 }
                 stream = accept(self.socket.as_ref()) => {
-                    let admission = admit(stream, self.token_hash.clone(), self.caller.clone());
-                    tokio::spawn(timeout(HELLO, admission));
+                    let admission = authenticate(stream, self.token_hash.clone(), self.caller.clone());
+                    tokio::spawn(timeout(HELLO_TIMEOUT, admission));
                 }
             }
         }
     }
 
     /// All up to record `seq` must be in the journal, streamed text too.
-    pub fn feed(&self, seq: u64) -> Subscription {
+    pub fn subscribe(&self, seq: u64) -> Subscription {
         Subscription { seq, updates: self.updates.subscribe() }
     }
 
     /// Seats the client that the hub was started for.
-    pub fn seat_host(
+    pub fn add_first_client(
         &mut self,
         FirstClient { line, tenure }: FirstClient,
         feed: Subscription,
@@ -171,38 +171,38 @@ impl Server {
         line.set_nonblocking(true)?;
         let line = UnixStream::from_std(line)?;
         match tenure {
-            HubLifetime::Background { presence, .. } => self.seat(line, presence, feed),
+            HubLifetime::Background { presence, .. } => self.add_client(line, presence, feed),
             HubLifetime::Private | HubLifetime::Foreground => {
-                tokio::spawn(self.open_line(line, ClientRole::Observer, feed));
-                self.host = Some(ClientId(self.seated));
+                tokio::spawn(self.open_connection(line, ClientRole::Observer, feed));
+                self.owner = Some(ClientId(self.last_client_id));
             }
         }
         Ok(())
     }
 
-    pub fn seat(&mut self, stream: UnixStream, presence: ClientRole, feed: Subscription) {
-        let line = self.open_line(stream, presence, feed);
-        self.guests.spawn(line);
+    pub fn add_client(&mut self, stream: UnixStream, presence: ClientRole, feed: Subscription) {
+        let line = self.open_connection(stream, presence, feed);
+        self.remote_connections.spawn(line);
     }
 
-    fn open_line(
+    fn open_connection(
         &mut self,
         stream: UnixStream,
         presence: ClientRole,
         feed: Subscription,
     ) -> impl Future<Output = io::Result<()>> + use<> {
-        self.seated += 1;
-        let (id, (replies, queue)) = (ClientId(self.seated), mpsc::unbounded_channel());
-        self.seats.insert(id, ClientHandle { presence: Some(presence), replies });
+        self.last_client_id += 1;
+        let (id, (replies, queue)) = (ClientId(self.last_client_id), mpsc::unbounded_channel());
+        self.clients.insert(id, ClientHandle { presence: Some(presence), replies });
         let (input, output) = stream.into_split();
-        tokio::spawn(hear(input, id, self.caller.clone()));
+        tokio::spawn(read_commands(input, id, self.caller.clone()));
         ClientConnection {
             output: BufWriter::new(output),
             run: self.run.clone(),
             feed,
             caller: self.caller.clone(),
         }
-        .tell(queue)
+        .write_updates(queue)
     }
 
     pub fn publish(&self, update: Update) {
@@ -211,46 +211,46 @@ impl Server {
 
     /// It arrives after all that has been published.
     pub fn reply(&self, to: ClientId, update: Update) {
-        if let Some(seat) = self.seats.get(&to) {
+        if let Some(seat) = self.clients.get(&to) {
             let _ = seat.replies.send(update);
         }
     }
 
-    pub fn tell_of_breakdown(&self, cause: &str) {
-        self.seats.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
+    pub fn report_fatal_error(&self, cause: &str) {
+        self.clients.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
     }
 
     pub fn leave(&mut self, id: ClientId) {
-        if self.host == Some(id) {
+        if self.owner == Some(id) {
             self.dismissal.cancel();
-        } else if let Some(seat) = self.seats.get_mut(&id) {
+        } else if let Some(seat) = self.clients.get_mut(&id) {
             seat.presence = None;
         }
     }
 
     /// Closes the lines of the clients that have left.
-    pub fn release(&mut self) {
-        self.seats.retain(|_, seat| seat.presence.is_some());
+    pub fn drop_departed_clients(&mut self) {
+        self.clients.retain(|_, seat| seat.presence.is_some());
     }
 
     pub fn has_operator(&self) -> bool {
-        self.seats.values().any(|seat| seat.presence == Some(ClientRole::Operator))
+        self.clients.values().any(|seat| seat.presence == Some(ClientRole::Operator))
     }
 
     /// Whether anyone keeps the hub of a stopped run.
     pub fn is_wanted(&self) -> bool {
-        !self.dismissed && self.seats.values().any(|seat| seat.presence.is_some())
+        !self.is_shutting_down && self.clients.values().any(|seat| seat.presence.is_some())
     }
 
     /// Closes every line. The host's is the last, since its process ends with it.
     pub async fn close(mut self, last_work: impl Future<Output = ()>) {
-        self.seats.retain(|id, _| self.host == Some(*id));
-        self.guests.close();
-        let _ = tokio::join!(timeout(FAREWELL, self.guests.wait()), last_work);
+        self.clients.retain(|id, _| self.owner == Some(*id));
+        self.remote_connections.close();
+        let _ = tokio::join!(timeout(CLOSE_TIMEOUT, self.remote_connections.wait()), last_work);
     }
 }
 
-async fn accept(socket: Option<&Bound>) -> UnixStream {
+async fn accept(socket: Option<&BoundSocket>) -> UnixStream {
     let Some(socket) = socket else { return std::future::pending().await };
     loop {
         match socket.listener.accept().await {
