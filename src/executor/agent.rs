@@ -23,64 +23,67 @@ impl Attempt {
     pub(super) async fn run_agent(
         &self,
         agent: &AgentRequest,
-        site: Option<&Arc<StepWorkspace>>,
+        workspace: Option<&Arc<StepWorkspace>>,
     ) -> Result<AttemptResult> {
-        let backend = self.crew.backend(&agent.route.backend)?;
-        let mut scope = self.tool_context(agent, site.map(AsRef::as_ref));
-        let mut around = WorkspaceInfo::default();
-        if let Some(site) = site {
-            around.work_dir = Some(site.work_dir.clone());
-            around.has_own_loopback = self.has_own_loopback();
-            around.conflicts.clone_from(&site.conflicts);
+        let backend = self.context.backend(&agent.route.backend)?;
+        let mut tool_context = self.tool_context(agent, workspace.map(AsRef::as_ref));
+        let mut workspace_info = WorkspaceInfo::default();
+        if let Some(workspace) = workspace {
+            workspace_info.work_dir = Some(workspace.work_dir.clone());
+            workspace_info.has_own_loopback = self.has_own_loopback();
+            workspace_info.conflicts.clone_from(&workspace.conflicts);
             if self.request.access == Access::Write {
-                around.failed_setup = self.set_up(site).await?;
+                workspace_info.failed_setup = self.set_up(workspace).await?;
             }
-            if agent.template.delegates && site.worktree.is_some() {
+            if agent.template.delegates && workspace.worktree.is_some() {
                 // While the model thinks. If this fails, the delegate that needs it finds out why.
-                let (repo, commit) = (site.repo.clone(), site.work_dir.commit.clone());
+                let (repo, commit) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
                 tokio::task::spawn_blocking(move || repo.prepare_spare_worktree(&commit));
             }
-            scope.sandbox = self.sandbox(self.agent_sandbox_spec(agent, site));
+            tool_context.sandbox = self.sandbox(self.agent_sandbox_spec(agent, workspace));
             if self.request.access != Access::Write {
-                scope.preparation = scope.sandbox.clone().map(|it| self.lazy_setup(site, it));
+                tool_context.preparation =
+                    tool_context.sandbox.clone().map(|sandbox| self.lazy_setup(workspace, sandbox));
             }
         }
-        if let (Some((base, heads)), Some(repo)) = (agent.diffstat.clone(), self.crew.repo.clone())
+        if let (Some((base, heads)), Some(repo)) =
+            (agent.diffstat.clone(), self.context.repo.clone())
         {
-            let owner = self.crew.owner(self.request.take);
+            let owner = self.context.owner(self.request.take);
             let changes =
                 move || Ok(repo.changes(&base, &repo.merge(&heads, None, &owner)?.into_parts().0)?);
-            around.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
+            workspace_info.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
         }
         if let Some(path) = &agent.template.context_file {
-            around.context = Some(self.read_context(path, &scope).await);
+            workspace_info.context = Some(self.read_context(path, &tool_context).await);
         }
 
-        let redact = |text| self.crew.secrets.redact(text);
-        let prompt = redact(agent.template.render(&self.crew, &agent.route.agent, &around));
+        let redact = |text| self.context.secrets.redact(text);
+        let prompt =
+            redact(agent.template.render(&self.context, &agent.route.agent, &workspace_info));
         let system = redact(agent.system.clone());
-        let tools = Toolbox::new(scope.clone())
+        let tools = Toolbox::new(tool_context.clone())
             .specs()
             .into_iter()
             .map(|spec| spec.name.to_string())
             .collect();
         let model = backend.model(agent.route.model.as_deref());
-        let brief = SentPrompt {
+        let sent_prompt = SentPrompt {
             system: system.clone(),
             prompt: prompt.clone(),
             tools,
             model,
-            work_dir: around.work_dir,
+            work_dir: workspace_info.work_dir,
         };
-        self.send_update(StepUpdate::PromptSent(brief)).await;
-        if site.is_some() {
+        self.send_update(StepUpdate::PromptSent(sent_prompt)).await;
+        if workspace.is_some() {
             // A later hub needs the seat to find what this attempt wrote.
             self.wait_until_stored().await;
         }
         for text in agent.messages.iter().cloned() {
-            self.link.show(Activity::Message { text }).await;
+            self.turn_context.show(Activity::Message { text }).await;
         }
-        if self.link.cancel().is_cancelled() {
+        if self.turn_context.cancel().is_cancelled() {
             return Err(Failure::Cancelled);
         }
 
@@ -93,10 +96,11 @@ impl Attempt {
             prompt,
             ordinal: agent.ordinal,
             call_limit: agent.call_limit,
-            tool_context: scope,
+            tool_context,
         };
-        let (ended, heard) = (backend.turn(turn, &self.link).await, self.link.messages_taken());
-        match (ended, self.link.kept_conversation()) {
+        let (ended, heard) =
+            (backend.turn(turn, &self.turn_context).await, self.turn_context.messages_taken());
+        match (ended, self.turn_context.kept_conversation()) {
             (Ok(reply), _) => Ok(AttemptResult::Replied { reply, heard }),
             (Err(failure), Some(conversation)) => {
                 Ok(AttemptResult::Suspended { failure, conversation, heard })
@@ -105,49 +109,54 @@ impl Attempt {
         }
     }
 
-    fn tool_context(&self, agent: &AgentRequest, site: Option<&StepWorkspace>) -> ToolContext {
-        let (places, secrets) = (&self.crew.project.catalog.locations, self.crew.secrets.clone());
-        let project = &places.project;
-        let workspace = site.map_or(project, |site| &site.root);
+    fn tool_context(&self, agent: &AgentRequest, workspace: Option<&StepWorkspace>) -> ToolContext {
+        let (locations, secrets) =
+            (&self.context.project.catalog.locations, self.context.secrets.clone());
+        let project = &locations.project;
+        let root = workspace.map_or(project, |workspace| &workspace.root);
         ToolContext {
-            workspace: workspace.clone(),
-            checkout: site.map_or(project.as_path(), |site| site.repo.top()).to_owned(),
-            cwd: site.map_or(project, |site| &site.work_dir.folder).clone(),
+            workspace: root.clone(),
+            checkout: workspace
+                .map_or(project.as_path(), |workspace| workspace.repo.top())
+                .to_owned(),
+            cwd: workspace.map_or(project, |workspace| &workspace.work_dir.folder).clone(),
             shared_folders: self.shared_folders(),
             limit: agent.tools.clone(),
-            rules: self.crew.rules.clone(),
+            rules: self.context.rules.clone(),
             check: agent.check.clone(),
             skills: agent.skills.clone(),
-            instructions: self.crew.instructions.clone(),
-            memory: Some(Memory::of(&self.crew.project.layout).for_agent(agent.identity.clone())),
+            instructions: self.context.instructions.clone(),
+            memory: Some(
+                Memory::of(&self.context.project.layout).for_agent(agent.identity.clone()),
+            ),
             redact: Arc::new(move |text| secrets.redact(text)),
-            env: self.env(site),
+            env: self.env(workspace),
             sandbox: None,
             preparation: None,
-            readable_folders: self.crew.command_folders.clone(),
+            readable_folders: self.context.command_folders.clone(),
         }
     }
 
-    fn agent_sandbox_spec(&self, agent: &AgentRequest, site: &StepWorkspace) -> SandboxSpec {
-        let mut workplace = self.sandbox_spec(site);
+    fn agent_sandbox_spec(&self, agent: &AgentRequest, workspace: &StepWorkspace) -> SandboxSpec {
+        let mut spec = self.sandbox_spec(workspace);
         if agent.tools.read_only {
-            workplace.readable.append(&mut workplace.writable);
+            spec.readable.append(&mut spec.writable);
         }
-        workplace.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
-        workplace.readable.extend(self.crew.command_folders.iter().cloned());
-        workplace.user_commands.extend(agent.check.clone());
-        workplace.deny.extend(Grant::new(&agent.tools).denied);
-        workplace
+        spec.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
+        spec.readable.extend(self.context.command_folders.iter().cloned());
+        spec.user_commands.extend(agent.check.clone());
+        spec.deny.extend(Grant::new(&agent.tools).denied);
+        spec
     }
 
     /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
     /// fails, the agent can still read.
-    fn lazy_setup(&self, site: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
-        let (attempt, site) = (self.clone(), site.clone());
+    fn lazy_setup(&self, workspace: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
+        let (attempt, workspace) = (self.clone(), workspace.clone());
         let once = async move {
             sandbox.release();
-            if let Err(cause @ Failure::Setup(_)) = attempt.set_up(&site).await {
-                attempt.link.notice(cause.to_string()).await;
+            if let Err(cause @ Failure::Setup(_)) = attempt.set_up(&workspace).await {
+                attempt.turn_context.notice(cause.to_string()).await;
             }
         };
         let once = once.boxed().shared();
@@ -155,13 +164,14 @@ impl Attempt {
     }
 
     /// A model named the file, so it is read as a model would have to read it.
-    async fn read_context(&self, path: &str, scope: &ToolContext) -> String {
-        let toolbox = Toolbox::new(ToolContext { limit: ToolLimit::default(), ..scope.clone() });
+    async fn read_context(&self, path: &str, tool_context: &ToolContext) -> String {
+        let toolbox =
+            Toolbox::new(ToolContext { limit: ToolLimit::default(), ..tool_context.clone() });
         let call = toolbox.prepare("Read", &json!({"file_path": path})).await;
         let cause = match call.permission() {
             CallPermission::Ask(permission) => permission.reason,
             CallPermission::Allowed | CallPermission::Refused(_) => {
-                match call.run(self.link.cancel()).await {
+                match call.run(self.turn_context.cancel()).await {
                     output if output.failed => output.text,
                     output => return output.text,
                 }
@@ -177,24 +187,26 @@ impl Attempt {
     /// The sandbox can protect only the files that exist, so a command can add one that a rule covers.
     async fn report_restricted_additions(
         &self,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
         change: &Change,
     ) -> Result<()> {
-        let mut rules = [self.crew.rules.denied(), self.crew.rules.asked()].concat();
+        let mut rules = [self.context.rules.denied(), self.context.rules.asked()].concat();
         rules.retain(|rule| {
             rule.is_about_paths()
-                && [Tool::Read, Tool::Edit, Tool::Write].iter().any(|it| rule.is_for(*it))
+                && [Tool::Read, Tool::Edit, Tool::Write].iter().any(|tool| rule.is_for(*tool))
         });
         if rules.is_empty() {
             return Ok(());
         }
         let Change { before, after, .. } = change.clone();
         let find = move || {
-            let roots = RuleRoots::new(&site.root, &site.work_dir.folder, site.repo.top());
-            let files = site.repo.changes(&before, &after)?.into_iter();
+            let roots =
+                RuleRoots::new(&workspace.root, &workspace.work_dir.folder, workspace.repo.top());
+            let files = workspace.repo.changes(&before, &after)?.into_iter();
             let covered = files.filter(|file| file.kind == ChangeKind::Added).filter_map(|file| {
-                let rule =
-                    rules.iter().find(|it| it.covers_path(&site.root.join(&file.path), &roots))?;
+                let rule = rules
+                    .iter()
+                    .find(|rule| rule.covers_path(&workspace.root.join(&file.path), &roots))?;
                 Some(format!("{} (`{rule}`)", file.path))
             });
             Ok(Vec::from_iter(covered))
@@ -210,18 +222,18 @@ impl Attempt {
     pub(super) async fn record_agent_changes(
         &self,
         agent: &AgentRequest,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<Option<Change>> {
         if !(agent.may_write || agent.on_program) {
             return Ok(None);
         }
-        let in_worktree = site.worktree.is_some();
-        let mut left_out = site.left_out();
-        let change = self.record(site.clone()).await?;
+        let in_worktree = workspace.worktree.is_some();
+        let mut left_out = workspace.left_out();
+        let change = self.record(workspace.clone()).await?;
         if agent.may_write && in_worktree {
-            self.report_restricted_additions(site.clone(), &change).await?;
+            self.report_restricted_additions(workspace.clone(), &change).await?;
             blocking(move || {
-                Ok(site.worktree.iter().try_for_each(Worktree::mark_fully_committed)?)
+                Ok(workspace.worktree.iter().try_for_each(Worktree::mark_fully_committed)?)
             })
             .await?;
         }

@@ -20,11 +20,11 @@ use crate::workspace::{self, ApplyOutcome, Repo, SavedCommit};
 const PATH_MARKER: &str = "blackboard";
 
 pub(crate) struct BlackboardTracker {
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     take: Take,
-    others_pages: Vec<String>,
+    protected_files: Vec<String>,
     /// `None` for a step that is no member of a blackboard.
-    own_pages: Option<Vec<String>>,
+    own_files: Option<Vec<String>>,
     /// The calls under way that may write to it.
     calls: HashSet<String>,
     /// What the calls since `before` were aimed at.
@@ -33,13 +33,13 @@ pub(crate) struct BlackboardTracker {
 }
 
 impl BlackboardTracker {
-    pub fn new(crew: Arc<RunContext>, order: &StepRequest) -> Self {
-        let (take, others_pages) = (order.take, order.others_pages.clone());
+    pub fn new(context: Arc<RunContext>, request: &StepRequest) -> Self {
+        let (take, protected_files) = (request.take, request.protected_files.clone());
         Self {
-            crew,
+            context,
             take,
-            others_pages,
-            own_pages: order.own_pages.clone(),
+            protected_files,
+            own_files: request.own_files.clone(),
             calls: HashSet::new(),
             subjects: String::new(),
             before: None,
@@ -50,7 +50,7 @@ impl BlackboardTracker {
         match activity {
             Activity::ToolStarted { call, tool, subject } => {
                 if self.calls.is_empty() && self.before.take().is_some() {
-                    self.crew.blackboard_writers.leave(self.take);
+                    self.context.blackboard_writers.leave(self.take);
                 }
                 let reads = matches!(tool.as_str(), "Read" | "Glob" | "Grep");
                 if reads || !subject.contains(PATH_MARKER) {
@@ -76,8 +76,8 @@ impl BlackboardTracker {
     }
 
     pub async fn begin(&mut self) -> Option<StepUpdate> {
-        self.crew.blackboard_writers.enter(self.take);
-        let (folder, owner) = (self.crew.blackboard(), self.crew.owner(self.take));
+        self.context.blackboard_writers.enter(self.take);
+        let (folder, owner) = (self.context.blackboard(), self.context.owner(self.take));
         match self.with_repo(move |repo| repo.snapshot_folder(&folder, None, &owner)).await? {
             Ok(saved) => self.before = Some(saved.commit),
             Err(notice) => return Some(notice),
@@ -88,27 +88,33 @@ impl BlackboardTracker {
     pub async fn end(&mut self) -> Vec<StepUpdate> {
         let Some(before) = self.before.take() else { return Vec::new() };
         let subjects = std::mem::take(&mut self.subjects);
-        let (crew, take, others) = (self.crew.clone(), self.take, self.others_pages.clone());
-        let own = self.own_pages.clone();
+        let (context, take, others) =
+            (self.context.clone(), self.take, self.protected_files.clone());
+        let own = self.own_files.clone();
         let own_change = move |repo: &Repo| {
-            let owner = crew.owner(take);
-            let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
-            let alone = crew.blackboard_writers.leave(take);
+            let owner = context.owner(take);
+            let saved = repo.snapshot_folder(&context.blackboard(), Some(&before), &owner);
+            let alone = context.blackboard_writers.leave(take);
             let SavedCommit { commit: after, mut files } = saved?;
-            let (changed, mut news) = (files.len(), Vec::new());
+            let (changed, mut updates) = (files.len(), Vec::new());
             if alone {
                 // A change to a file that the call doesn't name may be the operator's.
-                let strays = files
+                let foreign_files = files
                     .extract_if(.., |file| others.contains(file) && subjects.contains(&**file));
-                for file in strays {
-                    let stray = repo.commit_only_files(
+                for file in foreign_files {
+                    let foreign_write = repo.commit_only_files(
                         &before,
                         &after,
                         std::slice::from_ref(&file),
                         &owner,
                     )?;
-                    news.push(StepUpdate::Notice(revert_foreign_write(
-                        &crew, repo, take, &file, &before, &stray,
+                    updates.push(StepUpdate::Notice(revert_foreign_write(
+                        &context,
+                        repo,
+                        take,
+                        &file,
+                        &before,
+                        &foreign_write,
                     )?));
                 }
                 // A member's own are those that it declares or names. The rest may be the operator's.
@@ -125,9 +131,9 @@ impl BlackboardTracker {
                 repo.commit_only_files(&before, &after, &files, &owner)?
             };
             if !files.is_empty() {
-                news.push(StepUpdate::BoardChanged(Change { before, after, files }));
+                updates.push(StepUpdate::BoardChanged(Change { before, after, files }));
             }
-            Ok(news)
+            Ok(updates)
         };
         self.with_repo(own_change)
             .await
@@ -139,7 +145,7 @@ impl BlackboardTracker {
         &self,
         work: impl FnOnce(&Repo) -> Result<T, workspace::Error> + Send + 'static,
     ) -> Option<Result<T, StepUpdate>> {
-        let repo = self.crew.repo.clone()?;
+        let repo = self.context.repo.clone()?;
         let notice = |cause| {
             StepUpdate::Notice(format!(
                 "a rewind won't take back this change to the blackboard: {cause}"
@@ -151,7 +157,7 @@ impl BlackboardTracker {
 
 /// Takes back a write to another member's file, keeps its text aside, and says what happened.
 fn revert_foreign_write(
-    crew: &RunContext,
+    context: &RunContext,
     repo: &Repo,
     take: Take,
     file: &str,
@@ -159,10 +165,10 @@ fn revert_foreign_write(
     after: &Commit,
 ) -> Result<String, workspace::Error> {
     let (layout, wrong) =
-        (&crew.project.layout, format!("it changed {file}, which isn't its to write"));
-    let text = layout.read_blackboard_file(&crew.run, file).unwrap_or_default();
+        (&context.project.layout, format!("it changed {file}, which isn't its to write"));
+    let text = layout.read_blackboard_file(&context.run, file).unwrap_or_default();
     let aside = match layout.write_result_file(
-        &crew.run,
+        &context.run,
         &format!("{take}-{}", file.replace('/', "-")),
         &text,
     ) {
@@ -170,7 +176,7 @@ fn revert_foreign_write(
         Err(cause) => return Ok(format!("{wrong}, and that can't be put back: {cause}")),
     };
     let change = [(before, after)];
-    Ok(match repo.revert_folder(crew.run.as_str(), &crew.blackboard(), &change, None)? {
+    Ok(match repo.revert_folder(context.run.as_str(), &context.blackboard(), &change, None)? {
         ApplyOutcome::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
         _ => format!("{wrong}. It was put back, and its version is {}", aside.display()),
     })

@@ -159,20 +159,21 @@ impl Attempt {
     pub(super) async fn check(
         &self,
         request: &CheckRequest,
-        mut site: Arc<StepWorkspace>,
+        mut workspace: Arc<StepWorkspace>,
     ) -> Result<CheckResult> {
-        if let Some(reused) = self.reuse_pass(request, &site).await? {
+        if let Some(reused) = self.reuse_pass(request, &workspace).await? {
             return Ok(reused);
         }
-        let (repo, before) = (site.repo.clone(), site.work_dir.commit.clone());
+        let (repo, before) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
         let mut runs_left = if request.is_baseline { 1 } else { MAX_CHECK_RUNS };
         let (result, rewrites) = loop {
             runs_left -= 1;
-            let result = self.command(&request.command, None, &site, CleanupMode::Always).await;
+            let result =
+                self.command(&request.command, None, &workspace, CleanupMode::Always).await;
             let result = match result {
                 Ok(result) => result,
                 Err(failure) => {
-                    let change = self.record_in_place(site, &before).await?;
+                    let change = self.record_in_place(workspace, &before).await?;
                     return Ok(CheckResult {
                         outcome: AttemptResult::Failed(failure),
                         commit: before,
@@ -181,11 +182,11 @@ impl Attempt {
                 }
             };
             if let Some(remedy) = request.cannot_start(&result) {
-                let change = self.record_in_place(site, &before).await?;
+                let change = self.record_in_place(workspace, &before).await?;
                 let outcome = AttemptResult::Failed(Failure::Setup(remedy));
                 return Ok(CheckResult { outcome, commit: before, change });
             }
-            let rewrites = self.rewrites(request, &site, &result).await?;
+            let rewrites = self.rewrites(request, &workspace, &result).await?;
             if rewrites.of_work.is_empty() || runs_left == 0 {
                 break (result, rewrites);
             }
@@ -193,15 +194,15 @@ impl Attempt {
             let notice =
                 format!("the check rewrote {}; that is kept, and it runs again", list(&files));
             self.send_update(StepUpdate::Notice(notice)).await;
-            site = blocking(move || {
-                StepWorkspace::keep_rewrites(site, &rewrites.after, &rewrites.of_work)
+            workspace = blocking(move || {
+                StepWorkspace::keep_rewrites(workspace, &rewrites.after, &rewrites.of_work)
             })
             .await?;
         };
 
         // In place, every rewrite is in the project already.
-        let (commit, dropped_rewrites) = match site.worktree {
-            Some(_) => (site.work_dir.commit.clone(), rewrites.all),
+        let (commit, dropped_rewrites) = match workspace.worktree {
+            Some(_) => (workspace.work_dir.commit.clone(), rewrites.all),
             None => (rewrites.after, Vec::new()),
         };
         let (request, outcome) = (request.clone(), result.outcome());
@@ -234,15 +235,15 @@ impl Attempt {
     async fn reuse_pass(
         &self,
         request: &CheckRequest,
-        site: &StepWorkspace,
+        workspace: &StepWorkspace,
     ) -> Result<Option<CheckResult>> {
-        let (repo, commit) = (site.repo.clone(), site.work_dir.commit.clone());
+        let (repo, commit) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
         let tree = blocking(move || Ok(repo.tree_of(&commit)?)).await?;
         let Some(pass) = request.passes.iter().find(|pass| pass.report.tree == tree) else {
             return Ok(None);
         };
-        let (commit, output) = (site.work_dir.commit.clone(), pass.output.clone());
-        self.link.show(Activity::Text { text: output.clone() }).await;
+        let (commit, output) = (workspace.work_dir.commit.clone(), pass.output.clone());
+        self.turn_context.show(Activity::Text { text: output.clone() }).await;
         let notice = format!("the check has passed on the same files in step {}", pass.step);
         self.send_update(StepUpdate::Notice(notice)).await;
         self.send_update(StepUpdate::CheckReported(CheckReport {
@@ -260,20 +261,21 @@ impl Attempt {
     async fn rewrites(
         &self,
         request: &CheckRequest,
-        site: &Arc<StepWorkspace>,
+        workspace: &Arc<StepWorkspace>,
         result: &CommandResult,
     ) -> Result<Rewrites> {
-        let after = self.record(site.clone()).await?.after;
-        let (request, site, before) = (request.clone(), site.clone(), result.before.clone());
+        let after = self.record(workspace.clone()).await?.after;
+        let (request, workspace, before) =
+            (request.clone(), workspace.clone(), result.before.clone());
         blocking(move || {
-            let mut rewritten = site.repo.changes(&before, &after)?;
+            let mut rewritten = workspace.repo.changes(&before, &after)?;
             rewritten.retain(|file| file.kind != ChangeKind::Added);
             let all = rewritten.iter().map(|file| file.path.clone()).collect();
-            let work = request.work_in(&site.repo, &site.work_dir.commit)?;
+            let work = request.work_in(&workspace.repo, &workspace.work_dir.commit)?;
             let work: BTreeSet<_> = work.iter().map(|file| &file.path).collect();
             rewritten.retain(|file| work.contains(&file.path));
             // The set-up's changes count only if they are to lockfiles that follow a manifest.
-            let by_setup = site.repo.changes(&site.work_dir.commit, &before)?;
+            let by_setup = workspace.repo.changes(&workspace.work_dir.commit, &before)?;
             rewritten.extend(by_setup.into_iter().filter(|file| is_lockfile(&file.path)));
             Ok(Rewrites { after, all, of_work: rewritten })
         })

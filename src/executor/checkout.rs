@@ -49,50 +49,50 @@ impl From<workspace::Error> for Failure {
 }
 
 pub(crate) fn prepare(
-    crew: &RunContext,
-    order: &StepRequest,
+    context: &RunContext,
+    request: &StepRequest,
 ) -> std::result::Result<CheckoutResult, Failure> {
-    let Some(repo) = &crew.repo else { return Ok(CheckoutResult::NotNeeded) };
-    let owner = crew.owner(order.take);
-    let (parents, own, slot) = match &order.checkout {
+    let Some(repo) = &context.repo else { return Ok(CheckoutResult::NotNeeded) };
+    let owner = context.owner(request.take);
+    let (parents, own, slot) = match &request.checkout {
         CheckoutSpec::None => return Ok(CheckoutResult::NotNeeded),
         CheckoutSpec::Worktree { parents, own, slot, .. } => (parents, own, *slot),
         CheckoutSpec::InPlace { tip } => {
             // What the operator has edited since the last step is not this step's work.
-            let commit = match order.access {
+            let commit = match request.access {
                 Access::Write => {
                     repo.record_in_place(
                         tip,
                         "Edits between steps",
-                        &format!("{}/between", crew.run),
+                        &format!("{}/between", context.run),
                     )?
                     .1
                     .commit
                 }
                 Access::Read | Access::None => tip.clone(),
             };
-            let seat = WorkDir {
-                folder: crew.project.catalog.locations.project.clone(),
+            let work_dir = WorkDir {
+                folder: context.project.catalog.locations.project.clone(),
                 slot: None,
                 commit,
             };
             return Ok(CheckoutResult::Ready(Box::new(StepWorkspace::new(
-                repo, &owner, None, seat,
+                repo, &owner, None, work_dir,
             ))));
         }
     };
     let lease = |commit: &Commit| -> std::result::Result<StepWorkspace, Failure> {
-        let worktree = match order.action {
+        let worktree = match request.action {
             StepAction::Agent(_) | StepAction::Merge { .. } => {
                 repo.lease_worktree(commit, &owner, slot)?
             }
             _ => repo.lease_check_worktree(commit, &owner)?,
         };
         StepWorkspace::in_worktree(repo, &owner, worktree, commit)
-            .with_read_rules(read_rules(crew, order))
+            .with_read_rules(read_rules(context, request))
     };
 
-    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.action else {
+    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &request.action else {
         return match own
             .clone()
             .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(MergeOutcome::Clean(own)))?
@@ -124,7 +124,7 @@ pub(crate) fn prepare(
         }
         (MergeOutcome::Conflict { commit, files }, Some(_), parked) => {
             let start = own.as_ref().unwrap_or(&commit);
-            let site = match parked {
+            let workspace = match parked {
                 // Whatever the operator has mended so far is where the work goes on.
                 Some(worktree) => StepWorkspace::in_worktree(repo, &owner, worktree, start),
                 None => lease(start)?,
@@ -132,32 +132,33 @@ pub(crate) fn prepare(
             Ok(CheckoutResult::Ready(Box::new(StepWorkspace {
                 conflicts: files,
                 conflicted: Some(commit),
-                ..site
+                ..workspace
             })))
         }
     }
 }
 
 /// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
-fn read_rules(crew: &RunContext, order: &StepRequest) -> Vec<Rule> {
-    let mut rules = [crew.rules.denied(), crew.rules.asked()].concat();
-    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &order.action {
+fn read_rules(context: &RunContext, request: &StepRequest) -> Vec<Rule> {
+    let mut rules = [context.rules.denied(), context.rules.asked()].concat();
+    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &request.action
+    {
         rules.extend(Grant::new(&agent.tools).denied);
     }
     rules.retain(|rule| {
-        rule.is_about_paths() && rule.is_for(Tool::Read) && crew.project.has_sandbox()
+        rule.is_about_paths() && rule.is_for(Tool::Read) && context.project.has_sandbox()
     });
     rules
 }
 
 impl StepWorkspace {
-    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, seat: WorkDir) -> Self {
+    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, work_dir: WorkDir) -> Self {
         Self {
             repo: repo.clone(),
             owner: owner.to_owned(),
             root: worktree.as_ref().map_or(repo.top(), Worktree::root).to_owned(),
             worktree,
-            work_dir: seat,
+            work_dir,
             read_rules: Vec::new(),
             conflicts: Vec::new(),
             conflicted: None,
@@ -166,12 +167,12 @@ impl StepWorkspace {
     }
 
     fn in_worktree(repo: &Repo, owner: &str, worktree: Worktree, commit: &Commit) -> Self {
-        let seat = WorkDir {
+        let work_dir = WorkDir {
             folder: worktree.cwd().to_owned(),
             slot: Some(worktree.slot()),
             commit: commit.clone(),
         };
-        Self::new(repo, owner, Some(worktree), seat)
+        Self::new(repo, owner, Some(worktree), work_dir)
     }
 
     /// Keeps what these rules cover out of the git history of a worktree that was just leased.
@@ -180,7 +181,7 @@ impl StepWorkspace {
             let (top, roots) =
                 (&self.root, RuleRoots::new(&self.root, &self.work_dir.folder, self.repo.top()));
             let covers =
-                |path: &Path| rules.iter().any(|it| it.covers_path(&top.join(path), &roots));
+                |path: &Path| rules.iter().any(|rule| rule.covers_path(&top.join(path), &roots));
             let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
             let name = written.collect::<Vec<_>>().join("\n");
             worktree.filter_history(
@@ -193,21 +194,22 @@ impl StepWorkspace {
 
     /// The site for another run of the check, with these files as the check left them in `after`.
     pub fn keep_rewrites(
-        site: Arc<Self>,
+        workspace: Arc<Self>,
         after: &Commit,
         files: &[FileChange],
     ) -> std::result::Result<Arc<Self>, Failure> {
-        let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.work_dir.clone());
-        if site.worktree.is_none() {
-            let seat = WorkDir { commit: after.clone(), ..seat };
-            return Ok(Arc::new(Self::new(&repo, &owner, None, seat)));
+        let (repo, owner, work_dir) =
+            (workspace.repo.clone(), workspace.owner.clone(), workspace.work_dir.clone());
+        if workspace.worktree.is_none() {
+            let work_dir = WorkDir { commit: after.clone(), ..work_dir };
+            return Ok(Arc::new(Self::new(&repo, &owner, None, work_dir)));
         }
         let paths = files.iter().flat_map(|file| &file.real_paths);
         let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
-        let kept = repo.commit_only_files(&seat.commit, after, &paths, &owner)?;
+        let kept = repo.commit_only_files(&work_dir.commit, after, &paths, &owner)?;
         // The lease ends first, so that the same worktree and its caches serve again.
-        let rules = site.read_rules.clone();
-        drop(site);
+        let rules = workspace.read_rules.clone();
+        drop(workspace);
         let worktree = repo.lease_check_worktree(&kept, &owner)?;
         Self::in_worktree(&repo, &owner, worktree, &kept).with_read_rules(rules).map(Arc::new)
     }
@@ -280,12 +282,16 @@ pub(crate) fn change_between(
 }
 
 /// What a step had written when its hub died.
-pub(crate) fn recover(crew: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
-    let seat = step.history.sent_prompt.as_ref().and_then(|brief| brief.work_dir.as_ref());
-    let (Some(repo), Some(seat), true) = (&crew.repo, seat, writes) else { return Ok(None) };
-    let owner = crew.owner(step.this_take());
-    let before = step.commit().filter(|_| seat.slot.is_some()).unwrap_or(&seat.commit).clone();
-    let recovered = match seat.slot {
+pub(crate) fn recover(context: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
+    let work_dir =
+        step.history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.work_dir.as_ref());
+    let (Some(repo), Some(work_dir), true) = (&context.repo, work_dir, writes) else {
+        return Ok(None);
+    };
+    let owner = context.owner(step.this_take());
+    let before =
+        step.commit().filter(|_| work_dir.slot.is_some()).unwrap_or(&work_dir.commit).clone();
+    let recovered = match work_dir.slot {
         Some(_) => repo.recover(&owner)?.map(|saved| (before, saved)),
         None => Some(repo.record_in_place(&before, "Work that was cut off", &owner)?),
     };

@@ -41,25 +41,25 @@ impl Attempt {
     pub(super) async fn gate(
         &self,
         check: Option<&CheckRequest>,
-        survey: GateDiffRequest,
-        site: Arc<StepWorkspace>,
+        diff_request: GateDiffRequest,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let (repo, commit) = (site.repo.clone(), site.work_dir.commit.clone());
+        let (repo, commit) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
         let CheckResult { outcome, commit, change } = match check {
-            Some(check) => self.check(check, site).await?,
+            Some(check) => self.check(check, workspace).await?,
             None => {
                 let outcome = AttemptResult::Checked { output: String::new(), error: None };
                 CheckResult { outcome, commit, change: None }
             }
         };
         if let AttemptResult::Checked { .. } = outcome {
-            let crew = self.crew.clone();
-            let take = move || Ok(survey.capture(&repo, commit, &crew)?);
-            let (evidence, notice) = blocking(take).await?;
+            let context = self.context.clone();
+            let take = move || Ok(diff_request.capture(&repo, commit, &context)?);
+            let (gate_diff, notice) = blocking(take).await?;
             if let Some(notice) = notice {
                 self.send_update(StepUpdate::Notice(notice)).await;
             }
-            self.send_update(StepUpdate::DiffCaptured(evidence)).await;
+            self.send_update(StepUpdate::DiffCaptured(gate_diff)).await;
         }
         Ok((outcome, change))
     }
@@ -69,25 +69,25 @@ impl Attempt {
         &self,
         command: &str,
         input: Option<&str>,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let result = self.command(command, input, &site, CleanupMode::UnlessSameCommit).await;
+        let result = self.command(command, input, &workspace, CleanupMode::UnlessSameCommit).await;
         let outcome = result.map_or_else(AttemptResult::Failed, |result| result.outcome());
-        Ok((outcome, self.record_in_place(site.clone(), &site.work_dir.commit).await?))
+        Ok((outcome, self.record_in_place(workspace.clone(), &workspace.work_dir.commit).await?))
     }
 
     /// In place, what a command has changed since `before` is in the project, however the command
     /// ended. In a worktree it is dropped.
     pub(super) async fn record_in_place(
         &self,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
         before: &Commit,
     ) -> Result<Option<Change>> {
-        if site.worktree.is_some() {
+        if workspace.worktree.is_some() {
             return Ok(None);
         }
-        let (repo, before) = (site.repo.clone(), before.clone());
-        let after = self.record(site).await?.after;
+        let (repo, before) = (workspace.repo.clone(), before.clone());
+        let after = self.record(workspace).await?.after;
         blocking(move || checkout::change_between(&repo, before, after)).await
     }
 
@@ -96,19 +96,22 @@ impl Attempt {
         &self,
         command: &str,
         input: Option<&str>,
-        site: &Arc<StepWorkspace>,
+        workspace: &Arc<StepWorkspace>,
         leftovers: CleanupMode,
     ) -> Result<CommandResult> {
         let (here, setup) =
-            (site.clone(), self.crew.project.catalog.config.workspace.setup.clone());
-        let has_setup = setup.is_some() && site.worktree.is_some();
-        let clear =
-            move || here.worktree.iter().try_for_each(|it| it.clean(leftovers, setup.as_deref()));
+            (workspace.clone(), self.context.project.catalog.config.workspace.setup.clone());
+        let has_setup = setup.is_some() && workspace.worktree.is_some();
+        let clear = move || {
+            here.worktree
+                .iter()
+                .try_for_each(|worktree| worktree.clean(leftovers, setup.as_deref()))
+        };
         blocking(move || Ok(clear()?)).await?;
-        let failed_setup = self.set_up(site).await?;
+        let failed_setup = self.set_up(workspace).await?;
         let before = match has_setup {
-            true => self.record(site.clone()).await?.after,
-            false => site.work_dir.commit.clone(),
+            true => self.record(workspace.clone()).await?.after,
+            false => workspace.work_dir.commit.clone(),
         };
         if let Some(output) = failed_setup {
             let error = Some("the set-up command failed".to_owned());
@@ -121,17 +124,17 @@ impl Attempt {
             let mut printed = String::new();
             while let Some(text) = chunks.recv().await {
                 printed.push_str(&text);
-                self.link.show(Activity::Text { text }).await;
+                self.turn_context.show(Activity::Text { text }).await;
             }
             printed
         };
-        let mut workplace = self.sandbox_spec(site);
-        workplace.user_commands.push(command.to_owned());
-        let sandbox = self.sandbox(workplace).map(|it| (it, Privilege::Granted));
+        let mut spec = self.sandbox_spec(workspace);
+        spec.user_commands.push(command.to_owned());
+        let sandbox = self.sandbox(spec).map(|sandbox| (sandbox, Privilege::Granted));
         let shell = Shell {
             input: input.map(str::to_owned),
-            programs: project_programs(&site.root, &site.work_dir.folder),
-            ..self.shell(command, site, sandbox)
+            programs: project_programs(&workspace.root, &workspace.work_dir.folder),
+            ..self.shell(command, workspace, sandbox)
         };
         let (ran, printed) = tokio::join!(self.run_shell(shell, Some(sender)), show);
         let denial = ran.cause().map(Denial::cause);
@@ -152,17 +155,17 @@ impl Attempt {
     pub(super) fn shell(
         &self,
         command: &str,
-        site: &StepWorkspace,
+        workspace: &StepWorkspace,
         sandbox: Option<(Sandbox, Privilege)>,
     ) -> Shell {
         Shell {
             command: command.to_owned(),
             input: None,
-            cwd: site.work_dir.folder.clone(),
-            env: self.env(Some(site)),
+            cwd: workspace.work_dir.folder.clone(),
+            env: self.env(Some(workspace)),
             programs: Vec::new(),
             lifetime: shell::Lifetime::Limited(
-                self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+                self.context.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
             ),
             sandbox,
         }
@@ -174,9 +177,9 @@ impl Attempt {
         shell: Shell,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> CommandOutcome {
-        let ran = shell::run(shell, self.link.cancel(), printed).await;
+        let ran = shell::run(shell, self.turn_context.cancel(), printed).await;
         for denial in &ran.denials {
-            self.link.report_denial(denial.clone()).await;
+            self.turn_context.report_denial(denial.clone()).await;
         }
         CommandOutcome { output: ran.explained(), ..ran }
     }

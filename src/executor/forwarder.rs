@@ -21,10 +21,10 @@ pub(crate) type SharedWorkspace = Arc<OnceLock<Weak<StepWorkspace>>>;
 
 pub(crate) struct ReportForwarder {
     take: Take,
-    crew: Arc<RunContext>,
-    notes: mpsc::Sender<WorkerMessage>,
+    context: Arc<RunContext>,
+    hub_sender: mpsc::Sender<WorkerMessage>,
     board: BlackboardTracker,
-    site: SharedWorkspace,
+    workspace: SharedWorkspace,
     /// The end of the streamed text, while it may be the start of a secret.
     held: String,
     thinking: bool,
@@ -32,17 +32,17 @@ pub(crate) struct ReportForwarder {
 
 impl ReportForwarder {
     pub fn new(
-        order: &StepRequest,
-        crew: Arc<RunContext>,
-        site: SharedWorkspace,
-        notes: mpsc::Sender<WorkerMessage>,
+        request: &StepRequest,
+        context: Arc<RunContext>,
+        workspace: SharedWorkspace,
+        hub_sender: mpsc::Sender<WorkerMessage>,
     ) -> Self {
         Self {
-            take: order.take,
-            board: BlackboardTracker::new(crew.clone(), order),
-            crew,
-            site,
-            notes,
+            take: request.take,
+            board: BlackboardTracker::new(context.clone(), request),
+            context,
+            workspace,
+            hub_sender,
             held: String::new(),
             thinking: false,
         }
@@ -56,10 +56,10 @@ impl ReportForwarder {
         work: impl Future<Output = T>,
     ) -> T {
         if on_program {
-            let news = self.board.begin().await;
-            self.send_updates(news).await;
+            let update = self.board.begin().await;
+            self.send_updates(update).await;
         }
-        let relay = async {
+        let forwarding = async {
             let mut batch = Vec::new();
             while reports.recv_many(&mut batch, usize::MAX).await > 0 {
                 // Programs and commands report every chunk by itself.
@@ -74,15 +74,15 @@ impl ReportForwarder {
                 }
             }
             self.flush_held_text().await;
-            let news = self.board.end().await;
-            self.send_updates(news).await;
+            let update = self.board.end().await;
+            self.send_updates(update).await;
         };
-        tokio::join!(work, relay).0
+        tokio::join!(work, forwarding).0
     }
 
     async fn forward(&mut self, report: TurnReport) {
         let step = self.take.step;
-        let note = match report {
+        let message = match report {
             TurnReport::Activity(Activity::Text { text }) => {
                 return self.stream(&text, false).await;
             }
@@ -91,12 +91,12 @@ impl ReportForwarder {
             }
             TurnReport::Activity(activity) => {
                 self.track_edit(&activity).await;
-                let news = self.board.observe(&activity).await;
-                self.send_updates(news).await;
-                WorkerMessage::Activity(self.take, self.crew.secrets.redact_in(activity))
+                let update = self.board.observe(&activity).await;
+                self.send_updates(update).await;
+                WorkerMessage::Activity(self.take, self.context.secrets.redact_in(activity))
             }
             TurnReport::Denied(denial) => {
-                let text = self.crew.secrets.redact(denial.to_string());
+                let text = self.context.secrets.redact(denial.to_string());
                 WorkerMessage::Activity(self.take, Activity::Notice { text })
             }
             // It can come between two chunks of the text, so what is held stays held.
@@ -111,22 +111,22 @@ impl ReportForwarder {
             }
             TurnReport::Barrier(_) => return,
             TurnReport::Command(command, stored) => {
-                let news = self.board.restart().await;
-                self.send_updates(news).await;
+                let update = self.board.restart().await;
+                self.send_updates(update).await;
                 self.send_updates(Some(StepUpdate::CommandRun(command))).await;
                 WorkerMessage::Barrier(stored)
             }
             TurnReport::Permission(permission, answer) => {
-                WorkerMessage::Permission(step, self.crew.secrets.redact_in(permission), answer)
+                WorkerMessage::Permission(step, self.context.secrets.redact_in(permission), answer)
             }
         };
         self.flush_held_text().await;
-        let _ = self.notes.send(note).await;
+        let _ = self.hub_sender.send(message).await;
     }
 
     /// Sees to it that a file tool's edit is recorded even if git ignores the file.
     async fn track_edit(&self, activity: &Activity) {
-        let (path, note): (_, fn(&StepWorkspace, &str) -> _) = match activity {
+        let (path, message): (_, fn(&StepWorkspace, &str) -> _) = match activity {
             Activity::ToolStarted { tool, subject, .. } if FILE_TOOLS.contains(&tool.as_str()) => {
                 (subject.clone(), StepWorkspace::preserve)
             }
@@ -135,18 +135,21 @@ impl ReportForwarder {
             }
             _ => return,
         };
-        let Some(site) = self.site.get().and_then(Weak::upgrade) else { return };
+        let Some(workspace) = self.workspace.get().and_then(Weak::upgrade) else { return };
         let noted = tokio::task::spawn_blocking(move || {
-            note(&site, &path).map_err(|cause| {
+            message(&workspace, &path).map_err(|cause| {
                 format!("if git ignores {path}, its edit is not recorded: {cause}")
             })
         });
         self.send_updates(noted.await.ok().and_then(Result::err).map(StepUpdate::Notice)).await;
     }
 
-    async fn send_updates(&self, news: impl IntoIterator<Item = StepUpdate>) {
-        for news in news {
-            let _ = self.notes.send(WorkerMessage::Input(Input::Step(self.take.step, news))).await;
+    async fn send_updates(&self, updates: impl IntoIterator<Item = StepUpdate>) {
+        for update in updates {
+            let _ = self
+                .hub_sender
+                .send(WorkerMessage::Input(Input::Step(self.take.step, update)))
+                .await;
         }
     }
 
@@ -155,12 +158,12 @@ impl ReportForwarder {
             self.flush_held_text().await;
             self.thinking = thinking;
         }
-        let text = self.crew.secrets.redact_chunk(&mut self.held, chunk);
+        let text = self.context.secrets.redact_chunk(&mut self.held, chunk);
         self.send_text(text).await;
     }
 
     async fn flush_held_text(&mut self) {
-        let text = self.crew.secrets.redact(std::mem::take(&mut self.held));
+        let text = self.context.secrets.redact(std::mem::take(&mut self.held));
         self.send_text(text).await;
     }
 
@@ -168,7 +171,7 @@ impl ReportForwarder {
         if !text.is_empty() {
             let activity =
                 if self.thinking { Activity::Thought { text } } else { Activity::Text { text } };
-            let _ = self.notes.send(WorkerMessage::Activity(self.take, activity)).await;
+            let _ = self.hub_sender.send(WorkerMessage::Activity(self.take, activity)).await;
         }
     }
 }

@@ -18,13 +18,14 @@ pub(crate) struct GateDiffRequest {
 
 impl GateDiffRequest {
     pub fn new(run: &Run, gate: &Step) -> Self {
-        let last_votes = run.stage_run_of(gate.id).into_iter().flat_map(|pass| {
-            let seats = ConsensusLoop::of(pass.stage).map_or(0, |panel| panel.validators.len());
-            (0..seats).filter_map(move |seat| pass.voices(seat).pop())
+        let last_votes = run.stage_run_of(gate.id).into_iter().flat_map(|stage_run| {
+            let validator_count = ConsensusLoop::of(stage_run.stage)
+                .map_or(0, |consensus_loop| consensus_loop.validators.len());
+            (0..validator_count).filter_map(move |slot| stage_run.voices(slot).pop())
         });
         Self {
             start: run.workspace.start().cloned(),
-            voted_on: last_votes.map(|voice| voice.evidence.commit.clone()).collect(),
+            voted_on: last_votes.map(|vote| vote.evidence.commit.clone()).collect(),
         }
     }
 
@@ -33,9 +34,10 @@ impl GateDiffRequest {
         self,
         repo: &Repo,
         commit: Commit,
-        crew: &RunContext,
+        context: &RunContext,
     ) -> Result<(GateDiff<String>, Option<String>), Error> {
-        let (secrets, filter) = (&crew.secrets, crew.project.patch_filter(repo, &crew.rules));
+        let (secrets, filter) =
+            (&context.secrets, context.project.patch_filter(repo, &context.rules));
         let diff = |from: &Commit| -> Result<(String, Option<String>), Error> {
             let patch = filter.apply(&decode(&repo.text_patch(from, &commit, None)?));
             let notice = patch.notice();
@@ -46,13 +48,13 @@ impl GateDiffRequest {
         let files = changes.flat_map(|file| file.old_path.into_iter().chain([file.path]));
         let since = self.voted_on.into_iter().map(|from| diff(&from).map(|(diff, _)| (from, diff)));
         let (whole, notice) = diff(start)?;
-        let evidence = GateDiff {
+        let gate_diff = GateDiff {
             tree: repo.tree_of(&commit)?,
             files: files.map(|path| secrets.redact(path)).collect(),
             diff: whole,
             since: since.collect::<Result<_, _>>()?,
             commit,
         };
-        Ok((evidence, notice))
+        Ok((gate_diff, notice))
     }
 }

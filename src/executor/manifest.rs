@@ -33,7 +33,7 @@ pub(crate) fn test_settings(path: &str, text: &str) -> Option<Value> {
     let strip = |table: &mut Value| {
         table
             .as_object_mut()
-            .map(|it| it.retain(|key, _| !DESCRIPTIVE_KEYS.contains(&key.as_str())))
+            .map(|fields| fields.retain(|key, _| !DESCRIPTIVE_KEYS.contains(&key.as_str())))
     };
     strip(&mut manifest)?;
     manifest.get_mut("package").and_then(strip);

@@ -43,25 +43,26 @@ use crate::workspace::Worktree;
 type Result<T> = std::result::Result<T, Failure>;
 
 pub(crate) async fn run(
-    order: StepRequest,
-    crew: Arc<RunContext>,
-    notes: mpsc::Sender<WorkerMessage>,
+    request: StepRequest,
+    context: Arc<RunContext>,
+    hub_sender: mpsc::Sender<WorkerMessage>,
     messages: watch::Receiver<Vec<String>>,
     cancel: CancellationToken,
 ) {
     let (reports, report_queue) = mpsc::channel(64);
-    let site = SharedWorkspace::default();
-    let relay = ReportForwarder::new(&order, crew.clone(), site.clone(), notes.clone());
-    let step = order.take.step;
-    let on_program = matches!(&order.action, StepAction::Agent(agent) if agent.on_program);
+    let workspace = SharedWorkspace::default();
+    let forwarder =
+        ReportForwarder::new(&request, context.clone(), workspace.clone(), hub_sender.clone());
+    let step = request.take.step;
+    let on_program = matches!(&request.action, StepAction::Agent(agent) if agent.on_program);
     let attempt = Attempt {
-        request: Arc::new(order),
-        crew,
-        site,
-        notes: notes.clone(),
-        link: TurnContext::new(reports, messages, cancel),
+        request: Arc::new(request),
+        context,
+        workspace,
+        hub_sender: hub_sender.clone(),
+        turn_context: TurnContext::new(reports, messages, cancel),
     };
-    let ended = relay
+    let ended = forwarder
         .forward_during(
             report_queue,
             on_program,
@@ -73,61 +74,65 @@ pub(crate) async fn run(
         Ok(Err(failure)) => (AttemptResult::Failed(failure), None),
         Err(_) => (AttemptResult::Failed(panic_failure()), None),
     };
-    let news = StepUpdate::Finished { outcome, files };
-    let _ = notes.send(WorkerMessage::Input(Input::Step(step, news))).await;
+    let update = StepUpdate::Finished { outcome, files };
+    let _ = hub_sender.send(WorkerMessage::Input(Input::Step(step, update))).await;
 }
 
 #[derive(Clone)]
 struct Attempt {
     request: Arc<StepRequest>,
-    crew: Arc<RunContext>,
-    site: SharedWorkspace,
-    notes: mpsc::Sender<WorkerMessage>,
-    link: TurnContext,
+    context: Arc<RunContext>,
+    workspace: SharedWorkspace,
+    hub_sender: mpsc::Sender<WorkerMessage>,
+    turn_context: TurnContext,
 }
 
 impl Attempt {
     async fn execute(self) -> Result<(AttemptResult, Option<Change>)> {
         if self.request.is_retry && matches!(self.request.action, StepAction::Agent(_)) {
-            self.link.notice(format!("attempt {}", self.request.attempt_number)).await;
+            self.turn_context.notice(format!("attempt {}", self.request.attempt_number)).await;
         }
-        let (crew, order) = (self.crew.clone(), self.request.clone());
-        let arrival = match order.checkout {
+        let (context, request) = (self.context.clone(), self.request.clone());
+        let checkout_result = match request.checkout {
             CheckoutSpec::None => CheckoutResult::NotNeeded,
-            _ => self.with_progress(blocking(move || checkout::prepare(&crew, &order))).await?,
+            _ => {
+                self.with_progress(blocking(move || checkout::prepare(&context, &request))).await?
+            }
         };
-        let site = match arrival {
-            CheckoutResult::Ready(site) => Some(Arc::new(*site)),
+        let workspace = match checkout_result {
+            CheckoutResult::Ready(workspace) => Some(Arc::new(*workspace)),
             CheckoutResult::NotNeeded => None,
             CheckoutResult::Finished(outcome, change) => return Ok((outcome, change)),
         };
-        if let Some(site) = &site {
-            self.site.get_or_init(|| Arc::downgrade(site));
-            self.record_work_dir_in_place(site).await;
+        if let Some(workspace) = &workspace {
+            self.workspace.get_or_init(|| Arc::downgrade(workspace));
+            self.record_work_dir_in_place(workspace).await;
         }
-        match (&self.request.action, site) {
+        match (&self.request.action, workspace) {
             (StepAction::Agent(agent), None) => Ok((self.run_agent(agent, None).await?, None)),
-            (StepAction::Agent(agent), Some(site)) => {
-                let outcome =
-                    self.run_agent(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed);
-                Ok((outcome, self.record_agent_changes(agent, site).await?))
+            (StepAction::Agent(agent), Some(workspace)) => {
+                let outcome = self
+                    .run_agent(agent, Some(&workspace))
+                    .await
+                    .unwrap_or_else(AttemptResult::Failed);
+                Ok((outcome, self.record_agent_changes(agent, workspace).await?))
             }
-            (StepAction::Check(request), Some(site)) => {
-                let checked = self.check(request, site).await?;
+            (StepAction::Check(request), Some(workspace)) => {
+                let checked = self.check(request, workspace).await?;
                 Ok((checked.outcome, checked.change))
             }
-            (StepAction::Command { command }, Some(site)) => {
-                self.link.record_command(command).await;
-                self.team_command(command, None, site).await
+            (StepAction::Command { command }, Some(workspace)) => {
+                self.turn_context.record_command(command).await;
+                self.team_command(command, None, workspace).await
             }
-            (StepAction::Gate { check, survey }, Some(site)) => {
-                self.gate(check.as_ref(), survey.clone(), site).await
+            (StepAction::Gate { check, diff_request }, Some(workspace)) => {
+                self.gate(check.as_ref(), diff_request.clone(), workspace).await
             }
-            (StepAction::Script { command, input }, Some(site)) => {
-                self.team_command(command, Some(input), site).await
+            (StepAction::Script { command, input }, Some(workspace)) => {
+                self.team_command(command, Some(input), workspace).await
             }
-            (StepAction::Merge { resolution, agent, .. }, Some(site)) => {
-                self.resolve_conflict(resolution.as_ref(), agent.as_ref(), site).await
+            (StepAction::Merge { resolution, agent, .. }, Some(workspace)) => {
+                self.resolve_conflict(resolution.as_ref(), agent.as_ref(), workspace).await
             }
             (_, None) => {
                 Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
@@ -139,23 +144,27 @@ impl Attempt {
     /// is finished in the background or by the next lease.
     async fn with_progress(
         &self,
-        entering: impl Future<Output = Result<CheckoutResult>>,
+        preparing: impl Future<Output = Result<CheckoutResult>>,
     ) -> Result<CheckoutResult> {
-        let mut entering = std::pin::pin!(entering);
-        if let Ok(arrival) = tokio::time::timeout(PATIENCE, &mut entering).await {
-            return arrival;
+        let mut preparing = std::pin::pin!(preparing);
+        if let Ok(checkout_result) = tokio::time::timeout(PATIENCE, &mut preparing).await {
+            return checkout_result;
         }
-        self.link.notice("preparing the files to work on").await;
-        self.link.cancel().run_until_cancelled(entering).await.unwrap_or(Err(Failure::Cancelled))
+        self.turn_context.notice("preparing the files to work on").await;
+        self.turn_context
+            .cancel()
+            .run_until_cancelled(preparing)
+            .await
+            .unwrap_or(Err(Failure::Cancelled))
     }
 
     fn shared_folders(&self) -> Vec<PathBuf> {
-        vec![self.crew.project.layout.agents(), self.crew.blackboard()]
+        vec![self.context.project.layout.agents(), self.context.blackboard()]
     }
 
     /// A command changes the project itself when it runs in place. If the hub dies meanwhile, the
     /// next one needs to know what the folder held when the command began.
-    async fn record_work_dir_in_place(&self, site: &StepWorkspace) {
+    async fn record_work_dir_in_place(&self, workspace: &StepWorkspace) {
         let command = match &self.request.action {
             StepAction::Check(check) | StepAction::Gate { check: Some(check), .. } => {
                 &check.command
@@ -165,16 +174,16 @@ impl Attempt {
             | StepAction::Merge { .. }
             | StepAction::Gate { check: None, .. } => return,
         };
-        if site.worktree.is_none() {
-            let (system, prompt, seat) =
-                (String::new(), command.clone(), Some(site.work_dir.clone()));
-            let prompt = self.crew.secrets.redact(prompt);
+        if workspace.worktree.is_none() {
+            let (system, prompt, work_dir) =
+                (String::new(), command.clone(), Some(workspace.work_dir.clone()));
+            let prompt = self.context.secrets.redact(prompt);
             self.send_update(StepUpdate::PromptSent(SentPrompt {
                 system,
                 prompt,
                 tools: Vec::new(),
                 model: None,
-                work_dir: seat,
+                work_dir,
             }))
             .await;
             self.wait_until_stored().await;
@@ -182,68 +191,69 @@ impl Attempt {
     }
 
     /// Where commands work at `site`, with the shared folders open for writing.
-    fn sandbox_spec(&self, site: &StepWorkspace) -> SandboxSpec {
-        let worktree = site.worktree.as_ref().map(Worktree::folders);
-        let mut workplace = self.crew.project.sandbox_spec(&site.repo, worktree, &self.crew.rules);
-        workplace.writable.extend(self.shared_folders());
-        workplace
+    fn sandbox_spec(&self, workspace: &StepWorkspace) -> SandboxSpec {
+        let worktree = workspace.worktree.as_ref().map(Worktree::folders);
+        let mut spec =
+            self.context.project.sandbox_spec(&workspace.repo, worktree, &self.context.rules);
+        spec.writable.extend(self.shared_folders());
+        spec
     }
 
     /// A sandbox whose commands can ask the operator for hosts.
-    fn sandbox(&self, workplace: SandboxSpec) -> Option<Sandbox> {
-        self.crew
+    fn sandbox(&self, spec: SandboxSpec) -> Option<Sandbox> {
+        self.context
             .project
-            .sandbox(workplace, self.crew.network.for_attempt(Some(self.permission_callback())))
+            .sandbox(spec, self.context.network.for_attempt(Some(self.permission_callback())))
     }
 
     fn permission_callback(&self) -> PermissionCallback {
-        let link = self.link.clone();
+        let turn_context = self.turn_context.clone();
         Arc::new(move |permission| {
-            let link = link.clone();
-            Box::pin(async move { link.ask(permission).await })
+            let turn_context = turn_context.clone();
+            Box::pin(async move { turn_context.ask(permission).await })
         })
     }
 
     fn has_own_loopback(&self) -> bool {
-        self.crew.project.has_sandbox() && Protection::detect().has_own_loopback()
+        self.context.project.has_sandbox() && Protection::detect().has_own_loopback()
     }
 
     /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check
     /// never is, because its tests may expect the project's usual port.
-    fn env(&self, site: Option<&StepWorkspace>) -> Vec<Variable> {
-        let worktree = site.and_then(|site| site.worktree.as_ref());
+    fn env(&self, workspace: Option<&StepWorkspace>) -> Vec<Variable> {
+        let worktree = workspace.and_then(|workspace| workspace.worktree.as_ref());
         let is_check =
             matches!(self.request.action, StepAction::Check(_) | StepAction::Gate { .. });
         let port = worktree
             .and_then(Worktree::port_variable)
             .filter(|_| !self.has_own_loopback() && !is_check);
         let own = worktree.map(Worktree::env).unwrap_or_default();
-        own.into_iter().chain(port).chain(self.crew.secrets.withheld()).collect()
+        own.into_iter().chain(port).chain(self.context.secrets.withheld()).collect()
     }
 
-    async fn record(&self, site: Arc<StepWorkspace>) -> Result<Change> {
-        let order = self.request.clone();
-        blocking(move || site.record(&order.commit_message)).await
+    async fn record(&self, workspace: Arc<StepWorkspace>) -> Result<Change> {
+        let request = self.request.clone();
+        blocking(move || workspace.record(&request.commit_message)).await
     }
 
     async fn resolve_conflict(
         &self,
         resolution: Option<&ConflictResolution>,
         agent: Option<&AgentRequest>,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
         let outcome = match agent {
             Some(agent) => {
-                self.run_agent(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed)
+                self.run_agent(agent, Some(&workspace)).await.unwrap_or_else(AttemptResult::Failed)
             }
             None => AttemptResult::Merged,
         };
-        let change = self.record(site.clone()).await?;
+        let change = self.record(workspace.clone()).await?;
         let (resolution, after) = (resolution.cloned(), change.after.clone());
         let outcome = blocking(move || {
             let files = match resolution {
-                Some(ConflictResolution::Edit) => site.conflicts.clone(),
-                _ => site.unresolved(&after)?,
+                Some(ConflictResolution::Edit) => workspace.conflicts.clone(),
+                _ => workspace.unresolved(&after)?,
             };
             let by_hand = !matches!(resolution, Some(ConflictResolution::Agent(_)));
             if matches!(outcome, AttemptResult::Failed(_) | AttemptResult::Suspended { .. }) {
@@ -251,28 +261,32 @@ impl Attempt {
             }
             if files.is_empty() {
                 // The operator has said that they are done, but an agent may have overlooked a file.
-                let files = if by_hand { Vec::new() } else { site.undecided(&after)? };
+                let files = if by_hand { Vec::new() } else { workspace.undecided(&after)? };
                 return Ok(if files.is_empty() {
                     outcome
                 } else {
                     AttemptResult::NeedsSide { files }
                 });
             }
-            let edit_in =
-                Arc::into_inner(site).filter(|_| by_hand).map(StepWorkspace::park).transpose()?;
+            let edit_in = Arc::into_inner(workspace)
+                .filter(|_| by_hand)
+                .map(StepWorkspace::park)
+                .transpose()?;
             Ok(AttemptResult::Conflict { files, edit_in })
         });
         Ok((outcome.await?, Some(change)))
     }
 
-    async fn send_update(&self, news: StepUpdate) {
-        let _ =
-            self.notes.send(WorkerMessage::Input(Input::Step(self.request.take.step, news))).await;
+    async fn send_update(&self, update: StepUpdate) {
+        let _ = self
+            .hub_sender
+            .send(WorkerMessage::Input(Input::Step(self.request.take.step, update)))
+            .await;
     }
 
     async fn wait_until_stored(&self) {
-        let (passed, barrier) = oneshot::channel();
-        let _ = self.notes.send(WorkerMessage::Barrier(passed)).await;
+        let (sender, barrier) = oneshot::channel();
+        let _ = self.hub_sender.send(WorkerMessage::Barrier(sender)).await;
         let _ = barrier.await;
     }
 }

@@ -32,9 +32,9 @@ pub(crate) struct StepRequest {
     /// The attempt before it failed.
     pub is_retry: bool,
     /// The files of the blackboard that it must leave alone.
-    pub others_pages: Vec<String>,
+    pub protected_files: Vec<String>,
     /// `None` unless it works for a member.
-    pub own_pages: Option<Vec<String>>,
+    pub own_files: Option<Vec<String>>,
 }
 
 /// What an attempt starts from.
@@ -67,7 +67,7 @@ pub(crate) enum StepAction {
     },
     Gate {
         check: Option<CheckRequest>,
-        survey: GateDiffRequest,
+        diff_request: GateDiffRequest,
     },
     /// `input` is JSON, for its stdin.
     Script {
@@ -107,18 +107,23 @@ pub(crate) struct AgentRequest {
 }
 
 impl StepRequest {
-    pub fn new(crew: &RunContext, run: &Run, id: StepId, journal: &Journal) -> store::Result<Self> {
+    pub fn new(
+        context: &RunContext,
+        run: &Run,
+        id: StepId,
+        journal: &Journal,
+    ) -> store::Result<Self> {
         let step = &run[id];
         let agent = match (&step.history.route, run.agent_of(step)) {
-            (Some(route), Some(role)) => {
-                Some(AgentRequest::new(crew, run, step, route, role, journal)?)
+            (Some(route), Some(snapshot)) => {
+                Some(AgentRequest::new(context, run, step, route, snapshot, journal)?)
             }
             _ => None,
         };
         let resolution = step.resolution.clone();
         let conflicts_left =
             resolution.as_ref().and_then(|_| run.conflicts_left(step)).map(Vec::from);
-        let work = match (&step.spec.kind, agent) {
+        let action = match (&step.spec.kind, agent) {
             (StepKind::Agent { .. }, Some(agent)) => StepAction::Agent(agent),
             (StepKind::Check { command }, _)
                 if run.is_project_check(step) || run.stage_run_of(id).is_none() =>
@@ -127,10 +132,11 @@ impl StepRequest {
             }
             (StepKind::Check { command }, _) => StepAction::Command { command: command.clone() },
             (StepKind::Gate { check }, _) => {
-                let check = check.as_ref().map(|it| CheckRequest::new(run, step, it, journal));
+                let check =
+                    check.as_ref().map(|command| CheckRequest::new(run, step, command, journal));
                 StepAction::Gate {
                     check: check.transpose()?,
-                    survey: GateDiffRequest::new(run, step),
+                    diff_request: GateDiffRequest::new(run, step),
                 }
             }
             (StepKind::Script { run: command, .. }, _) => StepAction::Script {
@@ -147,13 +153,13 @@ impl StepRequest {
             take: step.this_take(),
             access,
             checkout: checkout_spec(run, step, access),
-            action: work,
+            action,
             commit_message: format!("{}: {}", step.name(), step.title()),
             attempt_number: step.history.spans.len(),
             is_retry: step.history.spans.len() > 1
                 && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
-            own_pages: run.own_blackboard_files(step).map(Vec::from),
-            others_pages: run.protected_blackboard_files(step),
+            own_files: run.own_blackboard_files(step).map(Vec::from),
+            protected_files: run.protected_blackboard_files(step),
         })
     }
 }
@@ -163,9 +169,9 @@ fn script_input(run: &Run, step: &Step, journal: &Journal) -> store::Result<Stri
     let mut input = serde_json::Map::new();
     input.insert("task".into(), journal.text(&run.task)?.into());
     input.insert("team".into(), run.team.name.clone().into());
-    if let Some(pass) = run.stage_run_of(step.id) {
+    if let Some(stage_run) = run.stage_run_of(step.id) {
         input.extend(with_sources(run, journal, |texts| {
-            pass.stage.pattern.script_input(pass, step, texts)
+            stage_run.stage.pattern.script_input(stage_run, step, texts)
         })?);
     }
     // Weights are learnt from earlier runs, which no pattern can see.
@@ -190,7 +196,7 @@ fn checkout_spec(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
     CheckoutSpec::Worktree {
         parents,
         own,
-        slot: prompt::last_work_dir(run, step).and_then(|seat| seat.slot),
+        slot: prompt::last_work_dir(run, step).and_then(|work_dir| work_dir.slot),
         base: base.clone(),
         untouched,
     }
@@ -206,9 +212,9 @@ fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
 }
 
 /// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
-fn tools(crew: &RunContext, run: &Run, step: &Step, role: &AgentSnapshot) -> ToolLimit {
-    let mut tools = role.tools.clone();
-    let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
+fn tools(context: &RunContext, run: &Run, step: &Step, snapshot: &AgentSnapshot) -> ToolLimit {
+    let mut tools = snapshot.tools.clone();
+    let deny = |file| format!("Edit(//**/blackboard/{}/{file})", context.run);
     tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
     tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
     // Through it, validators could read each other.
@@ -218,17 +224,17 @@ fn tools(crew: &RunContext, run: &Run, step: &Step, role: &AgentSnapshot) -> Too
 
 impl AgentRequest {
     fn new(
-        crew: &RunContext,
+        context: &RunContext,
         run: &Run,
         step: &Step,
         route: &Route,
-        role: &AgentSnapshot,
+        snapshot: &AgentSnapshot,
         journal: &Journal,
     ) -> store::Result<Self> {
-        let skills = crew.project.catalog.skills_for(&Agent {
-            name: role.name.clone(),
-            tools: role.tools.clone(),
-            skills: role.skills.clone(),
+        let skills = context.project.catalog.skills_for(&Agent {
+            name: snapshot.name.clone(),
+            tools: snapshot.tools.clone(),
+            skills: snapshot.skills.clone(),
             ..Agent::default()
         });
         let history = run.conversation(step).into_iter().map(|exchange| {
@@ -249,23 +255,29 @@ impl AgentRequest {
         });
         Ok(Self {
             route: route.clone(),
-            effort: run.settings.effort.or(role.effort),
+            effort: run.settings.effort.or(snapshot.effort),
             identity: AgentIdentity {
-                run: crew.run.clone(),
+                run: context.run.clone(),
                 started: run.started,
                 team: run.team.name.clone(),
                 stage: step.spec.stage,
-                agent: role.name.clone(),
+                agent: snapshot.name.clone(),
             },
-            tools: tools(crew, run, step, role),
+            tools: tools(context, run, step, snapshot),
             // In place nothing can be set aside, so what a judge changes has to be seen.
-            may_write: role.access == Access::Write
+            may_write: snapshot.access == Access::Write
                 && (run.workspace.is_in_place() || !run.policy(step).judges()),
             on_program: run.capabilities(route).is_program,
-            system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
+            system: prompt::system(
+                context,
+                run,
+                step,
+                &journal.text(&snapshot.prompt)?,
+                &skills.inline,
+            ),
             skills: skills.offered,
             template: PromptTemplate::new(
-                crew,
+                context,
                 run,
                 step,
                 !history.is_empty(),
@@ -274,7 +286,7 @@ impl AgentRequest {
             )?,
             history,
             messages,
-            ordinal: run.turns(&role.name).saturating_sub(later.count()),
+            ordinal: run.turns(&snapshot.name).saturating_sub(later.count()),
             call_limit: run.settings.limits.turns,
             check: run.settings.check.clone(),
             diffstat: diffstat_range(run, step),

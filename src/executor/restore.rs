@@ -6,25 +6,25 @@ use crate::turn::{Commit, MergeSide};
 use crate::workspace::{self, ApplyOutcome};
 
 pub(crate) fn restore(
-    crew: &RunContext,
+    context: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
     side: Option<MergeSide>,
 ) -> RestoreResult {
-    try_restore(crew, tip, files, board, side)
+    try_restore(context, tip, files, board, side)
         .unwrap_or_else(|cause| RestoreResult::Failed { cause: cause.to_string() })
 }
 
 fn try_restore(
-    crew: &RunContext,
+    context: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
     side: Option<MergeSide>,
 ) -> Result<RestoreResult, workspace::Error> {
-    let Some(repo) = &crew.repo else { return Ok(RestoreResult::Done { tip: None }) };
-    let run = crew.run.as_str();
+    let Some(repo) = &context.repo else { return Ok(RestoreResult::Done { tip: None }) };
+    let run = context.run.as_str();
     if !files.is_empty()
         && let ApplyOutcome::Conflict { files } =
             repo.restore_in_place(run, &commits(files), side)?
@@ -33,12 +33,12 @@ fn try_restore(
     }
     if !board.is_empty()
         && let ApplyOutcome::Conflict { files } =
-            repo.revert_folder(run, &crew.blackboard(), &commits(board), side)?
+            repo.revert_folder(run, &context.blackboard(), &commits(board), side)?
     {
         return Ok(RestoreResult::Conflict { files });
     }
     let saved =
-        tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", crew.run)));
+        tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", context.run)));
     Ok(RestoreResult::Done { tip: saved.transpose()?.map(|(_, saved)| saved.commit) })
 }
 

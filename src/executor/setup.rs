@@ -36,7 +36,7 @@ const DIFF_LIMIT: usize = 200_000;
 /// One worktree's set-up.
 struct Setup<'a> {
     attempt: &'a Attempt,
-    site: &'a Arc<StepWorkspace>,
+    workspace: &'a Arc<StepWorkspace>,
     command: &'a str,
     /// Identifies the command together with the lockfiles.
     digest: String,
@@ -44,14 +44,15 @@ struct Setup<'a> {
 
 impl Attempt {
     /// The set-up's changes to lockfiles are work if the run has changed a manifest.
-    async fn lockfiles(&self, site: &Arc<StepWorkspace>) -> Result<LockfileChanges> {
+    async fn lockfiles(&self, workspace: &Arc<StepWorkspace>) -> Result<LockfileChanges> {
         let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.request.checkout else {
             return Ok(LockfileChanges::Ignore);
         };
-        let (site, base) = (site.clone(), base.clone());
-        let changed =
-            blocking(move || Ok(site.repo.changed_files(&base.0, &site.work_dir.commit.0)?))
-                .await?;
+        let (workspace, base) = (workspace.clone(), base.clone());
+        let changed = blocking(move || {
+            Ok(workspace.repo.changed_files(&base.0, &workspace.work_dir.commit.0)?)
+        })
+        .await?;
         Ok(if changed.iter().any(is_manifest) {
             LockfileChanges::Keep
         } else {
@@ -64,37 +65,39 @@ impl Attempt {
     }
 
     /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have changed.
-    pub(super) async fn set_up(&self, site: &Arc<StepWorkspace>) -> Result<Option<String>> {
-        let Some(command) = &self.crew.project.catalog.config.workspace.setup else {
+    pub(super) async fn set_up(&self, workspace: &Arc<StepWorkspace>) -> Result<Option<String>> {
+        let Some(command) = &self.context.project.catalog.config.workspace.setup else {
             return Ok(None);
         };
-        let line = command.clone();
+        let command_line = command.clone();
         let due = move |tree: &Worktree| {
-            tree.needs_setup(&line).then(|| tree.setup_digest(&line)).transpose()
+            tree.needs_setup(&command_line).then(|| tree.setup_digest(&command_line)).transpose()
         };
-        let Some(digest) = in_worktree(site, due).await?.flatten() else { return Ok(None) };
+        let Some(digest) = in_worktree(workspace, due).await?.flatten() else { return Ok(None) };
 
-        let setup = Setup { attempt: self, site, command, digest };
+        let setup = Setup { attempt: self, workspace, command, digest };
         let base = match &self.request.checkout {
             CheckoutSpec::Worktree { untouched: false, base, .. } => Some(base),
             _ => None,
         };
         let CommandOutcome { exit, output, .. } = match base {
             // A team that only reads may be reviewing a stranger's branch.
-            _ if !self.crew.project.has_sandbox() || self.is_read_only_agent() => {
+            _ if !self.context.project.has_sandbox() || self.is_read_only_agent() => {
                 setup.run(Privilege::Granted, None).await
             }
             None => setup.on_untouched_tree().await?,
             Some(base) => setup.on_changed_tree(base).await?,
         };
-        let lockfiles = self.lockfiles(site).await?;
-        in_worktree(site, move |tree| tree.record_setup_output(lockfiles)).await?;
+        let lockfiles = self.lockfiles(workspace).await?;
+        in_worktree(workspace, move |tree| tree.record_setup_output(lockfiles)).await?;
         let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
         match (exit, base) {
             (Exit::Cancelled, _) => Err(Failure::Cancelled),
             (Exit::Code(0), _) => {
-                let line = command.clone();
-                in_worktree(site, move |tree| tree.record_setup_success(&line)).await.map(|_| None)
+                let command_line = command.clone();
+                in_worktree(workspace, move |tree| tree.record_setup_success(&command_line))
+                    .await
+                    .map(|_| None)
             }
             (_, Some(_)) => Ok(Some(report)),
             (_, None) => Err(Failure::Setup(format!(
@@ -108,26 +111,27 @@ impl Setup<'_> {
     /// Earlier runs may have left files in the worktree that agents wrote, such as installed
     /// packages. Those save time, so they are removed only if the set-up needs the logins.
     async fn on_untouched_tree(&self) -> Result<CommandOutcome> {
-        if in_worktree(self.site, Worktree::has_untracked_files).await? == Some(true) {
+        if in_worktree(self.workspace, Worktree::has_untracked_files).await? == Some(true) {
             let ran = self.run_as(Privilege::Granted, None, HostPrompts::Never).await;
-            let was_blocked = ran.denials.iter().any(|it| matches!(it, Denial::Connection(_)));
+            let was_blocked =
+                ran.denials.iter().any(|denial| matches!(denial, Denial::Connection(_)));
             if ran.exit == Exit::Cancelled || (ran.exit.success() && !was_blocked) {
                 return Ok(ran);
             }
             let notice = "the set-up runs again in a cleared worktree, with your registry logins";
-            self.attempt.link.notice(notice).await;
+            self.attempt.turn_context.notice(notice).await;
         }
-        in_worktree(self.site, Worktree::remove_all_untracked).await?;
-        let downloads = self.attempt.crew.project.downloads();
+        in_worktree(self.workspace, Worktree::remove_all_untracked).await?;
+        let downloads = self.attempt.context.project.downloads();
         if downloads.match_digest(&self.digest) {
             return Ok(self.run(Privilege::Logins, None).await);
         }
-        let draft = blocking(move || downloads.begin().map_err(download_cache_failure)).await?;
-        let caches = CacheFolders { private: draft.folder().to_owned(), downloads: None };
+        let staging = blocking(move || downloads.begin().map_err(download_cache_failure)).await?;
+        let caches = CacheFolders { private: staging.folder().to_owned(), downloads: None };
         let ran = self.run(Privilege::Logins, Some(caches)).await;
         if ran.exit.success() {
             let digest = self.digest.clone();
-            blocking(move || draft.publish(&digest).map_err(download_cache_failure)).await?;
+            blocking(move || staging.publish(&digest).map_err(download_cache_failure)).await?;
         }
         Ok(ran)
     }
@@ -147,7 +151,7 @@ impl Setup<'_> {
             rules: Vec::new(),
             diff: Some(self.diff_from(base).await?),
         };
-        match self.attempt.link.ask(permission).await {
+        match self.attempt.turn_context.ask(permission).await {
             PermissionDecision::Allow => Ok(self.run(Privilege::Logins, None).await),
             PermissionDecision::Deny { .. } => Ok(ran),
         }
@@ -155,20 +159,21 @@ impl Setup<'_> {
 
     /// With the same lockfiles, the set-up has already succeeded when it had the logins.
     fn may_need_logins(&self, output: &str) -> bool {
-        let (project, output) = (&self.attempt.crew.project, output.to_lowercase());
+        let (project, output) = (&self.attempt.context.project, output.to_lowercase());
         sandbox::user_has_logins(&project.catalog.locations.home)
             && (LOGIN_NEEDED.iter().any(|sign| output.contains(sign))
                 || project.downloads().match_digest(&self.digest))
     }
 
     async fn diff_from(&self, base: &Commit) -> Result<String> {
-        let (site, crew, base) = (self.site.clone(), self.attempt.crew.clone(), base.clone());
+        let (workspace, context, base) =
+            (self.workspace.clone(), self.attempt.context.clone(), base.clone());
         blocking(move || {
-            let patch = site.repo.patch(&base, &site.work_dir.commit)?;
+            let patch = workspace.repo.patch(&base, &workspace.work_dir.commit)?;
             let filter = PatchFilter::new(
-                &crew.rules,
-                site.repo.top(),
-                &crew.project.catalog.locations.project,
+                &context.rules,
+                workspace.repo.top(),
+                &context.project.catalog.locations.project,
             );
             Ok(cut_middle(&filter.apply(&decode(&patch)).text, DIFF_LIMIT).into_owned())
         })
@@ -184,33 +189,39 @@ impl Setup<'_> {
         &self,
         privilege: Privilege,
         caches: Option<CacheFolders>,
-        asking: HostPrompts,
+        prompts: HostPrompts,
     ) -> CommandOutcome {
-        let Self { attempt, site, command, .. } = *self;
+        let Self { attempt, workspace, command, .. } = *self;
         let call = format!(
             "setup-{}{}",
             attempt.request.attempt_number,
             if privilege == Privilege::Logins { "-logins" } else { "" }
         );
         let (tool, subject) = ("Setup".to_owned(), command.to_owned());
-        attempt.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
+        attempt
+            .turn_context
+            .show(Activity::ToolStarted { call: call.clone(), tool, subject })
+            .await;
 
         // The set-up sees the real checkout, since it may copy files from there.
-        let usual = attempt.sandbox_spec(site);
-        let workplace = SandboxSpec {
+        let usual = attempt.sandbox_spec(workspace);
+        let spec = SandboxSpec {
             checkout_mount: None,
             writable: Vec::new(),
             caches: caches.unwrap_or(usual.caches.clone()),
             ..usual
         };
-        let asker = (asking == HostPrompts::ForUnknownHosts).then(|| attempt.permission_callback());
-        let sandbox =
-            attempt.crew.project.sandbox(workplace, attempt.crew.network.for_attempt(asker));
-        let shell = attempt.shell(command, site, sandbox.map(|it| (it, privilege)));
+        let permission_callback =
+            (prompts == HostPrompts::ForUnknownHosts).then(|| attempt.permission_callback());
+        let sandbox = attempt
+            .context
+            .project
+            .sandbox(spec, attempt.context.network.for_attempt(permission_callback));
+        let shell = attempt.shell(command, workspace, sandbox.map(|sandbox| (sandbox, privilege)));
         let ran = attempt.run_shell(shell, None).await;
 
         let (output, failed) = (ran.output.clone(), !ran.exit.success());
-        attempt.link.show(Activity::ToolEnded { call, output, failed, edit: None }).await;
+        attempt.turn_context.show(Activity::ToolEnded { call, output, failed, edit: None }).await;
         ran
     }
 }
@@ -223,11 +234,11 @@ enum HostPrompts {
 
 /// Does blocking work on the site's worktree. Returns `None` in place.
 async fn in_worktree<T: Send + 'static>(
-    site: &Arc<StepWorkspace>,
+    workspace: &Arc<StepWorkspace>,
     work: impl FnOnce(&Worktree) -> std::result::Result<T, crate::workspace::Error> + Send + 'static,
 ) -> Result<Option<T>> {
-    let site = site.clone();
-    blocking(move || Ok(site.worktree.as_ref().map(work).transpose()?)).await
+    let workspace = workspace.clone();
+    blocking(move || Ok(workspace.worktree.as_ref().map(work).transpose()?)).await
 }
 
 fn download_cache_failure(cause: std::io::Error) -> Failure {

@@ -26,13 +26,13 @@ pub(crate) struct CheckedTree {
 
 /// Returns how the check ended, and which files it changed.
 pub(crate) async fn check_outside_run(
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     command: &str,
     CheckedTree { commit, base, is_untouched }: CheckedTree,
-    link: TurnContext,
+    turn_context: TurnContext,
 ) -> Result<(CommandResult, Vec<FileChange>)> {
     let parents = vec![commit];
-    let order = Arc::new(StepRequest {
+    let request = Arc::new(StepRequest {
         take: Take { step: StepId::from_index(0), take: 0 },
         access: Access::Read,
         checkout: CheckoutSpec::Worktree {
@@ -46,19 +46,20 @@ pub(crate) async fn check_outside_run(
         commit_message: "Prove the workspace settings".to_owned(),
         attempt_number: 1,
         is_retry: false,
-        others_pages: Vec::new(),
-        own_pages: None,
+        protected_files: Vec::new(),
+        own_files: None,
     });
     // No hub listens.
-    let (notes, _) = mpsc::channel(1);
-    let attempt = Attempt { request: order, crew, site: Arc::default(), notes, link };
-    let (crew, order) = (attempt.crew.clone(), attempt.request.clone());
-    let CheckoutResult::Ready(site) = blocking(move || checkout::prepare(&crew, &order)).await?
+    let (hub_sender, _) = mpsc::channel(1);
+    let attempt = Attempt { request, context, workspace: Arc::default(), hub_sender, turn_context };
+    let (context, request) = (attempt.context.clone(), attempt.request.clone());
+    let CheckoutResult::Ready(workspace) =
+        blocking(move || checkout::prepare(&context, &request)).await?
     else {
         return Err(Failure::Setup("the project has no files to check".to_owned()));
     };
-    let site = Arc::from(site);
-    let result = attempt.command(command, None, &site, CleanupMode::Always).await?;
-    let (before, after) = (result.before.clone(), attempt.record(site.clone()).await?.after);
-    Ok((result, blocking(move || Ok(site.repo.changes(&before, &after)?)).await?))
+    let workspace = Arc::from(workspace);
+    let result = attempt.command(command, None, &workspace, CleanupMode::Always).await?;
+    let (before, after) = (result.before.clone(), attempt.record(workspace.clone()).await?.after);
+    Ok((result, blocking(move || Ok(workspace.repo.changes(&before, &after)?)).await?))
 }

@@ -23,7 +23,7 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
         }
     }
     let (id, run) = (client.id(), client.run());
-    let vote = run.latest_stage_run().and_then(|pass| run.vote(pass.jobs().next_back()?));
+    let vote = run.latest_stage_run().and_then(|stage_run| run.vote(stage_run.jobs().next_back()?));
     let Some((vote, team)) =
         vote.and_then(|vote| Some((vote, *candidates(project).get(vote.option?)?)))
     else {

@@ -45,12 +45,12 @@ enum SpawnJob {
 }
 
 /// Like [`super::start`], in a new process.
-pub fn start(project: &Project, mut new: NewRun, presence: ClientRole) -> Result<Client> {
+pub fn start(project: &Project, mut new: NewRun, role: ClientRole) -> Result<Client> {
     let mut from = None;
     if let Start::Run(earlier) = &new.start {
         (from, new.start) = (Some(earlier.to_string()), Start::Snapshot);
     }
-    spawn_hub(project, SpawnJob::Start { new, from }, presence)
+    spawn_hub(project, SpawnJob::Start { new, from }, role)
 }
 
 /// Like [`super::open`], in a new process.
@@ -58,30 +58,31 @@ pub fn open(
     project: &Project,
     id: &RunId,
     options: RunOptions,
-    presence: ClientRole,
+    role: ClientRole,
 ) -> Result<Client> {
-    spawn_hub(project, SpawnJob::Open { run: id.to_string(), options }, presence)?.caught_up()
+    spawn_hub(project, SpawnJob::Open { run: id.to_string(), options }, role)?.caught_up()
 }
 
-fn spawn_hub(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<Client> {
-    let Catalog { locations: places, config, .. } = &*project.catalog;
+fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Client> {
+    let Catalog { locations, config, .. } = &*project.catalog;
     let Locations { project: folder, home, config: settings, state, claude_config } =
-        places.clone();
-    let commission = SpawnRequest {
+        locations.clone();
+    let request = SpawnRequest {
         folders: [folder, home, settings, state].map(PathBuf::into_os_string),
         claude_config: claude_config.map(PathBuf::into_os_string),
         config_file: config.flag_file.clone().map(PathBuf::into_os_string),
-        role: presence,
+        role,
         job,
     };
-    let log = places.log();
-    let call = || {
-        let mut line = BufReader::new(spawn_process(&places.state, &log).map_err(Error::Line)?);
-        wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check_version()?;
-        wire::write(line.get_ref(), &commission).map_err(Error::Line)?;
-        Client::from_first_connection(project, line)
+    let log = locations.log();
+    let connect = || {
+        let mut stream =
+            BufReader::new(spawn_process(&locations.state, &log).map_err(Error::Line)?);
+        wire::read::<Greeting>(&mut stream).map_err(Error::Line)?.check_version()?;
+        wire::write(stream.get_ref(), &request).map_err(Error::Line)?;
+        Client::from_first_connection(project, stream)
     };
-    call().map_err(|error| match error {
+    connect().map_err(|error| match error {
         Error::Line(cause) => Error::Background { cause, log },
         error => error,
     })
@@ -103,41 +104,42 @@ fn spawn_process(state: &Path, log: &Path) -> io::Result<UnixStream> {
 
 /// Is the process that `start` and `open` spawn, until its hub has ended. Must be called within a
 /// tokio runtime. `word` puts an error into the form in which the client reports it.
-pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Result<()> {
-    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    line.local_addr()?;
+pub fn serve(shutdown: CancellationToken, to_relayed: fn(Error) -> Relayed) -> io::Result<()> {
+    let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    stream.local_addr()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::process::setsid()?;
-    wire::write(&line, &Greeting::ours())?;
-    let commission: SpawnRequest = wire::read(&mut BufReader::new(&line))?;
-    let tenure = HubLifetime::Background { presence: commission.role, dismissal };
-    match commission.launch(FirstClient { line: line.try_clone()?, tenure }) {
+    wire::write(&stream, &Greeting::ours())?;
+    let request: SpawnRequest = wire::read(&mut BufReader::new(&stream))?;
+    let lifetime = HubLifetime::Background { role: request.role, shutdown };
+    match request.launch(FirstClient { stream: stream.try_clone()?, lifetime }) {
         Ok(hub) => {
-            drop(line);
+            drop(stream);
             hub.join().map_err(|_| io::Error::other("the hub panicked"))
         }
         Err(Error::Line(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        Err(error) => wire::write(&line, &HubMessage::Failed(word(error))),
+        Err(error) => wire::write(&stream, &HubMessage::Failed(to_relayed(error))),
     }
 }
 
 impl SpawnRequest {
-    fn launch(self, host: FirstClient) -> Result<JoinHandle<()>> {
+    fn launch(self, first_client: FirstClient) -> Result<JoinHandle<()>> {
         let [project, home, config, state] = self.folders.map(PathBuf::from);
         let claude_config = self.claude_config.map(PathBuf::from);
-        let (places, file) =
+        let (locations, file) =
             (Locations { project, home, config, state, claude_config }, self.config_file);
-        let project = Project::open(Catalog::load_unchecked(places, file.as_ref().map(Path::new)))?;
+        let project =
+            Project::open(Catalog::load_unchecked(locations, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
             SpawnJob::Start { mut new, from } => {
                 new.start = from.map(find).transpose()?.map_or(new.start, Start::Run);
-                launch::launch_new(&project, new, host)
+                launch::launch_new(&project, new, first_client)
             }
             SpawnJob::Open { run, options } => {
                 let id = find(run)?;
                 patiently(|| Ok(project.layout.lock(&id).map(drop)?))?;
-                launch::launch_stored(&project, id, &options, host)
+                launch::launch_stored(&project, id, &options, first_client)
             }
         }
     }

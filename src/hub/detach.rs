@@ -32,11 +32,12 @@ pub fn hazards(run: &Run) -> String {
     if run.mode().is_some_and(|mode| mode.sign_off) {
         lines.push("The sign-off that its mode needs.".to_owned());
     }
-    let measures = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
-    let measures = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(measures);
-    let caps = measures.filter_map(|measure| Some(run.cap(BudgetScope::Run, measure)?.to_string()));
+    let units = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
+    let units = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(units);
+    let caps = units.filter_map(|unit| Some(run.cap(BudgetScope::Run, unit)?.to_string()));
     lines.push(format!("A budget: the run may take {}.", Vec::from_iter(caps).join(", ")));
-    let is_paid = run.settings.backends.get(&run.settings.backend).is_some_and(|it| it.is_paid);
+    let is_paid =
+        run.settings.backends.get(&run.settings.backend).is_some_and(|backend| backend.is_paid);
     let unpriced = run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
     lines.extend(
         unpriced.map(|cap| format!("On a model with no known price, {cap} instead of dollars.")),

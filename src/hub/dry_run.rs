@@ -30,41 +30,42 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     if new.options.backend.is_none() && config.backend.is_none() {
         new.options.backend = config.backends.keys().next().cloned();
     }
-    let Prepared { mut engine, crew, .. } = launch::prepare(project, new)?;
+    let Prepared { mut engine, context, .. } = launch::prepare(project, new)?;
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
     let folder = scratch.path().to_owned();
-    let places =
+    let locations =
         Locations { project: folder.clone(), state: folder, ..project.catalog.locations.clone() };
     let mut writer =
-        JournalWriter::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
-    let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
+        JournalWriter::create(&Layout::open(&locations)?, scratch.path(), context.run.clone())?;
+    let (mut sections, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
     loop {
         let output = engine.take_output()?;
         writer.commit(engine.run(), &output.records, &output.blobs)?;
         queue.extend(output.effects);
         let Some(effect) = queue.pop_front() else {
-            crew.repo.iter().try_for_each(|repo| repo.forget(crew.run.as_str()))?;
-            return Ok(pages);
+            context.repo.iter().try_for_each(|repo| repo.forget(context.run.as_str()))?;
+            return Ok(sections);
         };
         let Effect::Start { step: id } = effect else { continue };
         let (run, step) = (engine.run(), &engine.run()[id]);
         let heading = format!("=== Step {id}: {}", step.name());
         let (mut inputs, mut outcome) = (Vec::new(), AttemptResult::Merged);
-        match StepRequest::new(&crew, run, id, writer.journal())?.action {
+        match StepRequest::new(&context, run, id, writer.journal())?.action {
             StepAction::Agent(agent) => {
-                let prompt = agent.template.render(&crew, step.name(), &WorkspaceInfo::default());
+                let prompt =
+                    agent.template.render(&context, step.name(), &WorkspaceInfo::default());
                 let (backend, model) = (
                     &agent.route.backend,
                     agent.route.model.as_deref().unwrap_or("its default model"),
                 );
-                let page = format!(
+                let section = format!(
                     "{heading}, on {backend} with {model}\n\n--- System prompt\n\n{}\n\n--- Prompt\n\n{prompt}",
                     agent.system
                 );
-                pages.push(crew.secrets.redact(page));
+                sections.push(context.secrets.redact(section));
                 board.extend(placeholder_blackboard_files(run, step));
-                let brief = SentPrompt {
+                let sent_prompt = SentPrompt {
                     system: agent.system,
                     prompt,
                     tools: Vec::new(),
@@ -72,7 +73,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                     work_dir: None,
                 };
                 inputs.extend([
-                    Input::Step(id, StepUpdate::PromptSent(brief)),
+                    Input::Step(id, StepUpdate::PromptSent(sent_prompt)),
                     Input::BlackboardRead(board.clone()),
                 ]);
                 outcome = AttemptResult::Replied {
@@ -81,18 +82,18 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                 };
             }
             StepAction::Check(CheckRequest { command, .. }) | StepAction::Command { command } => {
-                pages.push(format!("{heading}\n\n{command}"));
+                sections.push(format!("{heading}\n\n{command}"));
                 outcome = AttemptResult::Checked { output: String::new(), error: None };
             }
             StepAction::Gate { check, .. } => {
                 let command = check.as_ref().map_or("No check", |check| &check.command);
-                pages.push(format!("{heading}\n\n{command}"));
+                sections.push(format!("{heading}\n\n{command}"));
                 inputs.push(Input::Step(id, StepUpdate::DiffCaptured(placeholder_diff())));
                 outcome =
                     AttemptResult::Checked { output: "[What it printed]".into(), error: None };
             }
             StepAction::Script { command, input } => {
-                pages.push(crew.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
+                sections.push(context.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
                 outcome =
                     AttemptResult::Checked { output: placeholder_reply(run, step), error: None };
             }

@@ -16,13 +16,15 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts a run in this process.
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
-    launch_in_process(project, HubLifetime::Foreground, |host| launch_new(project, new, host))
+    launch_in_process(project, HubLifetime::Foreground, |first_client| {
+        launch_new(project, new, first_client)
+    })
 }
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
 pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client> {
-    launch_in_process(project, HubLifetime::Foreground, |host| {
-        launch_stored(project, id, options, host)
+    launch_in_process(project, HubLifetime::Foreground, |first_client| {
+        launch_stored(project, id, options, first_client)
     })?
     .caught_up()
 }
@@ -30,8 +32,8 @@ pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client
 /// The same, headless, and with no other client let in.
 pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
     let options = RunOptions { headless: true, ..RunOptions::default() };
-    launch_in_process(project, HubLifetime::Private, |host| {
-        launch_stored(project, id, &options, host)
+    launch_in_process(project, HubLifetime::Private, |first_client| {
+        launch_stored(project, id, &options, first_client)
     })?
     .caught_up()
 }
@@ -51,10 +53,10 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
 
 fn launch_in_process(
     project: &Project,
-    tenure: HubLifetime,
+    lifetime: HubLifetime,
     launch: impl FnOnce(FirstClient) -> Result<JoinHandle<()>>,
 ) -> Result<Client> {
-    let (ours, line) = UnixStream::pair().map_err(Error::Line)?;
-    launch(FirstClient { line, tenure })?;
+    let (ours, stream) = UnixStream::pair().map_err(Error::Line)?;
+    launch(FirstClient { stream, lifetime })?;
     Client::from_first_connection(project, BufReader::new(ours))
 }

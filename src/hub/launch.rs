@@ -51,23 +51,26 @@ pub enum Task {
 /// A run that has begun in memory, and of which nothing is stored or started yet.
 pub(super) struct Prepared {
     pub engine: Engine,
-    pub crew: RunContext,
-    resumption: ResumeSettings,
+    pub context: RunContext,
+    resume: ResumeSettings,
 }
 
 pub(super) fn launch_new(
     project: &Project,
     new: NewRun,
-    host: FirstClient,
+    first_client: FirstClient,
 ) -> Result<JoinHandle<()>> {
-    let Prepared { mut engine, crew, resumption } = prepare(project, new)?;
-    host.ensure_connected().map_err(Error::Line)?;
+    let Prepared { mut engine, context, resume } = prepare(project, new)?;
+    first_client.ensure_connected().map_err(Error::Line)?;
     let token = Token::read_or_make(&project.catalog.locations)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
-    let writer =
-        JournalWriter::create(&project.layout, &project.catalog.locations.state, crew.run.clone())?;
-    let server = Server::open(&host, &crew, &mut engine, &token)?;
-    Driver::spawn(engine, writer, Arc::new(crew), resumption, server, host, None)
+    let writer = JournalWriter::create(
+        &project.layout,
+        &project.catalog.locations.state,
+        context.run.clone(),
+    )?;
+    let server = Server::open(&first_client, &context, &mut engine, &token)?;
+    Driver::spawn(engine, writer, Arc::new(context), resume, server, first_client, None)
 }
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
@@ -77,15 +80,17 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         start = Start::Snapshot;
     }
     let settings = settings(project, &options, None)?;
-    let cast = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
-    if let Some(file) =
-        project.catalog.untrusted().and_then(|it| it.file_of_team(&team, &cast.agents))
+    let resolved = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
+    if let Some(file) = project
+        .catalog
+        .untrusted()
+        .and_then(|untrusted| untrusted.file_of_team(&team, &resolved.agents))
     {
         return Err(Error::Untrusted(file.display().to_string()));
     }
-    let ResolvedTeam { mut team, agents } = cast;
+    let ResolvedTeam { mut team, agents } = resolved;
     let choices = team_choice::offer_choices(project, &mut team);
-    let terms = consensus::resolve_settings(project, &team, &options)?;
+    let consensus_settings = consensus::resolve_settings(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
 
     let (task, pasted, mut notices) = match task {
@@ -115,14 +120,15 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let with_fallbacks = |name| settings.fallbacks.get(name).into_iter().flatten().chain([name]);
     let used: BTreeSet<_> =
         named.chain([&settings.backend]).flat_map(with_fallbacks).cloned().collect();
-    let uses_program =
-        used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.is_program));
+    let uses_program = used.iter().any(|name| {
+        settings.backends.get(name).is_some_and(|capabilities| capabilities.is_program)
+    });
     let agents: Vec<_> =
         agents.into_iter().map(|agent| (permissions::access(&agent.tools), agent)).collect();
     let is_sharded = |stage: &Stage| stage.pattern.needs_project_files();
     let needs_files = uses_program
         || team.reviews
-        || terms.is_some()
+        || consensus_settings.is_some()
         || team.commands().next().is_some()
         || team.stages.iter().any(is_sharded)
         || agents.iter().any(|(access, _)| *access != Access::None);
@@ -135,58 +141,65 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     if let Some(repo) = repo.as_ref().filter(|_| start != Start::InPlace) {
         project.refuse_checkout_paths(repo, &settings, &team)?;
     }
-    let mut ground = repo
+    let mut workspace = repo
         .as_ref()
         .map_or(Ok(WorkspaceMode::None), |repo| prepare_workspace(project, repo, &id, start))?;
-    if let (Some(repo), Some(base)) = (&repo, ground.base()) {
-        notices.extend(repo.snapshot_notices(base)?.into_iter().map(|it| secrets.redact(it)));
+    if let (Some(repo), Some(base)) = (&repo, workspace.base()) {
+        notices
+            .extend(repo.snapshot_notices(base)?.into_iter().map(|notice| secrets.redact(notice)));
     }
-    let mut subject = None;
-    if let (Some(repo), Some(tip)) = (&repo, &ground.start().cloned()) {
+    let mut target = None;
+    if let (Some(repo), Some(tip)) = (&repo, &workspace.start().cloned()) {
         review_target::list_files_for_stages(project, repo, tip, &mut team)?;
         if team.reviews {
-            let keep = format!("{id}/since");
+            let ref_name = format!("{id}/since");
             let fork =
-                base.as_ref().map(|base| repo.snapshot_fork_point(base, &keep)).transpose()?;
-            let since = fork.clone().or(ground.base().filter(|base| *base != tip).cloned());
-            let diff = review_target::diff(project, repo, &rules, tip, since, &task, &keep)?;
+                base.as_ref().map(|base| repo.snapshot_fork_point(base, &ref_name)).transpose()?;
+            let since = fork.clone().or(workspace.base().filter(|base| *base != tip).cloned());
+            let diff = review_target::diff(project, repo, &rules, tip, since, &task, &ref_name)?;
             notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
-            subject = Some(ReviewTarget { diff: secrets.redact(diff.text), base: base.clone() });
+            target = Some(ReviewTarget { diff: secrets.redact(diff.text), base: base.clone() });
             if let Some(fork) = fork {
                 let base = repo.with_instructions_of(&fork, tip, &format!("{id}/judged"))?;
-                ground = WorkspaceMode::Worktrees { start: base.clone(), base };
+                workspace = WorkspaceMode::Worktrees { start: base.clone(), base };
             }
         }
     }
-    if ground.base().is_some() {
-        notices.extend(sandbox_status::gaps(&project.catalog.config, &used, ground.is_in_place()));
+    if workspace.base().is_some() {
+        notices.extend(sandbox_status::gaps(
+            &project.catalog.config,
+            &used,
+            workspace.is_in_place(),
+        ));
     }
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
-    notices.extend(project.catalog.untrusted().and_then(|it| it.file_of_servers()).map(|file| {
-        format!("the MCP servers of {} are left out until `harness-tui trust`", file.display())
-    }));
+    notices.extend(
+        project.catalog.untrusted().and_then(|untrusted| untrusted.file_of_servers()).map(|file| {
+            format!("the MCP servers of {} are left out until `harness-tui trust`", file.display())
+        }),
+    );
     notices.extend(options.notice.clone());
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
-    let launch = NewRunSpec {
+    let spec = NewRunSpec {
         task,
-        review_target: subject,
+        review_target: target,
         pasted,
-        consensus: terms,
+        consensus: consensus_settings,
         team,
         agents,
-        workspace: ground,
+        workspace,
         settings: settings.clone(),
         pace,
     };
-    let mut engine = Engine::start(launch, Timestamp::now());
+    let mut engine = Engine::start(spec, Timestamp::now());
     for notice in notices {
         let _ = engine.handle(Input::Notice(notice), Timestamp::now());
     }
     Ok(Prepared {
         engine,
-        crew: RunContext::new(project.clone(), id, repo, rules, secrets),
-        resumption: ResumeSettings { options, settings },
+        context: RunContext::new(project.clone(), id, repo, rules, secrets),
+        resume: ResumeSettings { options, settings },
     })
 }
 
@@ -194,25 +207,25 @@ pub(super) fn launch_stored(
     project: &Project,
     id: RunId,
     options: &RunOptions,
-    host: FirstClient,
+    first_client: FirstClient,
 ) -> Result<JoinHandle<()>> {
-    let places = &project.catalog.locations;
-    let writer = JournalWriter::reopen(&project.layout, &places.state, id.clone());
+    let locations = &project.catalog.locations;
+    let writer = JournalWriter::reopen(&project.layout, &locations.state, id.clone());
     // Where `keys/` is closed, as in a sandbox, the token is the cause to name.
     if let Err(store::Error::Key { .. } | store::Error::File { .. }) = writer {
-        Token::read(places)?;
+        Token::read(locations)?;
     }
     let writer = writer?;
     tools::process::reap_orphans();
     crate::sandbox::remove_abandoned_temp_dirs();
     let run = writer.journal().replay(&id)?;
     let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
-    if let Some(Err(refusal)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
-        return Err(Error::Usage(refusal.to_string()));
+    if let Some(Err(error)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
+        return Err(Error::Usage(error.to_string()));
     }
-    let base = run.review_target.as_ref().and_then(|subject| subject.base.as_ref());
-    let project =
-        &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
+    let base = run.review_target.as_ref().and_then(|target| target.base.as_ref());
+    let project = &base
+        .map_or(Ok(project.clone()), |base| project.as_of(base).map(|(at_base, _)| at_base))?;
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.workspace.base().map(|_| project.repo_of(&id)).transpose()?;
     repo.iter().try_for_each(|repo| repo.remove_stale_ref_locks(id.as_str()))?;
@@ -221,9 +234,9 @@ pub(super) fn launch_stored(
     {
         project.refuse_checkout_paths(repo, &settings, &run.team)?;
     }
-    let token = Token::of_run(places, writer.journal(), &id)?;
+    let token = Token::of_run(locations, writer.journal(), &id)?;
     let secrets = Secrets::of(&project.catalog.config);
-    let crew = Arc::new(RunContext::new(
+    let context = Arc::new(RunContext::new(
         project.clone(),
         id,
         repo,
@@ -231,14 +244,14 @@ pub(super) fn launch_stored(
         secrets,
     ));
     let mut engine = Engine::reopen(run);
-    let server = Server::open(&host, &crew, &mut engine, &token)?;
+    let server = Server::open(&first_client, &context, &mut engine, &token)?;
     Driver::spawn(
         engine,
         writer,
-        crew,
+        context,
         ResumeSettings { options: options.clone(), settings },
         server,
-        host,
+        first_client,
         mode.map(|mode| Command::SetMode { mode }),
     )
 }
@@ -259,12 +272,12 @@ fn prepare_workspace(
     id: &RunId,
     start: Start,
 ) -> Result<WorkspaceMode> {
-    let keep = format!("{id}/base");
+    let ref_name = format!("{id}/base");
     let fresh = |base: Commit| WorkspaceMode::Worktrees { start: base.clone(), base };
     Ok(match start {
-        Start::Snapshot => fresh(repo.snapshot(&keep)?),
-        Start::Ref(name) => fresh(repo.snapshot_ref(&name, &keep)?),
-        Start::InPlace => WorkspaceMode::InPlace { base: repo.snapshot_in_place(&keep)? },
+        Start::Snapshot => fresh(repo.snapshot(&ref_name)?),
+        Start::Ref(name) => fresh(repo.snapshot_ref(&name, &ref_name)?),
+        Start::InPlace => WorkspaceMode::InPlace { base: repo.snapshot_in_place(&ref_name)? },
         Start::Run(earlier) => {
             let run = project.journal()?.replay(&earlier)?;
             let changes = Changes::of_run(project, &earlier, &run)?;
@@ -272,9 +285,9 @@ fn prepare_workspace(
             let (WorkspaceMode::Worktrees { base, .. }, Some(Changes { to: start, .. })) =
                 (run.workspace, changes)
             else {
-                return Ok(fresh(repo.snapshot(&keep)?));
+                return Ok(fresh(repo.snapshot(&ref_name)?));
             };
-            repo.pin(&start, &keep)?;
+            repo.pin(&start, &ref_name)?;
             WorkspaceMode::Worktrees { base, start }
         }
     })

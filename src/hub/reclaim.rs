@@ -22,24 +22,22 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 impl Project {
     /// Whether the run was last signed with a key, or holds a token, that the user no longer has.
     pub fn needs_reclaiming(&self, id: &RunId) -> Result<bool> {
-        let (places, journal) = (&self.catalog.locations, self.journal()?);
-        let key = Signer::existing(&places.state)?.map(|signer| signer.public_key());
-        Ok(journal.signer_of(id)? != key || Token::of_run(places, &journal, id).is_err())
+        let (locations, journal) = (&self.catalog.locations, self.journal()?);
+        let key = Signer::existing(&locations.state)?.map(|signer| signer.public_key());
+        Ok(journal.signer_of(id)? != key || Token::of_run(locations, &journal, id).is_err())
     }
 
     /// Puts the run under the user's present token and key, making new ones where they are missing.
     /// A hub that still has the run is interrupted first, which keeps its work.
     pub fn reclaim(&self, id: &RunId) -> Result<()> {
-        let places = &self.catalog.locations;
-        let token = Token::read_or_make(places)?;
+        let locations = &self.catalog.locations;
+        let token = Token::read_or_make(locations)?;
         self.interrupt_hub(id)?;
         let (mut writer, earlier_key) =
-            JournalWriter::reclaim(&self.layout, &places.state, id.clone())?;
+            JournalWriter::reclaim(&self.layout, &locations.state, id.clone())?;
         let mut engine = Engine::reopen(writer.journal().replay(id)?);
         let input = Input::Reclaimed { earlier_key: earlier_key.to_string(), token: token.hash() };
-        engine
-            .handle(input, Timestamp::now())
-            .map_err(|refusal| Error::Usage(refusal.to_string()))?;
+        engine.handle(input, Timestamp::now()).map_err(|error| Error::Usage(error.to_string()))?;
         let output = engine.take_output()?;
         Ok(writer.commit(engine.run(), &output.records, &output.blobs)?)
     }
@@ -49,8 +47,8 @@ impl Project {
         if !self.layout.is_live(id) {
             return Ok(());
         }
-        let line = Address::of(self, id).connect().map_err(Error::Line)?;
-        let greeting: Greeting = wire::read(&mut BufReader::new(line)).map_err(Error::Line)?;
+        let stream = Address::of(self, id).connect().map_err(Error::Line)?;
+        let greeting: Greeting = wire::read(&mut BufReader::new(stream)).map_err(Error::Line)?;
         if let Some(process) = greeting.process() {
             kill_process(process, Signal::TERM).map_err(|cause| Error::Line(cause.into()))?;
         }

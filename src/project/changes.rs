@@ -62,9 +62,9 @@ impl Changes {
             StepKind::Operator { change } => Some(change),
             _ => None,
         };
-        let (parents, keep) = (run.parents(step), format!("{id}/result"));
+        let (parents, ref_name) = (run.parents(step), format!("{id}/result"));
         let merge = |side| {
-            merge_with_edits(&repo, &parents, edits, side, &keep)
+            merge_with_edits(&repo, &parents, edits, side, &ref_name)
                 .map(|(merged, _)| merged.into_parts().0)
         };
         let (from, to) = (merge(Some(MergeSide::Ours))?, merge(None)?);
@@ -149,7 +149,8 @@ impl Changes {
 
     /// A key may be in a file's name, too.
     fn redact_paths(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
-        let paths = files.iter_mut().flat_map(|it| it.old_path.iter_mut().chain([&mut it.path]));
+        let paths =
+            files.iter_mut().flat_map(|file| file.old_path.iter_mut().chain([&mut file.path]));
         Secrets::of(&self.project.catalog.config).redact_each(paths);
         files
     }
@@ -166,9 +167,9 @@ impl Changes {
     }
 
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
-    fn record_status(&self, fate: ApplyStatus) {
+    fn record_status(&self, apply_status: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
-            .and_then(|journal| journal.set_apply_status(&self.run, fate));
+            .and_then(|journal| journal.set_apply_status(&self.run, apply_status));
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.
@@ -220,12 +221,12 @@ pub(crate) fn merge_with_edits(
     parents: &[Commit],
     edits: Option<&Change>,
     side: Option<MergeSide>,
-    keep: &str,
+    ref_name: &str,
 ) -> std::result::Result<(MergeOutcome, Option<Commit>), workspace::Error> {
-    let merged = repo.merge(parents, side, keep)?;
+    let merged = repo.merge(parents, side, ref_name)?;
     let Some(edits) = edits else { return Ok((merged, None)) };
     let (onto, files) = merged.into_parts();
     let (commit, more) =
-        repo.cherry_pick(&onto, &edits.before, &edits.after, side, keep)?.into_parts();
+        repo.cherry_pick(&onto, &edits.before, &edits.after, side, ref_name)?.into_parts();
     Ok((MergeOutcome::new(commit, files.into_iter().chain(more)), Some(onto)))
 }

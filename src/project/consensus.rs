@@ -28,7 +28,7 @@ pub(crate) fn resolve_settings(
         let usual = project.catalog.config.limits.budget_usd;
         modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
     }
-    let terms = ConsensusSettings {
+    let settings = ConsensusSettings {
         choosing: match named.filter(|name| *name != AUTO_MODE) {
             Some(name) => ModeSelection::Named(name.clone()),
             None if is_rated => ModeSelection::Rated(options.rating.clone()),
@@ -40,13 +40,13 @@ pub(crate) fn resolve_settings(
         weigher: config.weigher.clone(),
         rules: project.catalog.rules()?,
     };
-    terms.admit(team).map_err(|refusal| Error::Usage(refusal.to_string()))?;
-    Ok(Some(terms))
+    settings.admit(team).map_err(|error| Error::Usage(error.to_string()))?;
+    Ok(Some(settings))
 }
 
 /// The newest first. A run that can't be read has nothing to teach, and stops no other.
 pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
-    let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
-    Ok(runs.take(HISTORY_RUNS).filter_map(|(id, _)| lessons(id)).flatten().collect())
+    let samples = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
+    Ok(runs.take(HISTORY_RUNS).filter_map(|(id, _)| samples(id)).flatten().collect())
 }

@@ -44,7 +44,7 @@ impl Project {
         workspace::propose(&self.catalog.locations.project)
             .into_iter()
             .next()
-            .map(|it| it.workspace)
+            .map(|proposal| proposal.workspace)
     }
 
     /// What holds commands on this system, for each backend.
@@ -59,7 +59,11 @@ impl Project {
 
     /// The run's command that was interrupted while it changed the project's files, if there is one.
     pub fn interruption(&self, id: &RunId) -> Result<Option<InterruptedTransaction>> {
-        Ok(self.repo()?.interrupted_transactions()?.into_iter().find(|it| it.run == id.as_str()))
+        Ok(self
+            .repo()?
+            .interrupted_transactions()?
+            .into_iter()
+            .find(|transaction| transaction.run == id.as_str()))
     }
 
     /// The work that would be lost with the run's commits, judged from the project's files.
@@ -161,7 +165,8 @@ impl Project {
         idle: IdleWorktree,
     ) -> std::result::Result<(), String> {
         let cwd = idle.folders.cwd.clone();
-        let ran = self.run_outside_run(repo, command, idle, None).map_err(|it| it.to_string())?;
+        let ran =
+            self.run_outside_run(repo, command, idle, None).map_err(|error| error.to_string())?;
         if ran.exit.success() {
             return Ok(());
         }

@@ -65,9 +65,9 @@ impl Project {
     }
 
     pub(crate) fn repo(&self) -> Result<Repo> {
-        let (places, config) = (&self.catalog.locations, &self.catalog.config);
+        let (locations, config) = (&self.catalog.locations, &self.catalog.config);
         let name = self.layout.repository_name();
-        let repo = Repo::open(&places.project, &places.state, name, &config.workspace.copy)?;
+        let repo = Repo::open(&locations.project, &locations.state, name, &config.workspace.copy)?;
         Ok(repo
             .with_caches(&config.workspace.cache)?
             .with_ignore_rules(&config.workspace.ignore)?)
@@ -83,14 +83,14 @@ impl Project {
 /// Finds the project that `dir` is in. If it has been moved since it was last used, the user's
 /// settings for it follow, so this comes before its config is read.
 pub fn locate(dir: &Path) -> Result<Locations> {
-    let places = Locations::find(dir)?;
+    let locations = Locations::find(dir)?;
     // A command that needs the project's runs reports what is wrong with the state folder.
-    let Relocation { replaced, moved_from } = Layout::relocation(&places).unwrap_or_default();
+    let Relocation { replaced, moved_from } = Layout::relocation(&locations).unwrap_or_default();
     if let Some(set_aside) = replaced {
-        save::move_trust(&places, &places.project, &set_aside);
+        save::move_trust(&locations, &locations.project, &set_aside);
     }
     if let Some(old) = moved_from {
-        save::moved_project(&places, &old)?;
+        save::moved_project(&locations, &old)?;
     }
-    Ok(places)
+    Ok(locations)
 }

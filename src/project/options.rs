@@ -73,7 +73,7 @@ pub(crate) fn settings(
         }
     }
 
-    let traits = config.backends.iter().map(|(name, backend)| {
+    let capabilities = config.backends.iter().map(|(name, backend)| {
         // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
         let paid = backend.kind.calls_a_model();
         let (parallel, program) = (backend.parallel, backend.kind.is_program());
@@ -103,8 +103,10 @@ pub(crate) fn settings(
         backend: backend.clone(),
         model: options.model.clone().or(kept.and_then(|kept| kept.model.clone())),
         effort: options.effort.or(earlier.and_then(|earlier| earlier.effort)),
-        backends: traits.collect(),
-        fallbacks: with_fallback.map(|(name, it)| (name.clone(), it.fallback.clone())).collect(),
+        backends: capabilities.collect(),
+        fallbacks: with_fallback
+            .map(|(name, backend)| (name.clone(), backend.fallback.clone()))
+            .collect(),
         limits,
         own_budget: own_budget.is_some(),
         budget_set: own_budget.is_some() || config.budget_set,
@@ -140,12 +142,12 @@ pub(crate) fn web_notices(
     let (config, backend) = (&project.catalog.config, &settings.backend);
     let kind = config.backends.get(backend).map(|backend| backend.kind);
     let searches = kind.is_some_and(|kind| kind.capabilities.has_web_search);
-    let blind = (!searches && config.mcp.is_empty()).then(|| {
+    let no_search = (!searches && config.mcp.is_empty()).then(|| {
         format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
     });
-    let unasked = (options.headless && !options.web).then(|| {
+    let rules_only = (options.headless && !options.web).then(|| {
         "only the sites that a rule allows can be reached; --web allows all, for this run"
             .to_owned()
     });
-    blind.into_iter().chain(unasked).collect()
+    no_search.into_iter().chain(rules_only).collect()
 }

@@ -18,9 +18,9 @@ impl Project {
     /// The project with its config, agents, teams and instructions as a commit of the user's has
     /// them, and that commit's id.
     pub(crate) fn as_of(&self, name: &str) -> Result<(Self, String)> {
-        let (then, commit) = self.read_at(name)?;
-        then.catalog.ensure_valid()?;
-        Ok((then, commit))
+        let (at_commit, commit) = self.read_at(name)?;
+        at_commit.catalog.ensure_valid()?;
+        Ok((at_commit, commit))
     }
 
     fn read_at(&self, name: &str) -> Result<(Self, String)> {
@@ -58,12 +58,12 @@ pub(crate) fn config_at_base(
     let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
     let reviews =
         |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
-    let (then, commit) = project.read_at(name)?;
-    if !reviews(&then) && !reviews(project) {
+    let (at_commit, commit) = project.read_at(name)?;
+    if !reviews(&at_commit) && !reviews(project) {
         return Ok((project.clone(), None));
     }
-    then.catalog.ensure_valid()?;
-    Ok((then, Some(commit)))
+    at_commit.catalog.ensure_valid()?;
+    Ok((at_commit, Some(commit)))
 }
 
 /// What is to be reviewed in `tip`: all since `since`, or else the files at the path that the task
@@ -75,7 +75,7 @@ pub(crate) fn diff(
     tip: &Commit,
     since: Option<Commit>,
     task: &str,
-    keep: &str,
+    ref_name: &str,
 ) -> Result<FilteredPatch> {
     let path =
         Path::new(task).canonicalize().ok().map(|path| match path.strip_prefix(repo.top()) {
@@ -94,7 +94,7 @@ pub(crate) fn diff(
     let from = match (since, &path) {
         (Some(since), _) => since,
         (None, Some(_)) => repo.empty_tree()?,
-        (None, None) => repo.snapshot_head(keep)?,
+        (None, None) => repo.snapshot_head(ref_name)?,
     };
     let patch = repo.readable_patch(&from, tip, path.as_deref().filter(|path| !path.is_empty()))?;
     let remedy = "give a path as the task, or --base REF";

@@ -16,12 +16,8 @@ use crate::workspace::{Repo, WorktreeFolders};
 
 impl Project {
     /// Returns `None` if the config turns the sandbox off.
-    pub(crate) fn sandbox(
-        &self,
-        workplace: SandboxSpec,
-        gateway: AttemptNetwork,
-    ) -> Option<Sandbox> {
-        Sandbox::new(&self.catalog.locations, &self.catalog.config, workplace, gateway)
+    pub(crate) fn sandbox(&self, spec: SandboxSpec, network: AttemptNetwork) -> Option<Sandbox> {
+        Sandbox::new(&self.catalog.locations, &self.catalog.config, spec, network)
     }
 
     /// Whether anything binds commands on this system.
@@ -86,11 +82,11 @@ impl Project {
         worktree: WorktreeFolders,
     ) -> Result<Option<(Sandbox, Privilege)>> {
         let rules = Arc::new(parse_rules(&self.catalog.config.permissions)?);
-        let workplace =
+        let spec =
             SandboxSpec { checkout_mount: None, ..self.sandbox_spec(repo, Some(worktree), &rules) };
         Ok(self
-            .sandbox(workplace, self.network(rules).for_attempt(None))
-            .map(|it| (it, Privilege::Granted)))
+            .sandbox(spec, self.network(rules).for_attempt(None))
+            .map(|sandbox| (sandbox, Privilege::Granted)))
     }
 
     fn checkout_mount(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
@@ -113,12 +109,12 @@ impl Project {
         settings: &RunSettings,
         team: &Team,
     ) -> Result<()> {
-        let (places, cover) = (&self.catalog.locations, self.checkout_mount(None));
+        let (locations, mount) = (&self.catalog.locations, self.checkout_mount(None));
         let checkout = repo.top().to_string_lossy();
         let names_checkout = |command: &&str| {
             command.match_indices(&*checkout).any(|(at, _)| {
                 let is_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-                let mut allowed = cover.shared.iter().chain(&cover.virtualenvs);
+                let mut allowed = mount.shared.iter().chain(&mount.virtualenvs);
                 !command[at + checkout.len()..].starts_with(is_name)
                     && !command[..at].ends_with(is_name)
                     && !allowed.any(|path| command[at..].starts_with(&*path.to_string_lossy()))
@@ -128,8 +124,8 @@ impl Project {
         let Some(command) = commands.find(names_checkout) else { return Ok(()) };
         let in_place = self.sandbox_spec(repo, None, &Rules::default());
         let worktree = SandboxSpec {
-            workspace: places.state.clone(),
-            checkout_mount: Some(cover),
+            workspace: locations.state.clone(),
+            checkout_mount: Some(mount),
             ..in_place
         };
         let sandbox = self.sandbox(worktree, Arc::new(RunNetwork::closed()).for_attempt(None));

@@ -71,15 +71,15 @@ impl Stats {
         Ok(stats)
     }
 
-    fn add(&mut self, run: &Run, fate: Option<ApplyStatus>) {
+    fn add(&mut self, run: &Run, apply_status: Option<ApplyStatus>) {
         self.runs += 1;
         self.escalated += usize::from(run.asks.iter().any(|ask| ask.kind.name() == "escalation"));
         *self.cost_by_team.entry(run.team.name.clone()).or_default() += run.usage;
         let month = run.started.strftime("%Y-%m").to_string();
-        for pass in run.current_stage_runs() {
-            let Some(mode) = pass.iteration().and_then(|last| last.mode()) else { continue };
-            self.loops.entry(mode.name.clone()).or_default().add(pass, fate);
-            self.months.entry(month.clone()).or_default().add(pass, fate);
+        for stage_run in run.current_stage_runs() {
+            let Some(mode) = stage_run.iteration().and_then(|last| last.mode()) else { continue };
+            self.loops.entry(mode.name.clone()).or_default().add(stage_run, apply_status);
+            self.months.entry(month.clone()).or_default().add(stage_run, apply_status);
             for (from, to) in run.shifts.iter().zip(run.shifts.iter().skip(1)) {
                 let cause = match to.why {
                     ModeChangeReason::Named | ModeChangeReason::Rated(_) => "rating",
@@ -88,7 +88,7 @@ impl Stats {
                     ModeChangeReason::Operator => "operator",
                 };
                 let switch = format!("{} to {} ({cause})", from.mode.name, to.mode.name);
-                self.switches.entry(switch).or_default().add(pass, fate);
+                self.switches.entry(switch).or_default().add(stage_run, apply_status);
             }
         }
     }
@@ -126,25 +126,27 @@ impl Stats {
 }
 
 impl LoopStats {
-    fn add(&mut self, pass: StageRun, fate: Option<ApplyStatus>) {
-        let iterations = pass.iterations();
-        let decisions: Vec<_> = iterations.iter().flat_map(|it| it.decisions()).collect();
+    fn add(&mut self, stage_run: StageRun, apply_status: Option<ApplyStatus>) {
+        let iterations = stage_run.iterations();
+        let decisions: Vec<_> =
+            iterations.iter().flat_map(|iteration| iteration.decisions()).collect();
         let accepted = iterations.last().is_some_and(|last| last.is_accepted());
         let overridden = decisions.last().is_some_and(|last| last.cause == DecisionCause::Override);
         self.loops += 1;
         self.overridden += usize::from(overridden);
-        self.escalated +=
-            usize::from(decisions.iter().any(|it| it.action == ProposedAction::Escalate));
+        self.escalated += usize::from(
+            decisions.iter().any(|decision| decision.action == ProposedAction::Escalate),
+        );
         // A proposal is decided on again when the operator changes the mode.
-        for decision in pass.rounds.iter().filter_map(|round| round.decisions.first()) {
+        for decision in stage_run.rounds.iter().filter_map(|round| round.decisions.first()) {
             self.proposals += usize::from(decision.proposed.is_some());
             self.corrected += usize::from(decision.corrects().is_some());
         }
         if accepted && !overridden {
             self.passed += 1;
             self.iterations_to_pass += iterations.len();
-            self.applied += usize::from(fate == Some(ApplyStatus::Applied));
-            self.discarded += usize::from(fate == Some(ApplyStatus::Discarded));
+            self.applied += usize::from(apply_status == Some(ApplyStatus::Applied));
+            self.discarded += usize::from(apply_status == Some(ApplyStatus::Discarded));
         }
     }
 
@@ -176,10 +178,12 @@ fn replay(records: &[EventEnvelope]) -> Option<(Run, Spent)> {
     for record in &records[1..] {
         run.apply(record).ok()?;
         if let Event::Spent { step, usage } = record.event {
-            let progress = &run[step].history;
-            let route = progress.route.as_ref()?;
-            let model = progress.sent_prompt.as_ref().and_then(|brief| brief.model.as_ref());
-            let model = model.map_or(route.backend.clone(), |it| format!("{}/{it}", route.backend));
+            let history = &run[step].history;
+            let route = history.route.as_ref()?;
+            let model =
+                history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.model.as_ref());
+            let model =
+                model.map_or(route.backend.clone(), |model| format!("{}/{model}", route.backend));
             spent.push((route.agent.clone(), model, usage));
         }
     }
@@ -194,7 +198,9 @@ fn table<'a, T: 'a, const N: usize>(
     cells: impl Fn(&T) -> [String; N],
 ) -> Table {
     let heading = std::iter::once(first).chain(heading).map(str::to_owned).collect();
-    let row = |(name, it): (&String, &T)| std::iter::once(name.clone()).chain(cells(it)).collect();
+    let row = |(name, totals): (&String, &T)| {
+        std::iter::once(name.clone()).chain(cells(totals)).collect()
+    };
     Table { title, rows: std::iter::once(heading).chain(all.into_iter().map(row)).collect() }
 }
 

@@ -23,18 +23,18 @@ impl PromptContext<'_> {
             return Ok(text.0);
         }
         let stage_prompt = run.policy(job).stage_prompt;
-        if let Some(pass) = run.stage_run_of(job.id) {
+        if let Some(stage_run) = run.stage_run_of(job.id) {
             text.section(
                 "Your part",
-                &pass.stage.pattern.instructions(pass, job, &self.crew.blackboard()),
+                &stage_run.stage.pattern.instructions(stage_run, job, &self.context.blackboard()),
             );
             if let Some(template) =
-                pass.stage.prompt.as_ref().filter(|_| stage_prompt != StagePrompt::Withheld)
+                stage_run.stage.prompt.as_ref().filter(|_| stage_prompt != StagePrompt::Withheld)
             {
-                let filled = self.template_variables(template, pass, job)?.fill(template);
+                let filled = self.template_variables(template, stage_run, job)?.fill(template);
                 text.section("Instructions for this stage", &or_unfilled(filled, template));
             }
-            self.write_reentry_reason(&mut text, pass)?;
+            self.write_reentry_reason(&mut text, stage_run)?;
         }
         text.section(
             if stage_prompt == StagePrompt::WithItem { "Your item" } else { "Instructions" },
@@ -44,9 +44,9 @@ impl PromptContext<'_> {
     }
 
     /// Why the stage has begun again, if it has.
-    fn write_reentry_reason(self, text: &mut Sections, pass: StageRun) -> Result<()> {
-        if let Some(StageEntryReason::SentBack { .. }) = pass.entry() {
-            let why = match pass.previous().and_then(StageRun::inconclusive) {
+    fn write_reentry_reason(self, text: &mut Sections, stage_run: StageRun) -> Result<()> {
+        if let Some(StageEntryReason::SentBack { .. }) = stage_run.entry() {
+            let why = match stage_run.previous().and_then(StageRun::inconclusive) {
                 Some(why) => format!("It hasn't passed, because {why}. See the results below."),
                 None => "The last of the results below says why.".to_owned(),
             };
@@ -55,15 +55,15 @@ impl PromptContext<'_> {
                 &format!("{why} The work so far is in your workspace: mend what falls to you, and leave the rest as it is."),
             );
         }
-        let earlier = pass.and_earlier().take_while(|_| pass.stage.approve);
-        let own = earlier.filter(|earlier| earlier.index == pass.index);
+        let earlier = stage_run.and_earlier().take_while(|_| stage_run.stage.approve);
+        let own = earlier.filter(|earlier| earlier.index == stage_run.index);
         let refusals = own.filter_map(|earlier| match earlier.entry()? {
             StageEntryReason::Refused(reason) => Some(self.journal.text(reason)),
             _ => None,
         });
         let mut refusals = refusals.collect::<Result<Vec<_>>>()?;
-        let last =
-            matches!(pass.entry(), Some(StageEntryReason::Refused(_))).then(|| refusals.remove(0));
+        let last = matches!(stage_run.entry(), Some(StageEntryReason::Refused(_)))
+            .then(|| refusals.remove(0));
         refusals.reverse();
         text.section("What the operator said of earlier results", &refusals.join("\n\n"));
         text.section(

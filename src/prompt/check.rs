@@ -66,7 +66,7 @@ impl PromptContext<'_> {
         );
 
         let fix = if run.delegates(job).is_empty() { "Fix" } else { "Fix, or delegate a fix for," };
-        let order = match run.check_before() {
+        let instruction = match run.check_before() {
             Some(before) if before.has_failed() => {
                 let earlier = output(before, self.journal)?;
                 let then = if before.id == check.id {
@@ -89,7 +89,7 @@ impl PromptContext<'_> {
         text.section(
             "Your part",
             &format!(
-                "{order} Don't weaken, skip or delete tests, and don't change how the check runs, to \
+                "{instruction} Don't weaken, skip or delete tests, and don't change how the check runs, to \
                  make it pass. If you can't fix it, say why.{} Then give your whole result again, \
                  since it replaces your earlier one.",
                 if is_last { " This is your last try." } else { "" }

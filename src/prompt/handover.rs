@@ -19,9 +19,9 @@ const MAX_OUTPUT_BYTES: usize = 300;
 impl PromptContext<'_> {
     /// Empty unless the step was cut off after some work, which its next attempt won't remember.
     pub(super) fn handover(self, step: &Step) -> Result<String> {
-        let progress = &step.history;
+        let history = &step.history;
         let was_cut_off = matches!(
-            progress.last_failure,
+            history.last_failure,
             Some(
                 AttemptFailure::Unavailable { .. }
                     | AttemptFailure::Interrupted
@@ -29,13 +29,13 @@ impl PromptContext<'_> {
             )
         );
         let remembers =
-            progress.route.as_ref().zip(progress.exchanges.last()).is_some_and(|(route, last)| {
+            history.route.as_ref().zip(history.exchanges.last()).is_some_and(|(route, last)| {
                 last.backend == route.backend && !self.run.capabilities(route).is_program
             });
         if !was_cut_off || remembers {
             return Ok(String::new());
         }
-        let entries = self.journal.transcript(&self.crew.run, step.this_take(), 0..u64::MAX)?;
+        let entries = self.journal.transcript(&self.context.run, step.this_take(), 0..u64::MAX)?;
         Ok(summarize(&Vec::from_iter(entries.into_iter().map(|entry| entry.activity))))
     }
 }
@@ -61,8 +61,8 @@ fn summarize(transcript: &[Activity]) -> String {
     let lines =
         transcript.chunk_by(|a, b| is_text(a) && is_text(b)).filter_map(|chunk| match &chunk[0] {
             Activity::Text { .. } => {
-                let texts = chunk.iter().filter_map(|it| {
-                    if let Activity::Text { text } = it { Some(&**text) } else { None }
+                let texts = chunk.iter().filter_map(|activity| {
+                    if let Activity::Text { text } = activity { Some(&**text) } else { None }
                 });
                 let said = Vec::from_iter(String::from_iter(texts).split_whitespace()).join(" ");
                 (!said.is_empty()).then(|| {

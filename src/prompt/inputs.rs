@@ -12,28 +12,28 @@ use crate::template::PromptVariables;
 impl PromptContext<'_> {
     /// The results that a job starts from.
     pub(super) fn inputs(self, job: &Step) -> Result<String> {
-        let (run, mut jobs, mut passes) = (self.run, job.spec.after.clone(), Vec::new());
-        if let Some(pass) = run.stage_run_of(job.id).filter(|_| job.is_of_stage()) {
-            let earlier = &pass.rounds[..pass.rounds.len() - 1];
+        let (run, mut jobs, mut stage_runs) = (self.run, job.spec.after.clone(), Vec::new());
+        if let Some(stage_run) = run.stage_run_of(job.id).filter(|_| job.is_of_stage()) {
+            let earlier = &stage_run.rounds[..stage_run.rounds.len() - 1];
             if self.progress(job)?.is_some() {
                 jobs.clear();
             } else {
                 jobs.extend(earlier.iter().flat_map(|round| &round.jobs));
             }
-            passes.extend(pass.inputs().into_iter().filter(|input| may_see(job, *input)));
+            stage_runs.extend(stage_run.inputs().into_iter().filter(|input| may_see(job, *input)));
         }
-        jobs.extend(passes.iter().flat_map(|pass| pass.outputs()));
+        jobs.extend(stage_runs.iter().flat_map(|stage_run| stage_run.outputs()));
         jobs.retain(|job| run.policy(&run[*job]).reply != ReplyUse::Private);
-        self.reports(&jobs, &passes)
+        self.reports(&jobs, &stage_runs)
     }
 
     /// What the stage's pattern tells the job of its earlier rounds, if it words that itself.
     pub(super) fn progress(self, job: &Step) -> Result<Option<String>> {
-        let Some(pass) = self.run.stage_run_of(job.id).filter(|_| job.is_of_stage()) else {
+        let Some(stage_run) = self.run.stage_run_of(job.id).filter(|_| job.is_of_stage()) else {
             return Ok(None);
         };
         with_sources(self.run, self.journal, |sources| {
-            pass.stage.pattern.progress(pass, job, sources)
+            stage_run.stage.pattern.progress(stage_run, job, sources)
         })
     }
 
@@ -41,37 +41,39 @@ impl PromptContext<'_> {
     pub(crate) fn template_variables(
         self,
         template: &str,
-        pass: StageRun,
+        stage_run: StageRun,
         job: &Step,
     ) -> Result<PromptVariables> {
-        let result = |pass: Option<StageRun>| match pass.filter(|pass| may_see(job, *pass)) {
-            Some(pass) => self.reports(&pass.outputs(), &[pass]),
+        let result = |stage_run: Option<StageRun>| match stage_run
+            .filter(|stage_run| may_see(job, *stage_run))
+        {
+            Some(stage_run) => self.reports(&stage_run.outputs(), &[stage_run]),
             None => Ok(String::new()),
         };
         let stages = self.run.team.stages.iter().take_while(|_| template.contains("stages"));
         let stages = stages.zip(0..).filter_map(|(stage, index)| {
             let id = stage.id.as_ref().filter(|id| may_name(template, id))?;
-            let latest = pass.and_earlier().skip(1).find(|pass| pass.index == index);
+            let latest = stage_run.and_earlier().skip(1).find(|stage_run| stage_run.index == index);
             Some(result(latest).map(|result| (id.clone(), result)))
         });
-        let passes = pass.and_earlier().take_while(|_| template.contains("round"));
+        let stage_runs = stage_run.and_earlier().take_while(|_| template.contains("round"));
         Ok(PromptVariables {
             task: self.journal.text(&self.run.task)?,
-            previous: result(pass.previous().filter(|_| template.contains("previous")))?,
+            previous: result(stage_run.previous().filter(|_| template.contains("previous")))?,
             stages: stages.collect::<Result<_>>()?,
             item: self.text(job.prompt())?,
-            round: passes.filter(|earlier| earlier.index == pass.index).count(),
+            round: stage_runs.filter(|earlier| earlier.index == stage_run.index).count(),
         })
     }
 
     /// What the jobs have handed on, and then how the passes came out.
-    fn reports(self, jobs: &[StepId], passes: &[StageRun]) -> Result<String> {
+    fn reports(self, jobs: &[StepId], stage_runs: &[StageRun]) -> Result<String> {
         let mut text = Sections::default();
-        for report in report::of_dependencies(self.crew, self.run, jobs, self.journal)? {
+        for report in report::of_dependencies(self.context, self.run, jobs, self.journal)? {
             text.plain(&report.quoted().to_markdown());
         }
-        for pass in passes {
-            let outcome = outcome::of_stage_run(*pass, self.journal)?;
+        for stage_run in stage_runs {
+            let outcome = outcome::of_stage_run(*stage_run, self.journal)?;
             text.under("## How that stage came out", &quote(&outcome));
         }
         Ok(text.0)

@@ -23,7 +23,7 @@ use crate::turn::Access;
 /// What a prompt is written from.
 #[derive(Clone, Copy)]
 pub(crate) struct PromptContext<'a> {
-    pub crew: &'a RunContext,
+    pub context: &'a RunContext,
     pub run: &'a Run,
     pub journal: &'a Journal,
 }
@@ -70,7 +70,7 @@ pub(crate) fn last_work_dir<'a>(run: &'a Run, step: &'a Step) -> Option<&'a Work
 
 impl PromptTemplate {
     pub fn new(
-        crew: &RunContext,
+        context: &RunContext,
         run: &Run,
         step: &Step,
         has_history: bool,
@@ -78,7 +78,7 @@ impl PromptTemplate {
         journal: &Journal,
     ) -> Result<Self> {
         let (mut opening, mut closing) = (Sections::default(), Sections::default());
-        let (sources, job) = (PromptContext { crew, run, journal }, &run[step.job]);
+        let (sources, job) = (PromptContext { context, run, journal }, &run[step.job]);
         if !has_history {
             sources.write_introduction(&mut opening, step)?;
         }
@@ -89,8 +89,9 @@ impl PromptTemplate {
         if step.previous.is_some() && step.history.exchanges.is_empty() {
             sources.write_continuation(&mut opening, step)?;
         }
-        if let Some(form) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty()) {
-            opening.section("What to hand back", &form.instructions());
+        if let Some(schema) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty())
+        {
+            opening.section("What to hand back", &schema.instructions());
         }
         if !has_history {
             opening.plain(&sources.progress(job)?.unwrap_or_default());
@@ -128,13 +129,13 @@ impl PromptTemplate {
         }
 
         let runs_commands =
-            run.agent_of(step).is_some_and(|role| granted(&role.tools).contains(&"Bash"));
+            run.agent_of(step).is_some_and(|agent| granted(&agent.tools).contains(&"Bash"));
         let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
         Ok(Self {
             opening: opening.0,
             context_file: context_file
                 .filter(|_| !has_history)
-                .map(|path| context_file_path(crew, run, job, path)),
+                .map(|path| context_file_path(context, run, job, path)),
             closing: closing.0,
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
             writes: run.access(step) == Access::Write,
@@ -143,20 +144,25 @@ impl PromptTemplate {
         })
     }
 
-    pub fn render(&self, crew: &RunContext, agent: &str, around: &WorkspaceInfo) -> String {
+    pub fn render(
+        &self,
+        context: &RunContext,
+        agent: &str,
+        workspace_info: &WorkspaceInfo,
+    ) -> String {
         let mut text = Sections(self.opening.clone());
-        if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
-            text.section(&format!("Context file: {path}"), context);
+        if let (Some(path), Some(contents)) = (&self.context_file, &workspace_info.context) {
+            text.section(&format!("Context file: {path}"), contents);
         }
         text.section(
             "What the run has changed so far",
-            around.diffstat.as_deref().unwrap_or_default(),
+            workspace_info.diffstat.as_deref().unwrap_or_default(),
         );
         if let Some(command) = &self.check {
             text.section("The project's check", &check::announcement(command));
         }
-        if !around.conflicts.is_empty() {
-            let files = around.conflicts.join("\n- ");
+        if !workspace_info.conflicts.is_empty() {
+            let files = workspace_info.conflicts.join("\n- ");
             text.section("Your part", &format!(
                 "Steps that worked side by side changed the same files, and their merge conflicts in:\n\n- {files}\n\n\
                  Edit these so that the intent of both sides is kept and no conflict marker is left. A listed file \
@@ -164,15 +170,15 @@ impl PromptTemplate {
                  and otherwise leave it for the operator to decide. Change nothing else, and don't commit."
             ));
         }
-        match (&around.work_dir, &self.known_folder) {
-            (Some(seat), None) => {
-                text.section("Workspace", &self.workspace(crew, agent, seat, around))
+        match (&workspace_info.work_dir, &self.known_folder) {
+            (Some(work_dir), None) => {
+                text.section("Workspace", &self.workspace(context, agent, work_dir, workspace_info))
             }
-            (Some(seat), Some(known)) if seat.folder != *known => text.section(
+            (Some(work_dir), Some(known)) if work_dir.folder != *known => text.section(
                 "Workspace",
                 &format!(
                     "You now work in {}, which holds all the work so far, except for files that git ignores. {} is no longer yours.",
-                    seat.folder.display(),
+                    work_dir.folder.display(),
                     known.display(),
                 ),
             ),
@@ -180,7 +186,7 @@ impl PromptTemplate {
         }
         text.section(
             "The project's set-up command failed here",
-            around.failed_setup.as_deref().unwrap_or_default(),
+            workspace_info.failed_setup.as_deref().unwrap_or_default(),
         );
         text.plain(&self.closing);
         text.0
@@ -188,14 +194,16 @@ impl PromptTemplate {
 
     fn workspace(
         &self,
-        crew: &RunContext,
+        context: &RunContext,
         agent: &str,
-        seat: &WorkDir,
-        around: &WorkspaceInfo,
+        work_dir: &WorkDir,
+        workspace_info: &WorkspaceInfo,
     ) -> String {
-        let mut text =
-            format!("You work in {}, and relative paths count from there.", seat.folder.display());
-        if seat.slot.is_some() {
+        let mut text = format!(
+            "You work in {}, and relative paths count from there.",
+            work_dir.folder.display()
+        );
+        if work_dir.slot.is_some() {
             text.push_str(
                 " It is a checkout of your own that holds the work of the steps before yours.",
             );
@@ -205,19 +213,19 @@ impl PromptTemplate {
             if self.writes {
                 text.push_str(" The hub records your changes, so don't commit.");
             }
-            if self.writes && !around.has_own_loopback {
+            if self.writes && !workspace_info.has_own_loopback {
                 text.push_str(
                     " Any database or other service that you can reach \
                      is shared with the other agents and the operator. If you start a server, use the free port in $HARNESS_PORT.",
                 );
             }
         }
-        let agents = crew.project.layout.agents();
+        let agents = context.project.layout.agents();
         let _ = write!(
             text,
             "\n\nAll agents and the operator share two live folders: the blackboard, {}, for working documents, \
              and {}, where your own folder is `{}`.",
-            crew.blackboard().display(),
+            context.blackboard().display(),
             agents.display(),
             agent_folder(agent),
         );
@@ -226,10 +234,10 @@ impl PromptTemplate {
 }
 
 /// The path of a job's context file, as its own workspace has it.
-fn context_file_path(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
-    let (path, project) = (Path::new(path), &crew.project.catalog.locations.project);
+fn context_file_path(context: &RunContext, run: &Run, job: &Step, path: &str) -> String {
+    let (path, project) = (Path::new(path), &context.project.catalog.locations.project);
     let requesters = job.requester().and_then(|requester| last_work_dir(run, &run[requester]));
-    let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);
+    let mut roots = requesters.map(|work_dir| &work_dir.folder).into_iter().chain([project]);
     let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
     let inside = inside.strip_prefix(".").unwrap_or(inside);
     // The shared folders are in the project, whatever the workspace.

@@ -14,7 +14,7 @@ const MAX_AGENTS_WITH_FULL_SUMMARY: usize = 40;
 const MAX_AGENTS_WITH_SHORT_SUMMARY: usize = 200;
 
 pub(crate) fn system(
-    crew: &RunContext,
+    context: &RunContext,
     run: &Run,
     step: &Step,
     role: &str,
@@ -32,25 +32,25 @@ pub(crate) fn system(
             &(skill.body.clone() + &files.unwrap_or_default()),
         );
     }
-    let backends = &crew.project.catalog.config.backends;
+    let backends = &context.project.catalog.config.backends;
     let backend = step.history.route.as_ref().and_then(|route| backends.get(&route.backend));
     // Claude Code reads the user's own files by itself.
     if backend.is_none_or(|backend| !backend.kind.capabilities.reads_user_instructions) {
         text.section(
             "The user's own instructions",
-            &InstructionFile::join(&crew.instructions.of_user),
+            &InstructionFile::join(&context.instructions.of_user),
         );
     }
-    if !crew.instructions.of_project.is_empty() {
+    if !context.instructions.of_project.is_empty() {
         let lead = "Follow these, and the project's own stack and conventions, before any skill.";
-        let pages = InstructionFile::join(&crew.instructions.of_project);
+        let pages = InstructionFile::join(&context.instructions.of_project);
         text.section("The project's instructions", &format!("{lead}\n\n{pages}"));
     }
     if matches!(step.spec.kind, StepKind::Agent { .. }) {
         let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
-        let roster: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
+        let agents: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
         text.plain(&protocol::hub_instructions(!run.delegates(step).is_empty()));
-        let lines = roster.iter().map(|role| match roster.len() {
+        let lines = agents.iter().map(|role| match agents.len() {
             ..=MAX_AGENTS_WITH_FULL_SUMMARY => format!("- {}: {}", role.name, role.summary),
             size if size <= MAX_AGENTS_WITH_SHORT_SUMMARY => {
                 format!("- {}: {}", role.name, headline(&role.summary, 60))

@@ -18,7 +18,9 @@ pub(crate) fn outcome_json(run: &Run, check: &Step, journal: &Journal) -> Result
     if let Some(before) = run.check_before().filter(|before| before.id != check.id) {
         outcome["before_the_run"] = describe(before);
     }
-    if let Some(report) = check.history.check.as_ref().filter(|it| !it.changed_tests.is_empty()) {
+    if let Some(report) =
+        check.history.check.as_ref().filter(|report| !report.changed_tests.is_empty())
+    {
         outcome["existing_tests_changed"] = json!(report.changed_tests);
     }
     if check.has_failed() {

@@ -43,15 +43,17 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     let Some(round) = run.result_round() else { return Ok(None) };
     // A command that passes has nothing to add to the work before it.
     let is_quiet = |job: &StepId| run[*job].agent().is_none() && run[*job].is_completed();
-    let mut passes = run.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
-    let pass = passes.find(|pass| !pass.outputs().iter().all(is_quiet));
+    let mut stage_runs = run.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
+    let stage_run = stage_runs.find(|stage_run| !stage_run.outputs().iter().all(is_quiet));
     if round.jobs.iter().any(|job| run.job_result(*job).is_none()) {
         return Ok(None);
     }
     let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
-    let outcome =
-        pass.map(|pass| outcome::of_stage_run(pass, journal)).transpose()?.unwrap_or_default();
-    let mut jobs = pass.map_or_else(|| round.jobs.clone(), StageRun::outputs);
+    let outcome = stage_run
+        .map(|stage_run| outcome::of_stage_run(stage_run, journal))
+        .transpose()?
+        .unwrap_or_default();
+    let mut jobs = stage_run.map_or_else(|| round.jobs.clone(), StageRun::outputs);
     jobs.retain(|job| outcome.is_empty() || run.policy(&run[*job]).reply == ReplyUse::Shared);
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
     // An agent that was sent a failing check has given its whole result again.
@@ -59,7 +61,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         let resumed = run[repair].spec.resumes.map(|step| run[step].job);
         match jobs.iter_mut().find(|job| Some(**job) == resumed) {
             Some(job) => *job = repair,
-            None if pass.is_some_and(|pass| pass.jobs().all(|job| job < repair)) => {
+            None if stage_run.is_some_and(|stage_run| stage_run.jobs().all(|job| job < repair)) => {
                 jobs.push(repair)
             }
             None => {}
@@ -78,15 +80,17 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         return Ok(Some(format!("{results:#}")));
     }
     for report in &mut reports {
-        if let Some(form) = run.output_schema(&run[run[report.take.step].job]) {
-            report.summary = form.strip(&report.summary);
+        if let Some(schema) = run.output_schema(&run[run[report.take.step].job]) {
+            report.summary = schema.strip(&report.summary);
         }
     }
     let said = match reports.as_slice() {
         [only] if only.result == StepResult::Completed => only.summary.clone(),
         _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
-    let heading = pass.and_then(|pass| pass.stage.pattern.replies_heading()).unwrap_or_default();
+    let heading = stage_run
+        .and_then(|stage_run| stage_run.stage.pattern.replies_heading())
+        .unwrap_or_default();
     let mut text = Sections::default();
     for part in [&outcome, heading, &said, &outcome::of_run(run, journal)?] {
         text.plain(part);
@@ -100,7 +104,8 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
 /// A run's result, after its verdict if there is more to say of that than one word.
 pub fn under_verdict(run: &Run, result: &str) -> String {
     let (mut text, details) = (Sections::default(), run.verdict_details());
-    if let Some(verdict) = run.verdict().filter(|it| it.blocker().is_some() || !details.is_empty())
+    if let Some(verdict) =
+        run.verdict().filter(|verdict| verdict.blocker().is_some() || !details.is_empty())
     {
         text.plain(&format!("**Verdict:** {verdict}"));
         text.plain(&bullets(details));
@@ -158,13 +163,13 @@ pub(crate) fn of_jobs(
     journal: &Journal,
 ) -> impl Iterator<Item = Result<JobReport>> {
     let ended = jobs.iter().filter_map(move |job| Some((*job, run.job_result(*job)?)));
-    ended.map(move |(job, ending)| {
+    ended.map(move |(job, result)| {
         Ok(JobReport {
             take: run.last_of(job).this_take(),
             name: run[job].name().to_owned(),
             role: run[job].spec.role,
-            result: ending.clone(),
-            blocked_by: match ending {
+            result: result.clone(),
+            blocked_by: match result {
                 StepResult::Blocked { by } => Some(run[*by].name().to_owned()),
                 _ => None,
             },
@@ -199,17 +204,17 @@ fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
 
 /// As much of each job's report as another agent is given.
 pub(crate) fn for_agent(
-    crew: &RunContext,
+    context: &RunContext,
     run: &Run,
     jobs: &[StepId],
     journal: &Journal,
 ) -> Result<Vec<JobReport>> {
-    of_jobs(run, jobs, journal).map(|report| Ok(report?.truncated(crew))).collect()
+    of_jobs(run, jobs, journal).map(|report| Ok(report?.truncated(context))).collect()
 }
 
 /// For a step that waited for these jobs. A skipped job hands on what it would have been given.
 pub(crate) fn of_dependencies(
-    crew: &RunContext,
+    context: &RunContext,
     run: &Run,
     after: &[StepId],
     journal: &Journal,
@@ -222,13 +227,13 @@ pub(crate) fn of_dependencies(
     }
     let jobs: Vec<_> =
         jobs.into_iter().filter(|job| run[*job].spec.kind != StepKind::Merge).collect();
-    for_agent(crew, run, &jobs, journal)
+    for_agent(context, run, &jobs, journal)
 }
 
 pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
     let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
-    for JobReport { name: agent, result: ending, blocked_by, summary, files, .. } in reports {
-        match ending {
+    for JobReport { name: agent, result, blocked_by, summary, files, .. } in reports {
+        match result {
             StepResult::Completed => {
                 completed
                     .push(json!({"agent": agent, "summary": summary, "files_modified": files}));
@@ -252,15 +257,18 @@ pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
 }
 
 impl JobReport {
-    fn truncated(mut self, crew: &RunContext) -> Self {
+    fn truncated(mut self, context: &RunContext) -> Self {
         if self.files.len() > FILES_LISTED {
             let more = self.files.split_off(FILES_LISTED).len();
             self.files.push(format!("… and {more} more"));
         }
         if self.summary.len() > MAX_RESULT_BYTES {
             let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
-            let whole = match crew.project.layout.write_result_file(&crew.run, &name, &self.summary)
-            {
+            let whole = match context.project.layout.write_result_file(
+                &context.run,
+                &name,
+                &self.summary,
+            ) {
                 Ok(path) => format!("The whole text is in {}", path.display()),
                 Err(cause) => format!("The whole text couldn't be saved: {cause}"),
             };

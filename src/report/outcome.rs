@@ -8,15 +8,16 @@ use crate::store::{Journal, Result};
 use crate::text::headline;
 
 /// Markdown, which is empty where the agents' own results say it all.
-pub(crate) fn of_stage_run(pass: StageRun, journal: &Journal) -> Result<String> {
-    let report =
-        with_sources(pass.run, journal, |sources| pass.stage.pattern.report(pass, sources))?;
+pub(crate) fn of_stage_run(stage_run: StageRun, journal: &Journal) -> Result<String> {
+    let report = with_sources(stage_run.run, journal, |sources| {
+        stage_run.stage.pattern.report(stage_run, sources)
+    })?;
     // Whoever gets the work back must learn why, if the judge found no fault.
-    Ok(match pass.overruling().filter(|_| report.is_empty()) {
+    Ok(match stage_run.overruling().filter(|_| report.is_empty()) {
         Some(why) => {
             format!(
                 "**A count overrules the judge:** {why}.\n\n{}",
-                bullets(high_findings(pass.run))
+                bullets(high_findings(stage_run.run))
             )
         }
         None => report,
@@ -25,11 +26,12 @@ pub(crate) fn of_stage_run(pass: StageRun, journal: &Journal) -> Result<String> 
 
 /// The findings of the last stage that reviewed, the gravest first. `None` if no review was given.
 pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
-    let pass = run.last_review()?;
-    let reviews: Vec<_> = pass.outputs().into_iter().filter_map(|job| run.review(job)).collect();
+    let stage_run = run.last_review()?;
+    let reviews: Vec<_> =
+        stage_run.outputs().into_iter().filter_map(|job| run.review(job)).collect();
     let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
     // A count has overruled the judge, so the author needs the findings that it rests on.
-    if pass.overruling().is_some() {
+    if stage_run.overruling().is_some() {
         findings.extend(high_findings(run));
     }
     findings
@@ -40,7 +42,7 @@ pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
 
 /// Every reviewer's HIGH findings.
 fn high_findings(run: &Run) -> impl Iterator<Item = &Finding> {
-    let reviews = run.current_stage_runs().into_iter().filter(|pass| pass.is_review());
+    let reviews = run.current_stage_runs().into_iter().filter(|stage_run| stage_run.is_review());
     reviews.flat_map(StageRun::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
 }
 
@@ -56,33 +58,34 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
 
 /// What follows the last stage's own words in a run's result.
 pub(crate) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
-    let (mut text, passes) = (Sections::default(), run.current_stage_runs());
+    let (mut text, stage_runs) = (Sections::default(), run.current_stage_runs());
     let mut section = |heading: &str, body: &str| text.under(&format!("## {heading}"), body);
-    let last = run.latest_stage_run().map(|pass| pass.index);
-    for pass in passes.iter().copied().filter(|pass| Some(pass.index) != last) {
-        if let Some(heading) = pass.stage.pattern.report_heading() {
-            section(heading, &of_stage_run(pass, journal)?);
+    let last = run.latest_stage_run().map(|stage_run| stage_run.index);
+    for stage_run in stage_runs.iter().copied().filter(|stage_run| Some(stage_run.index) != last) {
+        if let Some(heading) = stage_run.stage.pattern.report_heading() {
+            section(heading, &of_stage_run(stage_run, journal)?);
         }
     }
     if let Some(findings) = findings(run) {
         section("Findings", &if findings.is_empty() { "None.".into() } else { bullets(&findings) });
         section("Raised, and not upheld", &bullets(overruled(run, &findings)));
     }
-    let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
+    let gaps: Vec<_> = stage_runs.iter().flat_map(|stage_run| gaps(*stage_run)).collect();
     section("Missing", &gaps.join("\n"));
-    section("Verdict", &verdict(run, &passes));
+    section("Verdict", &verdict(run, &stage_runs));
     Ok(text.0)
 }
 
 /// Empty until a stage that gives one has begun.
-fn verdict(run: &Run, passes: &[StageRun]) -> String {
+fn verdict(run: &Run, stage_runs: &[StageRun]) -> String {
     let judges = |stage: &Stage| stage.required_output == Some(RequiredOutput::Verdict);
-    let last = run.latest_stage_run().map(|pass| pass.index);
+    let last = run.latest_stage_run().map(|stage_run| stage_run.index);
     // A stage beyond the latest has judged work that was sent back since.
-    let is_given = |pass: &&StageRun| {
-        Some(pass.index) <= last && pass.outputs().into_iter().all(|job| run.review(job).is_some())
+    let is_given = |stage_run: &&StageRun| {
+        Some(stage_run.index) <= last
+            && stage_run.outputs().into_iter().all(|job| run.review(job).is_some())
     };
-    let begun = || passes.iter().filter(|pass| judges(pass.stage));
+    let begun = || stage_runs.iter().filter(|stage_run| judges(stage_run.stage));
     let owed = run.team.stages.iter().filter(|stage| judges(stage)).count();
     match run.objection() {
         Some(objection) => format!("Fail: {objection}"),
@@ -93,10 +96,10 @@ fn verdict(run: &Run, passes: &[StageRun]) -> String {
 }
 
 /// The branches, reviewers, mediators and delegates that gave no result, and the files that no member wrote.
-fn gaps(pass: StageRun) -> Vec<String> {
-    let run = pass.run;
-    let is_missed = |job: &StepId| pass.is_review() || run.policy(&run[*job]).is_missed;
-    let jobs = pass.missing().filter(is_missed).chain(pass.missing_delegates());
+fn gaps(stage_run: StageRun) -> Vec<String> {
+    let run = stage_run.run;
+    let is_missed = |job: &StepId| stage_run.is_review() || run.policy(&run[*job]).is_missed;
+    let jobs = stage_run.missing().filter(is_missed).chain(stage_run.missing_delegates());
     let gap = |job: StepId| {
         let why = match run.job_result(job)? {
             StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),
@@ -108,7 +111,8 @@ fn gaps(pass: StageRun) -> Vec<String> {
             .unwrap_or_default();
         Some(format!("- {}{item} {why}", run[job].label()))
     };
-    let unwritten = pass.stage.pattern.gaps(pass).into_iter().map(|gap| format!("- {gap}"));
+    let unwritten =
+        stage_run.stage.pattern.gaps(stage_run).into_iter().map(|gap| format!("- {gap}"));
     jobs.filter_map(gap).chain(unwritten).collect()
 }
 

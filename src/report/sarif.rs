@@ -10,8 +10,9 @@ use crate::protocol::{Finding, RatingLevel};
 /// `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
-    let is_whole =
-        |pass: &StageRun| pass.missing().chain(pass.missing_delegates()).next().is_none();
+    let is_whole = |stage_run: &StageRun| {
+        stage_run.missing().chain(stage_run.missing_delegates()).next().is_none()
+    };
     let whole =
         run.status() == RunStatus::Completed && run.current_stage_runs().iter().all(is_whole);
     Some(json!({

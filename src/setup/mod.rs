@@ -98,14 +98,13 @@ pub async fn run(
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
 ) -> Result<Conclusion> {
-    if let Some(untrusted) = project.catalog.untrusted().filter(|it| it.has_config_settings()) {
+    if let Some(untrusted) =
+        project.catalog.untrusted().filter(|untrusted| untrusted.has_config_settings())
+    {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
-    let (offered, opened, failures) = Default::default();
-    match (Procedure { project, options, events, cancel, offered, granted: opened, failures })
-        .run()
-        .await
-    {
+    let (offered, granted, failures) = Default::default();
+    match (Procedure { project, options, events, cancel, offered, granted, failures }).run().await {
         Ok(conclusion) => Ok(conclusion),
         Err(EarlyExit::Cancelled) => Ok(Conclusion::Cancelled),
         Err(EarlyExit::Failed(error)) => Err(error),
@@ -151,18 +150,18 @@ impl Procedure {
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
         let home = self.project.catalog.locations.home.clone();
         let siblings = siblings.iter().filter_map(|folder| SandboxGrant::to_read(folder, &home));
-        let offers = siblings.map(|opening| Offer { opening, is_needed: true, is_risky: false });
+        let offers =
+            siblings.map(|grant| Offer { opening: grant, is_needed: true, is_risky: false });
         self.offer(offers.collect()).await?;
 
         let mut proofs_left = MAX_PROOFS;
         loop {
             proofs_left -= 1;
             let Proof { problem, denials, ignore } = self.run_proof(&proposal.workspace).await?;
-            let openings =
-                denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
+            let grants = denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
             let is_needed = problem.is_some();
             let offers =
-                openings.map(|opening| Offer { is_risky: opening.is_path(), opening, is_needed });
+                grants.map(|grant| Offer { is_risky: grant.is_path(), opening: grant, is_needed });
             if !self.offer(offers.collect()).await? || proofs_left == 0 {
                 proposal.workspace.ignore.extend(ignore);
                 return Ok(problem);
@@ -174,11 +173,11 @@ impl Procedure {
     async fn offer(&mut self, offers: Vec<Offer>) -> ProcedureResult<bool> {
         let before = self.granted.len();
         for offer in offers {
-            let opening = offer.opening.clone();
-            let is_open = opening.is_in(&self.project.catalog.config.sandbox);
-            let is_new = !is_open && self.offered.insert(opening.clone());
+            let grant = offer.opening.clone();
+            let is_open = grant.is_in(&self.project.catalog.config.sandbox);
+            let is_new = !is_open && self.offered.insert(grant.clone());
             if is_new && self.ask(|answer| Event::Offer(offer, answer)).await? {
-                self.granted.push(opening);
+                self.granted.push(grant);
             }
         }
         Ok(self.granted.len() > before)
@@ -188,15 +187,15 @@ impl Procedure {
     fn project_with(&self, workspace: &WorkspaceConfig) -> Result<Project> {
         let mut catalog = self.project.catalog.reload()?;
         catalog.config.workspace = workspace.clone();
-        self.granted.iter().for_each(|opening| opening.add_to(&mut catalog.config.sandbox));
+        self.granted.iter().for_each(|grant| grant.add_to(&mut catalog.config.sandbox));
         Ok(self.project.with_catalog(catalog))
     }
 
     fn save(&self, proposal: &Proposal, is_proven: bool) -> ProcedureResult<Conclusion> {
         let catalog = &self.project.catalog;
         save::workspace(&catalog.locations, &catalog.config.workspace, &proposal.workspace)?;
-        for opening in &self.granted {
-            let (key, value) = opening.setting();
+        for grant in &self.granted {
+            let (key, value) = grant.setting();
             save::open_sandbox(&catalog.locations, key, value)?;
         }
         Ok(Conclusion::Saved { is_proven })

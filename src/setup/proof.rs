@@ -38,7 +38,7 @@ pub(super) struct Proof {
 /// One proof under way.
 struct Prover<'a> {
     procedure: &'a Procedure,
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     repo: Repo,
     base: Commit,
     check: &'a str,
@@ -70,19 +70,19 @@ impl Procedure {
                 base,
             ))
         };
-        let (crew, repo, base) = self.blocking(prepare).await?;
+        let (context, repo, base) = self.blocking(prepare).await?;
         let mut prover =
-            Prover { procedure: self, crew, repo, base, check, proof: Proof::default() };
+            Prover { procedure: self, context, repo, base, check, proof: Proof::default() };
         let problem = prover.find_problem().await;
-        let Prover { crew, repo, base, proof, .. } = prover;
+        let Prover { context, repo, base, proof, .. } = prover;
         if let Ok(None) = problem {
             self.emit(Event::Started("Preparing a worktree for the first run".to_owned()));
             let repo = repo.clone();
             // It only saves time, so its failure is left for a run to report.
             let _ = self.blocking(move || Ok(repo.prepare_first_worktree(&base)?)).await;
         }
-        repo.forget(crew.run.as_str())?;
-        Ok(Proof { problem: problem?.map(|text| crew.secrets.redact(text)), ..proof })
+        repo.forget(context.run.as_str())?;
+        Ok(Proof { problem: problem?.map(|text| context.secrets.redact(text)), ..proof })
     }
 }
 
@@ -98,7 +98,8 @@ impl Prover<'_> {
                 "the check fails on the untouched project. {error}\n{output}"
             )));
         }
-        let summary = test_summary(&result.printed).map(|it| format!(": {it}")).unwrap_or_default();
+        let summary =
+            test_summary(&result.printed).map(|summary| format!(": {summary}")).unwrap_or_default();
         self.report_finding(format!("the check passes in {:.1} s{summary}", took.as_secs_f64()));
         self.report_leftovers(changes).await?;
         self.break_sources().await
@@ -133,8 +134,9 @@ impl Prover<'_> {
 
     async fn break_sources(&mut self) -> ProcedureResult<Option<String>> {
         let (repo, base) = (self.repo.clone(), self.base.clone());
-        let keep = format!("{}/broken", self.crew.run);
-        let broken = self.procedure.blocking(move || Ok(repo.break_sources(&base, &keep)?)).await?;
+        let ref_name = format!("{}/broken", self.context.run);
+        let broken =
+            self.procedure.blocking(move || Ok(repo.break_sources(&base, &ref_name)?)).await?;
         if broken.is_empty() {
             self.report_finding(
                 "warning: no source file was recognized, so none was broken".to_owned(),
@@ -173,13 +175,13 @@ impl Prover<'_> {
 
     async fn run(&mut self, commit: Commit, is_untouched: bool) -> ProcedureResult<CheckOutcome> {
         let (sender, mut reports) = mpsc::channel(64);
-        let link =
+        let turn_context =
             TurnContext::new(sender, watch::channel(Vec::new()).1, self.procedure.cancel.clone());
         let tree = CheckedTree { commit, base: self.base.clone(), is_untouched };
-        let checking = check_outside_run(self.crew.clone(), self.check, tree, link);
+        let checking = check_outside_run(self.context.clone(), self.check, tree, turn_context);
         let following = async {
             let mut since = Instant::now();
-            if self.crew.project.catalog.config.workspace.setup.is_none() {
+            if self.context.project.catalog.config.workspace.setup.is_none() {
                 self.report_start("the check", is_untouched);
             }
             while let Some(report) = reports.recv().await {
@@ -231,6 +233,6 @@ impl Prover<'_> {
     }
 
     fn report_finding(&self, text: String) {
-        self.procedure.emit(Event::Found(self.crew.secrets.redact(text)));
+        self.procedure.emit(Event::Found(self.context.secrets.redact(text)));
     }
 }

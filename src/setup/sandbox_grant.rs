@@ -31,7 +31,7 @@ impl SandboxGrant {
             Denial::File(line) => {
                 let is_write = |path: &Path| {
                     line.to_lowercase().contains("read-only")
-                        || path.metadata().is_ok_and(|it| it.file_type().is_socket())
+                        || path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket())
                 };
                 // A line may begin with the path of the program that printed it.
                 let path = Denial::paths_in(line).last()?;

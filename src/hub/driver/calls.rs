@@ -13,25 +13,25 @@ use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
 
 impl Driver {
-    pub(super) fn on_client_message(&mut self, call: ClientMessage) -> project::Result<()> {
-        let feed = self.server.subscribe(self.engine.run().seq);
-        match call {
-            ClientMessage::Join(line, presence) => {
+    pub(super) fn on_client_message(&mut self, message: ClientMessage) -> project::Result<()> {
+        let subscription = self.server.subscribe(self.engine.run().seq);
+        match message {
+            ClientMessage::Join(stream, role) => {
                 self.flush()?;
-                self.server.add_client(line, presence, feed);
+                self.server.add_client(stream, role, subscription);
             }
             ClientMessage::Behind(client) => {
                 self.flush()?;
-                let _ = client.send(feed);
+                let _ = client.send(subscription);
             }
-            ClientMessage::Command(seat, command) => {
+            ClientMessage::Command(client_id, command) => {
                 let reply =
                     self.on_command(command).map_or_else(Update::Refused, |()| Update::Accepted);
                 self.update_presence()?;
-                self.server.reply(seat, reply);
+                self.server.reply(client_id, reply);
                 return Ok(());
             }
-            ClientMessage::Leave(seat) => self.server.leave(seat),
+            ClientMessage::Leave(client_id) => self.server.leave(client_id),
             ClientMessage::Shutdown => self.handle_input(Input::Command(Command::Interrupt)),
             ClientMessage::Notice(text) => self.handle_input(Input::Notice(text)),
         }
@@ -40,7 +40,7 @@ impl Driver {
 
     /// Tells the engine who is there, and settles.
     pub(super) fn update_presence(&mut self) -> project::Result<()> {
-        if self.resumption.settings.presence != OperatorPresence::Headless {
+        if self.resume.settings.presence != OperatorPresence::Headless {
             self.handle_input(Input::Attended(self.server.has_operator()));
         }
         self.drain_output()
@@ -49,18 +49,18 @@ impl Driver {
     fn on_command(&mut self, command: Command) -> Result<(), CommandError> {
         let command = match command {
             Command::Message { step, text } => {
-                Command::Message { step, text: self.crew.project.catalog.expand_command(text) }
+                Command::Message { step, text: self.context.project.catalog.expand_command(text) }
             }
             command => command,
         };
-        let command = self.crew.secrets.redact_in(command);
-        let newcomer = match &command {
+        let command = self.context.secrets.redact_in(command);
+        let new_agent = match &command {
             Command::Resume if self.server.is_shutting_down => {
                 return Err(CommandError::Hub("the run's hub is ending; try again".to_owned()));
             }
             Command::Resume => {
                 self.reload().map_err(|cause| CommandError::Hub(cause.to_string()))?;
-                return self.try_handle_input(Input::Resume(self.resumption.settings.clone()));
+                return self.try_handle_input(Input::Resume(self.resume.settings.clone()));
             }
             Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
@@ -73,7 +73,7 @@ impl Driver {
             Command::Reroute { to, .. } | Command::Rewind { to, .. } => to.agent.as_ref(),
             _ => None,
         };
-        if let Some(name) = newcomer {
+        if let Some(name) = new_agent {
             self.add_agent(name)?;
         }
         self.try_handle_input(Input::Command(command))
@@ -84,11 +84,11 @@ impl Driver {
     fn reload(&mut self) -> project::Result<()> {
         let run = self.engine.run();
         if !self.attempts.is_empty()
-            || run.review_target.as_ref().is_some_and(|it| it.base.is_some())
+            || run.review_target.as_ref().is_some_and(|target| target.base.is_some())
         {
             return Ok(());
         }
-        let (options, old) = (&self.resumption.options, &self.crew);
+        let (options, old) = (&self.resume.options, &self.context);
         let project = old.project.with_catalog(old.project.catalog.reload()?);
         let settings = options::settings(&project, options, Some(&run.settings))?;
         let repo = old.repo.as_ref().map(|_| project.repo_of(&old.run)).transpose()?;
@@ -97,28 +97,34 @@ impl Driver {
         }
         let rules = options::rules(&project, options, &settings)?;
         let secrets = Secrets::of(&project.catalog.config);
-        self.crew = Arc::new(RunContext::new(project, old.run.clone(), repo, rules, secrets));
-        self.resumption.settings = settings;
+        self.context = Arc::new(RunContext::new(project, old.run.clone(), repo, rules, secrets));
+        self.resume.settings = settings;
         Ok(())
     }
 
     /// Brings an agent into the run with its reflector and its senior, under the conditions that
     /// hold for the agents that a run starts with. The engine refuses a name that is unknown.
     fn add_agent(&mut self, name: &str) -> Result<(), CommandError> {
-        let (run, catalog) = (self.engine.run(), &self.crew.project.catalog);
+        let (run, catalog) = (self.engine.run(), &self.context.project.catalog);
         if run.agents.contains_key(name) {
             return Ok(());
         }
         let mut agents =
             catalog.newcomer(name).map_err(|problems| CommandError::Hub(problems.to_string()))?;
         agents.retain(|agent| !run.agents.contains_key(&agent.name));
-        let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.locations));
+        let untrusted = catalog
+            .untrusted()
+            .filter(|untrusted| !untrusted.has_files_accepted(&catalog.locations));
         if let Some(file) = untrusted.and_then(|untrusted| untrusted.file_of_agents(&agents)) {
             let cause = project::Error::Untrusted(file.display().to_string());
             return Err(CommandError::Hub(format!("{cause}; review it with `harness-tui trust`")));
         }
         let is_program = |backend: &&String| {
-            self.resumption.settings.backends.get(*backend).is_some_and(|traits| traits.is_program)
+            self.resume
+                .settings
+                .backends
+                .get(*backend)
+                .is_some_and(|capabilities| capabilities.is_program)
         };
         let program = agents.iter().flat_map(|agent| &agent.backend).find(is_program);
         if let Some(backend) = program.filter(|_| run.workspace == WorkspaceMode::None) {

@@ -27,17 +27,21 @@ impl Driver {
     pub(super) fn perform_effect(&mut self, effect: Effect) -> store::Result<Option<String>> {
         match effect {
             Effect::Start { step } => {
-                let order =
-                    StepRequest::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
+                let request = StepRequest::new(
+                    &self.context,
+                    self.engine.run(),
+                    step,
+                    self.writer.journal(),
+                )?;
                 let (messages, inbox) = watch::channel(Vec::new());
                 let cancel = CancellationToken::new();
                 let span =
                     tracing::info_span!("step", id = %step, name = self.engine.run()[step].name());
                 tokio::spawn(
                     executor::run(
-                        order,
-                        self.crew.clone(),
-                        self.notes.clone(),
+                        request,
+                        self.context.clone(),
+                        self.worker_sender.clone(),
                         inbox,
                         cancel.clone(),
                     )
@@ -66,11 +70,12 @@ impl Driver {
             }
             Effect::SaveHostEverywhere { host } => return Ok(self.allow_everywhere(&host).err()),
             Effect::Restore { files, board, side } => {
-                let (crew, notes) = (self.crew.clone(), self.notes.clone());
+                let (context, worker_sender) = (self.context.clone(), self.worker_sender.clone());
                 let tip = self.engine.run().tip.clone();
                 tokio::task::spawn_blocking(move || {
-                    let restored = restore::restore(&crew, tip, &files, &board, side);
-                    let _ = notes.blocking_send(WorkerMessage::Input(Input::Restored(restored)));
+                    let restored = restore::restore(&context, tip, &files, &board, side);
+                    let _ = worker_sender
+                        .blocking_send(WorkerMessage::Input(Input::Restored(restored)));
                 });
             }
         }
@@ -78,19 +83,19 @@ impl Driver {
     }
 
     fn allow(&self, rule: &str) -> Result<(), String> {
-        self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
-        let places = &self.crew.project.catalog.locations;
+        self.context.rules.allow(rule).map_err(|cause| cause.to_string())?;
+        let locations = &self.context.project.catalog.locations;
         let saved = match PermissionRequest::host_of_rule(rule) {
-            Some(host) => save::allow_host(places, host),
-            None => save::allow_rule(places, rule),
+            Some(host) => save::allow_host(locations, host),
+            None => save::allow_rule(locations, rule),
         };
         saved.map_err(|cause| format!("{rule} holds for this run only: {cause}"))
     }
 
     fn allow_everywhere(&self, host: &str) -> Result<(), String> {
         let rule = PermissionRequest::network_rule(host);
-        self.crew.rules.allow(&rule).map_err(|cause| cause.to_string())?;
-        let saved = save::allow_host_everywhere(&self.crew.project.catalog.locations, host);
+        self.context.rules.allow(&rule).map_err(|cause| cause.to_string())?;
+        let saved = save::allow_host_everywhere(&self.context.project.catalog.locations, host);
         saved.map_err(|cause| format!("{host} is allowed for this run only: {cause}"))
     }
 }

@@ -48,16 +48,16 @@ pub(super) struct Driver {
     engine: Engine,
     writer: JournalWriter,
     project_lock: Option<RunLock>,
-    crew: Arc<RunContext>,
-    resumption: ResumeSettings,
+    context: Arc<RunContext>,
+    resume: ResumeSettings,
     state_files: StateFiles,
     /// Those that the team's blackboards declare.
     blackboard_files: Vec<String>,
-    herald: ConsensusPublisher,
+    publisher: ConsensusPublisher,
     attempts: HashMap<StepId, AttemptHandle>,
     barriers: Vec<oneshot::Sender<()>>,
     flush_at: Option<Instant>,
-    notes: mpsc::Sender<WorkerMessage>,
+    worker_sender: mpsc::Sender<WorkerMessage>,
     server: Server,
     hooks: Hooks,
 }
@@ -67,23 +67,23 @@ impl Driver {
     pub fn spawn(
         mut engine: Engine,
         writer: JournalWriter,
-        crew: Arc<RunContext>,
-        resumption: ResumeSettings,
+        context: Arc<RunContext>,
+        resume: ResumeSettings,
         server: Server,
-        host: FirstClient,
-        first: Option<Command>,
+        first_client: FirstClient,
+        first_command: Option<Command>,
     ) -> Result<JoinHandle<()>> {
-        let span = tracing::info_span!("run", id = %crew.run);
+        let span = tracing::info_span!("run", id = %context.run);
         let _entered = span.enter();
-        let (notes, note_queue) = mpsc::channel(WORKER_QUEUE_SIZE);
+        let (worker_sender, worker_receiver) = mpsc::channel(WORKER_QUEUE_SIZE);
         let in_place = engine.run().workspace.is_in_place();
-        let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
-        let opening = engine.take_output()?;
-        let is_new = opening.records.first().is_some_and(|first| first.seq == 1);
-        let hub = notes.downgrade();
-        let herald = ConsensusPublisher::new(&crew, engine.run(), move |trouble| {
-            if let Some(hub) = hub.upgrade() {
-                let _ = hub.try_send(WorkerMessage::Input(Input::Notice(trouble)));
+        let project_lock = in_place.then(|| context.project.layout.lock_project()).transpose()?;
+        let initial_output = engine.take_output()?;
+        let is_new = initial_output.records.first().is_some_and(|record| record.seq == 1);
+        let weak_sender = worker_sender.downgrade();
+        let publisher = ConsensusPublisher::new(&context, engine.run(), move |warning| {
+            if let Some(weak_sender) = weak_sender.upgrade() {
+                let _ = weak_sender.try_send(WorkerMessage::Input(Input::Notice(warning)));
             }
         });
         let mut driver = Self {
@@ -97,31 +97,31 @@ impl Driver {
             engine,
             writer,
             project_lock,
-            hooks: Hooks::new(crew.clone(), server.caller.clone()),
-            crew,
-            resumption,
+            hooks: Hooks::new(context.clone(), server.sender.clone()),
+            context,
+            resume,
             state_files: StateFiles::default(),
-            herald,
+            publisher,
             attempts: HashMap::new(),
             barriers: Vec::new(),
             flush_at: None,
-            notes,
+            worker_sender,
             server,
         };
-        driver.commit_and_perform(opening)?;
+        driver.commit_and_perform(initial_output)?;
         if !is_new {
             driver.recover()?;
         }
-        if let Some(command) = first {
+        if let Some(command) = first_command {
             driver
                 .try_handle_input(Input::Command(command))
-                .map_err(|refusal| Error::Usage(refusal.to_string()))?;
+                .map_err(|error| Error::Usage(error.to_string()))?;
             driver.drain_output()?;
         }
-        let feed = driver.server.subscribe(driver.engine.run().seq);
-        driver.server.add_first_client(host, feed).map_err(Error::Line)?;
+        let subscription = driver.server.subscribe(driver.engine.run().seq);
+        driver.server.add_first_client(first_client, subscription).map_err(Error::Line)?;
         let runtime = Handle::current();
-        let serving = driver.serve(note_queue).instrument(span.clone());
+        let serving = driver.serve(worker_receiver).instrument(span.clone());
         let serve = move || runtime.block_on(serving);
         std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)
     }
@@ -134,32 +134,35 @@ impl Driver {
             let run = self.engine.run();
             let writes = run.agent_of(&run[step]).is_some_and(|role| role.access == Access::Write)
                 || (run[step].spec.kind.is_command() && run.workspace.is_in_place());
-            let files = checkout::recover(&self.crew, &run[step], writes)?;
+            let files = checkout::recover(&self.context, &run[step], writes)?;
             let outcome = AttemptResult::Failed(Failure::Cancelled);
-            let news = Input::Step(step, StepUpdate::Finished { outcome, files });
-            let news = self.crew.secrets.redact_input(news);
-            let _ = self.engine.handle(news, self.engine.run().updated);
+            let update = Input::Step(step, StepUpdate::Finished { outcome, files });
+            let update = self.context.secrets.redact_input(update);
+            let _ = self.engine.handle(update, self.engine.run().updated);
         }
         self.drain_output()
     }
 
-    async fn serve(mut self, mut notes: mpsc::Receiver<WorkerMessage>) {
-        if let Err(cause) = self.run_while_wanted(&mut notes).await {
+    async fn serve(mut self, mut worker_receiver: mpsc::Receiver<WorkerMessage>) {
+        if let Err(cause) = self.run_while_wanted(&mut worker_receiver).await {
             tracing::error!("the hub can't go on: {cause}");
             self.server.report_fatal_error(&cause.to_string());
         }
         // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
-        let Self { attempts, notes: sender, mut server, .. } = self;
+        let Self { attempts, worker_sender: sender, mut server, .. } = self;
         server.stop_listening();
         attempts.into_values().for_each(|attempt| attempt.cancel.cancel());
         drop((sender, self.barriers));
-        while notes.recv().await.is_some() {}
+        while worker_receiver.recv().await.is_some() {}
         // Clients learn of the end only when the run is free for the next hub.
-        drop((self.herald, self.project_lock, self.writer));
+        drop((self.publisher, self.project_lock, self.writer));
         server.close(self.hooks.finish()).await;
     }
 
-    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<WorkerMessage>) -> Result<()> {
+    async fn run_while_wanted(
+        &mut self,
+        worker_receiver: &mut mpsc::Receiver<WorkerMessage>,
+    ) -> Result<()> {
         let mut batch = Vec::new();
         self.update_presence()?;
         while self.server.is_wanted() || !self.engine.is_idle() {
@@ -175,8 +178,8 @@ impl Driver {
                 });
             tokio::select! {
                 call = self.server.next() => self.on_client_message(call)?,
-                _ = notes.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
-                    batch.drain(..).try_for_each(|note| self.on_worker_message(note))?;
+                _ = worker_receiver.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
+                    batch.drain(..).try_for_each(|message| self.on_worker_message(message))?;
                 }
                 () = sleep_until_optional(deadline) => self.handle_input(Input::Tick),
                 () = sleep_until_optional(self.flush_at) => self.flush()?,
@@ -190,10 +193,10 @@ impl Driver {
         self.flush()
     }
 
-    fn on_worker_message(&mut self, note: WorkerMessage) -> Result<()> {
-        match note {
+    fn on_worker_message(&mut self, message: WorkerMessage) -> Result<()> {
+        match message {
             WorkerMessage::Input(input) => {
-                let input = self.crew.secrets.redact_input(input);
+                let input = self.context.secrets.redact_input(input);
                 if let Input::Step(step, StepUpdate::Finished { .. }) = &input {
                     self.attempts.remove(step);
                 }
@@ -221,7 +224,7 @@ impl Driver {
                     let _ = forbid.send(());
                 }
             }
-            WorkerMessage::Barrier(passed) => self.barriers.push(passed),
+            WorkerMessage::Barrier(barrier) => self.barriers.push(barrier),
         }
         Ok(())
     }
@@ -231,7 +234,8 @@ impl Driver {
     }
 
     fn try_handle_input(&mut self, input: Input) -> std::result::Result<(), CommandError> {
-        if !matches!(&input, Input::Step(_, news) if !matches!(news, StepUpdate::Finished { .. })) {
+        if !matches!(&input, Input::Step(_, update) if !matches!(update, StepUpdate::Finished { .. }))
+        {
             self.read_blackboard();
         }
         self.engine.handle(input, Timestamp::now())
@@ -239,16 +243,16 @@ impl Driver {
 
     /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
     fn read_blackboard(&mut self) {
-        let RunContext { project, run, secrets, .. } = &*self.crew;
+        let RunContext { project, run, secrets, .. } = &*self.context;
         if !self.blackboard_files.is_empty() {
-            let page = |file: &String| {
+            let read_file = |file: &String| {
                 Some((
                     file.clone(),
                     secrets.redact(project.layout.read_blackboard_file(run, file)?),
                 ))
             };
             let board =
-                Input::BlackboardRead(self.blackboard_files.iter().filter_map(page).collect());
+                Input::BlackboardRead(self.blackboard_files.iter().filter_map(read_file).collect());
             let _ = self.engine.handle(board, Timestamp::now());
         }
     }
@@ -262,8 +266,8 @@ impl Driver {
             }
             self.commit_and_perform(output)?;
         }
-        for passed in self.barriers.drain(..) {
-            let _ = passed.send(());
+        for barrier in self.barriers.drain(..) {
+            let _ = barrier.send(());
         }
         Ok(())
     }
@@ -273,16 +277,16 @@ impl Driver {
         EngineOutput { records, blobs, effects }: EngineOutput,
     ) -> Result<()> {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
-        let mut troubles = self.herald.observe(self.engine.run(), &records);
+        let mut warnings = self.publisher.observe(self.engine.run(), &records);
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
-            let papers = artifacts::write_for_event(
-                &self.crew,
+            let written = artifacts::write_for_event(
+                &self.context,
                 self.engine.run(),
                 record,
                 self.writer.journal(),
             );
-            troubles.extend(papers.err().map(|cause| cause.to_string()));
+            warnings.extend(written.err().map(|cause| cause.to_string()));
         }
         if self.engine.run().stop.is_some() {
             self.write_state_files();
@@ -294,9 +298,9 @@ impl Driver {
             self.server.publish(Update::Record(Box::new(record)));
         }
         for effect in effects {
-            troubles.extend(self.perform_effect(effect)?);
+            warnings.extend(self.perform_effect(effect)?);
         }
-        troubles.into_iter().for_each(|trouble| self.handle_input(Input::Notice(trouble)));
+        warnings.into_iter().for_each(|warning| self.handle_input(Input::Notice(warning)));
         Ok(())
     }
 
@@ -312,7 +316,7 @@ impl Driver {
     }
 
     fn write_state_files(&mut self) {
-        let (RunContext { project, run: id, .. }, run) = (&*self.crew, self.engine.run());
+        let (RunContext { project, run: id, .. }, run) = (&*self.context, self.engine.run());
         if self.state_files.is_stale()
             && let Err(cause) =
                 self.state_files.write(&project.layout, self.writer.journal(), id, run)

@@ -43,7 +43,7 @@ pub enum Update {
 pub struct Client {
     id: RunId,
     run: Run,
-    line: UnixStream,
+    stream: UnixStream,
     /// What the journal held when the client joined, and `run` doesn't yet.
     history: VecDeque<EventEnvelope>,
     updates: mpsc::Receiver<Update>,
@@ -51,26 +51,26 @@ pub struct Client {
 
 impl Client {
     /// Joins the run's hub at the run's first record. `None` if no hub is listening. Blocks.
-    pub fn connect(project: &Project, id: &RunId, presence: ClientRole) -> Result<Option<Self>> {
+    pub fn connect(project: &Project, id: &RunId, role: ClientRole) -> Result<Option<Self>> {
         if !project.layout.is_live(id) {
             return Ok(None);
         }
-        let places = &project.catalog.locations;
-        let token = Token::read(places)?;
-        let call = || {
-            let line = Address::of(project, id).connect().map_err(Error::Line)?;
-            line.set_read_timeout(Some(HANDSHAKE_TIMEOUT)).map_err(Error::Line)?;
-            let mut line = BufReader::new(line);
-            wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check_version()?;
-            wire::write(line.get_ref(), &Hello { token, role: presence }).map_err(Error::Line)?;
-            match wire::read(&mut line).map_err(Error::Line)? {
+        let locations = &project.catalog.locations;
+        let token = Token::read(locations)?;
+        let handshake = || {
+            let stream = Address::of(project, id).connect().map_err(Error::Line)?;
+            stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT)).map_err(Error::Line)?;
+            let mut stream = BufReader::new(stream);
+            wire::read::<Greeting>(&mut stream).map_err(Error::Line)?.check_version()?;
+            wire::write(stream.get_ref(), &Hello { token, role }).map_err(Error::Line)?;
+            match wire::read(&mut stream).map_err(Error::Line)? {
                 HubMessage::WrongToken => {
-                    Err(Error::WrongToken { run: id.clone(), path: token::path(places) })
+                    Err(Error::WrongToken { run: id.clone(), path: token::path(locations) })
                 }
-                welcome => Self::join(project, line, welcome),
+                welcome => Self::join(project, stream, welcome),
             }
         };
-        match call() {
+        match handshake() {
             Err(Error::Line(cause)) if is_hub_absent(&cause) => Ok(None),
             joined => joined.map(Some),
         }
@@ -79,10 +79,10 @@ impl Client {
     /// For the line that a hub was started with.
     pub(in crate::hub) fn from_first_connection(
         project: &Project,
-        mut line: BufReader<UnixStream>,
+        mut stream: BufReader<UnixStream>,
     ) -> Result<Self> {
-        let welcome = wire::read(&mut line).map_err(Error::Line)?;
-        Self::join(project, line, welcome)
+        let welcome = wire::read(&mut stream).map_err(Error::Line)?;
+        Self::join(project, stream, welcome)
     }
 
     fn join(project: &Project, input: BufReader<UnixStream>, welcome: HubMessage) -> Result<Self> {
@@ -91,9 +91,9 @@ impl Client {
             HubMessage::Failed(error) => return Err(Error::Relayed(error)),
             _ => return Err(Error::Line(io::ErrorKind::InvalidData.into())),
         };
-        let line = input.get_ref().try_clone().map_err(Error::Line)?;
+        let stream = input.get_ref().try_clone().map_err(Error::Line)?;
         // macOS refuses this once the other end has closed, and then no read waits anyway.
-        let _ = line.set_read_timeout(None);
+        let _ = stream.set_read_timeout(None);
         let journal = project.journal()?;
         let id = journal.find(Some(&id))?;
         let history = VecDeque::from(journal.events_in(&id, ..=seq)?);
@@ -106,7 +106,7 @@ impl Client {
         let listener = Listener { id: id.clone(), seq: history.len() as u64, journal, queue };
         let thread = std::thread::Builder::new().name("client".to_owned());
         thread.spawn(move || listener.listen(input)).map_err(Error::Thread)?;
-        Ok(Self { id, run, line, history, updates })
+        Ok(Self { id, run, stream, history, updates })
     }
 
     /// Takes in the history at once, in place of giving it as updates.
@@ -135,13 +135,13 @@ impl Client {
 
     /// What comes of it arrives as updates.
     pub fn send(&self, command: Command) {
-        let _ = wire::write(&self.line, &command);
+        let _ = wire::write(&self.stream, &command);
     }
 
     /// Leaves, after which the updates come to an end. A hub in this process interrupts the run;
     /// one in another goes on.
     pub fn hang_up(&mut self) {
-        let _ = self.line.shutdown(Shutdown::Write);
+        let _ = self.stream.shutdown(Shutdown::Write);
     }
 
     /// `None` once the line has closed. A hub that ends has freed the run by then. Safe to cancel.
@@ -170,7 +170,7 @@ impl Client {
         match &update {
             Update::Record(record) if record.seq > self.run.seq => match self.run.apply(record) {
                 Ok(()) => update,
-                Err(incoherent) => Update::Broken(incoherent.to_string()),
+                Err(error) => Update::Broken(error.to_string()),
             },
             _ => update,
         }
@@ -179,7 +179,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let _ = self.line.shutdown(Shutdown::Both);
+        let _ = self.stream.shutdown(Shutdown::Both);
     }
 }
 

@@ -9,15 +9,15 @@ use super::wire::ClientRole;
 
 /// The client that a hub is started for.
 pub(in crate::hub) struct FirstClient {
-    pub line: UnixStream,
-    pub tenure: HubLifetime,
+    pub stream: UnixStream,
+    pub lifetime: HubLifetime,
 }
 
 impl FirstClient {
     /// An operator who gave up while the snapshot was taken wants no run.
     pub fn ensure_connected(&self) -> io::Result<()> {
-        self.line.set_nonblocking(true)?;
-        match (&self.line).read(&mut [0]) {
+        self.stream.set_nonblocking(true)?;
+        match (&self.stream).read(&mut [0]) {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(()),
             _ => Err(io::ErrorKind::BrokenPipe.into()),
         }
@@ -31,5 +31,5 @@ pub(in crate::hub) enum HubLifetime {
     /// In the host's process, until the host hangs up.
     Foreground,
     /// Until the run has stopped and every client has left, or until it is dismissed.
-    Background { presence: ClientRole, dismissal: CancellationToken },
+    Background { role: ClientRole, shutdown: CancellationToken },
 }

@@ -28,10 +28,10 @@ pub(in crate::hub) struct BoundSocket {
 
 impl Address {
     pub fn of(project: &Project, run: &RunId) -> Self {
-        let places = &project.catalog.locations;
-        let owner = places.state.join(project.layout.id()).join(run.as_str());
+        let locations = &project.catalog.locations;
+        let owner = locations.state.join(project.layout.id()).join(run.as_str());
         let digest = Sha256::digest(owner.as_os_str().as_encoded_bytes());
-        let (folder, name) = (places.state.join("sockets"), hex::encode(&digest[..8]));
+        let (folder, name) = (locations.state.join("sockets"), hex::encode(&digest[..8]));
         if folder.join(&name).as_os_str().len() <= MAX_PATH_BYTES {
             return Self { folder, name };
         }

@@ -21,14 +21,14 @@ const TOKEN_LENGTH: usize = 64;
 pub(in crate::hub) struct Token(String);
 
 impl Token {
-    pub fn read(places: &Locations) -> Result<Self> {
-        let path = path(places);
+    pub fn read(locations: &Locations) -> Result<Self> {
+        let path = path(locations);
         Self::load(&path).map_err(|cause| Error::NoToken { path, cause })
     }
 
     /// For a new run. Only a token that is known not to exist is made.
-    pub fn read_or_make(places: &Locations) -> Result<Self> {
-        let path = path(places);
+    pub fn read_or_make(locations: &Locations) -> Result<Self> {
+        let path = path(locations);
         let token = match Self::load(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 make_secret(&path).and_then(|()| Self::load(&path))
@@ -39,13 +39,13 @@ impl Token {
     }
 
     /// The token, if it is the one that the run began under or was last reclaimed with.
-    pub fn of_run(places: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
-        let token = Self::read(places)?;
+    pub fn of_run(locations: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
+        let token = Self::read(locations)?;
         let records = journal.events(run)?;
         let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
         match latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
             true => Ok(token),
-            false => Err(Error::WrongToken { run: run.clone(), path: path(places) }),
+            false => Err(Error::WrongToken { run: run.clone(), path: path(locations) }),
         }
     }
 
@@ -65,6 +65,6 @@ impl Token {
     }
 }
 
-pub(in crate::hub) fn path(places: &Locations) -> PathBuf {
-    places.state.join("keys/operator-token")
+pub(in crate::hub) fn path(locations: &Locations) -> PathBuf {
+    locations.state.join("keys/operator-token")
 }

@@ -10,14 +10,14 @@ use crate::report::{self, outcome, sarif};
 use crate::store::{Journal, Layout, Result};
 
 pub(in crate::hub) fn write_for_event(
-    crew: &RunContext,
+    context: &RunContext,
     run: &Run,
     record: &EventEnvelope,
     journal: &Journal,
 ) -> Result<()> {
-    let layout = &crew.project.layout;
+    let layout = &context.project.layout;
     let heading = |step: StepId| {
-        Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take())
+        Layout::heading(record.at, run[step].name(), &context.run, run[step].this_take())
     };
     let log = |step: StepId, entry: String| layout.append_escalation(&heading(step), &entry);
     match &record.event {
@@ -79,10 +79,14 @@ pub(in crate::hub) fn write_for_event(
         }
         Event::RunStopped { stop: StopReason::Completed { .. } | StopReason::Failed { .. } } => {
             if let Some(result) = report::of_run(run, journal)? {
-                layout.write_result_file(&crew.run, "result.md", &format!("{result}\n"))?;
+                layout.write_result_file(&context.run, "result.md", &format!("{result}\n"))?;
             }
             if let Some(sarif) = sarif(run) {
-                layout.write_result_file(&crew.run, "findings.sarif", &format!("{sarif:#}\n"))?;
+                layout.write_result_file(
+                    &context.run,
+                    "findings.sarif",
+                    &format!("{sarif:#}\n"),
+                )?;
             }
             Ok(())
         }

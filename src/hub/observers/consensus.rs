@@ -21,74 +21,74 @@ pub(in crate::hub) struct ConsensusPublisher {
 
 impl ConsensusPublisher {
     pub fn new(
-        crew: &RunContext,
+        context: &RunContext,
         run: &Run,
-        on_trouble: impl Fn(String) + Clone + Send + 'static,
+        on_warning: impl Fn(String) + Clone + Send + 'static,
     ) -> Self {
-        let catalog = &crew.project.catalog;
+        let catalog = &context.project.catalog;
         let url = catalog
             .config
             .redis_url
             .as_ref()
             .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
         let start = |url: &String| {
-            let (state, on_trouble) = (&catalog.locations.state, on_trouble.clone());
+            let (state, on_warning) = (&catalog.locations.state, on_warning.clone());
             let signer = Signer::open(state).map_err(|cause| cause.to_string())?;
-            Redis::start(url, state, signer, on_trouble).map_err(|cause| cause.to_string())
+            Redis::start(url, state, signer, on_warning).map_err(|cause| cause.to_string())
         };
-        let give_up = |cause| on_trouble(format!("nothing goes to Redis: {cause}"));
+        let give_up = |cause| on_warning(format!("nothing goes to Redis: {cause}"));
         let redis = url.and_then(|url| start(url).map_err(give_up).ok());
-        let (id, memory) = (crew.run.clone(), Memory::of(&crew.project.layout));
+        let (id, memory) = (context.run.clone(), Memory::of(&context.project.layout));
         // A new run's first round is still to be told of.
-        let phases = if run.steps.iter().any(|step| step.result().is_some()) {
+        let last_states = if run.steps.iter().any(|step| step.result().is_some()) {
             loop_states(run)
         } else {
             BTreeMap::new()
         };
-        let herald = Self { run: id, memory, redis, last_states: phases };
-        for (stage, phase) in &herald.last_states {
-            herald
+        let publisher = Self { run: id, memory, redis, last_states };
+        for (stage, state) in &publisher.last_states {
+            publisher
                 .redis
                 .iter()
-                .for_each(|redis| redis.set_loop_state(&herald.loop_id(*stage), phase.clone()));
+                .for_each(|redis| redis.set_loop_state(&publisher.loop_id(*stage), state.clone()));
         }
-        herald
+        publisher
     }
 
     /// `run` is the state after `records`. Gives back any trouble with the memory.
     pub fn observe(&mut self, run: &Run, records: &[EventEnvelope]) -> Vec<String> {
-        let moves = |record: &&EventEnvelope| {
+        let changes_state = |record: &&EventEnvelope| {
             use Event::*;
             matches!(record.event, RoundBegan { .. } | ModeSet { .. } | Decided { .. })
                 || matches!(record.event, RunStopped { .. } | RunResumed { .. } | Rewound { .. })
         };
-        let Some(last) = records.iter().rfind(moves).filter(|_| run.terms.is_some()) else {
+        let Some(last) = records.iter().rfind(changes_state).filter(|_| run.terms.is_some()) else {
             return Vec::new();
         };
         let now = loop_states(run);
         if let Some(redis) = &self.redis {
-            now.iter().for_each(|(stage, phase)| {
-                redis.set_loop_state(&self.loop_id(*stage), phase.clone())
+            now.iter().for_each(|(stage, state)| {
+                redis.set_loop_state(&self.loop_id(*stage), state.clone())
             });
         }
-        let mut troubles = Vec::new();
+        let mut warnings = Vec::new();
         for record in records {
             if let Event::Decided { decision } = &record.event {
                 self.publish_decision(decision, record);
-                troubles.extend(self.save_to_memory(run, decision).err());
+                warnings.extend(self.save_to_memory(run, decision).err());
             }
         }
-        for (&stage, phase) in &now {
+        for (&stage, state) in &now {
             let before = self.last_states.get(&stage);
-            if before.is_none_or(|before| before.iteration != phase.iteration) {
-                self.publish(stage, "loop3:iteration", last, json!(phase));
+            if before.is_none_or(|before| before.iteration != state.iteration) {
+                self.publish(stage, "loop3:iteration", last, json!(state));
             }
-            if before != Some(phase) {
-                self.publish(stage, "coordination", last, json!(phase));
+            if before != Some(state) {
+                self.publish(stage, "coordination", last, json!(state));
             }
         }
         self.last_states = now;
-        troubles
+        warnings
     }
 
     fn loop_id(&self, stage: usize) -> String {
@@ -96,12 +96,12 @@ impl ConsensusPublisher {
     }
 
     fn publish_decision(&self, decision: &Decision, record: &EventEnvelope) {
-        let sequel = match decision.action {
+        let follow_up_topic = match decision.action {
             ProposedAction::Iterate if !decision.rechecks() => Some("relaunch"),
             ProposedAction::Escalate => Some("escalate"),
             _ => None,
         };
-        for topic in std::iter::once("decision").chain(sequel) {
+        for topic in std::iter::once("decision").chain(follow_up_topic) {
             self.publish(decision.stage, topic, record, decision_summary(decision));
         }
     }
@@ -118,9 +118,10 @@ impl ConsensusPublisher {
         if decision.action == ProposedAction::Iterate {
             return Ok(());
         }
-        let passes = run.loops().filter(|pass| pass.index == decision.stage);
-        let decided =
-            passes.filter_map(StageRun::iteration).find(|it| it.decision() == Some(decision));
+        let stage_runs = run.loops().filter(|stage_run| stage_run.index == decision.stage);
+        let decided = stage_runs
+            .filter_map(StageRun::iteration)
+            .find(|iteration| iteration.decision() == Some(decision));
         let mut outcome = decision_summary(decision);
         outcome["task"] = json!(run.task.headline());
         outcome["accepted"] = json!(decided.is_some_and(Iteration::is_accepted));
@@ -130,7 +131,10 @@ impl ConsensusPublisher {
             room = room.saturating_sub(json!(item).to_string().len());
             room > 0
         };
-        let backlog = decided.and_then(Iteration::proposal).into_iter().flat_map(|it| &it.backlog);
+        let backlog = decided
+            .and_then(Iteration::proposal)
+            .into_iter()
+            .flat_map(|proposal| &proposal.backlog);
         outcome["backlog"] = json!(backlog.take_while(fits).collect::<Vec<_>>());
         let key = format!(
             "cfn/phase-{}/coordination/{}",
@@ -155,8 +159,8 @@ fn decision_summary(decision: &Decision) -> Value {
 }
 
 fn loop_states(run: &Run) -> BTreeMap<usize, RedisLoopState> {
-    let phase = |pass: StageRun| {
-        let now = pass.iteration()?;
+    let state = |stage_run: StageRun| {
+        let now = stage_run.iteration()?;
         let status = match (now.decision().map(|decision| decision.action), &run.stop) {
             _ if now.is_accepted() => "completed",
             (Some(ProposedAction::Abort), _) => "aborted",
@@ -167,10 +171,13 @@ fn loop_states(run: &Run) -> BTreeMap<usize, RedisLoopState> {
             (Some(ProposedAction::Proceed), _) => "waiting",
             (_, stop) => stop.as_ref().map_or("running", |stop| stop.status().name()),
         };
-        let began = pass.rounds.first()?.began;
+        let began = stage_run.rounds.first()?.began;
         let (mode, status) = (now.mode()?.name.clone(), status.to_owned());
         let start_timestamp = began.as_millisecond();
-        Some((pass.index, RedisLoopState { iteration: now.number, mode, start_timestamp, status }))
+        Some((
+            stage_run.index,
+            RedisLoopState { iteration: now.number, mode, start_timestamp, status },
+        ))
     };
-    run.current_stage_runs().into_iter().filter_map(phase).collect()
+    run.current_stage_runs().into_iter().filter_map(state).collect()
 }

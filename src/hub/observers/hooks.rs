@@ -22,7 +22,7 @@ use crate::{environment, text};
 const STDERR_CHARS: usize = 300;
 
 pub(in crate::hub) struct Hooks {
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     hub: mpsc::Sender<ClientMessage>,
     running: TaskTracker,
     /// This hub has had the run going. Tidying up after a crash, or a rewind, is no end.
@@ -30,8 +30,8 @@ pub(in crate::hub) struct Hooks {
 }
 
 impl Hooks {
-    pub fn new(crew: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
-        Self { crew, hub, running: TaskTracker::new(), is_run_active: false }
+    pub fn new(context: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
+        Self { context, hub, running: TaskTracker::new(), is_run_active: false }
     }
 
     /// `run` may be some records further, so an ask that the hub answered at once is closed in it.
@@ -63,21 +63,27 @@ impl Hooks {
     }
 
     fn fire(&self, hook: &'static str, run: &Run, record: &EventEnvelope) {
-        let RunContext { project, run: id, secrets, .. } = &*self.crew;
-        let Some(line) = project.catalog.config.hooks.commands.get(hook).cloned() else { return };
+        let RunContext { project, run: id, secrets, .. } = &*self.context;
+        let Some(command_line) = project.catalog.config.hooks.commands.get(hook).cloned() else {
+            return;
+        };
         let mut input = payload(id, run, record);
         input["hook"] = json!(hook);
         input["project"] = json!(project.catalog.locations.project.to_string_lossy());
         let input = format!("{}\n", secrets.redact_in(input));
 
-        let (crew, hub) = (self.crew.clone(), self.hub.clone());
+        let (context, hub) = (self.context.clone(), self.hub.clone());
         self.running.spawn(async move {
-            let Err(cause) = execute(&crew, &line, &input).await else { return };
-            let notice = crew.secrets.redact(format!("the hook {hook} failed: {cause}"));
+            let Err(cause) = execute(&context, &command_line, &input).await else { return };
+            let notice = context.secrets.redact(format!("the hook {hook} failed: {cause}"));
             // The journal has closed, if the run was over and nobody attached.
             if hub.send(ClientMessage::Notice(notice.clone())).await.is_err() {
-                let _ =
-                    writeln!(io::stderr(), "run {}: {}", crew.run, text::escape_controls(&notice));
+                let _ = writeln!(
+                    io::stderr(),
+                    "run {}: {}",
+                    context.run,
+                    text::escape_controls(&notice)
+                );
             }
         });
     }
@@ -118,17 +124,18 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
     })
 }
 
-async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), String> {
-    let (catalog, mut command) = (&crew.project.catalog, Command::new("bash"));
-    command.args(["-c", line]).current_dir(&catalog.locations.project);
-    environment::apply_variables(command.as_std_mut(), &Vec::from_iter(crew.secrets.withheld()));
+async fn execute(context: &RunContext, command_line: &str, input: &str) -> Result<(), String> {
+    let (catalog, mut command) = (&context.project.catalog, Command::new("bash"));
+    command.args(["-c", command_line]).current_dir(&catalog.locations.project);
+    environment::apply_variables(command.as_std_mut(), &Vec::from_iter(context.secrets.withheld()));
     let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|cause| format!("can't start bash: {cause}"))?;
 
     let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());
     // A hook needn't read its input.
-    let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
-    let work = async { tokio::join!(tree.wait(), read_head(stderr), read_head(stdout), feed) };
+    let write_input = async { stdin?.write_all(input.as_bytes()).await.ok() };
+    let work =
+        async { tokio::join!(tree.wait(), read_head(stderr), read_head(stdout), write_input) };
     let timeout = catalog.config.hooks.timeout;
     let outcome = tokio::time::timeout(timeout, work).await;
     tree.end().await;
@@ -136,7 +143,7 @@ async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), Strin
         Ok((Ok(status), ..)) if status.success() => Ok(()),
         Ok((Ok(status), stderr, ..)) => {
             // A key may straddle the cut, so the cut comes after the redaction.
-            let stderr = crew.secrets.redact(text::decode(&stderr).into_owned());
+            let stderr = context.secrets.redact(text::decode(&stderr).into_owned());
             Err(format!("{status}. {}", text::headline(&stderr, STDERR_CHARS)))
         }
         Ok((Err(cause), ..)) => Err(cause.to_string()),

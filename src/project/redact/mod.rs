@@ -42,7 +42,8 @@ impl Project {
 fn redis_passwords(url: &str) -> Vec<String> {
     let written = reqwest::Url::parse(url).ok().and_then(|url| url.password().map(str::to_owned));
     let client = redis::Client::open(url).ok();
-    let sent = client.as_ref().and_then(|it| it.get_connection_info().redis_settings().password());
+    let sent =
+        client.as_ref().and_then(|client| client.get_connection_info().redis_settings().password());
     written.into_iter().chain(sent.map(str::to_owned)).collect()
 }
 
@@ -57,7 +58,8 @@ impl Secrets {
 
         // The variables that the config hands to programs.
         secrets.add_variables(backends().flat_map(|backend| &backend.env));
-        let of_servers = config.mcp.values().flat_map(|it| it.transport.variables_or_headers());
+        let of_servers =
+            config.mcp.values().flat_map(|server| server.transport.variables_or_headers());
         for (name, value) in of_servers.chain(backends().flat_map(|backend| &backend.headers)) {
             let value =
                 environment::expand(value, &environment::process_variable).unwrap_or_default();
@@ -83,7 +85,9 @@ impl Secrets {
         let is_env_file = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
             (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars")
-                && path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_ENV_FILE_BYTES)
+                && path
+                    .metadata()
+                    .is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES)
         };
         let files = repo.copied_files().into_iter().map(|path| repo.top().join(path));
         for bytes in files.filter(|path| is_env_file(path)).flat_map(std::fs::read) {
@@ -96,7 +100,9 @@ impl Secrets {
         &mut self,
         variables: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) {
-        self.add(variables.flat_map(|(name, it)| values::in_variable(name.as_ref(), it.as_ref())));
+        self.add(
+            variables.flat_map(|(name, value)| values::in_variable(name.as_ref(), value.as_ref())),
+        );
     }
 
     fn add(&mut self, found: impl IntoIterator<Item = String>) {

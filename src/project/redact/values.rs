@@ -41,7 +41,8 @@ pub fn parse_env_file(text: &str) -> impl Iterator<Item = (&str, &str)> {
         let assignment = line.split_once('=').filter(|(name, value)| {
             is_name(name) && !value.trim_matches(['=', '"', '\'']).is_empty()
         });
-        let (name, value) = assignment.map_or(("", line), |(name, it)| (name.trim(), it.trim()));
+        let (name, value) =
+            assignment.map_or(("", line), |(name, value)| (name.trim(), value.trim()));
         let in_quotes = |quote| Some(value.strip_prefix(quote)?.rsplit_once(quote)?.0);
         let bare = value.split(" #").next().unwrap_or_default().trim_end();
         (name, in_quotes('"').or_else(|| in_quotes('\'')).unwrap_or(bare))

@@ -30,31 +30,31 @@ pub(super) async fn authenticate(
     hub: mpsc::Sender<ClientMessage>,
 ) -> Option<()> {
     write_message(&mut stream, &Greeting::ours()).await.ok()?;
-    let Hello { token, role: presence } = read_message(&mut lines(&mut stream)).await?;
+    let Hello { token, role } = read_message(&mut lines(&mut stream)).await?;
     if token.hash() != token_hash {
         return write_message(&mut stream, &HubMessage::WrongToken).await.ok();
     }
-    hub.send(ClientMessage::Join(stream, presence)).await.ok()
+    hub.send(ClientMessage::Join(stream, role)).await.ok()
 }
 
 pub(super) async fn read_commands(
     input: OwnedReadHalf,
-    seat: ClientId,
+    client_id: ClientId,
     hub: mpsc::Sender<ClientMessage>,
 ) {
     let mut lines = lines(input);
     while let Some(command) = read_message(&mut lines).await {
-        let _ = hub.send(ClientMessage::Command(seat, command)).await;
+        let _ = hub.send(ClientMessage::Command(client_id, command)).await;
     }
-    let _ = hub.send(ClientMessage::Leave(seat)).await;
+    let _ = hub.send(ClientMessage::Leave(client_id)).await;
 }
 
 /// The half of a line that leads to the client.
 pub(super) struct ClientConnection {
     pub output: BufWriter<OwnedWriteHalf>,
     pub run: RunId,
-    pub feed: Subscription,
-    pub caller: mpsc::Sender<ClientMessage>,
+    pub subscription: Subscription,
+    pub sender: mpsc::Sender<ClientMessage>,
 }
 
 impl ClientConnection {
@@ -65,11 +65,11 @@ impl ClientConnection {
         self.send_journal_position().await?;
         loop {
             let reply = tokio::select! {
-                update = self.feed.updates.recv() => match update {
+                update = self.subscription.updates.recv() => match update {
                     Ok(update) => {
                         let streams = matches!(*update, Update::Activity(_));
                         self.output.write_all(&wire::encode_line(&HubMessage::Update(update))?).await?;
-                        if streams && self.feed.updates.len() < UPDATE_BUFFER_SIZE / 8 {
+                        if streams && self.subscription.updates.len() < UPDATE_BUFFER_SIZE / 8 {
                             sleep(BATCH_DELAY).await;
                         }
                         self.write_pending_updates().await?;
@@ -92,8 +92,8 @@ impl ClientConnection {
     }
 
     async fn write_pending_updates(&mut self) -> io::Result<()> {
-        for _ in 0..self.feed.updates.len() {
-            match self.feed.updates.try_recv() {
+        for _ in 0..self.subscription.updates.len() {
+            match self.subscription.updates.try_recv() {
                 Ok(update) => {
                     self.output.write_all(&wire::encode_line(&HubMessage::Update(update))?).await?
                 }
@@ -105,16 +105,17 @@ impl ClientConnection {
     }
 
     async fn skip_ahead(&mut self) -> io::Result<()> {
-        let (asked, feed) = oneshot::channel();
-        let _ = self.caller.send(ClientMessage::Behind(asked)).await;
+        let (asked, subscription) = oneshot::channel();
+        let _ = self.sender.send(ClientMessage::Behind(asked)).await;
         // A hub that has ended has stored all that it had.
-        let ended = || Subscription { seq: u64::MAX, updates: self.feed.updates.resubscribe() };
-        self.feed = feed.await.unwrap_or_else(|_| ended());
+        let ended =
+            || Subscription { seq: u64::MAX, updates: self.subscription.updates.resubscribe() };
+        self.subscription = subscription.await.unwrap_or_else(|_| ended());
         self.send_journal_position().await
     }
 
     async fn send_journal_position(&mut self) -> io::Result<()> {
-        let stored = HubMessage::Stored { run: self.run.to_string(), seq: self.feed.seq };
+        let stored = HubMessage::Stored { run: self.run.to_string(), seq: self.subscription.seq };
         write_message(&mut self.output, &stored).await
     }
 }

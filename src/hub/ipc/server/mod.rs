@@ -59,7 +59,7 @@ pub(in crate::hub) struct Subscription {
 /// Its line closes when it is dropped.
 struct ClientHandle {
     /// `None` once the client has left, and only waits for the line to close.
-    presence: Option<ClientRole>,
+    role: Option<ClientRole>,
     /// At most one for each of its commands.
     replies: mpsc::UnboundedSender<Update>,
 }
@@ -68,7 +68,7 @@ pub(in crate::hub) struct Server {
     run: RunId,
     updates: broadcast::Sender<Arc<Update>>,
     receiver: mpsc::Receiver<ClientMessage>,
-    pub caller: mpsc::Sender<ClientMessage>,
+    pub sender: mpsc::Sender<ClientMessage>,
     socket: Option<BoundSocket>,
     /// Of the token that a caller must have.
     token_hash: String,
@@ -76,7 +76,7 @@ pub(in crate::hub) struct Server {
     last_client_id: u64,
     /// The client in whose process the hub lives, and with which it ends.
     owner: Option<ClientId>,
-    dismissal: CancellationToken,
+    shutdown: CancellationToken,
     pub is_shutting_down: bool,
     /// The lines to other processes.
     remote_connections: TaskTracker,
@@ -86,12 +86,12 @@ impl Server {
     /// Opens the run's server for its first client. The run's lock must be held.
     pub fn open(
         first: &FirstClient,
-        crew: &RunContext,
+        context: &RunContext,
         engine: &mut Engine,
         token: &Token,
     ) -> Result<Self> {
-        let address = Address::of(&crew.project, &crew.run);
-        let (socket, dismissal) = match &first.tenure {
+        let address = Address::of(&context.project, &context.run);
+        let (socket, shutdown) = match &first.lifetime {
             HubLifetime::Private => {
                 address.clear();
                 (None, CancellationToken::new())
@@ -104,31 +104,31 @@ impl Server {
                 });
                 (socket.ok(), CancellationToken::new())
             }
-            HubLifetime::Background { dismissal, .. } => {
-                (Some(address.bind().map_err(Error::Line)?), dismissal.clone())
+            HubLifetime::Background { shutdown, .. } => {
+                (Some(address.bind().map_err(Error::Line)?), shutdown.clone())
             }
         };
-        Ok(Self::new(crew.run.clone(), socket, token.hash(), dismissal))
+        Ok(Self::new(context.run.clone(), socket, token.hash(), shutdown))
     }
 
     pub fn new(
         run: RunId,
         socket: Option<BoundSocket>,
         token_hash: String,
-        dismissal: CancellationToken,
+        shutdown: CancellationToken,
     ) -> Self {
-        let (caller, calls) = mpsc::channel(64);
+        let (sender, calls) = mpsc::channel(64);
         Self {
             run,
             updates: broadcast::Sender::new(UPDATE_BUFFER_SIZE),
             receiver: calls,
-            caller,
+            sender,
             socket,
             token_hash,
             clients: HashMap::new(),
             last_client_id: 0,
             owner: None,
-            dismissal,
+            shutdown,
             is_shutting_down: false,
             remote_connections: TaskTracker::new(),
         }
@@ -144,13 +144,13 @@ impl Server {
     pub async fn next(&mut self) -> ClientMessage {
         loop {
             tokio::select! {
-                Some(call) = self.receiver.recv() => return call,
-                () = self.dismissal.cancelled(), if !self.is_shutting_down => {
+                Some(message) = self.receiver.recv() => return message,
+                () = self.shutdown.cancelled(), if !self.is_shutting_down => {
                     self.is_shutting_down = true;
                     return ClientMessage::Shutdown;
                 }
                 stream = accept(self.socket.as_ref()) => {
-                    let admission = authenticate(stream, self.token_hash.clone(), self.caller.clone());
+                    let admission = authenticate(stream, self.token_hash.clone(), self.sender.clone());
                     tokio::spawn(timeout(HELLO_TIMEOUT, admission));
                 }
             }
@@ -165,42 +165,42 @@ impl Server {
     /// Seats the client that the hub was started for.
     pub fn add_first_client(
         &mut self,
-        FirstClient { line, tenure }: FirstClient,
-        feed: Subscription,
+        FirstClient { stream, lifetime }: FirstClient,
+        subscription: Subscription,
     ) -> io::Result<()> {
-        line.set_nonblocking(true)?;
-        let line = UnixStream::from_std(line)?;
-        match tenure {
-            HubLifetime::Background { presence, .. } => self.add_client(line, presence, feed),
+        stream.set_nonblocking(true)?;
+        let stream = UnixStream::from_std(stream)?;
+        match lifetime {
+            HubLifetime::Background { role, .. } => self.add_client(stream, role, subscription),
             HubLifetime::Private | HubLifetime::Foreground => {
-                tokio::spawn(self.open_connection(line, ClientRole::Observer, feed));
+                tokio::spawn(self.open_connection(stream, ClientRole::Observer, subscription));
                 self.owner = Some(ClientId(self.last_client_id));
             }
         }
         Ok(())
     }
 
-    pub fn add_client(&mut self, stream: UnixStream, presence: ClientRole, feed: Subscription) {
-        let line = self.open_connection(stream, presence, feed);
-        self.remote_connections.spawn(line);
+    pub fn add_client(&mut self, stream: UnixStream, role: ClientRole, subscription: Subscription) {
+        let connection = self.open_connection(stream, role, subscription);
+        self.remote_connections.spawn(connection);
     }
 
     fn open_connection(
         &mut self,
         stream: UnixStream,
-        presence: ClientRole,
-        feed: Subscription,
+        role: ClientRole,
+        subscription: Subscription,
     ) -> impl Future<Output = io::Result<()>> + use<> {
         self.last_client_id += 1;
         let (id, (replies, queue)) = (ClientId(self.last_client_id), mpsc::unbounded_channel());
-        self.clients.insert(id, ClientHandle { presence: Some(presence), replies });
+        self.clients.insert(id, ClientHandle { role: Some(role), replies });
         let (input, output) = stream.into_split();
-        tokio::spawn(read_commands(input, id, self.caller.clone()));
+        tokio::spawn(read_commands(input, id, self.sender.clone()));
         ClientConnection {
             output: BufWriter::new(output),
             run: self.run.clone(),
-            feed,
-            caller: self.caller.clone(),
+            subscription,
+            sender: self.sender.clone(),
         }
         .write_updates(queue)
     }
@@ -211,35 +211,37 @@ impl Server {
 
     /// It arrives after all that has been published.
     pub fn reply(&self, to: ClientId, update: Update) {
-        if let Some(seat) = self.clients.get(&to) {
-            let _ = seat.replies.send(update);
+        if let Some(client) = self.clients.get(&to) {
+            let _ = client.replies.send(update);
         }
     }
 
     pub fn report_fatal_error(&self, cause: &str) {
-        self.clients.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
+        self.clients
+            .keys()
+            .for_each(|client| self.reply(*client, Update::Broken(cause.to_owned())));
     }
 
     pub fn leave(&mut self, id: ClientId) {
         if self.owner == Some(id) {
-            self.dismissal.cancel();
-        } else if let Some(seat) = self.clients.get_mut(&id) {
-            seat.presence = None;
+            self.shutdown.cancel();
+        } else if let Some(client) = self.clients.get_mut(&id) {
+            client.role = None;
         }
     }
 
     /// Closes the lines of the clients that have left.
     pub fn drop_departed_clients(&mut self) {
-        self.clients.retain(|_, seat| seat.presence.is_some());
+        self.clients.retain(|_, client| client.role.is_some());
     }
 
     pub fn has_operator(&self) -> bool {
-        self.clients.values().any(|seat| seat.presence == Some(ClientRole::Operator))
+        self.clients.values().any(|client| client.role == Some(ClientRole::Operator))
     }
 
     /// Whether anyone keeps the hub of a stopped run.
     pub fn is_wanted(&self) -> bool {
-        !self.is_shutting_down && self.clients.values().any(|seat| seat.presence.is_some())
+        !self.is_shutting_down && self.clients.values().any(|client| client.role.is_some())
     }
 
     /// Closes every line. The host's is the last, since its process ends with it.
