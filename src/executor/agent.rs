@@ -37,7 +37,8 @@ impl Attempt {
             }
             if agent.template.delegates && workspace.worktree.is_some() {
                 // While the model thinks. If this fails, the delegate that needs it finds out why.
-                let (repo, commit) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
+                let repo = workspace.repo.clone();
+                let commit = workspace.work_dir.commit.clone();
                 tokio::task::spawn_blocking(move || repo.prepare_spare_worktree(&commit));
             }
             tool_context.sandbox = self.sandbox(self.agent_sandbox_spec(agent, workspace));
@@ -98,8 +99,8 @@ impl Attempt {
             call_limit: agent.call_limit,
             tool_context,
         };
-        let (ended, heard) =
-            (backend.turn(turn, &self.turn_context).await, self.turn_context.messages_taken());
+        let ended = backend.turn(turn, &self.turn_context).await;
+        let heard = self.turn_context.messages_taken();
         match (ended, self.turn_context.kept_conversation()) {
             (Ok(reply), _) => Ok(AttemptResult::Replied { reply, heard }),
             (Err(failure), Some(conversation)) => {
@@ -110,8 +111,8 @@ impl Attempt {
     }
 
     fn tool_context(&self, agent: &AgentRequest, workspace: Option<&StepWorkspace>) -> ToolContext {
-        let (locations, secrets) =
-            (&self.context.project.catalog.locations, self.context.secrets.clone());
+        let locations = &self.context.project.catalog.locations;
+        let secrets = self.context.secrets.clone();
         let project = &locations.project;
         let root = workspace.map_or(project, |workspace| &workspace.root);
         ToolContext {
@@ -152,7 +153,8 @@ impl Attempt {
     /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
     /// fails, the agent can still read.
     fn lazy_setup(&self, workspace: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
-        let (attempt, workspace) = (self.clone(), workspace.clone());
+        let attempt = self.clone();
+        let workspace = workspace.clone();
         let once = async move {
             sandbox.release();
             if let Err(cause @ Failure::Setup(_)) = attempt.set_up(&workspace).await {
@@ -209,7 +211,7 @@ impl Attempt {
                     .find(|rule| rule.covers_path(&workspace.root.join(&file.path), &roots))?;
                 Some(format!("{} (`{rule}`)", file.path))
             });
-            Ok(Vec::from_iter(covered))
+            Ok(covered.collect::<Vec<_>>())
         };
         let added = blocking(find).await?;
         if !added.is_empty() {

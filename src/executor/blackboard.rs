@@ -34,7 +34,8 @@ pub(crate) struct BlackboardTracker {
 
 impl BlackboardTracker {
     pub fn new(context: Arc<RunContext>, request: &StepRequest) -> Self {
-        let (take, protected_files) = (request.take, request.protected_files.clone());
+        let take = request.take;
+        let protected_files = request.protected_files.clone();
         Self {
             context,
             take,
@@ -58,7 +59,7 @@ impl BlackboardTracker {
                 }
                 self.calls.insert(call.clone());
                 self.subjects = format!("{} {subject}", self.subjects);
-                Vec::from_iter(self.restart().await)
+                self.restart().await.into_iter().collect()
             }
             Activity::ToolEnded { call, .. }
                 if self.calls.remove(call) && self.calls.is_empty() =>
@@ -77,7 +78,8 @@ impl BlackboardTracker {
 
     pub async fn begin(&mut self) -> Option<StepUpdate> {
         self.context.blackboard_writers.enter(self.take);
-        let (folder, owner) = (self.context.blackboard(), self.context.owner(self.take));
+        let folder = self.context.blackboard();
+        let owner = self.context.owner(self.take);
         match self.with_repo(move |repo| repo.snapshot_folder(&folder, None, &owner)).await? {
             Ok(saved) => self.before = Some(saved.commit),
             Err(notice) => return Some(notice),
@@ -88,15 +90,17 @@ impl BlackboardTracker {
     pub async fn end(&mut self) -> Vec<StepUpdate> {
         let Some(before) = self.before.take() else { return Vec::new() };
         let subjects = std::mem::take(&mut self.subjects);
-        let (context, take, others) =
-            (self.context.clone(), self.take, self.protected_files.clone());
+        let context = self.context.clone();
+        let take = self.take;
+        let others = self.protected_files.clone();
         let own = self.own_files.clone();
         let own_change = move |repo: &Repo| {
             let owner = context.owner(take);
             let saved = repo.snapshot_folder(&context.blackboard(), Some(&before), &owner);
             let alone = context.blackboard_writers.leave(take);
             let SavedCommit { commit: after, mut files } = saved?;
-            let (changed, mut updates) = (files.len(), Vec::new());
+            let changed = files.len();
+            let mut updates = Vec::new();
             if alone {
                 // A change to a file that the call doesn't name may be the operator's.
                 let foreign_files = files
@@ -164,8 +168,8 @@ fn revert_foreign_write(
     before: &Commit,
     after: &Commit,
 ) -> Result<String, workspace::Error> {
-    let (layout, wrong) =
-        (&context.project.layout, format!("it changed {file}, which isn't its to write"));
+    let layout = &context.project.layout;
+    let wrong = format!("it changed {file}, which isn't its to write");
     let text = layout.read_blackboard_file(&context.run, file).unwrap_or_default();
     let aside = match layout.write_result_file(
         &context.run,

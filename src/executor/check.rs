@@ -68,7 +68,7 @@ impl CheckRequest {
             side_effects: if in_place {
                 &files_of(commands) - &files_of(others)
             } else {
-                [].into()
+                BTreeSet::new()
             },
             passes: passes.collect::<store::Result<_>>()?,
         })
@@ -92,11 +92,10 @@ impl CheckRequest {
         let is_obstacle = self.is_baseline
             && self.is_current
             && result.obstacle == Some(CheckObstacle::CommandUnavailable);
-        let line = result
-            .printed
-            .lines()
-            .rfind(|line| line.ends_with("not found"))
-            .filter(|_| is_obstacle)?;
+        if !is_obstacle {
+            return None;
+        }
+        let line = result.printed.lines().rfind(|line| line.ends_with("not found"))?;
         Some(format!(
             "the check `{}` can't start: {}. Install that program with `workspace.setup`, or change \
              `workspace.check` in the config, and resume",
@@ -134,12 +133,15 @@ impl CheckRequest {
                     before.is_none() || before != test_settings(path, &source(commit, file)?)
                 }
                 (ChangeKind::Modified, Some(base)) if !bears && path.ends_with(".rs") => {
-                    let (before, after) = (source(base, file)?, source(commit, file)?);
+                    let before = source(base, file)?;
+                    let after = source(commit, file)?;
                     inline_tests(&before).is_some_and(|tests| Some(tests) != inline_tests(&after))
                 }
                 _ => bears,
             };
-            changed.extend(is_changed.then(|| path.clone()));
+            if is_changed {
+                changed.push(path.clone());
+            }
         }
         Ok(changed)
     }
@@ -164,7 +166,8 @@ impl Attempt {
         if let Some(reused) = self.reuse_pass(request, &workspace).await? {
             return Ok(reused);
         }
-        let (repo, before) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
+        let repo = workspace.repo.clone();
+        let before = workspace.work_dir.commit.clone();
         let mut runs_left = if request.is_baseline { 1 } else { MAX_CHECK_RUNS };
         let (result, rewrites) = loop {
             runs_left -= 1;
@@ -205,7 +208,8 @@ impl Attempt {
             Some(_) => (workspace.work_dir.commit.clone(), rewrites.all),
             None => (rewrites.after, Vec::new()),
         };
-        let (request, outcome) = (request.clone(), result.outcome());
+        let request = request.clone();
+        let outcome = result.outcome();
         let (report, change) = blocking(move || {
             let work = request.work_in(&repo, &commit)?;
             let is_named = |path: &&String| {
@@ -237,12 +241,14 @@ impl Attempt {
         request: &CheckRequest,
         workspace: &StepWorkspace,
     ) -> Result<Option<CheckResult>> {
-        let (repo, commit) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
+        let repo = workspace.repo.clone();
+        let commit = workspace.work_dir.commit.clone();
         let tree = blocking(move || Ok(repo.tree_of(&commit)?)).await?;
         let Some(pass) = request.passes.iter().find(|pass| pass.report.tree == tree) else {
             return Ok(None);
         };
-        let (commit, output) = (workspace.work_dir.commit.clone(), pass.output.clone());
+        let commit = workspace.work_dir.commit.clone();
+        let output = pass.output.clone();
         self.turn_context.show(Activity::Text { text: output.clone() }).await;
         let notice = format!("the check has passed on the same files in step {}", pass.step);
         self.send_update(StepUpdate::Notice(notice)).await;
@@ -265,8 +271,9 @@ impl Attempt {
         result: &CommandResult,
     ) -> Result<Rewrites> {
         let after = self.record(workspace.clone()).await?.after;
-        let (request, workspace, before) =
-            (request.clone(), workspace.clone(), result.before.clone());
+        let request = request.clone();
+        let workspace = workspace.clone();
+        let before = result.before.clone();
         blocking(move || {
             let mut rewritten = workspace.repo.changes(&before, &after)?;
             rewritten.retain(|file| file.kind != ChangeKind::Added);

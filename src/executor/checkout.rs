@@ -86,17 +86,21 @@ pub(crate) fn prepare(
             StepAction::Agent(_) | StepAction::Merge { .. } => {
                 repo.lease_worktree(commit, &owner, slot)?
             }
-            _ => repo.lease_check_worktree(commit, &owner)?,
+            StepAction::Check(_)
+            | StepAction::Command { .. }
+            | StepAction::Gate { .. }
+            | StepAction::Script { .. } => repo.lease_check_worktree(commit, &owner)?,
         };
         StepWorkspace::in_worktree(repo, &owner, worktree, commit)
             .with_read_rules(read_rules(context, request))
     };
 
     let StepAction::Merge { resolution, edits, conflicts_left, .. } = &request.action else {
-        return match own
-            .clone()
-            .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(MergeOutcome::Clean(own)))?
-        {
+        let start = match own {
+            Some(own) => MergeOutcome::Clean(own.clone()),
+            None => repo.merge(parents, None, &owner)?,
+        };
+        return match start {
             MergeOutcome::Clean(commit) => Ok(CheckoutResult::Ready(Box::new(lease(&commit)?))),
             MergeOutcome::Conflict { files, .. } => {
                 Ok(CheckoutResult::Finished(AttemptResult::Conflict { files, edit_in: None }, None))
@@ -178,8 +182,8 @@ impl StepWorkspace {
     /// Keeps what these rules cover out of the git history of a worktree that was just leased.
     fn with_read_rules(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
         if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
-            let (top, roots) =
-                (&self.root, RuleRoots::new(&self.root, &self.work_dir.folder, self.repo.top()));
+            let top = &self.root;
+            let roots = RuleRoots::new(&self.root, &self.work_dir.folder, self.repo.top());
             let covers =
                 |path: &Path| rules.iter().any(|rule| rule.covers_path(&top.join(path), &roots));
             let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
@@ -198,8 +202,9 @@ impl StepWorkspace {
         after: &Commit,
         files: &[FileChange],
     ) -> std::result::Result<Arc<Self>, Failure> {
-        let (repo, owner, work_dir) =
-            (workspace.repo.clone(), workspace.owner.clone(), workspace.work_dir.clone());
+        let repo = workspace.repo.clone();
+        let owner = workspace.owner.clone();
+        let work_dir = workspace.work_dir.clone();
         if workspace.worktree.is_none() {
             let work_dir = WorkDir { commit: after.clone(), ..work_dir };
             return Ok(Arc::new(Self::new(&repo, &owner, None, work_dir)));
@@ -266,7 +271,9 @@ impl StepWorkspace {
 
     /// Keeps the folder as it is for the operator, and says where it is.
     pub fn park(self) -> std::result::Result<PathBuf, Failure> {
-        self.worktree.map(Worktree::park).transpose()?;
+        if let Some(worktree) = self.worktree {
+            worktree.park()?;
+        }
         Ok(self.root)
     }
 }

@@ -44,7 +44,8 @@ impl Attempt {
         diff_request: GateDiffRequest,
         workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let (repo, commit) = (workspace.repo.clone(), workspace.work_dir.commit.clone());
+        let repo = workspace.repo.clone();
+        let commit = workspace.work_dir.commit.clone();
         let CheckResult { outcome, commit, change } = match check {
             Some(check) => self.check(check, workspace).await?,
             None => {
@@ -86,7 +87,8 @@ impl Attempt {
         if workspace.worktree.is_some() {
             return Ok(None);
         }
-        let (repo, before) = (workspace.repo.clone(), before.clone());
+        let repo = workspace.repo.clone();
+        let before = before.clone();
         let after = self.record(workspace).await?.after;
         blocking(move || checkout::change_between(&repo, before, after)).await
     }
@@ -99,8 +101,8 @@ impl Attempt {
         workspace: &Arc<StepWorkspace>,
         leftovers: CleanupMode,
     ) -> Result<CommandResult> {
-        let (here, setup) =
-            (workspace.clone(), self.context.project.catalog.config.workspace.setup.clone());
+        let here = workspace.clone();
+        let setup = self.context.project.catalog.config.workspace.setup.clone();
         let has_setup = setup.is_some() && workspace.worktree.is_some();
         let clear = move || {
             here.worktree
@@ -109,13 +111,15 @@ impl Attempt {
         };
         blocking(move || Ok(clear()?)).await?;
         let failed_setup = self.set_up(workspace).await?;
-        let before = match has_setup {
-            true => self.record(workspace.clone()).await?.after,
-            false => workspace.work_dir.commit.clone(),
+        let before = if has_setup {
+            self.record(workspace.clone()).await?.after
+        } else {
+            workspace.work_dir.commit.clone()
         };
         if let Some(output) = failed_setup {
             let error = Some("the set-up command failed".to_owned());
-            let (printed, obstacle) = (String::new(), Some(CheckObstacle::SetupFailed));
+            let printed = String::new();
+            let obstacle = Some(CheckObstacle::SetupFailed);
             return Ok(CommandResult { before, output, printed, error, obstacle });
         }
 

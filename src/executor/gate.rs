@@ -36,8 +36,8 @@ impl GateDiffRequest {
         commit: Commit,
         context: &RunContext,
     ) -> Result<(GateDiff<String>, Option<String>), Error> {
-        let (secrets, filter) =
-            (&context.secrets, context.project.patch_filter(repo, &context.rules));
+        let secrets = &context.secrets;
+        let filter = context.project.patch_filter(repo, &context.rules);
         let diff = |from: &Commit| -> Result<(String, Option<String>), Error> {
             let patch = filter.apply(&decode(&repo.text_patch(from, &commit, None)?));
             let notice = patch.notice();

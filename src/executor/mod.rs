@@ -92,10 +92,11 @@ impl Attempt {
         if self.request.is_retry && matches!(self.request.action, StepAction::Agent(_)) {
             self.turn_context.notice(format!("attempt {}", self.request.attempt_number)).await;
         }
-        let (context, request) = (self.context.clone(), self.request.clone());
+        let context = self.context.clone();
+        let request = self.request.clone();
         let checkout_result = match request.checkout {
             CheckoutSpec::None => CheckoutResult::NotNeeded,
-            _ => {
+            CheckoutSpec::InPlace { .. } | CheckoutSpec::Worktree { .. } => {
                 self.with_progress(blocking(move || checkout::prepare(&context, &request))).await?
             }
         };
@@ -175,8 +176,9 @@ impl Attempt {
             | StepAction::Gate { check: None, .. } => return,
         };
         if workspace.worktree.is_none() {
-            let (system, prompt, work_dir) =
-                (String::new(), command.clone(), Some(workspace.work_dir.clone()));
+            let system = String::new();
+            let prompt = command.clone();
+            let work_dir = Some(workspace.work_dir.clone());
             let prompt = self.context.secrets.redact(prompt);
             self.send_update(StepUpdate::PromptSent(SentPrompt {
                 system,
@@ -249,7 +251,8 @@ impl Attempt {
             None => AttemptResult::Merged,
         };
         let change = self.record(workspace.clone()).await?;
-        let (resolution, after) = (resolution.cloned(), change.after.clone());
+        let resolution = resolution.cloned();
+        let after = change.after.clone();
         let outcome = blocking(move || {
             let files = match resolution {
                 Some(ConflictResolution::Edit) => workspace.conflicts.clone(),

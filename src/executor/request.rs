@@ -191,7 +191,8 @@ fn checkout_spec(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
     if run.workspace.is_in_place() {
         return CheckoutSpec::InPlace { tip: run.tip.as_ref().unwrap_or(base).clone() };
     }
-    let (parents, own) = (run.parents(step), step.commit().cloned());
+    let parents = run.parents(step);
+    let own = step.commit().cloned();
     let untouched = own.is_none() && parents.iter().all(|parent| parent == base);
     CheckoutSpec::Worktree {
         parents,
@@ -218,7 +219,9 @@ fn tools(context: &RunContext, run: &Run, step: &Step, snapshot: &AgentSnapshot)
     tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
     tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
     // Through it, validators could read each other.
-    tools.denied.extend(run.policy(step).is_isolated.then(|| "Memory".to_owned()));
+    if run.policy(step).is_isolated {
+        tools.denied.push("Memory".to_owned());
+    }
     tools
 }
 

@@ -48,7 +48,8 @@ impl Attempt {
         let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.request.checkout else {
             return Ok(LockfileChanges::Ignore);
         };
-        let (workspace, base) = (workspace.clone(), base.clone());
+        let workspace = workspace.clone();
+        let base = base.clone();
         let changed = blocking(move || {
             Ok(workspace.repo.changed_files(&base.0, &workspace.work_dir.commit.0)?)
         })
@@ -159,15 +160,17 @@ impl Setup<'_> {
 
     /// With the same lockfiles, the set-up has already succeeded when it had the logins.
     fn may_need_logins(&self, output: &str) -> bool {
-        let (project, output) = (&self.attempt.context.project, output.to_lowercase());
+        let project = &self.attempt.context.project;
+        let output = output.to_lowercase();
         sandbox::user_has_logins(&project.catalog.locations.home)
             && (LOGIN_NEEDED.iter().any(|sign| output.contains(sign))
                 || project.downloads().match_digest(&self.digest))
     }
 
     async fn diff_from(&self, base: &Commit) -> Result<String> {
-        let (workspace, context, base) =
-            (self.workspace.clone(), self.attempt.context.clone(), base.clone());
+        let workspace = self.workspace.clone();
+        let context = self.attempt.context.clone();
+        let base = base.clone();
         blocking(move || {
             let patch = workspace.repo.patch(&base, &workspace.work_dir.commit)?;
             let filter = PatchFilter::new(
@@ -197,7 +200,8 @@ impl Setup<'_> {
             attempt.request.attempt_number,
             if privilege == Privilege::Logins { "-logins" } else { "" }
         );
-        let (tool, subject) = ("Setup".to_owned(), command.to_owned());
+        let tool = "Setup".to_owned();
+        let subject = command.to_owned();
         attempt
             .turn_context
             .show(Activity::ToolStarted { call: call.clone(), tool, subject })
@@ -220,7 +224,8 @@ impl Setup<'_> {
         let shell = attempt.shell(command, workspace, sandbox.map(|sandbox| (sandbox, privilege)));
         let ran = attempt.run_shell(shell, None).await;
 
-        let (output, failed) = (ran.output.clone(), !ran.exit.success());
+        let output = ran.output.clone();
+        let failed = !ran.exit.success();
         attempt.turn_context.show(Activity::ToolEnded { call, output, failed, edit: None }).await;
         ran
     }

@@ -52,7 +52,8 @@ pub(crate) async fn check_outside_run(
     // No hub listens.
     let (hub_sender, _) = mpsc::channel(1);
     let attempt = Attempt { request, context, workspace: Arc::default(), hub_sender, turn_context };
-    let (context, request) = (attempt.context.clone(), attempt.request.clone());
+    let context = attempt.context.clone();
+    let request = attempt.request.clone();
     let CheckoutResult::Ready(workspace) =
         blocking(move || checkout::prepare(&context, &request)).await?
     else {
@@ -60,6 +61,7 @@ pub(crate) async fn check_outside_run(
     };
     let workspace = Arc::from(workspace);
     let result = attempt.command(command, None, &workspace, CleanupMode::Always).await?;
-    let (before, after) = (result.before.clone(), attempt.record(workspace.clone()).await?.after);
+    let before = result.before.clone();
+    let after = attempt.record(workspace.clone()).await?.after;
     Ok((result, blocking(move || Ok(workspace.repo.changes(&before, &after)?)).await?))
 }

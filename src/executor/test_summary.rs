@@ -43,7 +43,7 @@ fn node_or_mocha(lines: &[&str]) -> Option<String> {
         pattern(r"^[#ℹ] ((?:pass|fail|skipped) \d+)$|^(\d+ (?:passing|failing|pending))(?: \(|$)")
     });
     let counts = lines.iter().filter_map(|line| Some(LINE.captures(line)?.extract::<1>().1[0]));
-    Some(Vec::from_iter(counts).join(", ")).filter(|counts| !counts.is_empty())
+    Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty())
 }
 
 fn unittest(lines: &[&str]) -> Option<String> {
@@ -74,7 +74,7 @@ fn last_line_with_counts(lines: &[&str]) -> Option<String> {
         LazyLock::new(|| pattern(r"^[=\- ]+|^\[\w+\] |(?: in [\d.]+s\b.*)?[=\- ]*$"));
     let is_other = |line: &str| line.starts_with("test result: ") || line.starts_with("Snapshots");
     let line = lines.iter().rfind(|line| COUNTS.is_match(line) && !is_other(line))?;
-    Some(Vec::from_iter(DECORATION.replace_all(line, "").split_whitespace()).join(" "))
+    Some(DECORATION.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 #[cfg(test)]

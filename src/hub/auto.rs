@@ -22,7 +22,8 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
             client.hang_up();
         }
     }
-    let (id, run) = (client.id(), client.run());
+    let id = client.id();
+    let run = client.run();
     let vote = run.latest_stage_run().and_then(|stage_run| run.vote(stage_run.jobs().next_back()?));
     let Some((vote, team)) =
         vote.and_then(|vote| Some((vote, *candidates(project).get(vote.option?)?)))

@@ -48,7 +48,8 @@ enum SpawnJob {
 pub fn start(project: &Project, mut new: NewRun, role: ClientRole) -> Result<Client> {
     let mut from = None;
     if let Start::Run(earlier) = &new.start {
-        (from, new.start) = (Some(earlier.to_string()), Start::Snapshot);
+        from = Some(earlier.to_string());
+        new.start = Start::Snapshot;
     }
     spawn_hub(project, SpawnJob::Start { new, from }, role)
 }
@@ -126,8 +127,8 @@ impl SpawnRequest {
     fn launch(self, first_client: FirstClient) -> Result<JoinHandle<()>> {
         let [project, home, config, state] = self.folders.map(PathBuf::from);
         let claude_config = self.claude_config.map(PathBuf::from);
-        let (locations, file) =
-            (Locations { project, home, config, state, claude_config }, self.config_file);
+        let locations = Locations { project, home, config, state, claude_config };
+        let file = self.config_file;
         let project =
             Project::open(Catalog::load_unchecked(locations, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);

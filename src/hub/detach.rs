@@ -10,7 +10,8 @@ use crate::turn::PermissionRequest;
 
 /// What could still stop the run with nobody attached, as a list under a heading.
 pub fn hazards(run: &Run) -> String {
-    let (limits, mut lines) = (run.settings.limits, Vec::new());
+    let limits = run.settings.limits;
+    let mut lines = Vec::new();
     if run.pace == Pace::Step {
         lines.push("Its pace is step: it pauses once the running steps have ended.".to_owned());
     }
@@ -35,7 +36,7 @@ pub fn hazards(run: &Run) -> String {
     let units = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
     let units = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(units);
     let caps = units.filter_map(|unit| Some(run.cap(BudgetScope::Run, unit)?.to_string()));
-    lines.push(format!("A budget: the run may take {}.", Vec::from_iter(caps).join(", ")));
+    lines.push(format!("A budget: the run may take {}.", caps.collect::<Vec<_>>().join(", ")));
     let is_paid =
         run.settings.backends.get(&run.settings.backend).is_some_and(|backend| backend.is_paid);
     let unpriced = run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
@@ -58,7 +59,8 @@ pub fn ask_json(id: &RunId, run: &Run, ask: &Ask) -> Value {
         "text": run.describe(ask),
     });
     if let AskKind::Permission(PermissionRequest { reason, diff: Some(diff), .. }) = &ask.kind {
-        (json["reason"], json["diff"]) = (json!(reason), json!(diff));
+        json["reason"] = json!(reason);
+        json["diff"] = json!(diff);
     }
     json
 }

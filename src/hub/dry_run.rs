@@ -38,27 +38,31 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         Locations { project: folder.clone(), state: folder, ..project.catalog.locations.clone() };
     let mut writer =
         JournalWriter::create(&Layout::open(&locations)?, scratch.path(), context.run.clone())?;
-    let (mut sections, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
+    let mut sections = Vec::new();
+    let mut queue = VecDeque::new();
+    let mut board = BTreeMap::new();
     loop {
         let output = engine.take_output()?;
         writer.commit(engine.run(), &output.records, &output.blobs)?;
         queue.extend(output.effects);
         let Some(effect) = queue.pop_front() else {
-            context.repo.iter().try_for_each(|repo| repo.forget(context.run.as_str()))?;
+            if let Some(repo) = &context.repo {
+                repo.forget(context.run.as_str())?;
+            }
             return Ok(sections);
         };
         let Effect::Start { step: id } = effect else { continue };
-        let (run, step) = (engine.run(), &engine.run()[id]);
+        let run = engine.run();
+        let step = &engine.run()[id];
         let heading = format!("=== Step {id}: {}", step.name());
-        let (mut inputs, mut outcome) = (Vec::new(), AttemptResult::Merged);
+        let mut inputs = Vec::new();
+        let mut outcome = AttemptResult::Merged;
         match StepRequest::new(&context, run, id, writer.journal())?.action {
             StepAction::Agent(agent) => {
                 let prompt =
                     agent.template.render(&context, step.name(), &WorkspaceInfo::default());
-                let (backend, model) = (
-                    &agent.route.backend,
-                    agent.route.model.as_deref().unwrap_or("its default model"),
-                );
+                let backend = &agent.route.backend;
+                let model = agent.route.model.as_deref().unwrap_or("its default model");
                 let section = format!(
                     "{heading}, on {backend} with {model}\n\n--- System prompt\n\n{}\n\n--- Prompt\n\n{prompt}",
                     agent.system
@@ -102,7 +106,8 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.has_gate())
             && step.spec.role == StepRole::Work;
         let GateDiff { commit, files, .. } = placeholder_diff();
-        let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
+        let change =
+            Change { before: commit.clone(), after: commit, files: files.into_iter().collect() };
         inputs.push(Input::Step(
             id,
             StepUpdate::Finished { outcome, files: is_worker.then_some(change) },

@@ -98,7 +98,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
             ("Review the changes".to_owned(), None, Vec::new())
         }
         Task::Text(task) => {
-            let notices = Vec::from_iter(project.catalog.unknown_command(&task));
+            let notices: Vec<_> = project.catalog.unknown_command(&task).into_iter().collect();
             let task = secrets.redact(project.catalog.expand_command(task));
             (checked_task(task)? + &choices, None, notices)
         }
@@ -172,7 +172,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
             workspace.is_in_place(),
         ));
     }
-    notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
+    if team.web {
+        notices.extend(web_notices(project, &settings, &options));
+    }
     notices.extend(
         project.catalog.untrusted().and_then(|untrusted| untrusted.file_of_servers()).map(|file| {
             format!("the MCP servers of {} are left out until `harness-tui trust`", file.display())
@@ -224,11 +226,15 @@ pub(super) fn launch_stored(
         return Err(Error::Usage(error.to_string()));
     }
     let base = run.review_target.as_ref().and_then(|target| target.base.as_ref());
-    let project = &base
-        .map_or(Ok(project.clone()), |base| project.as_of(base).map(|(at_base, _)| at_base))?;
+    let project = &match base {
+        Some(base) => project.as_of(base)?.0,
+        None => project.clone(),
+    };
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.workspace.base().map(|_| project.repo_of(&id)).transpose()?;
-    repo.iter().try_for_each(|repo| repo.remove_stale_ref_locks(id.as_str()))?;
+    if let Some(repo) = &repo {
+        repo.remove_stale_ref_locks(id.as_str())?;
+    }
     if let Some(repo) =
         repo.as_ref().filter(|_| options.check.is_some() && !run.workspace.is_in_place())
     {

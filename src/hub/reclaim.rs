@@ -22,7 +22,8 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 impl Project {
     /// Whether the run was last signed with a key, or holds a token, that the user no longer has.
     pub fn needs_reclaiming(&self, id: &RunId) -> Result<bool> {
-        let (locations, journal) = (&self.catalog.locations, self.journal()?);
+        let locations = &self.catalog.locations;
+        let journal = self.journal()?;
         let key = Signer::existing(&locations.state)?.map(|signer| signer.public_key());
         Ok(journal.signer_of(id)? != key || Token::of_run(locations, &journal, id).is_err())
     }

@@ -13,7 +13,9 @@ impl BlackboardWriters {
     pub fn enter(&self, take: Take) {
         self.leave(take);
         let mut writers = self.locked();
-        writers.iter_mut().for_each(|(_, alone)| *alone = false);
+        for (_, alone) in writers.iter_mut() {
+            *alone = false;
+        }
         let alone = writers.is_empty();
         writers.push((take, alone));
     }

@@ -27,7 +27,8 @@ pub struct Changes {
 
 impl Changes {
     fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
-        let (project, in_place) = (project.clone(), run.workspace.is_in_place());
+        let project = project.clone();
+        let in_place = run.workspace.is_in_place();
         let has_passed = matches!(run.verdict(), Some(RunVerdict::Passed { .. }));
         Self { repo, run: id.clone(), project, from, to, in_place, has_passed }
     }
@@ -62,12 +63,14 @@ impl Changes {
             StepKind::Operator { change } => Some(change),
             _ => None,
         };
-        let (parents, ref_name) = (run.parents(step), format!("{id}/result"));
+        let parents = run.parents(step);
+        let ref_name = format!("{id}/result");
         let merge = |side| {
             merge_with_edits(&repo, &parents, edits, side, &ref_name)
                 .map(|(merged, _)| merged.into_parts().0)
         };
-        let (from, to) = (merge(Some(MergeSide::Ours))?, merge(None)?);
+        let from = merge(Some(MergeSide::Ours))?;
+        let to = merge(None)?;
         Ok(Some(Self::new(project, id, run, repo, from, to)))
     }
 

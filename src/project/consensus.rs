@@ -26,7 +26,9 @@ pub(crate) fn resolve_settings(
     let mut modes = config.modes.clone();
     if project.catalog.untrusted().is_some_and(|untrusted| untrusted.blocks_budget_of(&team.name)) {
         let usual = project.catalog.config.limits.budget_usd;
-        modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
+        for mode in modes.values_mut() {
+            mode.budget_usd = mode.budget_usd.min(usual);
+        }
     }
     let settings = ConsensusSettings {
         choosing: match named.filter(|name| *name != AUTO_MODE) {

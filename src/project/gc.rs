@@ -68,13 +68,15 @@ impl Project {
 
     /// The work that would be lost with the run's commits, judged from the project's files.
     pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<AtStake>> {
-        let (repo, in_place) = (self.repo()?, run.workspace.is_in_place());
+        let repo = self.repo()?;
+        let in_place = run.workspace.is_in_place();
         let changes = match Changes::of_run(self, id, run) {
             Err(Error::Unmerged { .. }) => None,
             changes => changes?,
         };
         let result = changes.as_ref().filter(|_| !in_place).map(|changes| &changes.to);
-        let (mut unapplied, mut replaced) = (Vec::new(), Vec::new());
+        let mut unapplied = Vec::new();
+        let mut replaced = Vec::new();
         if let Some(changes) = &changes
             && !repo.is_on_a_branch(id.as_str(), &changes.to)?
         {
@@ -95,7 +97,7 @@ impl Project {
         let mut work = vec![
             AtStake { source: WorkSource::Result, files: unapplied },
             AtStake { source: WorkSource::Replaced, files: replaced },
-            AtStake { source: WorkSource::OtherSteps, files: Vec::from_iter(in_steps) },
+            AtStake { source: WorkSource::OtherSteps, files: in_steps.into_iter().collect() },
         ];
         for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
             work.push(AtStake { source: WorkSource::UnrecordedWork(kind), files });

@@ -65,7 +65,8 @@ impl Project {
     }
 
     pub(crate) fn repo(&self) -> Result<Repo> {
-        let (locations, config) = (&self.catalog.locations, &self.catalog.config);
+        let locations = &self.catalog.locations;
+        let config = &self.catalog.config;
         let name = self.layout.repository_name();
         let repo = Repo::open(&locations.project, &locations.state, name, &config.workspace.copy)?;
         Ok(repo

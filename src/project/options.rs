@@ -53,7 +53,8 @@ pub(crate) fn settings(
     options: &RunOptions,
     earlier: Option<&RunSettings>,
 ) -> Result<RunSettings> {
-    let (catalog, config) = (&project.catalog, &project.catalog.config);
+    let catalog = &project.catalog;
+    let config = &project.catalog.config;
     catalog.ensure_valid()?;
     if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.has_config_settings())
     {
@@ -76,7 +77,8 @@ pub(crate) fn settings(
     let capabilities = config.backends.iter().map(|(name, backend)| {
         // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
         let paid = backend.kind.calls_a_model();
-        let (parallel, program) = (backend.parallel, backend.kind.is_program());
+        let parallel = backend.parallel;
+        let program = backend.kind.is_program();
         (name.clone(), BackendCapabilities { parallel, is_program: program, is_paid: paid })
     });
     let with_fallback = config.backends.iter().filter(|(_, backend)| !backend.fallback.is_empty());
@@ -139,7 +141,8 @@ pub(crate) fn web_notices(
     settings: &RunSettings,
     options: &RunOptions,
 ) -> Vec<String> {
-    let (config, backend) = (&project.catalog.config, &settings.backend);
+    let config = &project.catalog.config;
+    let backend = &settings.backend;
     let kind = config.backends.get(backend).map(|backend| backend.kind);
     let searches = kind.is_some_and(|kind| kind.capabilities.has_web_search);
     let no_search = (!searches && config.mcp.is_empty()).then(|| {

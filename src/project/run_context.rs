@@ -39,7 +39,9 @@ impl RunContext {
         rules: Rules,
         mut secrets: Secrets,
     ) -> Self {
-        repo.iter().for_each(|repo| secrets.add_copied_files(repo));
+        if let Some(repo) = &repo {
+            secrets.add_copied_files(repo);
+        }
         let instructions = Arc::new(project.catalog.instructions());
         let rules = Arc::new(rules);
         Self {

@@ -42,8 +42,8 @@ impl Project {
         worktree: Option<WorktreeFolders>,
         rules: &Rules,
     ) -> SandboxSpec {
-        let (workspace, consensus) =
-            (&self.catalog.config.workspace, &self.catalog.config.consensus);
+        let workspace = &self.catalog.config.workspace;
+        let consensus = &self.catalog.config.consensus;
         let own_commands = [
             &workspace.check,
             &workspace.setup,
@@ -57,7 +57,7 @@ impl Project {
             cwd: self.catalog.locations.project.clone(),
             checkout: repo.top().to_owned(),
             checkout_mount: None,
-            readable: Vec::from_iter(repo.user_git_dir().map(PathBuf::from)),
+            readable: repo.user_git_dir().map(PathBuf::from).into_iter().collect(),
             writable: Vec::new(),
             user_commands: own_commands.into_iter().flatten().cloned().collect(),
             caches: caches(self.layout.sandbox().join("caches")),
@@ -109,7 +109,8 @@ impl Project {
         settings: &RunSettings,
         team: &Team,
     ) -> Result<()> {
-        let (locations, mount) = (&self.catalog.locations, self.checkout_mount(None));
+        let locations = &self.catalog.locations;
+        let mount = self.checkout_mount(None);
         let checkout = repo.top().to_string_lossy();
         let names_checkout = |command: &&str| {
             command.match_indices(&*checkout).any(|(at, _)| {

@@ -156,7 +156,8 @@ impl LoopStats {
             passed => format!("{:.1}", self.iterations_to_pass as f64 / passed as f64),
         };
         let of_all = |part| share(part, self.loops);
-        let (escalated, overridden) = (of_all(self.escalated), of_all(self.overridden));
+        let escalated = of_all(self.escalated);
+        let overridden = of_all(self.overridden);
         [self.loops.to_string(), of_all(self.passed), iterations, escalated, overridden]
     }
 
@@ -174,7 +175,8 @@ impl LoopStats {
 type Spent = Vec<(String, String, Usage)>;
 
 fn replay(records: &[EventEnvelope]) -> Option<(Run, Spent)> {
-    let (mut run, mut spent) = (Run::new(records.first()?).ok()?, Vec::new());
+    let mut run = Run::new(records.first()?).ok()?;
+    let mut spent = Vec::new();
     for record in &records[1..] {
         run.apply(record).ok()?;
         if let Event::Spent { step, usage } = record.event {

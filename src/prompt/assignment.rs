@@ -10,7 +10,9 @@ use crate::store::Result;
 impl PromptContext<'_> {
     /// What a job was asked to do, beyond the task.
     pub(crate) fn assignment(self, job: &Step) -> Result<String> {
-        let (run, mut text, prompt) = (self.run, Sections::default(), self.text(job.prompt())?);
+        let run = self.run;
+        let mut text = Sections::default();
+        let prompt = self.text(job.prompt())?;
         if job.spec.role == StepRole::Repair {
             return self.failing_check(job);
         }
@@ -75,11 +77,12 @@ impl PromptContext<'_> {
 
     /// What a reflector or a senior is told about the job that it steps into.
     pub(crate) fn write_supervision(self, text: &mut Sections, step: &Step) -> Result<()> {
-        let (run, worker) = (self.run, self.run.supervised_step(step));
+        let run = self.run;
+        let worker = self.run.supervised_step(step);
         let name = worker.name();
         text.section(&format!("What {name} was asked"), &quote(&self.assignment(&run[step.job])?));
         if step.spec.role == StepRole::Reflect {
-            let files = Vec::from_iter(run.job_files(step.job)).join("\n");
+            let files = run.job_files(step.job).into_iter().collect::<Vec<_>>().join("\n");
             text.section("The files that it changed", &quote(&files));
             text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
         } else {

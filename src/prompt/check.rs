@@ -24,9 +24,12 @@ pub(super) fn announcement(check: &str) -> String {
 }
 
 pub(crate) fn diffstat(files: &[FileChange]) -> String {
-    let line = |file: &FileChange| match file.binary {
-        true => format!("{} (binary)", file.path),
-        false => format!("{} +{} -{}", file.path, file.added, file.removed),
+    let line = |file: &FileChange| {
+        if file.binary {
+            format!("{} (binary)", file.path)
+        } else {
+            format!("{} +{} -{}", file.path, file.added, file.removed)
+        }
     };
     let mut lines: Vec<_> = files.iter().take(FILES_LISTED).map(line).collect();
     let (added, removed) =
@@ -47,7 +50,8 @@ fn without_times(output: &str) -> Vec<&str> {
 impl PromptContext<'_> {
     /// What the agent that answers for the work is told when the check fails on it.
     pub(crate) fn failing_check(self, job: &Step) -> Result<String> {
-        let (run, mut text) = (self.run, Sections::default());
+        let run = self.run;
+        let mut text = Sections::default();
         let Some(check) = run.check_for(job) else { return Ok(text.0) };
         let printed = output(check, self.journal)?;
         let shown = |output: &str| match output {

@@ -36,7 +36,8 @@ impl PromptContext<'_> {
             return Ok(String::new());
         }
         let entries = self.journal.transcript(&self.context.run, step.this_take(), 0..u64::MAX)?;
-        Ok(summarize(&Vec::from_iter(entries.into_iter().map(|entry| entry.activity))))
+        let transcript: Vec<_> = entries.into_iter().map(|entry| entry.activity).collect();
+        Ok(summarize(&transcript))
     }
 }
 
@@ -64,7 +65,8 @@ fn summarize(transcript: &[Activity]) -> String {
                 let texts = chunk.iter().filter_map(|activity| {
                     if let Activity::Text { text } = activity { Some(&**text) } else { None }
                 });
-                let said = Vec::from_iter(String::from_iter(texts).split_whitespace()).join(" ");
+                let said =
+                    texts.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ");
                 (!said.is_empty()).then(|| {
                     format!("Said: {}", cut_middle(&said, MAX_REMARK_BYTES).replace('\n', " "))
                 })
@@ -91,7 +93,7 @@ fn summarize(transcript: &[Activity]) -> String {
     );
     if !todos.is_empty() {
         let items = todos.iter().map(|todo| format!("\n{todo}"));
-        text += &format!("\n\nIts to-do list:\n{}", String::from_iter(items));
+        text += &format!("\n\nIts to-do list:\n{}", items.collect::<String>());
     }
     text
 }

@@ -12,7 +12,9 @@ use crate::template::PromptVariables;
 impl PromptContext<'_> {
     /// The results that a job starts from.
     pub(super) fn inputs(self, job: &Step) -> Result<String> {
-        let (run, mut jobs, mut stage_runs) = (self.run, job.spec.after.clone(), Vec::new());
+        let run = self.run;
+        let mut jobs = job.spec.after.clone();
+        let mut stage_runs = Vec::new();
         if let Some(stage_run) = run.stage_run_of(job.id).filter(|_| job.is_of_stage()) {
             let earlier = &stage_run.rounds[..stage_run.rounds.len() - 1];
             if self.progress(job)?.is_some() {

@@ -77,8 +77,10 @@ impl PromptTemplate {
         messages: &[String],
         journal: &Journal,
     ) -> Result<Self> {
-        let (mut opening, mut closing) = (Sections::default(), Sections::default());
-        let (sources, job) = (PromptContext { context, run, journal }, &run[step.job]);
+        let mut opening = Sections::default();
+        let mut closing = Sections::default();
+        let sources = PromptContext { context, run, journal };
+        let job = &run[step.job];
         if !has_history {
             sources.write_introduction(&mut opening, step)?;
         }
@@ -235,7 +237,8 @@ impl PromptTemplate {
 
 /// The path of a job's context file, as its own workspace has it.
 fn context_file_path(context: &RunContext, run: &Run, job: &Step, path: &str) -> String {
-    let (path, project) = (Path::new(path), &context.project.catalog.locations.project);
+    let path = Path::new(path);
+    let project = &context.project.catalog.locations.project;
     let requesters = job.requester().and_then(|requester| last_work_dir(run, &run[requester]));
     let mut roots = requesters.map(|work_dir| &work_dir.folder).into_iter().chain([project]);
     let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);

@@ -71,9 +71,10 @@ impl PromptContext<'_> {
                     self.write_continuation(text, failed)?;
                 }
                 text.section("How your attempts failed", &outcome::failures(failed));
-                let gone = match failed.commit().is_some() && !run.workspace.is_in_place() {
-                    true => " The changes of the failed attempts have been set aside.",
-                    false => "",
+                let gone = if failed.commit().is_some() && !run.workspace.is_in_place() {
+                    " The changes of the failed attempts have been set aside."
+                } else {
+                    ""
                 };
                 let planner = run[of].name();
                 text.plain(&format!("Try once more, by the new plan from {planner}.{gone}"));

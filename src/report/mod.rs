@@ -103,7 +103,8 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
 
 /// A run's result, after its verdict if there is more to say of that than one word.
 pub fn under_verdict(run: &Run, result: &str) -> String {
-    let (mut text, details) = (Sections::default(), run.verdict_details());
+    let mut text = Sections::default();
+    let details = run.verdict_details();
     if let Some(verdict) =
         run.verdict().filter(|verdict| verdict.blocker().is_some() || !details.is_empty())
     {
@@ -219,7 +220,8 @@ pub(crate) fn of_dependencies(
     after: &[StepId],
     journal: &Journal,
 ) -> Result<Vec<JobReport>> {
-    let (mut jobs, mut todo) = (BTreeSet::new(), after.to_vec());
+    let mut jobs = BTreeSet::new();
+    let mut todo = after.to_vec();
     while let Some(job) = todo.pop() {
         if jobs.insert(job) && run[job].result() == Some(&StepResult::Skipped) {
             todo.extend(&run[job].spec.after);
@@ -231,7 +233,10 @@ pub(crate) fn of_dependencies(
 }
 
 pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
-    let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
+    let mut completed = vec![];
+    let mut failed = vec![];
+    let mut blocked = vec![];
+    let mut skipped = vec![];
     for JobReport { name: agent, result, blocked_by, summary, files, .. } in reports {
         match result {
             StepResult::Completed => {
@@ -303,7 +308,9 @@ impl JobReport {
         };
         let heading = format!("## {} (step {}){part}", self.name, self.take.step);
         let mut text = Sections(heading);
-        [&how, &self.summary, &files].into_iter().for_each(|part| text.plain(part));
+        for part in [&how, &self.summary, &files] {
+            text.plain(part);
+        }
         text.0
     }
 }

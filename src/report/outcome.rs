@@ -58,7 +58,8 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
 
 /// What follows the last stage's own words in a run's result.
 pub(crate) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
-    let (mut text, stage_runs) = (Sections::default(), run.current_stage_runs());
+    let mut text = Sections::default();
+    let stage_runs = run.current_stage_runs();
     let mut section = |heading: &str, body: &str| text.under(&format!("## {heading}"), body);
     let last = run.latest_stage_run().map(|stage_run| stage_run.index);
     for stage_run in stage_runs.iter().copied().filter(|stage_run| Some(stage_run.index) != last) {

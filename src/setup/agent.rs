@@ -86,7 +86,8 @@ fn task(failures: &[(WorkspaceConfig, String)]) -> String {
 
 /// Reads the last code block that has them.
 fn commands_in(answer: &str) -> Option<Commands> {
-    let (mut block, mut found) = (String::new(), None);
+    let mut block = String::new();
+    let mut found = None;
     for event in Parser::new(answer) {
         match event {
             Markdown::Start(Tag::CodeBlock(_)) => block.clear(),

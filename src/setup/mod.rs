@@ -103,8 +103,16 @@ pub async fn run(
     {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
-    let (offered, granted, failures) = Default::default();
-    match (Procedure { project, options, events, cancel, offered, granted, failures }).run().await {
+    let procedure = Procedure {
+        project,
+        options,
+        events,
+        cancel,
+        offered: BTreeSet::new(),
+        granted: Vec::new(),
+        failures: Vec::new(),
+    };
+    match procedure.run().await {
         Ok(conclusion) => Ok(conclusion),
         Err(EarlyExit::Cancelled) => Ok(Conclusion::Cancelled),
         Err(EarlyExit::Failed(error)) => Err(error),
@@ -116,12 +124,13 @@ impl Procedure {
         self.emit(Event::Started("Looking at the project".to_owned()));
         let project = self.project.clone();
         let mut untried = self.blocking(move || Ok(proposals(&project))).await?;
-        let mut failure = (Proposal::default(), "no toolchain was recognized".to_owned());
-        failure.0.workspace = self.project.catalog.config.workspace.clone();
+        let workspace = self.project.catalog.config.workspace.clone();
+        let mut last_proposal = Proposal { workspace, ..Proposal::default() };
+        let mut last_problem = "no toolchain was recognized".to_owned();
         loop {
             let (proposal, problem) = match untried.pop_front() {
                 Some(proposal) => (proposal, None),
-                None => (failure.0.clone(), Some(failure.1.clone())),
+                None => (last_proposal.clone(), Some(last_problem.clone())),
             };
             let review = Review { proposal: proposal.clone(), problem, backend: self.backend() };
             match self.ask(|answer| Event::Review(review, answer)).await? {
@@ -129,14 +138,15 @@ impl Procedure {
                 Decision::SaveUnproven(proposal) => return self.save(&proposal, false),
                 Decision::AskAgent => match self.ask_agent(&proposal).await? {
                     Ok(found) => untried.push_front(found),
-                    Err(problem) => failure.1 = problem,
+                    Err(problem) => last_problem = problem,
                 },
                 Decision::Prove(mut proposal) => match self.prove(&mut proposal).await? {
                     None => return self.save(&proposal, true),
                     Some(problem) => {
                         self.emit(Event::Found(problem.clone()));
                         self.failures.push((proposal.workspace.clone(), problem.clone()));
-                        failure = (proposal, problem);
+                        last_proposal = proposal;
+                        last_problem = problem;
                     }
                 },
             }
@@ -187,7 +197,9 @@ impl Procedure {
     fn project_with(&self, workspace: &WorkspaceConfig) -> Result<Project> {
         let mut catalog = self.project.catalog.reload()?;
         catalog.config.workspace = workspace.clone();
-        self.granted.iter().for_each(|grant| grant.add_to(&mut catalog.config.sandbox));
+        for grant in &self.granted {
+            grant.add_to(&mut catalog.config.sandbox);
+        }
         Ok(self.project.with_catalog(catalog))
     }
 

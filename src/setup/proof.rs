@@ -61,9 +61,12 @@ impl Procedure {
         self.emit(Event::Started("Copying the project into a worktree".to_owned()));
         let project = self.project_with(workspace)?;
         let prepare = move || -> Result<_> {
-            let (repo, id, config) = (project.repo()?, RunId::random(), &project.catalog.config);
+            let repo = project.repo()?;
+            let id = RunId::random();
+            let config = &project.catalog.config;
             let rules = parse_rules(&config.permissions)?;
-            let (base, secrets) = (repo.snapshot(&format!("{id}/base"))?, Secrets::of(config));
+            let base = repo.snapshot(&format!("{id}/base"))?;
+            let secrets = Secrets::of(config);
             Ok((
                 Arc::new(RunContext::new(project, id, Some(repo.clone()), rules, secrets)),
                 repo,
@@ -113,7 +116,7 @@ impl Prover<'_> {
         let (added, rewritten): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|file| file.kind == ChangeKind::Added);
         let paths =
-            |files: Vec<FileChange>| Vec::from_iter(files.into_iter().map(|file| file.path));
+            |files: Vec<FileChange>| files.into_iter().map(|file| file.path).collect::<Vec<_>>();
         if !rewritten.is_empty() {
             self.report_finding(format!(
                 "warning: it rewrites {}, which will be in the diff of an agent that runs it",
@@ -121,7 +124,9 @@ impl Prover<'_> {
             ));
         }
         if !added.is_empty() {
-            let (repo, base, added) = (self.repo.clone(), self.base.clone(), paths(added));
+            let repo = self.repo.clone();
+            let base = self.base.clone();
+            let added = paths(added);
             let rules = move || Ok(repo.ignore_rules(&base, &added)?);
             self.proof.ignore = self.procedure.blocking(rules).await?;
             self.report_finding(format!(
@@ -133,7 +138,8 @@ impl Prover<'_> {
     }
 
     async fn break_sources(&mut self) -> ProcedureResult<Option<String>> {
-        let (repo, base) = (self.repo.clone(), self.base.clone());
+        let repo = self.repo.clone();
+        let base = self.base.clone();
         let ref_name = format!("{}/broken", self.context.run);
         let broken =
             self.procedure.blocking(move || Ok(repo.break_sources(&base, &ref_name)?)).await?;
@@ -142,7 +148,8 @@ impl Prover<'_> {
                 "warning: no source file was recognized, so none was broken".to_owned(),
             );
         }
-        let (languages, mut missed) = (broken.len(), Vec::new());
+        let languages = broken.len();
+        let mut missed = Vec::new();
         for SavedCommit { commit, files } in broken {
             match self.run(commit, false).await? {
                 CheckOutcome::Checked { result, .. } if result.error.is_none() => {
@@ -169,7 +176,9 @@ impl Prover<'_> {
         if missed.len() == languages {
             return Ok(missed.into_iter().next());
         }
-        missed.iter().for_each(|miss| self.report_finding(format!("warning: {miss}")));
+        for miss in &missed {
+            self.report_finding(format!("warning: {miss}"));
+        }
         Ok(None)
     }
 

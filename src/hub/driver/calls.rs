@@ -88,7 +88,8 @@ impl Driver {
         {
             return Ok(());
         }
-        let (options, old) = (&self.resume.options, &self.context);
+        let options = &self.resume.options;
+        let old = &self.context;
         let project = old.project.with_catalog(old.project.catalog.reload()?);
         let settings = options::settings(&project, options, Some(&run.settings))?;
         let repo = old.repo.as_ref().map(|_| project.repo_of(&old.run)).transpose()?;
@@ -105,7 +106,8 @@ impl Driver {
     /// Brings an agent into the run with its reflector and its senior, under the conditions that
     /// hold for the agents that a run starts with. The engine refuses a name that is unknown.
     fn add_agent(&mut self, name: &str) -> Result<(), CommandError> {
-        let (run, catalog) = (self.engine.run(), &self.context.project.catalog);
+        let run = self.engine.run();
+        let catalog = &self.context.project.catalog;
         if run.agents.contains_key(name) {
             return Ok(());
         }

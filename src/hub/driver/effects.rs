@@ -51,7 +51,9 @@ impl Driver {
                     .insert(step, AttemptHandle { cancel, messages, permissions: HashMap::new() });
             }
             Effect::Cancel { step } => {
-                self.attempts.get(&step).into_iter().for_each(|a| a.cancel.cancel())
+                if let Some(attempt) = self.attempts.get(&step) {
+                    attempt.cancel.cancel();
+                }
             }
             Effect::SendMessage { step, text } => {
                 if let Some(attempt) = self.attempts.get(&step) {
@@ -70,7 +72,8 @@ impl Driver {
             }
             Effect::SaveHostEverywhere { host } => return Ok(self.allow_everywhere(&host).err()),
             Effect::Restore { files, board, side } => {
-                let (context, worker_sender) = (self.context.clone(), self.worker_sender.clone());
+                let context = self.context.clone();
+                let worker_sender = self.worker_sender.clone();
                 let tip = self.engine.run().tip.clone();
                 tokio::task::spawn_blocking(move || {
                     let restored = restore::restore(&context, tip, &files, &board, side);

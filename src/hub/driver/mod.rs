@@ -151,7 +151,9 @@ impl Driver {
         // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
         let Self { attempts, worker_sender: sender, mut server, .. } = self;
         server.stop_listening();
-        attempts.into_values().for_each(|attempt| attempt.cancel.cancel());
+        for attempt in attempts.into_values() {
+            attempt.cancel.cancel();
+        }
         drop((sender, self.barriers));
         while worker_receiver.recv().await.is_some() {}
         // Clients learn of the end only when the run is free for the next hub.
@@ -234,8 +236,8 @@ impl Driver {
     }
 
     fn try_handle_input(&mut self, input: Input) -> std::result::Result<(), CommandError> {
-        if !matches!(&input, Input::Step(_, update) if !matches!(update, StepUpdate::Finished { .. }))
-        {
+        let is_progress_report = matches!(&input, Input::Step(_, update) if !matches!(update, StepUpdate::Finished { .. }));
+        if !is_progress_report {
             self.read_blackboard();
         }
         self.engine.handle(input, Timestamp::now())
@@ -300,7 +302,9 @@ impl Driver {
         for effect in effects {
             warnings.extend(self.perform_effect(effect)?);
         }
-        warnings.into_iter().for_each(|warning| self.handle_input(Input::Notice(warning)));
+        for warning in warnings {
+            self.handle_input(Input::Notice(warning));
+        }
         Ok(())
     }
 
@@ -316,7 +320,8 @@ impl Driver {
     }
 
     fn write_state_files(&mut self) {
-        let (RunContext { project, run: id, .. }, run) = (&*self.context, self.engine.run());
+        let RunContext { project, run: id, .. } = &*self.context;
+        let run = self.engine.run();
         if self.state_files.is_stale()
             && let Err(cause) =
                 self.state_files.write(&project.layout, self.writer.journal(), id, run)

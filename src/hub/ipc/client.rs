@@ -89,7 +89,9 @@ impl Client {
         let (id, seq) = match welcome {
             HubMessage::Stored { run, seq } => (run, seq),
             HubMessage::Failed(error) => return Err(Error::Relayed(error)),
-            _ => return Err(Error::Line(io::ErrorKind::InvalidData.into())),
+            HubMessage::Update(_) | HubMessage::WrongToken | HubMessage::Bye => {
+                return Err(Error::Line(io::ErrorKind::InvalidData.into()));
+            }
         };
         let stream = input.get_ref().try_clone().map_err(Error::Line)?;
         // macOS refuses this once the other end has closed, and then no read waits anyway.
@@ -229,7 +231,10 @@ impl Listener {
                 }
                 self.forward(Update::Skipped)
             }
-            Err(cause) => self.forward(Update::Broken(cause.to_string())).and(None),
+            Err(cause) => {
+                self.forward(Update::Broken(cause.to_string()));
+                None
+            }
         }
     }
 

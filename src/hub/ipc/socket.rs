@@ -31,7 +31,8 @@ impl Address {
         let locations = &project.catalog.locations;
         let owner = locations.state.join(project.layout.id()).join(run.as_str());
         let digest = Sha256::digest(owner.as_os_str().as_encoded_bytes());
-        let (folder, name) = (locations.state.join("sockets"), hex::encode(&digest[..8]));
+        let folder = locations.state.join("sockets");
+        let name = hex::encode(&digest[..8]);
         if folder.join(&name).as_os_str().len() <= MAX_PATH_BYTES {
             return Self { folder, name };
         }

@@ -43,9 +43,10 @@ impl Token {
         let token = Self::read(locations)?;
         let records = journal.events(run)?;
         let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
-        match latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
-            true => Ok(token),
-            false => Err(Error::WrongToken { run: run.clone(), path: path(locations) }),
+        if latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
+            Ok(token)
+        } else {
+            Err(Error::WrongToken { run: run.clone(), path: path(locations) })
         }
     }
 

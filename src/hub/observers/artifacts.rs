@@ -33,7 +33,8 @@ pub(in crate::hub) fn write_for_event(
         Event::AskOpened {
             step: Some(step), matter: AskKind::Escalation { senior, .. }, ..
         } => {
-            let (from, to) = (run[*step].name(), senior.as_deref().unwrap_or("the operator"));
+            let from = run[*step].name();
+            let to = senior.as_deref().unwrap_or("the operator");
             log(
                 *step,
                 format!(
@@ -74,7 +75,8 @@ pub(in crate::hub) fn write_for_event(
         {
             let last = run.rounds.iter().rfind(|round| round.decisions.contains(decision));
             let Some(&step) = last.and_then(|round| round.jobs.last()) else { return Ok(()) };
-            let (stage, iteration) = (decision.stage + 1, decision.iteration);
+            let stage = decision.stage + 1;
+            let iteration = decision.iteration;
             log(step, format!("The loop of stage {stage}, in iteration {iteration}: {decision}."))
         }
         Event::RunStopped { stop: StopReason::Completed { .. } | StopReason::Failed { .. } } => {

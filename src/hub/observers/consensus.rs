@@ -32,13 +32,15 @@ impl ConsensusPublisher {
             .as_ref()
             .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
         let start = |url: &String| {
-            let (state, on_warning) = (&catalog.locations.state, on_warning.clone());
+            let state = &catalog.locations.state;
+            let on_warning = on_warning.clone();
             let signer = Signer::open(state).map_err(|cause| cause.to_string())?;
             Redis::start(url, state, signer, on_warning).map_err(|cause| cause.to_string())
         };
         let give_up = |cause| on_warning(format!("nothing goes to Redis: {cause}"));
         let redis = url.and_then(|url| start(url).map_err(give_up).ok());
-        let (id, memory) = (context.run.clone(), Memory::of(&context.project.layout));
+        let id = context.run.clone();
+        let memory = Memory::of(&context.project.layout);
         // A new run's first round is still to be told of.
         let last_states = if run.steps.iter().any(|step| step.result().is_some()) {
             loop_states(run)
@@ -46,11 +48,10 @@ impl ConsensusPublisher {
             BTreeMap::new()
         };
         let publisher = Self { run: id, memory, redis, last_states };
-        for (stage, state) in &publisher.last_states {
-            publisher
-                .redis
-                .iter()
-                .for_each(|redis| redis.set_loop_state(&publisher.loop_id(*stage), state.clone()));
+        if let Some(redis) = &publisher.redis {
+            for (stage, state) in &publisher.last_states {
+                redis.set_loop_state(&publisher.loop_id(*stage), state.clone());
+            }
         }
         publisher
     }
@@ -67,9 +68,9 @@ impl ConsensusPublisher {
         };
         let now = loop_states(run);
         if let Some(redis) = &self.redis {
-            now.iter().for_each(|(stage, state)| {
-                redis.set_loop_state(&self.loop_id(*stage), state.clone())
-            });
+            for (stage, state) in &now {
+                redis.set_loop_state(&self.loop_id(*stage), state.clone());
+            }
         }
         let mut warnings = Vec::new();
         for record in records {
@@ -107,7 +108,8 @@ impl ConsensusPublisher {
     }
 
     fn publish(&self, stage: usize, topic: &str, record: &EventEnvelope, mut message: Value) {
-        let (Some(redis), id) = (&self.redis, self.loop_id(stage)) else { return };
+        let Some(redis) = &self.redis else { return };
+        let id = self.loop_id(stage);
         message["phase"] = json!(id);
         message["seq"] = json!(record.seq);
         message["timestamp"] = json!(record.at.as_millisecond());
@@ -172,7 +174,8 @@ fn loop_states(run: &Run) -> BTreeMap<usize, RedisLoopState> {
             (_, stop) => stop.as_ref().map_or("running", |stop| stop.status().name()),
         };
         let began = stage_run.rounds.first()?.began;
-        let (mode, status) = (now.mode()?.name.clone(), status.to_owned());
+        let mode = now.mode()?.name.clone();
+        let status = status.to_owned();
         let start_timestamp = began.as_millisecond();
         Some((
             stage_run.index,

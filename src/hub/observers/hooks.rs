@@ -72,7 +72,8 @@ impl Hooks {
         input["project"] = json!(project.catalog.locations.project.to_string_lossy());
         let input = format!("{}\n", secrets.redact_in(input));
 
-        let (context, hub) = (self.context.clone(), self.hub.clone());
+        let context = self.context.clone();
+        let hub = self.hub.clone();
         self.running.spawn(async move {
             let Err(cause) = execute(&context, &command_line, &input).await else { return };
             let notice = context.secrets.redact(format!("the hook {hook} failed: {cause}"));
@@ -93,7 +94,7 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
     let (asks, status, text): (Vec<_>, _, _) = match &record.event {
         Event::AskOpened { ask, .. } => {
             let ask = run.ask(*ask);
-            (Vec::from_iter(ask), run.status().name(), ask.map(|ask| run.describe(ask)))
+            (ask.into_iter().collect(), run.status().name(), ask.map(|ask| run.describe(ask)))
         }
         Event::RunStopped { stop } => {
             let text = match (stop, run.inbox().next(), run.verdict()) {
@@ -119,19 +120,23 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
         "verdict_details": run.verdict_details(),
         "cost_usd": run.usage.cost(),
         "text": text,
-        "asks": Vec::from_iter(asks.into_iter().map(|ask| detach::ask_json(id, run, ask))),
+        "asks": asks.into_iter().map(|ask| detach::ask_json(id, run, ask)).collect::<Vec<_>>(),
         "event": record,
     })
 }
 
 async fn execute(context: &RunContext, command_line: &str, input: &str) -> Result<(), String> {
-    let (catalog, mut command) = (&context.project.catalog, Command::new("bash"));
+    let catalog = &context.project.catalog;
+    let mut command = Command::new("bash");
     command.args(["-c", command_line]).current_dir(&catalog.locations.project);
-    environment::apply_variables(command.as_std_mut(), &Vec::from_iter(context.secrets.withheld()));
+    let withheld: Vec<_> = context.secrets.withheld().collect();
+    environment::apply_variables(command.as_std_mut(), &withheld);
     let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|cause| format!("can't start bash: {cause}"))?;
 
-    let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());
+    let stdin = tree.stdin.take();
+    let stdout = tree.stdout.take();
+    let stderr = tree.stderr.take();
     // A hook needn't read its input.
     let write_input = async { stdin?.write_all(input.as_bytes()).await.ok() };
     let work =

@@ -125,7 +125,8 @@ impl Secrets {
         for value in
             self.values.iter().filter(|value| value.is_ascii() && value.len() > FRAGMENT_BYTES)
         {
-            let (head, tail) = (&value[..FRAGMENT_BYTES], &value[value.len() - FRAGMENT_BYTES..]);
+            let head = &value[..FRAGMENT_BYTES];
+            let tail = &value[value.len() - FRAGMENT_BYTES..];
             let mut parts = text.split(head);
             let first = parts.next().unwrap_or_default().to_owned();
             text = parts.fold(first, |done, part| {
@@ -261,7 +262,8 @@ mod tests {
         let secrets = Secrets::new(vec!["sk-sk-12345".into(), "none".into()], Vec::new());
         let text = "ä sk-sk-sk-12345, none, sk-s";
         for size in 1..text.len() {
-            let (mut held, mut shown) = (String::new(), String::new());
+            let mut held = String::new();
+            let mut shown = String::new();
             for chunk in text.chars().collect::<Vec<_>>().chunks(size) {
                 shown += &secrets.redact_chunk(&mut held, &String::from_iter(chunk));
             }

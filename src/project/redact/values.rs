@@ -24,10 +24,12 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     let runs = value.split(|c: char| !c.is_ascii_alphanumeric()).filter(|run| is_random(run));
     // A secret in base64 can start with a slash too.
     let is_base64 = names_secret && is_path && value.split('/').any(is_mixed);
-    match is_base64 {
-        true => vec![value.to_owned()],
-        false if is_path => Vec::new(),
-        false => password.into_iter().chain(runs).map(str::to_owned).collect(),
+    if is_base64 {
+        vec![value.to_owned()]
+    } else if is_path {
+        Vec::new()
+    } else {
+        password.into_iter().chain(runs).map(str::to_owned).collect()
     }
 }
 
@@ -105,6 +107,6 @@ mod tests {
             "/9xK2mQp7Lw/abc",
             "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC",
         ];
-        assert_eq!(Vec::from_iter(found.filter(|value| is_distinctive(value))), expected);
+        assert_eq!(found.filter(|value| is_distinctive(value)).collect::<Vec<_>>(), expected);
     }
 }

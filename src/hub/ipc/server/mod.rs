@@ -192,7 +192,8 @@ impl Server {
         subscription: Subscription,
     ) -> impl Future<Output = io::Result<()>> + use<> {
         self.last_client_id += 1;
-        let (id, (replies, queue)) = (ClientId(self.last_client_id), mpsc::unbounded_channel());
+        let id = ClientId(self.last_client_id);
+        let (replies, queue) = mpsc::unbounded_channel();
         self.clients.insert(id, ClientHandle { role: Some(role), replies });
         let (input, output) = stream.into_split();
         tokio::spawn(read_commands(input, id, self.sender.clone()));
@@ -217,9 +218,9 @@ impl Server {
     }
 
     pub fn report_fatal_error(&self, cause: &str) {
-        self.clients
-            .keys()
-            .for_each(|client| self.reply(*client, Update::Broken(cause.to_owned())));
+        for &id in self.clients.keys() {
+            self.reply(id, Update::Broken(cause.to_owned()));
+        }
     }
 
     pub fn leave(&mut self, id: ClientId) {
