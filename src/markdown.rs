@@ -1,12 +1,14 @@
-//! Puts Markdown together, so that no text inside it passes for the hub's own.
+//! Helpers that assemble Markdown. They quote or fence embedded text, so that it can't be mistaken
+//! for the hub's own. This module uses no other module.
 
 use std::fmt::Display;
 
-/// Markdown in parts, of which the empty ones are left out.
+/// Builds a Markdown text from parts, and leaves out the empty ones.
 #[derive(Default)]
 pub struct Sections(pub String);
 
 impl Sections {
+    /// Appends a paragraph without a heading.
     pub fn plain(&mut self, text: &str) {
         let text = text.trim();
         if !self.0.is_empty() && !text.is_empty() {
@@ -15,11 +17,12 @@ impl Sections {
         self.0.push_str(text);
     }
 
+    /// Appends `body` under a top-level heading, or nothing if `body` is blank.
     pub fn section(&mut self, heading: &str, body: &str) {
         self.under(&format!("# {heading}"), body);
     }
 
-    /// `lead` is left out too, if there is no body.
+    /// Appends `lead` and then `body`, or nothing if `body` is blank.
     pub fn under(&mut self, lead: &str, body: &str) {
         if !body.trim().is_empty() {
             self.plain(&format!("{lead}\n\n{}", body.trim_matches('\n')));
@@ -27,7 +30,8 @@ impl Sections {
     }
 }
 
-/// A block that nothing inside it can end. Empty text gives none.
+/// Returns a code block whose fence is longer than any run of backticks in `text`. Blank text gives
+/// an empty string.
 pub fn fenced(language: &str, text: &str) -> String {
     if text.trim().is_empty() {
         return String::new();
@@ -36,18 +40,20 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
-/// Sets an agent's words off, so that a heading in them doesn't pass for one of the hub's.
+/// Returns `text` as a block quote, so that a heading in an agent's words isn't mistaken for one of
+/// the hub's.
 pub fn quote(text: &str) -> String {
     let lines = text.trim().lines().map(|line| format!("> {line}").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// A list, of items that are one line each.
+/// Returns a bulleted list. Each item must be a single line.
 pub fn bullets(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
 }
 
-/// A template that couldn't be filled in is sent as it is, with the cause.
+/// Returns the filled template. If filling failed, it returns the template as it is, followed by
+/// the cause.
 pub fn or_unfilled(filled: Result<String, String>, template: &str) -> String {
     filled.unwrap_or_else(|cause| format!("{template}\n\n[The hub couldn't fill this in: {cause}]"))
 }

@@ -1,4 +1,8 @@
-//! A stage's `prompt`. The task and agents' text are values in it, and are never read as code.
+//! Fills in the template in a stage's `prompt`.
+//!
+//! The task and the agents' text are only values in the template, and are never evaluated as
+//! template code. An undefined variable is an error, and rendering is limited to a fixed amount of
+//! work. This module uses no other module.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +10,10 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 
-/// Instructions that one rendering may take.
+/// The most template instructions that one rendering may execute.
 const FUEL: u64 = 100_000;
 
+/// The variables that a stage's prompt template can use.
 #[derive(Default, Serialize)]
 pub struct PromptVariables {
     pub task: String,

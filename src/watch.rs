@@ -1,4 +1,7 @@
-//! Watches folders that may not exist yet, and that may be deleted and made again.
+//! Watches folders that may not exist yet, and that may be deleted and created again.
+//!
+//! A burst of changes is reported once, as the list of the affected folders. Reading a file is
+//! never a change. This module knows nothing about runs.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,15 +11,16 @@ use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Wa
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-/// An editor's save is several events; they are told as one.
+/// How long to collect events before reporting them, because one save in an editor causes several.
 const DEBOUNCE: Duration = Duration::from_millis(30);
 
+/// Watches a set of folders, including their subfolders.
 pub struct Watch {
     folders: Vec<PathBuf>,
     watcher: RecommendedWatcher,
     watched: BTreeSet<PathBuf>,
     events: mpsc::UnboundedReceiver<PathBuf>,
-    /// The paths that have changed, and when to tell of them.
+    /// The paths that have changed, and when to report them.
     batch: Option<(BTreeSet<PathBuf>, Instant)>,
 }
 
@@ -44,7 +48,7 @@ impl Watch {
         Ok(watch)
     }
 
-    /// The folders in which something has changed. Safe to cancel.
+    /// Waits for a change, and returns the folders in which it happened. It is safe to cancel.
     pub async fn next(&mut self) -> Vec<PathBuf> {
         loop {
             let due = self.batch.as_ref().map(|(_, due)| *due);
@@ -66,7 +70,8 @@ impl Watch {
         self.folders.iter().filter(changed).cloned().collect()
     }
 
-    /// Watches each folder, and the nearest one above it, which sees it come and go.
+    /// Watches each folder, and also its nearest existing ancestor, to notice when the folder is
+    /// created or deleted.
     fn attach(&mut self) -> notify::Result<()> {
         for path in std::mem::take(&mut self.watched) {
             let _ = self.watcher.unwatch(&path);
@@ -89,8 +94,8 @@ fn overlaps(folder: &Path, path: &Path) -> bool {
     path.starts_with(folder) || folder.starts_with(path)
 }
 
-/// Whether this is a half-written file, a project's marker or what format version 1 left behind:
-/// nothing for a person to read.
+/// Whether a file is of no interest to a person: a partly written file, a project's id marker, or a
+/// leftover from format version 1.
 pub fn is_machinery(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with("journal.db")

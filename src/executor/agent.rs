@@ -1,4 +1,5 @@
-//! An agent's part of an attempt: its brief, its turn, and which of its changes are kept.
+//! The agent's part of an attempt: building its prompt, running its turn, and deciding which of its
+//! changes to keep.
 
 use std::sync::Arc;
 
@@ -36,7 +37,8 @@ impl Attempt {
                 workspace_info.failed_setup = self.set_up(workspace).await?;
             }
             if agent.template.delegates && workspace.worktree.is_some() {
-                // While the model thinks. If this fails, the delegate that needs it finds out why.
+                // Prepare a delegate's worktree while the model thinks. If this fails, the delegate
+                // that needs it reports the error.
                 let repo = workspace.repo.clone();
                 let commit = workspace.work_dir.commit.clone();
                 tokio::task::spawn_blocking(move || repo.prepare_spare_worktree(&commit));
@@ -78,7 +80,8 @@ impl Attempt {
         };
         self.send_update(StepUpdate::PromptSent(sent_prompt)).await;
         if workspace.is_some() {
-            // A later hub needs the seat to find what this attempt wrote.
+            // If this hub dies, the next one needs the stored working folder to find what this
+            // attempt wrote.
             self.wait_until_stored().await;
         }
         for text in agent.messages.iter().cloned() {
@@ -150,8 +153,8 @@ impl Attempt {
         spec
     }
 
-    /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
-    /// fails, the agent can still read.
+    /// Returns a callback that runs the set-up on first use. Most read-only agents only read, so
+    /// their set-up waits for a command that may need it. If it fails, the agent can still read.
     fn lazy_setup(&self, workspace: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
         let attempt = self.clone();
         let workspace = workspace.clone();
@@ -165,7 +168,8 @@ impl Attempt {
         Arc::new(move || once.clone().boxed())
     }
 
-    /// A model named the file, so it is read as a model would have to read it.
+    /// Reads a delegation's context file. A model chose the path, so the file is read through the
+    /// `Read` tool, under the permission rules.
     async fn read_context(&self, path: &str, tool_context: &ToolContext) -> String {
         let toolbox =
             Toolbox::new(ToolContext { limit: ToolLimit::default(), ..tool_context.clone() });
@@ -186,7 +190,8 @@ impl Attempt {
         format!("It couldn't be read: {cause}")
     }
 
-    /// The sandbox can protect only the files that exist, so a command can add one that a rule covers.
+    /// Adds a notice if the step created files that a deny or ask rule covers. That can happen
+    /// because the sandbox protects only files that already exist.
     async fn report_restricted_additions(
         &self,
         workspace: Arc<StepWorkspace>,

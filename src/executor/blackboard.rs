@@ -1,11 +1,13 @@
-//! Tells an agent's changes to the blackboard from everyone else's, so that a rewind takes back
-//! only those.
+//! Separates an agent's changes to the blackboard from everyone else's, so that a rewind reverts
+//! only that agent's.
 //!
-//! The folder is live and shared, so it is recorded just before and just after each tool call that
-//! names it; for a program that reports no tool calls, before and after its turn. If another step
-//! may have written meanwhile, only the files that the call names count as this one's.
+//! The folder is live and shared, so a snapshot is taken just before and just after each tool call
+//! that mentions it. For a program that reports no tool calls, that happens before and after its
+//! turn. If another step may have written in between, only the files that the call mentions count
+//! as this step's.
 //!
-//! No rule sees what a shell command writes, so a member's write to another's file is put back here.
+//! Permission rules can't see what a shell command writes, so a member's write to another member's
+//! file is reverted here.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,18 +18,20 @@ use crate::project::run_context::RunContext;
 use crate::turn::{Activity, Commit};
 use crate::workspace::{self, ApplyOutcome, Repo, SavedCommit};
 
-/// What any path into a blackboard holds, however it begins.
+/// A word that every path into a blackboard contains, whether it is relative or absolute.
 const PATH_MARKER: &str = "blackboard";
 
+/// Works out which changes to the blackboard one attempt made.
 pub(crate) struct BlackboardTracker {
     context: Arc<RunContext>,
     take: Take,
     protected_files: Vec<String>,
-    /// `None` for a step that is no member of a blackboard.
+    /// The files that the step's member declares. `None` if the step isn't a member of a
+    /// blackboard.
     own_files: Option<Vec<String>>,
-    /// The calls under way that may write to it.
+    /// The ids of the running tool calls that may write to the blackboard.
     calls: HashSet<String>,
-    /// What the calls since `before` were aimed at.
+    /// The paths and commands of the tool calls since the snapshot `before`.
     subjects: String,
     before: Option<Commit>,
 }
@@ -70,8 +74,8 @@ impl BlackboardTracker {
         }
     }
 
-    /// The one call under way is only now about to run: what changed while it waited for
-    /// permission isn't its doing.
+    /// Takes the first snapshot again if exactly one call is open, because that call is only now
+    /// about to run. It didn't cause what changed while it waited for permission.
     pub async fn restart(&mut self) -> Option<StepUpdate> {
         if self.calls.len() == 1 { self.begin().await } else { None }
     }
@@ -121,7 +125,8 @@ impl BlackboardTracker {
                         &foreign_write,
                     )?));
                 }
-                // A member's own are those that it declares or names. The rest may be the operator's.
+                // A member's own files are those that it declares or mentions. The operator may
+                // have changed the others.
                 files.retain(|file| {
                     own.as_ref().is_none_or(|own| own.contains(file) || subjects.contains(&**file))
                 });
@@ -159,7 +164,8 @@ impl BlackboardTracker {
     }
 }
 
-/// Takes back a write to another member's file, keeps its text aside, and says what happened.
+/// Reverts a write to another member's file, and saves the written text separately. Returns a
+/// notice that says what happened.
 fn revert_foreign_write(
     context: &RunContext,
     repo: &Repo,
@@ -186,7 +192,7 @@ fn revert_foreign_write(
     })
 }
 
-/// Whether a path or a command ends a word with this file of the blackboard.
+/// Whether a word in `subjects` is a path that ends with `file`.
 fn mentions_file(subjects: &str, file: &str) -> bool {
     let tail = format!("/{file}");
     subjects.match_indices(&tail).any(|(start, _)| {

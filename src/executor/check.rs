@@ -30,7 +30,8 @@ pub(crate) struct CheckRequest {
     pub command: String,
     /// The commit that the run's changes count from.
     base: Option<Commit>,
-    /// The baseline only observes, so its rewrites never become part of the run.
+    /// Whether this is the baseline check. That one only observes, so its rewrites never become
+    /// part of the run.
     is_baseline: bool,
     /// Whether this is still the configured check, which the operator may have changed since.
     is_current: bool,
@@ -39,6 +40,7 @@ pub(crate) struct CheckRequest {
     passes: Vec<EarlierPass>,
 }
 
+/// An earlier run of the same check that passed. Its result is reused if the files are the same.
 #[derive(Clone)]
 struct EarlierPass {
     step: StepId,
@@ -147,7 +149,7 @@ impl CheckRequest {
     }
 }
 
-/// How a check came out, and what it left.
+/// The outcome of a check, and the changes that it left.
 pub(super) struct CheckResult {
     pub outcome: AttemptResult,
     /// The commit that the step leaves.
@@ -235,7 +237,8 @@ impl Attempt {
         Ok(CheckResult { outcome, commit, change })
     }
 
-    /// The run's earlier pass on the very same files, if it has one.
+    /// Returns the result of an earlier check that passed on exactly the same files, if there is
+    /// one.
     async fn reuse_pass(
         &self,
         request: &CheckRequest,
@@ -295,11 +298,12 @@ struct Rewrites {
     /// The folder as the check left it.
     after: Commit,
     all: Vec<String>,
-    /// Those that the run has changed too.
+    /// The rewritten files that count as the run's work: those that the run has changed too, and
+    /// lockfiles that the set-up updated.
     of_work: Vec<FileChange>,
 }
 
-/// The tests that a Rust source file holds itself.
+/// Returns the part of a Rust source file after its first `#[cfg(test)]`.
 fn inline_tests(source: &str) -> Option<&str> {
     source.split_once("#[cfg(test)]").map(|(_, tests)| tests)
 }

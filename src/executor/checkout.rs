@@ -1,4 +1,5 @@
-//! Where an attempt works: getting it a folder, and recording what it left there. All of it blocks.
+//! Prepares the folder in which an attempt works, and records what the attempt changed there. These
+//! functions block.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,28 +18,30 @@ use crate::workspace::{
     self, FileChange, MergeOutcome, Repo, SavedCommit, UnreadableFiles, Worktree,
 };
 
+/// The folder in which one attempt works: a leased worktree, or the project itself.
 pub(crate) struct StepWorkspace {
     pub repo: Repo,
     owner: String,
-    /// `None` in place.
+    /// `None` if the run works in place.
     pub worktree: Option<Worktree>,
     pub root: PathBuf,
     pub work_dir: WorkDir,
-    /// The rules whose files the sandbox keeps from commands here.
+    /// The rules for the files that the sandbox stops commands from reading.
     read_rules: Vec<Rule>,
-    /// The files that a merge step is here to mend.
+    /// The conflicting files that a merge step has to resolve.
     pub conflicts: Vec<String>,
     /// The merge as git left it, before anyone worked on its conflicts.
     conflicted: Option<Commit>,
-    /// The files that an agent edited here, and that no commit may hold.
+    /// The files that an agent edited, but that must not be committed.
     left_out: Mutex<BTreeSet<String>>,
 }
 
+/// The result of preparing an attempt's workspace.
 pub(crate) enum CheckoutResult {
     Ready(Box<StepWorkspace>),
     /// The step touches no files.
     NotNeeded,
-    /// The attempt is over without any work in a folder.
+    /// The attempt has already ended, with a clean merge or a conflict, and needs no folder.
     Finished(AttemptResult, Option<Change>),
 }
 
@@ -129,7 +132,7 @@ pub(crate) fn prepare(
         (MergeOutcome::Conflict { commit, files }, Some(_), parked) => {
             let start = own.as_ref().unwrap_or(&commit);
             let workspace = match parked {
-                // Whatever the operator has mended so far is where the work goes on.
+                // Continue from whatever the operator has resolved so far.
                 Some(worktree) => StepWorkspace::in_worktree(repo, &owner, worktree, start),
                 None => lease(start)?,
             };
@@ -196,7 +199,8 @@ impl StepWorkspace {
         Ok(Self { read_rules: rules, ..self })
     }
 
-    /// The site for another run of the check, with these files as the check left them in `after`.
+    /// Returns the workspace for another run of the check, in which `files` are as the check left
+    /// them in `after`.
     pub fn keep_rewrites(
         workspace: Arc<Self>,
         after: &Commit,
@@ -212,15 +216,15 @@ impl StepWorkspace {
         let paths = files.iter().flat_map(|file| &file.real_paths);
         let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
         let kept = repo.commit_only_files(&work_dir.commit, after, &paths, &owner)?;
-        // The lease ends first, so that the same worktree and its caches serve again.
+        // End the lease first, so that the same worktree and its caches are reused.
         let rules = workspace.read_rules.clone();
         drop(workspace);
         let worktree = repo.lease_check_worktree(&kept, &owner)?;
         Self::in_worktree(&repo, &owner, worktree, &kept).with_read_rules(rules).map(Arc::new)
     }
 
-    /// A file tool is about to write `path`, which counts from the working folder. In place, the
-    /// file may be one that git ignores, and the only copy of it.
+    /// Saves the file at `path`, relative to the working folder, before a file tool writes it. In
+    /// place, git may ignore the file, and then no other copy of it exists.
     pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {
         let real = crate::paths::resolve(&self.work_dir.folder.join(path)).unwrap_or_default();
         match real.strip_prefix(&self.root) {
@@ -231,8 +235,8 @@ impl StepWorkspace {
         }
     }
 
-    /// A file tool has written this file, so it is the agent's work even if git ignores it. That is
-    /// noted at once, so that it holds even if the hub is killed before the step ends.
+    /// Marks a file that a file tool wrote as the agent's work, even if git ignores it. The mark is
+    /// saved at once, so that it survives if the hub is killed before the step ends.
     pub fn include(&self, path: &str) -> std::result::Result<(), workspace::Error> {
         if let Some(worktree) = &self.worktree
             && !worktree.include([Path::new(path)])?.is_empty()
@@ -242,7 +246,7 @@ impl StepWorkspace {
         Ok(())
     }
 
-    /// The files that [`Site::include`] had to refuse.
+    /// The files that [`Self::include`] had to refuse.
     pub fn left_out(&self) -> Vec<String> {
         self.left_out.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
@@ -258,18 +262,18 @@ impl StepWorkspace {
         Ok(Change { before, after, files })
     }
 
-    /// Those of the conflicting files that still hold markers.
+    /// Returns the conflicting files that still contain conflict markers in `commit`.
     pub fn unresolved(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
         Ok(self.repo.files_with_markers(commit, &self.conflicts)?)
     }
 
-    /// Those of the conflicting files that have no markers, and that nobody has changed in `commit`.
+    /// Returns the conflicting files that have no markers, and that nobody has changed in `commit`.
     pub fn undecided(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
         let Some(conflicted) = &self.conflicted else { return Ok(Vec::new()) };
         Ok(self.repo.untouched_conflicts(conflicted, commit, &self.conflicts)?)
     }
 
-    /// Keeps the folder as it is for the operator, and says where it is.
+    /// Keeps the folder as it is for the operator to edit, and returns its path.
     pub fn park(self) -> std::result::Result<PathBuf, Failure> {
         if let Some(worktree) = self.worktree {
             worktree.park()?;
@@ -278,7 +282,7 @@ impl StepWorkspace {
     }
 }
 
-/// `None` if the two commits hold the same files.
+/// Returns the change between two commits, or `None` if they hold the same files.
 pub(crate) fn change_between(
     repo: &Repo,
     before: Commit,
@@ -288,7 +292,7 @@ pub(crate) fn change_between(
     Ok((!files.is_empty()).then_some(Change { before, after, files }))
 }
 
-/// What a step had written when its hub died.
+/// Recovers the changes that a step had made when its hub died.
 pub(crate) fn recover(context: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
     let work_dir =
         step.history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.work_dir.as_ref());

@@ -19,13 +19,13 @@ use crate::workspace::CleanupMode;
 /// The exit codes with which a shell says that it can't start a command, or can't find it.
 const UNAVAILABLE: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
 
-/// How a command ended that was not cancelled.
+/// The result of a command that was not cancelled.
 pub(crate) struct CommandResult {
     /// The folder's files when the command started, which is after the set-up.
     pub before: Commit,
-    /// Both ends of what it printed, for the journal.
+    /// The start and the end of the command's output, for the journal.
     pub output: String,
-    /// What it printed, up to about a megabyte.
+    /// The command's output, up to about a megabyte.
     pub printed: String,
     pub error: Option<String>,
     pub obstacle: Option<CheckObstacle>,
@@ -38,6 +38,8 @@ impl CommandResult {
 }
 
 impl Attempt {
+    /// Runs a consensus loop's gate: the check, if there is one, and then the diff for the
+    /// validators.
     pub(super) async fn gate(
         &self,
         check: Option<&CheckRequest>,
@@ -77,8 +79,9 @@ impl Attempt {
         Ok((outcome, self.record_in_place(workspace.clone(), &workspace.work_dir.commit).await?))
     }
 
-    /// In place, what a command has changed since `before` is in the project, however the command
-    /// ended. In a worktree it is dropped.
+    /// Records what a command has changed since `before`, if the run works in place. Those changes
+    /// are in the project however the command ended. In a worktree they are dropped, and this
+    /// returns `None`.
     pub(super) async fn record_in_place(
         &self,
         workspace: Arc<StepWorkspace>,
@@ -155,7 +158,7 @@ impl Attempt {
         Ok(CommandResult { before, output, printed, error, obstacle })
     }
 
-    /// How to run one of the hub's own command lines at `site`.
+    /// Describes how to run one of the hub's own commands in `workspace`.
     pub(super) fn shell(
         &self,
         command: &str,
@@ -175,7 +178,7 @@ impl Attempt {
         }
     }
 
-    /// Runs it, and tells the operator what the sandbox denied.
+    /// Runs a shell command, and tells the operator what the sandbox denied.
     pub(super) async fn run_shell(
         &self,
         shell: Shell,

@@ -1,4 +1,4 @@
-//! Passes an attempt's reports on to the hub, redacted.
+//! Redacts an attempt's reports, and forwards them to the hub.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -16,16 +16,18 @@ use crate::turn::Activity;
 /// The tools whose subject is a file that they write.
 const FILE_TOOLS: [&str; 3] = ["Write", "Edit", "NotebookEdit"];
 
-/// The attempt's folder, once it has one. The attempt alone decides when its lease ends.
+/// The attempt's workspace, once it has one. The reference is weak, so that only the attempt
+/// decides when the worktree's lease ends.
 pub(crate) type SharedWorkspace = Arc<OnceLock<Weak<StepWorkspace>>>;
 
+/// Turns the [`TurnReport`]s of one attempt into redacted [`WorkerMessage`]s.
 pub(crate) struct ReportForwarder {
     take: Take,
     context: Arc<RunContext>,
     hub_sender: mpsc::Sender<WorkerMessage>,
     board: BlackboardTracker,
     workspace: SharedWorkspace,
-    /// The end of the streamed text, while it may be the start of a secret.
+    /// The end of the streamed text, which is held back while it may be the start of a secret.
     held: String,
     thinking: bool,
 }
@@ -48,7 +50,8 @@ impl ReportForwarder {
         }
     }
 
-    /// Relays while `work` runs, and until all that it reported has been passed on.
+    /// Forwards reports while `work` runs, and returns its result once all of its reports have been
+    /// forwarded.
     pub async fn forward_during<T>(
         mut self,
         mut reports: mpsc::Receiver<TurnReport>,
@@ -62,7 +65,7 @@ impl ReportForwarder {
         let forwarding = async {
             let mut batch = Vec::new();
             while reports.recv_many(&mut batch, usize::MAX).await > 0 {
-                // Programs and commands report every chunk by itself.
+                // Programs and commands report every chunk separately, so join adjacent chunks.
                 batch.dedup_by(|next, earlier| match (earlier, next) {
                     (TurnReport::Activity(earlier), TurnReport::Activity(next)) => {
                         earlier.join(next, Activity::QUEUED_BYTES)
@@ -99,7 +102,7 @@ impl ReportForwarder {
                 let text = self.context.secrets.redact(denial.to_string());
                 WorkerMessage::Activity(self.take, Activity::Notice { text })
             }
-            // It can come between two chunks of the text, so what is held stays held.
+            // This can arrive between two chunks of text, so the held text must not be flushed.
             TurnReport::Spent(usage) => {
                 return self.send_updates(Some(StepUpdate::Spent(usage))).await;
             }
@@ -124,7 +127,7 @@ impl ReportForwarder {
         let _ = self.hub_sender.send(message).await;
     }
 
-    /// Sees to it that a file tool's edit is recorded even if git ignores the file.
+    /// Makes sure that a file tool's edit is recorded even if git ignores the file.
     async fn track_edit(&self, activity: &Activity) {
         let (path, message): (_, fn(&StepWorkspace, &str) -> _) = match activity {
             Activity::ToolStarted { tool, subject, .. } if FILE_TOOLS.contains(&tool.as_str()) => {

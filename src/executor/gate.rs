@@ -1,4 +1,5 @@
-//! A gate's look at the tree: what has changed, in all and since each validator's last vote.
+//! Captures the diffs that a consensus loop's gate gives to validators: all of the run's changes,
+//! and those since each validator's last vote.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ use crate::text::{cut_middle, decode};
 use crate::turn::Commit;
 use crate::workspace::{Error, Repo};
 
-/// The commits to compare with.
+/// The commits that a gate compares the current files with.
 #[derive(Clone)]
 pub(crate) struct GateDiffRequest {
     start: Option<Commit>,
@@ -29,7 +30,8 @@ impl GateDiffRequest {
         }
     }
 
-    /// Blocks. Also returns a notice for the operator, if the diff leaves files out.
+    /// Computes the redacted diffs up to `commit`. Also returns a notice for the operator if the
+    /// diff leaves files out. It blocks.
     pub fn capture(
         self,
         repo: &Repo,

@@ -22,8 +22,8 @@ const DESCRIPTIVE_KEYS: &[&str] = &[
     "project",
 ];
 
-/// The rest of a `package.json`, `Cargo.toml` or `pyproject.toml`. `None` for any other file, and
-/// for one that can't be parsed.
+/// Parses a `package.json`, `Cargo.toml` or `pyproject.toml`, and removes its descriptive keys.
+/// Returns `None` for any other file, and for one that can't be parsed.
 pub(crate) fn test_settings(path: &str, text: &str) -> Option<Value> {
     let mut manifest: Value = match path.rsplit('/').next()? {
         "package.json" => serde_json::from_str(text).ok()?,

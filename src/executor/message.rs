@@ -5,14 +5,15 @@ use tokio::sync::oneshot;
 use crate::engine::{Input, StepId, Take};
 use crate::turn::{Activity, PermissionDecision, PermissionRequest, Usage};
 
-/// From an attempt, or a restore, to the hub.
+/// A message to the hub from an attempt, or from the task that restores files for a rewind.
 #[allow(clippy::large_enum_variant, reason = "they pass through a short, bounded queue")]
 pub(crate) enum WorkerMessage {
     Input(Input),
     Activity(Take, Activity),
     Permission(StepId, PermissionRequest, oneshot::Sender<PermissionDecision>),
-    /// The step is about to call its model. The sender forbids it.
+    /// The step is about to call its model, and has this usage that isn't reported yet. The hub
+    /// forbids the call by sending on the channel.
     BudgetCheck(StepId, Usage, oneshot::Sender<()>),
-    /// Answered once all notes before it are on disk.
+    /// The hub answers once all earlier messages are on disk.
     Barrier(oneshot::Sender<()>),
 }

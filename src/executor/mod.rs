@@ -1,4 +1,13 @@
-//! One attempt at a step, as a task of its own: from its workspace to its last news.
+//! Carries out one attempt at a step: it prepares the workspace, runs the agent, command or merge,
+//! and records the changed files.
+//!
+//! An attempt runs as a separate task. Its input is a [`StepRequest`] and the shared
+//! [`RunContext`], and its output is a stream of [`WorkerMessage`]s. The last message of [`run`] is
+//! always [`StepUpdate::Finished`], even if the attempt was cancelled or its work panicked. Prompts
+//! and streamed output are redacted before they are sent.
+//!
+//! The executor never feeds the engine or writes an event, and a running attempt never reads the
+//! run's state.
 
 mod agent;
 mod blackboard;
@@ -42,6 +51,7 @@ use crate::workspace::Worktree;
 
 type Result<T> = std::result::Result<T, Failure>;
 
+/// Runs one attempt to its end. `messages` holds what the operator has sent to the step meanwhile.
 pub(crate) async fn run(
     request: StepRequest,
     context: Arc<RunContext>,
@@ -78,6 +88,7 @@ pub(crate) async fn run(
     let _ = hub_sender.send(WorkerMessage::Input(Input::Step(step, update))).await;
 }
 
+/// The state of one running attempt. Clones are cheap.
 #[derive(Clone)]
 struct Attempt {
     request: Arc<StepRequest>,
@@ -163,8 +174,9 @@ impl Attempt {
         vec![self.context.project.layout.agents(), self.context.blackboard()]
     }
 
-    /// A command changes the project itself when it runs in place. If the hub dies meanwhile, the
-    /// next one needs to know what the folder held when the command began.
+    /// Stores the working folder and its commit before a command runs in place. The command changes
+    /// the project itself, so if the hub dies, the next one needs to know what the folder held
+    /// before.
     async fn record_work_dir_in_place(&self, workspace: &StepWorkspace) {
         let command = match &self.request.action {
             StepAction::Check(check) | StepAction::Gate { check: Some(check), .. } => {
@@ -192,7 +204,7 @@ impl Attempt {
         }
     }
 
-    /// Where commands work at `site`, with the shared folders open for writing.
+    /// Describes the sandbox for commands in `workspace`, in which the shared folders are writable.
     fn sandbox_spec(&self, workspace: &StepWorkspace) -> SandboxSpec {
         let worktree = workspace.worktree.as_ref().map(Worktree::folders);
         let mut spec =
@@ -220,8 +232,9 @@ impl Attempt {
         self.context.project.has_sandbox() && Protection::detect().has_own_loopback()
     }
 
-    /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check
-    /// never is, because its tests may expect the project's usual port.
+    /// The environment for the attempt's commands. `PORT` names a free port only if commands share
+    /// the machine's ports. It is never set for the check, whose tests may expect the project's
+    /// usual port.
     fn env(&self, workspace: Option<&StepWorkspace>) -> Vec<Variable> {
         let worktree = workspace.and_then(|workspace| workspace.worktree.as_ref());
         let is_check =
@@ -263,7 +276,8 @@ impl Attempt {
                 return Ok(outcome);
             }
             if files.is_empty() {
-                // The operator has said that they are done, but an agent may have overlooked a file.
+                // The operator has said that they are done, but an agent may have overlooked a
+                // file.
                 let files = if by_hand { Vec::new() } else { workspace.undecided(&after)? };
                 return Ok(if files.is_empty() {
                     outcome
@@ -287,6 +301,7 @@ impl Attempt {
             .await;
     }
 
+    /// Waits until the hub has stored everything that this attempt has sent directly.
     async fn wait_until_stored(&self) {
         let (sender, barrier) = oneshot::channel();
         let _ = self.hub_sender.send(WorkerMessage::Barrier(sender)).await;

@@ -1,4 +1,5 @@
-//! What an attempt takes along, since it can't look at the run once it has started.
+//! The input of one attempt. It is self-contained, because an attempt runs as a separate task
+//! without access to the run.
 
 use std::sync::Arc;
 
@@ -20,43 +21,46 @@ use crate::store::memory::AgentIdentity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};
 
+/// Everything that one attempt at a step needs to know from the run.
 pub(crate) struct StepRequest {
     pub take: Take,
     pub access: Access,
     pub checkout: CheckoutSpec,
     pub action: StepAction,
-    /// For the commit.
+    /// The message of the commit that records the attempt's changes.
     pub commit_message: String,
     /// Which attempt of the take this is, from 1.
     pub attempt_number: usize,
-    /// The attempt before it failed.
+    /// Whether the previous attempt failed.
     pub is_retry: bool,
-    /// The files of the blackboard that it must leave alone.
+    /// The blackboard files that the attempt must not change.
     pub protected_files: Vec<String>,
-    /// `None` unless it works for a member.
+    /// The blackboard files that the step's member declares. `None` unless the step works for a
+    /// member of a blackboard.
     pub own_files: Option<Vec<String>>,
 }
 
-/// What an attempt starts from.
+/// The files that an attempt starts from.
 pub(crate) enum CheckoutSpec {
-    /// It touches no files.
+    /// The attempt needs no files.
     None,
     InPlace {
         tip: Commit,
     },
     Worktree {
         parents: Vec<Commit>,
-        /// What its earlier attempts left.
+        /// The commit that the step's earlier attempts left.
         own: Option<Commit>,
-        /// The slot that its agent's conversation knows.
+        /// The worktree slot whose path the agent already knows from its conversation.
         slot: Option<u32>,
         /// The snapshot of the user's files that the run's changes count from.
         base: Commit,
-        /// Nothing has changed since that snapshot.
+        /// Whether the files are still the same as in `base`.
         untouched: bool,
     },
 }
 
+/// What an attempt does.
 pub(crate) enum StepAction {
     Agent(AgentRequest),
     /// The project's check.
@@ -69,12 +73,12 @@ pub(crate) enum StepAction {
         check: Option<CheckRequest>,
         diff_request: GateDiffRequest,
     },
-    /// `input` is JSON, for its stdin.
+    /// A command that replaces an agent. `input` is the JSON for its standard input.
     Script {
         command: String,
         input: String,
     },
-    /// `edits` are the operator's, to be merged into the parents.
+    /// A merge of the step's parents. `edits` are the operator's changes, which are merged on top.
     Merge {
         edits: Option<Change>,
         resolution: Option<ConflictResolution>,
@@ -84,13 +88,16 @@ pub(crate) enum StepAction {
     },
 }
 
+/// Everything that is needed to run one turn of an agent.
 pub(crate) struct AgentRequest {
     pub route: Route,
     pub effort: Option<Effort>,
     pub identity: AgentIdentity,
     pub tools: ToolLimit,
-    /// Whether its file changes are kept. Only a program can make any without the tools for it.
+    /// Whether the agent's changes to files are kept. Only an agent program can change files
+    /// without having been granted the tools for it.
     pub may_write: bool,
+    /// Whether the backend is an agent program, which has its own tools.
     pub on_program: bool,
     pub skills: Vec<Arc<Skill>>,
     pub system: String,
@@ -101,8 +108,8 @@ pub(crate) struct AgentRequest {
     pub ordinal: usize,
     pub call_limit: usize,
     pub check: Option<String>,
-    /// If it is given the results of delegates that changed files: the commit that the run's
-    /// changes count from, and the commits whose merge holds them.
+    /// Set if the agent receives the results of delegates that changed files. It holds the run's
+    /// base commit, and the commits whose merge contains the changes.
     pub diffstat: Option<(Commit, Vec<Commit>)>,
 }
 
@@ -212,13 +219,14 @@ fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
     Some((base.clone(), if run.workspace.is_in_place() { run.heads() } else { run.parents(step) }))
 }
 
-/// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
+/// The agent's tools, without what the step's role forbids, such as editing the files of a
+/// blackboard's other members.
 fn tools(context: &RunContext, run: &Run, step: &Step, snapshot: &AgentSnapshot) -> ToolLimit {
     let mut tools = snapshot.tools.clone();
     let deny = |file| format!("Edit(//**/blackboard/{}/{file})", context.run);
     tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
     tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
-    // Through it, validators could read each other.
+    // Isolated validators could read each other's notes through the Memory tool.
     if run.policy(step).is_isolated {
         tools.denied.push("Memory".to_owned());
     }
@@ -267,7 +275,7 @@ impl AgentRequest {
                 agent: snapshot.name.clone(),
             },
             tools: tools(context, run, step, snapshot),
-            // In place nothing can be set aside, so what a judge changes has to be seen.
+            // In place, changes can't be set aside, so even a judge's changes must be recorded.
             may_write: snapshot.access == Access::Write
                 && (run.workspace.is_in_place() || !run.policy(step).judges()),
             on_program: run.capabilities(route).is_program,

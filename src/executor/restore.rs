@@ -1,4 +1,5 @@
-//! Takes a rewind's changes back out of the folders that have no history of their own. It blocks.
+//! Reverts the changes of rewound steps in the folders that all steps share: the blackboard, and
+//! the project of a run that works in place. These functions block.
 
 use crate::engine::{Change, RestoreResult};
 use crate::project::run_context::RunContext;

@@ -43,7 +43,8 @@ struct Setup<'a> {
 }
 
 impl Attempt {
-    /// The set-up's changes to lockfiles are work if the run has changed a manifest.
+    /// Decides whether the set-up's changes to lockfiles are kept. They are if the run has changed
+    /// a manifest.
     async fn lockfiles(&self, workspace: &Arc<StepWorkspace>) -> Result<LockfileChanges> {
         let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.request.checkout else {
             return Ok(LockfileChanges::Ignore);
@@ -158,7 +159,8 @@ impl Setup<'_> {
         }
     }
 
-    /// With the same lockfiles, the set-up has already succeeded when it had the logins.
+    /// Whether a failed set-up may succeed with the user's logins. Either its output mentions a
+    /// login, or it has already succeeded with the logins and the same lockfiles.
     fn may_need_logins(&self, output: &str) -> bool {
         let project = &self.attempt.context.project;
         let output = output.to_lowercase();
@@ -187,7 +189,7 @@ impl Setup<'_> {
         self.run_as(privilege, caches, HostPrompts::ForUnknownHosts).await
     }
 
-    /// Shows the set-up as a tool call. `caches` takes the place of the worktree's own.
+    /// Runs the set-up, and shows it as a tool call. `caches` replaces the worktree's own caches.
     async fn run_as(
         &self,
         privilege: Privilege,
@@ -231,13 +233,14 @@ impl Setup<'_> {
     }
 }
 
+/// When the operator is asked about a host that the set-up wants to reach.
 #[derive(Clone, Copy, PartialEq)]
 enum HostPrompts {
     ForUnknownHosts,
     Never,
 }
 
-/// Does blocking work on the site's worktree. Returns `None` in place.
+/// Does blocking work on the workspace's worktree. Returns `None` if the run works in place.
 async fn in_worktree<T: Send + 'static>(
     workspace: &Arc<StepWorkspace>,
     work: impl FnOnce(&Worktree) -> std::result::Result<T, crate::workspace::Error> + Send + 'static,

@@ -20,7 +20,8 @@ pub(crate) struct CheckedTree {
     pub commit: Commit,
     /// The snapshot of the user's files.
     pub base: Commit,
-    /// If not, the set-up runs as it does after an agent's work, without the user's logins.
+    /// Whether these are the user's unchanged files. If not, the set-up runs as it does after an
+    /// agent's work, without the user's logins.
     pub is_untouched: bool,
 }
 
@@ -49,7 +50,7 @@ pub(crate) async fn check_outside_run(
         protected_files: Vec::new(),
         own_files: None,
     });
-    // No hub listens.
+    // There is no hub, so these messages are dropped.
     let (hub_sender, _) = mpsc::channel(1);
     let attempt = Attempt { request, context, workspace: Arc::default(), hub_sender, turn_context };
     let context = attempt.context.clone();

@@ -16,8 +16,8 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).unwrap()
 }
 
-/// `None` if the output has no count that we recognize. A check that starts several runners gets
-/// one part for each.
+/// Summarizes the test counts in a check's output, with one part for each test runner. Returns
+/// `None` if it recognizes no count.
 pub(crate) fn test_summary(output: &str) -> Option<String> {
     let output = strip_ansi_escapes::strip_str(output.replace(['\r', '\t'], " "));
     let lines: Vec<_> = output.lines().map(str::trim).collect();
@@ -37,7 +37,7 @@ fn cargo(lines: &[&str]) -> Option<String> {
     Some(format!("{passed} passed, {failed} failed, {ignored} ignored"))
 }
 
-/// These print each number on a line of its own.
+/// Node's test runner and Mocha print each number on its own line.
 fn node_or_mocha(lines: &[&str]) -> Option<String> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^[#ℹ] ((?:pass|fail|skipped) \d+)$|^(\d+ (?:passing|failing|pending))(?: \(|$)")

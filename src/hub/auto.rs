@@ -1,4 +1,4 @@
-//! `--team auto`: a short run of its own, whose result is the choice of a team.
+//! Implements `--team auto`: a short, separate run in which a model chooses the team for the task.
 
 use super::team_choice::{AUTO, candidates};
 use super::{NewRun, Task, start};
@@ -6,7 +6,8 @@ use crate::engine::{Pace, StopReason};
 use crate::project::{Error, Project, Result, RunOptions, Start};
 use crate::text::headline;
 
-/// The run that was asked for, with a model's choice in the place of `auto`, and its reason as a notice.
+/// Replaces the team `auto` in `new` with a model's choice, and adds the model's reason as a
+/// notice. A run that names another team, or has a pasted task, is returned unchanged.
 pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
     let (AUTO, Task::Text(task)) = (new.team.as_str(), &new.task) else { return Ok(new) };
     let picking = NewRun {

@@ -1,7 +1,8 @@
-//! A hub in a process of its own, which outlives the terminal.
+//! Runs a hub in a separate process, which outlives the terminal.
 //!
-//! The process is this program's `serve`, and its standard input is a socket. What to do comes
-//! over that, not on the command line, and then the socket is its first client's line.
+//! The process is this program's `serve` subcommand, and its standard input is a socket. The parent
+//! sends a `SpawnRequest` over that socket instead of using the command line. After that, the
+//! socket is the connection to the hub's first client.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -25,6 +26,7 @@ use crate::project::{Error, Project, Relayed, Result, RunOptions, Start};
 use crate::store::RunId;
 use crate::tools::process::MARKER_VARIABLE;
 
+/// What the parent process tells a new background process.
 #[derive(Serialize, Deserialize)]
 struct SpawnRequest {
     /// The project, home, config and state folders. A path needn't be UTF-8.
@@ -37,7 +39,8 @@ struct SpawnRequest {
     job: SpawnJob,
 }
 
-/// Run ids go as text, and are looked up in the journal like any other input.
+/// The run that a background process should start or open. Run ids are sent as text, and are looked
+/// up in the journal like any other input.
 #[derive(Serialize, Deserialize)]
 enum SpawnJob {
     Start { new: NewRun, from: Option<String> },
@@ -95,16 +98,17 @@ fn spawn_process(state: &Path, log: &Path) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
-    // Started by a hook, it must outlive the hook.
+    // If a hook started this process, the hub must not be killed with the hook's process tree.
     command.env_remove(MARKER_VARIABLE);
     let mut child = command.spawn()?;
-    // An app outlives many hubs, and would else collect their zombies.
+    // Reap the child. The app outlives many hubs, which would otherwise remain as zombies.
     std::thread::Builder::new().spawn(move || child.wait())?;
     Ok(ours)
 }
 
-/// Is the process that `start` and `open` spawn, until its hub has ended. Must be called within a
-/// tokio runtime. `word` puts an error into the form in which the client reports it.
+/// The main function of the process that [`start`] and [`open`] spawn. It returns when the hub has
+/// ended, and must be called within a tokio runtime. `to_relayed` converts an error into the form
+/// in which the client reports it.
 pub fn serve(shutdown: CancellationToken, to_relayed: fn(Error) -> Relayed) -> io::Result<()> {
     let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     stream.local_addr()?;

@@ -1,4 +1,4 @@
-//! What an operator who isn't at the app is told of a run.
+//! Describes a run to an operator who isn't attached to it.
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::store::RunId;
 use crate::text::headline;
 use crate::turn::PermissionRequest;
 
-/// What could still stop the run with nobody attached, as a list under a heading.
+/// Lists, under a heading, what could still stop the run while nobody is attached.
 pub fn hazards(run: &Run) -> String {
     let limits = run.settings.limits;
     let mut lines = Vec::new();
@@ -16,7 +16,7 @@ pub fn hazards(run: &Run) -> String {
         lines.push("Its pace is step: it pauses once the running steps have ended.".to_owned());
     }
     let open = |ask: &Ask| format!("An open ask: {}", headline(&run.describe(ask), 100));
-    // With nobody attached, these go ahead unless the run is stepped.
+    // With nobody attached, the hub approves these asks itself, unless the pace is `step`.
     let goes_ahead = |ask: &&Ask| {
         let is_replan = matches!(ask.kind, AskKind::Escalation { senior: Some(_), .. });
         run.pace != Pace::Step
@@ -49,7 +49,7 @@ pub fn hazards(run: &Run) -> String {
     format!("What could still stop it:\n- {}", lines.join("\n- "))
 }
 
-/// An ask as scripts get it.
+/// Returns an ask in the JSON form that scripts and hooks receive.
 pub fn ask_json(id: &RunId, run: &Run, ask: &Ask) -> Value {
     let mut json = json!({
         "id": format!("{id}.{}", ask.id),

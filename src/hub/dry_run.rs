@@ -1,4 +1,4 @@
-//! A dry run: the real engine and the real prompts, with stand-ins for every reply.
+//! A dry run, which uses the real engine and the real prompts, with a placeholder for every reply.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -22,7 +22,7 @@ use crate::protocol::OutputSchema;
 use crate::store::{JournalWriter, Layout};
 use crate::turn::{Commit, Reply};
 
-/// What each step would be sent if all went well. Calls no backend and runs no command.
+/// Returns what each step would be sent if all went well. It calls no backend and runs no command.
 pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     new.options.headless = true;
     // Nothing is spent here, so any backend will do where none is chosen yet.
@@ -116,7 +116,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     }
 }
 
-/// What a loop's workers are taken to have done.
+/// The changes that a dry run pretends that a consensus loop's workers made.
 fn placeholder_diff() -> GateDiff<String> {
     GateDiff {
         commit: Commit(String::new()),
@@ -133,6 +133,7 @@ fn handle_inputs(engine: &mut Engine, inputs: Vec<Input>) {
     }
 }
 
+/// A successful reply in the form that the step is required to give.
 fn placeholder_reply(run: &Run, step: &Step) -> String {
     let object = match run.output_schema(step) {
         _ if matches!(run.policy(step).delegation, Delegation::PickFrom(_))
@@ -168,7 +169,7 @@ fn placeholder_reply(run: &Run, step: &Step) -> String {
     format!("[The result of {}]\n\n{object}", step.name())
 }
 
-/// The blackboard files that the step is taken to have written.
+/// The names and contents of the blackboard files that a dry run pretends that the step wrote.
 fn placeholder_blackboard_files(run: &Run, step: &Step) -> Vec<(String, String)> {
     run.stage(step).map(|stage| stage.pattern.dry_run_files(step)).unwrap_or_default()
 }

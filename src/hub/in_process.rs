@@ -11,7 +11,7 @@ use super::{Client, NewRun};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::{self, RunId};
 
-/// How long a hub that is just beginning or ending is waited for.
+/// How long to wait for the run's lock while another hub is starting or shutting down.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts a run in this process.
@@ -29,7 +29,7 @@ pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client
     .caught_up()
 }
 
-/// The same, headless, and with no other client let in.
+/// Takes over a stored run as [`open`] does, but headless, and accepts no other client.
 pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
     let options = RunOptions { headless: true, ..RunOptions::default() };
     launch_in_process(project, HubLifetime::Private, |first_client| {
@@ -38,7 +38,7 @@ pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
     .caught_up()
 }
 
-/// Tries again for a moment while another hub holds the run.
+/// Calls `attempt` again, for up to a few seconds, while another hub holds the run's lock.
 pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {

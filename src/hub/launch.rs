@@ -1,6 +1,8 @@
-//! Starts a hub, on a new run or a stored one, once all that can be checked beforehand has been.
+//! Starts a hub for a new run or a stored one, after checking everything that can be checked in
+//! advance.
 //!
-//! All of it blocks, for as long as a snapshot takes, and must be called within a tokio runtime.
+//! These functions block, for as long as a snapshot takes, and must be called within a tokio
+//! runtime.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -31,6 +33,7 @@ use crate::{permissions, protocol, tools};
 /// A task longer than this is a file that was pasted by mistake.
 const MAX_TASK_BYTES: usize = 1 << 20;
 
+/// A request to start a run.
 #[derive(Serialize, Deserialize)]
 pub struct NewRun {
     pub task: Task,
@@ -41,6 +44,7 @@ pub struct NewRun {
     pub options: RunOptions,
 }
 
+/// What a new run is asked to do.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Text(String),
@@ -48,7 +52,7 @@ pub enum Task {
     Pasted(String),
 }
 
-/// A run that has begun in memory, and of which nothing is stored or started yet.
+/// A new run that exists only in memory: no event is stored and no step has started.
 pub(super) struct Prepared {
     pub engine: Engine,
     pub context: RunContext,
@@ -213,7 +217,7 @@ pub(super) fn launch_stored(
 ) -> Result<JoinHandle<()>> {
     let locations = &project.catalog.locations;
     let writer = JournalWriter::reopen(&project.layout, &locations.state, id.clone());
-    // Where `keys/` is closed, as in a sandbox, the token is the cause to name.
+    // If `keys/` can't be read, as in a sandbox, report the missing token as the cause.
     if let Err(store::Error::Key { .. } | store::Error::File { .. }) = writer {
         Token::read(locations)?;
     }
@@ -272,6 +276,7 @@ fn checked_task(task: String) -> Result<String> {
     }
 }
 
+/// Takes the snapshot that the run starts from, and decides where its steps work.
 fn prepare_workspace(
     project: &Project,
     repo: &Repo,

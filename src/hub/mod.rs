@@ -1,9 +1,16 @@
-//! The owner of a run: feeds the engine, stores what it emits, and then carries out its effects.
+//! The hub owns a live run: it feeds the engine, stores the events that the engine emits, carries
+//! out the effects, and serves clients.
 //!
-//! A hub runs on a thread of its own, because the journal blocks, and its attempts run as tokio
-//! tasks. A front end holds a [`Client`], and does nothing but send commands and receive updates.
-//! The thread is in the front end's process, or in a [`background`] one; other clients reach it
-//! over a socket.
+//! A hub runs on its own thread, because writing the journal blocks, and its attempts run as tokio
+//! tasks. The thread is either in the front end's process or in a [`background`] process. A front
+//! end holds a [`Client`], through which it sends commands and receives updates over a Unix socket.
+//!
+//! The hub promises that an event is on disk before its effects start and before any client sees
+//! it, and that only one hub has a run at a time. A client that connects from elsewhere must
+//! present the operator token.
+//!
+//! The hub never plans a step, which is the engine's job, and never draws. It never waits for a
+//! client either: one that falls behind reads what it missed from the journal.
 
 mod auto;
 pub mod background;

@@ -16,7 +16,7 @@ use crate::engine::{Engine, Input, Run};
 use crate::project::{Error, Project, Result};
 use crate::store::{JournalWriter, RunId, Signer};
 
-/// How long a live hub gets to save its work and end.
+/// How long to wait for a live hub to save its work and exit.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Project {
@@ -43,7 +43,8 @@ impl Project {
         Ok(writer.commit(engine.run(), &output.records, &output.blobs)?)
     }
 
-    /// Without the token a hub takes no command, but it does say which process it is.
+    /// Sends SIGTERM to the run's hub, if it has one, and waits for it to exit. A hub accepts no
+    /// command without the token, but its greeting gives its process id.
     fn interrupt_hub(&self, id: &RunId) -> Result<()> {
         if !self.layout.is_live(id) {
             return Ok(());

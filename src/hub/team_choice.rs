@@ -7,7 +7,8 @@ use crate::text::headline;
 /// The name of the team that chooses a team for the task.
 pub const AUTO: &str = "auto";
 
-/// Has the team `auto` owe a choice, and gives back what its task must say of the options.
+/// If `team` is `auto`, requires its last stage to choose a team, and returns the list of options
+/// to append to the task. Returns an empty string for any other team.
 pub(super) fn offer_choices(project: &Project, team: &mut Team) -> String {
     let Some(stage) = team.stages.last_mut().filter(|_| team.name == AUTO) else {
         return String::new();

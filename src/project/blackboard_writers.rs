@@ -10,6 +10,7 @@ use crate::engine::Take;
 pub(crate) struct BlackboardWriters(Mutex<Vec<(Take, bool)>>);
 
 impl BlackboardWriters {
+    /// Records that the take may be writing from now on.
     pub fn enter(&self, take: Take) {
         self.leave(take);
         let mut writers = self.locked();
@@ -20,7 +21,7 @@ impl BlackboardWriters {
         writers.push((take, alone));
     }
 
-    /// Whether it was alone.
+    /// Removes the take, and returns whether it was the only writer the whole time.
     pub fn leave(&self, take: Take) -> bool {
         self.locked().extract_if(.., |(writer, _)| *writer == take).any(|(_, alone)| alone)
     }

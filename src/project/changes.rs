@@ -1,4 +1,5 @@
-//! What a run or a step changed, and taking that into the project. All of it blocks.
+//! Reads what a run or a step changed, and applies those changes to the project. These functions
+//! block.
 
 use super::redact::Secrets;
 use super::{Error, Project, Result};
@@ -19,9 +20,9 @@ pub struct Changes {
     project: Project,
     from: Commit,
     pub(crate) to: Commit,
-    /// They were made in the project itself, so there is nothing to apply.
+    /// Whether the changes were made in the project itself, so that there is nothing to apply.
     pub(crate) in_place: bool,
-    /// The run's check has passed on them.
+    /// Whether the run's verdict is that it passed.
     has_passed: bool,
 }
 
@@ -33,7 +34,8 @@ impl Changes {
         Self { repo, run: id.clone(), project, from, to, in_place, has_passed }
     }
 
-    /// From the run's snapshot to its result so far. `None` for a team that has no tools.
+    /// Returns the changes from the run's snapshot to its result so far, or `None` if the run took
+    /// no snapshot.
     pub fn of_run(project: &Project, id: &RunId, run: &Run) -> Result<Option<Self>> {
         let Some(base) = run.workspace.base() else { return Ok(None) };
         let repo = project.repo_of(id)?;
@@ -46,8 +48,8 @@ impl Changes {
         Ok(Some(Self::new(project, id, run, repo, base.clone(), to)))
     }
 
-    /// `step` may be an earlier take. `None` if it changed nothing. For a merge that is yet to be
-    /// resolved, this is its conflict.
+    /// Returns a step's changes, or `None` if it changed nothing. `step` may be an earlier take.
+    /// For a merge that isn't resolved yet, it returns the conflict.
     pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         if step.spec.kind.merges() && step.result().is_none() {
             return Self::of_conflict(project, id, run, step);
@@ -56,7 +58,8 @@ impl Changes {
         Ok(Some(Self::new(project, id, run, project.repo_of(id)?, from.clone(), to.clone())))
     }
 
-    /// From the merge as the earlier side would settle it, to the merge with its markers.
+    /// Shows a conflict as a diff, from the merge resolved in favour of the earlier side to the
+    /// merge with conflict markers.
     fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         let repo = project.repo_of(id)?;
         let edits = match &step.spec.kind {
@@ -78,7 +81,7 @@ impl Changes {
         Ok(self.redact_paths(self.repo.changes(&self.from, &self.to)?))
     }
 
-    /// The hunks of one of [`Changes::files`], to show.
+    /// Returns the redacted hunks of one of [`Changes::files`], for display.
     pub fn hunks(&self, file: &FileChange) -> Result<String> {
         Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
     }
@@ -88,7 +91,7 @@ impl Changes {
         Ok(self.repo.patch(&self.from, &self.to)?)
     }
 
-    /// What [`Changes::apply`] would bring.
+    /// Returns the files that [`Changes::apply`] would change.
     pub fn unapplied(&self) -> Result<Vec<FileChange>> {
         if self.in_place {
             return Ok(Vec::new());
@@ -104,7 +107,8 @@ impl Changes {
         Ok(self.repo.replaced_files(self.run.as_str(), &self.from, &self.to)?)
     }
 
-    /// What to tell the operator before applying, if a change would steer later runs.
+    /// Returns a warning to show before applying, if any of the files configures the agents of
+    /// later runs.
     pub fn caution(files: &[FileChange]) -> Option<String> {
         let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
         let steering: Vec<_> =
@@ -150,7 +154,7 @@ impl Changes {
         Ok(self.redact_report(report))
     }
 
-    /// A key may be in a file's name, too.
+    /// Redacts the files' paths, because a file's name can contain a key too.
     fn redact_paths(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
         let paths =
             files.iter_mut().flat_map(|file| file.old_path.iter_mut().chain([&mut file.path]));
@@ -169,7 +173,8 @@ impl Changes {
         (applied, notes.iter().map(|note| secrets.redact(note.to_string())).collect())
     }
 
-    /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
+    /// Stores whether the run was applied, for statistics and calibration. An error is ignored: the
+    /// files have already changed, and the operation must not appear to have failed.
     fn record_status(&self, apply_status: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
             .and_then(|journal| journal.set_apply_status(&self.run, apply_status));
@@ -195,7 +200,8 @@ impl Changes {
                 "Take over an earlier run's work".to_owned(),
             ));
         }
-        // A merge's own change is from a tree with markers, which no commit should pass through.
+        // Skip conflict resolutions. They start from a tree with conflict markers, which no commit
+        // should contain.
         for step in steps.into_iter().filter(|step| step.resolution.is_none()) {
             if let Some((before, after)) = step.range() {
                 commits.push((before.clone(), after.clone(), describe(step)?));

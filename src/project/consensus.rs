@@ -1,4 +1,4 @@
-//! The hub's share of a consensus loop: its terms, its gate's look at the tree, and its words.
+//! Works out the settings of a run's consensus loops from the flags, the config and earlier runs.
 
 use super::{Error, Project, Result, RunOptions};
 use crate::engine::Team;
@@ -7,10 +7,10 @@ use crate::engine::patterns::consensus_loop::{
 };
 use crate::store::{self, Journal};
 
-/// How many of the latest runs with a loop are learnt from.
+/// How many of the latest runs with a consensus loop are used to learn the validators' weights.
 const HISTORY_RUNS: usize = 100;
 
-/// `None` for a team that has no loop.
+/// Returns the consensus settings for a new run, or `None` if the team has no consensus loop.
 pub(crate) fn resolve_settings(
     project: &Project,
     team: &Team,
@@ -46,7 +46,8 @@ pub(crate) fn resolve_settings(
     Ok(Some(settings))
 }
 
-/// The newest first. A run that can't be read has nothing to teach, and stops no other.
+/// Returns the calibration samples of recent runs, newest first. Runs that can't be read are
+/// skipped.
 pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
     let samples = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));

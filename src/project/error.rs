@@ -11,6 +11,7 @@ use crate::workspace;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// An error from an operation on a project or on one of its runs.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no backend is chosen, and a backend spends money, so none is assumed")]
@@ -48,7 +49,7 @@ pub enum Error {
     Relayed(Relayed),
 }
 
-/// An error of a background process, as that process worded it.
+/// An error from a background process, which that process has already turned into text.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Relayed {
     pub is_usage: bool,

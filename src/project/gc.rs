@@ -1,4 +1,5 @@
-//! Setting a project up for worktrees, and letting go of what its runs keep. All of it blocks.
+//! Maintenance of a project: proposing workspace settings, discarding runs and freeing their disk
+//! space. These functions block.
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -32,7 +33,8 @@ pub enum WorkSource {
 }
 
 impl Project {
-    /// The likeliest `[workspace]` settings, if the project has none and no finished run.
+    /// Proposes the most likely `[workspace]` settings, if the project has none and has no finished
+    /// run.
     pub fn proposal(&self) -> Option<WorkspaceConfig> {
         if self.catalog.config.workspace != WorkspaceConfig::default() {
             return None;
@@ -47,7 +49,7 @@ impl Project {
             .map(|proposal| proposal.workspace)
     }
 
-    /// What holds commands on this system, for each backend.
+    /// Describes how commands are sandboxed on this system, for each backend.
     pub fn sandbox_status(&self) -> String {
         sandbox_status::describe(&self.catalog.config)
     }
@@ -117,7 +119,7 @@ impl Project {
         Ok(work)
     }
 
-    /// Lets go of a run's commits. Its journal and its blackboard stay.
+    /// Releases a run's commits for garbage collection. Its journal and its blackboard stay.
     pub fn discard(&self, id: &RunId) -> Result<()> {
         let _nobody_else = self.layout.lock(id)?;
         Ok(self.repo()?.forget(id.as_str())?)

@@ -1,9 +1,12 @@
-//! A project as the rest of the program uses it, and what acts on its runs from outside a hub.
+//! A project as the rest of the program uses it, and the operations on its runs that need no hub.
 //!
-//! A [`Project`] joins the user's config to the folders in which runs are stored. From it come a
-//! run's settings, its sandboxes and the secrets to redact. This module also reads a run's changes,
-//! applies them, tries them, frees their disk space and adds up statistics. Nothing here starts a
-//! step or writes an event.
+//! A [`Project`] joins the user's config to the folders in which runs are stored. A run's settings,
+//! its sandboxes and the secrets to redact are all derived from it. This module also reads a run's
+//! changes, applies them, opens them in a worktree to try, frees their disk space, and computes
+//! statistics.
+//!
+//! Applying either merges all of a run's changes or, on a conflict, changes nothing. This module
+//! never feeds the engine, starts a step or writes an event.
 
 pub(crate) mod blackboard_writers;
 pub(crate) mod changes;
@@ -36,7 +39,7 @@ use crate::workspace::Repo;
 /// The operator is told about a wait that lasts longer than this.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
-/// For the check, the set-up and a team's commands, unless the config says otherwise.
+/// The time limit for the check, the set-up and a team's commands, unless the config sets another.
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// A project, with the catalog that was loaded for it. Clones are cheap.
@@ -44,7 +47,8 @@ pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub struct Project {
     pub catalog: Arc<Catalog>,
     pub layout: Layout,
-    /// The checkout that the catalog was read from, if that isn't the project itself.
+    /// Keeps alive the temporary checkout that the catalog was read from, if it wasn't read from
+    /// the project itself.
     pub(crate) _exported_checkout: Option<Arc<tempfile::TempDir>>,
 }
 
@@ -59,7 +63,7 @@ impl Project {
         Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _exported_checkout: None }
     }
 
-    /// For reading.
+    /// Opens the project's journal for reading.
     pub fn journal(&self) -> Result<Journal> {
         Ok(Journal::open(&self.layout)?)
     }

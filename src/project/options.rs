@@ -1,4 +1,5 @@
-//! What a run is set to: the operator's flags, over what it had before, over the config.
+//! Works out a run's settings. The operator's flags override the run's earlier settings, which
+//! override the config.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub enum Start {
     Run(RunId),
 }
 
-/// What the operator sets over the config.
+/// The operator's flags for a run, which override the config.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunOptions {
     pub headless: bool,
@@ -38,16 +39,18 @@ pub struct RunOptions {
     pub allow: Vec<String>,
     pub budget_usd: Option<f64>,
     pub reflect: bool,
-    /// Of the team's consensus loops.
+    /// The mode of the team's consensus loops.
     pub mode: Option<String>,
     pub rating: Rating,
     /// Allows searching and fetching.
     pub web: bool,
-    /// A remark to begin the run with.
+    /// A notice to show at the start of the run.
     pub notice: Option<String>,
 }
 
-/// Flags win; then what the run had, where the config would otherwise change it unasked.
+/// Returns the settings for a new run, or for a stored run that had the settings `earlier`. Flags
+/// take precedence. A stored run then keeps the choices that the config would otherwise change
+/// silently, such as its backend.
 pub(crate) fn settings(
     project: &Project,
     options: &RunOptions,
@@ -68,14 +71,16 @@ pub(crate) fn settings(
         // A stored run can be answered or rewound without its backend.
         None if kept.is_some() => {}
         Some(kind) if kind.calls_a_model() => {}
-        // An unknown name or a mistake in a script is no reason to begin a run.
+        // Open the backend now, so that an unknown name or a mistake in a script fails before the
+        // run starts.
         None | Some(_) => {
             backend::open(backend, config).map_err(|cause| Error::Usage(cause.to_string()))?;
         }
     }
 
     let capabilities = config.backends.iter().map(|(name, backend)| {
-        // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
+        // Even Ollama counts as paid: it forwards some models to a hosted service, and prices the
+        // others at zero.
         let paid = backend.kind.calls_a_model();
         let parallel = backend.parallel;
         let program = backend.kind.is_program();

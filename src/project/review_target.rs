@@ -1,4 +1,5 @@
-//! What a team is handed from the project when its run starts: a diff, or files in shards.
+//! Reads what a team needs from the project when its run starts: the diff to review, or the list of
+//! files to split into shards.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,8 +16,8 @@ use crate::workspace::Repo;
 const MAX_DIFF_BYTES: usize = 400 << 10;
 
 impl Project {
-    /// The project with its config, agents, teams and instructions as a commit of the user's has
-    /// them, and that commit's id.
+    /// Returns the project with the config, agents, teams and instructions of the user's git ref
+    /// `name`, and the id of that commit.
     pub(crate) fn as_of(&self, name: &str) -> Result<(Self, String)> {
         let (at_commit, commit) = self.read_at(name)?;
         at_commit.catalog.ensure_valid()?;
@@ -38,18 +39,21 @@ impl Project {
         ))
     }
 
-    /// What keeps likely secrets and denied files out of the diffs that models are given.
+    /// Returns the filter that keeps likely secrets and denied files out of the diffs that models
+    /// are given.
     pub(crate) fn patch_filter(&self, repo: &Repo, rules: &Rules) -> PatchFilter {
         PatchFilter::new(rules, repo.top(), &self.catalog.locations.project)
     }
 
-    /// The project's folder, from the top of its repository.
+    /// The project's folder, relative to the top of its repository.
     fn path_in_repo(&self, repo: &Repo) -> &Path {
         self.catalog.locations.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
     }
 }
 
-/// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
+/// Returns the project whose config a new run uses. A review against a git ref uses the config at
+/// that ref, so that a change can't alter the rules that it is judged by. In that case, the ref's
+/// commit id is returned too.
 pub(crate) fn config_at_base(
     project: &Project,
     team: &str,
@@ -66,8 +70,9 @@ pub(crate) fn config_at_base(
     Ok((at_commit, Some(commit)))
 }
 
-/// What is to be reviewed in `tip`: all since `since`, or else the files at the path that the task
-/// names, or else all since the user's last commit.
+/// Returns the diff to review in `tip`. It starts from `since` if that is given. Otherwise it holds
+/// the whole files at the path that the task names, or, without a path, the changes since the
+/// user's last commit.
 pub(crate) fn diff(
     project: &Project,
     repo: &Repo,

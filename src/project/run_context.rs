@@ -16,10 +16,12 @@ use crate::store::RunId;
 use crate::turn::Failure;
 use crate::workspace::Repo;
 
+/// The resources that all attempts of a run share, such as its repository, rules, secrets and
+/// backends.
 pub(crate) struct RunContext {
     pub project: Project,
     pub run: RunId,
-    /// `None` for a team that has no tools.
+    /// The private repository. `None` if the run took no snapshot, because its team needs no files.
     pub repo: Option<Repo>,
     pub rules: Arc<Rules>,
     pub network: Arc<RunNetwork>,
@@ -58,6 +60,7 @@ impl RunContext {
         }
     }
 
+    /// Returns the backend of this name, and opens it on first use.
     pub fn backend(&self, name: &str) -> Result<Arc<dyn Backend>, Failure> {
         let mut backends = self.backends.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(backend) = backends.get(name) {

@@ -20,7 +20,7 @@ impl Project {
         Sandbox::new(&self.catalog.locations, &self.catalog.config, spec, network)
     }
 
-    /// Whether anything binds commands on this system.
+    /// Whether the sandbox is enabled, and this system has a mechanism that enforces it.
     pub(crate) fn has_sandbox(&self) -> bool {
         self.catalog.config.sandbox.enabled && Protection::detect().mechanism().is_some()
     }
@@ -34,8 +34,8 @@ impl Project {
         Downloads::new(self.layout.sandbox().join("downloads"))
     }
 
-    /// Where commands work: in a worktree, which they also find at the checkout's path, or else in
-    /// the project itself. It has no shared folders yet.
+    /// Describes the sandbox for commands in a worktree, which is also mounted at the checkout's
+    /// path, or in the project itself if `worktree` is `None`. The caller adds the shared folders.
     pub(crate) fn sandbox_spec(
         &self,
         repo: &Repo,
@@ -99,10 +99,12 @@ impl Project {
         }
     }
 
-    /// Where the checkout can't be covered, refuses a check or a team's command that names it.
+    /// Refuses a check or a team's command that contains the checkout's path, unless the sandbox
+    /// can mount the worktree there. Such a command would use the user's files instead of the
+    /// run's.
     ///
-    /// A path into a shared folder is meant to lead there. So is one into a virtualenv, whose
-    /// editable installs `PYTHONPATH` redirects to the worktree.
+    /// A path into a shared folder is allowed, because it is meant to lead there. So is a path into
+    /// a virtualenv, whose editable installs `PYTHONPATH` redirects to the worktree.
     pub(crate) fn refuse_checkout_paths(
         &self,
         repo: &Repo,

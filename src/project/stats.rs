@@ -1,4 +1,4 @@
-//! What a project's runs add up to: how their loops went, and what they cost.
+//! Statistics over a project's runs: how their consensus loops ended, and what they cost.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use crate::protocol::ProposedAction;
 use crate::store::Journal;
 use crate::turn::Usage;
 
+/// Totals over all of a project's stored runs.
 #[derive(Default, Serialize)]
 pub struct Stats {
     pub runs: usize,
@@ -18,42 +19,46 @@ pub struct Stats {
     pub escalated: usize,
     /// Runs whose journal is damaged, and which are left out.
     pub unreadable: usize,
-    /// By the mode that they ended in.
+    /// Consensus loops, grouped by the mode that they ended in.
     pub loops: BTreeMap<String, LoopStats>,
-    /// By the move and its cause.
+    /// Consensus loops, grouped by the change of mode and its cause.
     pub switches: BTreeMap<String, LoopStats>,
-    /// By the month in which their run began, in UTC.
+    /// Consensus loops, grouped by the month in which their run began, in UTC.
     pub months: BTreeMap<String, LoopStats>,
     pub cost_by_team: BTreeMap<String, Usage>,
     pub cost_by_agent: BTreeMap<String, Usage>,
     pub cost_by_model: BTreeMap<String, Usage>,
 }
 
+/// Counts for one group of consensus loops.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct LoopStats {
     pub loops: usize,
-    /// Accepted with no override.
+    /// The loops that were accepted without an override.
     pub passed: usize,
     pub overridden: usize,
     pub escalated: usize,
-    /// The sum over those that passed.
+    /// The total number of iterations in the loops that passed.
     pub iterations_to_pass: usize,
-    /// The owners' proposals, and those that the hub had to correct.
+    /// The number of proposals that the loops' owners made. `corrected` counts those that the hub
+    /// had to correct.
     pub proposals: usize,
     pub corrected: usize,
-    /// Of those that passed.
+    /// The loops that passed and whose changes were applied. `discarded` counts those whose changes
+    /// were discarded.
     pub applied: usize,
     pub discarded: usize,
 }
 
+/// A titled table of statistics, ready to print.
 pub struct Table {
     pub title: &'static str,
-    /// The first is the heading.
+    /// The rows, of which the first holds the column headings.
     pub rows: Vec<Vec<String>>,
 }
 
 impl Stats {
-    /// Reads one run at a time. Blocks.
+    /// Computes the statistics, reading one run at a time. It blocks.
     pub fn gather(journal: &Journal) -> Result<Self> {
         let mut stats = Self::default();
         for (id, _) in journal.runs()? {
@@ -93,7 +98,7 @@ impl Stats {
         }
     }
 
-    /// Those that have something to say.
+    /// Returns the statistics as tables, and leaves out the empty ones.
     pub fn tables(&self) -> Vec<Table> {
         let mut runs = vec![
             vec!["Runs".to_owned(), "Escalated".to_owned()],
@@ -171,7 +176,8 @@ impl LoopStats {
     }
 }
 
-/// The agent and the model that each sum was spent on. Rewound takes were paid for too.
+/// The agent, the model and the usage of each expense. It includes rewound takes, which were paid
+/// for too.
 type Spent = Vec<(String, String, Usage)>;
 
 fn replay(records: &[EventEnvelope]) -> Option<(Run, Spent)> {

@@ -1,4 +1,4 @@
-//! A worktree of a run's result, for the operator to try things in. All of it blocks.
+//! A worktree with a run's result, in which the operator can try things out. These functions block.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write as _};
@@ -13,12 +13,13 @@ use crate::environment;
 use crate::turn::Commit;
 use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktree};
 
+/// A leased worktree that holds a run's result, for the `try` command.
 pub struct TryWorktree {
     repo: Repo,
     worktree: Worktree,
     owner: String,
     project: Project,
-    /// What the operator's edits count from.
+    /// The commit that the operator's edits are compared with.
     before: Commit,
 }
 
@@ -40,8 +41,8 @@ impl TryWorktree {
         self.worktree.cwd()
     }
 
-    /// Runs the set-up command if it is due, then `command`, or the operator's shell if that is
-    /// empty. That gets the terminal.
+    /// Runs the set-up command if it is due, and then `command`, which takes over the terminal. If
+    /// `command` is empty, it starts the operator's shell.
     pub fn run(&mut self, command: &[OsString]) -> Result<ExitStatus> {
         let setup = self.project.catalog.config.workspace.setup.as_ref();
         if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
@@ -58,14 +59,16 @@ impl TryWorktree {
         }
     }
 
-    /// What the operator changed, for [`Command::Adopt`](crate::engine::Command::Adopt).
+    /// Commits and returns what the operator changed, for
+    /// [`Command::Adopt`](crate::engine::Command::Adopt).
     pub fn finish(self) -> Result<Option<Change>> {
         let SavedCommit { commit: after, files } =
             self.worktree.commit("operator: edits by hand", &self.owner)?;
         Ok((!files.is_empty()).then_some(Change { before: self.before, after, files }))
     }
 
-    /// It runs what agents wrote before the operator has asked for anything, so as it would in a step.
+    /// Runs the set-up, and returns whether it succeeded. It is sandboxed as in a step, because it
+    /// runs code that agents wrote before the operator has asked to run anything.
     fn set_up(&self, setup: &str) -> Result<bool> {
         let place = IdleWorktree { folders: self.worktree.folders(), env: self.worktree.env() };
         let (sender, mut chunks) = mpsc::unbounded_channel::<String>();

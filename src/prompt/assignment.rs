@@ -45,7 +45,7 @@ impl PromptContext<'_> {
         Ok(text.0)
     }
 
-    /// Why the stage has begun again, if it has.
+    /// Writes why the stage has begun again, if it has.
     fn write_reentry_reason(self, text: &mut Sections, stage_run: StageRun) -> Result<()> {
         if let Some(StageEntryReason::SentBack { .. }) = stage_run.entry() {
             let why = match stage_run.previous().and_then(StageRun::inconclusive) {
@@ -75,7 +75,7 @@ impl PromptContext<'_> {
         Ok(())
     }
 
-    /// What a reflector or a senior is told about the job that it steps into.
+    /// Writes what a reflection or escalation agent is told about the job that it supervises.
     pub(crate) fn write_supervision(self, text: &mut Sections, step: &Step) -> Result<()> {
         let run = self.run;
         let worker = self.run.supervised_step(step);

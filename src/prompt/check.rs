@@ -14,7 +14,7 @@ const FILES_LISTED: usize = 100;
 const CLEAN_CHECKOUT: &str =
     " It ran in a clean checkout, without ignored files such as build output.";
 
-/// For every agent that can run commands.
+/// Describes the project's check to an agent that can run commands.
 pub(super) fn announcement(check: &str) -> String {
     format!(
         "The run passes only if this command does on the finished work. You may run it yourself, \
@@ -38,7 +38,8 @@ pub(crate) fn diffstat(files: &[FileChange]) -> String {
     fenced("", &lines.join("\n"))
 }
 
-/// The words of a check's output, but for those such as `0.42s` that differ from run to run.
+/// Returns the words of a check's output, without durations such as `0.42s`, which differ from run
+/// to run.
 fn without_times(output: &str) -> Vec<&str> {
     let is_time = |word: &str| {
         let word = word.trim_matches(['(', ')']);
@@ -48,7 +49,7 @@ fn without_times(output: &str) -> Vec<&str> {
 }
 
 impl PromptContext<'_> {
-    /// What the agent that answers for the work is told when the check fails on it.
+    /// Returns the prompt for the agent that has to fix the work when the check fails.
     pub(crate) fn failing_check(self, job: &Step) -> Result<String> {
         let run = self.run;
         let mut text = Sections::default();

@@ -11,13 +11,14 @@ use crate::store::Result;
 use crate::text::{cut_middle, headline};
 use crate::turn::Activity;
 
-/// How many of the latest things that were said and done are listed.
+/// How many of the latest remarks and tool calls the summary lists.
 const MAX_LINES: usize = 60;
 const MAX_REMARK_BYTES: usize = 600;
 const MAX_OUTPUT_BYTES: usize = 300;
 
 impl PromptContext<'_> {
-    /// Empty unless the step was cut off after some work, which its next attempt won't remember.
+    /// Summarizes the step's interrupted work. The summary is empty unless the step was cut off
+    /// after some work that its next attempt won't remember.
     pub(super) fn handover(self, step: &Step) -> Result<String> {
         let history = &step.history;
         let was_cut_off = matches!(

@@ -29,7 +29,8 @@ impl PromptContext<'_> {
         self.reports(&jobs, &stage_runs)
     }
 
-    /// What the stage's pattern tells the job of its earlier rounds, if it words that itself.
+    /// Returns the pattern's own description of the stage's earlier rounds, if the pattern writes
+    /// one.
     pub(super) fn progress(self, job: &Step) -> Result<Option<String>> {
         let Some(stage_run) = self.run.stage_run_of(job.id).filter(|_| job.is_of_stage()) else {
             return Ok(None);
@@ -39,7 +40,8 @@ impl PromptContext<'_> {
         })
     }
 
-    /// Only those that the template may use, so that a step doesn't read all the run before it.
+    /// Returns the variables for a stage's prompt template. It computes only those that the
+    /// template may use, so that a step doesn't have to read the whole run.
     pub(crate) fn template_variables(
         self,
         template: &str,
@@ -68,7 +70,7 @@ impl PromptContext<'_> {
         })
     }
 
-    /// What the jobs have handed on, and then how the passes came out.
+    /// Returns the reports of `jobs`, followed by the outcomes of `stage_runs`.
     fn reports(self, jobs: &[StepId], stage_runs: &[StageRun]) -> Result<String> {
         let mut text = Sections::default();
         for report in report::of_dependencies(self.context, self.run, jobs, self.journal)? {
@@ -82,12 +84,14 @@ impl PromptContext<'_> {
     }
 }
 
-/// An isolated job isn't given the result of a stage with a gate, which holds its peers' votes.
+/// Whether the job may be given this stage's result. An isolated job isn't given that of a stage
+/// with a gate, because it holds its peers' votes.
 fn may_see(job: &Step, result: StageRun) -> bool {
     !(result.stage.pattern.has_gate() && result.run.policy(job).is_isolated)
 }
 
-/// Any use of `stages` but `stages.OTHER`, such as a loop over it, may reach this stage.
+/// Whether the template may refer to the stage `id`. Any use of `stages` other than `stages.OTHER`
+/// may, such as a loop over it.
 fn may_name(template: &str, id: &str) -> bool {
     template.match_indices("stages").any(|(at, word)| {
         let key = template[at + word.len()..].strip_prefix('.');

@@ -1,4 +1,12 @@
-//! The words that agents are sent.
+//! Writes the text that agents are sent: the system prompt, and the prompt for each step.
+//!
+//! A prompt is built in two phases. [`PromptTemplate::new`] reads what it needs from the run and
+//! the journal. [`PromptTemplate::render`] later adds what is known only once the attempt has its
+//! workspace. The system prompt holds only what stays the same for an agent, so that providers can
+//! cache it.
+//!
+//! This module never starts a program or feeds the engine. It doesn't redact either, so the caller
+//! must do that before sending a prompt.
 
 mod assignment;
 mod check;
@@ -29,7 +37,7 @@ pub(crate) struct PromptContext<'a> {
 }
 
 impl PromptContext<'_> {
-    /// Empty if there is none.
+    /// Reads a stored text, or returns an empty string for `None`.
     pub fn text(self, text: Option<&StoredText>) -> Result<String> {
         text.map_or(Ok(String::new()), |text| self.journal.text(text))
     }
@@ -38,7 +46,8 @@ impl PromptContext<'_> {
 /// A prompt that lacks only what depends on the workspace.
 pub(crate) struct PromptTemplate {
     opening: String,
-    /// As the request names it, relative to the project if it was in the requester's workspace.
+    /// The path of the delegation's context file. It is relative if the file was in the requester's
+    /// workspace.
     pub context_file: Option<String>,
     closing: String,
     /// Where the agent believes that it works.
@@ -63,7 +72,7 @@ pub(crate) struct WorkspaceInfo {
     pub diffstat: Option<String>,
 }
 
-/// The seat of the latest attempt in the step's conversation.
+/// Returns the working folder of the latest attempt in the step's conversation.
 pub(crate) fn last_work_dir<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
     step.work_dir().or_else(|| run.previous_conversation(step)?.work_dir())
 }
@@ -146,6 +155,7 @@ impl PromptTemplate {
         })
     }
 
+    /// Returns the complete prompt.
     pub fn render(
         &self,
         context: &RunContext,

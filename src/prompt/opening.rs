@@ -1,4 +1,5 @@
-//! How a prompt opens: with the task, or with what the step goes on with.
+//! The opening of a prompt: the task for a new conversation, or the reason why a step continues
+//! another.
 
 use super::PromptContext;
 use crate::engine::{ContinuationKind, Step, StepOrigin};
@@ -9,7 +10,7 @@ use crate::report::{self, outcome};
 use crate::store::Result;
 
 impl PromptContext<'_> {
-    /// What an agent needs when its conversation begins.
+    /// Writes what an agent needs when its conversation begins.
     pub(super) fn write_introduction(self, text: &mut Sections, step: &Step) -> Result<()> {
         let Self { run, journal, .. } = self;
         let job = &run[step.job];
@@ -34,7 +35,7 @@ impl PromptContext<'_> {
         Ok(())
     }
 
-    /// The agent's own, without those of takes that a rewind has superseded.
+    /// Returns the agent's own recent notes, without those of takes that a rewind has superseded.
     fn notes(self, step: &Step) -> Option<String> {
         let Self { context, run, .. } = self;
         // A change under review can commit notes in any agent's name.
@@ -48,7 +49,7 @@ impl PromptContext<'_> {
         context.project.layout.recent_notes(step.agent()?, &context.run, &superseded)
     }
 
-    /// What a step that continues another is told.
+    /// Writes what a step is told when it continues another step.
     pub(super) fn write_continuation(self, text: &mut Sections, step: &Step) -> Result<()> {
         let run = self.run;
         let StepOrigin::Continues { of, with } = step.spec.origin else { return Ok(()) };
@@ -66,7 +67,8 @@ impl PromptContext<'_> {
             }
             ContinuationKind::Retry => {
                 let failed = run.supervised_step(&run[of]);
-                // With no reply of its own, it has never heard what that step was to go on with.
+                // The failed step has no recorded exchange, so the agent doesn't remember that
+                // step's continuation text.
                 if failed.history.exchanges.is_empty() {
                     self.write_continuation(text, failed)?;
                 }

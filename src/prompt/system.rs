@@ -9,8 +9,9 @@ use crate::project::run_context::RunContext;
 use crate::protocol;
 use crate::text::headline;
 
-/// Past this many, the roster gives a few words on each; past the second, names alone.
+/// With more delegates than this, their summaries are shortened.
 const MAX_AGENTS_WITH_FULL_SUMMARY: usize = 40;
+/// With more delegates than this, only their names are listed.
 const MAX_AGENTS_WITH_SHORT_SUMMARY: usize = 200;
 
 pub(crate) fn system(

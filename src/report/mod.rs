@@ -1,4 +1,12 @@
-//! What jobs hand on: to the steps that wait for them, to their requester, and to the operator.
+//! Describes the results of jobs and runs: for the steps that depend on them, for the agent that
+//! requested them, and for the operator.
+//!
+//! Reports are derived from a run's state and its journal, as Markdown, JSON or SARIF. Protocol
+//! objects are removed from an agent's reply, so that one agent's request never reaches another as
+//! text. A report that is too long for another agent is truncated, and its whole text is saved in a
+//! file.
+//!
+//! This module never starts a program, feeds the engine or changes the run.
 
 pub(crate) mod check;
 pub(crate) mod outcome;
@@ -22,7 +30,7 @@ use crate::store::{Journal, Result, agent_folder};
 use crate::text::{command_headline, cut_middle, headline};
 use crate::turn::PermissionRequest;
 
-/// Changed files that a report names.
+/// The most changed files that a report for an agent lists.
 const FILES_LISTED: usize = 100;
 
 /// How one job ended.
@@ -33,7 +41,8 @@ pub struct JobReport {
     result: StepResult,
     /// The agent of the job that blocked it.
     blocked_by: Option<String>,
-    /// Without protocol objects, so that one agent's request never reaches another as text.
+    /// The job's reply without its protocol objects, so that one agent's request never reaches
+    /// another as text.
     summary: String,
     files: Vec<String>,
 }
@@ -101,7 +110,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     Ok(Some(text.0))
 }
 
-/// A run's result, after its verdict if there is more to say of that than one word.
+/// Puts the run's verdict above `result`, if the verdict has a blocker or any details.
 pub fn under_verdict(run: &Run, result: &str) -> String {
     let mut text = Sections::default();
     let details = run.verdict_details();
@@ -140,7 +149,8 @@ fn caveats(run: &Run) -> Vec<String> {
 fn denial(wanted: &PermissionRequest) -> String {
     let subject = command_headline(&wanted.subject, 200);
     match &*wanted.tool {
-        // No setting beats an ask rule, which is the one case that suggests no rule.
+        // An ask rule overrides every setting. It is the only case in which the request suggests no
+        // rule.
         PermissionRequest::NETWORK if wanted.rules.is_empty() => {
             format!("wanted to reach {subject}, and was denied: {}", wanted.reason)
         }
@@ -157,7 +167,8 @@ fn denial(wanted: &PermissionRequest) -> String {
     }
 }
 
-/// Of the jobs that have ended. Each is read in its turn, so that no two need be held whole.
+/// Returns the reports of the jobs that have ended. They are read lazily, so that only one has to
+/// be in memory in full.
 pub(crate) fn of_jobs(
     run: &Run,
     jobs: &[StepId],
@@ -203,7 +214,7 @@ fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
     Ok(summary)
 }
 
-/// As much of each job's report as another agent is given.
+/// Returns the jobs' reports, truncated to the size that another agent is given.
 pub(crate) fn for_agent(
     context: &RunContext,
     run: &Run,
@@ -213,7 +224,8 @@ pub(crate) fn for_agent(
     of_jobs(run, jobs, journal).map(|report| Ok(report?.truncated(context))).collect()
 }
 
-/// For a step that waited for these jobs. A skipped job hands on what it would have been given.
+/// Returns the reports for a step that depends on the jobs `after`. For a skipped job, it also
+/// includes that job's own dependencies.
 pub(crate) fn of_dependencies(
     context: &RunContext,
     run: &Run,
@@ -232,6 +244,7 @@ pub(crate) fn of_dependencies(
     for_agent(context, run, &jobs, journal)
 }
 
+/// Returns the `hub_results` object that tells a requester how its delegates ended.
 pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
     let mut completed = vec![];
     let mut failed = vec![];

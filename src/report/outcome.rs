@@ -1,4 +1,5 @@
-//! What the hub itself has to say of a stage: the count of a vote, a verdict, what is missing.
+//! The parts of a result that the hub writes itself, such as the count of a vote, a verdict, or a
+//! list of missing results.
 
 use super::sources::with_sources;
 use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId, StepResult};
@@ -7,12 +8,13 @@ use crate::protocol::{Finding, Review};
 use crate::store::{Journal, Result};
 use crate::text::headline;
 
-/// Markdown, which is empty where the agents' own results say it all.
+/// Describes the outcome of a stage run in Markdown. It is empty if the agents' own results need no
+/// addition.
 pub(crate) fn of_stage_run(stage_run: StageRun, journal: &Journal) -> Result<String> {
     let report = with_sources(stage_run.run, journal, |sources| {
         stage_run.stage.pattern.report(stage_run, sources)
     })?;
-    // Whoever gets the work back must learn why, if the judge found no fault.
+    // If the judge found no fault, the agent that gets the work back must still learn why.
     Ok(match stage_run.overruling().filter(|_| report.is_empty()) {
         Some(why) => {
             format!(
@@ -30,7 +32,7 @@ pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
     let reviews: Vec<_> =
         stage_run.outputs().into_iter().filter_map(|job| run.review(job)).collect();
     let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
-    // A count has overruled the judge, so the author needs the findings that it rests on.
+    // The reviewers' findings have overruled the judge, so the author needs to see them.
     if stage_run.overruling().is_some() {
         findings.extend(high_findings(run));
     }
@@ -46,7 +48,7 @@ fn high_findings(run: &Run) -> impl Iterator<Item = &Finding> {
     reviews.flat_map(StageRun::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
 }
 
-/// Reviewers' HIGH findings at whose place the last review finds nothing.
+/// Returns the reviewers' HIGH findings for whose file and line the last review has no finding.
 fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
     let is_kept = |high: &Finding| {
         standing.iter().any(|kept| (&kept.file, kept.line) == (&high.file, high.line))
@@ -56,7 +58,7 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
     overruled
 }
 
-/// What follows the last stage's own words in a run's result.
+/// Returns the sections that follow the last stage's replies in a run's result.
 pub(crate) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     let mut text = Sections::default();
     let stage_runs = run.current_stage_runs();
@@ -77,7 +79,7 @@ pub(crate) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     Ok(text.0)
 }
 
-/// Empty until a stage that gives one has begun.
+/// Describes the verdict. It is empty until a stage that gives a verdict has begun.
 fn verdict(run: &Run, stage_runs: &[StageRun]) -> String {
     let judges = |stage: &Stage| stage.required_output == Some(RequiredOutput::Verdict);
     let last = run.latest_stage_run().map(|stage_run| stage_run.index);

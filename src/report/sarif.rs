@@ -7,7 +7,7 @@ use crate::engine::RunStatus;
 use crate::engine::{Run, StageRun};
 use crate::protocol::{Finding, RatingLevel};
 
-/// `None` if the run has no review.
+/// Returns the run's review findings as a SARIF log, or `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
     let is_whole = |stage_run: &StageRun| {

@@ -14,7 +14,7 @@ use crate::text::cut_middle;
 /// The most that the run may cost, unless the operator has set a budget.
 pub const BUDGET_USD: f64 = 1.0;
 
-/// The part of the agent's answer that counts.
+/// The commands in the agent's answer.
 #[derive(Deserialize)]
 struct Commands {
     setup: Option<String>,
@@ -40,7 +40,7 @@ impl Procedure {
             pace: Pace::Auto,
             options,
         };
-        // The commands that are in doubt must not run.
+        // Clear the workspace settings, so that the unproven commands don't run.
         let project = self.project_with(&WorkspaceConfig::default())?;
         let mut client = self.blocking(move || start(&project, new)).await?;
         while client.run().stop.is_none() {
@@ -84,7 +84,7 @@ fn task(failures: &[(WorkspaceConfig, String)]) -> String {
     })
 }
 
-/// Reads the last code block that has them.
+/// Parses the commands from the last code block that has them.
 fn commands_in(answer: &str) -> Option<Commands> {
     let mut block = String::new();
     let mut found = None;

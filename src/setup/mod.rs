@@ -1,7 +1,11 @@
-//! Finds the settings that make a project work in a worktree, proves them and saves them.
+//! Finds the settings that make a project work in a worktree, proves them by running them, and
+//! saves them.
 //!
-//! The command line and the app share this procedure. It tells them what happens through
-//! [`Event`]s, and leaves every decision to them: no command runs before they have agreed to it.
+//! The command line and the app share this procedure. It reports its progress through [`Event`]s,
+//! and leaves every decision to the front end. No proposed command runs, and no sandbox grant is
+//! used or saved, before the front end has agreed to it.
+//!
+//! This module never draws or reads from the terminal.
 
 mod agent;
 mod proof;
@@ -23,11 +27,12 @@ use crate::workspace::{propose, sibling_dependencies};
 /// The most times that one proposal is proved, since each opened host or port may reveal another.
 const MAX_PROOFS: usize = 4;
 
-/// What the procedure tells or asks. A question that is dropped unanswered ends it.
+/// Progress or a question for the front end. Dropping a question's sender without an answer cancels
+/// the procedure.
 pub enum Event {
-    /// A wait has begun, such as for the check.
+    /// A slow operation has begun, such as running the check.
     Started(String),
-    /// Something that has been established.
+    /// A result to show to the operator.
     Found(String),
     Review(Review, oneshot::Sender<Decision>),
     Offer(Offer, oneshot::Sender<bool>),
@@ -37,12 +42,14 @@ pub enum Event {
 #[derive(Clone)]
 pub struct Review {
     pub proposal: Proposal,
-    /// Why they won't do, once there is nothing else to try. `None` if they have yet to be proved.
+    /// Why the settings don't work, once there is nothing else to try. `None` if they have yet to
+    /// be proved.
     pub problem: Option<String>,
     /// The backend on which an agent could look for better ones.
     pub backend: Option<String>,
 }
 
+/// The operator's answer to a [`Review`].
 pub enum Decision {
     Prove(Proposal),
     SaveUnproven(Proposal),
@@ -50,7 +57,7 @@ pub enum Decision {
     GiveUp,
 }
 
-/// Something that the sandbox could allow this project's commands.
+/// A proposal to let this project's commands reach something outside the sandbox.
 pub struct Offer {
     pub opening: SandboxGrant,
     /// Whether the project doesn't seem to work without it.
@@ -59,18 +66,20 @@ pub struct Offer {
     pub is_risky: bool,
 }
 
+/// How the procedure ended.
 pub enum Conclusion {
     Saved { is_proven: bool },
     NothingSaved,
     Cancelled,
 }
 
+/// The state of one run of the procedure.
 struct Procedure {
     project: Project,
     options: RunOptions,
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
-    /// The openings that the operator has been offered, and those that they agreed to.
+    /// The grants that the operator has been offered. `granted` holds those that they agreed to.
     offered: BTreeSet<SandboxGrant>,
     granted: Vec<SandboxGrant>,
     /// The settings that have failed the proof, each with its problem.
@@ -179,7 +188,7 @@ impl Procedure {
         }
     }
 
-    /// Offers those that are new, and returns whether the operator agreed to any.
+    /// Asks about each offer that is new, and returns whether the operator agreed to any.
     async fn offer(&mut self, offers: Vec<Offer>) -> ProcedureResult<bool> {
         let before = self.granted.len();
         for offer in offers {
@@ -193,7 +202,7 @@ impl Procedure {
         Ok(self.granted.len() > before)
     }
 
-    /// The project as it would be with these settings and the agreed openings.
+    /// Returns the project as it would be with these settings and the agreed grants.
     fn project_with(&self, workspace: &WorkspaceConfig) -> Result<Project> {
         let mut catalog = self.project.catalog.reload()?;
         catalog.config.workspace = workspace.clone();
@@ -243,7 +252,7 @@ impl Procedure {
     }
 }
 
-/// What detection proposes, where the config doesn't say already.
+/// Returns the detected proposals, with the settings that the config already has taking precedence.
 fn proposals(project: &Project) -> VecDeque<Proposal> {
     let configured = &project.catalog.config.workspace;
     // Whoever has written a check has decided about the set-up too.

@@ -26,6 +26,7 @@ use crate::workspace::{ChangeKind, FileChange, Repo, SavedCommit};
 /// How much of a failed command's output a problem quotes.
 const QUOTED_BYTES: usize = 2_000;
 
+/// The result of testing a set of workspace settings.
 #[derive(Default)]
 pub(super) struct Proof {
     /// What is wrong with the settings, if anything.
@@ -108,7 +109,8 @@ impl Prover<'_> {
         self.break_sources().await
     }
 
-    /// What a check leaves behind would be in the diff of every agent that runs the tests.
+    /// Reports the files that the check added or rewrote, and proposes ignore rules for the added
+    /// ones. They would otherwise be in the diff of every agent that runs the tests.
     async fn report_leftovers(&mut self, changes: Vec<FileChange>) -> ProcedureResult<()> {
         if changes.is_empty() {
             self.report_finding("it leaves `git status` clean".to_owned());
@@ -137,6 +139,8 @@ impl Prover<'_> {
         Ok(())
     }
 
+    /// Runs the check on copies with a syntax error, one for each language. Returns a problem if
+    /// the check notices none of them, or if the set-up fails when it runs again.
     async fn break_sources(&mut self) -> ProcedureResult<Option<String>> {
         let repo = self.repo.clone();
         let base = self.base.clone();
@@ -208,7 +212,8 @@ impl Prover<'_> {
         }
     }
 
-    /// `since` is when the command that is running began.
+    /// Turns a report from the set-up or the check into progress events. `since` is when the
+    /// running command began.
     fn handle_report(&mut self, report: TurnReport, is_untouched: bool, since: &mut Instant) {
         match report {
             TurnReport::Activity(Activity::ToolStarted { .. }) => {

@@ -18,7 +18,7 @@ pub enum SandboxGrant {
 }
 
 impl SandboxGrant {
-    /// What would have prevented a denial, if that can be told.
+    /// Returns the grant that would have prevented a denial, if that can be determined.
     pub(super) fn of_denial(denial: &Denial, home: &Path) -> Option<Self> {
         match denial {
             Denial::Connection(BlockedConnection::Host { host, .. }) => {
@@ -54,7 +54,7 @@ impl SandboxGrant {
         matches!(self, Self::Read(_) | Self::Write(_))
     }
 
-    /// The key of its list, and its entry there.
+    /// Returns the key of the grant's list under `[sandbox]`, and its entry in that list.
     pub(super) fn setting(&self) -> (&'static str, toml_edit::Value) {
         match self {
             Self::Host(host) => ("hosts", host.into()),
@@ -83,7 +83,7 @@ impl SandboxGrant {
     }
 }
 
-/// What it allows, to follow "Let commands".
+/// Describes what the grant allows, in words that complete "Let commands".
 impl fmt::Display for SandboxGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -95,7 +95,8 @@ impl fmt::Display for SandboxGrant {
     }
 }
 
-/// How the config would name a path. It never names the home folder, or one above it.
+/// Returns a path as the config would spell it. Returns `None` for the home folder and the folders
+/// above it, and for a path that doesn't exist.
 fn setting_for(path: &Path, home: &Path) -> Option<String> {
     let path = path.canonicalize().ok().filter(|path| !home.starts_with(path))?;
     Some(match path.strip_prefix(home) {

@@ -1,4 +1,4 @@
-//! What the hub's loop does for its clients.
+//! Handles the messages that clients send to the hub's event loop.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ impl Driver {
         self.update_presence()
     }
 
-    /// Tells the engine who is there, and settles.
+    /// Tells the engine whether an operator is attached, and then processes the engine's output.
     pub(super) fn update_presence(&mut self) -> project::Result<()> {
         if self.resume.settings.presence != OperatorPresence::Headless {
             self.handle_input(Input::Attended(self.server.has_operator()));
@@ -79,8 +79,9 @@ impl Driver {
         self.try_handle_input(Input::Command(command))
     }
 
-    /// Reads the config, agents and teams again, so that a setting which the operator has mended
-    /// takes effect. A review keeps the settings of its base, and running steps share the old ones.
+    /// Reloads the config, agents and teams, so that a setting which the operator has fixed takes
+    /// effect. It does nothing while steps are running, because they share the old settings, or for
+    /// a review that takes its settings from its base commit.
     fn reload(&mut self) -> project::Result<()> {
         let run = self.engine.run();
         if !self.attempts.is_empty()
@@ -103,8 +104,8 @@ impl Driver {
         Ok(())
     }
 
-    /// Brings an agent into the run with its reflector and its senior, under the conditions that
-    /// hold for the agents that a run starts with. The engine refuses a name that is unknown.
+    /// Adds an agent to the run, together with its reflection and escalation agents. They must pass
+    /// the same checks as the agents that a run starts with. The engine refuses an unknown name.
     fn add_agent(&mut self, name: &str) -> Result<(), CommandError> {
         let run = self.engine.run();
         let catalog = &self.context.project.catalog;

@@ -14,16 +14,16 @@ use crate::executor::{self, restore};
 use crate::store;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
-/// The hub's end of a running attempt.
+/// The hub's channels to a running attempt.
 pub(super) struct AttemptHandle {
     pub cancel: CancellationToken,
     messages: watch::Sender<Vec<String>>,
-    /// By tool call.
+    /// Where to send the decision for each open permission request, keyed by the tool call's id.
     pub permissions: HashMap<String, oneshot::Sender<PermissionDecision>>,
 }
 
 impl Driver {
-    /// Gives back any trouble that needn't stop the run.
+    /// Performs one effect. Returns a warning for a problem that doesn't need to stop the run.
     pub(super) fn perform_effect(&mut self, effect: Effect) -> store::Result<Option<String>> {
         match effect {
             Effect::Start { step } => {
@@ -85,6 +85,7 @@ impl Driver {
         Ok(None)
     }
 
+    /// Allows a rule for this run, and saves it for the project's later runs.
     fn allow(&self, rule: &str) -> Result<(), String> {
         self.context.rules.allow(rule).map_err(|cause| cause.to_string())?;
         let locations = &self.context.project.catalog.locations;
@@ -95,6 +96,7 @@ impl Driver {
         saved.map_err(|cause| format!("{rule} holds for this run only: {cause}"))
     }
 
+    /// Allows a host for this run, and saves it for all projects.
     fn allow_everywhere(&self, host: &str) -> Result<(), String> {
         let rule = PermissionRequest::network_rule(host);
         self.context.rules.allow(&rule).map_err(|cause| cause.to_string())?;

@@ -1,4 +1,5 @@
-//! The hub's loop: take what has come in, commit what the engine made of it, then act.
+//! The hub's event loop. It passes inputs to the engine, commits the resulting events to the
+//! journal, and only then performs the effects.
 
 mod calls;
 mod effects;
@@ -33,28 +34,33 @@ use crate::turn::{Access, Failure};
 
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
-/// Notes that may queue before attempts have to wait, and that one commit takes at most.
+/// How many worker messages can be queued before attempts have to wait. It is also the most that
+/// one batch takes.
 const WORKER_QUEUE_SIZE: usize = 256;
-/// The monotonic clock stops while a laptop sleeps, so a long wait is taken in parts.
+/// The longest single sleep. The monotonic clock stops while a laptop is suspended, so a long wait
+/// is split into parts.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
 
-/// What a resume would set, and the operator's flags that went into it.
+/// The settings that resuming the run would apply, and the operator's flags that they came from.
 pub(super) struct ResumeSettings {
     pub options: RunOptions,
     pub settings: RunSettings,
 }
 
+/// Owns a run's engine and journal writer, and connects them to its clients and running attempts.
 pub(super) struct Driver {
     engine: Engine,
     writer: JournalWriter,
+    /// Held by a run that works in place.
     project_lock: Option<RunLock>,
     context: Arc<RunContext>,
     resume: ResumeSettings,
     state_files: StateFiles,
-    /// Those that the team's blackboards declare.
+    /// The files that the team's blackboard stages declare.
     blackboard_files: Vec<String>,
     publisher: ConsensusPublisher,
     attempts: HashMap<StepId, AttemptHandle>,
+    /// Attempts that are waiting until their earlier messages are on disk.
     barriers: Vec<oneshot::Sender<()>>,
     flush_at: Option<Instant>,
     worker_sender: mpsc::Sender<WorkerMessage>,
@@ -63,7 +69,8 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    /// `first` is carried out before any client's command.
+    /// Starts the event loop on its own thread. `first_command` is carried out before any client's
+    /// command.
     pub fn spawn(
         mut engine: Engine,
         writer: JournalWriter,
@@ -126,9 +133,10 @@ impl Driver {
         std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)
     }
 
-    /// Ends the attempts that an earlier hub died in, keeping what they wrote.
+    /// Ends the attempts that were running when an earlier hub died, and keeps the files that they
+    /// wrote.
     fn recover(&mut self) -> Result<()> {
-        // As of the last event, so that the time in which no hub ran counts against no budget.
+        // Use the time of the last event, so that the time without a hub counts against no budget.
         let _ = self.engine.handle(Input::Command(Command::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
@@ -148,7 +156,8 @@ impl Driver {
             tracing::error!("the hub can't go on: {cause}");
             self.server.report_fatal_error(&cause.to_string());
         }
-        // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
+        // Nothing more can be recorded, so all attempts must stop. The next hub recovers their
+        // work.
         let Self { attempts, worker_sender: sender, mut server, .. } = self;
         server.stop_listening();
         for attempt in attempts.into_values() {
@@ -156,7 +165,8 @@ impl Driver {
         }
         drop((sender, self.barriers));
         while worker_receiver.recv().await.is_some() {}
-        // Clients learn of the end only when the run is free for the next hub.
+        // Release the run first, so that a client which sees its connection close can start a new
+        // hub.
         drop((self.publisher, self.project_lock, self.writer));
         server.close(self.hooks.finish()).await;
     }
@@ -219,7 +229,7 @@ impl Driver {
                 }
             }
             WorkerMessage::BudgetCheck(step, unreported, forbid) => {
-                // What has been spent is on disk before more is.
+                // Record what has been spent so far before allowing more to be spent.
                 self.drain_output()?;
                 let run = self.engine.run();
                 if run.exhausted(&run[step], Timestamp::now(), unreported).is_some() {
@@ -231,6 +241,7 @@ impl Driver {
         Ok(())
     }
 
+    /// Passes an input to the engine, and ignores a refusal.
     fn handle_input(&mut self, input: Input) {
         let _ = self.try_handle_input(input);
     }
@@ -243,7 +254,9 @@ impl Driver {
         self.engine.handle(input, Timestamp::now())
     }
 
-    /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
+    /// Passes the contents of the blackboard files to the engine. Blackboard members are triggered
+    /// only between rounds, so it is enough to do this before each input that may start or end a
+    /// step.
     fn read_blackboard(&mut self) {
         let RunContext { project, run, secrets, .. } = &*self.context;
         if !self.blackboard_files.is_empty() {
@@ -259,7 +272,8 @@ impl Driver {
         }
     }
 
-    /// Carries out the engine's output, and what that gives rise to.
+    /// Commits and performs the engine's output until there is none left, and then releases the
+    /// barriers.
     fn drain_output(&mut self) -> Result<()> {
         loop {
             let output = self.engine.take_output()?;
@@ -332,6 +346,7 @@ impl Driver {
     }
 }
 
+/// Sleeps until `at`, or forever if that is `None`.
 async fn sleep_until_optional(at: Option<Instant>) {
     match at {
         Some(at) => sleep_until(at).await,

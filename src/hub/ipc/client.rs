@@ -1,4 +1,4 @@
-//! A front end's line to a hub, whether that is in this process or in another.
+//! A front end's connection to a hub, which may be in this process or in another.
 
 use std::collections::VecDeque;
 use std::io::{self, BufReader};
@@ -17,40 +17,48 @@ use crate::engine::{Command, CommandError, EventEnvelope, Run};
 use crate::project::{Error, Project, Result};
 use crate::store::{self, Journal, RunId, TranscriptEntry};
 
-/// Updates that may wait for the front end. Past that they wait in the hub's ring, or in the journal.
+/// How many updates can be queued for the front end. Further ones wait in the hub's buffer or in
+/// the journal.
 const QUEUE_SIZE: usize = 256;
-/// How long a hub has to let a caller in.
+/// How long to wait for a hub's answer while connecting.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// What a client receives from a hub.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    /// It is in the journal already, with every text that it names.
+    /// A new event. It is already in the journal, with every text that it refers to.
     Record(Box<EventEnvelope>),
-    /// It is in the journal within a moment, and at the latest when its attempt ends.
+    /// Streamed output of a step. It reaches the journal within a moment, and at the latest when
+    /// its attempt ends.
     Activity(TranscriptEntry),
-    /// This client fell behind. It has had every record, but some activity is only in the journal.
+    /// This client fell behind. It has received every event, but some activity is only in the
+    /// journal.
     Skipped,
-    /// A command of this client's was carried out. Its records came before this.
+    /// A command from this client was carried out. Its events came before this update.
     Accepted,
     Refused(CommandError),
     /// The hub can't go on, most likely for a full disk. The run can be resumed later.
     Broken(String),
 }
 
-/// A hub lives as long as it has a client, also once the run has stopped, so that the run can be
+/// A connection to a hub, with a copy of the run's state that the received events keep up to date.
+///
+/// A hub lives as long as it has a client, even after the run has stopped, so that the run can be
 /// rewound or resumed.
 pub struct Client {
     id: RunId,
     run: Run,
     stream: UnixStream,
-    /// What the journal held when the client joined, and `run` doesn't yet.
+    /// The events that were in the journal when the client joined, and that haven't been applied to
+    /// `run` yet.
     history: VecDeque<EventEnvelope>,
     updates: mpsc::Receiver<Update>,
 }
 
 impl Client {
-    /// Joins the run's hub at the run's first record. `None` if no hub is listening. Blocks.
+    /// Connects to the run's hub. The updates begin with the run's first event. Returns `None` if
+    /// no hub is listening. It blocks.
     pub fn connect(project: &Project, id: &RunId, role: ClientRole) -> Result<Option<Self>> {
         if !project.layout.is_live(id) {
             return Ok(None);
@@ -76,7 +84,7 @@ impl Client {
         }
     }
 
-    /// For the line that a hub was started with.
+    /// Creates the client for the connection that a hub was started with, which needs no token.
     pub(in crate::hub) fn from_first_connection(
         project: &Project,
         mut stream: BufReader<UnixStream>,
@@ -111,7 +119,7 @@ impl Client {
         Ok(Self { id, run, stream, history, updates })
     }
 
-    /// Takes in the history at once, in place of giving it as updates.
+    /// Applies all past events at once, instead of delivering them as updates.
     pub fn caught_up(mut self) -> Result<Self> {
         while let Some(update) = self.next_from_history() {
             if let Update::Broken(cause) = update {
@@ -125,28 +133,29 @@ impl Client {
         &self.id
     }
 
-    /// The fold of the records that have been received.
+    /// The run's state after the events that have been received so far.
     pub fn run(&self) -> &Run {
         &self.run
     }
 
-    /// Whether `run` has come as far as the run had when this client joined.
+    /// Whether all the events that were stored when this client joined have been applied.
     pub fn is_caught_up(&self) -> bool {
         self.history.is_empty()
     }
 
-    /// What comes of it arrives as updates.
+    /// Sends a command. Its result arrives as updates.
     pub fn send(&self, command: Command) {
         let _ = wire::write(&self.stream, &command);
     }
 
-    /// Leaves, after which the updates come to an end. A hub in this process interrupts the run;
-    /// one in another goes on.
+    /// Leaves the hub, after which the updates come to an end. A hub in this process interrupts the
+    /// run, while one in another process keeps going.
     pub fn hang_up(&mut self) {
         let _ = self.stream.shutdown(Shutdown::Write);
     }
 
-    /// `None` once the line has closed. A hub that ends has freed the run by then. Safe to cancel.
+    /// Waits for the next update. Returns `None` once the connection has closed. A hub that is
+    /// ending has released the run by then. It is safe to cancel.
     pub async fn next(&mut self) -> Option<Update> {
         if self.is_caught_up() {
             let update = self.updates.recv().await?;
@@ -185,7 +194,7 @@ impl Drop for Client {
     }
 }
 
-/// The hub has died, is just ending, or hasn't begun to listen.
+/// Whether the error means that the hub has died, is shutting down, or isn't listening yet.
 fn is_hub_absent(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
     matches!(
@@ -194,17 +203,17 @@ fn is_hub_absent(error: &io::Error) -> bool {
     )
 }
 
-/// Turns what the hub says into updates, with the records that it skipped put back in.
+/// Turns the hub's messages into updates, and reads any skipped events from the journal.
 struct Listener {
     id: RunId,
-    /// The last record that has been passed on.
+    /// The number of the last event that has been forwarded.
     seq: u64,
     journal: Journal,
     queue: mpsc::Sender<Update>,
 }
 
 impl Listener {
-    /// Returns early when the client is gone.
+    /// Forwards updates until the connection closes, or until the [`Client`] is dropped.
     fn listen(mut self, mut input: BufReader<UnixStream>) -> Option<()> {
         loop {
             match wire::read(&mut input) {
@@ -215,7 +224,8 @@ impl Listener {
                 _ => break,
             }
         }
-        // A hub doesn't stay for a slow client, so only the journal tells how it ended.
+        // A hub doesn't wait for a slow client before it exits, so read how the run ended from the
+        // journal.
         self.catch_up(u64::MAX)?;
         match self.journal.replay(&self.id) {
             Ok(run) if run.stop.is_some() => Some(()),

@@ -14,7 +14,8 @@ pub(in crate::hub) struct FirstClient {
 }
 
 impl FirstClient {
-    /// An operator who gave up while the snapshot was taken wants no run.
+    /// Fails if the client has disconnected. An operator who gave up while the snapshot was being
+    /// taken doesn't want the run to start.
     pub fn ensure_connected(&self) -> io::Result<()> {
         self.stream.set_nonblocking(true)?;
         match (&self.stream).read(&mut [0]) {
@@ -26,10 +27,11 @@ impl FirstClient {
 
 /// Where a hub runs, and when it ends.
 pub(in crate::hub) enum HubLifetime {
-    /// In the host's process, and for the host alone.
+    /// The hub runs in the first client's process, and accepts no other client.
     Private,
-    /// In the host's process, until the host hangs up.
+    /// The hub runs in the first client's process, until that client disconnects.
     Foreground,
-    /// Until the run has stopped and every client has left, or until it is dismissed.
+    /// The hub runs in its own process, until the run has stopped and every client has left, or
+    /// until `shutdown` is cancelled.
     Background { role: ClientRole, shutdown: CancellationToken },
 }

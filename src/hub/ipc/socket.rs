@@ -15,12 +15,13 @@ use crate::store::RunId;
 /// A socket's path may have 103 bytes on macOS, and 107 on Linux.
 const MAX_PATH_BYTES: usize = 100;
 
+/// The location of a run's socket.
 pub(in crate::hub) struct Address {
     folder: PathBuf,
     name: String,
 }
 
-/// The socket goes when this does.
+/// A listening socket. Its file is removed when this is dropped.
 pub(in crate::hub) struct BoundSocket {
     pub listener: UnixListener,
     path: PathBuf,
@@ -36,11 +37,12 @@ impl Address {
         if folder.join(&name).as_os_str().len() <= MAX_PATH_BYTES {
             return Self { folder, name };
         }
-        // Not TMPDIR, which can differ from one terminal to the next.
+        // Don't use TMPDIR, which can differ from one terminal to the next.
         Self { folder: format!("/tmp/harness-tui-{}", user_id()).into(), name }
     }
 
-    /// Only for the holder of the run's lock, to whom any socket that is there is a dead hub's.
+    /// Starts listening. The caller must hold the run's lock, which proves that any existing socket
+    /// belongs to a dead hub.
     pub fn bind(&self) -> io::Result<BoundSocket> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let path = self.checked_path()?;
@@ -50,7 +52,7 @@ impl Address {
         Ok(bound)
     }
 
-    /// Only for the holder of the run's lock.
+    /// Removes the socket's file. The caller must hold the run's lock.
     pub fn clear(&self) {
         let _ = self.checked_path().and_then(fs::remove_file);
     }
@@ -59,7 +61,8 @@ impl Address {
         UnixStream::connect(self.checked_path()?)
     }
 
-    /// Whoever can put a socket there would be sent the token.
+    /// Returns the socket's path, after checking that only this user can enter its folder. Anyone
+    /// who could put a socket there would be sent the operator token.
     fn checked_path(&self) -> io::Result<PathBuf> {
         let folder = fs::symlink_metadata(&self.folder)?;
         if !folder.is_dir() || folder.uid() != user_id() || folder.mode() & 0o077 != 0 {

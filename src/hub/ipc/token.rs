@@ -1,7 +1,7 @@
-//! The operator token: what the operator can read, and a sandboxed command can't.
+//! The operator token: a secret that the operator can read, and that a sandboxed command can't.
 //!
-//! A run records the hash of the token that it began under, so one that was made later, or in
-//! another state folder, opens nothing.
+//! A run records the hash of the token that it started with. A token that was made later, or in
+//! another state folder, therefore gives no access to the run.
 
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,7 @@ use crate::store::{Journal, RunId, make_secret};
 
 const TOKEN_LENGTH: usize = 64;
 
+/// The operator token, which a client presents to prove that it acts for the operator.
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Token(String);
 
@@ -26,7 +27,7 @@ impl Token {
         Self::load(&path).map_err(|cause| Error::NoToken { path, cause })
     }
 
-    /// For a new run. Only a token that is known not to exist is made.
+    /// Reads the token, and creates it only if its file is known not to exist.
     pub fn read_or_make(locations: &Locations) -> Result<Self> {
         let path = path(locations);
         let token = match Self::load(&path) {
@@ -38,7 +39,8 @@ impl Token {
         token.map_err(|cause| Error::NoToken { path, cause })
     }
 
-    /// The token, if it is the one that the run began under or was last reclaimed with.
+    /// Reads the token, and fails unless it is the one that the run started with or was last
+    /// reclaimed with.
     pub fn of_run(locations: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
         let token = Self::read(locations)?;
         let records = journal.events(run)?;

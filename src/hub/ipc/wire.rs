@@ -1,7 +1,8 @@
-//! What a hub and a client say to each other, as lines of JSON.
+//! The messages between a hub and a client, which are sent as lines of JSON.
 //!
-//! The hub opens with a [`Greeting`], the client answers with a [`Hello`], and the hub with its first
-//! [`Message`]. From then on the client sends commands, and closes its half of the line to leave.
+//! The hub opens with a [`Greeting`], the client answers with a [`Hello`], and the hub sends its
+//! first [`HubMessage`]. From then on the client sends commands. To leave, it closes its sending
+//! half of the connection.
 
 use std::io::{self, BufRead, Write};
 use std::sync::Arc;
@@ -16,13 +17,15 @@ use crate::project::{Error, Relayed, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Keeps its form in every version, so that any two can tell that they differ.
+/// The hub's first message. Its format must never change, so that any two versions can detect that
+/// they differ.
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Greeting {
     version: String,
     pid: u32,
 }
 
+/// A client's answer to the [`Greeting`], with which it authenticates.
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Hello {
     pub token: Token,
@@ -30,21 +33,22 @@ pub(in crate::hub) struct Hello {
     pub role: ClientRole,
 }
 
-/// What a client means for the run's asks.
+/// Whether a client counts as an attached operator, which decides how the run's asks are handled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClientRole {
-    /// It shows them to a person, so they wait.
+    /// The client shows asks to a person, so they wait for an answer.
     Operator,
-    /// It gives a command or prints progress, and the run stays detached.
+    /// The client only sends a command or prints progress, so the run stays detached.
     #[serde(rename = "visitor")]
     Observer,
 }
 
+/// A message from a hub to a client, after the greeting.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(in crate::hub) enum HubMessage {
-    /// All up to this record is in the journal, and the updates that follow go on from there.
+    /// All events up to `seq` are in the journal, and the following updates continue from there.
     Stored {
         run: String,
         seq: u64,
@@ -52,7 +56,7 @@ pub(in crate::hub) enum HubMessage {
     Update(Arc<Update>),
     WrongToken,
     Failed(Relayed),
-    /// Nothing has been left unsaid.
+    /// The hub is closing the connection, and has sent every update.
     Bye,
 }
 

@@ -1,4 +1,5 @@
-//! What the hub writes down for people as a run goes: its agents' notes, its escalations, and its result.
+//! Writes the files that people read during and after a run: agents' notes, the escalation log and
+//! the result.
 
 use crate::engine::{
     AskKind, Choice, Event, EventEnvelope, Run, StepId, StepResult, StepRole, StopReason,
@@ -9,6 +10,7 @@ use crate::protocol::{self, ProposedAction};
 use crate::report::{self, outcome, sarif};
 use crate::store::{Journal, Layout, Result};
 
+/// Writes or extends the files that this event affects, if there are any.
 pub(in crate::hub) fn write_for_event(
     context: &RunContext,
     run: &Run,

@@ -1,4 +1,4 @@
-//! Tells the world beyond a run how its loops go: the team's memory, and Redis.
+//! Publishes the progress of a run's consensus loops to the team's memory and to Redis.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,13 @@ use crate::protocol::ProposedAction;
 use crate::store::memory::{Memory, VALUE_BYTES};
 use crate::store::{Redis, RedisLoopState, RunId, Signer};
 
+/// Mirrors the states and decisions of a run's consensus loops to Redis, if that is configured, and
+/// saves their outcomes in the team's memory.
 pub(in crate::hub) struct ConsensusPublisher {
     run: RunId,
     memory: Memory,
     redis: Option<Redis>,
-    /// By stage, as last told.
+    /// The state that was last published for each loop, keyed by the stage's index.
     last_states: BTreeMap<usize, RedisLoopState>,
 }
 
@@ -41,7 +43,7 @@ impl ConsensusPublisher {
         let redis = url.and_then(|url| start(url).map_err(give_up).ok());
         let id = context.run.clone();
         let memory = Memory::of(&context.project.layout);
-        // A new run's first round is still to be told of.
+        // A new run starts with no known states, so that its first round is published as a change.
         let last_states = if run.steps.iter().any(|step| step.result().is_some()) {
             loop_states(run)
         } else {
@@ -56,7 +58,8 @@ impl ConsensusPublisher {
         publisher
     }
 
-    /// `run` is the state after `records`. Gives back any trouble with the memory.
+    /// Publishes what `records` changed. `run` is the state after them. Returns a warning for each
+    /// failed write to the memory.
     pub fn observe(&mut self, run: &Run, records: &[EventEnvelope]) -> Vec<String> {
         let changes_state = |record: &&EventEnvelope| {
             use Event::*;
@@ -147,7 +150,8 @@ impl ConsensusPublisher {
     }
 }
 
-/// No word of an agent's or the operator's is among them.
+/// Summarizes a decision for publishing. The summary holds no text that an agent or the operator
+/// wrote.
 fn decision_summary(decision: &Decision) -> Value {
     json!({
         "mode": decision.mode.name,

@@ -1,4 +1,4 @@
-//! Runs the operator's `[hooks]` commands beside the run, never in its way.
+//! Runs the operator's `[hooks]` commands in the background. A hook never delays a step.
 
 use std::io::{self, Write as _};
 use std::process::Stdio;
@@ -18,14 +18,16 @@ use crate::store::RunId;
 use crate::tools::process::ProcessTree;
 use crate::{environment, text};
 
-/// The characters of a failed hook's stderr that are quoted.
+/// How many characters of a failed hook's stderr its notice quotes.
 const STDERR_CHARS: usize = 300;
 
+/// Starts the hooks that a run's events trigger, and tracks those that are still running.
 pub(in crate::hub) struct Hooks {
     context: Arc<RunContext>,
     hub: mpsc::Sender<ClientMessage>,
     running: TaskTracker,
-    /// This hub has had the run going. Tidying up after a crash, or a rewind, is no end.
+    /// Whether the run has started or resumed under this hub, and not stopped since. A stop that
+    /// only comes from crash recovery or a rewind must not fire `on_end`.
     is_run_active: bool,
 }
 
@@ -34,10 +36,11 @@ impl Hooks {
         Self { context, hub, running: TaskTracker::new(), is_run_active: false }
     }
 
-    /// `run` may be some records further, so an ask that the hub answered at once is closed in it.
+    /// Fires the hooks for one event. `run` may already include later events, so an ask that the
+    /// hub answered at once is closed in it, and doesn't fire `on_ask`.
     pub fn observe(&mut self, run: &Run, record: &EventEnvelope) {
         match &record.event {
-            // Picking a team is only the prelude to a run.
+            // The run that picks a team only prepares the real one, so it fires no hooks.
             _ if run.team.name == AUTO => {}
             Event::RunStarted { .. } | Event::RunResumed { .. } => self.is_run_active = true,
             Event::AskOpened { ask, matter, .. } => {
@@ -77,7 +80,7 @@ impl Hooks {
         self.running.spawn(async move {
             let Err(cause) = execute(&context, &command_line, &input).await else { return };
             let notice = context.secrets.redact(format!("the hook {hook} failed: {cause}"));
-            // The journal has closed, if the run was over and nobody attached.
+            // If the hub has already shut down, the notice can't be stored, so print it.
             if hub.send(ClientMessage::Notice(notice.clone())).await.is_err() {
                 let _ = writeln!(
                     io::stderr(),
@@ -147,7 +150,7 @@ async fn execute(context: &RunContext, command_line: &str, input: &str) -> Resul
     match outcome {
         Ok((Ok(status), ..)) if status.success() => Ok(()),
         Ok((Ok(status), stderr, ..)) => {
-            // A key may straddle the cut, so the cut comes after the redaction.
+            // Redact before truncating, because truncating could split a key.
             let stderr = context.secrets.redact(text::decode(&stderr).into_owned());
             Err(format!("{status}. {}", text::headline(&stderr, STDERR_CHARS)))
         }
@@ -156,7 +159,8 @@ async fn execute(context: &RunContext, command_line: &str, input: &str) -> Resul
     }
 }
 
-/// Reads to the end, so that the hook never waits for room.
+/// Returns the first 64 KiB of `output`. It discards the rest, so that the hook never blocks on a
+/// full pipe.
 async fn read_head(output: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
     let mut start = Vec::new();
     if let Some(mut output) = output {

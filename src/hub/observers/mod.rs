@@ -1,4 +1,4 @@
-//! What follows a run's events without steering it: hooks, files for people, and Redis.
+//! Observers react to a run's events without influencing it: hooks, files for people, and Redis.
 
 pub(super) mod artifacts;
 pub(super) mod consensus;

@@ -19,26 +19,28 @@ use crate::turn::Failure;
 use crate::workspace::Repo;
 
 pub(crate) const MARK: &str = REDACTED;
-/// A larger file is no list of variables, whatever its name.
+/// A larger file is assumed not to be a list of variables, whatever its name.
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
-/// This much of either end of a key is taken for the key.
+/// This many bytes from the start or the end of a secret are redacted even without the rest.
 const FRAGMENT_BYTES: usize = 16;
 
+/// The known secrets of a project, and the functions that redact them.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
-    /// The longest first, so that one which holds another goes whole.
+    /// The secret values, longest first, so that a secret which contains another is redacted whole.
     values: Vec<String>,
+    /// The names of the environment variables that hold the backends' keys.
     variables: Vec<String>,
 }
 
 impl Project {
-    /// For text that agents will read, and that enters by no run.
+    /// Redacts text outside a run, such as text that agents will read later.
     pub fn redact(&self, text: String) -> String {
         Secrets::of(&self.catalog.config).redact(text)
     }
 }
 
-/// As the address spells it, and as the server gets it.
+/// Returns the password of a Redis URL, both as it is written and as it is sent to the server.
 fn redis_passwords(url: &str) -> Vec<String> {
     let written = reqwest::Url::parse(url).ok().and_then(|url| url.password().map(str::to_owned));
     let client = redis::Client::open(url).ok();
@@ -111,7 +113,7 @@ impl Secrets {
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     }
 
-    /// The changes that keep the keys out of a child's environment.
+    /// Returns the changes to a child process's environment that remove the backends' keys.
     pub fn withheld(&self) -> impl Iterator<Item = (String, Option<String>)> {
         self.variables.iter().map(|name| (name.clone(), None))
     }
@@ -120,7 +122,8 @@ impl Secrets {
         self.redact_fragments(self.redact_whole_secrets(text))
     }
 
-    /// A cut in a long output, or a stream that broke off, leaves one end of a secret.
+    /// Redacts the start or the end of a secret, which is left when a long output is truncated or a
+    /// stream breaks off.
     fn redact_fragments(&self, mut text: String) -> String {
         for value in
             self.values.iter().filter(|value| value.is_ascii() && value.len() > FRAGMENT_BYTES)
@@ -150,7 +153,8 @@ impl Secrets {
         })
     }
 
-    /// Redacts what work and git report, down to the names of files. Briefs and evidence are made redacted.
+    /// Redacts an input for the engine, including the names of files. Prompts and gate diffs are
+    /// skipped, because they are redacted when they are created.
     pub fn redact_input(&self, mut input: Input) -> Input {
         let texts: Vec<&mut String> = match &mut input {
             Input::Step(_, StepUpdate::Finished { outcome, files }) => {
@@ -237,7 +241,7 @@ fn message_of(failure: &mut Failure) -> Option<&mut String> {
     }
 }
 
-/// How many bytes two texts begin with alike.
+/// Returns the length of the common prefix of two byte sequences.
 fn common_prefix_len(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
     a.zip(b).take_while(|(a, b)| a == b).count()
 }

@@ -10,8 +10,8 @@ const MAX_WORD_LEN: usize = 15;
 /// A run of this many letters and digits, with both among them, is taken for a generated secret.
 const MIN_RANDOM_LEN: usize = 20;
 
-/// The secrets in one variable: its whole value if the name says so, and otherwise the password
-/// of an address and whatever looks generated.
+/// Returns the secrets in one variable. That is its whole value if its name marks it as a secret,
+/// and otherwise the password in a URL and anything that looks randomly generated.
 pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     let name = name.to_uppercase();
     let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));

@@ -1,4 +1,4 @@
-//! The tasks that serve one client: they let it in, hear its commands and tell it the updates.
+//! The tasks that serve one client: they authenticate it, read its commands and write its updates.
 
 use std::io;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use crate::hub::Update;
 use crate::hub::ipc::wire::{self, Greeting, Hello, HubMessage};
 use crate::store::RunId;
 
-/// How long streamed text waits for more, since every write wakes two threads of the client.
+/// How long to wait for more streamed text before flushing, because every write wakes two threads
+/// in the client.
 const BATCH_DELAY: Duration = Duration::from_millis(8);
 const MAX_LINE_BYTES: usize = 64 << 20;
 
@@ -49,7 +50,7 @@ pub(super) async fn read_commands(
     let _ = hub.send(ClientMessage::Leave(client_id)).await;
 }
 
-/// The half of a line that leads to the client.
+/// The sending half of a connection to a client.
 pub(super) struct ClientConnection {
     pub output: BufWriter<OwnedWriteHalf>,
     pub run: RunId,
@@ -104,10 +105,12 @@ impl ClientConnection {
         self.output.flush().await
     }
 
+    /// Gets a new subscription for a client that fell behind, and tells it to read the gap from the
+    /// journal.
     async fn skip_ahead(&mut self) -> io::Result<()> {
         let (asked, subscription) = oneshot::channel();
         let _ = self.sender.send(ClientMessage::Behind(asked)).await;
-        // A hub that has ended has stored all that it had.
+        // If the hub has ended, all of its events are in the journal.
         let ended =
             || Subscription { seq: u64::MAX, updates: self.subscription.updates.resubscribe() };
         self.subscription = subscription.await.unwrap_or_else(|_| ended());
@@ -124,7 +127,7 @@ fn lines<R: AsyncRead>(input: R) -> FramedRead<R, LinesCodec> {
     FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE_BYTES))
 }
 
-/// `None` at the end of the input, and for anything that isn't a `T`.
+/// Reads one JSON line. Returns `None` at the end of the input, and for a line that isn't a `T`.
 async fn read_message<T: DeserializeOwned>(
     lines: &mut FramedRead<impl AsyncRead + Unpin, LinesCodec>,
 ) -> Option<T> {

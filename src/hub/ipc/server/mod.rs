@@ -1,7 +1,7 @@
-//! The hub's side of its clients' lines. Nothing here waits for a client.
+//! The hub's side of its client connections. Nothing here waits for a client.
 //!
-//! Updates go into one ring of a fixed size. A client that falls off its end is told how far the
-//! journal has come, and reads the rest from there.
+//! Updates go into one ring buffer of a fixed size. A client that falls too far behind is told the
+//! number of the latest stored event, and reads what it missed from the journal.
 
 mod connection;
 
@@ -29,17 +29,18 @@ use crate::project::{Error, Result};
 use crate::store::RunId;
 use jiff::Timestamp;
 
-/// Updates that are kept for the slowest client.
+/// How many updates are kept for the slowest client.
 const UPDATE_BUFFER_SIZE: usize = 2048;
-/// How long a caller has to say who it is.
+/// How long a new connection has to authenticate.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long an ending hub lets its clients read its last words.
+/// How long a hub that is shutting down waits for its clients to read the last updates.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A message to the hub's event loop from a client's connection or from a hook.
 pub(in crate::hub) enum ClientMessage {
     Join(UnixStream, ClientRole),
     Command(ClientId, Command),
-    /// From a client that has missed updates.
+    /// A client has missed updates, and needs a new subscription.
     Behind(oneshot::Sender<Subscription>),
     Leave(ClientId),
     /// The hub is to interrupt the run and end, whoever is attached.
@@ -47,38 +48,42 @@ pub(in crate::hub) enum ClientMessage {
     Notice(String),
 }
 
+/// Identifies a client among those of one hub.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::hub) struct ClientId(u64);
 
-/// The updates after record `seq`.
+/// A stream of the updates that follow the event with the number `seq`.
 pub(in crate::hub) struct Subscription {
     seq: u64,
     updates: broadcast::Receiver<Arc<Update>>,
 }
 
-/// Its line closes when it is dropped.
+/// The hub's handle to a connected client. Dropping it closes the connection.
 struct ClientHandle {
-    /// `None` once the client has left, and only waits for the line to close.
+    /// `None` once the client has left, and is only waiting for the connection to close.
     role: Option<ClientRole>,
-    /// At most one for each of its commands.
+    /// The replies to the client's commands. There is at most one for each command, so the queue
+    /// needs no bound.
     replies: mpsc::UnboundedSender<Update>,
 }
 
+/// Accepts a run's clients, collects their messages and broadcasts updates to them.
 pub(in crate::hub) struct Server {
     run: RunId,
     updates: broadcast::Sender<Arc<Update>>,
     receiver: mpsc::Receiver<ClientMessage>,
     pub sender: mpsc::Sender<ClientMessage>,
     socket: Option<BoundSocket>,
-    /// Of the token that a caller must have.
+    /// The hash of the token that a new connection must present.
     token_hash: String,
     clients: HashMap<ClientId, ClientHandle>,
     last_client_id: u64,
-    /// The client in whose process the hub lives, and with which it ends.
+    /// The client in whose process the hub runs, if any. The hub shuts down when that client
+    /// leaves.
     owner: Option<ClientId>,
     shutdown: CancellationToken,
     pub is_shutting_down: bool,
-    /// The lines to other processes.
+    /// The tasks that write to clients in other processes.
     remote_connections: TaskTracker,
 }
 
@@ -96,7 +101,7 @@ impl Server {
                 address.clear();
                 (None, CancellationToken::new())
             }
-            // It has its one client, and can do without the others.
+            // The first client is already connected, so the run can go on without a socket.
             HubLifetime::Foreground => {
                 let socket = address.bind().map_err(|cause| {
                     let notice = format!("no other terminal can reach this run: {cause}");
@@ -140,7 +145,7 @@ impl Server {
         while self.receiver.try_recv().is_ok() {}
     }
 
-    /// Safe to cancel.
+    /// Waits for the next message, and accepts new connections meanwhile. It is safe to cancel.
     pub async fn next(&mut self) -> ClientMessage {
         loop {
             tokio::select! {
@@ -157,12 +162,13 @@ impl Server {
         }
     }
 
-    /// All up to record `seq` must be in the journal, streamed text too.
+    /// Subscribes to the updates after event `seq`. Everything up to that event, including streamed
+    /// text, must already be in the journal.
     pub fn subscribe(&self, seq: u64) -> Subscription {
         Subscription { seq, updates: self.updates.subscribe() }
     }
 
-    /// Seats the client that the hub was started for.
+    /// Adds the client that the hub was started for.
     pub fn add_first_client(
         &mut self,
         FirstClient { stream, lifetime }: FirstClient,
@@ -210,7 +216,7 @@ impl Server {
         let _ = self.updates.send(Arc::new(update));
     }
 
-    /// It arrives after all that has been published.
+    /// Sends an update to one client. It arrives after everything that has been published so far.
     pub fn reply(&self, to: ClientId, update: Update) {
         if let Some(client) = self.clients.get(&to) {
             let _ = client.replies.send(update);
@@ -231,7 +237,7 @@ impl Server {
         }
     }
 
-    /// Closes the lines of the clients that have left.
+    /// Closes the connections of the clients that have left.
     pub fn drop_departed_clients(&mut self) {
         self.clients.retain(|_, client| client.role.is_some());
     }
@@ -240,12 +246,14 @@ impl Server {
         self.clients.values().any(|client| client.role == Some(ClientRole::Operator))
     }
 
-    /// Whether anyone keeps the hub of a stopped run.
+    /// Whether the hub should stay alive even if its run has stopped, because a client is still
+    /// attached.
     pub fn is_wanted(&self) -> bool {
         !self.is_shutting_down && self.clients.values().any(|client| client.role.is_some())
     }
 
-    /// Closes every line. The host's is the last, since its process ends with it.
+    /// Closes every connection, and waits for `last_work`. The owner's connection closes last,
+    /// because its process exits when that happens.
     pub async fn close(mut self, last_work: impl Future<Output = ()>) {
         self.clients.retain(|id, _| self.owner == Some(*id));
         self.remote_connections.close();
@@ -258,7 +266,7 @@ async fn accept(socket: Option<&BoundSocket>) -> UnixStream {
     loop {
         match socket.listener.accept().await {
             Ok((stream, _)) => return stream,
-            // Most likely out of file descriptors, which running steps will give back.
+            // The process is most likely out of file descriptors, which running steps will release.
             Err(_) => sleep(Duration::from_millis(200)).await,
         }
     }
