@@ -1,8 +1,8 @@
 //! Carries out one attempt at a step: it prepares the workspace, runs the agent, command or merge,
 //! and records the changed files.
 //!
-//! An attempt runs as a separate task. Its input is a [`StepRequest`] and the shared
-//! [`RunContext`], and its output is a stream of [`WorkerMessage`]s. The last message of [`run`] is
+//! An attempt runs as a separate task. Its input is a `StepRequest` and the shared
+//! `RunContext`, and its output is a stream of `WorkerMessage`s. The last message of `run` is
 //! always [`StepUpdate::Finished`], even if the attempt was cancelled or its work panicked. Prompts
 //! and streamed output are redacted before they are sent.
 //!

@@ -1,7 +1,7 @@
 //! Writes the text that agents are sent: the system prompt, and the prompt for each step.
 //!
-//! A prompt is built in two phases. [`PromptTemplate::new`] reads what it needs from the run and
-//! the journal. [`PromptTemplate::render`] later adds what is known only once the attempt has its
+//! A prompt is built in two phases. `PromptTemplate::new` reads what it needs from the run and
+//! the journal. `PromptTemplate::render` later adds what is known only once the attempt has its
 //! workspace. The system prompt holds only what stays the same for an agent, so that providers can
 //! cache it.
 //!

@@ -189,7 +189,7 @@ impl Driver {
                     Instant::now() + Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
                 });
             tokio::select! {
-                call = self.server.next() => self.on_client_message(call)?,
+                message = self.server.next() => self.on_client_message(message)?,
                 _ = worker_receiver.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
                     batch.drain(..).try_for_each(|message| self.on_worker_message(message))?;
                 }
