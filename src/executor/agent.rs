@@ -1,4 +1,5 @@
-//! An agent's part of an attempt: its brief, its turn, and which of its changes are kept.
+//! The agent's part of an attempt: building its prompt, running its turn, and deciding which of its
+//! changes to keep.
 
 use std::sync::Arc;
 
@@ -20,67 +21,73 @@ use crate::turn::{Access, Activity, Failure};
 use crate::workspace::{ChangeKind, Worktree};
 
 impl Attempt {
-    pub(super) async fn converse(
+    pub(super) async fn run_agent(
         &self,
         agent: &AgentRequest,
-        site: Option<&Arc<StepWorkspace>>,
+        workspace: Option<&Arc<StepWorkspace>>,
     ) -> Result<AttemptResult> {
-        let backend = self.crew.backend(&agent.route.backend)?;
-        let mut scope = self.scope(agent, site.map(AsRef::as_ref));
-        let mut around = WorkspaceInfo::default();
-        if let Some(site) = site {
-            around.seat = Some(site.seat.clone());
-            around.has_own_loopback = self.has_own_loopback();
-            around.conflicts.clone_from(&site.conflicts);
-            if self.order.access == Access::Write {
-                around.failed_setup = self.set_up(site).await?;
+        let backend = self.context.backend(&agent.route.backend)?;
+        let mut tool_context = self.tool_context(agent, workspace.map(AsRef::as_ref));
+        let mut workspace_info = WorkspaceInfo::default();
+        if let Some(workspace) = workspace {
+            workspace_info.work_dir = Some(workspace.work_dir.clone());
+            workspace_info.has_own_loopback = self.has_own_loopback();
+            workspace_info.conflicts.clone_from(&workspace.conflicts);
+            if self.request.access == Access::Write {
+                workspace_info.failed_setup = self.set_up(workspace).await?;
             }
-            if agent.draft.delegates && site.worktree.is_some() {
-                // While the model thinks. If this fails, the delegate that needs it finds out why.
-                let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
+            if agent.template.delegates && workspace.worktree.is_some() {
+                // Prepare a delegate's worktree while the model thinks. If this fails, the delegate
+                // that needs it reports the error.
+                let repo = workspace.repo.clone();
+                let commit = workspace.work_dir.commit.clone();
                 tokio::task::spawn_blocking(move || repo.prepare_spare_worktree(&commit));
             }
-            scope.sandbox = self.sandbox(self.agents_workplace(agent, site));
-            if self.order.access != Access::Write {
-                scope.preparation = scope.sandbox.clone().map(|it| self.late_setup(site, it));
+            tool_context.sandbox = self.sandbox(self.agent_sandbox_spec(agent, workspace));
+            if self.request.access != Access::Write {
+                tool_context.preparation =
+                    tool_context.sandbox.clone().map(|sandbox| self.lazy_setup(workspace, sandbox));
             }
         }
-        if let (Some((base, heads)), Some(repo)) = (agent.diffstat.clone(), self.crew.repo.clone())
+        if let (Some((base, heads)), Some(repo)) =
+            (agent.diffstat.clone(), self.context.repo.clone())
         {
-            let owner = self.crew.owner(self.order.take);
+            let owner = self.context.owner(self.request.take);
             let changes =
                 move || Ok(repo.changes(&base, &repo.merge(&heads, None, &owner)?.into_parts().0)?);
-            around.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
+            workspace_info.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
         }
-        if let Some(path) = &agent.draft.context_file {
-            around.context = Some(self.read_context(path, &scope).await);
+        if let Some(path) = &agent.template.context_file {
+            workspace_info.context = Some(self.read_context(path, &tool_context).await);
         }
 
-        let redact = |text| self.crew.secrets.redact(text);
-        let prompt = redact(agent.draft.finish(&self.crew, &agent.route.agent, &around));
+        let redact = |text| self.context.secrets.redact(text);
+        let prompt =
+            redact(agent.template.render(&self.context, &agent.route.agent, &workspace_info));
         let system = redact(agent.system.clone());
-        let tools = Toolbox::new(scope.clone())
+        let tools = Toolbox::new(tool_context.clone())
             .specs()
             .into_iter()
             .map(|spec| spec.name.to_string())
             .collect();
         let model = backend.model(agent.route.model.as_deref());
-        let brief = SentPrompt {
+        let sent_prompt = SentPrompt {
             system: system.clone(),
             prompt: prompt.clone(),
             tools,
             model,
-            work_dir: around.seat,
+            work_dir: workspace_info.work_dir,
         };
-        self.tell(StepUpdate::PromptSent(brief)).await;
-        if site.is_some() {
-            // A later hub needs the seat to find what this attempt wrote.
-            self.until_stored().await;
+        self.send_update(StepUpdate::PromptSent(sent_prompt)).await;
+        if workspace.is_some() {
+            // If this hub dies, the next one needs the stored working folder to find what this
+            // attempt wrote.
+            self.wait_until_stored().await;
         }
         for text in agent.messages.iter().cloned() {
-            self.link.show(Activity::Message { text }).await;
+            self.turn_context.show(Activity::Message { text }).await;
         }
-        if self.link.cancel().is_cancelled() {
+        if self.turn_context.cancel().is_cancelled() {
             return Err(Failure::Cancelled);
         }
 
@@ -93,10 +100,11 @@ impl Attempt {
             prompt,
             ordinal: agent.ordinal,
             call_limit: agent.call_limit,
-            tool_context: scope,
+            tool_context,
         };
-        let (ended, heard) = (backend.turn(turn, &self.link).await, self.link.messages_taken());
-        match (ended, self.link.kept_conversation()) {
+        let ended = backend.turn(turn, &self.turn_context).await;
+        let heard = self.turn_context.messages_taken();
+        match (ended, self.turn_context.kept_conversation()) {
             (Ok(reply), _) => Ok(AttemptResult::Replied { reply, heard }),
             (Err(failure), Some(conversation)) => {
                 Ok(AttemptResult::Suspended { failure, conversation, heard })
@@ -105,121 +113,134 @@ impl Attempt {
         }
     }
 
-    fn scope(&self, agent: &AgentRequest, site: Option<&StepWorkspace>) -> ToolContext {
-        let (places, secrets) = (&self.crew.project.catalog.locations, self.crew.secrets.clone());
-        let project = &places.project;
-        let workspace = site.map_or(project, |site| &site.root);
+    fn tool_context(&self, agent: &AgentRequest, workspace: Option<&StepWorkspace>) -> ToolContext {
+        let locations = &self.context.project.catalog.locations;
+        let secrets = self.context.secrets.clone();
+        let project = &locations.project;
+        let root = workspace.map_or(project, |workspace| &workspace.root);
         ToolContext {
-            workspace: workspace.clone(),
-            checkout: site.map_or(project.as_path(), |site| site.repo.top()).to_owned(),
-            cwd: site.map_or(project, |site| &site.seat.folder).clone(),
-            shared_folders: self.shared(),
+            workspace: root.clone(),
+            checkout: workspace
+                .map_or(project.as_path(), |workspace| workspace.repo.top())
+                .to_owned(),
+            cwd: workspace.map_or(project, |workspace| &workspace.work_dir.folder).clone(),
+            shared_folders: self.shared_folders(),
             limit: agent.tools.clone(),
-            rules: self.crew.rules.clone(),
+            rules: self.context.rules.clone(),
             check: agent.check.clone(),
             skills: agent.skills.clone(),
-            instructions: self.crew.instructions.clone(),
-            memory: Some(Memory::of(&self.crew.project.layout).for_agent(agent.identity.clone())),
+            instructions: self.context.instructions.clone(),
+            memory: Some(
+                Memory::of(&self.context.project.layout).for_agent(agent.identity.clone()),
+            ),
             redact: Arc::new(move |text| secrets.redact(text)),
-            env: self.env(site),
+            env: self.env(workspace),
             sandbox: None,
             preparation: None,
-            readable_folders: self.crew.command_folders.clone(),
+            readable_folders: self.context.command_folders.clone(),
         }
     }
 
-    fn agents_workplace(&self, agent: &AgentRequest, site: &StepWorkspace) -> SandboxSpec {
-        let mut workplace = self.workplace(site);
+    fn agent_sandbox_spec(&self, agent: &AgentRequest, workspace: &StepWorkspace) -> SandboxSpec {
+        let mut spec = self.sandbox_spec(workspace);
         if agent.tools.read_only {
-            workplace.readable.append(&mut workplace.writable);
+            spec.readable.append(&mut spec.writable);
         }
-        workplace.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
-        workplace.readable.extend(self.crew.command_folders.iter().cloned());
-        workplace.user_commands.extend(agent.check.clone());
-        workplace.deny.extend(Grant::new(&agent.tools).denied);
-        workplace
+        spec.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
+        spec.readable.extend(self.context.command_folders.iter().cloned());
+        spec.user_commands.extend(agent.check.clone());
+        spec.deny.extend(Grant::new(&agent.tools).denied);
+        spec
     }
 
-    /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
-    /// fails, the agent can still read.
-    fn late_setup(&self, site: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
-        let (attempt, site) = (self.clone(), site.clone());
+    /// Returns a callback that runs the set-up on first use. Most read-only agents only read, so
+    /// their set-up waits for a command that may need it. If it fails, the agent can still read.
+    fn lazy_setup(&self, workspace: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
+        let attempt = self.clone();
+        let workspace = workspace.clone();
         let once = async move {
             sandbox.release();
-            if let Err(cause @ Failure::Setup(_)) = attempt.set_up(&site).await {
-                attempt.link.notice(cause.to_string()).await;
+            if let Err(cause @ Failure::Setup(_)) = attempt.set_up(&workspace).await {
+                attempt.turn_context.notice(cause.to_string()).await;
             }
         };
         let once = once.boxed().shared();
         Arc::new(move || once.clone().boxed())
     }
 
-    /// A model named the file, so it is read as a model would have to read it.
-    async fn read_context(&self, path: &str, scope: &ToolContext) -> String {
-        let toolbox = Toolbox::new(ToolContext { limit: ToolLimit::default(), ..scope.clone() });
+    /// Reads a delegation's context file. A model chose the path, so the file is read through the
+    /// `Read` tool, under the permission rules.
+    async fn read_context(&self, path: &str, tool_context: &ToolContext) -> String {
+        let toolbox =
+            Toolbox::new(ToolContext { limit: ToolLimit::default(), ..tool_context.clone() });
         let call = toolbox.prepare("Read", &json!({"file_path": path})).await;
         let cause = match call.permission() {
             CallPermission::Ask(permission) => permission.reason,
             CallPermission::Allowed | CallPermission::Refused(_) => {
-                match call.run(self.link.cancel()).await {
+                match call.run(self.turn_context.cancel()).await {
                     output if output.failed => output.text,
                     output => return output.text,
                 }
             }
         };
-        self.tell(StepUpdate::Notice(format!("the context file {path} wasn't passed on: {cause}")))
-            .await;
+        self.send_update(StepUpdate::Notice(format!(
+            "the context file {path} wasn't passed on: {cause}"
+        )))
+        .await;
         format!("It couldn't be read: {cause}")
     }
 
-    /// The sandbox can protect only the files that exist, so a command can add one that a rule covers.
-    async fn note_restricted_additions(
+    /// Adds a notice if the step created files that a deny or ask rule covers. That can happen
+    /// because the sandbox protects only files that already exist.
+    async fn report_restricted_additions(
         &self,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
         change: &Change,
     ) -> Result<()> {
-        let mut rules = [self.crew.rules.denied(), self.crew.rules.asked()].concat();
+        let mut rules = [self.context.rules.denied(), self.context.rules.asked()].concat();
         rules.retain(|rule| {
             rule.is_about_paths()
-                && [Tool::Read, Tool::Edit, Tool::Write].iter().any(|it| rule.is_for(*it))
+                && [Tool::Read, Tool::Edit, Tool::Write].iter().any(|tool| rule.is_for(*tool))
         });
         if rules.is_empty() {
             return Ok(());
         }
         let Change { before, after, .. } = change.clone();
         let find = move || {
-            let roots = RuleRoots::new(&site.root, &site.seat.folder, site.repo.top());
-            let files = site.repo.changes(&before, &after)?.into_iter();
+            let roots =
+                RuleRoots::new(&workspace.root, &workspace.work_dir.folder, workspace.repo.top());
+            let files = workspace.repo.changes(&before, &after)?.into_iter();
             let covered = files.filter(|file| file.kind == ChangeKind::Added).filter_map(|file| {
-                let rule =
-                    rules.iter().find(|it| it.covers_path(&site.root.join(&file.path), &roots))?;
+                let rule = rules
+                    .iter()
+                    .find(|rule| rule.covers_path(&workspace.root.join(&file.path), &roots))?;
                 Some(format!("{} (`{rule}`)", file.path))
             });
-            Ok(Vec::from_iter(covered))
+            Ok(covered.collect::<Vec<_>>())
         };
         let added = blocking(find).await?;
         if !added.is_empty() {
             let notice = format!("this step added files that a rule covers: {}", list(&added));
-            self.tell(StepUpdate::Notice(notice)).await;
+            self.send_update(StepUpdate::Notice(notice)).await;
         }
         Ok(())
     }
 
-    pub(super) async fn changes_of(
+    pub(super) async fn record_agent_changes(
         &self,
         agent: &AgentRequest,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<Option<Change>> {
         if !(agent.may_write || agent.on_program) {
             return Ok(None);
         }
-        let in_worktree = site.worktree.is_some();
-        let mut left_out = site.left_out();
-        let change = self.record(site.clone()).await?;
+        let in_worktree = workspace.worktree.is_some();
+        let mut left_out = workspace.left_out();
+        let change = self.record(workspace.clone()).await?;
         if agent.may_write && in_worktree {
-            self.note_restricted_additions(site.clone(), &change).await?;
+            self.report_restricted_additions(workspace.clone(), &change).await?;
             blocking(move || {
-                Ok(site.worktree.iter().try_for_each(Worktree::mark_fully_committed)?)
+                Ok(workspace.worktree.iter().try_for_each(Worktree::mark_fully_committed)?)
             })
             .await?;
         }
@@ -229,11 +250,11 @@ impl Attempt {
             let notice = format!(
                 "no result holds copied or run-time files, so its edits to these are lost: {files}"
             );
-            self.tell(StepUpdate::Notice(notice)).await;
+            self.send_update(StepUpdate::Notice(notice)).await;
         }
         if !agent.may_write && in_worktree && !change.files.is_empty() {
             let files = change.files.join(", ");
-            self.tell(StepUpdate::Notice(format!(
+            self.send_update(StepUpdate::Notice(format!(
                 "this agent is read-only, so its changes were set aside: {files}"
             )))
             .await;

@@ -1,11 +1,13 @@
-//! Tells an agent's changes to the blackboard from everyone else's, so that a rewind takes back
-//! only those.
+//! Separates an agent's changes to the blackboard from everyone else's, so that a rewind reverts
+//! only that agent's.
 //!
-//! The folder is live and shared, so it is recorded just before and just after each tool call that
-//! names it; for a program that reports no tool calls, before and after its turn. If another step
-//! may have written meanwhile, only the files that the call names count as this one's.
+//! The folder is live and shared, so a snapshot is taken just before and just after each tool call
+//! that mentions it. For a program that reports no tool calls, that happens before and after its
+//! turn. If another step may have written in between, only the files that the call mentions count
+//! as this step's.
 //!
-//! No rule sees what a shell command writes, so a member's write to another's file is put back here.
+//! Permission rules can't see what a shell command writes, so a member's write to another member's
+//! file is reverted here.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,30 +18,33 @@ use crate::project::run_context::RunContext;
 use crate::turn::{Activity, Commit};
 use crate::workspace::{self, ApplyOutcome, Repo, SavedCommit};
 
-/// What any path into a blackboard holds, however it begins.
-const SIGN: &str = "blackboard";
+/// A word that every path into a blackboard contains, whether it is relative or absolute.
+const PATH_MARKER: &str = "blackboard";
 
+/// Works out which changes to the blackboard one attempt made.
 pub(crate) struct BlackboardTracker {
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     take: Take,
-    others_pages: Vec<String>,
-    /// `None` for a step that is no member of a blackboard.
-    own_pages: Option<Vec<String>>,
-    /// The calls under way that may write to it.
+    protected_files: Vec<String>,
+    /// The files that the step's member declares. `None` if the step isn't a member of a
+    /// blackboard.
+    own_files: Option<Vec<String>>,
+    /// The ids of the running tool calls that may write to the blackboard.
     calls: HashSet<String>,
-    /// What the calls since `before` were aimed at.
+    /// The paths and commands of the tool calls since the snapshot `before`.
     subjects: String,
     before: Option<Commit>,
 }
 
 impl BlackboardTracker {
-    pub fn new(crew: Arc<RunContext>, order: &StepRequest) -> Self {
-        let (take, others_pages) = (order.take, order.others_pages.clone());
+    pub fn new(context: Arc<RunContext>, request: &StepRequest) -> Self {
+        let take = request.take;
+        let protected_files = request.protected_files.clone();
         Self {
-            crew,
+            context,
             take,
-            others_pages,
-            own_pages: order.own_pages.clone(),
+            protected_files,
+            own_files: request.own_files.clone(),
             calls: HashSet::new(),
             subjects: String::new(),
             before: None,
@@ -50,15 +55,15 @@ impl BlackboardTracker {
         match activity {
             Activity::ToolStarted { call, tool, subject } => {
                 if self.calls.is_empty() && self.before.take().is_some() {
-                    self.crew.board_writers.leave(self.take);
+                    self.context.blackboard_writers.leave(self.take);
                 }
                 let reads = matches!(tool.as_str(), "Read" | "Glob" | "Grep");
-                if reads || !subject.contains(SIGN) {
+                if reads || !subject.contains(PATH_MARKER) {
                     return Vec::new();
                 }
                 self.calls.insert(call.clone());
                 self.subjects = format!("{} {subject}", self.subjects);
-                Vec::from_iter(self.restart().await)
+                self.restart().await.into_iter().collect()
             }
             Activity::ToolEnded { call, .. }
                 if self.calls.remove(call) && self.calls.is_empty() =>
@@ -69,15 +74,16 @@ impl BlackboardTracker {
         }
     }
 
-    /// The one call under way is only now about to run: what changed while it waited for
-    /// permission isn't its doing.
+    /// Takes the first snapshot again if exactly one call is open, because that call is only now
+    /// about to run. It didn't cause what changed while it waited for permission.
     pub async fn restart(&mut self) -> Option<StepUpdate> {
         if self.calls.len() == 1 { self.begin().await } else { None }
     }
 
     pub async fn begin(&mut self) -> Option<StepUpdate> {
-        self.crew.board_writers.enter(self.take);
-        let (folder, owner) = (self.crew.blackboard(), self.crew.owner(self.take));
+        self.context.blackboard_writers.enter(self.take);
+        let folder = self.context.blackboard();
+        let owner = self.context.owner(self.take);
         match self.with_repo(move |repo| repo.snapshot_folder(&folder, None, &owner)).await? {
             Ok(saved) => self.before = Some(saved.commit),
             Err(notice) => return Some(notice),
@@ -88,35 +94,44 @@ impl BlackboardTracker {
     pub async fn end(&mut self) -> Vec<StepUpdate> {
         let Some(before) = self.before.take() else { return Vec::new() };
         let subjects = std::mem::take(&mut self.subjects);
-        let (crew, take, others) = (self.crew.clone(), self.take, self.others_pages.clone());
-        let own = self.own_pages.clone();
+        let context = self.context.clone();
+        let take = self.take;
+        let others = self.protected_files.clone();
+        let own = self.own_files.clone();
         let own_change = move |repo: &Repo| {
-            let owner = crew.owner(take);
-            let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
-            let alone = crew.board_writers.leave(take);
+            let owner = context.owner(take);
+            let saved = repo.snapshot_folder(&context.blackboard(), Some(&before), &owner);
+            let alone = context.blackboard_writers.leave(take);
             let SavedCommit { commit: after, mut files } = saved?;
-            let (changed, mut news) = (files.len(), Vec::new());
+            let changed = files.len();
+            let mut updates = Vec::new();
             if alone {
                 // A change to a file that the call doesn't name may be the operator's.
-                let strays = files
+                let foreign_files = files
                     .extract_if(.., |file| others.contains(file) && subjects.contains(&**file));
-                for file in strays {
-                    let stray = repo.commit_only_files(
+                for file in foreign_files {
+                    let foreign_write = repo.commit_only_files(
                         &before,
                         &after,
                         std::slice::from_ref(&file),
                         &owner,
                     )?;
-                    news.push(StepUpdate::Notice(put_back(
-                        &crew, repo, take, &file, &before, &stray,
+                    updates.push(StepUpdate::Notice(revert_foreign_write(
+                        &context,
+                        repo,
+                        take,
+                        &file,
+                        &before,
+                        &foreign_write,
                     )?));
                 }
-                // A member's own are those that it declares or names. The rest may be the operator's.
+                // A member's own files are those that it declares or mentions. The operator may
+                // have changed the others.
                 files.retain(|file| {
                     own.as_ref().is_none_or(|own| own.contains(file) || subjects.contains(&**file))
                 });
             } else {
-                files.retain(|file| names(&subjects, file) && !others.contains(file));
+                files.retain(|file| mentions_file(&subjects, file) && !others.contains(file));
             }
             let is_whole = files.len() == changed;
             let after = if is_whole {
@@ -125,9 +140,9 @@ impl BlackboardTracker {
                 repo.commit_only_files(&before, &after, &files, &owner)?
             };
             if !files.is_empty() {
-                news.push(StepUpdate::BoardChanged(Change { before, after, files }));
+                updates.push(StepUpdate::BoardChanged(Change { before, after, files }));
             }
-            Ok(news)
+            Ok(updates)
         };
         self.with_repo(own_change)
             .await
@@ -139,7 +154,7 @@ impl BlackboardTracker {
         &self,
         work: impl FnOnce(&Repo) -> Result<T, workspace::Error> + Send + 'static,
     ) -> Option<Result<T, StepUpdate>> {
-        let repo = self.crew.repo.clone()?;
+        let repo = self.context.repo.clone()?;
         let notice = |cause| {
             StepUpdate::Notice(format!(
                 "a rewind won't take back this change to the blackboard: {cause}"
@@ -149,20 +164,21 @@ impl BlackboardTracker {
     }
 }
 
-/// Takes back a write to another member's file, keeps its text aside, and says what happened.
-fn put_back(
-    crew: &RunContext,
+/// Reverts a write to another member's file, and saves the written text separately. Returns a
+/// notice that says what happened.
+fn revert_foreign_write(
+    context: &RunContext,
     repo: &Repo,
     take: Take,
     file: &str,
     before: &Commit,
     after: &Commit,
 ) -> Result<String, workspace::Error> {
-    let (layout, wrong) =
-        (&crew.project.layout, format!("it changed {file}, which isn't its to write"));
-    let text = layout.read_blackboard_file(&crew.run, file).unwrap_or_default();
+    let layout = &context.project.layout;
+    let wrong = format!("it changed {file}, which isn't its to write");
+    let text = layout.read_blackboard_file(&context.run, file).unwrap_or_default();
     let aside = match layout.write_result_file(
-        &crew.run,
+        &context.run,
         &format!("{take}-{}", file.replace('/', "-")),
         &text,
     ) {
@@ -170,14 +186,14 @@ fn put_back(
         Err(cause) => return Ok(format!("{wrong}, and that can't be put back: {cause}")),
     };
     let change = [(before, after)];
-    Ok(match repo.revert_folder(crew.run.as_str(), &crew.blackboard(), &change, None)? {
+    Ok(match repo.revert_folder(context.run.as_str(), &context.blackboard(), &change, None)? {
         ApplyOutcome::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
         _ => format!("{wrong}. It was put back, and its version is {}", aside.display()),
     })
 }
 
-/// Whether a path or a command ends a word with this file of the blackboard.
-fn names(subjects: &str, file: &str) -> bool {
+/// Whether a word in `subjects` is a path that ends with `file`.
+fn mentions_file(subjects: &str, file: &str) -> bool {
     let tail = format!("/{file}");
     subjects.match_indices(&tail).any(|(start, _)| {
         subjects[start + tail.len()..]

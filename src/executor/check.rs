@@ -20,7 +20,7 @@ use crate::turn::{Activity, Commit, Failure};
 use crate::workspace::{self, ChangeKind, CleanupMode, FileChange, Repo, is_lockfile};
 
 /// How many times one step runs a check that keeps rewriting the run's files.
-const MAX_RUNS: usize = 3;
+const MAX_CHECK_RUNS: usize = 3;
 /// The most paths in one list of a report.
 const MAX_LISTED: usize = 200;
 
@@ -30,7 +30,8 @@ pub(crate) struct CheckRequest {
     pub command: String,
     /// The commit that the run's changes count from.
     base: Option<Commit>,
-    /// The baseline only observes, so its rewrites never become part of the run.
+    /// Whether this is the baseline check. That one only observes, so its rewrites never become
+    /// part of the run.
     is_baseline: bool,
     /// Whether this is still the configured check, which the operator may have changed since.
     is_current: bool,
@@ -39,6 +40,7 @@ pub(crate) struct CheckRequest {
     passes: Vec<EarlierPass>,
 }
 
+/// An earlier run of the same check that passed. Its result is reused if the files are the same.
 #[derive(Clone)]
 struct EarlierPass {
     step: StepId,
@@ -68,7 +70,7 @@ impl CheckRequest {
             side_effects: if in_place {
                 &files_of(commands) - &files_of(others)
             } else {
-                [].into()
+                BTreeSet::new()
             },
             passes: passes.collect::<store::Result<_>>()?,
         })
@@ -92,11 +94,10 @@ impl CheckRequest {
         let is_obstacle = self.is_baseline
             && self.is_current
             && result.obstacle == Some(CheckObstacle::CommandUnavailable);
-        let line = result
-            .printed
-            .lines()
-            .rfind(|line| line.ends_with("not found"))
-            .filter(|_| is_obstacle)?;
+        if !is_obstacle {
+            return None;
+        }
+        let line = result.printed.lines().rfind(|line| line.ends_with("not found"))?;
         Some(format!(
             "the check `{}` can't start: {}. Install that program with `workspace.setup`, or change \
              `workspace.check` in the config, and resume",
@@ -134,19 +135,22 @@ impl CheckRequest {
                     before.is_none() || before != test_settings(path, &source(commit, file)?)
                 }
                 (ChangeKind::Modified, Some(base)) if !bears && path.ends_with(".rs") => {
-                    let (before, after) = (source(base, file)?, source(commit, file)?);
+                    let before = source(base, file)?;
+                    let after = source(commit, file)?;
                     inline_tests(&before).is_some_and(|tests| Some(tests) != inline_tests(&after))
                 }
                 _ => bears,
             };
-            changed.extend(is_changed.then(|| path.clone()));
+            if is_changed {
+                changed.push(path.clone());
+            }
         }
         Ok(changed)
     }
 }
 
-/// How a check came out, and what it left.
-pub(super) struct Checked {
+/// The outcome of a check, and the changes that it left.
+pub(super) struct CheckResult {
     pub outcome: AttemptResult,
     /// The commit that the step leaves.
     pub commit: Commit,
@@ -159,21 +163,23 @@ impl Attempt {
     pub(super) async fn check(
         &self,
         request: &CheckRequest,
-        mut site: Arc<StepWorkspace>,
-    ) -> Result<Checked> {
-        if let Some(reused) = self.reuse_pass(request, &site).await? {
+        mut workspace: Arc<StepWorkspace>,
+    ) -> Result<CheckResult> {
+        if let Some(reused) = self.reuse_pass(request, &workspace).await? {
             return Ok(reused);
         }
-        let (repo, before) = (site.repo.clone(), site.seat.commit.clone());
-        let mut runs_left = if request.is_baseline { 1 } else { MAX_RUNS };
+        let repo = workspace.repo.clone();
+        let before = workspace.work_dir.commit.clone();
+        let mut runs_left = if request.is_baseline { 1 } else { MAX_CHECK_RUNS };
         let (result, rewrites) = loop {
             runs_left -= 1;
-            let result = self.command(&request.command, None, &site, CleanupMode::Always).await;
+            let result =
+                self.command(&request.command, None, &workspace, CleanupMode::Always).await;
             let result = match result {
                 Ok(result) => result,
                 Err(failure) => {
-                    let change = self.record_in_place(site, &before).await?;
-                    return Ok(Checked {
+                    let change = self.record_in_place(workspace, &before).await?;
+                    return Ok(CheckResult {
                         outcome: AttemptResult::Failed(failure),
                         commit: before,
                         change,
@@ -181,30 +187,31 @@ impl Attempt {
                 }
             };
             if let Some(remedy) = request.cannot_start(&result) {
-                let change = self.record_in_place(site, &before).await?;
+                let change = self.record_in_place(workspace, &before).await?;
                 let outcome = AttemptResult::Failed(Failure::Setup(remedy));
-                return Ok(Checked { outcome, commit: before, change });
+                return Ok(CheckResult { outcome, commit: before, change });
             }
-            let rewrites = self.rewrites(request, &site, &result).await?;
+            let rewrites = self.rewrites(request, &workspace, &result).await?;
             if rewrites.of_work.is_empty() || runs_left == 0 {
                 break (result, rewrites);
             }
             let files: Vec<_> = rewrites.of_work.iter().map(|file| &file.path).collect();
             let notice =
                 format!("the check rewrote {}; that is kept, and it runs again", list(&files));
-            self.tell(StepUpdate::Notice(notice)).await;
-            site = blocking(move || {
-                StepWorkspace::keep_rewrites(site, &rewrites.after, &rewrites.of_work)
+            self.send_update(StepUpdate::Notice(notice)).await;
+            workspace = blocking(move || {
+                StepWorkspace::keep_rewrites(workspace, &rewrites.after, &rewrites.of_work)
             })
             .await?;
         };
 
         // In place, every rewrite is in the project already.
-        let (commit, dropped_rewrites) = match site.worktree {
-            Some(_) => (site.seat.commit.clone(), rewrites.all),
+        let (commit, dropped_rewrites) = match workspace.worktree {
+            Some(_) => (workspace.work_dir.commit.clone(), rewrites.all),
             None => (rewrites.after, Vec::new()),
         };
-        let (request, outcome) = (request.clone(), result.outcome());
+        let request = request.clone();
+        let outcome = result.outcome();
         let (report, change) = blocking(move || {
             let work = request.work_in(&repo, &commit)?;
             let is_named = |path: &&String| {
@@ -226,31 +233,34 @@ impl Attempt {
         })
         .await?;
         let commit = report.commit.clone();
-        self.tell(StepUpdate::CheckReported(report)).await;
-        Ok(Checked { outcome, commit, change })
+        self.send_update(StepUpdate::CheckReported(report)).await;
+        Ok(CheckResult { outcome, commit, change })
     }
 
-    /// The run's earlier pass on the very same files, if it has one.
+    /// Returns the result of an earlier check that passed on exactly the same files, if there is
+    /// one.
     async fn reuse_pass(
         &self,
         request: &CheckRequest,
-        site: &StepWorkspace,
-    ) -> Result<Option<Checked>> {
-        let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
+        workspace: &StepWorkspace,
+    ) -> Result<Option<CheckResult>> {
+        let repo = workspace.repo.clone();
+        let commit = workspace.work_dir.commit.clone();
         let tree = blocking(move || Ok(repo.tree_of(&commit)?)).await?;
         let Some(pass) = request.passes.iter().find(|pass| pass.report.tree == tree) else {
             return Ok(None);
         };
-        let (commit, output) = (site.seat.commit.clone(), pass.output.clone());
-        self.link.show(Activity::Text { text: output.clone() }).await;
+        let commit = workspace.work_dir.commit.clone();
+        let output = pass.output.clone();
+        self.turn_context.show(Activity::Text { text: output.clone() }).await;
         let notice = format!("the check has passed on the same files in step {}", pass.step);
-        self.tell(StepUpdate::Notice(notice)).await;
-        self.tell(StepUpdate::CheckReported(CheckReport {
+        self.send_update(StepUpdate::Notice(notice)).await;
+        self.send_update(StepUpdate::CheckReported(CheckReport {
             commit: commit.clone(),
             ..pass.report.clone()
         }))
         .await;
-        Ok(Some(Checked {
+        Ok(Some(CheckResult {
             outcome: AttemptResult::Checked { output, error: None },
             commit,
             change: None,
@@ -260,20 +270,22 @@ impl Attempt {
     async fn rewrites(
         &self,
         request: &CheckRequest,
-        site: &Arc<StepWorkspace>,
+        workspace: &Arc<StepWorkspace>,
         result: &CommandResult,
     ) -> Result<Rewrites> {
-        let after = self.record(site.clone()).await?.after;
-        let (request, site, before) = (request.clone(), site.clone(), result.before.clone());
+        let after = self.record(workspace.clone()).await?.after;
+        let request = request.clone();
+        let workspace = workspace.clone();
+        let before = result.before.clone();
         blocking(move || {
-            let mut rewritten = site.repo.changes(&before, &after)?;
+            let mut rewritten = workspace.repo.changes(&before, &after)?;
             rewritten.retain(|file| file.kind != ChangeKind::Added);
             let all = rewritten.iter().map(|file| file.path.clone()).collect();
-            let work = request.work_in(&site.repo, &site.seat.commit)?;
+            let work = request.work_in(&workspace.repo, &workspace.work_dir.commit)?;
             let work: BTreeSet<_> = work.iter().map(|file| &file.path).collect();
             rewritten.retain(|file| work.contains(&file.path));
             // The set-up's changes count only if they are to lockfiles that follow a manifest.
-            let by_setup = site.repo.changes(&site.seat.commit, &before)?;
+            let by_setup = workspace.repo.changes(&workspace.work_dir.commit, &before)?;
             rewritten.extend(by_setup.into_iter().filter(|file| is_lockfile(&file.path)));
             Ok(Rewrites { after, all, of_work: rewritten })
         })
@@ -286,11 +298,12 @@ struct Rewrites {
     /// The folder as the check left it.
     after: Commit,
     all: Vec<String>,
-    /// Those that the run has changed too.
+    /// The rewritten files that count as the run's work: those that the run has changed too, and
+    /// lockfiles that the set-up updated.
     of_work: Vec<FileChange>,
 }
 
-/// The tests that a Rust source file holds itself.
+/// Returns the part of a Rust source file after its first `#[cfg(test)]`.
 fn inline_tests(source: &str) -> Option<&str> {
     source.split_once("#[cfg(test)]").map(|(_, tests)| tests)
 }

@@ -1,4 +1,5 @@
-//! Where an attempt works: getting it a folder, and recording what it left there. All of it blocks.
+//! Prepares the folder in which an attempt works, and records what the attempt changed there. These
+//! functions block.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,29 +18,31 @@ use crate::workspace::{
     self, FileChange, MergeOutcome, Repo, SavedCommit, UnreadableFiles, Worktree,
 };
 
+/// The folder in which one attempt works: a leased worktree, or the project itself.
 pub(crate) struct StepWorkspace {
     pub repo: Repo,
     owner: String,
-    /// `None` in place.
+    /// `None` if the run works in place.
     pub worktree: Option<Worktree>,
     pub root: PathBuf,
-    pub seat: WorkDir,
-    /// The rules whose files the sandbox keeps from commands here.
+    pub work_dir: WorkDir,
+    /// The rules for the files that the sandbox stops commands from reading.
     read_rules: Vec<Rule>,
-    /// The files that a merge step is here to mend.
+    /// The conflicting files that a merge step has to resolve.
     pub conflicts: Vec<String>,
     /// The merge as git left it, before anyone worked on its conflicts.
     conflicted: Option<Commit>,
-    /// The files that an agent edited here, and that no commit may hold.
+    /// The files that an agent edited, but that must not be committed.
     left_out: Mutex<BTreeSet<String>>,
 }
 
+/// The result of preparing an attempt's workspace.
 pub(crate) enum CheckoutResult {
-    Site(Box<StepWorkspace>),
+    Ready(Box<StepWorkspace>),
     /// The step touches no files.
-    Nowhere,
-    /// The attempt is over without any work in a folder.
-    Over(AttemptResult, Option<Change>),
+    NotNeeded,
+    /// The attempt has already ended, with a clean merge or a conflict, and needs no folder.
+    Finished(AttemptResult, Option<Change>),
 }
 
 impl From<workspace::Error> for Failure {
@@ -48,58 +51,62 @@ impl From<workspace::Error> for Failure {
     }
 }
 
-pub(crate) fn enter(
-    crew: &RunContext,
-    order: &StepRequest,
+pub(crate) fn prepare(
+    context: &RunContext,
+    request: &StepRequest,
 ) -> std::result::Result<CheckoutResult, Failure> {
-    let Some(repo) = &crew.repo else { return Ok(CheckoutResult::Nowhere) };
-    let owner = crew.owner(order.take);
-    let (parents, own, slot) = match &order.footing {
-        CheckoutSpec::None => return Ok(CheckoutResult::Nowhere),
+    let Some(repo) = &context.repo else { return Ok(CheckoutResult::NotNeeded) };
+    let owner = context.owner(request.take);
+    let (parents, own, slot) = match &request.checkout {
+        CheckoutSpec::None => return Ok(CheckoutResult::NotNeeded),
         CheckoutSpec::Worktree { parents, own, slot, .. } => (parents, own, *slot),
         CheckoutSpec::InPlace { tip } => {
             // What the operator has edited since the last step is not this step's work.
-            let commit = match order.access {
+            let commit = match request.access {
                 Access::Write => {
                     repo.record_in_place(
                         tip,
                         "Edits between steps",
-                        &format!("{}/between", crew.run),
+                        &format!("{}/between", context.run),
                     )?
                     .1
                     .commit
                 }
                 Access::Read | Access::None => tip.clone(),
             };
-            let seat = WorkDir {
-                folder: crew.project.catalog.locations.project.clone(),
+            let work_dir = WorkDir {
+                folder: context.project.catalog.locations.project.clone(),
                 slot: None,
                 commit,
             };
-            return Ok(CheckoutResult::Site(Box::new(StepWorkspace::new(
-                repo, &owner, None, seat,
+            return Ok(CheckoutResult::Ready(Box::new(StepWorkspace::new(
+                repo, &owner, None, work_dir,
             ))));
         }
     };
     let lease = |commit: &Commit| -> std::result::Result<StepWorkspace, Failure> {
-        let worktree = match order.work {
+        let worktree = match request.action {
             StepAction::Agent(_) | StepAction::Merge { .. } => {
                 repo.lease_worktree(commit, &owner, slot)?
             }
-            _ => repo.lease_check_worktree(commit, &owner)?,
+            StepAction::Check(_)
+            | StepAction::Command { .. }
+            | StepAction::Gate { .. }
+            | StepAction::Script { .. } => repo.lease_check_worktree(commit, &owner)?,
         };
         StepWorkspace::in_worktree(repo, &owner, worktree, commit)
-            .withholding(read_rules(crew, order))
+            .with_read_rules(read_rules(context, request))
     };
 
-    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
-        return match own
-            .clone()
-            .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(MergeOutcome::Clean(own)))?
-        {
-            MergeOutcome::Clean(commit) => Ok(CheckoutResult::Site(Box::new(lease(&commit)?))),
+    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &request.action else {
+        let start = match own {
+            Some(own) => MergeOutcome::Clean(own.clone()),
+            None => repo.merge(parents, None, &owner)?,
+        };
+        return match start {
+            MergeOutcome::Clean(commit) => Ok(CheckoutResult::Ready(Box::new(lease(&commit)?))),
             MergeOutcome::Conflict { files, .. } => {
-                Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
+                Ok(CheckoutResult::Finished(AttemptResult::Conflict { files, edit_in: None }, None))
             }
         };
     };
@@ -117,47 +124,48 @@ pub(crate) fn enter(
             }
             let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
             let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
-            Ok(CheckoutResult::Over(AttemptResult::Merged, Some(change)))
+            Ok(CheckoutResult::Finished(AttemptResult::Merged, Some(change)))
         }
         (MergeOutcome::Conflict { files, .. }, None, _) => {
-            Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
+            Ok(CheckoutResult::Finished(AttemptResult::Conflict { files, edit_in: None }, None))
         }
         (MergeOutcome::Conflict { commit, files }, Some(_), parked) => {
             let start = own.as_ref().unwrap_or(&commit);
-            let site = match parked {
-                // Whatever the operator has mended so far is where the work goes on.
+            let workspace = match parked {
+                // Continue from whatever the operator has resolved so far.
                 Some(worktree) => StepWorkspace::in_worktree(repo, &owner, worktree, start),
                 None => lease(start)?,
             };
-            Ok(CheckoutResult::Site(Box::new(StepWorkspace {
+            Ok(CheckoutResult::Ready(Box::new(StepWorkspace {
                 conflicts: files,
                 conflicted: Some(commit),
-                ..site
+                ..workspace
             })))
         }
     }
 }
 
 /// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
-fn read_rules(crew: &RunContext, order: &StepRequest) -> Vec<Rule> {
-    let mut rules = [crew.rules.denied(), crew.rules.asked()].concat();
-    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &order.work {
+fn read_rules(context: &RunContext, request: &StepRequest) -> Vec<Rule> {
+    let mut rules = [context.rules.denied(), context.rules.asked()].concat();
+    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &request.action
+    {
         rules.extend(Grant::new(&agent.tools).denied);
     }
     rules.retain(|rule| {
-        rule.is_about_paths() && rule.is_for(Tool::Read) && crew.project.has_sandbox()
+        rule.is_about_paths() && rule.is_for(Tool::Read) && context.project.has_sandbox()
     });
     rules
 }
 
 impl StepWorkspace {
-    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, seat: WorkDir) -> Self {
+    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, work_dir: WorkDir) -> Self {
         Self {
             repo: repo.clone(),
             owner: owner.to_owned(),
             root: worktree.as_ref().map_or(repo.top(), Worktree::root).to_owned(),
             worktree,
-            seat,
+            work_dir,
             read_rules: Vec::new(),
             conflicts: Vec::new(),
             conflicted: None,
@@ -166,64 +174,69 @@ impl StepWorkspace {
     }
 
     fn in_worktree(repo: &Repo, owner: &str, worktree: Worktree, commit: &Commit) -> Self {
-        let seat = WorkDir {
+        let work_dir = WorkDir {
             folder: worktree.cwd().to_owned(),
             slot: Some(worktree.slot()),
             commit: commit.clone(),
         };
-        Self::new(repo, owner, Some(worktree), seat)
+        Self::new(repo, owner, Some(worktree), work_dir)
     }
 
     /// Keeps what these rules cover out of the git history of a worktree that was just leased.
-    fn withholding(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
+    fn with_read_rules(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
         if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
-            let (top, roots) =
-                (&self.root, RuleRoots::new(&self.root, &self.seat.folder, self.repo.top()));
+            let top = &self.root;
+            let roots = RuleRoots::new(&self.root, &self.work_dir.folder, self.repo.top());
             let covers =
-                |path: &Path| rules.iter().any(|it| it.covers_path(&top.join(path), &roots));
+                |path: &Path| rules.iter().any(|rule| rule.covers_path(&top.join(path), &roots));
             let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
             let name = written.collect::<Vec<_>>().join("\n");
-            worktree
-                .filter_history(&self.seat.commit, &UnreadableFiles { name, covers: &covers })?;
+            worktree.filter_history(
+                &self.work_dir.commit,
+                &UnreadableFiles { name, covers: &covers },
+            )?;
         }
         Ok(Self { read_rules: rules, ..self })
     }
 
-    /// The site for another run of the check, with these files as the check left them in `after`.
+    /// Returns the workspace for another run of the check, in which `files` are as the check left
+    /// them in `after`.
     pub fn keep_rewrites(
-        site: Arc<Self>,
+        workspace: Arc<Self>,
         after: &Commit,
         files: &[FileChange],
     ) -> std::result::Result<Arc<Self>, Failure> {
-        let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.seat.clone());
-        if site.worktree.is_none() {
-            let seat = WorkDir { commit: after.clone(), ..seat };
-            return Ok(Arc::new(Self::new(&repo, &owner, None, seat)));
+        let repo = workspace.repo.clone();
+        let owner = workspace.owner.clone();
+        let work_dir = workspace.work_dir.clone();
+        if workspace.worktree.is_none() {
+            let work_dir = WorkDir { commit: after.clone(), ..work_dir };
+            return Ok(Arc::new(Self::new(&repo, &owner, None, work_dir)));
         }
         let paths = files.iter().flat_map(|file| &file.real_paths);
         let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
-        let kept = repo.commit_only_files(&seat.commit, after, &paths, &owner)?;
-        // The lease ends first, so that the same worktree and its caches serve again.
-        let rules = site.read_rules.clone();
-        drop(site);
+        let kept = repo.commit_only_files(&work_dir.commit, after, &paths, &owner)?;
+        // End the lease first, so that the same worktree and its caches are reused.
+        let rules = workspace.read_rules.clone();
+        drop(workspace);
         let worktree = repo.lease_check_worktree(&kept, &owner)?;
-        Self::in_worktree(&repo, &owner, worktree, &kept).withholding(rules).map(Arc::new)
+        Self::in_worktree(&repo, &owner, worktree, &kept).with_read_rules(rules).map(Arc::new)
     }
 
-    /// A file tool is about to write `path`, which counts from the working folder. In place, the
-    /// file may be one that git ignores, and the only copy of it.
+    /// Saves the file at `path`, relative to the working folder, before a file tool writes it. In
+    /// place, git may ignore the file, and then no other copy of it exists.
     pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {
-        let real = crate::paths::resolve(&self.seat.folder.join(path)).unwrap_or_default();
+        let real = crate::paths::resolve(&self.work_dir.folder.join(path)).unwrap_or_default();
         match real.strip_prefix(&self.root) {
             Ok(path) if self.worktree.is_none() => {
-                self.repo.record_before_write(&self.owner, &self.seat.commit, path)
+                self.repo.record_before_write(&self.owner, &self.work_dir.commit, path)
             }
             _ => Ok(()),
         }
     }
 
-    /// A file tool has written this file, so it is the agent's work even if git ignores it. That is
-    /// noted at once, so that it holds even if the hub is killed before the step ends.
+    /// Marks a file that a file tool wrote as the agent's work, even if git ignores it. The mark is
+    /// saved at once, so that it survives if the hub is killed before the step ends.
     pub fn include(&self, path: &str) -> std::result::Result<(), workspace::Error> {
         if let Some(worktree) = &self.worktree
             && !worktree.include([Path::new(path)])?.is_empty()
@@ -233,7 +246,7 @@ impl StepWorkspace {
         Ok(())
     }
 
-    /// The files that [`Site::include`] had to refuse.
+    /// The files that [`Self::include`] had to refuse.
     pub fn left_out(&self) -> Vec<String> {
         self.left_out.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
@@ -241,31 +254,35 @@ impl StepWorkspace {
     /// Commits whatever has changed here, by tool or by shell.
     pub fn record(&self, message: &str) -> std::result::Result<Change, Failure> {
         let (before, SavedCommit { commit: after, files }) = match &self.worktree {
-            Some(worktree) => (self.seat.commit.clone(), worktree.commit(message, &self.owner)?),
-            None => self.repo.record_in_place(&self.seat.commit, message, &self.owner)?,
+            Some(worktree) => {
+                (self.work_dir.commit.clone(), worktree.commit(message, &self.owner)?)
+            }
+            None => self.repo.record_in_place(&self.work_dir.commit, message, &self.owner)?,
         };
         Ok(Change { before, after, files })
     }
 
-    /// Those of the conflicting files that still hold markers.
+    /// Returns the conflicting files that still contain conflict markers in `commit`.
     pub fn unresolved(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
         Ok(self.repo.files_with_markers(commit, &self.conflicts)?)
     }
 
-    /// Those of the conflicting files that have no markers, and that nobody has changed in `commit`.
+    /// Returns the conflicting files that have no markers, and that nobody has changed in `commit`.
     pub fn undecided(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
         let Some(conflicted) = &self.conflicted else { return Ok(Vec::new()) };
         Ok(self.repo.untouched_conflicts(conflicted, commit, &self.conflicts)?)
     }
 
-    /// Keeps the folder as it is for the operator, and says where it is.
+    /// Keeps the folder as it is for the operator to edit, and returns its path.
     pub fn park(self) -> std::result::Result<PathBuf, Failure> {
-        self.worktree.map(Worktree::park).transpose()?;
+        if let Some(worktree) = self.worktree {
+            worktree.park()?;
+        }
         Ok(self.root)
     }
 }
 
-/// `None` if the two commits hold the same files.
+/// Returns the change between two commits, or `None` if they hold the same files.
 pub(crate) fn change_between(
     repo: &Repo,
     before: Commit,
@@ -275,13 +292,17 @@ pub(crate) fn change_between(
     Ok((!files.is_empty()).then_some(Change { before, after, files }))
 }
 
-/// What a step had written when its hub died.
-pub(crate) fn recover(crew: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
-    let seat = step.history.sent_prompt.as_ref().and_then(|brief| brief.work_dir.as_ref());
-    let (Some(repo), Some(seat), true) = (&crew.repo, seat, writes) else { return Ok(None) };
-    let owner = crew.owner(step.this_take());
-    let before = step.commit().filter(|_| seat.slot.is_some()).unwrap_or(&seat.commit).clone();
-    let recovered = match seat.slot {
+/// Recovers the changes that a step had made when its hub died.
+pub(crate) fn recover(context: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
+    let work_dir =
+        step.history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.work_dir.as_ref());
+    let (Some(repo), Some(work_dir), true) = (&context.repo, work_dir, writes) else {
+        return Ok(None);
+    };
+    let owner = context.owner(step.this_take());
+    let before =
+        step.commit().filter(|_| work_dir.slot.is_some()).unwrap_or(&work_dir.commit).clone();
+    let recovered = match work_dir.slot {
         Some(_) => repo.recover(&owner)?.map(|saved| (before, saved)),
         None => Some(repo.record_in_place(&before, "Work that was cut off", &owner)?),
     };

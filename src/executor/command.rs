@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::check::{CheckRequest, Checked};
+use super::check::{CheckRequest, CheckResult};
 use super::checkout::{self, StepWorkspace};
 use super::gate::GateDiffRequest;
 use super::{Attempt, Result, blocking};
@@ -19,13 +19,13 @@ use crate::workspace::CleanupMode;
 /// The exit codes with which a shell says that it can't start a command, or can't find it.
 const UNAVAILABLE: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
 
-/// How a command ended that was not cancelled.
+/// The result of a command that was not cancelled.
 pub(crate) struct CommandResult {
     /// The folder's files when the command started, which is after the set-up.
     pub before: Commit,
-    /// Both ends of what it printed, for the journal.
+    /// The start and the end of the command's output, for the journal.
     pub output: String,
-    /// What it printed, up to about a megabyte.
+    /// The command's output, up to about a megabyte.
     pub printed: String,
     pub error: Option<String>,
     pub obstacle: Option<CheckObstacle>,
@@ -38,28 +38,31 @@ impl CommandResult {
 }
 
 impl Attempt {
+    /// Runs a consensus loop's gate: the check, if there is one, and then the diff for the
+    /// validators.
     pub(super) async fn gate(
         &self,
         check: Option<&CheckRequest>,
-        survey: GateDiffRequest,
-        site: Arc<StepWorkspace>,
+        diff_request: GateDiffRequest,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
-        let Checked { outcome, commit, change } = match check {
-            Some(check) => self.check(check, site).await?,
+        let repo = workspace.repo.clone();
+        let commit = workspace.work_dir.commit.clone();
+        let CheckResult { outcome, commit, change } = match check {
+            Some(check) => self.check(check, workspace).await?,
             None => {
                 let outcome = AttemptResult::Checked { output: String::new(), error: None };
-                Checked { outcome, commit, change: None }
+                CheckResult { outcome, commit, change: None }
             }
         };
         if let AttemptResult::Checked { .. } = outcome {
-            let crew = self.crew.clone();
-            let take = move || Ok(survey.take(&repo, commit, &crew)?);
-            let (evidence, notice) = blocking(take).await?;
+            let context = self.context.clone();
+            let take = move || Ok(diff_request.capture(&repo, commit, &context)?);
+            let (gate_diff, notice) = blocking(take).await?;
             if let Some(notice) = notice {
-                self.tell(StepUpdate::Notice(notice)).await;
+                self.send_update(StepUpdate::Notice(notice)).await;
             }
-            self.tell(StepUpdate::DiffCaptured(evidence)).await;
+            self.send_update(StepUpdate::DiffCaptured(gate_diff)).await;
         }
         Ok((outcome, change))
     }
@@ -69,25 +72,27 @@ impl Attempt {
         &self,
         command: &str,
         input: Option<&str>,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
-        let result = self.command(command, input, &site, CleanupMode::UnlessSameCommit).await;
+        let result = self.command(command, input, &workspace, CleanupMode::UnlessSameCommit).await;
         let outcome = result.map_or_else(AttemptResult::Failed, |result| result.outcome());
-        Ok((outcome, self.record_in_place(site.clone(), &site.seat.commit).await?))
+        Ok((outcome, self.record_in_place(workspace.clone(), &workspace.work_dir.commit).await?))
     }
 
-    /// In place, what a command has changed since `before` is in the project, however the command
-    /// ended. In a worktree it is dropped.
+    /// Records what a command has changed since `before`, if the run works in place. Those changes
+    /// are in the project however the command ended. In a worktree they are dropped, and this
+    /// returns `None`.
     pub(super) async fn record_in_place(
         &self,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
         before: &Commit,
     ) -> Result<Option<Change>> {
-        if site.worktree.is_some() {
+        if workspace.worktree.is_some() {
             return Ok(None);
         }
-        let (repo, before) = (site.repo.clone(), before.clone());
-        let after = self.record(site).await?.after;
+        let repo = workspace.repo.clone();
+        let before = before.clone();
+        let after = self.record(workspace).await?.after;
         blocking(move || checkout::change_between(&repo, before, after)).await
     }
 
@@ -96,23 +101,28 @@ impl Attempt {
         &self,
         command: &str,
         input: Option<&str>,
-        site: &Arc<StepWorkspace>,
+        workspace: &Arc<StepWorkspace>,
         leftovers: CleanupMode,
     ) -> Result<CommandResult> {
-        let (here, setup) =
-            (site.clone(), self.crew.project.catalog.config.workspace.setup.clone());
-        let has_setup = setup.is_some() && site.worktree.is_some();
-        let clear =
-            move || here.worktree.iter().try_for_each(|it| it.clean(leftovers, setup.as_deref()));
+        let here = workspace.clone();
+        let setup = self.context.project.catalog.config.workspace.setup.clone();
+        let has_setup = setup.is_some() && workspace.worktree.is_some();
+        let clear = move || {
+            here.worktree
+                .iter()
+                .try_for_each(|worktree| worktree.clean(leftovers, setup.as_deref()))
+        };
         blocking(move || Ok(clear()?)).await?;
-        let failed_setup = self.set_up(site).await?;
-        let before = match has_setup {
-            true => self.record(site.clone()).await?.after,
-            false => site.seat.commit.clone(),
+        let failed_setup = self.set_up(workspace).await?;
+        let before = if has_setup {
+            self.record(workspace.clone()).await?.after
+        } else {
+            workspace.work_dir.commit.clone()
         };
         if let Some(output) = failed_setup {
             let error = Some("the set-up command failed".to_owned());
-            let (printed, obstacle) = (String::new(), Some(CheckObstacle::SetupFailed));
+            let printed = String::new();
+            let obstacle = Some(CheckObstacle::SetupFailed);
             return Ok(CommandResult { before, output, printed, error, obstacle });
         }
 
@@ -121,17 +131,17 @@ impl Attempt {
             let mut printed = String::new();
             while let Some(text) = chunks.recv().await {
                 printed.push_str(&text);
-                self.link.show(Activity::Text { text }).await;
+                self.turn_context.show(Activity::Text { text }).await;
             }
             printed
         };
-        let mut workplace = self.workplace(site);
-        workplace.user_commands.push(command.to_owned());
-        let sandbox = self.sandbox(workplace).map(|it| (it, Privilege::Granted));
+        let mut spec = self.sandbox_spec(workspace);
+        spec.user_commands.push(command.to_owned());
+        let sandbox = self.sandbox(spec).map(|sandbox| (sandbox, Privilege::Granted));
         let shell = Shell {
             input: input.map(str::to_owned),
-            programs: project_programs(&site.root, &site.seat.folder),
-            ..self.shell(command, site, sandbox)
+            programs: project_programs(&workspace.root, &workspace.work_dir.folder),
+            ..self.shell(command, workspace, sandbox)
         };
         let (ran, printed) = tokio::join!(self.run_shell(shell, Some(sender)), show);
         let denial = ran.cause().map(Denial::cause);
@@ -148,35 +158,35 @@ impl Attempt {
         Ok(CommandResult { before, output, printed, error, obstacle })
     }
 
-    /// How to run one of the hub's own command lines at `site`.
+    /// Describes how to run one of the hub's own commands in `workspace`.
     pub(super) fn shell(
         &self,
         command: &str,
-        site: &StepWorkspace,
+        workspace: &StepWorkspace,
         sandbox: Option<(Sandbox, Privilege)>,
     ) -> Shell {
         Shell {
             command: command.to_owned(),
             input: None,
-            cwd: site.seat.folder.clone(),
-            env: self.env(Some(site)),
+            cwd: workspace.work_dir.folder.clone(),
+            env: self.env(Some(workspace)),
             programs: Vec::new(),
             lifetime: shell::Lifetime::Limited(
-                self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+                self.context.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
             ),
             sandbox,
         }
     }
 
-    /// Runs it, and tells the operator what the sandbox denied.
+    /// Runs a shell command, and tells the operator what the sandbox denied.
     pub(super) async fn run_shell(
         &self,
         shell: Shell,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> CommandOutcome {
-        let ran = shell::run(shell, self.link.cancel(), printed).await;
+        let ran = shell::run(shell, self.turn_context.cancel(), printed).await;
         for denial in &ran.denials {
-            self.link.report_denial(denial.clone()).await;
+            self.turn_context.report_denial(denial.clone()).await;
         }
         CommandOutcome { output: ran.explained(), ..ran }
     }

@@ -1,4 +1,13 @@
-//! One attempt at a step, as a task of its own: from its workspace to its last news.
+//! Carries out one attempt at a step: it prepares the workspace, runs the agent, command or merge,
+//! and records the changed files.
+//!
+//! An attempt runs as a separate task. Its input is a `StepRequest` and the shared
+//! `RunContext`, and its output is a stream of `WorkerMessage`s. The last message of `run` is
+//! always [`StepUpdate::Finished`], even if the attempt was cancelled or its work panicked. Prompts
+//! and streamed output are redacted before they are sent.
+//!
+//! The executor never feeds the engine or writes an event, and a running attempt never reads the
+//! run's state.
 
 mod agent;
 mod blackboard;
@@ -42,88 +51,100 @@ use crate::workspace::Worktree;
 
 type Result<T> = std::result::Result<T, Failure>;
 
+/// Runs one attempt to its end. `messages` holds what the operator has sent to the step meanwhile.
 pub(crate) async fn run(
-    order: StepRequest,
-    crew: Arc<RunContext>,
-    notes: mpsc::Sender<WorkerMessage>,
+    request: StepRequest,
+    context: Arc<RunContext>,
+    hub_sender: mpsc::Sender<WorkerMessage>,
     messages: watch::Receiver<Vec<String>>,
     cancel: CancellationToken,
 ) {
     let (reports, report_queue) = mpsc::channel(64);
-    let site = SharedWorkspace::default();
-    let relay = ReportForwarder::new(&order, crew.clone(), site.clone(), notes.clone());
-    let step = order.take.step;
-    let on_program = matches!(&order.work, StepAction::Agent(agent) if agent.on_program);
+    let workspace = SharedWorkspace::default();
+    let forwarder =
+        ReportForwarder::new(&request, context.clone(), workspace.clone(), hub_sender.clone());
+    let step = request.take.step;
+    let on_program = matches!(&request.action, StepAction::Agent(agent) if agent.on_program);
     let attempt = Attempt {
-        order: Arc::new(order),
-        crew,
-        site,
-        notes: notes.clone(),
-        link: TurnContext::new(reports, messages, cancel),
+        request: Arc::new(request),
+        context,
+        workspace,
+        hub_sender: hub_sender.clone(),
+        turn_context: TurnContext::new(reports, messages, cancel),
     };
-    let ended = relay
-        .during(report_queue, on_program, AssertUnwindSafe(attempt.work()).catch_unwind())
+    let ended = forwarder
+        .forward_during(
+            report_queue,
+            on_program,
+            AssertUnwindSafe(attempt.execute()).catch_unwind(),
+        )
         .await;
     let (outcome, files) = match ended {
         Ok(Ok(ended)) => ended,
         Ok(Err(failure)) => (AttemptResult::Failed(failure), None),
-        Err(_) => (AttemptResult::Failed(bug()), None),
+        Err(_) => (AttemptResult::Failed(panic_failure()), None),
     };
-    let news = StepUpdate::Finished { outcome, files };
-    let _ = notes.send(WorkerMessage::Input(Input::Step(step, news))).await;
+    let update = StepUpdate::Finished { outcome, files };
+    let _ = hub_sender.send(WorkerMessage::Input(Input::Step(step, update))).await;
 }
 
+/// The state of one running attempt. Clones are cheap.
 #[derive(Clone)]
 struct Attempt {
-    order: Arc<StepRequest>,
-    crew: Arc<RunContext>,
-    site: SharedWorkspace,
-    notes: mpsc::Sender<WorkerMessage>,
-    link: TurnContext,
+    request: Arc<StepRequest>,
+    context: Arc<RunContext>,
+    workspace: SharedWorkspace,
+    hub_sender: mpsc::Sender<WorkerMessage>,
+    turn_context: TurnContext,
 }
 
 impl Attempt {
-    async fn work(self) -> Result<(AttemptResult, Option<Change>)> {
-        if self.order.is_retry && matches!(self.order.work, StepAction::Agent(_)) {
-            self.link.notice(format!("attempt {}", self.order.number)).await;
+    async fn execute(self) -> Result<(AttemptResult, Option<Change>)> {
+        if self.request.is_retry && matches!(self.request.action, StepAction::Agent(_)) {
+            self.turn_context.notice(format!("attempt {}", self.request.attempt_number)).await;
         }
-        let (crew, order) = (self.crew.clone(), self.order.clone());
-        let arrival = match order.footing {
-            CheckoutSpec::None => CheckoutResult::Nowhere,
-            _ => self.with_progress(blocking(move || checkout::enter(&crew, &order))).await?,
-        };
-        let site = match arrival {
-            CheckoutResult::Site(site) => Some(Arc::new(*site)),
-            CheckoutResult::Nowhere => None,
-            CheckoutResult::Over(outcome, change) => return Ok((outcome, change)),
-        };
-        if let Some(site) = &site {
-            self.site.get_or_init(|| Arc::downgrade(site));
-            self.note_seat_in_place(site).await;
-        }
-        match (&self.order.work, site) {
-            (StepAction::Agent(agent), None) => Ok((self.converse(agent, None).await?, None)),
-            (StepAction::Agent(agent), Some(site)) => {
-                let outcome =
-                    self.converse(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed);
-                Ok((outcome, self.changes_of(agent, site).await?))
+        let context = self.context.clone();
+        let request = self.request.clone();
+        let checkout_result = match request.checkout {
+            CheckoutSpec::None => CheckoutResult::NotNeeded,
+            CheckoutSpec::InPlace { .. } | CheckoutSpec::Worktree { .. } => {
+                self.with_progress(blocking(move || checkout::prepare(&context, &request))).await?
             }
-            (StepAction::Check(request), Some(site)) => {
-                let checked = self.check(request, site).await?;
+        };
+        let workspace = match checkout_result {
+            CheckoutResult::Ready(workspace) => Some(Arc::new(*workspace)),
+            CheckoutResult::NotNeeded => None,
+            CheckoutResult::Finished(outcome, change) => return Ok((outcome, change)),
+        };
+        if let Some(workspace) = &workspace {
+            self.workspace.get_or_init(|| Arc::downgrade(workspace));
+            self.record_work_dir_in_place(workspace).await;
+        }
+        match (&self.request.action, workspace) {
+            (StepAction::Agent(agent), None) => Ok((self.run_agent(agent, None).await?, None)),
+            (StepAction::Agent(agent), Some(workspace)) => {
+                let outcome = self
+                    .run_agent(agent, Some(&workspace))
+                    .await
+                    .unwrap_or_else(AttemptResult::Failed);
+                Ok((outcome, self.record_agent_changes(agent, workspace).await?))
+            }
+            (StepAction::Check(request), Some(workspace)) => {
+                let checked = self.check(request, workspace).await?;
                 Ok((checked.outcome, checked.change))
             }
-            (StepAction::Command { command }, Some(site)) => {
-                self.link.record_command(command).await;
-                self.team_command(command, None, site).await
+            (StepAction::Command { command }, Some(workspace)) => {
+                self.turn_context.record_command(command).await;
+                self.team_command(command, None, workspace).await
             }
-            (StepAction::Gate { check, survey }, Some(site)) => {
-                self.gate(check.as_ref(), survey.clone(), site).await
+            (StepAction::Gate { check, diff_request }, Some(workspace)) => {
+                self.gate(check.as_ref(), diff_request.clone(), workspace).await
             }
-            (StepAction::Stand { command, input }, Some(site)) => {
-                self.team_command(command, Some(input), site).await
+            (StepAction::Script { command, input }, Some(workspace)) => {
+                self.team_command(command, Some(input), workspace).await
             }
-            (StepAction::Merge { resolution, agent, .. }, Some(site)) => {
-                self.resolve(resolution.as_ref(), agent.as_ref(), site).await
+            (StepAction::Merge { resolution, agent, .. }, Some(workspace)) => {
+                self.resolve_conflict(resolution.as_ref(), agent.as_ref(), workspace).await
             }
             (_, None) => {
                 Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
@@ -135,136 +156,155 @@ impl Attempt {
     /// is finished in the background or by the next lease.
     async fn with_progress(
         &self,
-        entering: impl Future<Output = Result<CheckoutResult>>,
+        preparing: impl Future<Output = Result<CheckoutResult>>,
     ) -> Result<CheckoutResult> {
-        let mut entering = std::pin::pin!(entering);
-        if let Ok(arrival) = tokio::time::timeout(PATIENCE, &mut entering).await {
-            return arrival;
+        let mut preparing = std::pin::pin!(preparing);
+        if let Ok(checkout_result) = tokio::time::timeout(PATIENCE, &mut preparing).await {
+            return checkout_result;
         }
-        self.link.notice("preparing the files to work on").await;
-        self.link.cancel().run_until_cancelled(entering).await.unwrap_or(Err(Failure::Cancelled))
+        self.turn_context.notice("preparing the files to work on").await;
+        self.turn_context
+            .cancel()
+            .run_until_cancelled(preparing)
+            .await
+            .unwrap_or(Err(Failure::Cancelled))
     }
 
-    fn shared(&self) -> Vec<PathBuf> {
-        vec![self.crew.project.layout.agents(), self.crew.blackboard()]
+    fn shared_folders(&self) -> Vec<PathBuf> {
+        vec![self.context.project.layout.agents(), self.context.blackboard()]
     }
 
-    /// A command changes the project itself when it runs in place. If the hub dies meanwhile, the
-    /// next one needs to know what the folder held when the command began.
-    async fn note_seat_in_place(&self, site: &StepWorkspace) {
-        let command = match &self.order.work {
+    /// Stores the working folder and its commit before a command runs in place. The command changes
+    /// the project itself, so if the hub dies, the next one needs to know what the folder held
+    /// before.
+    async fn record_work_dir_in_place(&self, workspace: &StepWorkspace) {
+        let command = match &self.request.action {
             StepAction::Check(check) | StepAction::Gate { check: Some(check), .. } => {
                 &check.command
             }
-            StepAction::Command { command } | StepAction::Stand { command, .. } => command,
+            StepAction::Command { command } | StepAction::Script { command, .. } => command,
             StepAction::Agent(_)
             | StepAction::Merge { .. }
             | StepAction::Gate { check: None, .. } => return,
         };
-        if site.worktree.is_none() {
-            let (system, prompt, seat) = (String::new(), command.clone(), Some(site.seat.clone()));
-            let prompt = self.crew.secrets.redact(prompt);
-            self.tell(StepUpdate::PromptSent(SentPrompt {
+        if workspace.worktree.is_none() {
+            let system = String::new();
+            let prompt = command.clone();
+            let work_dir = Some(workspace.work_dir.clone());
+            let prompt = self.context.secrets.redact(prompt);
+            self.send_update(StepUpdate::PromptSent(SentPrompt {
                 system,
                 prompt,
                 tools: Vec::new(),
                 model: None,
-                work_dir: seat,
+                work_dir,
             }))
             .await;
-            self.until_stored().await;
+            self.wait_until_stored().await;
         }
     }
 
-    /// Where commands work at `site`, with the shared folders open for writing.
-    fn workplace(&self, site: &StepWorkspace) -> SandboxSpec {
-        let worktree = site.worktree.as_ref().map(Worktree::folders);
-        let mut workplace = self.crew.project.workplace(&site.repo, worktree, &self.crew.rules);
-        workplace.writable.extend(self.shared());
-        workplace
+    /// Describes the sandbox for commands in `workspace`, in which the shared folders are writable.
+    fn sandbox_spec(&self, workspace: &StepWorkspace) -> SandboxSpec {
+        let worktree = workspace.worktree.as_ref().map(Worktree::folders);
+        let mut spec =
+            self.context.project.sandbox_spec(&workspace.repo, worktree, &self.context.rules);
+        spec.writable.extend(self.shared_folders());
+        spec
     }
 
     /// A sandbox whose commands can ask the operator for hosts.
-    fn sandbox(&self, workplace: SandboxSpec) -> Option<Sandbox> {
-        self.crew.project.sandbox(workplace, self.crew.network.for_attempt(Some(self.asker())))
+    fn sandbox(&self, spec: SandboxSpec) -> Option<Sandbox> {
+        self.context
+            .project
+            .sandbox(spec, self.context.network.for_attempt(Some(self.permission_callback())))
     }
 
-    fn asker(&self) -> PermissionCallback {
-        let link = self.link.clone();
+    fn permission_callback(&self) -> PermissionCallback {
+        let turn_context = self.turn_context.clone();
         Arc::new(move |permission| {
-            let link = link.clone();
-            Box::pin(async move { link.ask(permission).await })
+            let turn_context = turn_context.clone();
+            Box::pin(async move { turn_context.ask(permission).await })
         })
     }
 
     fn has_own_loopback(&self) -> bool {
-        self.crew.project.has_sandbox() && Protection::detect().has_own_loopback()
+        self.context.project.has_sandbox() && Protection::detect().has_own_loopback()
     }
 
-    /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check
-    /// never is, because its tests may expect the project's usual port.
-    fn env(&self, site: Option<&StepWorkspace>) -> Vec<Variable> {
-        let worktree = site.and_then(|site| site.worktree.as_ref());
-        let is_check = matches!(self.order.work, StepAction::Check(_) | StepAction::Gate { .. });
+    /// The environment for the attempt's commands. `PORT` names a free port only if commands share
+    /// the machine's ports. It is never set for the check, whose tests may expect the project's
+    /// usual port.
+    fn env(&self, workspace: Option<&StepWorkspace>) -> Vec<Variable> {
+        let worktree = workspace.and_then(|workspace| workspace.worktree.as_ref());
+        let is_check =
+            matches!(self.request.action, StepAction::Check(_) | StepAction::Gate { .. });
         let port = worktree
             .and_then(Worktree::port_variable)
             .filter(|_| !self.has_own_loopback() && !is_check);
         let own = worktree.map(Worktree::env).unwrap_or_default();
-        own.into_iter().chain(port).chain(self.crew.secrets.withheld()).collect()
+        own.into_iter().chain(port).chain(self.context.secrets.withheld()).collect()
     }
 
-    async fn record(&self, site: Arc<StepWorkspace>) -> Result<Change> {
-        let order = self.order.clone();
-        blocking(move || site.record(&order.message)).await
+    async fn record(&self, workspace: Arc<StepWorkspace>) -> Result<Change> {
+        let request = self.request.clone();
+        blocking(move || workspace.record(&request.commit_message)).await
     }
 
-    async fn resolve(
+    async fn resolve_conflict(
         &self,
         resolution: Option<&ConflictResolution>,
         agent: Option<&AgentRequest>,
-        site: Arc<StepWorkspace>,
+        workspace: Arc<StepWorkspace>,
     ) -> Result<(AttemptResult, Option<Change>)> {
         let outcome = match agent {
             Some(agent) => {
-                self.converse(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed)
+                self.run_agent(agent, Some(&workspace)).await.unwrap_or_else(AttemptResult::Failed)
             }
             None => AttemptResult::Merged,
         };
-        let change = self.record(site.clone()).await?;
-        let (resolution, after) = (resolution.cloned(), change.after.clone());
+        let change = self.record(workspace.clone()).await?;
+        let resolution = resolution.cloned();
+        let after = change.after.clone();
         let outcome = blocking(move || {
             let files = match resolution {
-                Some(ConflictResolution::Edit) => site.conflicts.clone(),
-                _ => site.unresolved(&after)?,
+                Some(ConflictResolution::Edit) => workspace.conflicts.clone(),
+                _ => workspace.unresolved(&after)?,
             };
             let by_hand = !matches!(resolution, Some(ConflictResolution::Agent(_)));
             if matches!(outcome, AttemptResult::Failed(_) | AttemptResult::Suspended { .. }) {
                 return Ok(outcome);
             }
             if files.is_empty() {
-                // The operator has said that they are done, but an agent may have overlooked a file.
-                let files = if by_hand { Vec::new() } else { site.undecided(&after)? };
+                // The operator has said that they are done, but an agent may have overlooked a
+                // file.
+                let files = if by_hand { Vec::new() } else { workspace.undecided(&after)? };
                 return Ok(if files.is_empty() {
                     outcome
                 } else {
                     AttemptResult::NeedsSide { files }
                 });
             }
-            let edit_in =
-                Arc::into_inner(site).filter(|_| by_hand).map(StepWorkspace::park).transpose()?;
+            let edit_in = Arc::into_inner(workspace)
+                .filter(|_| by_hand)
+                .map(StepWorkspace::park)
+                .transpose()?;
             Ok(AttemptResult::Conflict { files, edit_in })
         });
         Ok((outcome.await?, Some(change)))
     }
 
-    async fn tell(&self, news: StepUpdate) {
-        let _ =
-            self.notes.send(WorkerMessage::Input(Input::Step(self.order.take.step, news))).await;
+    async fn send_update(&self, update: StepUpdate) {
+        let _ = self
+            .hub_sender
+            .send(WorkerMessage::Input(Input::Step(self.request.take.step, update)))
+            .await;
     }
 
-    async fn until_stored(&self) {
-        let (passed, barrier) = oneshot::channel();
-        let _ = self.notes.send(WorkerMessage::Barrier(passed)).await;
+    /// Waits until the hub has stored everything that this attempt has sent directly.
+    async fn wait_until_stored(&self) {
+        let (sender, barrier) = oneshot::channel();
+        let _ = self.hub_sender.send(WorkerMessage::Barrier(sender)).await;
         let _ = barrier.await;
     }
 }
@@ -272,9 +312,9 @@ impl Attempt {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(bug()))
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(panic_failure()))
 }
 
-fn bug() -> Failure {
+fn panic_failure() -> Failure {
     Failure::Fault("harness-tui crashed in this step, which is a bug; please report it".to_owned())
 }

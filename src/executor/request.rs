@@ -1,4 +1,5 @@
-//! What an attempt takes along, since it can't look at the run once it has started.
+//! The input of one attempt. It is self-contained, because an attempt runs as a separate task
+//! without access to the run.
 
 use std::sync::Arc;
 
@@ -20,43 +21,46 @@ use crate::store::memory::AgentIdentity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};
 
+/// Everything that one attempt at a step needs to know from the run.
 pub(crate) struct StepRequest {
     pub take: Take,
     pub access: Access,
-    pub footing: CheckoutSpec,
-    pub work: StepAction,
-    /// For the commit.
-    pub message: String,
+    pub checkout: CheckoutSpec,
+    pub action: StepAction,
+    /// The message of the commit that records the attempt's changes.
+    pub commit_message: String,
     /// Which attempt of the take this is, from 1.
-    pub number: usize,
-    /// The attempt before it failed.
+    pub attempt_number: usize,
+    /// Whether the previous attempt failed.
     pub is_retry: bool,
-    /// The files of the blackboard that it must leave alone.
-    pub others_pages: Vec<String>,
-    /// `None` unless it works for a member.
-    pub own_pages: Option<Vec<String>>,
+    /// The blackboard files that the attempt must not change.
+    pub protected_files: Vec<String>,
+    /// The blackboard files that the step's member declares. `None` unless the step works for a
+    /// member of a blackboard.
+    pub own_files: Option<Vec<String>>,
 }
 
-/// What an attempt starts from.
+/// The files that an attempt starts from.
 pub(crate) enum CheckoutSpec {
-    /// It touches no files.
+    /// The attempt needs no files.
     None,
     InPlace {
         tip: Commit,
     },
     Worktree {
         parents: Vec<Commit>,
-        /// What its earlier attempts left.
+        /// The commit that the step's earlier attempts left.
         own: Option<Commit>,
-        /// The slot that its agent's conversation knows.
+        /// The worktree slot whose path the agent already knows from its conversation.
         slot: Option<u32>,
         /// The snapshot of the user's files that the run's changes count from.
         base: Commit,
-        /// Nothing has changed since that snapshot.
+        /// Whether the files are still the same as in `base`.
         untouched: bool,
     },
 }
 
+/// What an attempt does.
 pub(crate) enum StepAction {
     Agent(AgentRequest),
     /// The project's check.
@@ -67,14 +71,14 @@ pub(crate) enum StepAction {
     },
     Gate {
         check: Option<CheckRequest>,
-        survey: GateDiffRequest,
+        diff_request: GateDiffRequest,
     },
-    /// `input` is JSON, for its stdin.
-    Stand {
+    /// A command that replaces an agent. `input` is the JSON for its standard input.
+    Script {
         command: String,
         input: String,
     },
-    /// `edits` are the operator's, to be merged into the parents.
+    /// A merge of the step's parents. `edits` are the operator's changes, which are merged on top.
     Merge {
         edits: Option<Change>,
         resolution: Option<ConflictResolution>,
@@ -84,41 +88,49 @@ pub(crate) enum StepAction {
     },
 }
 
+/// Everything that is needed to run one turn of an agent.
 pub(crate) struct AgentRequest {
     pub route: Route,
     pub effort: Option<Effort>,
     pub identity: AgentIdentity,
     pub tools: ToolLimit,
-    /// Whether its file changes are kept. Only a program can make any without the tools for it.
+    /// Whether the agent's changes to files are kept. Only an agent program can change files
+    /// without having been granted the tools for it.
     pub may_write: bool,
+    /// Whether the backend is an agent program, which has its own tools.
     pub on_program: bool,
     pub skills: Vec<Arc<Skill>>,
     pub system: String,
     pub history: Vec<Exchange>,
-    pub draft: PromptTemplate,
+    pub template: PromptTemplate,
     /// The operator's messages that the prompt carries.
     pub messages: Vec<String>,
     pub ordinal: usize,
     pub call_limit: usize,
     pub check: Option<String>,
-    /// If it is given the results of delegates that changed files: the commit that the run's
-    /// changes count from, and the commits whose merge holds them.
+    /// Set if the agent receives the results of delegates that changed files. It holds the run's
+    /// base commit, and the commits whose merge contains the changes.
     pub diffstat: Option<(Commit, Vec<Commit>)>,
 }
 
 impl StepRequest {
-    pub fn new(crew: &RunContext, run: &Run, id: StepId, journal: &Journal) -> store::Result<Self> {
+    pub fn new(
+        context: &RunContext,
+        run: &Run,
+        id: StepId,
+        journal: &Journal,
+    ) -> store::Result<Self> {
         let step = &run[id];
         let agent = match (&step.history.route, run.agent_of(step)) {
-            (Some(route), Some(role)) => {
-                Some(AgentRequest::new(crew, run, step, route, role, journal)?)
+            (Some(route), Some(snapshot)) => {
+                Some(AgentRequest::new(context, run, step, route, snapshot, journal)?)
             }
             _ => None,
         };
         let resolution = step.resolution.clone();
         let conflicts_left =
             resolution.as_ref().and_then(|_| run.conflicts_left(step)).map(Vec::from);
-        let work = match (&step.spec.kind, agent) {
+        let action = match (&step.spec.kind, agent) {
             (StepKind::Agent { .. }, Some(agent)) => StepAction::Agent(agent),
             (StepKind::Check { command }, _)
                 if run.is_project_check(step) || run.stage_run_of(id).is_none() =>
@@ -127,13 +139,14 @@ impl StepRequest {
             }
             (StepKind::Check { command }, _) => StepAction::Command { command: command.clone() },
             (StepKind::Gate { check }, _) => {
-                let check = check.as_ref().map(|it| CheckRequest::new(run, step, it, journal));
+                let check =
+                    check.as_ref().map(|command| CheckRequest::new(run, step, command, journal));
                 StepAction::Gate {
                     check: check.transpose()?,
-                    survey: GateDiffRequest::new(run, step),
+                    diff_request: GateDiffRequest::new(run, step),
                 }
             }
-            (StepKind::Script { run: command, .. }, _) => StepAction::Stand {
+            (StepKind::Script { run: command, .. }, _) => StepAction::Script {
                 command: command.clone(),
                 input: script_input(run, step, journal)?,
             },
@@ -146,14 +159,14 @@ impl StepRequest {
         Ok(Self {
             take: step.this_take(),
             access,
-            footing: footing(run, step, access),
-            work,
-            message: format!("{}: {}", step.name(), step.title()),
-            number: step.history.spans.len(),
+            checkout: checkout_spec(run, step, access),
+            action,
+            commit_message: format!("{}: {}", step.name(), step.title()),
+            attempt_number: step.history.spans.len(),
             is_retry: step.history.spans.len() > 1
                 && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
-            own_pages: run.own_blackboard_files(step).map(Vec::from),
-            others_pages: run.protected_blackboard_files(step),
+            own_files: run.own_blackboard_files(step).map(Vec::from),
+            protected_files: run.protected_blackboard_files(step),
         })
     }
 }
@@ -163,9 +176,9 @@ fn script_input(run: &Run, step: &Step, journal: &Journal) -> store::Result<Stri
     let mut input = serde_json::Map::new();
     input.insert("task".into(), journal.text(&run.task)?.into());
     input.insert("team".into(), run.team.name.clone().into());
-    if let Some(pass) = run.stage_run_of(step.id) {
+    if let Some(stage_run) = run.stage_run_of(step.id) {
         input.extend(with_sources(run, journal, |texts| {
-            pass.stage.pattern.script_input(pass, step, texts)
+            stage_run.stage.pattern.script_input(stage_run, step, texts)
         })?);
     }
     // Weights are learnt from earlier runs, which no pattern can see.
@@ -178,19 +191,20 @@ fn script_input(run: &Run, step: &Step, journal: &Journal) -> store::Result<Stri
     Ok(serde_json::Value::Object(input).to_string())
 }
 
-fn footing(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
+fn checkout_spec(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
     let Some(base) = run.workspace.base().filter(|_| access != Access::None) else {
         return CheckoutSpec::None;
     };
     if run.workspace.is_in_place() {
         return CheckoutSpec::InPlace { tip: run.tip.as_ref().unwrap_or(base).clone() };
     }
-    let (parents, own) = (run.parents(step), step.commit().cloned());
+    let parents = run.parents(step);
+    let own = step.commit().cloned();
     let untouched = own.is_none() && parents.iter().all(|parent| parent == base);
     CheckoutSpec::Worktree {
         parents,
         own,
-        slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
+        slot: prompt::last_work_dir(run, step).and_then(|work_dir| work_dir.slot),
         base: base.clone(),
         untouched,
     }
@@ -205,30 +219,33 @@ fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
     Some((base.clone(), if run.workspace.is_in_place() { run.heads() } else { run.parents(step) }))
 }
 
-/// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
-fn tools(crew: &RunContext, run: &Run, step: &Step, role: &AgentSnapshot) -> ToolLimit {
-    let mut tools = role.tools.clone();
-    let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
+/// The agent's tools, without what the step's role forbids, such as editing the files of a
+/// blackboard's other members.
+fn tools(context: &RunContext, run: &Run, step: &Step, snapshot: &AgentSnapshot) -> ToolLimit {
+    let mut tools = snapshot.tools.clone();
+    let deny = |file| format!("Edit(//**/blackboard/{}/{file})", context.run);
     tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
     tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
-    // Through it, validators could read each other.
-    tools.denied.extend(run.policy(step).is_isolated.then(|| "Memory".to_owned()));
+    // Isolated validators could read each other's notes through the Memory tool.
+    if run.policy(step).is_isolated {
+        tools.denied.push("Memory".to_owned());
+    }
     tools
 }
 
 impl AgentRequest {
     fn new(
-        crew: &RunContext,
+        context: &RunContext,
         run: &Run,
         step: &Step,
         route: &Route,
-        role: &AgentSnapshot,
+        snapshot: &AgentSnapshot,
         journal: &Journal,
     ) -> store::Result<Self> {
-        let skills = crew.project.catalog.skills_for(&Agent {
-            name: role.name.clone(),
-            tools: role.tools.clone(),
-            skills: role.skills.clone(),
+        let skills = context.project.catalog.skills_for(&Agent {
+            name: snapshot.name.clone(),
+            tools: snapshot.tools.clone(),
+            skills: snapshot.skills.clone(),
             ..Agent::default()
         });
         let history = run.conversation(step).into_iter().map(|exchange| {
@@ -249,25 +266,38 @@ impl AgentRequest {
         });
         Ok(Self {
             route: route.clone(),
-            effort: run.settings.effort.or(role.effort),
+            effort: run.settings.effort.or(snapshot.effort),
             identity: AgentIdentity {
-                run: crew.run.clone(),
+                run: context.run.clone(),
                 started: run.started,
                 team: run.team.name.clone(),
                 stage: step.spec.stage,
-                agent: role.name.clone(),
+                agent: snapshot.name.clone(),
             },
-            tools: tools(crew, run, step, role),
-            // In place nothing can be set aside, so what a judge changes has to be seen.
-            may_write: role.access == Access::Write
+            tools: tools(context, run, step, snapshot),
+            // In place, changes can't be set aside, so even a judge's changes must be recorded.
+            may_write: snapshot.access == Access::Write
                 && (run.workspace.is_in_place() || !run.policy(step).judges()),
             on_program: run.capabilities(route).is_program,
-            system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
+            system: prompt::system(
+                context,
+                run,
+                step,
+                &journal.text(&snapshot.prompt)?,
+                &skills.inline,
+            ),
             skills: skills.offered,
-            draft: PromptTemplate::new(crew, run, step, !history.is_empty(), &messages, journal)?,
+            template: PromptTemplate::new(
+                context,
+                run,
+                step,
+                !history.is_empty(),
+                &messages,
+                journal,
+            )?,
             history,
             messages,
-            ordinal: run.turns(&role.name).saturating_sub(later.count()),
+            ordinal: run.turns(&snapshot.name).saturating_sub(later.count()),
             call_limit: run.settings.limits.turns,
             check: run.settings.check.clone(),
             diffstat: diffstat_range(run, step),

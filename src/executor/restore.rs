@@ -1,4 +1,5 @@
-//! Takes a rewind's changes back out of the folders that have no history of their own. It blocks.
+//! Reverts the changes of rewound steps in the folders that all steps share: the blackboard, and
+//! the project of a run that works in place. These functions block.
 
 use crate::engine::{Change, RestoreResult};
 use crate::project::run_context::RunContext;
@@ -6,25 +7,25 @@ use crate::turn::{Commit, MergeSide};
 use crate::workspace::{self, ApplyOutcome};
 
 pub(crate) fn restore(
-    crew: &RunContext,
+    context: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
     side: Option<MergeSide>,
 ) -> RestoreResult {
-    take_back(crew, tip, files, board, side)
+    try_restore(context, tip, files, board, side)
         .unwrap_or_else(|cause| RestoreResult::Failed { cause: cause.to_string() })
 }
 
-fn take_back(
-    crew: &RunContext,
+fn try_restore(
+    context: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
     side: Option<MergeSide>,
 ) -> Result<RestoreResult, workspace::Error> {
-    let Some(repo) = &crew.repo else { return Ok(RestoreResult::Done { tip: None }) };
-    let run = crew.run.as_str();
+    let Some(repo) = &context.repo else { return Ok(RestoreResult::Done { tip: None }) };
+    let run = context.run.as_str();
     if !files.is_empty()
         && let ApplyOutcome::Conflict { files } =
             repo.restore_in_place(run, &commits(files), side)?
@@ -33,12 +34,12 @@ fn take_back(
     }
     if !board.is_empty()
         && let ApplyOutcome::Conflict { files } =
-            repo.revert_folder(run, &crew.blackboard(), &commits(board), side)?
+            repo.revert_folder(run, &context.blackboard(), &commits(board), side)?
     {
         return Ok(RestoreResult::Conflict { files });
     }
     let saved =
-        tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", crew.run)));
+        tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", context.run)));
     Ok(RestoreResult::Done { tip: saved.transpose()?.map(|(_, saved)| saved.commit) })
 }
 

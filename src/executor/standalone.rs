@@ -20,44 +20,49 @@ pub(crate) struct CheckedTree {
     pub commit: Commit,
     /// The snapshot of the user's files.
     pub base: Commit,
-    /// If not, the set-up runs as it does after an agent's work, without the user's logins.
+    /// Whether these are the user's unchanged files. If not, the set-up runs as it does after an
+    /// agent's work, without the user's logins.
     pub is_untouched: bool,
 }
 
 /// Returns how the check ended, and which files it changed.
 pub(crate) async fn check_outside_run(
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     command: &str,
     CheckedTree { commit, base, is_untouched }: CheckedTree,
-    link: TurnContext,
+    turn_context: TurnContext,
 ) -> Result<(CommandResult, Vec<FileChange>)> {
     let parents = vec![commit];
-    let order = Arc::new(StepRequest {
+    let request = Arc::new(StepRequest {
         take: Take { step: StepId::from_index(0), take: 0 },
         access: Access::Read,
-        footing: CheckoutSpec::Worktree {
+        checkout: CheckoutSpec::Worktree {
             parents,
             own: None,
             slot: None,
             base,
             untouched: is_untouched,
         },
-        work: StepAction::Check(CheckRequest::baseline(command)),
-        message: "Prove the workspace settings".to_owned(),
-        number: 1,
+        action: StepAction::Check(CheckRequest::baseline(command)),
+        commit_message: "Prove the workspace settings".to_owned(),
+        attempt_number: 1,
         is_retry: false,
-        others_pages: Vec::new(),
-        own_pages: None,
+        protected_files: Vec::new(),
+        own_files: None,
     });
-    // No hub listens.
-    let (notes, _) = mpsc::channel(1);
-    let attempt = Attempt { order, crew, site: Arc::default(), notes, link };
-    let (crew, order) = (attempt.crew.clone(), attempt.order.clone());
-    let CheckoutResult::Site(site) = blocking(move || checkout::enter(&crew, &order)).await? else {
+    // There is no hub, so these messages are dropped.
+    let (hub_sender, _) = mpsc::channel(1);
+    let attempt = Attempt { request, context, workspace: Arc::default(), hub_sender, turn_context };
+    let context = attempt.context.clone();
+    let request = attempt.request.clone();
+    let CheckoutResult::Ready(workspace) =
+        blocking(move || checkout::prepare(&context, &request)).await?
+    else {
         return Err(Failure::Setup("the project has no files to check".to_owned()));
     };
-    let site = Arc::from(site);
-    let result = attempt.command(command, None, &site, CleanupMode::Always).await?;
-    let (before, after) = (result.before.clone(), attempt.record(site.clone()).await?.after);
-    Ok((result, blocking(move || Ok(site.repo.changes(&before, &after)?)).await?))
+    let workspace = Arc::from(workspace);
+    let result = attempt.command(command, None, &workspace, CleanupMode::Always).await?;
+    let before = result.before.clone();
+    let after = attempt.record(workspace.clone()).await?.after;
+    Ok((result, blocking(move || Ok(workspace.repo.changes(&before, &after)?)).await?))
 }

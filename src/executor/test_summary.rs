@@ -16,8 +16,8 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).unwrap()
 }
 
-/// `None` if the output has no count that we recognize. A check that starts several runners gets
-/// one part for each.
+/// Summarizes the test counts in a check's output, with one part for each test runner. Returns
+/// `None` if it recognizes no count.
 pub(crate) fn test_summary(output: &str) -> Option<String> {
     let output = strip_ansi_escapes::strip_str(output.replace(['\r', '\t'], " "));
     let lines: Vec<_> = output.lines().map(str::trim).collect();
@@ -37,13 +37,13 @@ fn cargo(lines: &[&str]) -> Option<String> {
     Some(format!("{passed} passed, {failed} failed, {ignored} ignored"))
 }
 
-/// These print each number on a line of its own.
+/// Node's test runner and Mocha print each number on its own line.
 fn node_or_mocha(lines: &[&str]) -> Option<String> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^[#ℹ] ((?:pass|fail|skipped) \d+)$|^(\d+ (?:passing|failing|pending))(?: \(|$)")
     });
     let counts = lines.iter().filter_map(|line| Some(LINE.captures(line)?.extract::<1>().1[0]));
-    Some(Vec::from_iter(counts).join(", ")).filter(|counts| !counts.is_empty())
+    Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty())
 }
 
 fn unittest(lines: &[&str]) -> Option<String> {
@@ -74,7 +74,7 @@ fn last_line_with_counts(lines: &[&str]) -> Option<String> {
         LazyLock::new(|| pattern(r"^[=\- ]+|^\[\w+\] |(?: in [\d.]+s\b.*)?[=\- ]*$"));
     let is_other = |line: &str| line.starts_with("test result: ") || line.starts_with("Snapshots");
     let line = lines.iter().rfind(|line| COUNTS.is_match(line) && !is_other(line))?;
-    Some(Vec::from_iter(DECORATION.replace_all(line, "").split_whitespace()).join(" "))
+    Some(DECORATION.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
-//! A hub in a process of its own, which outlives the terminal.
+//! Runs a hub in a separate process, which outlives the terminal.
 //!
-//! The process is this program's `serve`, and its standard input is a socket. What to do comes
-//! over that, not on the command line, and then the socket is its first client's line.
+//! The process is this program's `serve` subcommand, and its standard input is a socket. The parent
+//! sends a `SpawnRequest` over that socket instead of using the command line. After that, the
+//! socket is the connection to the hub's first client.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -25,17 +26,21 @@ use crate::project::{Error, Project, Relayed, Result, RunOptions, Start};
 use crate::store::RunId;
 use crate::tools::process::MARKER_VARIABLE;
 
+/// What the parent process tells a new background process.
 #[derive(Serialize, Deserialize)]
 struct SpawnRequest {
     /// The project, home, config and state folders. A path needn't be UTF-8.
-    places: [OsString; 4],
+    #[serde(rename = "places")]
+    folders: [OsString; 4],
     claude_config: Option<OsString>,
     config_file: Option<OsString>,
-    presence: ClientRole,
+    #[serde(rename = "presence")]
+    role: ClientRole,
     job: SpawnJob,
 }
 
-/// Run ids go as text, and are looked up in the journal like any other input.
+/// The run that a background process should start or open. Run ids are sent as text, and are looked
+/// up in the journal like any other input.
 #[derive(Serialize, Deserialize)]
 enum SpawnJob {
     Start { new: NewRun, from: Option<String> },
@@ -43,12 +48,13 @@ enum SpawnJob {
 }
 
 /// Like [`super::start`], in a new process.
-pub fn start(project: &Project, mut new: NewRun, presence: ClientRole) -> Result<Client> {
+pub fn start(project: &Project, mut new: NewRun, role: ClientRole) -> Result<Client> {
     let mut from = None;
     if let Start::Run(earlier) = &new.start {
-        (from, new.start) = (Some(earlier.to_string()), Start::Snapshot);
+        from = Some(earlier.to_string());
+        new.start = Start::Snapshot;
     }
-    commission(project, SpawnJob::Start { new, from }, presence)
+    spawn_hub(project, SpawnJob::Start { new, from }, role)
 }
 
 /// Like [`super::open`], in a new process.
@@ -56,86 +62,89 @@ pub fn open(
     project: &Project,
     id: &RunId,
     options: RunOptions,
-    presence: ClientRole,
+    role: ClientRole,
 ) -> Result<Client> {
-    commission(project, SpawnJob::Open { run: id.to_string(), options }, presence)?.caught_up()
+    spawn_hub(project, SpawnJob::Open { run: id.to_string(), options }, role)?.caught_up()
 }
 
-fn commission(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<Client> {
-    let Catalog { locations: places, config, .. } = &*project.catalog;
+fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Client> {
+    let Catalog { locations, config, .. } = &*project.catalog;
     let Locations { project: folder, home, config: settings, state, claude_config } =
-        places.clone();
-    let commission = SpawnRequest {
-        places: [folder, home, settings, state].map(PathBuf::into_os_string),
+        locations.clone();
+    let request = SpawnRequest {
+        folders: [folder, home, settings, state].map(PathBuf::into_os_string),
         claude_config: claude_config.map(PathBuf::into_os_string),
         config_file: config.flag_file.clone().map(PathBuf::into_os_string),
-        presence,
+        role,
         job,
     };
-    let log = places.log();
-    let call = || {
-        let mut line = BufReader::new(spawn(&places.state, &log).map_err(Error::Line)?);
-        wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;
-        wire::write(line.get_ref(), &commission).map_err(Error::Line)?;
-        Client::first(project, line)
+    let log = locations.log();
+    let connect = || {
+        let mut stream =
+            BufReader::new(spawn_process(&locations.state, &log).map_err(Error::Line)?);
+        wire::read::<Greeting>(&mut stream).map_err(Error::Line)?.check_version()?;
+        wire::write(stream.get_ref(), &request).map_err(Error::Line)?;
+        Client::from_first_connection(project, stream)
     };
-    call().map_err(|error| match error {
+    connect().map_err(|error| match error {
         Error::Line(cause) => Error::Background { cause, log },
         error => error,
     })
 }
 
-fn spawn(state: &Path, log: &Path) -> io::Result<UnixStream> {
+fn spawn_process(state: &Path, log: &Path) -> io::Result<UnixStream> {
     fs::create_dir_all(state)?;
     let log = File::options().create(true).append(true).mode(0o600).open(log)?;
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
-    // Started by a hook, it must outlive the hook.
+    // If a hook started this process, the hub must not be killed with the hook's process tree.
     command.env_remove(MARKER_VARIABLE);
     let mut child = command.spawn()?;
-    // An app outlives many hubs, and would else collect their zombies.
+    // Reap the child. The app outlives many hubs, which would otherwise remain as zombies.
     std::thread::Builder::new().spawn(move || child.wait())?;
     Ok(ours)
 }
 
-/// Is the process that `start` and `open` spawn, until its hub has ended. Must be called within a
-/// tokio runtime. `word` puts an error into the form in which the client reports it.
-pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Result<()> {
-    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    line.local_addr()?;
+/// The main function of the process that [`start`] and [`open`] spawn. It returns when the hub has
+/// ended, and must be called within a tokio runtime. `to_relayed` converts an error into the form
+/// in which the client reports it.
+pub fn serve(shutdown: CancellationToken, to_relayed: fn(Error) -> Relayed) -> io::Result<()> {
+    let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    stream.local_addr()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::process::setsid()?;
-    wire::write(&line, &Greeting::ours())?;
-    let commission: SpawnRequest = wire::read(&mut BufReader::new(&line))?;
-    let tenure = HubLifetime::Background { presence: commission.presence, dismissal };
-    match commission.carry_out(FirstClient { line: line.try_clone()?, tenure }) {
+    wire::write(&stream, &Greeting::ours())?;
+    let request: SpawnRequest = wire::read(&mut BufReader::new(&stream))?;
+    let lifetime = HubLifetime::Background { role: request.role, shutdown };
+    match request.launch(FirstClient { stream: stream.try_clone()?, lifetime }) {
         Ok(hub) => {
-            drop(line);
+            drop(stream);
             hub.join().map_err(|_| io::Error::other("the hub panicked"))
         }
         Err(Error::Line(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        Err(error) => wire::write(&line, &HubMessage::Failed(word(error))),
+        Err(error) => wire::write(&stream, &HubMessage::Failed(to_relayed(error))),
     }
 }
 
 impl SpawnRequest {
-    fn carry_out(self, host: FirstClient) -> Result<JoinHandle<()>> {
-        let [project, home, config, state] = self.places.map(PathBuf::from);
+    fn launch(self, first_client: FirstClient) -> Result<JoinHandle<()>> {
+        let [project, home, config, state] = self.folders.map(PathBuf::from);
         let claude_config = self.claude_config.map(PathBuf::from);
-        let (places, file) =
-            (Locations { project, home, config, state, claude_config }, self.config_file);
-        let project = Project::open(Catalog::load_unchecked(places, file.as_ref().map(Path::new)))?;
+        let locations = Locations { project, home, config, state, claude_config };
+        let file = self.config_file;
+        let project =
+            Project::open(Catalog::load_unchecked(locations, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
             SpawnJob::Start { mut new, from } => {
                 new.start = from.map(find).transpose()?.map_or(new.start, Start::Run);
-                launch::begin(&project, new, host)
+                launch::launch_new(&project, new, first_client)
             }
             SpawnJob::Open { run, options } => {
                 let id = find(run)?;
                 patiently(|| Ok(project.layout.lock(&id).map(drop)?))?;
-                launch::take_over(&project, id, &options, host)
+                launch::launch_stored(&project, id, &options, first_client)
             }
         }
     }

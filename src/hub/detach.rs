@@ -1,4 +1,4 @@
-//! What an operator who isn't at the app is told of a run.
+//! Describes a run to an operator who isn't attached to it.
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -8,14 +8,15 @@ use crate::store::RunId;
 use crate::text::headline;
 use crate::turn::PermissionRequest;
 
-/// What could still stop the run with nobody attached, as a list under a heading.
+/// Lists, under a heading, what could still stop the run while nobody is attached.
 pub fn hazards(run: &Run) -> String {
-    let (limits, mut lines) = (run.settings.limits, Vec::new());
+    let limits = run.settings.limits;
+    let mut lines = Vec::new();
     if run.pace == Pace::Step {
         lines.push("Its pace is step: it pauses once the running steps have ended.".to_owned());
     }
     let open = |ask: &Ask| format!("An open ask: {}", headline(&run.describe(ask), 100));
-    // With nobody attached, these go ahead unless the run is stepped.
+    // With nobody attached, the hub approves these asks itself, unless the pace is `step`.
     let goes_ahead = |ask: &&Ask| {
         let is_replan = matches!(ask.kind, AskKind::Escalation { senior: Some(_), .. });
         run.pace != Pace::Step
@@ -32,11 +33,12 @@ pub fn hazards(run: &Run) -> String {
     if run.mode().is_some_and(|mode| mode.sign_off) {
         lines.push("The sign-off that its mode needs.".to_owned());
     }
-    let measures = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
-    let measures = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(measures);
-    let caps = measures.filter_map(|measure| Some(run.cap(BudgetScope::Run, measure)?.to_string()));
-    lines.push(format!("A budget: the run may take {}.", Vec::from_iter(caps).join(", ")));
-    let is_paid = run.settings.backends.get(&run.settings.backend).is_some_and(|it| it.is_paid);
+    let units = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
+    let units = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(units);
+    let caps = units.filter_map(|unit| Some(run.cap(BudgetScope::Run, unit)?.to_string()));
+    lines.push(format!("A budget: the run may take {}.", caps.collect::<Vec<_>>().join(", ")));
+    let is_paid =
+        run.settings.backends.get(&run.settings.backend).is_some_and(|backend| backend.is_paid);
     let unpriced = run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
     lines.extend(
         unpriced.map(|cap| format!("On a model with no known price, {cap} instead of dollars.")),
@@ -47,7 +49,7 @@ pub fn hazards(run: &Run) -> String {
     format!("What could still stop it:\n- {}", lines.join("\n- "))
 }
 
-/// An ask as scripts get it.
+/// Returns an ask in the JSON form that scripts and hooks receive.
 pub fn ask_json(id: &RunId, run: &Run, ask: &Ask) -> Value {
     let mut json = json!({
         "id": format!("{id}.{}", ask.id),
@@ -57,7 +59,8 @@ pub fn ask_json(id: &RunId, run: &Run, ask: &Ask) -> Value {
         "text": run.describe(ask),
     });
     if let AskKind::Permission(PermissionRequest { reason, diff: Some(diff), .. }) = &ask.kind {
-        (json["reason"], json["diff"]) = (json!(reason), json!(diff));
+        json["reason"] = json!(reason);
+        json["diff"] = json!(diff);
     }
     json
 }

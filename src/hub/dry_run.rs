@@ -1,4 +1,4 @@
-//! A dry run: the real engine and the real prompts, with stand-ins for every reply.
+//! A dry run, which uses the real engine and the real prompts, with a placeholder for every reply.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -22,7 +22,7 @@ use crate::protocol::OutputSchema;
 use crate::store::{JournalWriter, Layout};
 use crate::turn::{Commit, Reply};
 
-/// What each step would be sent if all went well. Calls no backend and runs no command.
+/// Returns what each step would be sent if all went well. It calls no backend and runs no command.
 pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     new.options.headless = true;
     // Nothing is spent here, so any backend will do where none is chosen yet.
@@ -30,41 +30,46 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     if new.options.backend.is_none() && config.backend.is_none() {
         new.options.backend = config.backends.keys().next().cloned();
     }
-    let Prepared { mut engine, crew, .. } = launch::prepare(project, new)?;
+    let Prepared { mut engine, context, .. } = launch::prepare(project, new)?;
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
     let folder = scratch.path().to_owned();
-    let places =
+    let locations =
         Locations { project: folder.clone(), state: folder, ..project.catalog.locations.clone() };
     let mut writer =
-        JournalWriter::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
-    let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
+        JournalWriter::create(&Layout::open(&locations)?, scratch.path(), context.run.clone())?;
+    let mut sections = Vec::new();
+    let mut queue = VecDeque::new();
+    let mut board = BTreeMap::new();
     loop {
         let output = engine.take_output()?;
         writer.commit(engine.run(), &output.records, &output.blobs)?;
         queue.extend(output.effects);
         let Some(effect) = queue.pop_front() else {
-            crew.repo.iter().try_for_each(|repo| repo.forget(crew.run.as_str()))?;
-            return Ok(pages);
+            if let Some(repo) = &context.repo {
+                repo.forget(context.run.as_str())?;
+            }
+            return Ok(sections);
         };
         let Effect::Start { step: id } = effect else { continue };
-        let (run, step) = (engine.run(), &engine.run()[id]);
+        let run = engine.run();
+        let step = &engine.run()[id];
         let heading = format!("=== Step {id}: {}", step.name());
-        let (mut inputs, mut outcome) = (Vec::new(), AttemptResult::Merged);
-        match StepRequest::new(&crew, run, id, writer.journal())?.work {
+        let mut inputs = Vec::new();
+        let mut outcome = AttemptResult::Merged;
+        match StepRequest::new(&context, run, id, writer.journal())?.action {
             StepAction::Agent(agent) => {
-                let prompt = agent.draft.finish(&crew, step.name(), &WorkspaceInfo::default());
-                let (backend, model) = (
-                    &agent.route.backend,
-                    agent.route.model.as_deref().unwrap_or("its default model"),
-                );
-                let page = format!(
+                let prompt =
+                    agent.template.render(&context, step.name(), &WorkspaceInfo::default());
+                let backend = &agent.route.backend;
+                let model = agent.route.model.as_deref().unwrap_or("its default model");
+                let section = format!(
                     "{heading}, on {backend} with {model}\n\n--- System prompt\n\n{}\n\n--- Prompt\n\n{prompt}",
                     agent.system
                 );
-                pages.push(crew.secrets.redact(page));
-                board.extend(written(run, step));
-                let brief = SentPrompt {
+                sections.push(context.secrets.redact(section));
+                board.extend(placeholder_blackboard_files(run, step));
+                let sent_prompt = SentPrompt {
                     system: agent.system,
                     prompt,
                     tools: Vec::new(),
@@ -72,45 +77,47 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                     work_dir: None,
                 };
                 inputs.extend([
-                    Input::Step(id, StepUpdate::PromptSent(brief)),
+                    Input::Step(id, StepUpdate::PromptSent(sent_prompt)),
                     Input::BlackboardRead(board.clone()),
                 ]);
                 outcome = AttemptResult::Replied {
-                    reply: Reply { text: stand_in(run, step), ..Reply::default() },
+                    reply: Reply { text: placeholder_reply(run, step), ..Reply::default() },
                     heard: 0,
                 };
             }
             StepAction::Check(CheckRequest { command, .. }) | StepAction::Command { command } => {
-                pages.push(format!("{heading}\n\n{command}"));
+                sections.push(format!("{heading}\n\n{command}"));
                 outcome = AttemptResult::Checked { output: String::new(), error: None };
             }
             StepAction::Gate { check, .. } => {
                 let command = check.as_ref().map_or("No check", |check| &check.command);
-                pages.push(format!("{heading}\n\n{command}"));
-                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(evidence())));
+                sections.push(format!("{heading}\n\n{command}"));
+                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(placeholder_diff())));
                 outcome =
                     AttemptResult::Checked { output: "[What it printed]".into(), error: None };
             }
-            StepAction::Stand { command, input } => {
-                pages.push(crew.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
-                outcome = AttemptResult::Checked { output: stand_in(run, step), error: None };
+            StepAction::Script { command, input } => {
+                sections.push(context.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
+                outcome =
+                    AttemptResult::Checked { output: placeholder_reply(run, step), error: None };
             }
             StepAction::Merge { .. } => {}
         }
         let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.has_gate())
             && step.spec.role == StepRole::Work;
-        let GateDiff { commit, files, .. } = evidence();
-        let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
+        let GateDiff { commit, files, .. } = placeholder_diff();
+        let change =
+            Change { before: commit.clone(), after: commit, files: files.into_iter().collect() };
         inputs.push(Input::Step(
             id,
             StepUpdate::Finished { outcome, files: is_worker.then_some(change) },
         ));
-        feed(&mut engine, inputs);
+        handle_inputs(&mut engine, inputs);
     }
 }
 
-/// What a loop's workers are taken to have done.
-fn evidence() -> GateDiff<String> {
+/// The changes that a dry run pretends that a consensus loop's workers made.
+fn placeholder_diff() -> GateDiff<String> {
     GateDiff {
         commit: Commit(String::new()),
         tree: String::new(),
@@ -120,13 +127,14 @@ fn evidence() -> GateDiff<String> {
     }
 }
 
-fn feed(engine: &mut Engine, inputs: Vec<Input>) {
+fn handle_inputs(engine: &mut Engine, inputs: Vec<Input>) {
     for input in inputs {
         let _ = engine.handle(input, Timestamp::now());
     }
 }
 
-fn stand_in(run: &Run, step: &Step) -> String {
+/// A successful reply in the form that the step is required to give.
+fn placeholder_reply(run: &Run, step: &Step) -> String {
     let object = match run.output_schema(step) {
         _ if matches!(run.policy(step).delegation, Delegation::PickFrom(_))
             && step.spec.role != StepRole::Repair
@@ -161,7 +169,7 @@ fn stand_in(run: &Run, step: &Step) -> String {
     format!("[The result of {}]\n\n{object}", step.name())
 }
 
-/// The blackboard files that the step is taken to have written.
-fn written(run: &Run, step: &Step) -> Vec<(String, String)> {
+/// The names and contents of the blackboard files that a dry run pretends that the step wrote.
+fn placeholder_blackboard_files(run: &Run, step: &Step) -> Vec<(String, String)> {
     run.stage(step).map(|stage| stage.pattern.dry_run_files(step)).unwrap_or_default()
 }

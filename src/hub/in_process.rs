@@ -6,34 +6,41 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::ipc::first_client::{FirstClient, HubLifetime};
-use super::launch::{begin, take_over};
+use super::launch::{launch_new, launch_stored};
 use super::{Client, NewRun};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::{self, RunId};
 
-/// How long a hub that is just beginning or ending is waited for.
-const HANDOVER: Duration = Duration::from_secs(3);
+/// How long to wait for the run's lock while another hub is starting or shutting down.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts a run in this process.
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
-    here(project, HubLifetime::Foreground, |host| begin(project, new, host))
+    launch_in_process(project, HubLifetime::Foreground, |first_client| {
+        launch_new(project, new, first_client)
+    })
 }
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
 pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client> {
-    here(project, HubLifetime::Foreground, |host| take_over(project, id, options, host))?
-        .caught_up()
+    launch_in_process(project, HubLifetime::Foreground, |first_client| {
+        launch_stored(project, id, options, first_client)
+    })?
+    .caught_up()
 }
 
-/// The same, headless, and with no other client let in.
+/// Takes over a stored run as [`open`] does, but headless, and accepts no other client.
 pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
     let options = RunOptions { headless: true, ..RunOptions::default() };
-    here(project, HubLifetime::Private, |host| take_over(project, id, &options, host))?.caught_up()
+    launch_in_process(project, HubLifetime::Private, |first_client| {
+        launch_stored(project, id, &options, first_client)
+    })?
+    .caught_up()
 }
 
-/// Tries again for a moment while another hub holds the run.
+/// Calls `attempt` again, for up to a few seconds, while another hub holds the run's lock.
 pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + HANDOVER;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match attempt() {
             Err(Error::Store(store::Error::Busy(_))) if Instant::now() < deadline => {
@@ -44,12 +51,12 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
-fn here(
+fn launch_in_process(
     project: &Project,
-    tenure: HubLifetime,
+    lifetime: HubLifetime,
     launch: impl FnOnce(FirstClient) -> Result<JoinHandle<()>>,
 ) -> Result<Client> {
-    let (ours, line) = UnixStream::pair().map_err(Error::Line)?;
-    launch(FirstClient { line, tenure })?;
-    Client::first(project, BufReader::new(ours))
+    let (ours, stream) = UnixStream::pair().map_err(Error::Line)?;
+    launch(FirstClient { stream, lifetime })?;
+    Client::from_first_connection(project, BufReader::new(ours))
 }

@@ -7,18 +7,21 @@ use crate::engine::Take;
 /// The takes that may be writing to a run's blackboard right now, each with whether it has been
 /// the only one all along.
 #[derive(Default)]
-pub(crate) struct Writers(Mutex<Vec<(Take, bool)>>);
+pub(crate) struct BlackboardWriters(Mutex<Vec<(Take, bool)>>);
 
-impl Writers {
+impl BlackboardWriters {
+    /// Records that the take may be writing from now on.
     pub fn enter(&self, take: Take) {
         self.leave(take);
         let mut writers = self.locked();
-        writers.iter_mut().for_each(|(_, alone)| *alone = false);
+        for (_, alone) in writers.iter_mut() {
+            *alone = false;
+        }
         let alone = writers.is_empty();
         writers.push((take, alone));
     }
 
-    /// Whether it was alone.
+    /// Removes the take, and returns whether it was the only writer the whole time.
     pub fn leave(&self, take: Take) -> bool {
         self.locked().extract_if(.., |(writer, _)| *writer == take).any(|(_, alone)| alone)
     }

@@ -1,4 +1,5 @@
-//! What a run or a step changed, and taking that into the project. All of it blocks.
+//! Reads what a run or a step changed, and applies those changes to the project. These functions
+//! block.
 
 use super::redact::Secrets;
 use super::{Error, Project, Result};
@@ -19,20 +20,22 @@ pub struct Changes {
     project: Project,
     from: Commit,
     pub(crate) to: Commit,
-    /// They were made in the project itself, so there is nothing to apply.
+    /// Whether the changes were made in the project itself, so that there is nothing to apply.
     pub(crate) in_place: bool,
-    /// The run's check has passed on them.
+    /// Whether the run's verdict is that it passed.
     has_passed: bool,
 }
 
 impl Changes {
     fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
-        let (project, in_place) = (project.clone(), run.workspace.is_in_place());
+        let project = project.clone();
+        let in_place = run.workspace.is_in_place();
         let has_passed = matches!(run.verdict(), Some(RunVerdict::Passed { .. }));
         Self { repo, run: id.clone(), project, from, to, in_place, has_passed }
     }
 
-    /// From the run's snapshot to its result so far. `None` for a team that has no tools.
+    /// Returns the changes from the run's snapshot to its result so far, or `None` if the run took
+    /// no snapshot.
     pub fn of_run(project: &Project, id: &RunId, run: &Run) -> Result<Option<Self>> {
         let Some(base) = run.workspace.base() else { return Ok(None) };
         let repo = project.repo_of(id)?;
@@ -45,8 +48,8 @@ impl Changes {
         Ok(Some(Self::new(project, id, run, repo, base.clone(), to)))
     }
 
-    /// `step` may be an earlier take. `None` if it changed nothing. For a merge that is yet to be
-    /// resolved, this is its conflict.
+    /// Returns a step's changes, or `None` if it changed nothing. `step` may be an earlier take.
+    /// For a merge that isn't resolved yet, it returns the conflict.
     pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         if step.spec.kind.merges() && step.result().is_none() {
             return Self::of_conflict(project, id, run, step);
@@ -55,27 +58,30 @@ impl Changes {
         Ok(Some(Self::new(project, id, run, project.repo_of(id)?, from.clone(), to.clone())))
     }
 
-    /// From the merge as the earlier side would settle it, to the merge with its markers.
+    /// Shows a conflict as a diff, from the merge resolved in favour of the earlier side to the
+    /// merge with conflict markers.
     fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         let repo = project.repo_of(id)?;
         let edits = match &step.spec.kind {
             StepKind::Operator { change } => Some(change),
             _ => None,
         };
-        let (parents, keep) = (run.parents(step), format!("{id}/result"));
+        let parents = run.parents(step);
+        let ref_name = format!("{id}/result");
         let merge = |side| {
-            merge_with_edits(&repo, &parents, edits, side, &keep)
+            merge_with_edits(&repo, &parents, edits, side, &ref_name)
                 .map(|(merged, _)| merged.into_parts().0)
         };
-        let (from, to) = (merge(Some(MergeSide::Ours))?, merge(None)?);
+        let from = merge(Some(MergeSide::Ours))?;
+        let to = merge(None)?;
         Ok(Some(Self::new(project, id, run, repo, from, to)))
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
-        Ok(self.shown(self.repo.changes(&self.from, &self.to)?))
+        Ok(self.redact_paths(self.repo.changes(&self.from, &self.to)?))
     }
 
-    /// The hunks of one of [`Changes::files`], to show.
+    /// Returns the redacted hunks of one of [`Changes::files`], for display.
     pub fn hunks(&self, file: &FileChange) -> Result<String> {
         Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
     }
@@ -85,12 +91,12 @@ impl Changes {
         Ok(self.repo.patch(&self.from, &self.to)?)
     }
 
-    /// What [`Changes::apply`] would bring.
+    /// Returns the files that [`Changes::apply`] would change.
     pub fn unapplied(&self) -> Result<Vec<FileChange>> {
         if self.in_place {
             return Ok(Vec::new());
         }
-        Ok(self.shown(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
+        Ok(self.redact_paths(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
     }
 
     /// The files whose applied changes the operator has since replaced with lines of their own.
@@ -101,7 +107,8 @@ impl Changes {
         Ok(self.repo.replaced_files(self.run.as_str(), &self.from, &self.to)?)
     }
 
-    /// What to tell the operator before applying, if a change would steer later runs.
+    /// Returns a warning to show before applying, if any of the files configures the agents of
+    /// later runs.
     pub fn caution(files: &[FileChange]) -> Option<String> {
         let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
         let steering: Vec<_> =
@@ -115,14 +122,14 @@ impl Changes {
     ///
     /// It also returns the notes for the operator.
     pub fn apply(&self) -> Result<(ApplyOutcome, Vec<String>)> {
-        self.unless_in_place()?;
+        self.ensure_not_in_place()?;
         let report = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
         if let ApplyOutcome::Done { .. } = report.applied {
-            self.note(ApplyStatus::Applied);
+            self.record_status(ApplyStatus::Applied);
         }
         let mut differing = report.differing.clone();
         Secrets::of(&self.project.catalog.config).redact_each(&mut differing);
-        let (applied, mut notes) = self.redacted(report);
+        let (applied, mut notes) = self.redact_report(report);
         if self.has_passed && !differing.is_empty() && matches!(applied, ApplyOutcome::Done { .. })
         {
             let files = list(&differing);
@@ -138,23 +145,24 @@ impl Changes {
     /// It also returns the notes for the operator.
     pub fn undo_apply(&self) -> Result<(ApplyOutcome, Vec<String>)> {
         if self.in_place && self.project.interruption(&self.run)?.is_none() {
-            self.unless_in_place()?;
+            self.ensure_not_in_place()?;
         }
         let report = self.repo.undo_apply(self.run.as_str())?;
         if !self.in_place && matches!(report.applied, ApplyOutcome::Done { .. }) {
-            self.note(ApplyStatus::Discarded);
+            self.record_status(ApplyStatus::Discarded);
         }
-        Ok(self.redacted(report))
+        Ok(self.redact_report(report))
     }
 
-    /// A key may be in a file's name, too.
-    fn shown(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
-        let paths = files.iter_mut().flat_map(|it| it.old_path.iter_mut().chain([&mut it.path]));
+    /// Redacts the files' paths, because a file's name can contain a key too.
+    fn redact_paths(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
+        let paths =
+            files.iter_mut().flat_map(|file| file.old_path.iter_mut().chain([&mut file.path]));
         Secrets::of(&self.project.catalog.config).redact_each(paths);
         files
     }
 
-    fn redacted(
+    fn redact_report(
         &self,
         ApplyReport { mut applied, notes, .. }: ApplyReport,
     ) -> (ApplyOutcome, Vec<String>) {
@@ -165,10 +173,11 @@ impl Changes {
         (applied, notes.iter().map(|note| secrets.redact(note.to_string())).collect())
     }
 
-    /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
-    fn note(&self, fate: ApplyStatus) {
+    /// Stores whether the run was applied, for statistics and calibration. An error is ignored: the
+    /// files have already changed, and the operation must not appear to have failed.
+    fn record_status(&self, apply_status: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
-            .and_then(|journal| journal.set_apply_status(&self.run, fate));
+            .and_then(|journal| journal.set_apply_status(&self.run, apply_status));
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.
@@ -180,7 +189,7 @@ impl Changes {
         run: &Run,
         describe: impl Fn(&Step) -> Result<String>,
     ) -> Result<usize> {
-        self.unless_in_place()?;
+        self.ensure_not_in_place()?;
         let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
         steps.sort_by_key(|step| step.history.spans.last().map(|(_, end)| *end));
         let mut commits = Vec::new();
@@ -191,7 +200,8 @@ impl Changes {
                 "Take over an earlier run's work".to_owned(),
             ));
         }
-        // A merge's own change is from a tree with markers, which no commit should pass through.
+        // Skip conflict resolutions. They start from a tree with conflict markers, which no commit
+        // should contain.
         for step in steps.into_iter().filter(|step| step.resolution.is_none()) {
             if let Some((before, after)) = step.range() {
                 commits.push((before.clone(), after.clone(), describe(step)?));
@@ -200,11 +210,11 @@ impl Changes {
         let made = self.repo.create_branch(name, &self.from, &commits, &self.to)?;
         // The branch exists by now. Without this record, `discard` only asks when it needn't.
         let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
-        self.note(ApplyStatus::Applied);
+        self.record_status(ApplyStatus::Applied);
         Ok(made)
     }
 
-    pub(crate) fn unless_in_place(&self) -> Result<()> {
+    pub(crate) fn ensure_not_in_place(&self) -> Result<()> {
         if self.in_place {
             let cause = "worked in place, so its changes are in the project already; `rewind` takes them back";
             return Err(Error::Usage(format!("run {} {cause}", self.run)));
@@ -220,12 +230,12 @@ pub(crate) fn merge_with_edits(
     parents: &[Commit],
     edits: Option<&Change>,
     side: Option<MergeSide>,
-    keep: &str,
+    ref_name: &str,
 ) -> std::result::Result<(MergeOutcome, Option<Commit>), workspace::Error> {
-    let merged = repo.merge(parents, side, keep)?;
+    let merged = repo.merge(parents, side, ref_name)?;
     let Some(edits) = edits else { return Ok((merged, None)) };
     let (onto, files) = merged.into_parts();
     let (commit, more) =
-        repo.cherry_pick(&onto, &edits.before, &edits.after, side, keep)?.into_parts();
+        repo.cherry_pick(&onto, &edits.before, &edits.after, side, ref_name)?.into_parts();
     Ok((MergeOutcome::new(commit, files.into_iter().chain(more)), Some(onto)))
 }

@@ -1,4 +1,4 @@
-//! The hub's share of a consensus loop: its terms, its gate's look at the tree, and its words.
+//! Works out the settings of a run's consensus loops from the flags, the config and earlier runs.
 
 use super::{Error, Project, Result, RunOptions};
 use crate::engine::Team;
@@ -7,11 +7,11 @@ use crate::engine::patterns::consensus_loop::{
 };
 use crate::store::{self, Journal};
 
-/// How many of the latest runs with a loop are learnt from.
-const HISTORY: usize = 100;
+/// How many of the latest runs with a consensus loop are used to learn the validators' weights.
+const HISTORY_RUNS: usize = 100;
 
-/// `None` for a team that has no loop.
-pub(crate) fn terms(
+/// Returns the consensus settings for a new run, or `None` if the team has no consensus loop.
+pub(crate) fn resolve_settings(
     project: &Project,
     team: &Team,
     options: &RunOptions,
@@ -26,9 +26,11 @@ pub(crate) fn terms(
     let mut modes = config.modes.clone();
     if project.catalog.untrusted().is_some_and(|untrusted| untrusted.blocks_budget_of(&team.name)) {
         let usual = project.catalog.config.limits.budget_usd;
-        modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
+        for mode in modes.values_mut() {
+            mode.budget_usd = mode.budget_usd.min(usual);
+        }
     }
-    let terms = ConsensusSettings {
+    let settings = ConsensusSettings {
         choosing: match named.filter(|name| *name != AUTO_MODE) {
             Some(name) => ModeSelection::Named(name.clone()),
             None if is_rated => ModeSelection::Rated(options.rating.clone()),
@@ -40,13 +42,14 @@ pub(crate) fn terms(
         weigher: config.weigher.clone(),
         rules: project.catalog.rules()?,
     };
-    terms.admit(team).map_err(|refusal| Error::Usage(refusal.to_string()))?;
-    Ok(Some(terms))
+    settings.admit(team).map_err(|error| Error::Usage(error.to_string()))?;
+    Ok(Some(settings))
 }
 
-/// The newest first. A run that can't be read has nothing to teach, and stops no other.
+/// Returns the calibration samples of recent runs, newest first. Runs that can't be read are
+/// skipped.
 pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
-    let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
-    Ok(runs.take(HISTORY).filter_map(|(id, _)| lessons(id)).flatten().collect())
+    let samples = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
+    Ok(runs.take(HISTORY_RUNS).filter_map(|(id, _)| samples(id)).flatten().collect())
 }

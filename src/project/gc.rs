@@ -1,4 +1,5 @@
-//! Setting a project up for worktrees, and letting go of what its runs keep. All of it blocks.
+//! Maintenance of a project: proposing workspace settings, discarding runs and freeing their disk
+//! space. These functions block.
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -32,7 +33,8 @@ pub enum WorkSource {
 }
 
 impl Project {
-    /// The likeliest `[workspace]` settings, if the project has none and no finished run.
+    /// Proposes the most likely `[workspace]` settings, if the project has none and has no finished
+    /// run.
     pub fn proposal(&self) -> Option<WorkspaceConfig> {
         if self.catalog.config.workspace != WorkspaceConfig::default() {
             return None;
@@ -44,10 +46,10 @@ impl Project {
         workspace::propose(&self.catalog.locations.project)
             .into_iter()
             .next()
-            .map(|it| it.workspace)
+            .map(|proposal| proposal.workspace)
     }
 
-    /// What holds commands on this system, for each backend.
+    /// Describes how commands are sandboxed on this system, for each backend.
     pub fn sandbox_status(&self) -> String {
         sandbox_status::describe(&self.catalog.config)
     }
@@ -59,18 +61,24 @@ impl Project {
 
     /// The run's command that was interrupted while it changed the project's files, if there is one.
     pub fn interruption(&self, id: &RunId) -> Result<Option<InterruptedTransaction>> {
-        Ok(self.repo()?.interrupted_transactions()?.into_iter().find(|it| it.run == id.as_str()))
+        Ok(self
+            .repo()?
+            .interrupted_transactions()?
+            .into_iter()
+            .find(|transaction| transaction.run == id.as_str()))
     }
 
     /// The work that would be lost with the run's commits, judged from the project's files.
     pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<AtStake>> {
-        let (repo, in_place) = (self.repo()?, run.workspace.is_in_place());
+        let repo = self.repo()?;
+        let in_place = run.workspace.is_in_place();
         let changes = match Changes::of_run(self, id, run) {
             Err(Error::Unmerged { .. }) => None,
             changes => changes?,
         };
         let result = changes.as_ref().filter(|_| !in_place).map(|changes| &changes.to);
-        let (mut unapplied, mut replaced) = (Vec::new(), Vec::new());
+        let mut unapplied = Vec::new();
+        let mut replaced = Vec::new();
         if let Some(changes) = &changes
             && !repo.is_on_a_branch(id.as_str(), &changes.to)?
         {
@@ -91,7 +99,7 @@ impl Project {
         let mut work = vec![
             AtStake { source: WorkSource::Result, files: unapplied },
             AtStake { source: WorkSource::Replaced, files: replaced },
-            AtStake { source: WorkSource::OtherSteps, files: Vec::from_iter(in_steps) },
+            AtStake { source: WorkSource::OtherSteps, files: in_steps.into_iter().collect() },
         ];
         for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
             work.push(AtStake { source: WorkSource::UnrecordedWork(kind), files });
@@ -111,7 +119,7 @@ impl Project {
         Ok(work)
     }
 
-    /// Lets go of a run's commits. Its journal and its blackboard stay.
+    /// Releases a run's commits for garbage collection. Its journal and its blackboard stay.
     pub fn discard(&self, id: &RunId) -> Result<()> {
         let _nobody_else = self.layout.lock(id)?;
         Ok(self.repo()?.forget(id.as_str())?)
@@ -161,7 +169,8 @@ impl Project {
         idle: IdleWorktree,
     ) -> std::result::Result<(), String> {
         let cwd = idle.folders.cwd.clone();
-        let ran = self.run_outside_run(repo, command, idle, None).map_err(|it| it.to_string())?;
+        let ran =
+            self.run_outside_run(repo, command, idle, None).map_err(|error| error.to_string())?;
         if ran.exit.success() {
             return Ok(());
         }

@@ -1,9 +1,12 @@
-//! A project as the rest of the program uses it, and what acts on its runs from outside a hub.
+//! A project as the rest of the program uses it, and the operations on its runs that need no hub.
 //!
-//! A [`Project`] joins the user's config to the folders in which runs are stored. From it come a
-//! run's settings, its sandboxes and the secrets to redact. This module also reads a run's changes,
-//! applies them, tries them, frees their disk space and adds up statistics. Nothing here starts a
-//! step or writes an event.
+//! A [`Project`] joins the user's config to the folders in which runs are stored. A run's settings,
+//! its sandboxes and the secrets to redact are all derived from it. This module also reads a run's
+//! changes, applies them, opens them in a worktree to try, frees their disk space, and computes
+//! statistics.
+//!
+//! Applying either merges all of a run's changes or, on a conflict, changes nothing. This module
+//! never feeds the engine, starts a step or writes an event.
 
 pub(crate) mod blackboard_writers;
 pub(crate) mod changes;
@@ -36,7 +39,7 @@ use crate::workspace::Repo;
 /// The operator is told about a wait that lasts longer than this.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
-/// For the check, the set-up and a team's commands, unless the config says otherwise.
+/// The time limit for the check, the set-up and a team's commands, unless the config sets another.
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// A project, with the catalog that was loaded for it. Clones are cheap.
@@ -44,30 +47,32 @@ pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub struct Project {
     pub catalog: Arc<Catalog>,
     pub layout: Layout,
-    /// The checkout that the catalog was read from, if that isn't the project itself.
-    pub(crate) _copy: Option<Arc<tempfile::TempDir>>,
+    /// Keeps alive the temporary checkout that the catalog was read from, if it wasn't read from
+    /// the project itself.
+    pub(crate) _exported_checkout: Option<Arc<tempfile::TempDir>>,
 }
 
 impl Project {
     pub fn open(catalog: Catalog) -> Result<Self> {
         let layout = Layout::open(&catalog.locations)?;
-        Ok(Self { layout, catalog: Arc::new(catalog), _copy: None })
+        Ok(Self { layout, catalog: Arc::new(catalog), _exported_checkout: None })
     }
 
     /// The same project, with a catalog that was loaded anew.
     pub fn with_catalog(&self, catalog: Catalog) -> Self {
-        Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _copy: None }
+        Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _exported_checkout: None }
     }
 
-    /// For reading.
+    /// Opens the project's journal for reading.
     pub fn journal(&self) -> Result<Journal> {
         Ok(Journal::open(&self.layout)?)
     }
 
     pub(crate) fn repo(&self) -> Result<Repo> {
-        let (places, config) = (&self.catalog.locations, &self.catalog.config);
+        let locations = &self.catalog.locations;
+        let config = &self.catalog.config;
         let name = self.layout.repository_name();
-        let repo = Repo::open(&places.project, &places.state, name, &config.workspace.copy)?;
+        let repo = Repo::open(&locations.project, &locations.state, name, &config.workspace.copy)?;
         Ok(repo
             .with_caches(&config.workspace.cache)?
             .with_ignore_rules(&config.workspace.ignore)?)
@@ -83,14 +88,14 @@ impl Project {
 /// Finds the project that `dir` is in. If it has been moved since it was last used, the user's
 /// settings for it follow, so this comes before its config is read.
 pub fn locate(dir: &Path) -> Result<Locations> {
-    let places = Locations::find(dir)?;
+    let locations = Locations::find(dir)?;
     // A command that needs the project's runs reports what is wrong with the state folder.
-    let Relocation { replaced, moved_from } = Layout::relocation(&places).unwrap_or_default();
+    let Relocation { replaced, moved_from } = Layout::relocation(&locations).unwrap_or_default();
     if let Some(set_aside) = replaced {
-        save::move_trust(&places, &places.project, &set_aside);
+        save::move_trust(&locations, &locations.project, &set_aside);
     }
     if let Some(old) = moved_from {
-        save::moved_project(&places, &old)?;
+        save::moved_project(&locations, &old)?;
     }
-    Ok(places)
+    Ok(locations)
 }

@@ -1,4 +1,5 @@
-//! What a run is set to: the operator's flags, over what it had before, over the config.
+//! Works out a run's settings. The operator's flags override the run's earlier settings, which
+//! override the config.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub enum Start {
     Run(RunId),
 }
 
-/// What the operator sets over the config.
+/// The operator's flags for a run, which override the config.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunOptions {
     pub headless: bool,
@@ -38,22 +39,25 @@ pub struct RunOptions {
     pub allow: Vec<String>,
     pub budget_usd: Option<f64>,
     pub reflect: bool,
-    /// Of the team's consensus loops.
+    /// The mode of the team's consensus loops.
     pub mode: Option<String>,
     pub rating: Rating,
     /// Allows searching and fetching.
     pub web: bool,
-    /// A remark to begin the run with.
+    /// A notice to show at the start of the run.
     pub notice: Option<String>,
 }
 
-/// Flags win; then what the run had, where the config would otherwise change it unasked.
+/// Returns the settings for a new run, or for a stored run that had the settings `earlier`. Flags
+/// take precedence. A stored run then keeps the choices that the config would otherwise change
+/// silently, such as its backend.
 pub(crate) fn settings(
     project: &Project,
     options: &RunOptions,
     earlier: Option<&RunSettings>,
 ) -> Result<RunSettings> {
-    let (catalog, config) = (&project.catalog, &project.catalog.config);
+    let catalog = &project.catalog;
+    let config = &project.catalog.config;
     catalog.ensure_valid()?;
     if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.has_config_settings())
     {
@@ -67,16 +71,19 @@ pub(crate) fn settings(
         // A stored run can be answered or rewound without its backend.
         None if kept.is_some() => {}
         Some(kind) if kind.calls_a_model() => {}
-        // An unknown name or a mistake in a script is no reason to begin a run.
+        // Open the backend now, so that an unknown name or a mistake in a script fails before the
+        // run starts.
         None | Some(_) => {
             backend::open(backend, config).map_err(|cause| Error::Usage(cause.to_string()))?;
         }
     }
 
-    let traits = config.backends.iter().map(|(name, backend)| {
-        // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
+    let capabilities = config.backends.iter().map(|(name, backend)| {
+        // Even Ollama counts as paid: it forwards some models to a hosted service, and prices the
+        // others at zero.
         let paid = backend.kind.calls_a_model();
-        let (parallel, program) = (backend.parallel, backend.kind.is_program());
+        let parallel = backend.parallel;
+        let program = backend.kind.is_program();
         (name.clone(), BackendCapabilities { parallel, is_program: program, is_paid: paid })
     });
     let with_fallback = config.backends.iter().filter(|(_, backend)| !backend.fallback.is_empty());
@@ -103,8 +110,10 @@ pub(crate) fn settings(
         backend: backend.clone(),
         model: options.model.clone().or(kept.and_then(|kept| kept.model.clone())),
         effort: options.effort.or(earlier.and_then(|earlier| earlier.effort)),
-        backends: traits.collect(),
-        fallbacks: with_fallback.map(|(name, it)| (name.clone(), it.fallback.clone())).collect(),
+        backends: capabilities.collect(),
+        fallbacks: with_fallback
+            .map(|(name, backend)| (name.clone(), backend.fallback.clone()))
+            .collect(),
         limits,
         own_budget: own_budget.is_some(),
         budget_set: own_budget.is_some() || config.budget_set,
@@ -137,15 +146,16 @@ pub(crate) fn web_notices(
     settings: &RunSettings,
     options: &RunOptions,
 ) -> Vec<String> {
-    let (config, backend) = (&project.catalog.config, &settings.backend);
+    let config = &project.catalog.config;
+    let backend = &settings.backend;
     let kind = config.backends.get(backend).map(|backend| backend.kind);
     let searches = kind.is_some_and(|kind| kind.capabilities.has_web_search);
-    let blind = (!searches && config.mcp.is_empty()).then(|| {
+    let no_search = (!searches && config.mcp.is_empty()).then(|| {
         format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
     });
-    let unasked = (options.headless && !options.web).then(|| {
+    let rules_only = (options.headless && !options.web).then(|| {
         "only the sites that a rule allows can be reached; --web allows all, for this run"
             .to_owned()
     });
-    blind.into_iter().chain(unasked).collect()
+    no_search.into_iter().chain(rules_only).collect()
 }

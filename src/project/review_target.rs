@@ -1,4 +1,5 @@
-//! What a team is handed from the project when its run starts: a diff, or files in shards.
+//! Reads what a team needs from the project when its run starts: the diff to review, or the list of
+//! files to split into shards.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,45 +13,48 @@ use crate::turn::Commit;
 use crate::workspace::Repo;
 
 /// Every reviewer is sent all of the diff, so a larger one is refused, never cut.
-const DIFF_BYTES: usize = 400 << 10;
+const MAX_DIFF_BYTES: usize = 400 << 10;
 
 impl Project {
-    /// The project with its config, agents, teams and instructions as a commit of the user's has
-    /// them, and that commit's id.
+    /// Returns the project with the config, agents, teams and instructions of the user's git ref
+    /// `name`, and the id of that commit.
     pub(crate) fn as_of(&self, name: &str) -> Result<(Self, String)> {
-        let (then, commit) = self.read_at(name)?;
-        then.catalog.ensure_valid()?;
-        Ok((then, commit))
+        let (at_commit, commit) = self.read_at(name)?;
+        at_commit.catalog.ensure_valid()?;
+        Ok((at_commit, commit))
     }
 
     fn read_at(&self, name: &str) -> Result<(Self, String)> {
         let repo = self.repo()?;
         let (copy, commit) = repo.export_to_temp_dir(name)?;
         let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
-        let catalog = self.catalog.as_of(&folder.join(self.within(&repo)));
+        let catalog = self.catalog.as_of(&folder.join(self.path_in_repo(&repo)));
         Ok((
             Self {
                 catalog: Arc::new(catalog),
                 layout: self.layout.clone(),
-                _copy: Some(Arc::new(copy)),
+                _exported_checkout: Some(Arc::new(copy)),
             },
             commit,
         ))
     }
 
-    /// What keeps likely secrets and denied files out of the diffs that models are given.
+    /// Returns the filter that keeps likely secrets and denied files out of the diffs that models
+    /// are given.
     pub(crate) fn patch_filter(&self, repo: &Repo, rules: &Rules) -> PatchFilter {
         PatchFilter::new(rules, repo.top(), &self.catalog.locations.project)
     }
 
-    /// The project's folder, from the top of its repository.
-    fn within(&self, repo: &Repo) -> &Path {
+    /// The project's folder, relative to the top of its repository.
+    fn path_in_repo(&self, repo: &Repo) -> &Path {
         self.catalog.locations.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
     }
 }
 
-/// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
-pub(crate) fn judged_by(
+/// Returns the project whose config a new run uses. A review against a git ref uses the config at
+/// that ref, so that a change can't alter the rules that it is judged by. In that case, the ref's
+/// commit id is returned too.
+pub(crate) fn config_at_base(
     project: &Project,
     team: &str,
     start: &Start,
@@ -58,16 +62,17 @@ pub(crate) fn judged_by(
     let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
     let reviews =
         |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
-    let (then, commit) = project.read_at(name)?;
-    if !reviews(&then) && !reviews(project) {
+    let (at_commit, commit) = project.read_at(name)?;
+    if !reviews(&at_commit) && !reviews(project) {
         return Ok((project.clone(), None));
     }
-    then.catalog.ensure_valid()?;
-    Ok((then, Some(commit)))
+    at_commit.catalog.ensure_valid()?;
+    Ok((at_commit, Some(commit)))
 }
 
-/// What is to be reviewed in `tip`: all since `since`, or else the files at the path that the task
-/// names, or else all since the user's last commit.
+/// Returns the diff to review in `tip`. It starts from `since` if that is given. Otherwise it holds
+/// the whole files at the path that the task names, or, without a path, the changes since the
+/// user's last commit.
 pub(crate) fn diff(
     project: &Project,
     repo: &Repo,
@@ -75,7 +80,7 @@ pub(crate) fn diff(
     tip: &Commit,
     since: Option<Commit>,
     task: &str,
-    keep: &str,
+    ref_name: &str,
 ) -> Result<FilteredPatch> {
     let path =
         Path::new(task).canonicalize().ok().map(|path| match path.strip_prefix(repo.top()) {
@@ -94,7 +99,7 @@ pub(crate) fn diff(
     let from = match (since, &path) {
         (Some(since), _) => since,
         (None, Some(_)) => repo.empty_tree()?,
-        (None, None) => repo.snapshot_head(keep)?,
+        (None, None) => repo.snapshot_head(ref_name)?,
     };
     let patch = repo.readable_patch(&from, tip, path.as_deref().filter(|path| !path.is_empty()))?;
     let remedy = "give a path as the task, or --base REF";
@@ -103,11 +108,11 @@ pub(crate) fn diff(
         0 => {
             Err(Error::Usage(format!("there is nothing to review; change something, or {remedy}")))
         }
-        1..=DIFF_BYTES => Ok(patch),
+        1..=MAX_DIFF_BYTES => Ok(patch),
         size => Err(Error::Usage(format!(
             "the diff has {} KiB, and a review takes at most {}; to review a part, {remedy}",
             size >> 10,
-            DIFF_BYTES >> 10
+            MAX_DIFF_BYTES >> 10
         ))),
     }
 }
@@ -121,9 +126,9 @@ pub(crate) fn list_files_for_stages(
 ) -> Result<()> {
     for stage in team.stages.iter_mut().filter(|stage| stage.pattern.needs_project_files()) {
         let all = repo.files(start)?;
-        let inside = all
-            .iter()
-            .filter_map(|file| Path::new(file).strip_prefix(project.within(repo)).ok()?.to_str());
+        let inside = all.iter().filter_map(|file| {
+            Path::new(file).strip_prefix(project.path_in_repo(repo)).ok()?.to_str()
+        });
         stage.pattern.take_project_files(&inside.collect::<Vec<_>>()).map_err(Error::Usage)?;
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Project;
-use super::blackboard_writers::Writers;
+use super::blackboard_writers::BlackboardWriters;
 use super::redact::Secrets;
 use crate::backend::{self, Backend};
 use crate::config::Instructions;
@@ -16,10 +16,12 @@ use crate::store::RunId;
 use crate::turn::Failure;
 use crate::workspace::Repo;
 
+/// The resources that all attempts of a run share, such as its repository, rules, secrets and
+/// backends.
 pub(crate) struct RunContext {
     pub project: Project,
     pub run: RunId,
-    /// `None` for a team that has no tools.
+    /// The private repository. `None` if the run took no snapshot, because its team needs no files.
     pub repo: Option<Repo>,
     pub rules: Arc<Rules>,
     pub network: Arc<RunNetwork>,
@@ -27,7 +29,7 @@ pub(crate) struct RunContext {
     pub instructions: Arc<Instructions>,
     /// The folders of the user's skills and plugins, whose files a slash command may refer to.
     pub command_folders: Vec<PathBuf>,
-    pub board_writers: Writers,
+    pub blackboard_writers: BlackboardWriters,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
 
@@ -39,7 +41,9 @@ impl RunContext {
         rules: Rules,
         mut secrets: Secrets,
     ) -> Self {
-        repo.iter().for_each(|repo| secrets.add_copied_files(repo));
+        if let Some(repo) = &repo {
+            secrets.add_copied_files(repo);
+        }
         let instructions = Arc::new(project.catalog.instructions());
         let rules = Arc::new(rules);
         Self {
@@ -51,11 +55,12 @@ impl RunContext {
             rules,
             secrets,
             instructions,
-            board_writers: Writers::default(),
+            blackboard_writers: BlackboardWriters::default(),
             backends: Mutex::default(),
         }
     }
 
+    /// Returns the backend of this name, and opens it on first use.
     pub fn backend(&self, name: &str) -> Result<Arc<dyn Backend>, Failure> {
         let mut backends = self.backends.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(backend) = backends.get(name) {

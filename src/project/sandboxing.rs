@@ -16,15 +16,11 @@ use crate::workspace::{Repo, WorktreeFolders};
 
 impl Project {
     /// Returns `None` if the config turns the sandbox off.
-    pub(crate) fn sandbox(
-        &self,
-        workplace: SandboxSpec,
-        gateway: AttemptNetwork,
-    ) -> Option<Sandbox> {
-        Sandbox::new(&self.catalog.locations, &self.catalog.config, workplace, gateway)
+    pub(crate) fn sandbox(&self, spec: SandboxSpec, network: AttemptNetwork) -> Option<Sandbox> {
+        Sandbox::new(&self.catalog.locations, &self.catalog.config, spec, network)
     }
 
-    /// Whether anything binds commands on this system.
+    /// Whether the sandbox is enabled, and this system has a mechanism that enforces it.
     pub(crate) fn has_sandbox(&self) -> bool {
         self.catalog.config.sandbox.enabled && Protection::detect().mechanism().is_some()
     }
@@ -38,16 +34,16 @@ impl Project {
         Downloads::new(self.layout.sandbox().join("downloads"))
     }
 
-    /// Where commands work: in a worktree, which they also find at the checkout's path, or else in
-    /// the project itself. It has no shared folders yet.
-    pub(crate) fn workplace(
+    /// Describes the sandbox for commands in a worktree, which is also mounted at the checkout's
+    /// path, or in the project itself if `worktree` is `None`. The caller adds the shared folders.
+    pub(crate) fn sandbox_spec(
         &self,
         repo: &Repo,
         worktree: Option<WorktreeFolders>,
         rules: &Rules,
     ) -> SandboxSpec {
-        let (workspace, consensus) =
-            (&self.catalog.config.workspace, &self.catalog.config.consensus);
+        let workspace = &self.catalog.config.workspace;
+        let consensus = &self.catalog.config.consensus;
         let own_commands = [
             &workspace.check,
             &workspace.setup,
@@ -61,7 +57,7 @@ impl Project {
             cwd: self.catalog.locations.project.clone(),
             checkout: repo.top().to_owned(),
             checkout_mount: None,
-            readable: Vec::from_iter(repo.user_git_dir().map(PathBuf::from)),
+            readable: repo.user_git_dir().map(PathBuf::from).into_iter().collect(),
             writable: Vec::new(),
             user_commands: own_commands.into_iter().flatten().cloned().collect(),
             caches: caches(self.layout.sandbox().join("caches")),
@@ -72,7 +68,7 @@ impl Project {
         SandboxSpec {
             workspace: worktree.root,
             cwd: worktree.cwd,
-            checkout_mount: Some(self.cover(worktree.borrowed_objects)),
+            checkout_mount: Some(self.checkout_mount(worktree.borrowed_objects)),
             readable: worktree.git_objects,
             caches: caches(worktree.caches),
             ..in_place
@@ -86,14 +82,14 @@ impl Project {
         worktree: WorktreeFolders,
     ) -> Result<Option<(Sandbox, Privilege)>> {
         let rules = Arc::new(parse_rules(&self.catalog.config.permissions)?);
-        let workplace =
-            SandboxSpec { checkout_mount: None, ..self.workplace(repo, Some(worktree), &rules) };
+        let spec =
+            SandboxSpec { checkout_mount: None, ..self.sandbox_spec(repo, Some(worktree), &rules) };
         Ok(self
-            .sandbox(workplace, self.network(rules).for_attempt(None))
-            .map(|it| (it, Privilege::Granted)))
+            .sandbox(spec, self.network(rules).for_attempt(None))
+            .map(|sandbox| (sandbox, Privilege::Granted)))
     }
 
-    fn cover(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
+    fn checkout_mount(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
         let folders = self.catalog.locations.project.read_dir().into_iter().flatten().flatten();
         let folders = folders.map(|entry| entry.path());
         CheckoutMount {
@@ -103,22 +99,25 @@ impl Project {
         }
     }
 
-    /// Where the checkout can't be covered, refuses a check or a team's command that names it.
+    /// Refuses a check or a team's command that contains the checkout's path, unless the sandbox
+    /// can mount the worktree there. Such a command would use the user's files instead of the
+    /// run's.
     ///
-    /// A path into a shared folder is meant to lead there. So is one into a virtualenv, whose
-    /// editable installs `PYTHONPATH` redirects to the worktree.
+    /// A path into a shared folder is allowed, because it is meant to lead there. So is a path into
+    /// a virtualenv, whose editable installs `PYTHONPATH` redirects to the worktree.
     pub(crate) fn refuse_checkout_paths(
         &self,
         repo: &Repo,
         settings: &RunSettings,
         team: &Team,
     ) -> Result<()> {
-        let (places, cover) = (&self.catalog.locations, self.cover(None));
+        let locations = &self.catalog.locations;
+        let mount = self.checkout_mount(None);
         let checkout = repo.top().to_string_lossy();
         let names_checkout = |command: &&str| {
             command.match_indices(&*checkout).any(|(at, _)| {
                 let is_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-                let mut allowed = cover.shared.iter().chain(&cover.virtualenvs);
+                let mut allowed = mount.shared.iter().chain(&mount.virtualenvs);
                 !command[at + checkout.len()..].starts_with(is_name)
                     && !command[..at].ends_with(is_name)
                     && !allowed.any(|path| command[at..].starts_with(&*path.to_string_lossy()))
@@ -126,10 +125,10 @@ impl Project {
         };
         let mut commands = settings.check.as_deref().into_iter().chain(team.commands());
         let Some(command) = commands.find(names_checkout) else { return Ok(()) };
-        let in_place = self.workplace(repo, None, &Rules::default());
+        let in_place = self.sandbox_spec(repo, None, &Rules::default());
         let worktree = SandboxSpec {
-            workspace: places.state.clone(),
-            checkout_mount: Some(cover),
+            workspace: locations.state.clone(),
+            checkout_mount: Some(mount),
             ..in_place
         };
         let sandbox = self.sandbox(worktree, Arc::new(RunNetwork::closed()).for_attempt(None));

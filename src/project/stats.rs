@@ -1,4 +1,4 @@
-//! What a project's runs add up to: how their loops went, and what they cost.
+//! Statistics over a project's runs: how their consensus loops ended, and what they cost.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use crate::protocol::ProposedAction;
 use crate::store::Journal;
 use crate::turn::Usage;
 
+/// Totals over all of a project's stored runs.
 #[derive(Default, Serialize)]
 pub struct Stats {
     pub runs: usize,
@@ -18,42 +19,46 @@ pub struct Stats {
     pub escalated: usize,
     /// Runs whose journal is damaged, and which are left out.
     pub unreadable: usize,
-    /// By the mode that they ended in.
-    pub loops: BTreeMap<String, Loops>,
-    /// By the move and its cause.
-    pub switches: BTreeMap<String, Loops>,
-    /// By the month in which their run began, in UTC.
-    pub months: BTreeMap<String, Loops>,
+    /// Consensus loops, grouped by the mode that they ended in.
+    pub loops: BTreeMap<String, LoopStats>,
+    /// Consensus loops, grouped by the change of mode and its cause.
+    pub switches: BTreeMap<String, LoopStats>,
+    /// Consensus loops, grouped by the month in which their run began, in UTC.
+    pub months: BTreeMap<String, LoopStats>,
     pub cost_by_team: BTreeMap<String, Usage>,
     pub cost_by_agent: BTreeMap<String, Usage>,
     pub cost_by_model: BTreeMap<String, Usage>,
 }
 
+/// Counts for one group of consensus loops.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Loops {
+pub struct LoopStats {
     pub loops: usize,
-    /// Accepted with no override.
+    /// The loops that were accepted without an override.
     pub passed: usize,
     pub overridden: usize,
     pub escalated: usize,
-    /// The sum over those that passed.
+    /// The total number of iterations in the loops that passed.
     pub iterations_to_pass: usize,
-    /// The owners' proposals, and those that the hub had to correct.
+    /// The number of proposals that the loops' owners made. `corrected` counts those that the hub
+    /// had to correct.
     pub proposals: usize,
     pub corrected: usize,
-    /// Of those that passed.
+    /// The loops that passed and whose changes were applied. `discarded` counts those whose changes
+    /// were discarded.
     pub applied: usize,
     pub discarded: usize,
 }
 
+/// A titled table of statistics, ready to print.
 pub struct Table {
     pub title: &'static str,
-    /// The first is the heading.
+    /// The rows, of which the first holds the column headings.
     pub rows: Vec<Vec<String>>,
 }
 
 impl Stats {
-    /// Reads one run at a time. Blocks.
+    /// Computes the statistics, reading one run at a time. It blocks.
     pub fn gather(journal: &Journal) -> Result<Self> {
         let mut stats = Self::default();
         for (id, _) in journal.runs()? {
@@ -71,15 +76,15 @@ impl Stats {
         Ok(stats)
     }
 
-    fn add(&mut self, run: &Run, fate: Option<ApplyStatus>) {
+    fn add(&mut self, run: &Run, apply_status: Option<ApplyStatus>) {
         self.runs += 1;
         self.escalated += usize::from(run.asks.iter().any(|ask| ask.kind.name() == "escalation"));
         *self.cost_by_team.entry(run.team.name.clone()).or_default() += run.usage;
         let month = run.started.strftime("%Y-%m").to_string();
-        for pass in run.current_stage_runs() {
-            let Some(mode) = pass.iteration().and_then(|last| last.mode()) else { continue };
-            self.loops.entry(mode.name.clone()).or_default().add(pass, fate);
-            self.months.entry(month.clone()).or_default().add(pass, fate);
+        for stage_run in run.current_stage_runs() {
+            let Some(mode) = stage_run.iteration().and_then(|last| last.mode()) else { continue };
+            self.loops.entry(mode.name.clone()).or_default().add(stage_run, apply_status);
+            self.months.entry(month.clone()).or_default().add(stage_run, apply_status);
             for (from, to) in run.shifts.iter().zip(run.shifts.iter().skip(1)) {
                 let cause = match to.why {
                     ModeChangeReason::Named | ModeChangeReason::Rated(_) => "rating",
@@ -88,12 +93,12 @@ impl Stats {
                     ModeChangeReason::Operator => "operator",
                 };
                 let switch = format!("{} to {} ({cause})", from.mode.name, to.mode.name);
-                self.switches.entry(switch).or_default().add(pass, fate);
+                self.switches.entry(switch).or_default().add(stage_run, apply_status);
             }
         }
     }
 
-    /// Those that have something to say.
+    /// Returns the statistics as tables, and leaves out the empty ones.
     pub fn tables(&self) -> Vec<Table> {
         let mut runs = vec![
             vec!["Runs".to_owned(), "Escalated".to_owned()],
@@ -114,9 +119,9 @@ impl Stats {
         };
         let tables = [
             Table { title: "All runs", rows: runs },
-            table("Consensus loops", "Mode", outcomes, &self.loops, Loops::outcomes),
-            table("Mode switches", "Switch", outcomes, &self.switches, Loops::outcomes),
-            table("Decision quality", "Month", quality, &self.months, Loops::quality),
+            table("Consensus loops", "Mode", outcomes, &self.loops, LoopStats::outcomes),
+            table("Mode switches", "Switch", outcomes, &self.switches, LoopStats::outcomes),
+            table("Decision quality", "Month", quality, &self.months, LoopStats::quality),
             by_cost("Cost by team", "Team", &self.cost_by_team),
             by_cost("Cost by agent", "Agent", &self.cost_by_agent),
             by_cost("Cost by model", "Model", &self.cost_by_model),
@@ -125,26 +130,28 @@ impl Stats {
     }
 }
 
-impl Loops {
-    fn add(&mut self, pass: StageRun, fate: Option<ApplyStatus>) {
-        let iterations = pass.iterations();
-        let decisions: Vec<_> = iterations.iter().flat_map(|it| it.decisions()).collect();
+impl LoopStats {
+    fn add(&mut self, stage_run: StageRun, apply_status: Option<ApplyStatus>) {
+        let iterations = stage_run.iterations();
+        let decisions: Vec<_> =
+            iterations.iter().flat_map(|iteration| iteration.decisions()).collect();
         let accepted = iterations.last().is_some_and(|last| last.is_accepted());
         let overridden = decisions.last().is_some_and(|last| last.cause == DecisionCause::Override);
         self.loops += 1;
         self.overridden += usize::from(overridden);
-        self.escalated +=
-            usize::from(decisions.iter().any(|it| it.action == ProposedAction::Escalate));
+        self.escalated += usize::from(
+            decisions.iter().any(|decision| decision.action == ProposedAction::Escalate),
+        );
         // A proposal is decided on again when the operator changes the mode.
-        for decision in pass.rounds.iter().filter_map(|round| round.decisions.first()) {
+        for decision in stage_run.rounds.iter().filter_map(|round| round.decisions.first()) {
             self.proposals += usize::from(decision.proposed.is_some());
             self.corrected += usize::from(decision.corrects().is_some());
         }
         if accepted && !overridden {
             self.passed += 1;
             self.iterations_to_pass += iterations.len();
-            self.applied += usize::from(fate == Some(ApplyStatus::Applied));
-            self.discarded += usize::from(fate == Some(ApplyStatus::Discarded));
+            self.applied += usize::from(apply_status == Some(ApplyStatus::Applied));
+            self.discarded += usize::from(apply_status == Some(ApplyStatus::Discarded));
         }
     }
 
@@ -154,7 +161,8 @@ impl Loops {
             passed => format!("{:.1}", self.iterations_to_pass as f64 / passed as f64),
         };
         let of_all = |part| share(part, self.loops);
-        let (escalated, overridden) = (of_all(self.escalated), of_all(self.overridden));
+        let escalated = of_all(self.escalated);
+        let overridden = of_all(self.overridden);
         [self.loops.to_string(), of_all(self.passed), iterations, escalated, overridden]
     }
 
@@ -168,18 +176,22 @@ impl Loops {
     }
 }
 
-/// The agent and the model that each sum was spent on. Rewound takes were paid for too.
+/// The agent, the model and the usage of each expense. It includes rewound takes, which were paid
+/// for too.
 type Spent = Vec<(String, String, Usage)>;
 
 fn replay(records: &[EventEnvelope]) -> Option<(Run, Spent)> {
-    let (mut run, mut spent) = (Run::new(records.first()?).ok()?, Vec::new());
+    let mut run = Run::new(records.first()?).ok()?;
+    let mut spent = Vec::new();
     for record in &records[1..] {
         run.apply(record).ok()?;
         if let Event::Spent { step, usage } = record.event {
-            let progress = &run[step].history;
-            let route = progress.route.as_ref()?;
-            let model = progress.sent_prompt.as_ref().and_then(|brief| brief.model.as_ref());
-            let model = model.map_or(route.backend.clone(), |it| format!("{}/{it}", route.backend));
+            let history = &run[step].history;
+            let route = history.route.as_ref()?;
+            let model =
+                history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.model.as_ref());
+            let model =
+                model.map_or(route.backend.clone(), |model| format!("{}/{model}", route.backend));
             spent.push((route.agent.clone(), model, usage));
         }
     }
@@ -194,7 +206,9 @@ fn table<'a, T: 'a, const N: usize>(
     cells: impl Fn(&T) -> [String; N],
 ) -> Table {
     let heading = std::iter::once(first).chain(heading).map(str::to_owned).collect();
-    let row = |(name, it): (&String, &T)| std::iter::once(name.clone()).chain(cells(it)).collect();
+    let row = |(name, totals): (&String, &T)| {
+        std::iter::once(name.clone()).chain(cells(totals)).collect()
+    };
     Table { title, rows: std::iter::once(heading).chain(all.into_iter().map(row)).collect() }
 }
 

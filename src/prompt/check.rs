@@ -14,7 +14,7 @@ const FILES_LISTED: usize = 100;
 const CLEAN_CHECKOUT: &str =
     " It ran in a clean checkout, without ignored files such as build output.";
 
-/// For every agent that can run commands.
+/// Describes the project's check to an agent that can run commands.
 pub(super) fn announcement(check: &str) -> String {
     format!(
         "The run passes only if this command does on the finished work. You may run it yourself, \
@@ -24,9 +24,12 @@ pub(super) fn announcement(check: &str) -> String {
 }
 
 pub(crate) fn diffstat(files: &[FileChange]) -> String {
-    let line = |file: &FileChange| match file.binary {
-        true => format!("{} (binary)", file.path),
-        false => format!("{} +{} -{}", file.path, file.added, file.removed),
+    let line = |file: &FileChange| {
+        if file.binary {
+            format!("{} (binary)", file.path)
+        } else {
+            format!("{} +{} -{}", file.path, file.added, file.removed)
+        }
     };
     let mut lines: Vec<_> = files.iter().take(FILES_LISTED).map(line).collect();
     let (added, removed) =
@@ -35,7 +38,8 @@ pub(crate) fn diffstat(files: &[FileChange]) -> String {
     fenced("", &lines.join("\n"))
 }
 
-/// The words of a check's output, but for those such as `0.42s` that differ from run to run.
+/// Returns the words of a check's output, without durations such as `0.42s`, which differ from run
+/// to run.
 fn without_times(output: &str) -> Vec<&str> {
     let is_time = |word: &str| {
         let word = word.trim_matches(['(', ')']);
@@ -45,9 +49,10 @@ fn without_times(output: &str) -> Vec<&str> {
 }
 
 impl PromptContext<'_> {
-    /// What the agent that answers for the work is told when the check fails on it.
+    /// Returns the prompt for the agent that has to fix the work when the check fails.
     pub(crate) fn failing_check(self, job: &Step) -> Result<String> {
-        let (run, mut text) = (self.run, Sections::default());
+        let run = self.run;
+        let mut text = Sections::default();
         let Some(check) = run.check_for(job) else { return Ok(text.0) };
         let printed = output(check, self.journal)?;
         let shown = |output: &str| match output {
@@ -66,7 +71,7 @@ impl PromptContext<'_> {
         );
 
         let fix = if run.delegates(job).is_empty() { "Fix" } else { "Fix, or delegate a fix for," };
-        let order = match run.check_before() {
+        let instruction = match run.check_before() {
             Some(before) if before.has_failed() => {
                 let earlier = output(before, self.journal)?;
                 let then = if before.id == check.id {
@@ -89,7 +94,7 @@ impl PromptContext<'_> {
         text.section(
             "Your part",
             &format!(
-                "{order} Don't weaken, skip or delete tests, and don't change how the check runs, to \
+                "{instruction} Don't weaken, skip or delete tests, and don't change how the check runs, to \
                  make it pass. If you can't fix it, say why.{} Then give your whole result again, \
                  since it replaces your earlier one.",
                 if is_last { " This is your last try." } else { "" }

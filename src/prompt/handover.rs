@@ -11,17 +11,18 @@ use crate::store::Result;
 use crate::text::{cut_middle, headline};
 use crate::turn::Activity;
 
-/// How many of the latest things that were said and done are listed.
-const MOST_LINES: usize = 60;
-const LONGEST_REMARK: usize = 600;
-const LONGEST_OUTPUT: usize = 300;
+/// How many of the latest remarks and tool calls the summary lists.
+const MAX_LINES: usize = 60;
+const MAX_REMARK_BYTES: usize = 600;
+const MAX_OUTPUT_BYTES: usize = 300;
 
 impl PromptContext<'_> {
-    /// Empty unless the step was cut off after some work, which its next attempt won't remember.
+    /// Summarizes the step's interrupted work. The summary is empty unless the step was cut off
+    /// after some work that its next attempt won't remember.
     pub(super) fn handover(self, step: &Step) -> Result<String> {
-        let progress = &step.history;
+        let history = &step.history;
         let was_cut_off = matches!(
-            progress.last_failure,
+            history.last_failure,
             Some(
                 AttemptFailure::Unavailable { .. }
                     | AttemptFailure::Interrupted
@@ -29,14 +30,15 @@ impl PromptContext<'_> {
             )
         );
         let remembers =
-            progress.route.as_ref().zip(progress.exchanges.last()).is_some_and(|(route, last)| {
+            history.route.as_ref().zip(history.exchanges.last()).is_some_and(|(route, last)| {
                 last.backend == route.backend && !self.run.capabilities(route).is_program
             });
         if !was_cut_off || remembers {
             return Ok(String::new());
         }
-        let entries = self.journal.transcript(&self.crew.run, step.this_take(), 0..u64::MAX)?;
-        Ok(summarize(&Vec::from_iter(entries.into_iter().map(|entry| entry.activity))))
+        let entries = self.journal.transcript(&self.context.run, step.this_take(), 0..u64::MAX)?;
+        let transcript: Vec<_> = entries.into_iter().map(|entry| entry.activity).collect();
+        Ok(summarize(&transcript))
     }
 }
 
@@ -61,12 +63,13 @@ fn summarize(transcript: &[Activity]) -> String {
     let lines =
         transcript.chunk_by(|a, b| is_text(a) && is_text(b)).filter_map(|chunk| match &chunk[0] {
             Activity::Text { .. } => {
-                let texts = chunk.iter().filter_map(|it| {
-                    if let Activity::Text { text } = it { Some(&**text) } else { None }
+                let texts = chunk.iter().filter_map(|activity| {
+                    if let Activity::Text { text } = activity { Some(&**text) } else { None }
                 });
-                let said = Vec::from_iter(String::from_iter(texts).split_whitespace()).join(" ");
+                let said =
+                    texts.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ");
                 (!said.is_empty()).then(|| {
-                    format!("Said: {}", cut_middle(&said, LONGEST_REMARK).replace('\n', " "))
+                    format!("Said: {}", cut_middle(&said, MAX_REMARK_BYTES).replace('\n', " "))
                 })
             }
             Activity::ToolStarted { call, tool, subject } => {
@@ -84,19 +87,19 @@ fn summarize(transcript: &[Activity]) -> String {
             _ => None,
         });
     let lines: Vec<_> = lines.collect();
-    let latest = lines[lines.len().saturating_sub(MOST_LINES)..].iter().cloned();
+    let latest = lines[lines.len().saturating_sub(MAX_LINES)..].iter().cloned();
     let mut text = format!(
         "This is the end of the earlier attempt's record. Check what is done, and don't repeat it. Any process that it started has ended.\n\n{}",
         bullets(latest)
     );
     if !todos.is_empty() {
         let items = todos.iter().map(|todo| format!("\n{todo}"));
-        text += &format!("\n\nIts to-do list:\n{}", String::from_iter(items));
+        text += &format!("\n\nIts to-do list:\n{}", items.collect::<String>());
     }
     text
 }
 
 /// The start and the end of a tool's output, on one line.
 fn excerpt(output: &str) -> String {
-    cut_middle(output, LONGEST_OUTPUT).split_whitespace().collect::<Vec<_>>().join(" ")
+    cut_middle(output, MAX_OUTPUT_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -1,4 +1,12 @@
-//! The words that agents are sent.
+//! Writes the text that agents are sent: the system prompt, and the prompt for each step.
+//!
+//! A prompt is built in two phases. `PromptTemplate::new` reads what it needs from the run and
+//! the journal. `PromptTemplate::render` later adds what is known only once the attempt has its
+//! workspace. The system prompt holds only what stays the same for an agent, so that providers can
+//! cache it.
+//!
+//! This module never starts a program or feeds the engine. It doesn't redact either, so the caller
+//! must do that before sending a prompt.
 
 mod assignment;
 mod check;
@@ -23,13 +31,13 @@ use crate::turn::Access;
 /// What a prompt is written from.
 #[derive(Clone, Copy)]
 pub(crate) struct PromptContext<'a> {
-    pub crew: &'a RunContext,
+    pub context: &'a RunContext,
     pub run: &'a Run,
     pub journal: &'a Journal,
 }
 
 impl PromptContext<'_> {
-    /// Empty if there is none.
+    /// Reads a stored text, or returns an empty string for `None`.
     pub fn text(self, text: Option<&StoredText>) -> Result<String> {
         text.map_or(Ok(String::new()), |text| self.journal.text(text))
     }
@@ -38,7 +46,8 @@ impl PromptContext<'_> {
 /// A prompt that lacks only what depends on the workspace.
 pub(crate) struct PromptTemplate {
     opening: String,
-    /// As the request names it, relative to the project if it was in the requester's workspace.
+    /// The path of the delegation's context file. It is relative if the file was in the requester's
+    /// workspace.
     pub context_file: Option<String>,
     closing: String,
     /// Where the agent believes that it works.
@@ -52,7 +61,7 @@ pub(crate) struct PromptTemplate {
 /// What is known only once the attempt has its workspace.
 #[derive(Default)]
 pub(crate) struct WorkspaceInfo {
-    pub seat: Option<WorkDir>,
+    pub work_dir: Option<WorkDir>,
     /// The context file's text, or why there is none.
     pub context: Option<String>,
     pub conflicts: Vec<String>,
@@ -63,34 +72,37 @@ pub(crate) struct WorkspaceInfo {
     pub diffstat: Option<String>,
 }
 
-/// The seat of the latest attempt in the step's conversation.
-pub(crate) fn last_seat<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
+/// Returns the working folder of the latest attempt in the step's conversation.
+pub(crate) fn last_work_dir<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
     step.work_dir().or_else(|| run.previous_conversation(step)?.work_dir())
 }
 
 impl PromptTemplate {
     pub fn new(
-        crew: &RunContext,
+        context: &RunContext,
         run: &Run,
         step: &Step,
         has_history: bool,
         messages: &[String],
         journal: &Journal,
     ) -> Result<Self> {
-        let (mut opening, mut closing) = (Sections::default(), Sections::default());
-        let (sources, job) = (PromptContext { crew, run, journal }, &run[step.job]);
+        let mut opening = Sections::default();
+        let mut closing = Sections::default();
+        let sources = PromptContext { context, run, journal };
+        let job = &run[step.job];
         if !has_history {
-            sources.introduce(&mut opening, step)?;
+            sources.write_introduction(&mut opening, step)?;
         }
         if has_history && step.id == job.id && step.history.exchanges.is_empty() {
             // The job is new, and resumes the conversation of an earlier one.
             opening.plain(&sources.assignment(job)?);
         }
         if step.previous.is_some() && step.history.exchanges.is_empty() {
-            sources.go_on(&mut opening, step)?;
+            sources.write_continuation(&mut opening, step)?;
         }
-        if let Some(form) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty()) {
-            opening.section("What to hand back", &form.instructions());
+        if let Some(schema) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty())
+        {
+            opening.section("What to hand back", &schema.instructions());
         }
         if !has_history {
             opening.plain(&sources.progress(job)?.unwrap_or_default());
@@ -128,13 +140,13 @@ impl PromptTemplate {
         }
 
         let runs_commands =
-            run.agent_of(step).is_some_and(|role| granted(&role.tools).contains(&"Bash"));
+            run.agent_of(step).is_some_and(|agent| granted(&agent.tools).contains(&"Bash"));
         let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
         Ok(Self {
             opening: opening.0,
             context_file: context_file
                 .filter(|_| !has_history)
-                .map(|path| locate(crew, run, job, path)),
+                .map(|path| context_file_path(context, run, job, path)),
             closing: closing.0,
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
             writes: run.access(step) == Access::Write,
@@ -143,20 +155,26 @@ impl PromptTemplate {
         })
     }
 
-    pub fn finish(&self, crew: &RunContext, agent: &str, around: &WorkspaceInfo) -> String {
+    /// Returns the complete prompt.
+    pub fn render(
+        &self,
+        context: &RunContext,
+        agent: &str,
+        workspace_info: &WorkspaceInfo,
+    ) -> String {
         let mut text = Sections(self.opening.clone());
-        if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
-            text.section(&format!("Context file: {path}"), context);
+        if let (Some(path), Some(contents)) = (&self.context_file, &workspace_info.context) {
+            text.section(&format!("Context file: {path}"), contents);
         }
         text.section(
             "What the run has changed so far",
-            around.diffstat.as_deref().unwrap_or_default(),
+            workspace_info.diffstat.as_deref().unwrap_or_default(),
         );
         if let Some(command) = &self.check {
             text.section("The project's check", &check::announcement(command));
         }
-        if !around.conflicts.is_empty() {
-            let files = around.conflicts.join("\n- ");
+        if !workspace_info.conflicts.is_empty() {
+            let files = workspace_info.conflicts.join("\n- ");
             text.section("Your part", &format!(
                 "Steps that worked side by side changed the same files, and their merge conflicts in:\n\n- {files}\n\n\
                  Edit these so that the intent of both sides is kept and no conflict marker is left. A listed file \
@@ -164,15 +182,15 @@ impl PromptTemplate {
                  and otherwise leave it for the operator to decide. Change nothing else, and don't commit."
             ));
         }
-        match (&around.seat, &self.known_folder) {
-            (Some(seat), None) => {
-                text.section("Workspace", &self.workspace(crew, agent, seat, around))
+        match (&workspace_info.work_dir, &self.known_folder) {
+            (Some(work_dir), None) => {
+                text.section("Workspace", &self.workspace(context, agent, work_dir, workspace_info))
             }
-            (Some(seat), Some(known)) if seat.folder != *known => text.section(
+            (Some(work_dir), Some(known)) if work_dir.folder != *known => text.section(
                 "Workspace",
                 &format!(
                     "You now work in {}, which holds all the work so far, except for files that git ignores. {} is no longer yours.",
-                    seat.folder.display(),
+                    work_dir.folder.display(),
                     known.display(),
                 ),
             ),
@@ -180,7 +198,7 @@ impl PromptTemplate {
         }
         text.section(
             "The project's set-up command failed here",
-            around.failed_setup.as_deref().unwrap_or_default(),
+            workspace_info.failed_setup.as_deref().unwrap_or_default(),
         );
         text.plain(&self.closing);
         text.0
@@ -188,14 +206,16 @@ impl PromptTemplate {
 
     fn workspace(
         &self,
-        crew: &RunContext,
+        context: &RunContext,
         agent: &str,
-        seat: &WorkDir,
-        around: &WorkspaceInfo,
+        work_dir: &WorkDir,
+        workspace_info: &WorkspaceInfo,
     ) -> String {
-        let mut text =
-            format!("You work in {}, and relative paths count from there.", seat.folder.display());
-        if seat.slot.is_some() {
+        let mut text = format!(
+            "You work in {}, and relative paths count from there.",
+            work_dir.folder.display()
+        );
+        if work_dir.slot.is_some() {
             text.push_str(
                 " It is a checkout of your own that holds the work of the steps before yours.",
             );
@@ -205,19 +225,19 @@ impl PromptTemplate {
             if self.writes {
                 text.push_str(" The hub records your changes, so don't commit.");
             }
-            if self.writes && !around.has_own_loopback {
+            if self.writes && !workspace_info.has_own_loopback {
                 text.push_str(
                     " Any database or other service that you can reach \
                      is shared with the other agents and the operator. If you start a server, use the free port in $HARNESS_PORT.",
                 );
             }
         }
-        let agents = crew.project.layout.agents();
+        let agents = context.project.layout.agents();
         let _ = write!(
             text,
             "\n\nAll agents and the operator share two live folders: the blackboard, {}, for working documents, \
              and {}, where your own folder is `{}`.",
-            crew.blackboard().display(),
+            context.blackboard().display(),
             agents.display(),
             agent_folder(agent),
         );
@@ -226,10 +246,11 @@ impl PromptTemplate {
 }
 
 /// The path of a job's context file, as its own workspace has it.
-fn locate(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
-    let (path, project) = (Path::new(path), &crew.project.catalog.locations.project);
-    let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
-    let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);
+fn context_file_path(context: &RunContext, run: &Run, job: &Step, path: &str) -> String {
+    let path = Path::new(path);
+    let project = &context.project.catalog.locations.project;
+    let requesters = job.requester().and_then(|requester| last_work_dir(run, &run[requester]));
+    let mut roots = requesters.map(|work_dir| &work_dir.folder).into_iter().chain([project]);
     let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
     let inside = inside.strip_prefix(".").unwrap_or(inside);
     // The shared folders are in the project, whatever the workspace.

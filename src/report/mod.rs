@@ -1,4 +1,12 @@
-//! What jobs hand on: to the steps that wait for them, to their requester, and to the operator.
+//! Describes the results of jobs and runs: for the steps that depend on them, for the agent that
+//! requested them, and for the operator.
+//!
+//! Reports are derived from a run's state and its journal, as Markdown, JSON or SARIF. Protocol
+//! objects are removed from an agent's reply, so that one agent's request never reaches another as
+//! text. A report that is too long for another agent is truncated, and its whole text is saved in a
+//! file.
+//!
+//! This module never starts a program, feeds the engine or changes the run.
 
 pub(crate) mod check;
 pub(crate) mod outcome;
@@ -22,18 +30,19 @@ use crate::store::{Journal, Result, agent_folder};
 use crate::text::{command_headline, cut_middle, headline};
 use crate::turn::PermissionRequest;
 
-/// Changed files that a report names.
+/// The most changed files that a report for an agent lists.
 const FILES_LISTED: usize = 100;
 
 /// How one job ended.
 pub struct JobReport {
     take: Take,
     name: String,
-    duty: StepRole,
-    ending: StepResult,
+    role: StepRole,
+    result: StepResult,
     /// The agent of the job that blocked it.
     blocked_by: Option<String>,
-    /// Without protocol objects, so that one agent's request never reaches another as text.
+    /// The job's reply without its protocol objects, so that one agent's request never reaches
+    /// another as text.
     summary: String,
     files: Vec<String>,
 }
@@ -43,14 +52,17 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     let Some(round) = run.result_round() else { return Ok(None) };
     // A command that passes has nothing to add to the work before it.
     let is_quiet = |job: &StepId| run[*job].agent().is_none() && run[*job].is_completed();
-    let mut passes = run.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
-    let pass = passes.find(|pass| !pass.outputs().iter().all(is_quiet));
+    let mut stage_runs = run.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
+    let stage_run = stage_runs.find(|stage_run| !stage_run.outputs().iter().all(is_quiet));
     if round.jobs.iter().any(|job| run.job_result(*job).is_none()) {
         return Ok(None);
     }
     let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
-    let outcome = pass.map(|pass| outcome::of_pass(pass, journal)).transpose()?.unwrap_or_default();
-    let mut jobs = pass.map_or_else(|| round.jobs.clone(), StageRun::outputs);
+    let outcome = stage_run
+        .map(|stage_run| outcome::of_stage_run(stage_run, journal))
+        .transpose()?
+        .unwrap_or_default();
+    let mut jobs = stage_run.map_or_else(|| round.jobs.clone(), StageRun::outputs);
     jobs.retain(|job| outcome.is_empty() || run.policy(&run[*job]).reply == ReplyUse::Shared);
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
     // An agent that was sent a failing check has given its whole result again.
@@ -58,7 +70,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         let resumed = run[repair].spec.resumes.map(|step| run[step].job);
         match jobs.iter_mut().find(|job| Some(**job) == resumed) {
             Some(job) => *job = repair,
-            None if pass.is_some_and(|pass| pass.jobs().all(|job| job < repair)) => {
+            None if stage_run.is_some_and(|stage_run| stage_run.jobs().all(|job| job < repair)) => {
                 jobs.push(repair)
             }
             None => {}
@@ -77,15 +89,17 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         return Ok(Some(format!("{results:#}")));
     }
     for report in &mut reports {
-        if let Some(form) = run.output_schema(&run[run[report.take.step].job]) {
-            report.summary = form.strip(&report.summary);
+        if let Some(schema) = run.output_schema(&run[run[report.take.step].job]) {
+            report.summary = schema.strip(&report.summary);
         }
     }
     let said = match reports.as_slice() {
-        [only] if only.ending == StepResult::Completed => only.summary.clone(),
+        [only] if only.result == StepResult::Completed => only.summary.clone(),
         _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
-    let heading = pass.and_then(|pass| pass.stage.pattern.replies_heading()).unwrap_or_default();
+    let heading = stage_run
+        .and_then(|stage_run| stage_run.stage.pattern.replies_heading())
+        .unwrap_or_default();
     let mut text = Sections::default();
     for part in [&outcome, heading, &said, &outcome::of_run(run, journal)?] {
         text.plain(part);
@@ -96,10 +110,12 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     Ok(Some(text.0))
 }
 
-/// A run's result, after its verdict if there is more to say of that than one word.
+/// Puts the run's verdict above `result`, if the verdict has a blocker or any details.
 pub fn under_verdict(run: &Run, result: &str) -> String {
-    let (mut text, details) = (Sections::default(), run.verdict_details());
-    if let Some(verdict) = run.verdict().filter(|it| it.blocker().is_some() || !details.is_empty())
+    let mut text = Sections::default();
+    let details = run.verdict_details();
+    if let Some(verdict) =
+        run.verdict().filter(|verdict| verdict.blocker().is_some() || !details.is_empty())
     {
         text.plain(&format!("**Verdict:** {verdict}"));
         text.plain(&bullets(details));
@@ -133,7 +149,8 @@ fn caveats(run: &Run) -> Vec<String> {
 fn denial(wanted: &PermissionRequest) -> String {
     let subject = command_headline(&wanted.subject, 200);
     match &*wanted.tool {
-        // No setting beats an ask rule, which is the one case that suggests no rule.
+        // An ask rule overrides every setting. It is the only case in which the request suggests no
+        // rule.
         PermissionRequest::NETWORK if wanted.rules.is_empty() => {
             format!("wanted to reach {subject}, and was denied: {}", wanted.reason)
         }
@@ -150,20 +167,21 @@ fn denial(wanted: &PermissionRequest) -> String {
     }
 }
 
-/// Of the jobs that have ended. Each is read in its turn, so that no two need be held whole.
+/// Returns the reports of the jobs that have ended. They are read lazily, so that only one has to
+/// be in memory in full.
 pub(crate) fn of_jobs(
     run: &Run,
     jobs: &[StepId],
     journal: &Journal,
 ) -> impl Iterator<Item = Result<JobReport>> {
     let ended = jobs.iter().filter_map(move |job| Some((*job, run.job_result(*job)?)));
-    ended.map(move |(job, ending)| {
+    ended.map(move |(job, result)| {
         Ok(JobReport {
             take: run.last_of(job).this_take(),
             name: run[job].name().to_owned(),
-            duty: run[job].spec.role,
-            ending: ending.clone(),
-            blocked_by: match ending {
+            role: run[job].spec.role,
+            result: result.clone(),
+            blocked_by: match result {
                 StepResult::Blocked { by } => Some(run[*by].name().to_owned()),
                 _ => None,
             },
@@ -196,24 +214,26 @@ fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
     Ok(summary)
 }
 
-/// As much of each job's report as another agent is given.
+/// Returns the jobs' reports, truncated to the size that another agent is given.
 pub(crate) fn for_agent(
-    crew: &RunContext,
+    context: &RunContext,
     run: &Run,
     jobs: &[StepId],
     journal: &Journal,
 ) -> Result<Vec<JobReport>> {
-    of_jobs(run, jobs, journal).map(|report| Ok(report?.cut(crew))).collect()
+    of_jobs(run, jobs, journal).map(|report| Ok(report?.truncated(context))).collect()
 }
 
-/// For a step that waited for these jobs. A skipped job hands on what it would have been given.
-pub(crate) fn handed_on(
-    crew: &RunContext,
+/// Returns the reports for a step that depends on the jobs `after`. For a skipped job, it also
+/// includes that job's own dependencies.
+pub(crate) fn of_dependencies(
+    context: &RunContext,
     run: &Run,
     after: &[StepId],
     journal: &Journal,
 ) -> Result<Vec<JobReport>> {
-    let (mut jobs, mut todo) = (BTreeSet::new(), after.to_vec());
+    let mut jobs = BTreeSet::new();
+    let mut todo = after.to_vec();
     while let Some(job) = todo.pop() {
         if jobs.insert(job) && run[job].result() == Some(&StepResult::Skipped) {
             todo.extend(&run[job].spec.after);
@@ -221,13 +241,17 @@ pub(crate) fn handed_on(
     }
     let jobs: Vec<_> =
         jobs.into_iter().filter(|job| run[*job].spec.kind != StepKind::Merge).collect();
-    for_agent(crew, run, &jobs, journal)
+    for_agent(context, run, &jobs, journal)
 }
 
+/// Returns the `hub_results` object that tells a requester how its delegates ended.
 pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
-    let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
-    for JobReport { name: agent, ending, blocked_by, summary, files, .. } in reports {
-        match ending {
+    let mut completed = vec![];
+    let mut failed = vec![];
+    let mut blocked = vec![];
+    let mut skipped = vec![];
+    for JobReport { name: agent, result, blocked_by, summary, files, .. } in reports {
+        match result {
             StepResult::Completed => {
                 completed
                     .push(json!({"agent": agent, "summary": summary, "files_modified": files}));
@@ -251,15 +275,18 @@ pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
 }
 
 impl JobReport {
-    fn cut(mut self, crew: &RunContext) -> Self {
+    fn truncated(mut self, context: &RunContext) -> Self {
         if self.files.len() > FILES_LISTED {
             let more = self.files.split_off(FILES_LISTED).len();
             self.files.push(format!("… and {more} more"));
         }
         if self.summary.len() > MAX_RESULT_BYTES {
             let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
-            let whole = match crew.project.layout.write_result_file(&crew.run, &name, &self.summary)
-            {
+            let whole = match context.project.layout.write_result_file(
+                &context.run,
+                &name,
+                &self.summary,
+            ) {
                 Ok(path) => format!("The whole text is in {}", path.display()),
                 Err(cause) => format!("The whole text couldn't be saved: {cause}"),
             };
@@ -274,7 +301,7 @@ impl JobReport {
     }
 
     pub(crate) fn to_markdown(&self) -> String {
-        let how = match &self.ending {
+        let how = match &self.result {
             StepResult::Completed => String::new(),
             StepResult::Failed { error } => format!("It failed: {error}"),
             StepResult::Blocked { by } => {
@@ -288,13 +315,15 @@ impl JobReport {
         } else {
             format!("Files changed: {}", self.files.join(", "))
         };
-        let part = match self.duty.title() {
+        let part = match self.role.title() {
             title if title == StepRole::Work.title() => String::new(),
             title => format!(", to {title}"),
         };
         let heading = format!("## {} (step {}){part}", self.name, self.take.step);
         let mut text = Sections(heading);
-        [&how, &self.summary, &files].into_iter().for_each(|part| text.plain(part));
+        for part in [&how, &self.summary, &files] {
+            text.plain(part);
+        }
         text.0
     }
 }

@@ -7,11 +7,12 @@ use crate::engine::RunStatus;
 use crate::engine::{Run, StageRun};
 use crate::protocol::{Finding, RatingLevel};
 
-/// `None` if the run has no review.
+/// Returns the run's review findings as a SARIF log, or `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
-    let is_whole =
-        |pass: &StageRun| pass.missing().chain(pass.missing_delegates()).next().is_none();
+    let is_whole = |stage_run: &StageRun| {
+        stage_run.missing().chain(stage_run.missing_delegates()).next().is_none()
+    };
     let whole =
         run.status() == RunStatus::Completed && run.current_stage_runs().iter().all(is_whole);
     Some(json!({
@@ -48,9 +49,12 @@ fn result(finding: &Finding) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
     };
     path.bytes().map(escape).collect()
 }

@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::Deserialize;
 
-use super::{Event, Flow, Halt, Procedure, Proposal};
+use super::{EarlyExit, Event, Procedure, ProcedureResult, Proposal};
 use crate::config::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
 use crate::hub::{NewRun, Task, start};
@@ -14,7 +14,7 @@ use crate::text::cut_middle;
 /// The most that the run may cost, unless the operator has set a budget.
 pub const BUDGET_USD: f64 = 1.0;
 
-/// The part of the agent's answer that counts.
+/// The commands in the agent's answer.
 #[derive(Deserialize)]
 struct Commands {
     setup: Option<String>,
@@ -23,8 +23,11 @@ struct Commands {
 
 impl Procedure {
     /// Returns the agent's proposal, or else why there is none.
-    pub(super) async fn ask_agent(&self, tried: &Proposal) -> Flow<Result<Proposal, String>> {
-        self.tell(Event::Started("An agent is reading the README and the CI files".to_owned()));
+    pub(super) async fn ask_agent(
+        &self,
+        tried: &Proposal,
+    ) -> ProcedureResult<Result<Proposal, String>> {
+        self.emit(Event::Started("An agent is reading the README and the CI files".to_owned()));
         let usual_budget = BUDGET_USD.min(self.project.catalog.config.limits.budget_usd);
         let budget_usd = self.options.budget_usd.or(Some(usual_budget));
         let options =
@@ -37,7 +40,7 @@ impl Procedure {
             pace: Pace::Auto,
             options,
         };
-        // The commands that are in doubt must not run.
+        // Clear the workspace settings, so that the unproven commands don't run.
         let project = self.project_with(&WorkspaceConfig::default())?;
         let mut client = self.blocking(move || start(&project, new)).await?;
         while client.run().stop.is_none() {
@@ -53,13 +56,13 @@ impl Procedure {
         client.hang_up();
         while client.next().await.is_some() {}
         if self.cancel.is_cancelled() {
-            return Err(Halt::Cancelled);
+            return Err(EarlyExit::Cancelled);
         }
 
         let answer = report::of_run(client.run(), &self.project.journal()?)?.unwrap_or_default();
         let explanation = answer.split("```").next().unwrap_or_default().trim();
         if !explanation.is_empty() {
-            self.tell(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
+            self.emit(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
         }
         let Some(Commands { setup, check }) = commands_in(&answer) else {
             let id = client.id();
@@ -81,9 +84,10 @@ fn task(failures: &[(WorkspaceConfig, String)]) -> String {
     })
 }
 
-/// Reads the last code block that has them.
+/// Parses the commands from the last code block that has them.
 fn commands_in(answer: &str) -> Option<Commands> {
-    let (mut block, mut found) = (String::new(), None);
+    let mut block = String::new();
+    let mut found = None;
     for event in Parser::new(answer) {
         match event {
             Markdown::Start(Tag::CodeBlock(_)) => block.clear(),

@@ -1,7 +1,11 @@
-//! Finds the settings that make a project work in a worktree, proves them and saves them.
+//! Finds the settings that make a project work in a worktree, proves them by running them, and
+//! saves them.
 //!
-//! The command line and the app share this procedure. It tells them what happens through
-//! [`Event`]s, and leaves every decision to them: no command runs before they have agreed to it.
+//! The command line and the app share this procedure. It reports its progress through [`Event`]s,
+//! and leaves every decision to the front end. No proposed command runs, and no sandbox grant is
+//! used or saved, before the front end has agreed to it.
+//!
+//! This module never draws or reads from the terminal.
 
 mod agent;
 mod proof;
@@ -23,11 +27,12 @@ use crate::workspace::{propose, sibling_dependencies};
 /// The most times that one proposal is proved, since each opened host or port may reveal another.
 const MAX_PROOFS: usize = 4;
 
-/// What the procedure tells or asks. A question that is dropped unanswered ends it.
+/// Progress or a question for the front end. Dropping a question's sender without an answer cancels
+/// the procedure.
 pub enum Event {
-    /// A wait has begun, such as for the check.
+    /// A slow operation has begun, such as running the check.
     Started(String),
-    /// Something that has been established.
+    /// A result to show to the operator.
     Found(String),
     Review(Review, oneshot::Sender<Decision>),
     Offer(Offer, oneshot::Sender<bool>),
@@ -37,12 +42,14 @@ pub enum Event {
 #[derive(Clone)]
 pub struct Review {
     pub proposal: Proposal,
-    /// Why they won't do, once there is nothing else to try. `None` if they have yet to be proved.
+    /// Why the settings don't work, once there is nothing else to try. `None` if they have yet to
+    /// be proved.
     pub problem: Option<String>,
     /// The backend on which an agent could look for better ones.
     pub backend: Option<String>,
 }
 
+/// The operator's answer to a [`Review`].
 pub enum Decision {
     Prove(Proposal),
     SaveUnproven(Proposal),
@@ -50,7 +57,7 @@ pub enum Decision {
     GiveUp,
 }
 
-/// Something that the sandbox could allow this project's commands.
+/// A proposal to let this project's commands reach something outside the sandbox.
 pub struct Offer {
     pub opening: SandboxGrant,
     /// Whether the project doesn't seem to work without it.
@@ -59,37 +66,39 @@ pub struct Offer {
     pub is_risky: bool,
 }
 
+/// How the procedure ended.
 pub enum Conclusion {
     Saved { is_proven: bool },
     NothingSaved,
     Cancelled,
 }
 
+/// The state of one run of the procedure.
 struct Procedure {
     project: Project,
     options: RunOptions,
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
-    /// The openings that the operator has been offered, and those that they agreed to.
+    /// The grants that the operator has been offered. `granted` holds those that they agreed to.
     offered: BTreeSet<SandboxGrant>,
-    opened: Vec<SandboxGrant>,
+    granted: Vec<SandboxGrant>,
     /// The settings that have failed the proof, each with its problem.
     failures: Vec<(WorkspaceConfig, String)>,
 }
 
 /// Why the procedure ends early.
-enum Halt {
+enum EarlyExit {
     Cancelled,
     Failed(Error),
 }
 
-impl<E: Into<Error>> From<E> for Halt {
+impl<E: Into<Error>> From<E> for EarlyExit {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-type Flow<T> = std::result::Result<T, Halt>;
+type ProcedureResult<T> = std::result::Result<T, EarlyExit>;
 
 /// Runs the whole procedure. `options` choose the backend of an agent, if one is needed.
 pub async fn run(
@@ -98,28 +107,39 @@ pub async fn run(
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
 ) -> Result<Conclusion> {
-    if let Some(untrusted) = project.catalog.untrusted().filter(|it| it.has_config_settings()) {
+    if let Some(untrusted) =
+        project.catalog.untrusted().filter(|untrusted| untrusted.has_config_settings())
+    {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
-    let (offered, opened, failures) = Default::default();
-    match (Procedure { project, options, events, cancel, offered, opened, failures }).run().await {
+    let procedure = Procedure {
+        project,
+        options,
+        events,
+        cancel,
+        offered: BTreeSet::new(),
+        granted: Vec::new(),
+        failures: Vec::new(),
+    };
+    match procedure.run().await {
         Ok(conclusion) => Ok(conclusion),
-        Err(Halt::Cancelled) => Ok(Conclusion::Cancelled),
-        Err(Halt::Failed(error)) => Err(error),
+        Err(EarlyExit::Cancelled) => Ok(Conclusion::Cancelled),
+        Err(EarlyExit::Failed(error)) => Err(error),
     }
 }
 
 impl Procedure {
-    async fn run(mut self) -> Flow<Conclusion> {
-        self.tell(Event::Started("Looking at the project".to_owned()));
+    async fn run(mut self) -> ProcedureResult<Conclusion> {
+        self.emit(Event::Started("Looking at the project".to_owned()));
         let project = self.project.clone();
         let mut untried = self.blocking(move || Ok(proposals(&project))).await?;
-        let mut failure = (Proposal::default(), "no toolchain was recognized".to_owned());
-        failure.0.workspace = self.project.catalog.config.workspace.clone();
+        let workspace = self.project.catalog.config.workspace.clone();
+        let mut last_proposal = Proposal { workspace, ..Proposal::default() };
+        let mut last_problem = "no toolchain was recognized".to_owned();
         loop {
             let (proposal, problem) = match untried.pop_front() {
                 Some(proposal) => (proposal, None),
-                None => (failure.0.clone(), Some(failure.1.clone())),
+                None => (last_proposal.clone(), Some(last_problem.clone())),
             };
             let review = Review { proposal: proposal.clone(), problem, backend: self.backend() };
             match self.ask(|answer| Event::Review(review, answer)).await? {
@@ -127,14 +147,15 @@ impl Procedure {
                 Decision::SaveUnproven(proposal) => return self.save(&proposal, false),
                 Decision::AskAgent => match self.ask_agent(&proposal).await? {
                     Ok(found) => untried.push_front(found),
-                    Err(problem) => failure.1 = problem,
+                    Err(problem) => last_problem = problem,
                 },
                 Decision::Prove(mut proposal) => match self.prove(&mut proposal).await? {
                     None => return self.save(&proposal, true),
                     Some(problem) => {
-                        self.tell(Event::Found(problem.clone()));
+                        self.emit(Event::Found(problem.clone()));
                         self.failures.push((proposal.workspace.clone(), problem.clone()));
-                        failure = (proposal, problem);
+                        last_proposal = proposal;
+                        last_problem = problem;
                     }
                 },
             }
@@ -143,23 +164,23 @@ impl Procedure {
 
     /// Returns what is wrong with the proposal, if anything. Adds ignore rules for what its check
     /// leaves behind.
-    async fn prove(&mut self, proposal: &mut Proposal) -> Flow<Option<String>> {
+    async fn prove(&mut self, proposal: &mut Proposal) -> ProcedureResult<Option<String>> {
         let folder = self.project.catalog.locations.project.clone();
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
         let home = self.project.catalog.locations.home.clone();
         let siblings = siblings.iter().filter_map(|folder| SandboxGrant::to_read(folder, &home));
-        let offers = siblings.map(|opening| Offer { opening, is_needed: true, is_risky: false });
+        let offers =
+            siblings.map(|grant| Offer { opening: grant, is_needed: true, is_risky: false });
         self.offer(offers.collect()).await?;
 
         let mut proofs_left = MAX_PROOFS;
         loop {
             proofs_left -= 1;
-            let Proof { problem, denials, ignore } = self.proof(&proposal.workspace).await?;
-            let openings =
-                denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
+            let Proof { problem, denials, ignore } = self.run_proof(&proposal.workspace).await?;
+            let grants = denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
             let is_needed = problem.is_some();
             let offers =
-                openings.map(|opening| Offer { is_risky: opening.is_path(), opening, is_needed });
+                grants.map(|grant| Offer { is_risky: grant.is_path(), opening: grant, is_needed });
             if !self.offer(offers.collect()).await? || proofs_left == 0 {
                 proposal.workspace.ignore.extend(ignore);
                 return Ok(problem);
@@ -167,33 +188,35 @@ impl Procedure {
         }
     }
 
-    /// Offers those that are new, and returns whether the operator agreed to any.
-    async fn offer(&mut self, offers: Vec<Offer>) -> Flow<bool> {
-        let before = self.opened.len();
+    /// Asks about each offer that is new, and returns whether the operator agreed to any.
+    async fn offer(&mut self, offers: Vec<Offer>) -> ProcedureResult<bool> {
+        let before = self.granted.len();
         for offer in offers {
-            let opening = offer.opening.clone();
-            let is_open = opening.is_in(&self.project.catalog.config.sandbox);
-            let is_new = !is_open && self.offered.insert(opening.clone());
+            let grant = offer.opening.clone();
+            let is_open = grant.is_in(&self.project.catalog.config.sandbox);
+            let is_new = !is_open && self.offered.insert(grant.clone());
             if is_new && self.ask(|answer| Event::Offer(offer, answer)).await? {
-                self.opened.push(opening);
+                self.granted.push(grant);
             }
         }
-        Ok(self.opened.len() > before)
+        Ok(self.granted.len() > before)
     }
 
-    /// The project as it would be with these settings and the agreed openings.
+    /// Returns the project as it would be with these settings and the agreed grants.
     fn project_with(&self, workspace: &WorkspaceConfig) -> Result<Project> {
         let mut catalog = self.project.catalog.reload()?;
         catalog.config.workspace = workspace.clone();
-        self.opened.iter().for_each(|opening| opening.add_to(&mut catalog.config.sandbox));
+        for grant in &self.granted {
+            grant.add_to(&mut catalog.config.sandbox);
+        }
         Ok(self.project.with_catalog(catalog))
     }
 
-    fn save(&self, proposal: &Proposal, is_proven: bool) -> Flow<Conclusion> {
+    fn save(&self, proposal: &Proposal, is_proven: bool) -> ProcedureResult<Conclusion> {
         let catalog = &self.project.catalog;
         save::workspace(&catalog.locations, &catalog.config.workspace, &proposal.workspace)?;
-        for opening in &self.opened {
-            let (key, value) = opening.setting();
+        for grant in &self.granted {
+            let (key, value) = grant.setting();
             save::open_sandbox(&catalog.locations, key, value)?;
         }
         Ok(Conclusion::Saved { is_proven })
@@ -203,30 +226,33 @@ impl Procedure {
         self.options.backend.clone().or(self.project.catalog.config.backend.clone())
     }
 
-    fn tell(&self, event: Event) {
+    fn emit(&self, event: Event) {
         let _ = self.events.send(event);
     }
 
-    async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Event) -> Flow<T> {
+    async fn ask<T>(
+        &self,
+        question: impl FnOnce(oneshot::Sender<T>) -> Event,
+    ) -> ProcedureResult<T> {
         let (answer, answered) = oneshot::channel();
-        self.tell(question(answer));
+        self.emit(question(answer));
         let answer = self.cancel.run_until_cancelled(answered).await;
-        answer.and_then(std::result::Result::ok).ok_or(Halt::Cancelled)
+        answer.and_then(std::result::Result::ok).ok_or(EarlyExit::Cancelled)
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Flow<T> {
+    ) -> ProcedureResult<T> {
         match self.cancel.run_until_cancelled(tokio::task::spawn_blocking(work)).await {
             Some(Ok(outcome)) => Ok(outcome?),
             Some(Err(panic)) => Err(Error::Thread(panic.into()).into()),
-            None => Err(Halt::Cancelled),
+            None => Err(EarlyExit::Cancelled),
         }
     }
 }
 
-/// What detection proposes, where the config doesn't say already.
+/// Returns the detected proposals, with the settings that the config already has taking precedence.
 fn proposals(project: &Project) -> VecDeque<Proposal> {
     let configured = &project.catalog.config.workspace;
     // Whoever has written a check has decided about the set-up too.

@@ -1,4 +1,5 @@
-//! The hub's loop: take what has come in, commit what the engine made of it, then act.
+//! The hub's event loop. It passes inputs to the engine, commits the resulting events to the
+//! journal, and only then performs the effects.
 
 mod calls;
 mod effects;
@@ -33,61 +34,67 @@ use crate::turn::{Access, Failure};
 
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
-/// Notes that may queue before attempts have to wait, and that one commit takes at most.
-const BACKLOG: usize = 256;
-/// The monotonic clock stops while a laptop sleeps, so a long wait is taken in parts.
-const LONGEST_NAP: Duration = Duration::from_secs(30);
+/// How many worker messages can be queued before attempts have to wait. It is also the most that
+/// one batch takes.
+const WORKER_QUEUE_SIZE: usize = 256;
+/// The longest single sleep. The monotonic clock stops while a laptop is suspended, so a long wait
+/// is split into parts.
+const MAX_SLEEP: Duration = Duration::from_secs(30);
 
-/// What a resume would set, and the operator's flags that went into it.
-pub(super) struct Resumption {
+/// The settings that resuming the run would apply, and the operator's flags that they came from.
+pub(super) struct ResumeSettings {
     pub options: RunOptions,
     pub settings: RunSettings,
 }
 
+/// Owns a run's engine and journal writer, and connects them to its clients and running attempts.
 pub(super) struct Driver {
     engine: Engine,
     writer: JournalWriter,
+    /// Held by a run that works in place.
     project_lock: Option<RunLock>,
-    crew: Arc<RunContext>,
-    resumption: Resumption,
+    context: Arc<RunContext>,
+    resume: ResumeSettings,
     state_files: StateFiles,
-    /// Those that the team's blackboards declare.
-    board_files: Vec<String>,
-    herald: ConsensusPublisher,
+    /// The files that the team's blackboard stages declare.
+    blackboard_files: Vec<String>,
+    publisher: ConsensusPublisher,
     attempts: HashMap<StepId, AttemptHandle>,
+    /// Attempts that are waiting until their earlier messages are on disk.
     barriers: Vec<oneshot::Sender<()>>,
     flush_at: Option<Instant>,
-    notes: mpsc::Sender<WorkerMessage>,
+    worker_sender: mpsc::Sender<WorkerMessage>,
     server: Server,
     hooks: Hooks,
 }
 
 impl Driver {
-    /// `first` is carried out before any client's command.
+    /// Starts the event loop on its own thread. `first_command` is carried out before any client's
+    /// command.
     pub fn spawn(
         mut engine: Engine,
         writer: JournalWriter,
-        crew: Arc<RunContext>,
-        resumption: Resumption,
+        context: Arc<RunContext>,
+        resume: ResumeSettings,
         server: Server,
-        host: FirstClient,
-        first: Option<Command>,
+        first_client: FirstClient,
+        first_command: Option<Command>,
     ) -> Result<JoinHandle<()>> {
-        let span = tracing::info_span!("run", id = %crew.run);
+        let span = tracing::info_span!("run", id = %context.run);
         let _entered = span.enter();
-        let (notes, note_queue) = mpsc::channel(BACKLOG);
+        let (worker_sender, worker_receiver) = mpsc::channel(WORKER_QUEUE_SIZE);
         let in_place = engine.run().workspace.is_in_place();
-        let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
-        let opening = engine.take_output()?;
-        let is_new = opening.records.first().is_some_and(|first| first.seq == 1);
-        let hub = notes.downgrade();
-        let herald = ConsensusPublisher::new(&crew, engine.run(), move |trouble| {
-            if let Some(hub) = hub.upgrade() {
-                let _ = hub.try_send(WorkerMessage::Input(Input::Notice(trouble)));
+        let project_lock = in_place.then(|| context.project.layout.lock_project()).transpose()?;
+        let initial_output = engine.take_output()?;
+        let is_new = initial_output.records.first().is_some_and(|record| record.seq == 1);
+        let weak_sender = worker_sender.downgrade();
+        let publisher = ConsensusPublisher::new(&context, engine.run(), move |warning| {
+            if let Some(weak_sender) = weak_sender.upgrade() {
+                let _ = weak_sender.try_send(WorkerMessage::Input(Input::Notice(warning)));
             }
         });
         let mut driver = Self {
-            board_files: engine
+            blackboard_files: engine
                 .run()
                 .team
                 .blackboard_files()
@@ -97,73 +104,81 @@ impl Driver {
             engine,
             writer,
             project_lock,
-            hooks: Hooks::new(crew.clone(), server.caller.clone()),
-            crew,
-            resumption,
+            hooks: Hooks::new(context.clone(), server.sender.clone()),
+            context,
+            resume,
             state_files: StateFiles::default(),
-            herald,
+            publisher,
             attempts: HashMap::new(),
             barriers: Vec::new(),
             flush_at: None,
-            notes,
+            worker_sender,
             server,
         };
-        driver.carry_out(opening)?;
+        driver.commit_and_perform(initial_output)?;
         if !is_new {
             driver.recover()?;
         }
-        if let Some(command) = first {
+        if let Some(command) = first_command {
             driver
-                .offer(Input::Command(command))
-                .map_err(|refusal| Error::Usage(refusal.to_string()))?;
-            driver.settle()?;
+                .try_handle_input(Input::Command(command))
+                .map_err(|error| Error::Usage(error.to_string()))?;
+            driver.drain_output()?;
         }
-        let feed = driver.server.feed(driver.engine.run().seq);
-        driver.server.seat_host(host, feed).map_err(Error::Line)?;
+        let subscription = driver.server.subscribe(driver.engine.run().seq);
+        driver.server.add_first_client(first_client, subscription).map_err(Error::Line)?;
         let runtime = Handle::current();
-        let serving = driver.serve(note_queue).instrument(span.clone());
+        let serving = driver.serve(worker_receiver).instrument(span.clone());
         let serve = move || runtime.block_on(serving);
         std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)
     }
 
-    /// Ends the attempts that an earlier hub died in, keeping what they wrote.
+    /// Ends the attempts that were running when an earlier hub died, and keeps the files that they
+    /// wrote.
     fn recover(&mut self) -> Result<()> {
-        // As of the last event, so that the time in which no hub ran counts against no budget.
+        // Use the time of the last event, so that the time without a hub counts against no budget.
         let _ = self.engine.handle(Input::Command(Command::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
             let writes = run.agent_of(&run[step]).is_some_and(|role| role.access == Access::Write)
                 || (run[step].spec.kind.is_command() && run.workspace.is_in_place());
-            let files = checkout::recover(&self.crew, &run[step], writes)?;
+            let files = checkout::recover(&self.context, &run[step], writes)?;
             let outcome = AttemptResult::Failed(Failure::Cancelled);
-            let news = Input::Step(step, StepUpdate::Finished { outcome, files });
-            let news = self.crew.secrets.redact_input(news);
-            let _ = self.engine.handle(news, self.engine.run().updated);
+            let update = Input::Step(step, StepUpdate::Finished { outcome, files });
+            let update = self.context.secrets.redact_input(update);
+            let _ = self.engine.handle(update, self.engine.run().updated);
         }
-        self.settle()
+        self.drain_output()
     }
 
-    async fn serve(mut self, mut notes: mpsc::Receiver<WorkerMessage>) {
-        if let Err(cause) = self.run_while_wanted(&mut notes).await {
+    async fn serve(mut self, mut worker_receiver: mpsc::Receiver<WorkerMessage>) {
+        if let Err(cause) = self.run_while_wanted(&mut worker_receiver).await {
             tracing::error!("the hub can't go on: {cause}");
-            self.server.tell_of_breakdown(&cause.to_string());
+            self.server.report_fatal_error(&cause.to_string());
         }
-        // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
-        let Self { attempts, notes: sender, mut server, .. } = self;
+        // Nothing more can be recorded, so all attempts must stop. The next hub recovers their
+        // work.
+        let Self { attempts, worker_sender: sender, mut server, .. } = self;
         server.stop_listening();
-        attempts.into_values().for_each(|attempt| attempt.cancel.cancel());
+        for attempt in attempts.into_values() {
+            attempt.cancel.cancel();
+        }
         drop((sender, self.barriers));
-        while notes.recv().await.is_some() {}
-        // Clients learn of the end only when the run is free for the next hub.
-        drop((self.herald, self.project_lock, self.writer));
+        while worker_receiver.recv().await.is_some() {}
+        // Release the run first, so that a client which sees its connection close can start a new
+        // hub.
+        drop((self.publisher, self.project_lock, self.writer));
         server.close(self.hooks.finish()).await;
     }
 
-    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<WorkerMessage>) -> Result<()> {
+    async fn run_while_wanted(
+        &mut self,
+        worker_receiver: &mut mpsc::Receiver<WorkerMessage>,
+    ) -> Result<()> {
         let mut batch = Vec::new();
-        self.attend()?;
+        self.update_presence()?;
         while self.server.is_wanted() || !self.engine.is_idle() {
-            self.server.release();
+            self.server.drop_departed_clients();
             let run = self.engine.run();
             let deadline = [run.next_deadline(), run.next_lapse(), self.engine.next_time_limit()]
                 .into_iter()
@@ -171,33 +186,33 @@ impl Driver {
                 .min()
                 .map(|at| {
                     let left = Timestamp::now().duration_until(at);
-                    Instant::now() + Duration::try_from(left).unwrap_or_default().min(LONGEST_NAP)
+                    Instant::now() + Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
                 });
             tokio::select! {
-                call = self.server.next() => self.on_call(call)?,
-                _ = notes.recv_many(&mut batch, BACKLOG) => {
-                    batch.drain(..).try_for_each(|note| self.on_note(note))?;
+                message = self.server.next() => self.on_client_message(message)?,
+                _ = worker_receiver.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
+                    batch.drain(..).try_for_each(|message| self.on_worker_message(message))?;
                 }
-                () = alarm(deadline) => self.feed(Input::Tick),
-                () = alarm(self.flush_at) => self.flush()?,
+                () = sleep_until_optional(deadline) => self.handle_input(Input::Tick),
+                () = sleep_until_optional(self.flush_at) => self.flush()?,
             }
             if self.engine.can_defer_commit() && self.barriers.is_empty() {
                 self.flush_soon();
             } else {
-                self.settle()?;
+                self.drain_output()?;
             }
         }
         self.flush()
     }
 
-    fn on_note(&mut self, note: WorkerMessage) -> Result<()> {
-        match note {
+    fn on_worker_message(&mut self, message: WorkerMessage) -> Result<()> {
+        match message {
             WorkerMessage::Input(input) => {
-                let input = self.crew.secrets.redact_input(input);
+                let input = self.context.secrets.redact_input(input);
                 if let Input::Step(step, StepUpdate::Finished { .. }) = &input {
                     self.attempts.remove(step);
                 }
-                self.feed(input);
+                self.handle_input(input);
             }
             WorkerMessage::Activity(take, activity) => {
                 let entry = self.writer.transcribe(take, activity)?;
@@ -210,71 +225,84 @@ impl Driver {
             WorkerMessage::Permission(step, permission, answer) => {
                 if let Some(attempt) = self.attempts.get_mut(&step) {
                     attempt.permissions.insert(permission.call.clone(), answer);
-                    self.feed(Input::Step(step, StepUpdate::Permission(permission)));
+                    self.handle_input(Input::Step(step, StepUpdate::Permission(permission)));
                 }
             }
-            WorkerMessage::Calling(step, unreported, forbid) => {
-                // What has been spent is on disk before more is.
-                self.settle()?;
+            WorkerMessage::BudgetCheck(step, unreported, forbid) => {
+                // Record what has been spent so far before allowing more to be spent.
+                self.drain_output()?;
                 let run = self.engine.run();
                 if run.exhausted(&run[step], Timestamp::now(), unreported).is_some() {
                     let _ = forbid.send(());
                 }
             }
-            WorkerMessage::Barrier(passed) => self.barriers.push(passed),
+            WorkerMessage::Barrier(barrier) => self.barriers.push(barrier),
         }
         Ok(())
     }
 
-    fn feed(&mut self, input: Input) {
-        let _ = self.offer(input);
+    /// Passes an input to the engine, and ignores a refusal.
+    fn handle_input(&mut self, input: Input) {
+        let _ = self.try_handle_input(input);
     }
 
-    fn offer(&mut self, input: Input) -> std::result::Result<(), CommandError> {
-        if !matches!(&input, Input::Step(_, news) if !matches!(news, StepUpdate::Finished { .. })) {
-            self.look_at_board();
+    fn try_handle_input(&mut self, input: Input) -> std::result::Result<(), CommandError> {
+        let is_progress_report = matches!(&input, Input::Step(_, update) if !matches!(update, StepUpdate::Finished { .. }));
+        if !is_progress_report {
+            self.read_blackboard();
         }
         self.engine.handle(input, Timestamp::now())
     }
 
-    /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
-    fn look_at_board(&mut self) {
-        let RunContext { project, run, secrets, .. } = &*self.crew;
-        if !self.board_files.is_empty() {
-            let page = |file: &String| {
+    /// Passes the contents of the blackboard files to the engine. Blackboard members are triggered
+    /// only between rounds, so it is enough to do this before each input that may start or end a
+    /// step.
+    fn read_blackboard(&mut self) {
+        let RunContext { project, run, secrets, .. } = &*self.context;
+        if !self.blackboard_files.is_empty() {
+            let read_file = |file: &String| {
                 Some((
                     file.clone(),
                     secrets.redact(project.layout.read_blackboard_file(run, file)?),
                 ))
             };
-            let board = Input::BlackboardRead(self.board_files.iter().filter_map(page).collect());
+            let board =
+                Input::BlackboardRead(self.blackboard_files.iter().filter_map(read_file).collect());
             let _ = self.engine.handle(board, Timestamp::now());
         }
     }
 
-    /// Carries out the engine's output, and what that gives rise to.
-    fn settle(&mut self) -> Result<()> {
+    /// Commits and performs the engine's output until there is none left, and then releases the
+    /// barriers.
+    fn drain_output(&mut self) -> Result<()> {
         loop {
             let output = self.engine.take_output()?;
             if output.records.is_empty() && output.effects.is_empty() {
                 break;
             }
-            self.carry_out(output)?;
+            self.commit_and_perform(output)?;
         }
-        for passed in self.barriers.drain(..) {
-            let _ = passed.send(());
+        for barrier in self.barriers.drain(..) {
+            let _ = barrier.send(());
         }
         Ok(())
     }
 
-    fn carry_out(&mut self, EngineOutput { records, blobs, effects }: EngineOutput) -> Result<()> {
+    fn commit_and_perform(
+        &mut self,
+        EngineOutput { records, blobs, effects }: EngineOutput,
+    ) -> Result<()> {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
-        let mut troubles = self.herald.observe(self.engine.run(), &records);
+        let mut warnings = self.publisher.observe(self.engine.run(), &records);
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
-            let papers =
-                artifacts::file(&self.crew, self.engine.run(), record, self.writer.journal());
-            troubles.extend(papers.err().map(|cause| cause.to_string()));
+            let written = artifacts::write_for_event(
+                &self.context,
+                self.engine.run(),
+                record,
+                self.writer.journal(),
+            );
+            warnings.extend(written.err().map(|cause| cause.to_string()));
         }
         if self.engine.run().stop.is_some() {
             self.write_state_files();
@@ -286,9 +314,11 @@ impl Driver {
             self.server.publish(Update::Record(Box::new(record)));
         }
         for effect in effects {
-            troubles.extend(self.perform(effect)?);
+            warnings.extend(self.perform_effect(effect)?);
         }
-        troubles.into_iter().for_each(|trouble| self.feed(Input::Notice(trouble)));
+        for warning in warnings {
+            self.handle_input(Input::Notice(warning));
+        }
         Ok(())
     }
 
@@ -298,24 +328,26 @@ impl Driver {
 
     fn flush(&mut self) -> Result<()> {
         self.write_state_files();
-        self.settle()?;
+        self.drain_output()?;
         self.flush_at = None;
         Ok(self.writer.commit(self.engine.run(), &[], &[])?)
     }
 
     fn write_state_files(&mut self) {
-        let (RunContext { project, run: id, .. }, run) = (&*self.crew, self.engine.run());
+        let RunContext { project, run: id, .. } = &*self.context;
+        let run = self.engine.run();
         if self.state_files.is_stale()
             && let Err(cause) =
                 self.state_files.write(&project.layout, self.writer.journal(), id, run)
             && !run.notices.contains(&cause.to_string())
         {
-            self.feed(Input::Notice(cause.to_string()));
+            self.handle_input(Input::Notice(cause.to_string()));
         }
     }
 }
 
-async fn alarm(at: Option<Instant>) {
+/// Sleeps until `at`, or forever if that is `None`.
+async fn sleep_until_optional(at: Option<Instant>) {
     match at {
         Some(at) => sleep_until(at).await,
         None => std::future::pending().await,

@@ -1,4 +1,4 @@
-//! A front end's line to a hub, whether that is in this process or in another.
+//! A front end's connection to a hub, which may be in this process or in another.
 
 use std::collections::VecDeque;
 use std::io::{self, BufReader};
@@ -17,83 +17,93 @@ use crate::engine::{Command, CommandError, EventEnvelope, Run};
 use crate::project::{Error, Project, Result};
 use crate::store::{self, Journal, RunId, TranscriptEntry};
 
-/// Updates that may wait for the front end. Past that they wait in the hub's ring, or in the journal.
-const QUEUE: usize = 256;
-/// How long a hub has to let a caller in.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How many updates can be queued for the front end. Further ones wait in the hub's buffer or in
+/// the journal.
+const QUEUE_SIZE: usize = 256;
+/// How long to wait for a hub's answer while connecting.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// What a client receives from a hub.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    /// It is in the journal already, with every text that it names.
+    /// A new event. It is already in the journal, with every text that it refers to.
     Record(Box<EventEnvelope>),
-    /// It is in the journal within a moment, and at the latest when its attempt ends.
+    /// Streamed output of a step. It reaches the journal within a moment, and at the latest when
+    /// its attempt ends.
     Activity(TranscriptEntry),
-    /// This client fell behind. It has had every record, but some activity is only in the journal.
+    /// This client fell behind. It has received every event, but some activity is only in the
+    /// journal.
     Skipped,
-    /// A command of this client's was carried out. Its records came before this.
+    /// A command from this client was carried out. Its events came before this update.
     Accepted,
     Refused(CommandError),
     /// The hub can't go on, most likely for a full disk. The run can be resumed later.
     Broken(String),
 }
 
-/// A hub lives as long as it has a client, also once the run has stopped, so that the run can be
+/// A connection to a hub, with a copy of the run's state that the received events keep up to date.
+///
+/// A hub lives as long as it has a client, even after the run has stopped, so that the run can be
 /// rewound or resumed.
 pub struct Client {
     id: RunId,
     run: Run,
-    line: UnixStream,
-    /// What the journal held when the client joined, and `run` doesn't yet.
+    stream: UnixStream,
+    /// The events that were in the journal when the client joined, and that haven't been applied to
+    /// `run` yet.
     history: VecDeque<EventEnvelope>,
     updates: mpsc::Receiver<Update>,
 }
 
 impl Client {
-    /// Joins the run's hub at the run's first record. `None` if no hub is listening. Blocks.
-    pub fn connect(project: &Project, id: &RunId, presence: ClientRole) -> Result<Option<Self>> {
+    /// Connects to the run's hub. The updates begin with the run's first event. Returns `None` if
+    /// no hub is listening. It blocks.
+    pub fn connect(project: &Project, id: &RunId, role: ClientRole) -> Result<Option<Self>> {
         if !project.layout.is_live(id) {
             return Ok(None);
         }
-        let places = &project.catalog.locations;
-        let token = Token::read(places)?;
-        let call = || {
-            let line = Address::of(project, id).connect().map_err(Error::Line)?;
-            line.set_read_timeout(Some(PATIENCE)).map_err(Error::Line)?;
-            let mut line = BufReader::new(line);
-            wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;
-            wire::write(line.get_ref(), &Hello { token, presence }).map_err(Error::Line)?;
-            match wire::read(&mut line).map_err(Error::Line)? {
+        let locations = &project.catalog.locations;
+        let token = Token::read(locations)?;
+        let handshake = || {
+            let stream = Address::of(project, id).connect().map_err(Error::Line)?;
+            stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT)).map_err(Error::Line)?;
+            let mut stream = BufReader::new(stream);
+            wire::read::<Greeting>(&mut stream).map_err(Error::Line)?.check_version()?;
+            wire::write(stream.get_ref(), &Hello { token, role }).map_err(Error::Line)?;
+            match wire::read(&mut stream).map_err(Error::Line)? {
                 HubMessage::WrongToken => {
-                    Err(Error::WrongToken { run: id.clone(), path: token::path(places) })
+                    Err(Error::WrongToken { run: id.clone(), path: token::path(locations) })
                 }
-                welcome => Self::join(project, line, welcome),
+                welcome => Self::join(project, stream, welcome),
             }
         };
-        match call() {
-            Err(Error::Line(cause)) if is_nobody_there(&cause) => Ok(None),
+        match handshake() {
+            Err(Error::Line(cause)) if is_hub_absent(&cause) => Ok(None),
             joined => joined.map(Some),
         }
     }
 
-    /// For the line that a hub was started with.
-    pub(in crate::hub) fn first(
+    /// Creates the client for the connection that a hub was started with, which needs no token.
+    pub(in crate::hub) fn from_first_connection(
         project: &Project,
-        mut line: BufReader<UnixStream>,
+        mut stream: BufReader<UnixStream>,
     ) -> Result<Self> {
-        let welcome = wire::read(&mut line).map_err(Error::Line)?;
-        Self::join(project, line, welcome)
+        let welcome = wire::read(&mut stream).map_err(Error::Line)?;
+        Self::join(project, stream, welcome)
     }
 
     fn join(project: &Project, input: BufReader<UnixStream>, welcome: HubMessage) -> Result<Self> {
         let (id, seq) = match welcome {
             HubMessage::Stored { run, seq } => (run, seq),
             HubMessage::Failed(error) => return Err(Error::Relayed(error)),
-            _ => return Err(Error::Line(io::ErrorKind::InvalidData.into())),
+            HubMessage::Update(_) | HubMessage::WrongToken | HubMessage::Bye => {
+                return Err(Error::Line(io::ErrorKind::InvalidData.into()));
+            }
         };
-        let line = input.get_ref().try_clone().map_err(Error::Line)?;
+        let stream = input.get_ref().try_clone().map_err(Error::Line)?;
         // macOS refuses this once the other end has closed, and then no read waits anyway.
-        let _ = line.set_read_timeout(None);
+        let _ = stream.set_read_timeout(None);
         let journal = project.journal()?;
         let id = journal.find(Some(&id))?;
         let history = VecDeque::from(journal.events_in(&id, ..=seq)?);
@@ -102,16 +112,16 @@ impl Client {
             return Err(store::Error::Damaged { run: id, cause }.into());
         };
 
-        let (queue, updates) = mpsc::channel(QUEUE);
+        let (queue, updates) = mpsc::channel(QUEUE_SIZE);
         let listener = Listener { id: id.clone(), seq: history.len() as u64, journal, queue };
         let thread = std::thread::Builder::new().name("client".to_owned());
         thread.spawn(move || listener.listen(input)).map_err(Error::Thread)?;
-        Ok(Self { id, run, line, history, updates })
+        Ok(Self { id, run, stream, history, updates })
     }
 
-    /// Takes in the history at once, in place of giving it as updates.
+    /// Applies all past events at once, instead of delivering them as updates.
     pub fn caught_up(mut self) -> Result<Self> {
-        while let Some(update) = self.recall() {
+        while let Some(update) = self.next_from_history() {
             if let Update::Broken(cause) = update {
                 return Err(store::Error::Damaged { run: self.id.clone(), cause }.into());
             }
@@ -123,45 +133,46 @@ impl Client {
         &self.id
     }
 
-    /// The fold of the records that have been received.
+    /// The run's state after the events that have been received so far.
     pub fn run(&self) -> &Run {
         &self.run
     }
 
-    /// Whether `run` has come as far as the run had when this client joined.
+    /// Whether all the events that were stored when this client joined have been applied.
     pub fn is_caught_up(&self) -> bool {
         self.history.is_empty()
     }
 
-    /// What comes of it arrives as updates.
+    /// Sends a command. Its result arrives as updates.
     pub fn send(&self, command: Command) {
-        let _ = wire::write(&self.line, &command);
+        let _ = wire::write(&self.stream, &command);
     }
 
-    /// Leaves, after which the updates come to an end. A hub in this process interrupts the run;
-    /// one in another goes on.
+    /// Leaves the hub, after which the updates come to an end. A hub in this process interrupts the
+    /// run, while one in another process keeps going.
     pub fn hang_up(&mut self) {
-        let _ = self.line.shutdown(Shutdown::Write);
+        let _ = self.stream.shutdown(Shutdown::Write);
     }
 
-    /// `None` once the line has closed. A hub that ends has freed the run by then. Safe to cancel.
+    /// Waits for the next update. Returns `None` once the connection has closed. A hub that is
+    /// ending has released the run by then. It is safe to cancel.
     pub async fn next(&mut self) -> Option<Update> {
         if self.is_caught_up() {
             let update = self.updates.recv().await?;
             return Some(self.fold(update));
         }
-        self.recall()
+        self.next_from_history()
     }
 
     /// The next update, if one is waiting.
     pub fn try_next(&mut self) -> Option<Update> {
-        self.recall().or_else(|| {
+        self.next_from_history().or_else(|| {
             let update = self.updates.try_recv().ok()?;
             Some(self.fold(update))
         })
     }
 
-    fn recall(&mut self) -> Option<Update> {
+    fn next_from_history(&mut self) -> Option<Update> {
         let record = self.history.pop_front()?;
         Some(self.fold(Update::Record(Box::new(record))))
     }
@@ -170,7 +181,7 @@ impl Client {
         match &update {
             Update::Record(record) if record.seq > self.run.seq => match self.run.apply(record) {
                 Ok(()) => update,
-                Err(incoherent) => Update::Broken(incoherent.to_string()),
+                Err(error) => Update::Broken(error.to_string()),
             },
             _ => update,
         }
@@ -179,12 +190,12 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let _ = self.line.shutdown(Shutdown::Both);
+        let _ = self.stream.shutdown(Shutdown::Both);
     }
 }
 
-/// The hub has died, is just ending, or hasn't begun to listen.
-fn is_nobody_there(error: &io::Error) -> bool {
+/// Whether the error means that the hub has died, is shutting down, or isn't listening yet.
+fn is_hub_absent(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
     matches!(
         error.kind(),
@@ -192,32 +203,33 @@ fn is_nobody_there(error: &io::Error) -> bool {
     )
 }
 
-/// Turns what the hub says into updates, with the records that it skipped put back in.
+/// Turns the hub's messages into updates, and reads any skipped events from the journal.
 struct Listener {
     id: RunId,
-    /// The last record that has been passed on.
+    /// The number of the last event that has been forwarded.
     seq: u64,
     journal: Journal,
     queue: mpsc::Sender<Update>,
 }
 
 impl Listener {
-    /// Returns early when the client is gone.
+    /// Forwards updates until the connection closes, or until the [`Client`] is dropped.
     fn listen(mut self, mut input: BufReader<UnixStream>) -> Option<()> {
         loop {
             match wire::read(&mut input) {
-                Ok(HubMessage::Update(update)) => self.pass(Arc::unwrap_or_clone(update))?,
+                Ok(HubMessage::Update(update)) => self.forward(Arc::unwrap_or_clone(update))?,
                 Ok(HubMessage::Stored { seq, .. }) => self.catch_up(seq)?,
                 Ok(HubMessage::Bye) => return Some(()),
                 _ if self.queue.is_closed() => return None,
                 _ => break,
             }
         }
-        // A hub doesn't stay for a slow client, so only the journal tells how it ended.
+        // A hub doesn't wait for a slow client before it exits, so read how the run ended from the
+        // journal.
         self.catch_up(u64::MAX)?;
         match self.journal.replay(&self.id) {
             Ok(run) if run.stop.is_some() => Some(()),
-            _ => self.pass(Update::Broken("the run's process has died".to_owned())),
+            _ => self.forward(Update::Broken("the run's process has died".to_owned())),
         }
     }
 
@@ -225,15 +237,18 @@ impl Listener {
         match self.journal.events_in(&self.id, self.seq + 1..=to) {
             Ok(missed) => {
                 for record in missed {
-                    self.pass(Update::Record(Box::new(record)))?;
+                    self.forward(Update::Record(Box::new(record)))?;
                 }
-                self.pass(Update::Skipped)
+                self.forward(Update::Skipped)
             }
-            Err(cause) => self.pass(Update::Broken(cause.to_string())).and(None),
+            Err(cause) => {
+                self.forward(Update::Broken(cause.to_string()));
+                None
+            }
         }
     }
 
-    fn pass(&mut self, update: Update) -> Option<()> {
+    fn forward(&mut self, update: Update) -> Option<()> {
         if let Update::Record(record) = &update {
             self.seq = record.seq;
         }

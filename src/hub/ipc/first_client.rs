@@ -9,15 +9,16 @@ use super::wire::ClientRole;
 
 /// The client that a hub is started for.
 pub(in crate::hub) struct FirstClient {
-    pub line: UnixStream,
-    pub tenure: HubLifetime,
+    pub stream: UnixStream,
+    pub lifetime: HubLifetime,
 }
 
 impl FirstClient {
-    /// An operator who gave up while the snapshot was taken wants no run.
-    pub fn is_waiting(&self) -> io::Result<()> {
-        self.line.set_nonblocking(true)?;
-        match (&self.line).read(&mut [0]) {
+    /// Fails if the client has disconnected. An operator who gave up while the snapshot was being
+    /// taken doesn't want the run to start.
+    pub fn ensure_connected(&self) -> io::Result<()> {
+        self.stream.set_nonblocking(true)?;
+        match (&self.stream).read(&mut [0]) {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(()),
             _ => Err(io::ErrorKind::BrokenPipe.into()),
         }
@@ -26,10 +27,11 @@ impl FirstClient {
 
 /// Where a hub runs, and when it ends.
 pub(in crate::hub) enum HubLifetime {
-    /// In the host's process, and for the host alone.
+    /// The hub runs in the first client's process, and accepts no other client.
     Private,
-    /// In the host's process, until the host hangs up.
+    /// The hub runs in the first client's process, until that client disconnects.
     Foreground,
-    /// Until the run has stopped and every client has left, or until it is dismissed.
-    Background { presence: ClientRole, dismissal: CancellationToken },
+    /// The hub runs in its own process, until the run has stopped and every client has left, or
+    /// until `shutdown` is cancelled.
+    Background { role: ClientRole, shutdown: CancellationToken },
 }

@@ -1,7 +1,7 @@
-//! The operator token: what the operator can read, and a sandboxed command can't.
+//! The operator token: a secret that the operator can read, and that a sandboxed command can't.
 //!
-//! A run records the hash of the token that it began under, so one that was made later, or in
-//! another state folder, opens nothing.
+//! A run records the hash of the token that it started with. A token that was made later, or in
+//! another state folder, therefore gives no access to the run.
 
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
@@ -15,20 +15,21 @@ use crate::engine::Event;
 use crate::project::{Error, Result};
 use crate::store::{Journal, RunId, make_secret};
 
-const DIGITS: usize = 64;
+const TOKEN_LENGTH: usize = 64;
 
+/// The operator token, which a client presents to prove that it acts for the operator.
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Token(String);
 
 impl Token {
-    pub fn read(places: &Locations) -> Result<Self> {
-        let path = path(places);
+    pub fn read(locations: &Locations) -> Result<Self> {
+        let path = path(locations);
         Self::load(&path).map_err(|cause| Error::NoToken { path, cause })
     }
 
-    /// For a new run. Only a token that is known not to exist is made.
-    pub fn read_or_make(places: &Locations) -> Result<Self> {
-        let path = path(places);
+    /// Reads the token, and creates it only if its file is known not to exist.
+    pub fn read_or_make(locations: &Locations) -> Result<Self> {
+        let path = path(locations);
         let token = match Self::load(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 make_secret(&path).and_then(|()| Self::load(&path))
@@ -38,14 +39,16 @@ impl Token {
         token.map_err(|cause| Error::NoToken { path, cause })
     }
 
-    /// The token, if it is the one that the run began under or was last reclaimed with.
-    pub fn of_run(places: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
-        let token = Self::read(places)?;
+    /// Reads the token, and fails unless it is the one that the run started with or was last
+    /// reclaimed with.
+    pub fn of_run(locations: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
+        let token = Self::read(locations)?;
         let records = journal.events(run)?;
         let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
-        match latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
-            true => Ok(token),
-            false => Err(Error::WrongToken { run: run.clone(), path: path(places) }),
+        if latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
+            Ok(token)
+        } else {
+            Err(Error::WrongToken { run: run.clone(), path: path(locations) })
         }
     }
 
@@ -59,12 +62,12 @@ impl Token {
             return Err(io::Error::other("it must be a file that only you can read (chmod 600)"));
         }
         match fs::read_to_string(path)?.trim() {
-            token if token.len() == DIGITS => Ok(Self(token.to_owned())),
+            token if token.len() == TOKEN_LENGTH => Ok(Self(token.to_owned())),
             _ => Err(io::Error::other("it is damaged")),
         }
     }
 }
 
-pub(in crate::hub) fn path(places: &Locations) -> PathBuf {
-    places.state.join("keys/operator-token")
+pub(in crate::hub) fn path(locations: &Locations) -> PathBuf {
+    locations.state.join("keys/operator-token")
 }

@@ -1,7 +1,8 @@
-//! What a hub and a client say to each other, as lines of JSON.
+//! The messages between a hub and a client, which are sent as lines of JSON.
 //!
-//! The hub opens with a [`Greeting`], the client answers with a [`Hello`], and the hub with its first
-//! [`Message`]. From then on the client sends commands, and closes its half of the line to leave.
+//! The hub opens with a [`Greeting`], the client answers with a [`Hello`], and the hub sends its
+//! first [`HubMessage`]. From then on the client sends commands. To leave, it closes its sending
+//! half of the connection.
 
 use std::io::{self, BufRead, Write};
 use std::sync::Arc;
@@ -16,34 +17,38 @@ use crate::project::{Error, Relayed, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Keeps its form in every version, so that any two can tell that they differ.
+/// The hub's first message. Its format must never change, so that any two versions can detect that
+/// they differ.
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Greeting {
     version: String,
     pid: u32,
 }
 
+/// A client's answer to the [`Greeting`], with which it authenticates.
 #[derive(Serialize, Deserialize)]
 pub(in crate::hub) struct Hello {
     pub token: Token,
-    pub presence: ClientRole,
+    #[serde(rename = "presence")]
+    pub role: ClientRole,
 }
 
-/// What a client means for the run's asks.
+/// Whether a client counts as an attached operator, which decides how the run's asks are handled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClientRole {
-    /// It shows them to a person, so they wait.
+    /// The client shows asks to a person, so they wait for an answer.
     Operator,
-    /// It gives a command or prints progress, and the run stays detached.
+    /// The client only sends a command or prints progress, so the run stays detached.
     #[serde(rename = "visitor")]
     Observer,
 }
 
+/// A message from a hub to a client, after the greeting.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(in crate::hub) enum HubMessage {
-    /// All up to this record is in the journal, and the updates that follow go on from there.
+    /// All events up to `seq` are in the journal, and the following updates continue from there.
     Stored {
         run: String,
         seq: u64,
@@ -51,7 +56,7 @@ pub(in crate::hub) enum HubMessage {
     Update(Arc<Update>),
     WrongToken,
     Failed(Relayed),
-    /// Nothing has been left unsaid.
+    /// The hub is closing the connection, and has sent every update.
     Bye,
 }
 
@@ -64,7 +69,7 @@ impl Greeting {
         Pid::from_raw(self.pid.try_into().ok()?)
     }
 
-    pub fn check(self) -> Result<()> {
+    pub fn check_version(self) -> Result<()> {
         let Self { version, pid } = self;
         if version == VERSION {
             return Ok(());
@@ -76,14 +81,14 @@ impl Greeting {
     }
 }
 
-pub(in crate::hub) fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
+pub(in crate::hub) fn encode_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     Ok(line)
 }
 
 pub(in crate::hub) fn write(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
-    to.write_all(&line(value)?)
+    to.write_all(&encode_line(value)?)
 }
 
 pub(in crate::hub) fn read<T: DeserializeOwned>(from: &mut impl BufRead) -> io::Result<T> {

@@ -1,4 +1,5 @@
-//! What the hub writes down for people as a run goes: its agents' notes, its escalations, and its result.
+//! Writes the files that people read during and after a run: agents' notes, the escalation log and
+//! the result.
 
 use crate::engine::{
     AskKind, Choice, Event, EventEnvelope, Run, StepId, StepResult, StepRole, StopReason,
@@ -9,15 +10,16 @@ use crate::protocol::{self, ProposedAction};
 use crate::report::{self, outcome, sarif};
 use crate::store::{Journal, Layout, Result};
 
-pub(in crate::hub) fn file(
-    crew: &RunContext,
+/// Writes or extends the files that this event affects, if there are any.
+pub(in crate::hub) fn write_for_event(
+    context: &RunContext,
     run: &Run,
     record: &EventEnvelope,
     journal: &Journal,
 ) -> Result<()> {
-    let layout = &crew.project.layout;
+    let layout = &context.project.layout;
     let heading = |step: StepId| {
-        Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take())
+        Layout::heading(record.at, run[step].name(), &context.run, run[step].this_take())
     };
     let log = |step: StepId, entry: String| layout.append_escalation(&heading(step), &entry);
     match &record.event {
@@ -33,7 +35,8 @@ pub(in crate::hub) fn file(
         Event::AskOpened {
             step: Some(step), matter: AskKind::Escalation { senior, .. }, ..
         } => {
-            let (from, to) = (run[*step].name(), senior.as_deref().unwrap_or("the operator"));
+            let from = run[*step].name();
+            let to = senior.as_deref().unwrap_or("the operator");
             log(
                 *step,
                 format!(
@@ -74,15 +77,20 @@ pub(in crate::hub) fn file(
         {
             let last = run.rounds.iter().rfind(|round| round.decisions.contains(decision));
             let Some(&step) = last.and_then(|round| round.jobs.last()) else { return Ok(()) };
-            let (stage, iteration) = (decision.stage + 1, decision.iteration);
+            let stage = decision.stage + 1;
+            let iteration = decision.iteration;
             log(step, format!("The loop of stage {stage}, in iteration {iteration}: {decision}."))
         }
         Event::RunStopped { stop: StopReason::Completed { .. } | StopReason::Failed { .. } } => {
             if let Some(result) = report::of_run(run, journal)? {
-                layout.write_result_file(&crew.run, "result.md", &format!("{result}\n"))?;
+                layout.write_result_file(&context.run, "result.md", &format!("{result}\n"))?;
             }
             if let Some(sarif) = sarif(run) {
-                layout.write_result_file(&crew.run, "findings.sarif", &format!("{sarif:#}\n"))?;
+                layout.write_result_file(
+                    &context.run,
+                    "findings.sarif",
+                    &format!("{sarif:#}\n"),
+                )?;
             }
             Ok(())
         }

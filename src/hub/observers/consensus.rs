@@ -1,4 +1,4 @@
-//! Tells the world beyond a run how its loops go: the team's memory, and Redis.
+//! Publishes the progress of a run's consensus loops to the team's memory and to Redis.
 
 use std::collections::BTreeMap;
 
@@ -11,116 +11,123 @@ use crate::protocol::ProposedAction;
 use crate::store::memory::{Memory, VALUE_BYTES};
 use crate::store::{Redis, RedisLoopState, RunId, Signer};
 
+/// Mirrors the states and decisions of a run's consensus loops to Redis, if that is configured, and
+/// saves their outcomes in the team's memory.
 pub(in crate::hub) struct ConsensusPublisher {
     run: RunId,
     memory: Memory,
     redis: Option<Redis>,
-    /// By stage, as last told.
-    phases: BTreeMap<usize, RedisLoopState>,
+    /// The state that was last published for each loop, keyed by the stage's index.
+    last_states: BTreeMap<usize, RedisLoopState>,
 }
 
 impl ConsensusPublisher {
     pub fn new(
-        crew: &RunContext,
+        context: &RunContext,
         run: &Run,
-        on_trouble: impl Fn(String) + Clone + Send + 'static,
+        on_warning: impl Fn(String) + Clone + Send + 'static,
     ) -> Self {
-        let catalog = &crew.project.catalog;
+        let catalog = &context.project.catalog;
         let url = catalog
             .config
             .redis_url
             .as_ref()
             .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
         let start = |url: &String| {
-            let (state, on_trouble) = (&catalog.locations.state, on_trouble.clone());
+            let state = &catalog.locations.state;
+            let on_warning = on_warning.clone();
             let signer = Signer::open(state).map_err(|cause| cause.to_string())?;
-            Redis::start(url, state, signer, on_trouble).map_err(|cause| cause.to_string())
+            Redis::start(url, state, signer, on_warning).map_err(|cause| cause.to_string())
         };
-        let give_up = |cause| on_trouble(format!("nothing goes to Redis: {cause}"));
+        let give_up = |cause| on_warning(format!("nothing goes to Redis: {cause}"));
         let redis = url.and_then(|url| start(url).map_err(give_up).ok());
-        let (id, memory) = (crew.run.clone(), Memory::of(&crew.project.layout));
-        // A new run's first round is still to be told of.
-        let phases = if run.steps.iter().any(|step| step.result().is_some()) {
-            phases(run)
+        let id = context.run.clone();
+        let memory = Memory::of(&context.project.layout);
+        // A new run starts with no known states, so that its first round is published as a change.
+        let last_states = if run.steps.iter().any(|step| step.result().is_some()) {
+            loop_states(run)
         } else {
             BTreeMap::new()
         };
-        let herald = Self { run: id, memory, redis, phases };
-        for (stage, phase) in &herald.phases {
-            herald
-                .redis
-                .iter()
-                .for_each(|redis| redis.set_loop_state(&herald.id(*stage), phase.clone()));
+        let publisher = Self { run: id, memory, redis, last_states };
+        if let Some(redis) = &publisher.redis {
+            for (stage, state) in &publisher.last_states {
+                redis.set_loop_state(&publisher.loop_id(*stage), state.clone());
+            }
         }
-        herald
+        publisher
     }
 
-    /// `run` is the state after `records`. Gives back any trouble with the memory.
+    /// Publishes what `records` changed. `run` is the state after them. Returns a warning for each
+    /// failed write to the memory.
     pub fn observe(&mut self, run: &Run, records: &[EventEnvelope]) -> Vec<String> {
-        let moves = |record: &&EventEnvelope| {
+        let changes_state = |record: &&EventEnvelope| {
             use Event::*;
             matches!(record.event, RoundBegan { .. } | ModeSet { .. } | Decided { .. })
                 || matches!(record.event, RunStopped { .. } | RunResumed { .. } | Rewound { .. })
         };
-        let Some(last) = records.iter().rfind(moves).filter(|_| run.terms.is_some()) else {
+        let Some(last) = records.iter().rfind(changes_state).filter(|_| run.terms.is_some()) else {
             return Vec::new();
         };
-        let now = phases(run);
+        let now = loop_states(run);
         if let Some(redis) = &self.redis {
-            now.iter()
-                .for_each(|(stage, phase)| redis.set_loop_state(&self.id(*stage), phase.clone()));
+            for (stage, state) in &now {
+                redis.set_loop_state(&self.loop_id(*stage), state.clone());
+            }
         }
-        let mut troubles = Vec::new();
+        let mut warnings = Vec::new();
         for record in records {
             if let Event::Decided { decision } = &record.event {
-                self.announce(decision, record);
-                troubles.extend(self.remember(run, decision).err());
+                self.publish_decision(decision, record);
+                warnings.extend(self.save_to_memory(run, decision).err());
             }
         }
-        for (&stage, phase) in &now {
-            let before = self.phases.get(&stage);
-            if before.is_none_or(|before| before.iteration != phase.iteration) {
-                self.publish(stage, "loop3:iteration", last, json!(phase));
+        for (&stage, state) in &now {
+            let before = self.last_states.get(&stage);
+            if before.is_none_or(|before| before.iteration != state.iteration) {
+                self.publish(stage, "loop3:iteration", last, json!(state));
             }
-            if before != Some(phase) {
-                self.publish(stage, "coordination", last, json!(phase));
+            if before != Some(state) {
+                self.publish(stage, "coordination", last, json!(state));
             }
         }
-        self.phases = now;
-        troubles
+        self.last_states = now;
+        warnings
     }
 
-    fn id(&self, stage: usize) -> String {
+    fn loop_id(&self, stage: usize) -> String {
         format!("{}-{}", self.run, stage + 1)
     }
 
-    fn announce(&self, decision: &Decision, record: &EventEnvelope) {
-        let sequel = match decision.action {
+    fn publish_decision(&self, decision: &Decision, record: &EventEnvelope) {
+        let follow_up_topic = match decision.action {
             ProposedAction::Iterate if !decision.rechecks() => Some("relaunch"),
             ProposedAction::Escalate => Some("escalate"),
             _ => None,
         };
-        for topic in std::iter::once("decision").chain(sequel) {
-            self.publish(decision.stage, topic, record, figures(decision));
+        for topic in std::iter::once("decision").chain(follow_up_topic) {
+            self.publish(decision.stage, topic, record, decision_summary(decision));
         }
     }
 
     fn publish(&self, stage: usize, topic: &str, record: &EventEnvelope, mut message: Value) {
-        let (Some(redis), id) = (&self.redis, self.id(stage)) else { return };
+        let Some(redis) = &self.redis else { return };
+        let id = self.loop_id(stage);
         message["phase"] = json!(id);
         message["seq"] = json!(record.seq);
         message["timestamp"] = json!(record.at.as_millisecond());
         redis.publish(&id, topic, message);
     }
 
-    fn remember(&self, run: &Run, decision: &Decision) -> Result<(), String> {
+    fn save_to_memory(&self, run: &Run, decision: &Decision) -> Result<(), String> {
         if decision.action == ProposedAction::Iterate {
             return Ok(());
         }
-        let passes = run.loops().filter(|pass| pass.index == decision.stage);
-        let decided =
-            passes.filter_map(StageRun::iteration).find(|it| it.decision() == Some(decision));
-        let mut outcome = figures(decision);
+        let stage_runs = run.loops().filter(|stage_run| stage_run.index == decision.stage);
+        let decided = stage_runs
+            .filter_map(StageRun::iteration)
+            .find(|iteration| iteration.decision() == Some(decision));
+        let mut outcome = decision_summary(decision);
         outcome["task"] = json!(run.task.headline());
         outcome["accepted"] = json!(decided.is_some_and(Iteration::is_accepted));
         outcome["reason"] = json!(decision.reason());
@@ -129,16 +136,23 @@ impl ConsensusPublisher {
             room = room.saturating_sub(json!(item).to_string().len());
             room > 0
         };
-        let backlog = decided.and_then(Iteration::proposal).into_iter().flat_map(|it| &it.backlog);
+        let backlog = decided
+            .and_then(Iteration::proposal)
+            .into_iter()
+            .flat_map(|proposal| &proposal.backlog);
         outcome["backlog"] = json!(backlog.take_while(fits).collect::<Vec<_>>());
-        let key =
-            format!("cfn/phase-{}/coordination/{}", self.id(decision.stage), decision.mode.name);
+        let key = format!(
+            "cfn/phase-{}/coordination/{}",
+            self.loop_id(decision.stage),
+            decision.mode.name
+        );
         self.memory.set_for_team(run, &key, &outcome.to_string()).map_err(|cause| cause.to_string())
     }
 }
 
-/// No word of an agent's or the operator's is among them.
-fn figures(decision: &Decision) -> Value {
+/// Summarizes a decision for publishing. The summary holds no text that an agent or the operator
+/// wrote.
+fn decision_summary(decision: &Decision) -> Value {
     json!({
         "mode": decision.mode.name,
         "iteration": decision.iteration,
@@ -150,9 +164,9 @@ fn figures(decision: &Decision) -> Value {
     })
 }
 
-fn phases(run: &Run) -> BTreeMap<usize, RedisLoopState> {
-    let phase = |pass: StageRun| {
-        let now = pass.iteration()?;
+fn loop_states(run: &Run) -> BTreeMap<usize, RedisLoopState> {
+    let state = |stage_run: StageRun| {
+        let now = stage_run.iteration()?;
         let status = match (now.decision().map(|decision| decision.action), &run.stop) {
             _ if now.is_accepted() => "completed",
             (Some(ProposedAction::Abort), _) => "aborted",
@@ -163,10 +177,14 @@ fn phases(run: &Run) -> BTreeMap<usize, RedisLoopState> {
             (Some(ProposedAction::Proceed), _) => "waiting",
             (_, stop) => stop.as_ref().map_or("running", |stop| stop.status().name()),
         };
-        let began = pass.rounds.first()?.began;
-        let (mode, status) = (now.mode()?.name.clone(), status.to_owned());
+        let began = stage_run.rounds.first()?.began;
+        let mode = now.mode()?.name.clone();
+        let status = status.to_owned();
         let start_timestamp = began.as_millisecond();
-        Some((pass.index, RedisLoopState { iteration: now.number, mode, start_timestamp, status }))
+        Some((
+            stage_run.index,
+            RedisLoopState { iteration: now.number, mode, start_timestamp, status },
+        ))
     };
-    run.current_stage_runs().into_iter().filter_map(phase).collect()
+    run.current_stage_runs().into_iter().filter_map(state).collect()
 }

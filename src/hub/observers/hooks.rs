@@ -1,4 +1,4 @@
-//! Runs the operator's `[hooks]` commands beside the run, never in its way.
+//! Runs the operator's `[hooks]` commands in the background. A hook never delays a step.
 
 use std::io::{self, Write as _};
 use std::process::Stdio;
@@ -18,28 +18,31 @@ use crate::store::RunId;
 use crate::tools::process::ProcessTree;
 use crate::{environment, text};
 
-/// The characters of a failed hook's stderr that are quoted.
-const QUOTED: usize = 300;
+/// How many characters of a failed hook's stderr its notice quotes.
+const STDERR_CHARS: usize = 300;
 
+/// Starts the hooks that a run's events trigger, and tracks those that are still running.
 pub(in crate::hub) struct Hooks {
-    crew: Arc<RunContext>,
+    context: Arc<RunContext>,
     hub: mpsc::Sender<ClientMessage>,
     running: TaskTracker,
-    /// This hub has had the run going. Tidying up after a crash, or a rewind, is no end.
-    going: bool,
+    /// Whether the run has started or resumed under this hub, and not stopped since. A stop that
+    /// only comes from crash recovery or a rewind must not fire `on_end`.
+    is_run_active: bool,
 }
 
 impl Hooks {
-    pub fn new(crew: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
-        Self { crew, hub, running: TaskTracker::new(), going: false }
+    pub fn new(context: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
+        Self { context, hub, running: TaskTracker::new(), is_run_active: false }
     }
 
-    /// `run` may be some records further, so an ask that the hub answered at once is closed in it.
+    /// Fires the hooks for one event. `run` may already include later events, so an ask that the
+    /// hub answered at once is closed in it, and doesn't fire `on_ask`.
     pub fn observe(&mut self, run: &Run, record: &EventEnvelope) {
         match &record.event {
-            // Picking a team is only the prelude to a run.
+            // The run that picks a team only prepares the real one, so it fires no hooks.
             _ if run.team.name == AUTO => {}
-            Event::RunStarted { .. } | Event::RunResumed { .. } => self.going = true,
+            Event::RunStarted { .. } | Event::RunResumed { .. } => self.is_run_active = true,
             Event::AskOpened { ask, matter, .. } => {
                 if run.open_asks.contains(ask) {
                     self.fire("on_ask", run, record);
@@ -48,8 +51,8 @@ impl Hooks {
                     self.fire("on_escalation", run, record);
                 }
             }
-            Event::RunStopped { stop } if self.going || *stop == StopReason::Cancelled => {
-                self.going = false;
+            Event::RunStopped { stop } if self.is_run_active || *stop == StopReason::Cancelled => {
+                self.is_run_active = false;
                 self.fire("on_end", run, record);
             }
             _ => {}
@@ -63,21 +66,28 @@ impl Hooks {
     }
 
     fn fire(&self, hook: &'static str, run: &Run, record: &EventEnvelope) {
-        let RunContext { project, run: id, secrets, .. } = &*self.crew;
-        let Some(line) = project.catalog.config.hooks.commands.get(hook).cloned() else { return };
+        let RunContext { project, run: id, secrets, .. } = &*self.context;
+        let Some(command_line) = project.catalog.config.hooks.commands.get(hook).cloned() else {
+            return;
+        };
         let mut input = payload(id, run, record);
         input["hook"] = json!(hook);
         input["project"] = json!(project.catalog.locations.project.to_string_lossy());
         let input = format!("{}\n", secrets.redact_in(input));
 
-        let (crew, hub) = (self.crew.clone(), self.hub.clone());
+        let context = self.context.clone();
+        let hub = self.hub.clone();
         self.running.spawn(async move {
-            let Err(cause) = execute(&crew, &line, &input).await else { return };
-            let notice = crew.secrets.redact(format!("the hook {hook} failed: {cause}"));
-            // The journal has closed, if the run was over and nobody attached.
+            let Err(cause) = execute(&context, &command_line, &input).await else { return };
+            let notice = context.secrets.redact(format!("the hook {hook} failed: {cause}"));
+            // If the hub has already shut down, the notice can't be stored, so print it.
             if hub.send(ClientMessage::Notice(notice.clone())).await.is_err() {
-                let _ =
-                    writeln!(io::stderr(), "run {}: {}", crew.run, text::escape_controls(&notice));
+                let _ = writeln!(
+                    io::stderr(),
+                    "run {}: {}",
+                    context.run,
+                    text::escape_controls(&notice)
+                );
             }
         });
     }
@@ -87,7 +97,7 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
     let (asks, status, text): (Vec<_>, _, _) = match &record.event {
         Event::AskOpened { ask, .. } => {
             let ask = run.ask(*ask);
-            (Vec::from_iter(ask), run.status().name(), ask.map(|ask| run.describe(ask)))
+            (ask.into_iter().collect(), run.status().name(), ask.map(|ask| run.describe(ask)))
         }
         Event::RunStopped { stop } => {
             let text = match (stop, run.inbox().next(), run.verdict()) {
@@ -113,39 +123,45 @@ fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
         "verdict_details": run.verdict_details(),
         "cost_usd": run.usage.cost(),
         "text": text,
-        "asks": Vec::from_iter(asks.into_iter().map(|ask| detach::ask_json(id, run, ask))),
+        "asks": asks.into_iter().map(|ask| detach::ask_json(id, run, ask)).collect::<Vec<_>>(),
         "event": record,
     })
 }
 
-async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), String> {
-    let (catalog, mut command) = (&crew.project.catalog, Command::new("bash"));
-    command.args(["-c", line]).current_dir(&catalog.locations.project);
-    environment::apply_variables(command.as_std_mut(), &Vec::from_iter(crew.secrets.withheld()));
+async fn execute(context: &RunContext, command_line: &str, input: &str) -> Result<(), String> {
+    let catalog = &context.project.catalog;
+    let mut command = Command::new("bash");
+    command.args(["-c", command_line]).current_dir(&catalog.locations.project);
+    let withheld: Vec<_> = context.secrets.withheld().collect();
+    environment::apply_variables(command.as_std_mut(), &withheld);
     let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|cause| format!("can't start bash: {cause}"))?;
 
-    let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());
+    let stdin = tree.stdin.take();
+    let stdout = tree.stdout.take();
+    let stderr = tree.stderr.take();
     // A hook needn't read its input.
-    let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
-    let work = async { tokio::join!(tree.wait(), start_of(stderr), start_of(stdout), feed) };
+    let write_input = async { stdin?.write_all(input.as_bytes()).await.ok() };
+    let work =
+        async { tokio::join!(tree.wait(), read_head(stderr), read_head(stdout), write_input) };
     let timeout = catalog.config.hooks.timeout;
     let outcome = tokio::time::timeout(timeout, work).await;
     tree.end().await;
     match outcome {
         Ok((Ok(status), ..)) if status.success() => Ok(()),
         Ok((Ok(status), stderr, ..)) => {
-            // A key may straddle the cut, so the cut comes after the redaction.
-            let stderr = crew.secrets.redact(text::decode(&stderr).into_owned());
-            Err(format!("{status}. {}", text::headline(&stderr, QUOTED)))
+            // Redact before truncating, because truncating could split a key.
+            let stderr = context.secrets.redact(text::decode(&stderr).into_owned());
+            Err(format!("{status}. {}", text::headline(&stderr, STDERR_CHARS)))
         }
         Ok((Err(cause), ..)) => Err(cause.to_string()),
         Err(_) => Err(format!("it took more than {timeout:?}; raise `timeout` under [hooks]")),
     }
 }
 
-/// Reads to the end, so that the hook never waits for room.
-async fn start_of(output: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
+/// Returns the first 64 KiB of `output`. It discards the rest, so that the hook never blocks on a
+/// full pipe.
+async fn read_head(output: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
     let mut start = Vec::new();
     if let Some(mut output) = output {
         let _ = (&mut output).take(64 << 10).read_to_end(&mut start).await;

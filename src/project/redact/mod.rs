@@ -19,30 +19,33 @@ use crate::turn::Failure;
 use crate::workspace::Repo;
 
 pub(crate) const MARK: &str = REDACTED;
-/// A larger file is no list of variables, whatever its name.
-const ENV_FILE_BYTES: u64 = 1 << 20;
-/// This much of either end of a key is taken for the key.
-const STUB: usize = 16;
+/// A larger file is assumed not to be a list of variables, whatever its name.
+const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
+/// This many bytes from the start or the end of a secret are redacted even without the rest.
+const FRAGMENT_BYTES: usize = 16;
 
+/// The known secrets of a project, and the functions that redact them.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
-    /// The longest first, so that one which holds another goes whole.
+    /// The secret values, longest first, so that a secret which contains another is redacted whole.
     values: Vec<String>,
+    /// The names of the environment variables that hold the backends' keys.
     variables: Vec<String>,
 }
 
 impl Project {
-    /// For text that agents will read, and that enters by no run.
+    /// Redacts text outside a run, such as text that agents will read later.
     pub fn redact(&self, text: String) -> String {
         Secrets::of(&self.catalog.config).redact(text)
     }
 }
 
-/// As the address spells it, and as the server gets it.
+/// Returns the password of a Redis URL, both as it is written and as it is sent to the server.
 fn redis_passwords(url: &str) -> Vec<String> {
     let written = reqwest::Url::parse(url).ok().and_then(|url| url.password().map(str::to_owned));
     let client = redis::Client::open(url).ok();
-    let sent = client.as_ref().and_then(|it| it.get_connection_info().redis_settings().password());
+    let sent =
+        client.as_ref().and_then(|client| client.get_connection_info().redis_settings().password());
     written.into_iter().chain(sent.map(str::to_owned)).collect()
 }
 
@@ -57,7 +60,8 @@ impl Secrets {
 
         // The variables that the config hands to programs.
         secrets.add_variables(backends().flat_map(|backend| &backend.env));
-        let of_servers = config.mcp.values().flat_map(|it| it.transport.variables_or_headers());
+        let of_servers =
+            config.mcp.values().flat_map(|server| server.transport.variables_or_headers());
         for (name, value) in of_servers.chain(backends().flat_map(|backend| &backend.headers)) {
             let value =
                 environment::expand(value, &environment::process_variable).unwrap_or_default();
@@ -83,7 +87,9 @@ impl Secrets {
         let is_env_file = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
             (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars")
-                && path.metadata().is_ok_and(|it| it.is_file() && it.len() <= ENV_FILE_BYTES)
+                && path
+                    .metadata()
+                    .is_ok_and(|file| file.is_file() && file.len() <= MAX_ENV_FILE_BYTES)
         };
         let files = repo.copied_files().into_iter().map(|path| repo.top().join(path));
         for bytes in files.filter(|path| is_env_file(path)).flat_map(std::fs::read) {
@@ -96,7 +102,9 @@ impl Secrets {
         &mut self,
         variables: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) {
-        self.add(variables.flat_map(|(name, it)| values::in_variable(name.as_ref(), it.as_ref())));
+        self.add(
+            variables.flat_map(|(name, value)| values::in_variable(name.as_ref(), value.as_ref())),
+        );
     }
 
     fn add(&mut self, found: impl IntoIterator<Item = String>) {
@@ -105,27 +113,33 @@ impl Secrets {
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     }
 
-    /// The changes that keep the keys out of a child's environment.
+    /// Returns the changes to a child process's environment that remove the backends' keys.
     pub fn withheld(&self) -> impl Iterator<Item = (String, Option<String>)> {
         self.variables.iter().map(|name| (name.clone(), None))
     }
 
     pub fn redact(&self, text: String) -> String {
-        self.without_stubs(self.without_whole(text))
+        self.redact_fragments(self.redact_whole_secrets(text))
     }
 
-    /// A cut in a long output, or a stream that broke off, leaves one end of a secret.
-    fn without_stubs(&self, mut text: String) -> String {
-        for value in self.values.iter().filter(|value| value.is_ascii() && value.len() > STUB) {
-            let (head, tail) = (&value[..STUB], &value[value.len() - STUB..]);
+    /// Redacts the start or the end of a secret, which is left when a long output is truncated or a
+    /// stream breaks off.
+    fn redact_fragments(&self, mut text: String) -> String {
+        for value in
+            self.values.iter().filter(|value| value.is_ascii() && value.len() > FRAGMENT_BYTES)
+        {
+            let head = &value[..FRAGMENT_BYTES];
+            let tail = &value[value.len() - FRAGMENT_BYTES..];
             let mut parts = text.split(head);
             let first = parts.next().unwrap_or_default().to_owned();
             text = parts.fold(first, |done, part| {
-                done + MARK + &part[alike(part.bytes(), value[STUB..].bytes())..]
+                done + MARK
+                    + &part[common_prefix_len(part.bytes(), value[FRAGMENT_BYTES..].bytes())..]
             });
             let mut parts: Vec<_> = text.split(tail).collect();
             for part in parts.iter_mut().rev().skip(1) {
-                let more = alike(part.bytes().rev(), value.bytes().rev().skip(STUB));
+                let more =
+                    common_prefix_len(part.bytes().rev(), value.bytes().rev().skip(FRAGMENT_BYTES));
                 *part = &part[..part.len() - more];
             }
             text = parts.join(MARK);
@@ -133,13 +147,14 @@ impl Secrets {
         text
     }
 
-    fn without_whole(&self, text: String) -> String {
+    fn redact_whole_secrets(&self, text: String) -> String {
         self.values.iter().fold(text, |text, value| {
             if text.contains(value) { text.replace(value, MARK) } else { text }
         })
     }
 
-    /// Redacts what work and git report, down to the names of files. Briefs and evidence are made redacted.
+    /// Redacts an input for the engine, including the names of files. Prompts and gate diffs are
+    /// skipped, because they are redacted when they are created.
     pub fn redact_input(&self, mut input: Input) -> Input {
         let texts: Vec<&mut String> = match &mut input {
             Input::Step(_, StepUpdate::Finished { outcome, files }) => {
@@ -188,7 +203,7 @@ impl Secrets {
 
     /// Redacts a chunk of a stream. An end that may be the start of a secret stays in `held`.
     pub fn redact_chunk(&self, held: &mut String, chunk: &str) -> String {
-        let mut text = self.without_whole(std::mem::take(held) + chunk);
+        let mut text = self.redact_whole_secrets(std::mem::take(held) + chunk);
         let longest = self.values.first().map_or(0, String::len);
         let starts = text.ceil_char_boundary(text.len().saturating_sub(longest))..text.len();
         let mut starts = starts.filter(|start| text.is_char_boundary(*start));
@@ -197,7 +212,7 @@ impl Secrets {
         {
             *held = text.split_off(start);
         }
-        self.without_stubs(text)
+        self.redact_fragments(text)
     }
 }
 
@@ -226,8 +241,8 @@ fn message_of(failure: &mut Failure) -> Option<&mut String> {
     }
 }
 
-/// How many bytes two texts begin with alike.
-fn alike(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
+/// Returns the length of the common prefix of two byte sequences.
+fn common_prefix_len(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
     a.zip(b).take_while(|(a, b)| a == b).count()
 }
 
@@ -239,7 +254,7 @@ mod tests {
     fn what_a_cut_leaves_of_a_secret_is_redacted() {
         let key = "dummy-0123456789-abcdefghij-ABCDEFGHIJ";
         let secrets = Secrets::new(vec![key.into()], Vec::new());
-        for kept in STUB..key.len() {
+        for kept in FRAGMENT_BYTES..key.len() {
             let cut = format!("ä{}…{}ä", &key[..kept], &key[key.len() - kept..]);
             assert_eq!(secrets.redact(cut), "ä[redacted]…[redacted]ä");
         }
@@ -251,7 +266,8 @@ mod tests {
         let secrets = Secrets::new(vec!["sk-sk-12345".into(), "none".into()], Vec::new());
         let text = "ä sk-sk-sk-12345, none, sk-s";
         for size in 1..text.len() {
-            let (mut held, mut shown) = (String::new(), String::new());
+            let mut held = String::new();
+            let mut shown = String::new();
             for chunk in text.chars().collect::<Vec<_>>().chunks(size) {
                 shown += &secrets.redact_chunk(&mut held, &String::from_iter(chunk));
             }

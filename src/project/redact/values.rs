@@ -4,14 +4,14 @@
 const SECRET_ENDINGS: &[&str] =
     &["KEY", "KEY_BASE", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "PASSPHRASE", "_PWD"];
 /// A shorter value is a placeholder such as `none`, and would be found in ordinary words.
-const SHORTEST: usize = 8;
+const MIN_SECRET_LEN: usize = 8;
 /// A longer run of letters is taken for a generated password rather than a word.
-const LONGEST_WORD: usize = 15;
+const MAX_WORD_LEN: usize = 15;
 /// A run of this many letters and digits, with both among them, is taken for a generated secret.
-const SHORTEST_RANDOM: usize = 20;
+const MIN_RANDOM_LEN: usize = 20;
 
-/// The secrets in one variable: its whole value if the name says so, and otherwise the password
-/// of an address and whatever looks generated.
+/// Returns the secrets in one variable. That is its whole value if its name marks it as a secret,
+/// and otherwise the password in a URL and anything that looks randomly generated.
 pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     let name = name.to_uppercase();
     let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));
@@ -24,10 +24,12 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     let runs = value.split(|c: char| !c.is_ascii_alphanumeric()).filter(|run| is_random(run));
     // A secret in base64 can start with a slash too.
     let is_base64 = names_secret && is_path && value.split('/').any(is_mixed);
-    match is_base64 {
-        true => vec![value.to_owned()],
-        false if is_path => Vec::new(),
-        false => password.into_iter().chain(runs).map(str::to_owned).collect(),
+    if is_base64 {
+        vec![value.to_owned()]
+    } else if is_path {
+        Vec::new()
+    } else {
+        password.into_iter().chain(runs).map(str::to_owned).collect()
     }
 }
 
@@ -41,7 +43,8 @@ pub fn parse_env_file(text: &str) -> impl Iterator<Item = (&str, &str)> {
         let assignment = line.split_once('=').filter(|(name, value)| {
             is_name(name) && !value.trim_matches(['=', '"', '\'']).is_empty()
         });
-        let (name, value) = assignment.map_or(("", line), |(name, it)| (name.trim(), it.trim()));
+        let (name, value) =
+            assignment.map_or(("", line), |(name, value)| (name.trim(), value.trim()));
         let in_quotes = |quote| Some(value.strip_prefix(quote)?.rsplit_once(quote)?.0);
         let bare = value.split(" #").next().unwrap_or_default().trim_end();
         (name, in_quotes('"').or_else(|| in_quotes('\'')).unwrap_or(bare))
@@ -55,17 +58,17 @@ pub fn is_distinctive(value: &str) -> bool {
     let is_word = |part: &str| {
         let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
         let rest = letters.get(1..).unwrap_or_default();
-        (1..=LONGEST_WORD).contains(&letters.len())
+        (1..=MAX_WORD_LEN).contains(&letters.len())
             && part.len() - letters.len() <= 2
             && letters.chars().all(|c| c.is_ascii_alphabetic())
             && (rest == rest.to_lowercase() || letters == letters.to_uppercase())
     };
     let parts: Vec<_> = value.split(['-', '_']).collect();
-    value.len() >= SHORTEST && !(parts.len() <= 2 && parts.into_iter().all(is_word))
+    value.len() >= MIN_SECRET_LEN && !(parts.len() <= 2 && parts.into_iter().all(is_word))
 }
 
 fn is_random(run: &str) -> bool {
-    run.len() >= SHORTEST_RANDOM
+    run.len() >= MIN_RANDOM_LEN
         && run.contains(|c: char| c.is_ascii_digit())
         && run.contains(|c: char| c.is_ascii_alphabetic())
 }
@@ -73,7 +76,7 @@ fn is_random(run: &str) -> bool {
 /// Whether a text has capitals, small letters and digits, as the name of a folder rarely does.
 fn is_mixed(text: &str) -> bool {
     let classes = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
-    text.len() >= SHORTEST && classes.iter().all(|class| text.chars().any(|c| class(&c)))
+    text.len() >= MIN_SECRET_LEN && classes.iter().all(|class| text.chars().any(|c| class(&c)))
 }
 
 #[cfg(test)]
@@ -104,6 +107,6 @@ mod tests {
             "/9xK2mQp7Lw/abc",
             "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC",
         ];
-        assert_eq!(Vec::from_iter(found.filter(|value| is_distinctive(value))), expected);
+        assert_eq!(found.filter(|value| is_distinctive(value)).collect::<Vec<_>>(), expected);
     }
 }

@@ -1,7 +1,7 @@
-//! The hub's side of its clients' lines. Nothing here waits for a client.
+//! The hub's side of its client connections. Nothing here waits for a client.
 //!
-//! Updates go into one ring of a fixed size. A client that falls off its end is told how far the
-//! journal has come, and reads the rest from there.
+//! Updates go into one ring buffer of a fixed size. A client that falls too far behind is told the
+//! number of the latest stored event, and reads what it missed from the journal.
 
 mod connection;
 
@@ -17,9 +17,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::connection::{ClientConnection, admit, hear};
+use self::connection::{ClientConnection, authenticate, read_commands};
 use super::first_client::{FirstClient, HubLifetime};
-use super::socket::{Address, Bound};
+use super::socket::{Address, BoundSocket};
 use super::token::Token;
 use super::wire::ClientRole;
 use crate::engine::{Command, Engine, Input};
@@ -29,74 +29,79 @@ use crate::project::{Error, Result};
 use crate::store::RunId;
 use jiff::Timestamp;
 
-/// Updates that are kept for the slowest client.
-const RING: usize = 2048;
-/// How long a caller has to say who it is.
-const HELLO: Duration = Duration::from_secs(30);
-/// How long an ending hub lets its clients read its last words.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How many updates are kept for the slowest client.
+const UPDATE_BUFFER_SIZE: usize = 2048;
+/// How long a new connection has to authenticate.
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a hub that is shutting down waits for its clients to read the last updates.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A message to the hub's event loop from a client's connection or from a hook.
 pub(in crate::hub) enum ClientMessage {
     Join(UnixStream, ClientRole),
     Command(ClientId, Command),
-    /// From a client that has missed updates.
+    /// A client has missed updates, and needs a new subscription.
     Behind(oneshot::Sender<Subscription>),
     Leave(ClientId),
     /// The hub is to interrupt the run and end, whoever is attached.
-    Dismiss,
+    Shutdown,
     Notice(String),
 }
 
+/// Identifies a client among those of one hub.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::hub) struct ClientId(u64);
 
-/// The updates after record `seq`.
+/// A stream of the updates that follow the event with the number `seq`.
 pub(in crate::hub) struct Subscription {
     seq: u64,
     updates: broadcast::Receiver<Arc<Update>>,
 }
 
-/// Its line closes when it is dropped.
+/// The hub's handle to a connected client. Dropping it closes the connection.
 struct ClientHandle {
-    /// `None` once the client has left, and only waits for the line to close.
-    presence: Option<ClientRole>,
-    /// At most one for each of its commands.
+    /// `None` once the client has left, and is only waiting for the connection to close.
+    role: Option<ClientRole>,
+    /// The replies to the client's commands. There is at most one for each command, so the queue
+    /// needs no bound.
     replies: mpsc::UnboundedSender<Update>,
 }
 
+/// Accepts a run's clients, collects their messages and broadcasts updates to them.
 pub(in crate::hub) struct Server {
     run: RunId,
     updates: broadcast::Sender<Arc<Update>>,
-    calls: mpsc::Receiver<ClientMessage>,
-    pub caller: mpsc::Sender<ClientMessage>,
-    socket: Option<Bound>,
-    /// Of the token that a caller must have.
+    receiver: mpsc::Receiver<ClientMessage>,
+    pub sender: mpsc::Sender<ClientMessage>,
+    socket: Option<BoundSocket>,
+    /// The hash of the token that a new connection must present.
     token_hash: String,
-    seats: HashMap<ClientId, ClientHandle>,
-    seated: u64,
-    /// The client in whose process the hub lives, and with which it ends.
-    host: Option<ClientId>,
-    dismissal: CancellationToken,
-    pub dismissed: bool,
-    /// The lines to other processes.
-    guests: TaskTracker,
+    clients: HashMap<ClientId, ClientHandle>,
+    last_client_id: u64,
+    /// The client in whose process the hub runs, if any. The hub shuts down when that client
+    /// leaves.
+    owner: Option<ClientId>,
+    shutdown: CancellationToken,
+    pub is_shutting_down: bool,
+    /// The tasks that write to clients in other processes.
+    remote_connections: TaskTracker,
 }
 
 impl Server {
     /// Opens the run's server for its first client. The run's lock must be held.
     pub fn open(
         first: &FirstClient,
-        crew: &RunContext,
+        context: &RunContext,
         engine: &mut Engine,
         token: &Token,
     ) -> Result<Self> {
-        let address = Address::of(&crew.project, &crew.run);
-        let (socket, dismissal) = match &first.tenure {
+        let address = Address::of(&context.project, &context.run);
+        let (socket, shutdown) = match &first.lifetime {
             HubLifetime::Private => {
                 address.clear();
                 (None, CancellationToken::new())
             }
-            // It has its one client, and can do without the others.
+            // The first client is already connected, so the run can go on without a socket.
             HubLifetime::Foreground => {
                 let socket = address.bind().map_err(|cause| {
                     let notice = format!("no other terminal can reach this run: {cause}");
@@ -104,158 +109,164 @@ impl Server {
                 });
                 (socket.ok(), CancellationToken::new())
             }
-            HubLifetime::Background { dismissal, .. } => {
-                (Some(address.bind().map_err(Error::Line)?), dismissal.clone())
+            HubLifetime::Background { shutdown, .. } => {
+                (Some(address.bind().map_err(Error::Line)?), shutdown.clone())
             }
         };
-        Ok(Self::new(crew.run.clone(), socket, token.hash(), dismissal))
+        Ok(Self::new(context.run.clone(), socket, token.hash(), shutdown))
     }
 
     pub fn new(
         run: RunId,
-        socket: Option<Bound>,
+        socket: Option<BoundSocket>,
         token_hash: String,
-        dismissal: CancellationToken,
+        shutdown: CancellationToken,
     ) -> Self {
-        let (caller, calls) = mpsc::channel(64);
+        let (sender, calls) = mpsc::channel(64);
         Self {
             run,
-            updates: broadcast::Sender::new(RING),
-            calls,
-            caller,
+            updates: broadcast::Sender::new(UPDATE_BUFFER_SIZE),
+            receiver: calls,
+            sender,
             socket,
             token_hash,
-            seats: HashMap::new(),
-            seated: 0,
-            host: None,
-            dismissal,
-            dismissed: false,
-            guests: TaskTracker::new(),
+            clients: HashMap::new(),
+            last_client_id: 0,
+            owner: None,
+            shutdown,
+            is_shutting_down: false,
+            remote_connections: TaskTracker::new(),
         }
     }
 
     pub fn stop_listening(&mut self) {
         self.socket = None;
-        self.calls.close();
-        while self.calls.try_recv().is_ok() {}
+        self.receiver.close();
+        while self.receiver.try_recv().is_ok() {}
     }
 
-    /// Safe to cancel.
+    /// Waits for the next message, and accepts new connections meanwhile. It is safe to cancel.
     pub async fn next(&mut self) -> ClientMessage {
         loop {
             tokio::select! {
-                Some(call) = self.calls.recv() => return call,
-                () = self.dismissal.cancelled(), if !self.dismissed => {
-                    self.dismissed = true;
-                    return ClientMessage::Dismiss;
+                Some(message) = self.receiver.recv() => return message,
+                () = self.shutdown.cancelled(), if !self.is_shutting_down => {
+                    self.is_shutting_down = true;
+                    return ClientMessage::Shutdown;
                 }
                 stream = accept(self.socket.as_ref()) => {
-                    let admission = admit(stream, self.token_hash.clone(), self.caller.clone());
-                    tokio::spawn(timeout(HELLO, admission));
+                    let admission = authenticate(stream, self.token_hash.clone(), self.sender.clone());
+                    tokio::spawn(timeout(HELLO_TIMEOUT, admission));
                 }
             }
         }
     }
 
-    /// All up to record `seq` must be in the journal, streamed text too.
-    pub fn feed(&self, seq: u64) -> Subscription {
+    /// Subscribes to the updates after event `seq`. Everything up to that event, including streamed
+    /// text, must already be in the journal.
+    pub fn subscribe(&self, seq: u64) -> Subscription {
         Subscription { seq, updates: self.updates.subscribe() }
     }
 
-    /// Seats the client that the hub was started for.
-    pub fn seat_host(
+    /// Adds the client that the hub was started for.
+    pub fn add_first_client(
         &mut self,
-        FirstClient { line, tenure }: FirstClient,
-        feed: Subscription,
+        FirstClient { stream, lifetime }: FirstClient,
+        subscription: Subscription,
     ) -> io::Result<()> {
-        line.set_nonblocking(true)?;
-        let line = UnixStream::from_std(line)?;
-        match tenure {
-            HubLifetime::Background { presence, .. } => self.seat(line, presence, feed),
+        stream.set_nonblocking(true)?;
+        let stream = UnixStream::from_std(stream)?;
+        match lifetime {
+            HubLifetime::Background { role, .. } => self.add_client(stream, role, subscription),
             HubLifetime::Private | HubLifetime::Foreground => {
-                tokio::spawn(self.open_line(line, ClientRole::Observer, feed));
-                self.host = Some(ClientId(self.seated));
+                tokio::spawn(self.open_connection(stream, ClientRole::Observer, subscription));
+                self.owner = Some(ClientId(self.last_client_id));
             }
         }
         Ok(())
     }
 
-    pub fn seat(&mut self, stream: UnixStream, presence: ClientRole, feed: Subscription) {
-        let line = self.open_line(stream, presence, feed);
-        self.guests.spawn(line);
+    pub fn add_client(&mut self, stream: UnixStream, role: ClientRole, subscription: Subscription) {
+        let connection = self.open_connection(stream, role, subscription);
+        self.remote_connections.spawn(connection);
     }
 
-    fn open_line(
+    fn open_connection(
         &mut self,
         stream: UnixStream,
-        presence: ClientRole,
-        feed: Subscription,
+        role: ClientRole,
+        subscription: Subscription,
     ) -> impl Future<Output = io::Result<()>> + use<> {
-        self.seated += 1;
-        let (id, (replies, queue)) = (ClientId(self.seated), mpsc::unbounded_channel());
-        self.seats.insert(id, ClientHandle { presence: Some(presence), replies });
+        self.last_client_id += 1;
+        let id = ClientId(self.last_client_id);
+        let (replies, queue) = mpsc::unbounded_channel();
+        self.clients.insert(id, ClientHandle { role: Some(role), replies });
         let (input, output) = stream.into_split();
-        tokio::spawn(hear(input, id, self.caller.clone()));
+        tokio::spawn(read_commands(input, id, self.sender.clone()));
         ClientConnection {
             output: BufWriter::new(output),
             run: self.run.clone(),
-            feed,
-            caller: self.caller.clone(),
+            subscription,
+            sender: self.sender.clone(),
         }
-        .tell(queue)
+        .write_updates(queue)
     }
 
     pub fn publish(&self, update: Update) {
         let _ = self.updates.send(Arc::new(update));
     }
 
-    /// It arrives after all that has been published.
+    /// Sends an update to one client. It arrives after everything that has been published so far.
     pub fn reply(&self, to: ClientId, update: Update) {
-        if let Some(seat) = self.seats.get(&to) {
-            let _ = seat.replies.send(update);
+        if let Some(client) = self.clients.get(&to) {
+            let _ = client.replies.send(update);
         }
     }
 
-    pub fn tell_of_breakdown(&self, cause: &str) {
-        self.seats.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
+    pub fn report_fatal_error(&self, cause: &str) {
+        for &id in self.clients.keys() {
+            self.reply(id, Update::Broken(cause.to_owned()));
+        }
     }
 
     pub fn leave(&mut self, id: ClientId) {
-        if self.host == Some(id) {
-            self.dismissal.cancel();
-        } else if let Some(seat) = self.seats.get_mut(&id) {
-            seat.presence = None;
+        if self.owner == Some(id) {
+            self.shutdown.cancel();
+        } else if let Some(client) = self.clients.get_mut(&id) {
+            client.role = None;
         }
     }
 
-    /// Closes the lines of the clients that have left.
-    pub fn release(&mut self) {
-        self.seats.retain(|_, seat| seat.presence.is_some());
+    /// Closes the connections of the clients that have left.
+    pub fn drop_departed_clients(&mut self) {
+        self.clients.retain(|_, client| client.role.is_some());
     }
 
     pub fn has_operator(&self) -> bool {
-        self.seats.values().any(|seat| seat.presence == Some(ClientRole::Operator))
+        self.clients.values().any(|client| client.role == Some(ClientRole::Operator))
     }
 
-    /// Whether anyone keeps the hub of a stopped run.
+    /// Whether the hub should stay alive even if its run has stopped, because a client is still
+    /// attached.
     pub fn is_wanted(&self) -> bool {
-        !self.dismissed && self.seats.values().any(|seat| seat.presence.is_some())
+        !self.is_shutting_down && self.clients.values().any(|client| client.role.is_some())
     }
 
-    /// Closes every line. The host's is the last, since its process ends with it.
+    /// Closes every connection, and waits for `last_work`. The owner's connection closes last,
+    /// because its process exits when that happens.
     pub async fn close(mut self, last_work: impl Future<Output = ()>) {
-        self.seats.retain(|id, _| self.host == Some(*id));
-        self.guests.close();
-        let _ = tokio::join!(timeout(FAREWELL, self.guests.wait()), last_work);
+        self.clients.retain(|id, _| self.owner == Some(*id));
+        self.remote_connections.close();
+        let _ = tokio::join!(timeout(CLOSE_TIMEOUT, self.remote_connections.wait()), last_work);
     }
 }
 
-async fn accept(socket: Option<&Bound>) -> UnixStream {
+async fn accept(socket: Option<&BoundSocket>) -> UnixStream {
     let Some(socket) = socket else { return std::future::pending().await };
     loop {
         match socket.listener.accept().await {
             Ok((stream, _)) => return stream,
-            // Most likely out of file descriptors, which running steps will give back.
+            // The process is most likely out of file descriptors, which running steps will release.
             Err(_) => sleep(Duration::from_millis(200)).await,
         }
     }
