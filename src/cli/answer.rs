@@ -1,6 +1,6 @@
 //! `answer`: answers an ask of a live or parked run.
 
-use super::steer::{self, Steered};
+use super::control::{self, Steered};
 use super::{Error, Global, Result, note};
 use crate::engine::{Command, StopReason};
 
@@ -43,7 +43,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         Some(StopReason::Completed { .. }) => {
             note(format_args!("Answered. Run {id} has completed."))
         }
-        _ => note(format_args!("Answered. {}", steer::sequel(&id, &run))),
+        _ => note(format_args!("Answered. {}", control::sequel(&id, &run))),
     }
     Ok(())
 }

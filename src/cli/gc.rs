@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Error, Global, Result, agrees, discard, note, print, steer};
+use super::{Error, Global, Result, agrees, control, discard, note, print};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             note(format_args!("Run {id} is kept, because {interrupted}."));
             continue;
         }
-        let work = project.at_stake(&id, &steer::load(&project, &id)?)?;
+        let work = project.at_stake(&id, &control::load(&project, &id)?)?;
         if !work.is_empty() {
             note(discard::stake(&id, &summary.task.headline(), &work));
             if !args.yes && !agrees("Drop them for good?") {

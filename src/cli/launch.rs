@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal as _};
 
+use super::control::order;
 use super::headless::{self, Part};
 use super::options::{Front, Session, Setup};
 use super::runtime::{Signals, block_on};
-use super::steer::order;
 use super::{Error, Global, Kind, Result, note, print, print_json};
 use crate::engine::{Command, Pace};
 use crate::hub::{self, Client, ClientRole, NewRun, Task, background};

@@ -6,6 +6,7 @@ mod apply;
 mod attach;
 mod completions;
 mod console;
+mod control;
 mod copy;
 mod demo;
 mod diff;
@@ -35,11 +36,10 @@ mod serve;
 mod setup;
 mod show;
 mod stats;
-mod steer;
 mod stop;
 mod teams;
-mod trial;
 mod trust;
+mod try_result;
 mod validate;
 mod verify;
 
@@ -119,7 +119,7 @@ enum Command {
     /// Show what a run changed
     Diff(diff::Args),
     /// Open a shell, or run a command, in a worktree of a run's result
-    Try(trial::Args),
+    Try(try_result::Args),
     /// Merge a run's changes into your files
     Apply(apply::Args),
     /// Let go of a run's changes
@@ -215,7 +215,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Show(args)) => show::run(&global, args),
         Some(Command::Answer(args)) => answer::run(&global, args),
         Some(Command::Diff(args)) => diff::run(&global, args),
-        Some(Command::Try(args)) => trial::run(&global, args),
+        Some(Command::Try(args)) => try_result::run(&global, args),
         Some(Command::Apply(args)) => apply::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
@@ -268,7 +268,7 @@ impl Global {
     fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
         let project = self.project()?;
         let id = project.journal()?.find(prefix)?;
-        let run = steer::load(&project, &id)?;
+        let run = control::load(&project, &id)?;
         Ok((project, id, run))
     }
 

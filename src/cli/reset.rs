@@ -1,6 +1,6 @@
 //! `reset`: closes an agent's circuit breaker.
 
-use super::steer::{self, Steered};
+use super::control::{self, Steered};
 use super::{Global, Result, note};
 use crate::engine::Command;
 
@@ -17,7 +17,7 @@ pub(super) fn run(global: &Global, Args { agent, run }: Args) -> Result {
     let (project, id) = global.run_to_steer(run.as_deref())?;
     let mut steered = Steered::reach(&project, id.clone())?;
     steered.order(Command::ResetBreaker { agent: agent.clone() })?;
-    let sequel = steer::sequel(&id, &steered.close()?);
+    let sequel = control::sequel(&id, &steered.close()?);
     note(format_args!("The breaker of {agent} is closed. {sequel}"));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Error, Global, Kind, Result, note, print, show, steer};
+use super::{Error, Global, Kind, Result, control, note, print, show};
 use crate::engine::{AskKind, Command, Reroute, Run, StepId};
 use crate::text::{command_headline, headline};
 
@@ -49,7 +49,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(preview);
     }
 
-    let mut steered = steer::Steered::reach(&project, id.clone())?;
+    let mut steered = control::Steered::reach(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
     steered.order(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }))?;
     let clashes =
@@ -63,7 +63,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return Err(Error::failed(run.notices.last().cloned().unwrap_or_default()));
     }
     print(preview)?;
-    note(steer::sequel(&id, &run));
+    note(control::sequel(&id, &run));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! `stop`: ends a run, keeping its work.
 
-use super::steer::Steered;
+use super::control::Steered;
 use super::{Global, Result, note};
 use crate::engine::Command;
 

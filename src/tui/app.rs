@@ -11,10 +11,10 @@ use futures::stream::FuturesUnordered;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::cockpit::RunScreen;
 use super::dialog::Dialog;
 use super::home::Home;
 use super::keymap::Keymap;
+use super::run::RunScreen;
 use super::typing::TypingGuard;
 use super::view::{Appearance, SPIN, Terminal, Theme, Tone};
 use super::{Closing, Opening};

@@ -7,10 +7,10 @@ use ratatui::layout::Position;
 
 use super::action::{Action, Scope};
 use super::app::{App, TerminalRequest};
-use super::cockpit::RunScreen;
 use super::dialog::Dialog;
 use super::guard::Guard;
 use super::keymap::Key;
+use super::run::RunScreen;
 
 /// Rows that one notch of the wheel moves.
 const NOTCH: isize = 3;

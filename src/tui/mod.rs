@@ -10,9 +10,8 @@
 //! | `view` | Drawing that knows no keys |
 
 mod action;
-mod acts;
 mod app;
-mod cockpit;
+mod commands;
 mod dialog;
 mod event_loop;
 mod field;
@@ -24,7 +23,8 @@ mod home;
 mod input;
 mod keymap;
 mod list;
-mod memory;
+mod run;
+mod saved_state;
 mod screen;
 mod slash;
 mod typing;
@@ -35,7 +35,7 @@ use std::io;
 use self::app::App;
 pub use self::home::USUAL_TEAM;
 use self::keymap::Keymap;
-use self::memory::Memory;
+use self::saved_state::Memory;
 pub use self::screen::Screen;
 use self::view::Theme;
 use crate::config::{Catalog, Locations, Problem, Problems};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::keymap::Key;
+use super::run::ChoiceAction;
 use crate::engine::AskId;
-use crate::tui::cockpit::ChoiceAction;
 
 /// Longer than most gaps between the letters of a sentence.
 pub const PAUSE: Duration = Duration::from_millis(500);

@@ -11,7 +11,7 @@ use crate::project::RunOptions;
 use crate::store::RunSummary;
 use crate::text::{count, headline};
 use crate::tui::action::Action;
-use crate::tui::acts::{pace_words, payer};
+use crate::tui::commands::{pace_words, payer};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
 

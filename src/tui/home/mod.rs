@@ -11,7 +11,7 @@ pub use self::task::project_files;
 use super::action::{Action, Scope};
 use super::app::App;
 use super::list::List;
-use super::memory::Memory;
+use super::saved_state::Memory;
 use crate::config::{Catalog, ResolvedTeam};
 use crate::engine::Pace;
 use crate::hub::{NewRun, Task};

@@ -11,6 +11,7 @@
 //! | A run | A [`Scene`], drawn by [`Graph`] and [`Steps`] |
 //! | Text that scrolls | [`Document`], on which [`Transcript`] and [`Diff`] are built |
 
+mod appearance;
 mod chrome;
 mod color;
 mod diff;
@@ -19,13 +20,13 @@ mod figures;
 mod glyphs;
 mod graph;
 mod line;
-mod look;
 mod scene;
 mod steps;
 mod theme;
 mod timeline;
 mod transcript;
 
+pub use appearance::{Appearance, Colors, SPIN, Terminal};
 pub use chrome::{Panel, empty, scrollbar};
 pub use diff::Diff;
 pub use document::Document;
@@ -33,7 +34,6 @@ pub use figures::{ago, clock, tokens};
 pub use glyphs::Glyphs;
 pub use graph::{Graph, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};
-pub use look::{Appearance, Colors, SPIN, Terminal};
 pub use scene::{Scene, failures};
 pub use steps::Steps;
 pub use theme::{Theme, Tone};

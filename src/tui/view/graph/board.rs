@@ -1,11 +1,9 @@
 //! A blackboard: its files down the middle, with their writers to the left and readers to the right.
 
-use super::pen::GraphPainter;
+use super::painter::GraphPainter;
 use super::row::{Room, Row, widest};
 use crate::engine::StepId;
-use crate::engine::patterns::blackboard::Member;
-use crate::engine::patterns::blackboard::Role;
-use crate::engine::patterns::blackboard::changed_inputs;
+use crate::engine::patterns::blackboard::{Member, Role, changed_inputs};
 use crate::tui::view::Tone;
 
 /// Below this width, files lose their `.md` and arrows their shafts.

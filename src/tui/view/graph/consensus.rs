@@ -1,10 +1,9 @@
 //! A consensus loop: who is at work, each validator's score, and consensus by iteration.
 
-use super::pen::{GraphPainter, by_place};
+use super::painter::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::patterns::consensus_loop::Role;
 use crate::engine::patterns::consensus_loop::{
-    CastVote, ConsensusLoop, ConsensusMode, Iteration, RoundedScore, VoteSet,
+    CastVote, ConsensusLoop, ConsensusMode, Iteration, Role, RoundedScore, VoteSet,
 };
 use crate::engine::{StageRun, StepId, StepRole};
 use crate::protocol::ProposedAction;

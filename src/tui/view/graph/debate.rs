@@ -1,6 +1,6 @@
 //! A debate: two sides that face each other, over their challenger and their judges.
 
-use super::pen::GraphPainter;
+use super::painter::GraphPainter;
 use super::row::{Room, Row};
 use super::vote;
 use crate::engine::patterns::debate::Role;

@@ -1,6 +1,6 @@
 //! Work that branches: a fan-out and its way back in, and an agent with its delegates.
 
-use super::pen::{GraphPainter, by_place};
+use super::painter::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
 use crate::engine::StepId;
 use crate::engine::patterns::fan_out::Role;

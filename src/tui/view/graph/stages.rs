@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::pen::GraphPainter;
+use super::painter::GraphPainter;
 use super::row::{self, Room, Row, widest};
 use super::{board, consensus, debate, flow, pattern, vote};
 use crate::engine::patterns::PatternConfig;
@@ -10,8 +10,7 @@ use crate::engine::patterns::blackboard::Blackboard;
 use crate::engine::patterns::command::Command;
 use crate::engine::patterns::debate::Debate;
 use crate::engine::patterns::expert_pool::ExpertPool;
-use crate::engine::patterns::fan_out::Each;
-use crate::engine::patterns::fan_out::FanOut;
+use crate::engine::patterns::fan_out::{Each, FanOut};
 use crate::engine::patterns::single::Single;
 use crate::engine::patterns::vote::Vote;
 use crate::engine::{Approval, AskKind, StageRun, StopReason};

@@ -1,6 +1,6 @@
 //! A vote: who chose what in each round, and how the latest count stands.
 
-use super::pen::{GraphPainter, by_place};
+use super::painter::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
 use crate::engine::patterns::vote::Role;
 use crate::engine::{Round, StageRun, StepId};

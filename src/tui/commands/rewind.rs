@@ -6,8 +6,8 @@ use super::debug::reroutes;
 use crate::engine::{Command, Reroute, Run, Step, StepId, StepKind};
 use crate::text::{command_headline, count};
 use crate::tui::app::App;
-use crate::tui::cockpit::Mode;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
+use crate::tui::run::Mode;
 
 const COMMANDS_LISTED: usize = 5;
 

@@ -3,6 +3,7 @@
 mod answer;
 mod backends;
 mod breakpoints;
+mod connection;
 mod debug;
 mod editor;
 mod first_use;
@@ -16,13 +17,12 @@ mod review;
 mod rewind;
 mod runs;
 mod setup;
-mod steer;
 
 pub use backends::payer;
 pub use preferences::pace_words;
 
 use super::app::App;
-use super::cockpit::Session;
+use super::run::Session;
 use crate::engine::Run;
 
 impl App {

@@ -1,13 +1,13 @@
 //! The screen of a run: which of its parts is on show, and which has the keys.
 
 mod agents;
+mod availability;
 mod bars;
+mod choices;
 mod files;
 mod inbox;
 mod layout;
 mod navigate;
-mod obstacles;
-mod offers;
 mod session;
 
 use std::path::Path;
@@ -17,9 +17,9 @@ use ratatui::layout::Rect;
 use tokio::time::Instant;
 
 use self::agents::Agents;
+pub use self::choices::{ChoiceAction, ChoiceKey, offers};
 use self::files::Files;
 use self::inbox::Inbox;
-pub use self::offers::{ChoiceAction, ChoiceKey, offers};
 pub use self::session::Session;
 use super::action::Scope;
 use super::view::{Diff, Document, Graph, Steps};

@@ -5,9 +5,9 @@ use tokio::time::{Instant, sleep_until};
 use crate::engine::{Ask, AskKind, Choice, Command};
 use crate::tui::action::Action;
 use crate::tui::app::{App, job};
-use crate::tui::cockpit::{ChoiceAction, ChoiceKey, Mode, offers};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::keymap::Key;
+use crate::tui::run::{ChoiceAction, ChoiceKey, Mode, choices};
 use crate::tui::typing::{PAUSE, PendingAnswer};
 use crate::turn::Access;
 

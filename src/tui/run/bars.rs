@@ -5,16 +5,14 @@ use ratatui::text::{Line, Span};
 
 use super::{Delivery, Mode, RunScreen, offers};
 use crate::config::Catalog;
-use crate::engine::{AskKind, RunVerdict, StopReason};
-use crate::engine::{BudgetScope, BudgetUnit, Run};
+use crate::engine::{AskKind, BudgetScope, BudgetUnit, Run, RunVerdict, StopReason};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
-use crate::tui::acts::{pace_words, payer};
+use crate::tui::commands::{pace_words, payer};
 use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
-use crate::tui::view::tokens;
-use crate::tui::view::{Appearance, Tone, clock, spread, width};
+use crate::tui::view::{Appearance, Tone, clock, spread, tokens, width};
 
 /// What the header keeps for the team and the task.
 const TASK_ROOM: usize = 28;

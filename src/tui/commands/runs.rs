@@ -11,9 +11,9 @@ use crate::project::Start;
 use crate::store::RunId;
 use crate::text::count;
 use crate::tui::app::{App, LeaveMode, job};
-use crate::tui::cockpit::{RunScreen, Session};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::home::project_files;
+use crate::tui::run::{RunScreen, Session};
 
 impl App {
     pub fn new_run(&self, task: Task, team: String, start: Start) -> NewRun {

@@ -4,7 +4,7 @@ use crate::config::save;
 use crate::engine::{Command, Pace};
 use crate::tui::app::{App, TerminalRequest};
 use crate::tui::dialog::{Item, Picker};
-use crate::tui::memory::Memory;
+use crate::tui::saved_state::Memory;
 use crate::tui::view::Theme;
 
 const PACES: [Pace; 3] = [Pace::Step, Pace::Plan, Pace::Auto];

@@ -9,8 +9,8 @@ use crate::project::{Changes, TryWorktree};
 use crate::text::{count, escape_controls};
 use crate::tui::action::Action;
 use crate::tui::app::App;
-use crate::tui::cockpit::{Delivery, Mode, Review};
 use crate::tui::dialog::{Confirm, Prompt};
+use crate::tui::run::{Delivery, Mode, Review};
 use crate::tui::view::Diff;
 use crate::workspace::ApplyOutcome;
 

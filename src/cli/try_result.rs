@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
 
-use super::{Error, Global, Result, note, steer};
+use super::{Error, Global, Result, control, note};
 use crate::engine::{Command, StopReason};
 use crate::project::{Changes, TryWorktree};
 use crate::text::count;
@@ -20,7 +20,7 @@ pub struct Args {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, _) = global.stored_run(args.run.as_deref())?;
     // Owning the run from the start means that there is somewhere for the edits to go.
-    let mut owned = steer::Steered::own(&project, id.clone())?;
+    let mut owned = control::Steered::own(&project, id.clone())?;
     let changes = Changes::of_run(&project, &id, owned.run())?;
     let changes = changes.ok_or_else(|| {
         Error::usage(format!("run {id} has no files to try: its agents have no tools"))
