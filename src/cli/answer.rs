@@ -1,6 +1,6 @@
 //! `answer`: answers an ask of a live or parked run.
 
-use super::control::{self, Steered};
+use super::control::{self, RunController};
 use super::{Error, Global, Result, note};
 use crate::engine::{Command, StopReason};
 
@@ -18,7 +18,7 @@ pub struct Args {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (run, number) =
         args.ask.split_once('.').map_or((None, &*args.ask), |(run, ask)| (Some(run), ask));
-    let (project, id) = global.run_to_steer(run)?;
+    let (project, id) = global.find_run(run)?;
     let run = project.journal()?.replay(&id)?;
     let ask = number.parse().ok().and_then(|ask| run.ask(ask)).ok_or_else(|| {
         Error::usage(format!("there is no ask `{}`", args.ask))
@@ -35,15 +35,15 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if choice.needs_text() && args.text.is_none() {
         return Err(Error::usage(format!("`{choice}` needs a text")).hint("add --text TEXT"));
     }
-    let mut steered = Steered::reach(&project, id.clone())?;
-    steered.order(Command::Answer { ask: ask.id, choice, text: args.text })?;
-    let run = steered.close()?;
+    let mut controller = RunController::connect(&project, id.clone())?;
+    controller.send_command(Command::Answer { ask: ask.id, choice, text: args.text })?;
+    let run = controller.close()?;
     match run.stop.as_ref().or(run.stopping.as_ref()) {
         Some(StopReason::Cancelled) => note(format_args!("Run {id} is stopped.")),
         Some(StopReason::Completed { .. }) => {
             note(format_args!("Answered. Run {id} has completed."))
         }
-        _ => note(format_args!("Answered. {}", control::sequel(&id, &run))),
+        _ => note(format_args!("Answered. {}", control::resume_hint(&id, &run))),
     }
     Ok(())
 }

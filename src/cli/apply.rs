@@ -1,6 +1,6 @@
 //! `apply`: takes a run's changes into the project, or back out of it.
 
-use super::error::Kind;
+use super::error::ErrorKind;
 use super::runtime::{Signals, block_on};
 use super::{Error, Global, Result, note, print, show};
 use crate::engine::Step;
@@ -35,7 +35,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(format_args!("Run {id} changed no files."));
     };
     if args.undo {
-        return report(shielded(move || changes.undo_apply())?, &id, true);
+        return report(run_despite_signal(move || changes.undo_apply())?, &id, true);
     }
     if let Some(blocker) =
         run.apply_blocker().filter(|_| !args.force && !run.workspace.is_in_place())
@@ -43,7 +43,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         let cause = format!("run {id} was not applied, because {blocker}");
         let hint =
             format!("`harness-tui show {id}` says more; to apply it all the same, add --force");
-        return Err(Error::new(Kind::Blocked, cause).hint(hint));
+        return Err(Error::new(ErrorKind::Blocked, cause).hint(hint));
     }
     note(show::verdict_lines(&run).unwrap_or_else(|| {
         format!(
@@ -55,7 +55,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         note(format_args!("note: {caution}"));
     }
     let Some(name) = args.branch else {
-        return report(shielded(move || changes.apply())?, &id, false);
+        return report(run_despite_signal(move || changes.apply())?, &id, false);
     };
     let journal = project.journal()?;
     let commits = changes.branch(&name, &run, |step| message(step, &journal))?;
@@ -63,7 +63,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 /// Runs `work` to its end despite a first Ctrl-C or SIGTERM. A second one abandons it.
-fn shielded<T: Send + 'static>(
+fn run_despite_signal<T: Send + 'static>(
     work: impl FnOnce() -> project::Result<T> + Send + 'static,
 ) -> Result<T> {
     block_on(async {
@@ -79,7 +79,7 @@ fn shielded<T: Send + 'static>(
                 Ok(done.map_err(|cause| Error::failed(cause.to_string()))??)
             }
             () = second_signal => {
-                Err(Error::new(Kind::Interrupted, "your files may have only part of the change")
+                Err(Error::new(ErrorKind::Interrupted, "your files may have only part of the change")
                     .hint("`apply` brings all of the run's changes, and `apply --undo` takes them back"))
             }
         }

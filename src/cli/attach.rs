@@ -1,6 +1,6 @@
 //! `attach`: comes back to a run, with all its history.
 
-use super::options::Front;
+use super::options::FrontendArgs;
 use super::{Global, Result, launch};
 
 #[derive(clap::Args)]
@@ -16,6 +16,6 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, Args { run, headless, json }: Args) -> Result {
-    let (project, run) = global.run_to_steer(run.as_deref())?;
-    launch::attach(&project, run, Front { headless, json, ..Front::default() })
+    let (project, run) = global.find_run(run.as_deref())?;
+    launch::attach(&project, run, FrontendArgs { headless, json, ..FrontendArgs::default() })
 }

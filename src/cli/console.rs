@@ -35,7 +35,7 @@ pub fn note(line: impl Display) {
 }
 
 /// Asks on the terminal. With no terminal, the answer is no.
-pub fn agrees(question: &str) -> bool {
+pub fn confirm(question: &str) -> bool {
     io::stdin().is_terminal() && {
         note(format_args!("{question} [y/N]"));
         let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
@@ -113,9 +113,9 @@ fn wrap(paragraph: &str, indent: &str) -> String {
 }
 
 /// A path as short as it can be told: from the project, or from `~`.
-pub fn short_path(places: &Locations, path: impl AsRef<Path>) -> String {
+pub fn short_path(locations: &Locations, path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
-    match (path.strip_prefix(&places.project), path.strip_prefix(&places.home)) {
+    match (path.strip_prefix(&locations.project), path.strip_prefix(&locations.home)) {
         (Ok(inside), _) => inside.display().to_string(),
         (_, Ok(inside)) => format!("~/{}", inside.display()),
         _ => path.display().to_string(),

@@ -2,7 +2,7 @@
 
 use tokio::runtime::Runtime;
 
-use super::headless::{self, Part};
+use super::headless::{self, FollowMode};
 use super::runtime::{Signals, runtime};
 use super::{Error, Result};
 use crate::engine::{Command, Run};
@@ -16,40 +16,40 @@ pub fn load(project: &Project, id: &RunId) -> Result<Run> {
     let live = project.layout.is_live(id);
     match project.journal()?.replay(id)? {
         run if live || run.stop.is_some() => Ok(run),
-        _ => Steered::reach(project, id.clone())?.close(),
+        _ => RunController::connect(project, id.clone())?.close(),
     }
 }
 
 /// What the operator has to do for the run to go on.
-pub fn sequel(id: &RunId, run: &Run) -> String {
+pub fn resume_hint(id: &RunId, run: &Run) -> String {
     match run.stop {
         Some(_) => format!("`harness-tui resume {id}` goes on."),
         None => format!("Run {id} goes on."),
     }
 }
 
-pub struct Steered {
+pub struct RunController {
     client: Client,
     runtime: Runtime,
     /// While this process owns the run, Ctrl-C doesn't end it.
     _signals: Option<Signals>,
 }
 
-impl Steered {
-    pub fn reach(project: &Project, id: RunId) -> Result<Self> {
-        Self::through(|| match Client::connect(project, &id, ClientRole::Observer)? {
+impl RunController {
+    pub fn connect(project: &Project, id: RunId) -> Result<Self> {
+        Self::open_with(|| match Client::connect(project, &id, ClientRole::Observer)? {
             Some(client) => Ok((client.caught_up()?, false)),
             None => Ok((hub::borrow(project, id.clone())?, true)),
         })
     }
 
     /// Nobody else can act on the run meanwhile.
-    pub fn own(project: &Project, id: RunId) -> Result<Self> {
-        Self::through(|| Ok((hub::borrow(project, id.clone())?, true)))
+    pub fn open_exclusive(project: &Project, id: RunId) -> Result<Self> {
+        Self::open_with(|| Ok((hub::borrow(project, id.clone())?, true)))
     }
 
     /// `open` also says whether the hub is in this process.
-    fn through(open: impl FnMut() -> project::Result<(Client, bool)>) -> Result<Self> {
+    fn open_with(open: impl FnMut() -> project::Result<(Client, bool)>) -> Result<Self> {
         let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
@@ -61,8 +61,8 @@ impl Steered {
         self.client.run()
     }
 
-    pub fn order(&mut self, command: Command) -> Result {
-        self.runtime.block_on(order(&mut self.client, command))
+    pub fn send_command(&mut self, command: Command) -> Result {
+        self.runtime.block_on(send_command(&mut self.client, command))
     }
 
     /// Or until the hub ends.
@@ -74,7 +74,7 @@ impl Steered {
     /// Goes on with a run that this process owns, headless, until it stops again.
     pub fn resume(self, project: &Project) -> Result {
         self.runtime.block_on(async {
-            headless::follow(project, self.client, Part::Resumes, Signals::new()?, false).await
+            headless::follow(project, self.client, FollowMode::Resume, Signals::new()?, false).await
         })
     }
 
@@ -87,7 +87,7 @@ impl Steered {
 }
 
 /// Returns once the command is in the journal.
-pub async fn order(client: &mut Client, command: Command) -> Result {
+pub async fn send_command(client: &mut Client, command: Command) -> Result {
     client.send(command);
     while let Some(update) = next(client).await? {
         match update {

@@ -10,10 +10,10 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let places = global.places()?;
-    let path = config::copy_built_in(&places, &args.name)?;
+    let locations = global.locations()?;
+    let path = config::copy_built_in(&locations, &args.name)?;
     print(format_args!(
         "Wrote {}, which now stands in for the built-in one.",
-        short_path(&places, path)
+        short_path(&locations, path)
     ))
 }

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
 
-use super::options::{Front, Session, Setup};
+use super::options::{FrontendArgs, NewRunArgs, SessionArgs};
 use super::{Error, Global, Result, launch, note};
 use crate::config::{Catalog, Locations};
 use crate::hub::Task;
@@ -18,23 +18,24 @@ const TASK: &str = "Add user authentication";
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    front: Front,
+    frontend: FrontendArgs,
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let folder = unpack(args.front.is_headless()).map_err(|cause| {
+    let folder = unpack(args.frontend.is_headless()).map_err(|cause| {
         Error::failed(format!("can't copy the sample project: {cause}")).hint("check TMPDIR")
     })?;
     // The user's own agents and config stay out of it; only the private repository is where it always is.
     let (project, home) = (folder.join("project"), folder.join("home"));
-    let (config, state) = (home.join("config"), global.places()?.state);
-    let places = Locations { project, config, home, state, claude_config: None };
-    let project = Project::open(Catalog::load(places, Some(&folder.join("config.toml")))?)?;
+    let (config, state) = (home.join("config"), global.locations()?.state);
+    let locations = Locations { project, config, home, state, claude_config: None };
+    let project = Project::open(Catalog::load(locations, Some(&folder.join("config.toml")))?)?;
 
     note("This is a demo: the model is a script, and everything else is real.");
-    let mut session = Session::default();
-    session.front = args.front;
-    let outcome = launch::start(&project, Task::Text(TASK.to_owned()), Setup::default(), session);
+    let mut session = SessionArgs::default();
+    session.frontend = args.frontend;
+    let outcome =
+        launch::start(&project, Task::Text(TASK.to_owned()), NewRunArgs::default(), session);
     let project = &project.catalog.locations.project;
     note(format_args!(
         "The sample project stays in {0}. Try `harness-tui -C {0} show`.",

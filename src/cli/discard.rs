@@ -1,6 +1,6 @@
 //! `discard`: lets go of a run's changes.
 
-use super::{Error, Global, Result, agrees, note, print};
+use super::{Error, Global, Result, confirm, note, print};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::project::{AtStake, WorkSource};
 use crate::store::RunId;
@@ -26,8 +26,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
     let work = project.at_stake(&id, &run)?;
     if !work.is_empty() {
-        note(stake(&id, &run.task.headline(), &work));
-        if !args.yes && !agrees("Drop them for good?") {
+        note(describe_work_at_stake(&id, &run.task.headline(), &work));
+        if !args.yes && !confirm("Drop them for good?") {
             return Err(Error::failed("nothing was discarded").hint("to drop them, add --yes"));
         }
     }
@@ -43,7 +43,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 /// Names the work that would be lost, and says how to get each part of it back.
-pub fn stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
+pub fn describe_work_at_stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
     let describe = |AtStake { source, files }: &AtStake| {
         let remedy = match source {
             WorkSource::Result => {

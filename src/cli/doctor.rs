@@ -16,7 +16,7 @@ use crate::text::{headline, list};
 use crate::{backend, environment, models};
 
 /// Vendors release models and change prices about this often.
-const PRICES_LAST_DAYS: i64 = 90;
+const MAX_PRICE_AGE_DAYS: i64 = 90;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,12 +28,12 @@ pub struct Args {
     json: bool,
 }
 
-struct Finding<'a> {
+struct BackendReport<'a> {
     name: &'a str,
-    payer: String,
+    billing: String,
     /// What was found, or what is wrong and what to do.
     outcome: std::result::Result<String, String>,
-    limits: &'static [&'static str],
+    caveats: &'static [&'static str],
     /// `None` if its commands are run by us.
     own_sandbox: Option<SandboxStatus>,
 }
@@ -68,7 +68,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     // Nobody has every backend, so only one that was named or chosen must be ready.
     let is_needed = |name| !args.backends.is_empty() || config.backend.as_deref() == Some(name);
     match findings.iter().find(|finding| finding.outcome.is_err() && is_needed(finding.name)) {
-        Some(Finding { name, .. }) => {
+        Some(BackendReport { name, .. }) => {
             Err(Error::failed(format!("the backend `{name}` isn't ready")))
         }
         None => Ok(()),
@@ -76,11 +76,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 /// Checks the backends side by side. Unless JSON is wanted, each is printed as soon as it is known.
-async fn check_backends<'a>(config: &'a Config, args: &Args) -> Result<Vec<Finding<'a>>> {
+async fn check_backends<'a>(config: &'a Config, args: &Args) -> Result<Vec<BackendReport<'a>>> {
     let is_chosen = |name: &String| args.backends.is_empty() || args.backends.contains(name);
     let chosen = config.backends.iter().filter(|(name, _)| is_chosen(name));
     let mut checks =
-        FuturesUnordered::from_iter(chosen.map(|(name, it)| Finding::of(name, it, config)));
+        FuturesUnordered::from_iter(chosen.map(|(name, it)| BackendReport::of(name, it, config)));
     let mut findings = Vec::new();
     while let Some(finding) = checks.next().await {
         if !args.json {
@@ -91,19 +91,19 @@ async fn check_backends<'a>(config: &'a Config, args: &Args) -> Result<Vec<Findi
     Ok(findings)
 }
 
-impl<'a> Finding<'a> {
+impl<'a> BackendReport<'a> {
     async fn of(name: &'a str, backend: &BackendConfig, config: &Config) -> Self {
         Self {
             name,
-            payer: backend.billing(&environment::process_variable).to_string(),
+            billing: backend.billing(&environment::process_variable).to_string(),
             outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
-            limits: backend.kind.caveats,
+            caveats: backend.kind.caveats,
             own_sandbox: sandbox_status::of_program(backend, config),
         }
     }
 
     fn print(&self) -> Result {
-        let Self { name, payer, outcome, limits, own_sandbox } = self;
+        let Self { name, billing, outcome, caveats, own_sandbox } = self;
         match outcome {
             Err(remedy) => print_entry(
                 &format!("{name}: not ready"),
@@ -112,19 +112,20 @@ impl<'a> Finding<'a> {
             Ok(found) => {
                 let sandbox =
                     own_sandbox.iter().map(|own| format!("Sandbox: {}.", description(own)));
-                let details =
-                    [format!("{found}.")].into_iter().chain(limits.iter().map(|it| it.to_string()));
-                print_entry(&format!("{name}: ready, {payer}"), details.chain(sandbox))
+                let details = [format!("{found}.")]
+                    .into_iter()
+                    .chain(caveats.iter().map(|it| it.to_string()));
+                print_entry(&format!("{name}: ready, {billing}"), details.chain(sandbox))
             }
         }
     }
 
     fn to_json(&self, our_sandbox: &SandboxStatus) -> Value {
-        let Self { name, payer, outcome, limits, own_sandbox } = self;
+        let Self { name, billing, outcome, caveats, own_sandbox } = self;
         let (Ok(detail) | Err(detail)) = outcome;
         let sandbox = own_sandbox.as_ref().unwrap_or(our_sandbox);
         let sandbox = json!({"holds": sandbox.is_ok(), "detail": description(sandbox)});
-        json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits, "sandbox": sandbox})
+        json!({"name": name, "ready": outcome.is_ok(), "payer": billing, "detail": detail, "limits": caveats, "sandbox": sandbox})
     }
 }
 
@@ -162,7 +163,7 @@ fn print_setup(catalog: &Catalog) -> Result {
 fn old_prices(today: jiff::civil::Date) -> Option<String> {
     let checked = models::checked_on();
     let days = today.duration_since(checked).as_hours() / 24;
-    (days > PRICES_LAST_DAYS).then(|| {
+    (days > MAX_PRICE_AGE_DAYS).then(|| {
         format!(
             "The built-in prices are {days} days old, from {checked}, so costs may be off. Update \
              harness-tui, or give your models' prices under [prices]."

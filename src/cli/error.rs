@@ -11,7 +11,7 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 
 #[derive(Debug)]
 pub struct Error {
-    pub kind: Kind,
+    pub kind: ErrorKind,
     pub cause: String,
     /// What to try.
     pub hint: Option<String>,
@@ -19,7 +19,7 @@ pub struct Error {
 
 /// Each kind is an exit code, and scripts depend on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ErrorKind {
     Failed = 1,
     /// Bad usage or config.
     Usage = 2,
@@ -30,23 +30,23 @@ pub enum Kind {
     Interrupted = 130,
 }
 
-impl From<Kind> for ExitCode {
-    fn from(kind: Kind) -> Self {
+impl From<ErrorKind> for ExitCode {
+    fn from(kind: ErrorKind) -> Self {
         Self::from(kind as u8)
     }
 }
 
 impl Error {
-    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
         Self { kind, cause: cause.into(), hint: None }
     }
 
     pub fn failed(cause: impl Into<String>) -> Self {
-        Self::new(Kind::Failed, cause)
+        Self::new(ErrorKind::Failed, cause)
     }
 
     pub fn usage(cause: impl Into<String>) -> Self {
-        Self::new(Kind::Usage, cause)
+        Self::new(ErrorKind::Usage, cause)
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -106,7 +106,7 @@ impl From<project::Error> for Error {
             project::Error::NoToken { .. } | project::Error::WrongToken { .. } => Self::usage(cause)
                 .hint("only the operator can: use a terminal of the user who started the run. If the token is lost, `harness-tui reclaim RUN` takes the run over"),
             project::Error::Relayed(project::Relayed { is_usage, cause, hint }) => {
-                Self { kind: if is_usage { Kind::Usage } else { Kind::Failed }, cause, hint }
+                Self { kind: if is_usage { ErrorKind::Usage } else { ErrorKind::Failed }, cause, hint }
             }
             project::Error::Workspace(_)
  | project::Error::Engine(_)
@@ -120,10 +120,10 @@ impl From<project::Error> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let label = match self.kind {
-            Kind::Failed | Kind::Usage => "error",
-            Kind::Parked => "parked",
-            Kind::Blocked => "blocked",
-            Kind::Interrupted => "interrupted",
+            ErrorKind::Failed | ErrorKind::Usage => "error",
+            ErrorKind::Parked => "parked",
+            ErrorKind::Blocked => "blocked",
+            ErrorKind::Interrupted => "interrupted",
         };
         write!(f, "{label}: {}", self.cause)?;
         self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Error, Global, Result, agrees, control, discard, note, print};
+use super::{Error, Global, Result, confirm, control, discard, note, print};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -31,8 +31,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         }
         let work = project.at_stake(&id, &control::load(&project, &id)?)?;
         if !work.is_empty() {
-            note(discard::stake(&id, &summary.task.headline(), &work));
-            if !args.yes && !agrees("Drop them for good?") {
+            note(discard::describe_work_at_stake(&id, &summary.task.headline(), &work));
+            if !args.yes && !confirm("Drop them for good?") {
                 note("They are kept.");
                 continue;
             }

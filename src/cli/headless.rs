@@ -3,7 +3,7 @@
 use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::setup::indented;
-use super::{Error, Kind, Result, diff, note, print, show};
+use super::{Error, ErrorKind, Result, diff, note, print, show};
 use crate::engine::RunStatus;
 use crate::engine::{Blocker, Command, Event, Run, RunVerdict, StopReason};
 use crate::hub::{Client, Update, hazards};
@@ -14,35 +14,35 @@ use crate::text::count;
 
 /// What this process has to do with the run that it follows.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
-    Starts,
-    Resumes,
+pub enum FollowMode {
+    Start,
+    Resume,
     /// The hub is another's, and goes on without it.
-    Watches,
+    Watch,
 }
 
 /// Returns when the run stops.
 pub async fn follow(
     project: &Project,
     mut client: Client,
-    part: Part,
+    mode: FollowMode,
     mut signals: Signals,
     json: bool,
 ) -> Result {
     let (journal, id) = (project.journal()?, client.id().clone());
-    let mut going = part != Part::Resumes;
-    match part {
-        Part::Starts => propose(project, client.run()),
-        Part::Resumes => client.send(Command::Resume),
-        Part::Watches => {}
+    let mut has_resumed = mode != FollowMode::Resume;
+    match mode {
+        FollowMode::Start => suggest_setup(project, client.run()),
+        FollowMode::Resume => client.send(Command::Resume),
+        FollowMode::Watch => {}
     }
-    let (mut signalled, mut trouble) = (false, None);
+    let (mut signalled, mut failure) = (false, None);
     loop {
         let update = tokio::select! {
             update = client.next() => update,
             () = signals.next() => {
                 // Only hooks are left to wait for.
-                if going && client.run().stop.is_some() {
+                if has_resumed && client.run().stop.is_some() {
                     break;
                 }
                 if std::mem::replace(&mut signalled, true) {
@@ -56,8 +56,8 @@ pub async fn follow(
             None => break,
             Some(Update::Record(record)) => {
                 report(&id, client.run(), &record, &journal, json)?;
-                going |= matches!(record.event, Event::RunResumed { .. });
-                if going && client.is_caught_up() && client.run().stop.is_some() {
+                has_resumed |= matches!(record.event, Event::RunResumed { .. });
+                if has_resumed && client.is_caught_up() && client.run().stop.is_some() {
                     client.hang_up();
                 }
             }
@@ -69,23 +69,23 @@ pub async fn follow(
                 client.hang_up()
             }
             Some(Update::Refused(refusal)) => {
-                trouble = Some(Error::usage(refusal.to_string()));
+                failure = Some(Error::usage(refusal.to_string()));
                 client.hang_up();
             }
             Some(Update::Broken(cause)) => {
                 let hint = format!("then `harness-tui resume {id}` goes on");
-                trouble = Some(Error::failed(cause).hint(hint));
+                failure = Some(Error::failed(cause).hint(hint));
             }
         }
     }
-    if let Some(error) = trouble {
+    if let Some(error) = failure {
         return Err(error);
     }
     conclude(project, &id, client.run(), !json)
 }
 
 /// Prints what following a run would have, for one that has no hub.
-pub fn recount(project: &Project, id: &RunId, json: bool) -> Result {
+pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
     let (journal, mut so_far) = (project.journal()?, None::<Run>);
     let ended = journal.view(id)?;
     for record in journal.events(id)? {
@@ -99,7 +99,7 @@ pub fn recount(project: &Project, id: &RunId, json: bool) -> Result {
 }
 
 /// Says how to come back to a run that goes on in the background.
-pub fn part_from(id: &RunId, run: &Run) {
+pub fn print_detach_notice(id: &RunId, run: &Run) {
     note(format_args!(
         "Run {id} goes on in the background: `harness-tui attach {id}` comes back, and `harness-tui stop {id}` ends it.\n{}",
         hazards(run)
@@ -109,7 +109,7 @@ pub fn part_from(id: &RunId, run: &Run) {
 /// Prints a stopped run's result, and turns how it stopped into an exit code.
 pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> Result {
     if run.stop.is_none() && run.stopping.is_none() && project.layout.is_live(id) {
-        part_from(id, run);
+        print_detach_notice(id, run);
         return Ok(());
     }
     if with_result && let Some(result) = report::of_run(run, &project.journal()?)? {
@@ -120,7 +120,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         "run {id} {}: {}, {}",
         run.status(),
         count(steps, "step"),
-        show::spend(&run.usage)
+        show::describe_usage(&run.usage)
     ));
     // Steps that still conflict, or a discarded run, have no one diff to tell of.
     if let Ok(Some(changes)) = Changes::of_run(project, id, run)
@@ -141,8 +141,10 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
             Err(Error::failed(reason).hint("`harness-tui rewind STEP` redoes a step"))
         }
         Some(StopReason::Cancelled) => Err(Error::failed("the run was stopped")),
-        Some(StopReason::Waiting) => Err(Error::new(Kind::Parked, show::asks(id, run).join("\n"))
-            .hint(format!("then `harness-tui resume {id}` goes on"))),
+        Some(StopReason::Waiting) => {
+            Err(Error::new(ErrorKind::Parked, show::asks(id, run).join("\n"))
+                .hint(format!("then `harness-tui resume {id}` goes on")))
+        }
         Some(StopReason::Interrupted) | None => Err(interrupted(id)),
     }
 }
@@ -165,10 +167,10 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
             .map(|_| format!("`harness-tui show {id}` has what the check printed")),
     };
     let cause = Vec::from_iter(std::iter::once(blocker.to_string()).chain(run.verdict_details()));
-    Err(Error { hint, ..Error::new(Kind::Blocked, cause.join("\n  ")) })
+    Err(Error { hint, ..Error::new(ErrorKind::Blocked, cause.join("\n  ")) })
 }
 
-pub fn propose(project: &Project, run: &Run) {
+pub fn suggest_setup(project: &Project, run: &Run) {
     if let Some(proposal) = project.proposal().filter(|_| run.workspace.base().is_some()) {
         note(format_args!(
             "note: agents work in fresh checkouts. For the project to run there, use `harness-tui setup`. \
@@ -179,6 +181,6 @@ pub fn propose(project: &Project, run: &Run) {
 }
 
 fn interrupted(id: &RunId) -> Error {
-    Error::new(Kind::Interrupted, "the work so far is kept")
+    Error::new(ErrorKind::Interrupted, "the work so far is kept")
         .hint(format!("`harness-tui resume {id}` goes on"))
 }

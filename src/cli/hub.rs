@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal as _};
 use std::path::PathBuf;
 
-use super::options::{Session, Setup};
+use super::options::{NewRunArgs, SessionArgs};
 use super::{Global, Result, launch, note, read_input};
 use crate::hub::Task;
 
@@ -12,9 +12,9 @@ pub struct Args {
     /// Any text that holds a delegation_request [default: stdin]
     file: Option<PathBuf>,
     #[command(flatten)]
-    setup: Setup,
+    setup: NewRunArgs,
     #[command(flatten)]
-    session: Session,
+    session: SessionArgs,
 }
 
 pub(super) fn run(global: &Global, Args { file, setup, session }: Args) -> Result {

@@ -49,7 +49,7 @@ const TEMPLATE: &str = r#"## Settings of harness-tui for this project. Remove th
 pub struct Args {}
 
 pub(super) fn run(global: &Global, _: Args) -> Result {
-    let path = global.places()?.project_config();
+    let path = global.locations()?.project_config();
     if path.symlink_metadata().is_ok() {
         return print(format_args!("{} is already there, and was left as it is.", path.display()));
     }

@@ -68,10 +68,10 @@ async fn list(catalog: &Catalog, servers: &Servers) -> Result {
     let keys = catalog.config.backends.values().flat_map(BackendConfig::key_variables);
     let env = Vec::from_iter(keys.map(|key| (key.to_owned(), None)));
     let project = &catalog.locations.project;
-    let surroundings = ServerLaunch { cwd: project, root: project, env: &env };
+    let launch = ServerLaunch { cwd: project, root: project, env: &env };
     let mut checks =
         FuturesUnordered::from_iter(catalog.config.mcp.iter().map(async |(name, server)| {
-            (name, server.source, servers.connect_in(name, &surroundings).await)
+            (name, server.source, servers.connect_in(name, &launch).await)
         }));
     let mut failures = 0;
     while let Some((name, source, outcome)) = checks.next().await {
@@ -150,7 +150,7 @@ fn address<'a>(servers: &'a Servers, name: &str) -> Result<(&'a str, &'a OAuthCl
 }
 
 fn join_hub() -> Result {
-    let (Some(socket), Ok(ticket)) =
+    let (Some(socket), Ok(token)) =
         (std::env::var_os(SOCKET_VARIABLE), std::env::var(TOKEN_VARIABLE))
     else {
         return Err(Error::usage(
@@ -159,7 +159,7 @@ fn join_hub() -> Result {
         .hint("to see your MCP servers, run `harness-tui mcp list`"));
     };
     let admitted = UnixStream::connect(socket).and_then(|mut hub| {
-        writeln!(hub, "{ticket}")?;
+        writeln!(hub, "{token}")?;
         hub.read_exact(&mut [0])?;
         Ok((hub.try_clone()?, hub))
     });
@@ -168,16 +168,16 @@ fn join_hub() -> Result {
             .hint("a ticket ends with the turn that it was made for")
     })?;
     std::thread::spawn(move || {
-        let _ = pass_on(io::stdin(), &requests);
+        let _ = copy_stream(io::stdin(), &requests);
         requests.shutdown(Shutdown::Write)
     });
     // Whichever side hangs up, the work is over.
-    let _ = pass_on(responses, io::stdout());
+    let _ = copy_stream(responses, io::stdout());
     Ok(())
 }
 
 /// `io::copy` would splice, which on Linux can keep a pipe locked while it waits for the socket.
-fn pass_on(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+fn copy_stream(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
     let mut buffer = [0; 8192];
     loop {
         match from.read(&mut buffer)? {

@@ -51,7 +51,7 @@ enum Action {
 }
 
 pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result {
-    let layout = Layout::open(&global.places()?)?;
+    let layout = Layout::open(&global.locations()?)?;
     if let Some(Action::Set { .. }) = action {
         layout.register()?;
     }
@@ -76,7 +76,7 @@ pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result
         },
         Action::Set { key, value, team, ttl } => {
             let (project, audience) = (global.project()?, audience(level, team)?);
-            let (key, value) = (project.redact(key), project.redact(given(value)?));
+            let (key, value) = (project.redact(key), project.redact(read_value(value)?));
             memory.set(&Author::Operator, &audience, &key, &value, ttl)?;
             let level = audience.level().number();
             if json {
@@ -121,7 +121,7 @@ fn audience(level: Option<AccessLevel>, team: Option<String>) -> Result<Audience
 }
 
 /// Reads just enough for a value that is too long to be refused as such.
-fn given(value: String) -> Result<String> {
+fn read_value(value: String) -> Result<String> {
     if value != "-" {
         return Ok(value);
     }

@@ -50,10 +50,10 @@ use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::console::{
-    agrees, json_line, note, print, print_json, print_raw, print_rows, print_table, read_input,
+    confirm, json_line, note, print, print_json, print_raw, print_rows, print_table, read_input,
     short_path,
 };
-pub use self::error::{Error, Kind, Result};
+pub use self::error::{Error, ErrorKind, Result};
 use crate::config::{Catalog, Locations};
 use crate::engine::Run;
 use crate::project::Project;
@@ -175,7 +175,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&error);
-            if matches!(error.kind, Kind::Failed | Kind::Parked) {
+            if matches!(error.kind, ErrorKind::Failed | ErrorKind::Parked) {
                 log::error(&error);
             }
             error.kind.into()
@@ -241,7 +241,7 @@ fn run(Cli { global, command }: Cli) -> Result {
 }
 
 impl Global {
-    fn places(&self) -> Result<Locations> {
+    fn locations(&self) -> Result<Locations> {
         Ok(crate::project::locate(Path::new("."))?)
     }
 
@@ -251,15 +251,15 @@ impl Global {
 
     /// For what a broken config must not stop: reaching a live run, and a review of the change
     /// that broke it. The hub refuses to take on any other run with it.
-    fn project_as_is(&self) -> Result<Project> {
+    fn project_unchecked(&self) -> Result<Project> {
         let as_is =
-            |_| Ok::<_, Error>(Catalog::load_unchecked(self.places()?, self.config.as_deref()));
+            |_| Ok::<_, Error>(Catalog::load_unchecked(self.locations()?, self.config.as_deref()));
         Ok(Project::open(self.catalog().or_else(as_is)?)?)
     }
 
     /// The run whose id begins with `prefix`, or else the latest, to give commands to.
-    fn run_to_steer(&self, prefix: Option<&str>) -> Result<(Project, RunId)> {
-        let project = self.project_as_is()?;
+    fn find_run(&self, prefix: Option<&str>) -> Result<(Project, RunId)> {
+        let project = self.project_unchecked()?;
         let id = project.journal()?.find(prefix)?;
         Ok((project, id))
     }
@@ -274,12 +274,12 @@ impl Global {
 
     /// Reading history needs no catalog, so it works with a broken config too.
     fn journal(&self) -> Result<Journal> {
-        Ok(Journal::open(&Layout::open(&self.places()?)?)?)
+        Ok(Journal::open(&Layout::open(&self.locations()?)?)?)
     }
 
     /// Loads the catalog, and prints its warnings.
     fn catalog(&self) -> Result<Catalog> {
-        let catalog = Catalog::load(self.places()?, self.config.as_deref())?;
+        let catalog = Catalog::load(self.locations()?, self.config.as_deref())?;
         catalog.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
         Ok(catalog)
     }

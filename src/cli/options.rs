@@ -10,7 +10,7 @@ use crate::{text, tui};
 
 /// For any run, new or resumed.
 #[derive(clap::Args, Default)]
-pub struct Session {
+pub struct SessionArgs {
     /// The backend for agents that name none
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
@@ -36,11 +36,11 @@ pub struct Session {
     #[arg(long)]
     web: bool,
     #[command(flatten)]
-    pub front: Front,
+    pub frontend: FrontendArgs,
 }
 
 #[derive(clap::Args, Clone, Copy, Default)]
-pub struct Front {
+pub struct FrontendArgs {
     /// Don't stop before each step
     #[arg(long)]
     pub auto: bool,
@@ -57,7 +57,7 @@ pub struct Front {
 
 /// For a new run.
 #[derive(clap::Args, Default)]
-pub struct Setup {
+pub struct NewRunArgs {
     /// A team's name, or its file; `auto` has a model pick one [default: hub]
     #[arg(long, value_name = "NAME|FILE")]
     pub team: Option<String>,
@@ -87,11 +87,11 @@ pub struct Setup {
     pub dry_run: bool,
 }
 
-impl Session {
+impl SessionArgs {
     pub fn options(self) -> RunOptions {
-        let Self { backend, model, effort, check, allow, budget, mode, web, front } = self;
+        let Self { backend, model, effort, check, allow, budget, mode, web, frontend } = self;
         RunOptions {
-            headless: if front.detach { front.headless } else { front.is_headless() },
+            headless: if frontend.detach { frontend.headless } else { frontend.is_headless() },
             backend,
             model,
             effort,
@@ -105,12 +105,12 @@ impl Session {
     }
 }
 
-impl Front {
+impl FrontendArgs {
     pub fn pace(self, project: &Project) -> Pace {
         if self.auto || self.detach {
             Pace::Auto
         } else {
-            tui::usual_pace(&project.catalog.locations)
+            tui::saved_pace(&project.catalog.locations)
         }
     }
 

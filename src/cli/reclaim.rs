@@ -1,6 +1,6 @@
 //! `reclaim`: takes a run over after the operator token or the signing key was lost.
 
-use super::{Error, Global, Result, agrees, note, print};
+use super::{Error, Global, Result, confirm, note, print};
 use crate::hub::recorded_commands;
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let (project, id) = global.run_to_steer(args.run.as_deref())?;
+    let (project, id) = global.find_run(args.run.as_deref())?;
     if !project.needs_reclaiming(&id)? {
         return print(format_args!("Run {id} is yours already."));
     }
@@ -26,7 +26,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if let commands @ [_, ..] = recorded_commands(&run).as_slice() {
         note(format_args!("When it goes on, it may run:\n  {}", commands.join("\n  ")));
     }
-    if !args.yes && !agrees("Is this run yours?") {
+    if !args.yes && !confirm("Is this run yours?") {
         return Err(Error::failed("the run was not taken over").hint("to take it over, add --yes"));
     }
     project.reclaim(&id)?;

@@ -1,6 +1,6 @@
 //! `reset`: closes an agent's circuit breaker.
 
-use super::control::{self, Steered};
+use super::control::{self, RunController};
 use super::{Global, Result, note};
 use crate::engine::Command;
 
@@ -14,10 +14,10 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, Args { agent, run }: Args) -> Result {
-    let (project, id) = global.run_to_steer(run.as_deref())?;
-    let mut steered = Steered::reach(&project, id.clone())?;
-    steered.order(Command::ResetBreaker { agent: agent.clone() })?;
-    let sequel = control::sequel(&id, &steered.close()?);
-    note(format_args!("The breaker of {agent} is closed. {sequel}"));
+    let (project, id) = global.find_run(run.as_deref())?;
+    let mut controller = RunController::connect(&project, id.clone())?;
+    controller.send_command(Command::ResetBreaker { agent: agent.clone() })?;
+    let resume_hint = control::resume_hint(&id, &controller.close()?);
+    note(format_args!("The breaker of {agent} is closed. {resume_hint}"));
     Ok(())
 }

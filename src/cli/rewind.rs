@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Error, Global, Kind, Result, control, note, print, show};
+use super::{Error, ErrorKind, Global, Result, control, note, print, show};
 use crate::engine::{AskKind, Command, Reroute, Run, StepId};
 use crate::text::{command_headline, headline};
 
@@ -49,26 +49,30 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(preview);
     }
 
-    let mut steered = control::Steered::reach(&project, id.clone())?;
+    let mut controller = control::RunController::connect(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
-    steered.order(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }))?;
-    let clashes =
+    controller.send_command(step.map_or(Command::UndoRewind, |step| Command::Rewind {
+        step,
+        prompt,
+        to,
+    }))?;
+    let has_conflict =
         |run: &Run| run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
-    steered.wait_until(|run| run.rewinding.is_none() || clashes(run))?;
-    let run = steered.close()?;
+    controller.wait_until(|run| run.rewinding.is_none() || has_conflict(run))?;
+    let run = controller.close()?;
     if run.rewinding.is_some() {
-        return Err(Error::new(Kind::Parked, show::asks(&id, &run).join("\n")));
+        return Err(Error::new(ErrorKind::Parked, show::asks(&id, &run).join("\n")));
     }
     if run.rewinds.len() == before.rewinds.len() {
         return Err(Error::failed(run.notices.last().cloned().unwrap_or_default()));
     }
     print(preview)?;
-    note(control::sequel(&id, &run));
+    note(control::resume_hint(&id, &run));
     Ok(())
 }
 
 fn preview(run: &Run, step: StepId) -> String {
-    let reach = run.reach(step);
+    let plan = run.reach(step);
     let list = |heading: &str, lines: Vec<String>| {
         (!lines.is_empty()).then(|| format!("{heading}\n  {}", lines.join("\n  ")))
     };
@@ -79,12 +83,12 @@ fn preview(run: &Run, step: StepId) -> String {
             .collect()
     };
     let commands = run
-        .beyond_undoing(&reach)
+        .beyond_undoing(&plan)
         .into_iter()
         .map(|(id, command)| format!("{id}: {}", command_headline(command, 200)));
     let parts = [
-        list("To be redone:", steps(&reach.redone)),
-        list("Dropped, since they came out of those steps' results:", steps(&reach.dropped)),
+        list("To be redone:", steps(&plan.redone)),
+        list("Dropped, since they came out of those steps' results:", steps(&plan.dropped)),
         list("What these commands did outside the workspace can't be undone:", commands.collect()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n")

@@ -1,6 +1,6 @@
 //! `run`: gives a task to a team.
 
-use super::options::{Session, Setup};
+use super::options::{NewRunArgs, SessionArgs};
 use super::{Global, Result, launch, read_input};
 use crate::hub::Task;
 
@@ -9,13 +9,14 @@ pub struct Args {
     /// What the team should do; `-` reads it from stdin. A reviewing team needs none, or takes a path
     task: Option<String>,
     #[command(flatten)]
-    setup: Setup,
+    setup: NewRunArgs,
     #[command(flatten)]
-    session: Session,
+    session: SessionArgs,
 }
 
 pub(super) fn run(global: &Global, Args { task, setup, session }: Args) -> Result {
-    let project = if setup.base.is_some() { global.project_as_is()? } else { global.project()? };
+    let project =
+        if setup.base.is_some() { global.project_unchecked()? } else { global.project()? };
     let task = task.unwrap_or_default();
     let task = if task == "-" { read_input(None)? } else { task };
     launch::start(&project, Task::Text(task), setup, session)

@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::runtime::{Signals, runtime};
-use super::{Error, Global, Kind, Result};
+use super::{Error, ErrorKind, Global, Result};
 use crate::hub::background;
 use crate::project;
 use crate::project::Relayed;
@@ -14,13 +14,13 @@ pub struct Args {}
 pub(super) fn run(_: &Global, _: Args) -> Result {
     let runtime = runtime()?;
     let _inside = runtime.enter();
-    let (mut signals, dismissal) = (Signals::new()?, CancellationToken::new());
-    let dismiss = dismissal.clone();
+    let (mut signals, shutdown) = (Signals::new()?, CancellationToken::new());
+    let trigger = shutdown.clone();
     runtime.spawn(async move {
         signals.next().await;
-        dismiss.cancel();
+        trigger.cancel();
     });
-    background::serve(dismissal, relayed).map_err(|cause| {
+    background::serve(shutdown, relayed).map_err(|cause| {
         Error::usage(format!("can't serve a run: {cause}"))
             .hint("`harness-tui run --detach` starts this command; it isn't for use by hand")
     })
@@ -28,5 +28,5 @@ pub(super) fn run(_: &Global, _: Args) -> Result {
 
 fn relayed(error: project::Error) -> Relayed {
     let Error { kind, cause, hint } = error.into();
-    Relayed { is_usage: kind == Kind::Usage, cause, hint }
+    Relayed { is_usage: kind == ErrorKind::Usage, cause, hint }
 }

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::{self, error::TryRecvError};
 use tokio_util::sync::CancellationToken;
 
 use super::runtime::{Signals, block_on};
-use super::{Error, Global, Kind, Result, agrees, note, print, short_path};
+use super::{Error, ErrorKind, Global, Result, confirm, note, print, short_path};
 use crate::config::WorkspaceConfig;
 use crate::project::{Project, RunOptions};
 use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
     let project = global.project()?;
-    let operator = Operator {
+    let prompter = Prompter {
         yes,
         // `--yes` never replaces a check that the user wrote.
         may_ask_agent: !yes || project.catalog.config.workspace.check.is_none(),
@@ -37,7 +37,7 @@ pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
         let (events, received) = mpsc::unbounded_channel();
         let (cancel, mut signals) = (CancellationToken::new(), Signals::new()?);
         // Questions block on the terminal, so they get a thread of their own.
-        let operator = std::thread::spawn(move || operator.attend(received));
+        let prompter = std::thread::spawn(move || prompter.handle_events(received));
         let options = RunOptions { backend, ..RunOptions::default() };
         let mut procedure =
             std::pin::pin!(setup::run(project.clone(), options, events, cancel.clone()));
@@ -49,7 +49,7 @@ pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
                 return Ok((procedure.await?, false));
             }
         };
-        Ok((conclusion, operator.join().unwrap_or(true)))
+        Ok((conclusion, prompter.join().unwrap_or(true)))
     })?;
     conclude(&project, conclusion, has_problem)
 }
@@ -68,20 +68,20 @@ fn conclude(project: &Project, conclusion: Conclusion, has_problem: bool) -> Res
         )),
         Conclusion::NothingSaved => Err(Error::usage("nothing was run or saved")
             .hint("if you agree to these commands, run `harness-tui setup --yes`")),
-        Conclusion::Cancelled => Err(Error::new(Kind::Interrupted, "nothing was saved")),
+        Conclusion::Cancelled => Err(Error::new(ErrorKind::Interrupted, "nothing was saved")),
     }
 }
 
 /// Shows the procedure's progress, and answers its questions.
-struct Operator {
+struct Prompter {
     yes: bool,
     may_ask_agent: bool,
     has_problem: bool,
 }
 
-impl Operator {
+impl Prompter {
     /// Returns whether any settings were found wanting.
-    fn attend(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> bool {
+    fn handle_events(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> bool {
         let (mut wait, mut last_finding) = (None, String::new());
         while let Some(event) = next_event(&mut events, wait.take()) {
             match event {
@@ -96,7 +96,7 @@ impl Operator {
                     problem.into_iter().for_each(|problem| note(format_args!("- {problem}")));
                     let _ = answer.send(self.decide(review));
                 }
-                Event::Offer(offer, answer) => drop(answer.send(self.takes(&offer))),
+                Event::Offer(offer, answer) => drop(answer.send(self.accepts(&offer))),
             }
         }
         self.has_problem
@@ -109,7 +109,7 @@ impl Operator {
             let question =
                 "Try them in a worktree? The set-up has your registry logins and the network.";
             let runs_nothing = proposal.workspace.check.is_none();
-            let agreed = self.yes || runs_nothing || agrees(question);
+            let agreed = self.yes || runs_nothing || confirm(question);
             return if agreed { Decision::Prove(proposal) } else { Decision::GiveUp };
         }
         self.has_problem = true;
@@ -118,7 +118,7 @@ impl Operator {
                 let question = format!(
                     "Have an agent on {backend} work it out from the README and the CI files, for at most ${AGENT_BUDGET_USD}?"
                 );
-                if self.yes || agrees(&question) {
+                if self.yes || confirm(&question) {
                     self.may_ask_agent = !self.yes;
                     return Decision::AskAgent;
                 }
@@ -129,26 +129,26 @@ impl Operator {
             ),
         }
         let is_empty = proposal.workspace == WorkspaceConfig::default();
-        if !self.yes && !is_empty && agrees(&format!("\n{settings}\n\nSave these all the same?")) {
+        if !self.yes && !is_empty && confirm(&format!("\n{settings}\n\nSave these all the same?")) {
             return Decision::SaveUnproven(proposal);
         }
         Decision::GiveUp
     }
 
-    fn takes(&self, Offer { opening, is_needed, is_risky }: &Offer) -> bool {
+    fn accepts(&self, Offer { opening, is_needed, is_risky }: &Offer) -> bool {
         if !self.yes {
-            return agrees(&format!(
+            return confirm(&format!(
                 "The sandbox doesn't let commands {opening}. Allow that in this project?"
             ));
         }
-        let takes = *is_needed && !is_risky;
-        match takes {
+        let accepts = *is_needed && !is_risky;
+        match accepts {
             true => note(format_args!("- commands may now {opening}")),
             false => {
                 note(format_args!("- commands may not {opening}; without --yes, you are asked"))
             }
         }
-        takes
+        accepts
     }
 }
 

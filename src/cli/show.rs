@@ -44,7 +44,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         "run {id} {}: team {}, {}",
         run.status().name(),
         run.team.name,
-        spend(&run.usage)
+        describe_usage(&run.usage)
     ))?;
     print(format_args!("{}\n", journal.text(&run.task)?))?;
     print_table(
@@ -96,7 +96,7 @@ fn last_lines(output: &str) -> String {
 }
 
 /// Tokens and cost, in words.
-pub fn spend(usage: &Usage) -> String {
+pub fn describe_usage(usage: &Usage) -> String {
     let tokens = count(usize::try_from(usage.tokens()).unwrap_or(usize::MAX), "token");
     match usage.cost() {
         Some(_) => format!("{tokens}, {usage}"),
@@ -111,11 +111,11 @@ pub fn asks(id: &RunId, run: &Run) -> Vec<String> {
 
 fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
     let detail = match (&ask.kind, ask.step.map(|step| &run[step].history)) {
-        (AskKind::Escalation { .. }, Some(progress)) => {
-            progress.failures.last().map(|last| headline(last, 300))
+        (AskKind::Escalation { .. }, Some(history)) => {
+            history.failures.last().map(|last| headline(last, 300))
         }
-        (AskKind::Interrupted, Some(progress)) => {
-            progress.commands.last().map(|last| command_headline(last, 300))
+        (AskKind::Interrupted, Some(history)) => {
+            history.commands.last().map(|last| command_headline(last, 300))
         }
         (AskKind::Permission(PermissionRequest { reason, diff: Some(diff), .. }), _) => {
             Some(format!("{reason}\n{}", diff.trim_end()))
@@ -209,11 +209,13 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
 }
 
 fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
-    let progress = &step.history;
+    let history = &step.history;
     // A step with no prompt of its own shows the one that its conversation began with.
-    let opening = progress.exchanges.first().map(|exchange| &exchange.prompt);
-    let prompt =
-        step.prompt().or(opening).or(progress.sent_prompt.as_ref().map(|brief| &brief.prompt));
+    let opening = history.exchanges.first().map(|exchange| &exchange.prompt);
+    let prompt = step
+        .prompt()
+        .or(opening)
+        .or(history.sent_prompt.as_ref().map(|sent_prompt| &sent_prompt.prompt));
     Ok(json!({
         "id": step.id,
         "agent": step.name(),
@@ -221,17 +223,17 @@ fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
         "depth": step.spec.depth,
         "depends_on": run.depends_on(step),
         "prompt": prompt.map(|text| journal.text(text)).transpose()?.unwrap_or_else(|| step.title()),
-        "output": progress.output.as_ref().map(|text| journal.text(text)).transpose()?,
+        "output": history.output.as_ref().map(|text| journal.text(text)).transpose()?,
         "files": step.files(),
         "error": error(step),
-        "failed_attempts": progress.failures,
-        "notices": progress.notices,
-        "backend": progress.route.as_ref().map(|route| &route.backend),
-        "model": progress.sent_prompt.as_ref().and_then(|brief| brief.model.as_ref()),
-        "cost_usd": progress.usage.cost(),
-        "tokens": tokens(&progress.usage),
-        "started": progress.spans.first().map(|span| span.0),
-        "ended": progress.spans.last().and_then(|span| span.1),
+        "failed_attempts": history.failures,
+        "notices": history.notices,
+        "backend": history.route.as_ref().map(|route| &route.backend),
+        "model": history.sent_prompt.as_ref().and_then(|sent_prompt| sent_prompt.model.as_ref()),
+        "cost_usd": history.usage.cost(),
+        "tokens": tokens(&history.usage),
+        "started": history.spans.first().map(|span| span.0),
+        "ended": history.spans.last().and_then(|span| span.1),
     }))
 }
 

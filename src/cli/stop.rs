@@ -1,6 +1,6 @@
 //! `stop`: ends a run, keeping its work.
 
-use super::control::Steered;
+use super::control::RunController;
 use super::{Global, Result, note};
 use crate::engine::Command;
 
@@ -11,11 +11,11 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let (project, id) = global.run_to_steer(args.run.as_deref())?;
-    let mut steered = Steered::reach(&project, id.clone())?;
-    steered.order(Command::Stop)?;
-    steered.wait_until(|run| run.stop.is_some())?;
-    steered.close()?;
+    let (project, id) = global.find_run(args.run.as_deref())?;
+    let mut controller = RunController::connect(&project, id.clone())?;
+    controller.send_command(Command::Stop)?;
+    controller.wait_until(|run| run.stop.is_some())?;
+    controller.close()?;
     note(format_args!(
         "Run {id} is stopped, and its work kept. `harness-tui resume {id}` goes on."
     ));

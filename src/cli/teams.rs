@@ -25,7 +25,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
     let Some(name) = args.name else { return list(&global.catalog()?, args.json) };
     // No warnings here: those that concern this team come as its error.
-    let catalog = Catalog::load(global.places()?, global.config.as_deref())?;
+    let catalog = Catalog::load(global.locations()?, global.config.as_deref())?;
     let file = catalog.team(&name)?;
     if args.json {
         return print_json(&to_json(&file));
@@ -34,11 +34,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if !file.team.description.is_empty() {
         print(file.team.description.trim())?;
     }
-    file.team
-        .stages
-        .iter()
-        .zip(1..)
-        .try_for_each(|(stage, number)| print(format_args!("\n{number}. {}", shape(stage))))
+    file.team.stages.iter().zip(1..).try_for_each(|(stage, number)| {
+        print(format_args!("\n{number}. {}", describe_stage(stage)))
+    })
 }
 
 fn list(catalog: &Catalog, as_json: bool) -> Result {
@@ -67,10 +65,10 @@ fn to_json(TeamFile { team, source }: &TeamFile) -> Value {
     })
 }
 
-fn shape(stage: &Stage) -> String {
+fn describe_stage(stage: &Stage) -> String {
     let mut lines = vec![stage.pattern.outline(stage)];
-    let owes = stage.required_output.map(|owes| {
-        if owes == RequiredOutput::Verdict { "a verdict" } else { "findings" }.to_owned()
+    let required_output = stage.required_output.map(|required_output| {
+        if required_output == RequiredOutput::Verdict { "a verdict" } else { "findings" }.to_owned()
     });
     let on_fail = stage.on_fail.map(|to| {
         format!("back to {}, up to {}", to + 1, text::count(stage.send_back_limit(), "time"))
@@ -83,7 +81,7 @@ fn shape(stage: &Stage) -> String {
         ("model", &stage.model),
         ("delegates", &delegates),
         ("escalates to", &stage.escalate_to),
-        ("owes", &owes),
+        ("owes", &required_output),
         ("on failure", &on_fail),
         ("then", &approval),
     ];

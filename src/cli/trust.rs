@@ -1,6 +1,6 @@
 //! `trust`: shows what the project's config wants, and records the operator's consent.
 
-use super::{Error, Global, Result, agrees, print};
+use super::{Error, Global, Result, confirm, print};
 use crate::config::Catalog;
 
 #[derive(clap::Args)]
@@ -11,14 +11,14 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let catalog = Catalog::load(global.places()?, global.config.as_deref())?;
+    let catalog = Catalog::load(global.locations()?, global.config.as_deref())?;
     let Some(untrusted) = catalog.untrusted() else {
         return print("Nothing in this project waits for trust.");
     };
     let since = if untrusted.changed { " has changed since you trusted it, and" } else { "" };
     print(format_args!("{}{since} asks for:\n\n{untrusted}\n", untrusted.file.display()))?;
     if !args.yes
-        && !agrees("They can run commands, spend money and send your keys elsewhere. Trust them?")
+        && !confirm("They can run commands, spend money and send your keys elsewhere. Trust them?")
     {
         return Err(Error::usage("nothing was trusted")
             .hint("if you agree to these settings, run `harness-tui trust --yes`"));

@@ -20,26 +20,26 @@ pub struct Args {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, _) = global.stored_run(args.run.as_deref())?;
     // Owning the run from the start means that there is somewhere for the edits to go.
-    let mut owned = control::Steered::own(&project, id.clone())?;
+    let mut owned = control::RunController::open_exclusive(&project, id.clone())?;
     let changes = Changes::of_run(&project, &id, owned.run())?;
     let changes = changes.ok_or_else(|| {
         Error::usage(format!("run {id} has no files to try: its agents have no tools"))
     })?;
-    let mut trial = TryWorktree::begin(&project, &changes)?;
+    let mut worktree = TryWorktree::begin(&project, &changes)?;
     if args.command.is_empty() {
-        let folder = trial.folder().display();
+        let folder = worktree.folder().display();
         note(format_args!(
             "You are in {folder}, with the result of run {id}. Your edits join the run when you exit."
         ));
     }
-    let status = trial.run(&args.command)?;
+    let status = worktree.run(&args.command)?;
 
     let mut outcome = Ok(());
-    if let Some(change) = trial.finish()? {
+    if let Some(change) = worktree.finish()? {
         let files = count(change.files.len(), "file");
         // All that a completed run has left to do is to merge the edits and check them.
         let completed = matches!(owned.run().stop, Some(StopReason::Completed { .. }));
-        owned.order(Command::Adopt { change })?;
+        owned.send_command(Command::Adopt { change })?;
         if completed {
             note(format_args!("Your edits to {files} are a step of run {id} now."));
             outcome = owned.resume(&project);

@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let catalog = Catalog::validate(global.places()?, global.config.as_deref(), &args.files)?;
+    let catalog = Catalog::validate(global.locations()?, global.config.as_deref(), &args.files)?;
     if !args.files.is_empty() {
         return print(format_args!("No problems in {}.", count(args.files.len(), "file")));
     }

@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let state = global.places()?.state;
+    let state = global.locations()?.state;
     if args.public_key {
         return print(Signer::open(&state)?.public_key());
     }
@@ -44,17 +44,19 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         }
     };
     match &finding {
-        Ok(intact) if args.json => print_json(&json!({
+        Ok(verified) if args.json => print_json(&json!({
             "verified": true,
-            "run": intact.run(),
-            "events": intact.events(),
-            "status": intact.status,
-            "key": intact.key.to_string(),
-            "anchored": intact.anchored,
-            "exported": intact.exported,
-            "reclaimed": intact.reclaims,
+            "run": verified.run(),
+            "events": verified.events(),
+            "status": verified.status,
+            "key": verified.key.to_string(),
+            "anchored": verified.anchored,
+            "exported": verified.exported,
+            "reclaimed": verified.reclaims,
         })),
-        Ok(intact) => print(format_args!("Run {} verifies: {}", intact.run(), describe(intact))),
+        Ok(verified) => {
+            print(format_args!("Run {} verifies: {}", verified.run(), describe(verified)))
+        }
         Err(fault) => {
             if args.json {
                 print_json(&json!({"verified": false, "fault": fault}))?;
@@ -71,18 +73,18 @@ fn of_export(path: &str, key: Option<PublicKey>) -> Result<Verification> {
     })
 }
 
-pub(super) fn describe(intact: &Verified) -> String {
-    let status = intact.status.as_deref().unwrap_or("not stopped");
-    let mut words = format!("{} events, {status}, signed by {}.", intact.events(), intact.key);
-    words.extend(intact.exported.iter().map(|time| format!(" Exported at {time}.")));
-    for Reclaim { event, earlier_key } in &intact.reclaims {
+pub(super) fn describe(verified: &Verified) -> String {
+    let status = verified.status.as_deref().unwrap_or("not stopped");
+    let mut words = format!("{} events, {status}, signed by {}.", verified.events(), verified.key);
+    words.extend(verified.exported.iter().map(|time| format!(" Exported at {time}.")));
+    for Reclaim { event, earlier_key } in &verified.reclaims {
         words += &format!(" Its owner took it over at event {event}");
-        words += &match *earlier_key == intact.key.to_string() {
+        words += &match *earlier_key == verified.key.to_string() {
             true => ", with a new token.".to_owned(),
             false => format!("; the events before that were signed by {earlier_key}."),
         };
     }
-    if !intact.anchored {
+    if !verified.anchored {
         words += " No anchor vouches for its end, so there may have been more.";
     }
     words

@@ -36,7 +36,7 @@ impl Scope {
     }
 }
 
-pub struct Spec {
+pub struct ActionSpec {
     pub action: Action,
     pub scope: Scope,
     /// In `[ui.keys]` and in the palette.
@@ -56,7 +56,7 @@ macro_rules! actions {
         }
 
         /// In the order of [`Action`]'s variants, which is also the footer's.
-        pub const ACTIONS: &[Spec] = &[$($(Spec {
+        pub const ACTIONS: &[ActionSpec] = &[$($(ActionSpec {
             action: Action::$action,
             scope: Scope::$scope,
             name: $name,
@@ -180,7 +180,7 @@ actions! {
 }
 
 impl Action {
-    pub fn spec(self) -> &'static Spec {
+    pub fn spec(self) -> &'static ActionSpec {
         &ACTIONS[self as usize]
     }
 
@@ -193,6 +193,6 @@ impl Action {
 }
 
 /// The actions of these scopes, in their order.
-pub fn specs(scopes: &[Scope]) -> impl Iterator<Item = &'static Spec> {
+pub fn specs(scopes: &[Scope]) -> impl Iterator<Item = &'static ActionSpec> {
     scopes.iter().flat_map(|scope| ACTIONS.iter().filter(|spec| spec.scope == *scope))
 }

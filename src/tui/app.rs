@@ -16,19 +16,19 @@ use super::home::Home;
 use super::keymap::Keymap;
 use super::run::RunScreen;
 use super::typing::TypingGuard;
-use super::view::{Appearance, SPIN, Terminal, Theme, Tone};
-use super::{Closing, Opening};
+use super::view::{Appearance, SPINNER_INTERVAL, Terminal, Theme, Tone};
+use super::{ExitState, InitialScreen};
 use crate::hub::Update;
 use crate::project;
 use crate::project::{Project, RunOptions};
 
 /// How long good news stays. Bad news stays until the next key.
-const TOAST: Duration = Duration::from_secs(4);
+const TOAST_DURATION: Duration = Duration::from_secs(4);
 
 /// What to do with an answer, once there is one.
-pub type Then<T> = Box<dyn FnOnce(&mut App, T)>;
-pub type Finish = Box<dyn FnOnce(&mut App)>;
-pub type Job = LocalBoxFuture<'static, Finish>;
+pub type Callback<T> = Box<dyn FnOnce(&mut App, T)>;
+pub type Continuation = Box<dyn FnOnce(&mut App)>;
+pub type Job = LocalBoxFuture<'static, Continuation>;
 
 /// What only the owner of the terminal can do.
 pub enum TerminalRequest {
@@ -43,7 +43,7 @@ pub enum TerminalRequest {
 pub struct Page {
     pub home: Home,
     /// Covers the home screen while a run is open.
-    pub cockpit: Option<RunScreen>,
+    pub run_screen: Option<RunScreen>,
 }
 
 pub struct Toast {
@@ -58,7 +58,7 @@ pub enum LeaveMode {
     Interrupt,
     Detach,
     /// Interrupts it only if this app has steered it.
-    Unasked,
+    InterruptIfControlled,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,10 +74,10 @@ pub struct App {
     /// The command line's, which also hold for later new runs.
     pub options: RunOptions,
     pub keymap: Keymap,
-    pub look: Appearance,
+    pub appearance: Appearance,
     pub theme: String,
     pub mouse: bool,
-    pub stray: TypingGuard,
+    pub typing_guard: TypingGuard,
 
     pub page: Page,
     pub dialogs: Vec<Dialog>,
@@ -92,17 +92,17 @@ pub struct App {
     pub busy: Option<String>,
     /// Set if they can end that wait.
     pub cancel_busy: Option<CancellationToken>,
-    pub errands: VecDeque<TerminalRequest>,
+    pub terminal_requests: VecDeque<TerminalRequest>,
     /// Until the run that the command line asked for has begun, its failure is the command's.
-    pub on_behalf_of_cli: bool,
-    pub refusal: Option<project::Error>,
+    pub report_failure_to_cli: bool,
+    pub cli_error: Option<project::Error>,
     exit: Exit,
 }
 
 impl Page {
     /// `None` when the hub has ended. Without a hub, never.
     pub async fn next_update(&mut self) -> Option<Update> {
-        match self.cockpit.as_mut().and_then(|cockpit| cockpit.session.client()) {
+        match self.run_screen.as_mut().and_then(|run_screen| run_screen.session.client()) {
             Some(client) => client.next().await,
             None => std::future::pending().await,
         }
@@ -114,11 +114,11 @@ impl App {
         let mut app = Self {
             options: RunOptions::default(),
             keymap,
-            look: Appearance::default(),
+            appearance: Appearance::default(),
             theme: String::new(),
             mouse: project.catalog.config.ui.mouse,
-            stray: TypingGuard::default(),
-            page: Page { home: Home::new(&project.catalog), cockpit: None },
+            typing_guard: TypingGuard::default(),
+            page: Page { home: Home::new(&project.catalog), run_screen: None },
             dialogs: Vec::new(),
             toast: None,
             drafts: HashMap::new(),
@@ -126,56 +126,56 @@ impl App {
             jobs: FuturesUnordered::new(),
             busy: None,
             cancel_busy: None,
-            errands: VecDeque::new(),
-            on_behalf_of_cli: false,
-            refusal: None,
+            terminal_requests: VecDeque::new(),
+            report_failure_to_cli: false,
+            cli_error: None,
             exit: Exit::No,
             project,
         };
-        app.wear(theme);
+        app.set_theme(theme);
         app
     }
 
-    pub fn begin(&mut self, opening: Opening) {
-        self.on_behalf_of_cli = !matches!(opening, Opening::Home);
+    pub fn begin(&mut self, initial_screen: InitialScreen) {
+        self.report_failure_to_cli = !matches!(initial_screen, InitialScreen::Home);
         self.show_home();
-        match opening {
-            Opening::Home => self.settle_trust(None, |_| {}),
-            Opening::New(new) => {
+        match initial_screen {
+            InitialScreen::Home => self.ensure_trusted(None, |_| {}),
+            InitialScreen::New(new) => {
                 self.options = new.options.clone();
                 self.page.home.prefill(&new, &self.project.catalog);
                 self.launch(new);
             }
-            Opening::Resume { run, options, pace } => {
+            InitialScreen::Resume { run, options, pace } => {
                 self.options = options;
                 self.reopen(run, move |app| app.resume(pace));
             }
-            Opening::Attach(run) => self.reopen(run, |app| app.on_behalf_of_cli = false),
+            InitialScreen::Attach(run) => self.reopen(run, |app| app.report_failure_to_cli = false),
         }
     }
 
-    pub fn wear(&mut self, theme: &Theme) {
+    pub fn set_theme(&mut self, theme: &Theme) {
         let terminal = Terminal::detect(&self.project.catalog.config.ui, |v| std::env::var(v).ok());
-        (self.look, self.theme) = (Appearance::new(theme, terminal), theme.name.clone());
+        (self.appearance, self.theme) = (Appearance::new(theme, terminal), theme.name.clone());
     }
 
-    pub fn say(&mut self, text: impl Display) {
-        let until = Some(Instant::now() + TOAST);
+    pub fn show_info(&mut self, text: impl Display) {
+        let until = Some(Instant::now() + TOAST_DURATION);
         self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until });
     }
 
     /// Stays longer than [`App::say`], but doesn't hide the state of the run until a key is pressed.
-    pub fn warn(&mut self, text: impl Display) {
-        let until = Some(Instant::now() + 2 * TOAST);
+    pub fn show_warning(&mut self, text: impl Display) {
+        let until = Some(Instant::now() + 2 * TOAST_DURATION);
         self.toast = Some(Toast { tone: Tone::Warning, text: text.to_string(), until });
     }
 
     /// Stays until it is replaced, or until a key is pressed.
-    pub fn pin(&mut self, text: impl Display) {
+    pub fn show_pinned(&mut self, text: impl Display) {
         self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until: None });
     }
 
-    pub fn complain(&mut self, text: impl Display) {
+    pub fn show_error(&mut self, text: impl Display) {
         self.toast = Some(Toast { tone: Tone::Error, text: text.to_string(), until: None });
     }
 
@@ -208,18 +208,19 @@ impl App {
         work: impl FnOnce() -> T + Send + 'static,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
-        self.errands.push_back(TerminalRequest::Lend(job(blocking(work), then)));
+        self.terminal_requests.push_back(TerminalRequest::Lend(job(blocking(work), then)));
     }
 
     /// When the screen will change by itself. Never, while everything waits for the operator.
     pub fn next_change(&self) -> Option<Instant> {
-        let cockpit = self.page.cockpit.as_ref();
-        let moves = self.busy.is_some() || cockpit.is_some_and(|c| c.session.is_working());
+        let run_screen = self.page.run_screen.as_ref();
+        let is_animating =
+            self.busy.is_some() || run_screen.is_some_and(|c| c.session.is_working());
         let times = [
-            moves.then(|| Instant::now() + SPIN),
+            is_animating.then(|| Instant::now() + SPINNER_INTERVAL),
             self.toast.as_ref().and_then(|toast| toast.until),
             self.dialogs.last().and_then(|dialog| dialog.guard().due()),
-            cockpit.and_then(RunScreen::next_change),
+            run_screen.and_then(RunScreen::next_change),
         ];
         times.into_iter().flatten().min()
     }
@@ -241,36 +242,37 @@ impl App {
         if folders.contains(&themes) {
             match Theme::load(config, &self.theme) {
                 Ok(theme) => {
-                    self.wear(&theme);
+                    self.set_theme(&theme);
                     let file = format!("{}.toml", themes.join(&self.theme).display());
                     self.toast.take_if(|toast| toast.text.starts_with(&file));
                 }
-                Err(problem) => self.complain(problem),
+                Err(problem) => self.show_error(problem),
             }
         }
         let settings =
             [self.project.catalog.locations.config.clone(), self.project.layout.harness()];
-        if self.page.cockpit.is_none() && settings.iter().any(|folder| folders.contains(folder)) {
+        if self.page.run_screen.is_none() && settings.iter().any(|folder| folders.contains(folder))
+        {
             self.refresh_catalog();
         }
-        if let Some(cockpit) = &mut self.page.cockpit {
-            cockpit.files.rescan();
-            if self.busy.is_none() && cockpit.session.is_outdated() {
-                let id = cockpit.session.id.clone();
+        if let Some(run_screen) = &mut self.page.run_screen {
+            run_screen.files.rescan();
+            if self.busy.is_none() && run_screen.session.is_outdated() {
+                let id = run_screen.session.id.clone();
                 self.reopen(id, |_| {});
             }
         }
     }
 
     /// Asked a second time, it waits for nothing.
-    pub fn quit(&mut self, parting: LeaveMode) {
-        if self.exit == Exit::No { self.wind_down(parting) } else { self.exit = Exit::Now }
+    pub fn quit(&mut self, leave_mode: LeaveMode) {
+        if self.exit == Exit::No { self.begin_exit(leave_mode) } else { self.exit = Exit::Now }
     }
 
-    pub fn wind_down(&mut self, parting: LeaveMode) {
+    pub fn begin_exit(&mut self, leave_mode: LeaveMode) {
         self.cancel_busy.iter().for_each(CancellationToken::cancel);
         if self.exit == Exit::No {
-            self.exit = Exit::Soon(parting);
+            self.exit = Exit::Soon(leave_mode);
         }
     }
 
@@ -279,25 +281,25 @@ impl App {
     }
 
     /// Once the operator has quit, each call also does what is left to do before the end.
-    pub fn is_over(&mut self, terminal_is_lent: bool) -> bool {
-        if let Exit::Soon(parting) = self.exit
+    pub fn poll_exit(&mut self, terminal_is_lent: bool) -> bool {
+        if let Exit::Soon(leave_mode) = self.exit
             && self.busy.is_none()
         {
-            self.hang_up(parting, |_| {});
+            self.disconnect(leave_mode, |_| {});
             return self.busy.is_none() && !terminal_is_lent;
         }
         self.exit == Exit::Now
     }
 
-    pub fn closing(self) -> Closing {
-        match (self.refusal, self.page.cockpit) {
-            (Some(error), _) => Closing::Refused(error),
+    pub fn exit_state(self) -> ExitState {
+        match (self.cli_error, self.page.run_screen) {
+            (Some(error), _) => ExitState::Refused(error),
             (None, Some(RunScreen { session, .. }))
-                if session.steered || session.run().stop.is_none() =>
+                if session.is_controlled_here || session.run().stop.is_none() =>
             {
-                Closing::Run(session.id.clone(), Box::new(session.run().clone()))
+                ExitState::Run(session.id.clone(), Box::new(session.run().clone()))
             }
-            (None, _) => Closing::Home,
+            (None, _) => ExitState::Home,
         }
     }
 }
@@ -306,7 +308,7 @@ pub fn job<T: 'static>(
     work: impl Future<Output = T> + 'static,
     then: impl FnOnce(&mut App, T) + 'static,
 ) -> Job {
-    work.map(|outcome| Box::new(|app: &mut App| then(app, outcome)) as Finish).boxed_local()
+    work.map(|outcome| Box::new(|app: &mut App| then(app, outcome)) as Continuation).boxed_local()
 }
 
 /// Starts when it is first polled. A panic in the work is the app's own.

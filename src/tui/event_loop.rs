@@ -8,73 +8,79 @@ use futures::StreamExt as _;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use super::app::{App, Finish, Job, LeaveMode, TerminalRequest};
+use super::app::{App, Continuation, Job, LeaveMode, TerminalRequest};
 use super::screen::Screen;
 use crate::watch::Watch;
 
 /// The least time between two frames, while only agents change what is shown.
-const FRAME: Duration = Duration::from_millis(50);
+const FRAME_INTERVAL: Duration = Duration::from_millis(50);
 /// The same after a key, which leaves a burst of them time to be read.
-const QUICK_FRAME: Duration = Duration::from_millis(2);
+const INPUT_FRAME_INTERVAL: Duration = Duration::from_millis(2);
 
 pub async fn run(app: &mut App) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let watch = Watch::new(app.watched_folders());
-    let mut watch = watch.map_err(|cause| app.complain(format!("Can't watch files: {cause}"))).ok();
+    let mut watch =
+        watch.map_err(|cause| app.show_error(format!("Can't watch files: {cause}"))).ok();
     let mut screen = Screen::open(app.mouse)?;
     // The program that has the terminal.
-    let mut guest: Option<Job> = None;
+    let mut foreground_job: Option<Job> = None;
     let mut last_frame = Instant::now();
     let (mut stale, mut next_frame) = (true, last_frame);
 
-    while !app.is_over(guest.is_some()) {
+    while !app.poll_exit(foreground_job.is_some()) {
         let mut outcome = Ok(());
         while screen.is_taken()
-            && let Some(errand) = app.errands.pop_front()
+            && let Some(request) = app.terminal_requests.pop_front()
         {
-            outcome = outcome.and(carry_out(errand, app, &mut screen, &mut guest));
+            outcome = outcome.and(handle_terminal_request(
+                request,
+                app,
+                &mut screen,
+                &mut foreground_job,
+            ));
         }
         if stale && screen.is_taken() && Instant::now() >= next_frame {
             outcome = outcome.and(screen.draw(|buf| app.draw(buf)));
             last_frame = Instant::now();
-            (stale, next_frame) = (false, last_frame + FRAME);
+            (stale, next_frame) = (false, last_frame + FRAME_INTERVAL);
         }
         if outcome.is_err() {
             lose_terminal(app, &mut screen);
             continue;
         }
 
-        let alarm = if stale { Some(next_frame) } else { app.next_change() };
+        let wake_at = if stale { Some(next_frame) } else { app.next_change() };
         tokio::select! {
             event = screen.event() => match event {
                 Ok(event) => {
                     app.on_input(event);
-                    next_frame = last_frame + QUICK_FRAME;
+                    next_frame = last_frame + INPUT_FRAME_INTERVAL;
                 }
                 Err(_) => lose_terminal(app, &mut screen),
             },
             update = app.page.next_update() => app.on_update(update),
             Some(finish) = app.jobs.next() => {
                 finish(app);
-                next_frame = last_frame + QUICK_FRAME;
+                next_frame = last_frame + INPUT_FRAME_INTERVAL;
             }
             folders = changes(&mut watch) => app.on_files_changed(&folders),
-            finish = exit_of(&mut guest) => {
-                guest = None;
-                app.disarm();
+            finish = wait_for_foreground_job(&mut foreground_job) => {
+                foreground_job = None;
+                app.disarm_ask();
                 if screen.take_back().is_err() {
                     lose_terminal(app, &mut screen);
                 }
                 finish(app);
             }
-            () = sleep_until(alarm.unwrap_or(next_frame)), if alarm.is_some() && screen.is_taken() => {}
-            _ = terminate.recv() => app.quit(LeaveMode::Unasked),
+            () = sleep_until(wake_at.unwrap_or(next_frame)), if wake_at.is_some() && screen.is_taken() => {}
+            _ = terminate.recv() => app.quit(LeaveMode::InterruptIfControlled),
             _ = hangup.recv() => lose_terminal(app, &mut screen),
             // While another program has the terminal, Ctrl-C is meant for that one.
-            _ = interrupt.recv() => if guest.is_none() {
-                app.quit(LeaveMode::Unasked);
+            _ = interrupt.recv() => if foreground_job.is_none() {
+                app.quit(LeaveMode::InterruptIfControlled);
             },
         }
         stale = true;
@@ -82,23 +88,23 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     Ok(())
 }
 
-fn carry_out(
-    errand: TerminalRequest,
+fn handle_terminal_request(
+    request: TerminalRequest,
     app: &mut App,
     screen: &mut Screen,
-    guest: &mut Option<Job>,
+    foreground_job: &mut Option<Job>,
 ) -> io::Result<()> {
-    match errand {
+    match request {
         TerminalRequest::Alert(text) => screen.alert(&text, &app.project.catalog.config.ui),
         TerminalRequest::Copy(text) => screen.copy(&text),
         TerminalRequest::Mouse(on) => screen.set_mouse(on),
         TerminalRequest::Suspend => {
-            app.disarm();
+            app.disarm_ask();
             screen.suspend()
         }
         TerminalRequest::Lend(job) => {
             screen.lend();
-            *guest = Some(job);
+            *foreground_job = Some(job);
             Ok(())
         }
     }
@@ -107,12 +113,12 @@ fn carry_out(
 /// The run goes on without the app, at the pace that it had.
 fn lose_terminal(app: &mut App, screen: &mut Screen) {
     screen.lend();
-    app.wind_down(LeaveMode::Detach);
+    app.begin_exit(LeaveMode::Detach);
 }
 
-async fn exit_of(guest: &mut Option<Job>) -> Finish {
-    match guest {
-        Some(guest) => guest.await,
+async fn wait_for_foreground_job(foreground_job: &mut Option<Job>) -> Continuation {
+    match foreground_job {
+        Some(foreground_job) => foreground_job.await,
         None => std::future::pending().await,
     }
 }

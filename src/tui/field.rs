@@ -88,11 +88,11 @@ impl Field {
         rows.take(200).sum::<usize>().min(200) as u16
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Appearance) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {
         let cursor = if focused { Modifier::REVERSED } else { Modifier::empty() };
         self.area.set_cursor_style(Style::new().add_modifier(cursor));
-        self.area.set_placeholder_style(look[Tone::Muted]);
-        self.area.set_selection_style(look[Tone::Selection]);
+        self.area.set_placeholder_style(appearance[Tone::Muted]);
+        self.area.set_selection_style(appearance[Tone::Selection]);
         if !area.is_empty() {
             self.area.render(area, buf);
         }

@@ -13,72 +13,72 @@ use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 use crate::text::count;
 
 /// Below this, no pane has room for a word.
-const LEAST: (u16, u16) = (30, 8);
+const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
 
 impl App {
     pub fn draw(&mut self, buf: &mut Buffer) {
         let (screen, now) = (buf.area, Timestamp::now());
-        self.look.clear(buf, screen);
+        self.appearance.clear(buf, screen);
         self.toast.take_if(|toast| toast.until.is_some_and(|until| until <= Instant::now()));
-        let too_small = screen.width < LEAST.0 || screen.height < LEAST.1;
+        let too_small = screen.width < MIN_SCREEN_SIZE.0 || screen.height < MIN_SCREEN_SIZE.1;
         let covered = too_small || !self.dialogs.is_empty() || self.busy.is_some();
-        if let Some(cockpit) = &mut self.page.cockpit {
-            cockpit.prepare(covered);
+        if let Some(run_screen) = &mut self.page.run_screen {
+            run_screen.prepare(covered);
         }
         if too_small {
-            return empty(buf, screen, "Too small", "Enlarge the window.", &self.look);
+            return empty(buf, screen, "Too small", "Enlarge the window.", &self.appearance);
         }
 
         let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
         let [header, body, status, footer] = Layout::vertical(parts).areas(screen);
         let [header, status, footer] = [header, status, footer].map(|r| r.inner(Margin::new(1, 0)));
-        let (catalog, keymap, look) = (&self.project.catalog, &self.keymap, &self.look);
-        let room = usize::from(header.width);
-        let (top, mut line, mut keys) = match &mut self.page.cockpit {
-            Some(cockpit) => {
-                cockpit.draw(buf, body, keymap, look, covered);
-                let (line, keys) = cockpit.status(room, keymap, look);
-                (cockpit.header(catalog, room, look), line, keys)
+        let (catalog, keymap, appearance) = (&self.project.catalog, &self.keymap, &self.appearance);
+        let max_width = usize::from(header.width);
+        let (top, mut line, mut keys) = match &mut self.page.run_screen {
+            Some(run_screen) => {
+                run_screen.draw(buf, body, keymap, appearance, covered);
+                let (line, keys) = run_screen.status(max_width, keymap, appearance);
+                (run_screen.header(catalog, max_width, appearance), line, keys)
             }
             None => {
                 let home = &mut self.page.home;
-                home.draw(buf, body, keymap, look, !covered);
-                let status = home.status(catalog, &self.options, keymap, look);
-                (home.header(catalog, room, look), status, None)
+                home.draw(buf, body, keymap, appearance, !covered);
+                let status = home.status(catalog, &self.options, keymap, appearance);
+                (home.header(catalog, max_width, appearance), status, None)
             }
         };
-        put(buf, header, 0, &top, look);
+        put(buf, header, 0, &top, appearance);
 
-        let asking = self.page.cockpit.as_ref().is_some_and(|c| c.ask_on_show().is_some());
+        let asking = self.page.run_screen.as_ref().is_some_and(|c| c.current_ask().is_some());
         let mut floating = self.toast.as_ref();
         if let Some(label) = &self.busy {
-            let spinner = look.span(Tone::Accent, look.spinner(now));
-            line = vec![spinner, look.span(Tone::Text, format!(" {label}"))].into();
+            let spinner = appearance.span(Tone::Accent, appearance.spinner(now));
+            line = vec![spinner, appearance.span(Tone::Text, format!(" {label}"))].into();
             keys = Some(Line::default());
         } else if let Some(toast) =
-            floating.take_if(|t| !asking && !t.text.contains('\n') && width(&t.text) <= room)
+            floating.take_if(|t| !asking && !t.text.contains('\n') && width(&t.text) <= max_width)
         {
-            line = look.span(toast.tone, &toast.text).into();
+            line = appearance.span(toast.tone, &toast.text).into();
         }
-        put(buf, status, 0, &line, look);
+        put(buf, status, 0, &line, appearance);
         if let Some(dialog) = self.dialogs.last_mut() {
-            fade(buf, body, look);
-            dialog.draw(buf, body, keymap, look);
-            keys = Some(hints::line(&dialog.hints(keymap), room, true, look));
+            fade(buf, body, appearance);
+            dialog.draw(buf, body, keymap, appearance);
+            keys = Some(hints::line(&dialog.hints(keymap), max_width, true, appearance));
         }
         if let Some(toast) = floating {
-            float(buf, body, toast, look);
+            draw_floating_toast(buf, body, toast, appearance);
         }
-        put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(room)), look);
+        put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(max_width)), appearance);
         // Titles that were cut before they got here have the Unicode mark.
         for cell in buf.content.iter_mut().filter(|cell| cell.symbol() == "…") {
-            cell.set_symbol(look.glyphs.ellipsis);
+            cell.set_symbol(appearance.glyphs.ellipsis);
         }
     }
 
     /// The keys that do something now. Help keeps its place however narrow the screen is.
-    fn footer(&self, room: usize) -> Line<'static> {
-        let (keymap, look, scopes) = (&self.keymap, &self.look, self.scopes());
+    fn footer(&self, max_width: usize) -> Line<'static> {
+        let (keymap, appearance, scopes) = (&self.keymap, &self.appearance, self.scopes());
         let typing = scopes.contains(&Scope::Text) && !self.page.home.is_blank();
         let hint = |action: Action| {
             let mut keys = keymap.keys(action).iter();
@@ -86,28 +86,28 @@ impl App {
                 keymap.action(**key, scopes) == Some(action) && !(typing && key.is_text())
             })?;
             let word = action.spec().hint;
-            (!word.is_empty() && self.obstacle(action).is_none())
+            (!word.is_empty() && self.unavailable_reason(action).is_none())
                 .then(|| Hint { key: key.to_string(), word: word.to_owned() })
         };
         let kept = [Action::Palette, Action::Help];
         let actions = specs(scopes).map(|spec| spec.action).filter(|action| !kept.contains(action));
         let left: Vec<_> = actions.filter_map(hint).collect();
         let mut right: Vec<_> =
-            kept.into_iter().skip((room < 90).into()).filter_map(hint).collect();
+            kept.into_iter().skip((max_width < 90).into()).filter_map(hint).collect();
         let warnings = self.project.catalog.warnings().len();
-        if warnings > 0 && self.page.cockpit.is_some() && room >= 90 {
+        if warnings > 0 && self.page.run_screen.is_some() && max_width >= 90 {
             right.insert(0, Hint { key: ":".to_owned(), word: count(warnings, "warning") });
         }
-        let spare = room.saturating_sub(hints::width_of(&right) + 2);
+        let spare = max_width.saturating_sub(hints::width_of(&right) + 2);
         let [left, right] =
-            [(left, spare), (right, room)].map(|(h, n)| hints::line(&h, n, true, look));
-        spread(&left, &right, room, look)
+            [(left, spare), (right, max_width)].map(|(h, n)| hints::line(&h, n, true, appearance));
+        spread(&left, &right, max_width, appearance)
     }
 }
 
 /// Lets the page recede behind a dialog.
-fn fade(buf: &mut Buffer, area: Rect, look: &Appearance) {
-    let faint = look[Tone::Base].patch(look[Tone::Border]);
+fn fade(buf: &mut Buffer, area: Rect, appearance: &Appearance) {
+    let faint = appearance[Tone::Base].patch(appearance[Tone::Border]);
     for position in area.positions() {
         let symbol = buf[position].symbol().to_owned();
         buf[position].reset();
@@ -116,16 +116,17 @@ fn fade(buf: &mut Buffer, area: Rect, look: &Appearance) {
 }
 
 /// A message for which the status line has no room.
-fn float(buf: &mut Buffer, area: Rect, toast: &Toast, look: &Appearance) {
-    let room = usize::from(area.width).saturating_sub(8).min(90);
-    let lines = toast.text.lines().map(|line| Line::from(look.span(Tone::Text, line)));
-    let rows: Vec<_> = lines.flat_map(|line| wrap(&line, room)).take(area.height.into()).collect();
-    let width = rows.iter().map(Line::width).max().unwrap_or(0).min(room) as u16 + 4;
+fn draw_floating_toast(buf: &mut Buffer, area: Rect, toast: &Toast, appearance: &Appearance) {
+    let max_width = usize::from(area.width).saturating_sub(8).min(90);
+    let lines = toast.text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
+    let rows: Vec<_> =
+        lines.flat_map(|line| wrap(&line, max_width)).take(area.height.into()).collect();
+    let width = rows.iter().map(Line::width).max().unwrap_or(0).min(max_width) as u16 + 4;
     let height = (rows.len() as u16 + 2).min(area.height - 1);
     let place = Rect::new(area.right() - width - 2, area.bottom() - height - 1, width, height);
-    look.clear(buf, place);
-    let inner = Panel::new("").border(look[toast.tone]).draw(buf, place, look);
+    appearance.clear(buf, place);
+    let inner = Panel::new("").border(appearance[toast.tone]).draw(buf, place, appearance);
     for (index, row) in rows.iter().enumerate() {
-        put(buf, inner.inner(Margin::new(1, 0)), index, row, look);
+        put(buf, inner.inner(Margin::new(1, 0)), index, row, appearance);
     }
 }

@@ -7,10 +7,10 @@ use tokio::time::Instant;
 use super::view::Appearance;
 
 /// Longer than a keyboard waits before it repeats a held key.
-const MOMENT: Duration = Duration::from_millis(700);
+const ARMING_DELAY: Duration = Duration::from_millis(700);
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Guard {
+pub enum KeyGuard {
     #[default]
     Unseen,
     Arming(Instant),
@@ -18,11 +18,11 @@ pub enum Guard {
     Armed,
 }
 
-impl Guard {
+impl KeyGuard {
     /// For each frame that shows the question.
     pub fn show(&mut self) {
         match *self {
-            Self::Unseen => *self = Self::Arming(Instant::now() + MOMENT),
+            Self::Unseen => *self = Self::Arming(Instant::now() + ARMING_DELAY),
             Self::Arming(at) if at <= Instant::now() => *self = Self::Armed,
             Self::Arming(_) | Self::Armed => {}
         }
@@ -34,8 +34,8 @@ impl Guard {
     }
 
     /// Hollow until keys count.
-    pub fn mark(self, look: &Appearance) -> &'static str {
-        if self == Self::Armed { look.glyphs.ask } else { look.glyphs.pending }
+    pub fn mark(self, appearance: &Appearance) -> &'static str {
+        if self == Self::Armed { appearance.glyphs.ask } else { appearance.glyphs.pending }
     }
 
     /// When it needs a frame to arm.

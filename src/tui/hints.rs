@@ -28,11 +28,20 @@ pub fn width_of<'a>(hints: impl IntoIterator<Item = &'a Hint>) -> usize {
 }
 
 /// As many as fit whole. Keys that don't count yet are drawn faint.
-pub fn line(hints: &[Hint], room: usize, live: bool, look: &Appearance) -> Line<'static> {
-    let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= room);
+pub fn line(
+    hints: &[Hint],
+    max_width: usize,
+    live: bool,
+    appearance: &Appearance,
+) -> Line<'static> {
+    let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= max_width);
     let (key, word) = if live { (Tone::Key, Tone::Text) } else { (Tone::Muted, Tone::Muted) };
     let spans = hints[..fitting.unwrap_or(0)].iter().flat_map(|hint| {
-        [Span::raw(GAP), look.span(key, &hint.key), look.span(word, format!(" {}", hint.word))]
+        [
+            Span::raw(GAP),
+            appearance.span(key, &hint.key),
+            appearance.span(word, format!(" {}", hint.word)),
+        ]
     });
     spans.skip(1).collect()
 }

@@ -8,12 +8,12 @@ use ratatui::layout::Position;
 use super::action::{Action, Scope};
 use super::app::{App, TerminalRequest};
 use super::dialog::Dialog;
-use super::guard::Guard;
+use super::guard::KeyGuard;
 use super::keymap::Key;
 use super::run::RunScreen;
 
 /// Rows that one notch of the wheel moves.
-const NOTCH: isize = 3;
+const ROWS_PER_NOTCH: isize = 3;
 
 impl App {
     pub fn on_input(&mut self, event: Event) {
@@ -27,12 +27,15 @@ impl App {
 
     /// The page's scopes, the most particular first.
     pub fn scopes(&self) -> &'static [Scope] {
-        self.page.cockpit.as_ref().map_or(self.page.home.scopes(), |cockpit| cockpit.scopes())
+        self.page
+            .run_screen
+            .as_ref()
+            .map_or(self.page.home.scopes(), |run_screen| run_screen.scopes())
     }
 
     fn on_key(&mut self, event: KeyEvent) {
         let key = Key::from(event);
-        if self.follow_pending_answer(event) {
+        if self.resolve_pending_answer(event) {
             return;
         }
         let scopes = self.dialogs.last().map_or(self.scopes(), Dialog::scopes);
@@ -46,28 +49,31 @@ impl App {
         });
         if self.busy.is_none() {
             (self.toast, self.submitted) = (None, None);
-            self.on_behalf_of_cli &= !self.dialogs.is_empty();
+            self.report_failure_to_cli &= !self.dialogs.is_empty();
         }
         if key.is_text() && !typing && self.dialogs.is_empty() {
-            let is_stray = self.stray.includes(action.is_none());
+            let is_prose_key = self.typing_guard.observe_key(action.is_none());
             // A `y` counts only after a pause, and so never from the middle of a word.
-            let is_about_it = |action: Action| {
+            let concerns_ask = |action: Action| {
                 action.spec().scope == Scope::Ask
                     || matches!(action, Action::Inbox | Action::DiffRun)
             };
-            if is_stray || !action.is_some_and(is_about_it) {
-                self.disarm();
+            if is_prose_key || !action.is_some_and(concerns_ask) {
+                self.disarm_ask();
             }
-            if is_stray {
+            if is_prose_key {
                 let help = self.keymap.label(Action::Help);
-                return self.say(format!(
+                return self.show_info(format!(
                     "No text box is open, so letters are keys here; {help} lists them."
                 ));
             }
         }
-        let answers = action.is_some_and(|it| is_answer(it) && self.obstacle(it).is_none());
+        let answers = action
+            .is_some_and(|action| is_answer(action) && self.unavailable_reason(action).is_none());
         match (action, self.dialogs.last_mut()) {
-            (Some(Action::Suspend), _) => self.errands.push_back(TerminalRequest::Suspend),
+            (Some(Action::Suspend), _) => {
+                self.terminal_requests.push_back(TerminalRequest::Suspend)
+            }
             (Some(Action::Back | Action::Quit), None) if let Some(wait) = &self.cancel_busy => {
                 wait.cancel();
             }
@@ -85,33 +91,34 @@ impl App {
     }
 
     /// Lets a key decide about an answer that waits for a pause. Returns whether that used it up.
-    fn follow_pending_answer(&mut self, event: KeyEvent) -> bool {
-        let cockpit = self.page.cockpit.as_mut();
-        let Some(pending) = cockpit.and_then(|cockpit| cockpit.inbox.pending.take()) else {
+    fn resolve_pending_answer(&mut self, event: KeyEvent) -> bool {
+        let run_screen = self.page.run_screen.as_mut();
+        let Some(pending) = run_screen.and_then(|run_screen| run_screen.inbox.pending.take())
+        else {
             return false;
         };
         if event.code == KeyCode::Enter {
-            self.give_pending_answer(pending);
+            self.submit_pending_answer(pending);
         } else if Key::from(event) == pending.key {
             // A held key repeats, and answers once when it is let go.
-            self.await_pause(pending);
+            self.delay_answer(pending);
         } else {
-            self.stray.includes(true);
-            self.disarm();
-            self.say("Not answered: another key followed at once. Press the key by itself.");
+            self.typing_guard.observe_key(true);
+            self.disarm_ask();
+            self.show_info("Not answered: another key followed at once. Press the key by itself.");
         }
         true
     }
 
     /// The ask on show takes no key until it has been seen for a moment again.
-    pub fn disarm(&mut self) {
-        if let Some(cockpit) = &mut self.page.cockpit {
-            cockpit.inbox.guard = Guard::Unseen;
+    pub fn disarm_ask(&mut self) {
+        if let Some(run_screen) = &mut self.page.run_screen {
+            run_screen.inbox.guard = KeyGuard::Unseen;
         }
     }
 
     fn on_paste(&mut self, text: &str) {
-        let taken = match (self.dialogs.last_mut(), &self.page.cockpit) {
+        let taken = match (self.dialogs.last_mut(), &self.page.run_screen) {
             (Some(dialog), _) => dialog.paste(text),
             (None, Some(_)) => false,
             (None, None) => {
@@ -120,26 +127,26 @@ impl App {
             }
         };
         if !taken {
-            self.say("The paste was ignored: there is no text box open.");
+            self.show_info("The paste was ignored: there is no text box open.");
         }
     }
 
     fn on_mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) {
         let at = Position::new(column, row);
         let rows = match kind {
-            MouseEventKind::ScrollDown => Some(NOTCH),
-            MouseEventKind::ScrollUp => Some(-NOTCH),
+            MouseEventKind::ScrollDown => Some(ROWS_PER_NOTCH),
+            MouseEventKind::ScrollUp => Some(-ROWS_PER_NOTCH),
             MouseEventKind::Down(MouseButton::Left) => None,
             _ => return,
         };
-        match (self.dialogs.last_mut(), &mut self.page.cockpit, rows) {
+        match (self.dialogs.last_mut(), &mut self.page.run_screen, rows) {
             (Some(Dialog::Pick(picker)), _, Some(rows)) => picker.scroll(rows.signum()),
             (Some(Dialog::Pick(picker)), _, None) => drop(picker.click(at)),
             (Some(dialog), _, _) => {
                 dialog.document().zip(rows).into_iter().for_each(|(text, rows)| text.scroll(rows));
             }
-            (None, Some(cockpit), Some(rows)) => cockpit.wheel(at, rows),
-            (None, Some(cockpit), None) => cockpit.click(at),
+            (None, Some(run_screen), Some(rows)) => run_screen.wheel(at, rows),
+            (None, Some(run_screen), None) => run_screen.click(at),
             (None, None, Some(rows)) => self.page.home.wheel(at, rows.signum()),
             (None, None, None) => self.page.home.click(at),
         }
@@ -147,27 +154,27 @@ impl App {
     }
 
     /// Why an action can't be done now. The footer and the palette leave such actions out.
-    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
-        match (&self.page.cockpit, action) {
+    pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
+        match (&self.page.run_screen, action) {
             (_, Action::Warnings) if self.project.catalog.warnings().is_empty() => {
                 Some("There are no warnings.")
             }
-            (Some(cockpit), _) => cockpit.obstacle(action),
-            (None, _) => self.page.home.obstacle(action),
+            (Some(run_screen), _) => run_screen.unavailable_reason(action),
+            (None, _) => self.page.home.unavailable_reason(action),
         }
     }
 
     pub fn perform(&mut self, action: Action) {
-        if let Some(reason) = self.obstacle(action) {
+        if let Some(reason) = self.unavailable_reason(action) {
             if !reason.is_empty() {
-                self.say(reason);
+                self.show_info(reason);
             }
             return;
         }
         match action {
             _ if is_answer(action) => self.answer(action, None),
             Action::Step | Action::Continue | Action::Pause | Action::DispatchReady => {
-                self.drive(action);
+                self.control_pace(action);
             }
             Action::ApprovePlan => self.approve_plan(),
             Action::EditPlan => self.edit_plan(),
@@ -184,7 +191,7 @@ impl App {
 
             Action::DiffRun => {
                 // While steps conflict, the run has no one diff, and the conflict is what matters.
-                let conflict = self.page.cockpit.as_ref().and_then(RunScreen::conflict_on_show);
+                let conflict = self.page.run_screen.as_ref().and_then(RunScreen::current_conflict);
                 self.review(conflict.cloned());
             }
             Action::Comment => self.comment(),
@@ -196,7 +203,7 @@ impl App {
 
             Action::Palette => self.palette(),
             Action::Help => self.help(),
-            Action::Hub => self.take_request(),
+            Action::Hub => self.prompt_for_request(),
             Action::Backend => self.pick_backend(Box::new(|_| {})),
             Action::Pace => self.pick_pace(),
             Action::NextPace => self.next_pace(),
@@ -204,18 +211,20 @@ impl App {
             Action::Mouse => self.switch_mouse(),
             Action::Stats => self.show_stats(),
             Action::Sandbox => self.show_sandbox(),
-            Action::Setup => self.settle_trust(None, |app| app.set_up_project(|_| {})),
+            Action::Setup => self.ensure_trusted(None, |app| app.set_up_project(|_| {})),
             Action::Warnings => self.show_warnings(),
-            Action::Suspend => self.errands.push_back(TerminalRequest::Suspend),
+            Action::Suspend => self.terminal_requests.push_back(TerminalRequest::Suspend),
             Action::Quit => self.ask_to_quit(),
 
-            _ => match self.page.cockpit.as_mut().map(|cockpit| cockpit.navigate(action)) {
-                None => self.on_home_action(action),
-                Some(true) => self.load_hunks(),
-                Some(false) if action == Action::Back => self.back_to_home(),
-                Some(false) if action.spec().scope == Scope::Step => self.debug(action),
-                Some(false) => self.read(action),
-            },
+            _ => {
+                match self.page.run_screen.as_mut().map(|run_screen| run_screen.navigate(action)) {
+                    None => self.on_home_action(action),
+                    Some(true) => self.load_hunks(),
+                    Some(false) if action == Action::Back => self.back_to_home(),
+                    Some(false) if action.spec().scope == Scope::Step => self.act_on_step(action),
+                    Some(false) => self.act_on_document(action),
+                }
+            }
         }
     }
 }

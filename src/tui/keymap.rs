@@ -4,7 +4,7 @@ use std::fmt;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::action::{ACTIONS, Action, Scope, Spec, specs};
+use super::action::{ACTIONS, Action, ActionSpec, Scope, specs};
 use crate::config::{Catalog, Problem};
 use crate::text::nearest;
 
@@ -62,7 +62,8 @@ pub struct Keymap(Vec<Vec<Key>>);
 
 impl Default for Keymap {
     fn default() -> Self {
-        let keys = |spec: &Spec| spec.keys.split_whitespace().filter_map(Key::parse).collect();
+        let keys =
+            |spec: &ActionSpec| spec.keys.split_whitespace().filter_map(Key::parse).collect();
         Self(ACTIONS.iter().map(keys).collect())
     }
 }
@@ -73,7 +74,7 @@ impl Keymap {
         let mut keymap = Self::default();
         let mut given = Vec::new();
         for (name, words) in &catalog.config.ui.keys {
-            let mut complain = |cause: String, hint: &str| {
+            let mut report_problem = |cause: String, hint: &str| {
                 let setting = format!("ui.keys.{name}");
                 problems.push(super::setting_problem(catalog, &setting, cause, hint));
             };
@@ -82,26 +83,30 @@ impl Keymap {
                     Some(meant) => format!("did you mean `{meant}`?"),
                     None => "the app's `:` lists the actions by name".to_owned(),
                 };
-                complain(format!("there is no action called `{name}`"), &hint);
+                report_problem(format!("there is no action called `{name}`"), &hint);
                 continue;
             };
             keymap.0[spec.action as usize] = fixed_key(spec).into_iter().collect();
             for word in words {
                 let Some(key) = Key::parse(word) else {
                     let hint = "write a character, or a name such as space, f2, ctrl-x or alt-up";
-                    complain(format!("`{word}` is not a key"), hint);
+                    report_problem(format!("`{word}` is not a key"), hint);
                     continue;
                 };
                 let others = || ACTIONS.iter().filter(|other| other.action != spec.action);
-                let rivals = || others().filter(|other| overlap(spec.scope, other.scope));
+                let overlapping = || others().filter(|other| overlap(spec.scope, other.scope));
                 let owner = others().find(|other| fixed_key(other) == Some(key));
-                match owner.or_else(|| rivals().find(|other| given.contains(&(other.action, key))))
+                match owner
+                    .or_else(|| overlapping().find(|other| given.contains(&(other.action, key))))
                 {
                     Some(owner) => {
-                        complain(format!("`{word}` is the key of `{}`", owner.name), "use another");
+                        report_problem(
+                            format!("`{word}` is the key of `{}`", owner.name),
+                            "use another",
+                        );
                     }
                     None => {
-                        for other in rivals().chain([spec]) {
+                        for other in overlapping().chain([spec]) {
                             keymap.0[other.action as usize].retain(|bound| *bound != key);
                         }
                         keymap.0[spec.action as usize].push(key);
@@ -127,7 +132,7 @@ impl Keymap {
     }
 }
 
-fn fixed_key(spec: &Spec) -> Option<Key> {
+fn fixed_key(spec: &ActionSpec) -> Option<Key> {
     Key::parse(spec.action.fixed_key()?)
 }
 
@@ -170,7 +175,7 @@ mod tests {
         for group in ACTIONS.chunk_by(|a, b| a.scope == b.scope) {
             let title = group[0].scope.title();
             write!(tables, "\n## {title}\n\n| Keys | Action | Does |\n|---|---|---|\n").unwrap();
-            for Spec { action, name, about, .. } in group {
+            for ActionSpec { action, name, about, .. } in group {
                 let keys: Vec<_> = keymap.keys(*action).iter().map(|k| format!("`{k}`")).collect();
                 writeln!(tables, "| {} | `{name}` | {about} |", keys.join(" ")).unwrap();
             }

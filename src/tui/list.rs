@@ -17,7 +17,7 @@ pub struct List {
 
 impl List {
     /// How many rows an action moves by, if it moves.
-    pub fn stride(action: Action, page: isize) -> Option<isize> {
+    pub fn rows_for_action(action: Action, page: isize) -> Option<isize> {
         Some(match action {
             Action::Down => 1,
             Action::Up => -1,
@@ -31,7 +31,7 @@ impl List {
 
     pub fn on_action(&mut self, action: Action, len: usize) {
         let page = self.area.height.max(1) as isize;
-        self.move_by(Self::stride(action, page).unwrap_or(0), len);
+        self.move_by(Self::rows_for_action(action, page).unwrap_or(0), len);
     }
 
     pub fn move_by(&mut self, rows: isize, len: usize) {
@@ -58,7 +58,7 @@ impl List {
         buf: &mut Buffer,
         area: Rect,
         (len, focused): (usize, bool),
-        look: &Appearance,
+        appearance: &Appearance,
         row: impl Fn(usize, usize) -> Line<'static>,
     ) {
         let height = usize::from(area.height);
@@ -69,11 +69,11 @@ impl List {
         let shown = self.top..len.min(self.top + height);
         for (index, place) in shown.clone().zip(area.rows()) {
             let text = place.inner(Margin::new(1, 0));
-            put(buf, text, 0, &row(index, text.width.into()), look);
+            put(buf, text, 0, &row(index, text.width.into()), appearance);
             if index == self.cursor {
-                look.select(buf, place, focused);
+                appearance.select(buf, place, focused);
             }
         }
-        scrollbar(buf, area, shown, len, look);
+        scrollbar(buf, area, shown, len, appearance);
     }
 }

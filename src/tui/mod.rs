@@ -33,9 +33,9 @@ pub mod view;
 use std::io;
 
 use self::app::App;
-pub use self::home::USUAL_TEAM;
+pub use self::home::DEFAULT_TEAM;
 use self::keymap::Keymap;
-use self::saved_state::Memory;
+use self::saved_state::SavedState;
 pub use self::screen::Screen;
 use self::view::Theme;
 use crate::config::{Catalog, Locations, Problem, Problems};
@@ -46,7 +46,7 @@ use crate::project::{Project, RunOptions};
 use crate::store::RunId;
 
 /// What the app shows first.
-pub enum Opening {
+pub enum InitialScreen {
     Home,
     New(NewRun),
     Resume { run: RunId, options: RunOptions, pace: Pace },
@@ -54,7 +54,7 @@ pub enum Opening {
 }
 
 /// How the app ended.
-pub enum Closing {
+pub enum ExitState {
     Home,
     /// On a run that it had been steering, or that goes on without it.
     Run(RunId, Box<Run>),
@@ -71,20 +71,20 @@ pub enum Error {
 }
 
 /// Takes over the terminal until the operator quits.
-pub async fn run(project: Project, opening: Opening) -> Result<Closing, Error> {
+pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<ExitState, Error> {
     let mut app = match settings(&project.catalog) {
         Ok((keymap, theme)) => App::new(project, keymap, &theme),
         // A live run stays within reach, whatever has become of the config.
-        Err(problems) if matches!(opening, Opening::Attach(_)) => {
+        Err(problems) if matches!(initial_screen, InitialScreen::Attach(_)) => {
             let mut app = App::new(project, Keymap::default(), &Theme::default());
-            app.complain(problems);
+            app.show_error(problems);
             app
         }
         Err(problems) => return Err(problems.into()),
     };
-    app.begin(opening);
+    app.begin(initial_screen);
     event_loop::run(&mut app).await?;
-    Ok(app.closing())
+    Ok(app.exit_state())
 }
 
 /// What is wrong with `[ui.keys]` and `ui.theme`.
@@ -93,8 +93,8 @@ pub fn check(catalog: &Catalog) -> Result<(), Problems> {
 }
 
 /// The pace that the operator last chose.
-pub fn usual_pace(places: &Locations) -> Pace {
-    Memory::load(places).pace
+pub fn saved_pace(locations: &Locations) -> Pace {
+    SavedState::load(locations).pace
 }
 
 fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {

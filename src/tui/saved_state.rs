@@ -12,27 +12,27 @@ const TASKS_KEPT: usize = 100;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct SavedState {
     pub pace: Pace,
     /// Oldest first.
     pub tasks: Vec<String>,
 }
 
-impl Memory {
-    pub fn load(places: &Locations) -> Self {
-        let bytes = std::fs::read(file(&places.state)).unwrap_or_default();
+impl SavedState {
+    pub fn load(locations: &Locations) -> Self {
+        let bytes = std::fs::read(file(&locations.state)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
     /// Changes the file as it is now, since another app may have saved meanwhile.
-    pub fn update(places: &Locations, change: impl FnOnce(&mut Self)) -> io::Result<()> {
-        let mut memory = Self::load(places);
-        change(&mut memory);
-        std::fs::create_dir_all(&places.state)?;
+    pub fn update(locations: &Locations, change: impl FnOnce(&mut Self)) -> io::Result<()> {
+        let mut saved = Self::load(locations);
+        change(&mut saved);
+        std::fs::create_dir_all(&locations.state)?;
         // A temp file is private to the user, as tasks should be.
-        let mut draft = tempfile::NamedTempFile::new_in(&places.state)?;
-        draft.write_all(&serde_json::to_vec(&memory)?)?;
-        draft.persist(file(&places.state))?;
+        let mut temp_file = tempfile::NamedTempFile::new_in(&locations.state)?;
+        temp_file.write_all(&serde_json::to_vec(&saved)?)?;
+        temp_file.persist(file(&locations.state))?;
         Ok(())
     }
 

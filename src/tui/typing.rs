@@ -19,11 +19,11 @@ pub struct TypingGuard {
 
 impl TypingGuard {
     /// Takes note of a letter, and says whether it is part of such a sentence.
-    pub fn includes(&mut self, means_nothing: bool) -> bool {
+    pub fn observe_key(&mut self, is_unbound: bool) -> bool {
         let now = Instant::now();
-        let is_stray = means_nothing || self.until.is_some_and(|until| now < until);
-        self.until = is_stray.then(|| now + PAUSE);
-        is_stray
+        let is_prose_key = is_unbound || self.until.is_some_and(|until| now < until);
+        self.until = is_prose_key.then(|| now + PAUSE);
+        is_prose_key
     }
 }
 
@@ -32,7 +32,7 @@ impl TypingGuard {
 /// It takes effect once no other key has followed for a [`PAUSE`].
 pub struct PendingAnswer {
     pub ask: AskId,
-    pub way: ChoiceAction,
+    pub effect: ChoiceAction,
     pub key: Key,
     pub due: Instant,
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::report::{Look, Page};
+use super::report::{BlockStyle, ReportWriter};
 use crate::engine::Step;
 use crate::store::RunId;
 use crate::text::escape_controls;
@@ -16,7 +16,7 @@ const STYLE: &str = include_str!("page.css");
 
 pub(super) struct Html<W> {
     out: W,
-    block: Option<Look>,
+    block: Option<BlockStyle>,
 }
 
 impl<W: Write> Html<W> {
@@ -31,7 +31,7 @@ impl<W: Write> Html<W> {
     }
 }
 
-impl<W: Write> Page for Html<W> {
+impl<W: Write> ReportWriter for Html<W> {
     fn begin(&mut self, run: &RunId, status: &'static str) -> io::Result<()> {
         self.markup(&format!(
             "{HEAD}\n<title>Run {run}</title>\n<style>\n{STYLE}</style>\n<main>\n<h1>Run {run} {}</h1>",
@@ -65,24 +65,24 @@ impl<W: Write> Page for Html<W> {
         self.markup("</details>")
     }
 
-    fn block(&mut self, look: Look, label: &'static str, subject: &str) -> io::Result<()> {
-        let attributes = match look {
-            Look::Plain | Look::Diff => r#"class="block" open"#,
-            Look::Aside => r#"class="block aside""#,
-            Look::Trouble => r#"class="block trouble" open"#,
+    fn block(&mut self, style: BlockStyle, label: &'static str, subject: &str) -> io::Result<()> {
+        let attributes = match style {
+            BlockStyle::Plain | BlockStyle::Diff => r#"class="block" open"#,
+            BlockStyle::Aside => r#"class="block aside""#,
+            BlockStyle::Error => r#"class="block trouble" open"#,
         };
         // The line feed that follows `<pre>` is dropped by a browser, so the text's own first is kept.
         let subject = escape(subject);
         self.markup(&format!(
             "<details {attributes}><summary>{label} <code>{subject}</code></summary><pre>"
         ))?;
-        self.block = Some(look);
+        self.block = Some(style);
         Ok(())
     }
 
     fn text(&mut self, text: &str) -> io::Result<()> {
         let text = escape(text);
-        if self.block != Some(Look::Diff) {
+        if self.block != Some(BlockStyle::Diff) {
             return self.out.write_all(text.as_bytes());
         }
         text.split_inclusive('\n').try_for_each(|line| match line.as_bytes() {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::report::{Look, Page};
+use super::report::{BlockStyle, ReportWriter};
 use crate::engine::Step;
 use crate::store::RunId;
 use crate::text::escape_controls;
@@ -24,7 +24,7 @@ impl<W: Write> Markdown<W> {
     }
 }
 
-impl<W: Write> Page for Markdown<W> {
+impl<W: Write> ReportWriter for Markdown<W> {
     fn begin(&mut self, run: &RunId, status: &'static str) -> io::Result<()> {
         writeln!(self.out, "# Run {run}: {status}")
     }
@@ -47,7 +47,7 @@ impl<W: Write> Page for Markdown<W> {
         self.end()
     }
 
-    fn block(&mut self, _: Look, label: &'static str, subject: &str) -> io::Result<()> {
+    fn block(&mut self, _: BlockStyle, label: &'static str, subject: &str) -> io::Result<()> {
         self.paragraph(format!("**{label}** {}", span(subject)).trim_end())?;
         writeln!(self.out)
     }

@@ -36,7 +36,7 @@ enum Format {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Trouble {
+enum ExportError {
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]
@@ -44,7 +44,7 @@ enum Trouble {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let (journal, state) = (global.journal()?, global.places()?.state);
+    let (journal, state) = (global.journal()?, global.locations()?.state);
     let id = journal.find(args.run.as_deref())?;
     let extension = args.output.as_ref().and_then(|path| path.extension()?.to_str());
     let implied = extension.and_then(|extension| clap::ValueEnum::from_str(extension, true).ok());
@@ -52,13 +52,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     match write(&journal, &id, &state, format, args.output.as_deref()) {
         Ok(Ok(_)) => {}
         Ok(Err(fault)) => note(format_args!("warning: run {id} doesn't verify: {fault}")),
-        Err(Trouble::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {}
-        Err(Trouble::Output(cause)) => {
+        Err(ExportError::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(ExportError::Output(cause)) => {
             let place = args.output.map_or("the output".into(), |path| path.display().to_string());
             return Err(Error::failed(format!("can't write {place}: {cause}"))
                 .hint("check the path and the free disk space"));
         }
-        Err(Trouble::Store(cause)) => return Err(cause.into()),
+        Err(ExportError::Store(cause)) => return Err(cause.into()),
     }
     Ok(())
 }
@@ -69,24 +69,25 @@ fn write(
     state: &Path,
     format: Format,
     file: Option<&Path>,
-) -> std::result::Result<Verification, Trouble> {
+) -> std::result::Result<Verification, ExportError> {
     if let Format::Jsonl = format {
         let mut out = open(file)?;
-        let finding = journal.export(id, state, |line| {
-            writeln!(out, "{}", json_line(line).map_err(io::Error::from)?).map_err(Trouble::Output)
+        let verification = journal.export(id, state, |line| {
+            writeln!(out, "{}", json_line(line).map_err(io::Error::from)?)
+                .map_err(ExportError::Output)
         })?;
-        return Ok(out.flush().map(|()| finding)?);
+        return Ok(out.flush().map(|()| verification)?);
     }
-    let finding =
+    let verification =
         journal.verify(id, state, Signer::existing(state)?.map(|own| own.public_key()))?;
     let _frozen = journal.begin_read()?;
-    let report = Report { journal, id, run: &journal.view(id)?, finding: &finding };
+    let report = Report { journal, id, run: &journal.view(id)?, verification: &verification };
     let mut out = open(file)?;
     match format {
         Format::Html => report.write(&mut Html::new(&mut out))?,
         _ => report.write(&mut Markdown::new(&mut out))?,
     }
-    Ok(out.flush().map(|()| finding)?)
+    Ok(out.flush().map(|()| verification)?)
 }
 
 fn open(file: Option<&Path>) -> io::Result<BufWriter<Box<dyn Write>>> {

@@ -7,7 +7,7 @@ use crate::tui::action::Action;
 use crate::tui::app::{App, job};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::keymap::Key;
-use crate::tui::run::{ChoiceAction, ChoiceKey, Mode, choices};
+use crate::tui::run::{ChoiceAction, ChoiceKey, Mode, choice_keys};
 use crate::tui::typing::{PAUSE, PendingAnswer};
 use crate::turn::Access;
 
@@ -16,65 +16,70 @@ impl App {
     pub fn answer(&mut self, action: Action, key: Option<Key>) {
         let is_pressed = |other: &Key| action == Action::Choose && Some(*other) == key;
         let index = self.keymap.keys(action).iter().position(is_pressed).unwrap_or(0);
-        let Some(cockpit) = &mut self.page.cockpit else { return };
-        let Some(ask) = cockpit.ask_on_show().cloned() else { return };
-        let run = cockpit.session.run();
-        let is_meant = |offer: &ChoiceKey| offer.action == action && offer.index == index;
-        let Some(ChoiceKey { way, words, .. }) = offers(run, &ask).into_iter().find(is_meant)
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let Some(ask) = run_screen.current_ask().cloned() else { return };
+        let run = run_screen.session.run();
+        let matches_action =
+            |choice_key: &ChoiceKey| choice_key.action == action && choice_key.index == index;
+        let Some(ChoiceKey { effect, label, .. }) =
+            choice_keys(run, &ask).into_iter().find(matches_action)
         else {
             return;
         };
-        if !cockpit.inbox.guard.admit() {
-            let mark = self.look.glyphs.ask;
-            return self.say(format!("Too early: an ask takes keys once it is marked {mark}."));
+        if !run_screen.inbox.guard.admit() {
+            let mark = self.appearance.glyphs.ask;
+            return self
+                .show_info(format!("Too early: an ask takes keys once it is marked {mark}."));
         }
         let allows = matches!(action, Action::Yes | Action::Always)
-            || matches!(way, ChoiceAction::Answer(Choice::Everywhere, _));
-        if cockpit.inbox.needs_reading && allows {
-            cockpit.mode = Mode::Inbox;
+            || matches!(effect, ChoiceAction::Answer(Choice::Everywhere, _));
+        if run_screen.inbox.needs_reading && allows {
+            run_screen.mode = Mode::Inbox;
             return;
         }
         // A text box opens at once, so that it gets the letters that follow.
-        let takes_prose = matches!(way, ChoiceAction::Write(choice) if choice != Choice::Always);
+        let takes_prose = matches!(effect, ChoiceAction::Write(choice) if choice != Choice::Always);
         match key.filter(|key| key.is_text() && !takes_prose) {
             Some(key) => {
-                self.say(format!("Answering \"{words}\"; another key now would cancel that."));
-                self.await_pause(PendingAnswer { ask: ask.id, way, key, due: Instant::now() });
+                self.show_info(format!(
+                    "Answering \"{label}\"; another key now would cancel that."
+                ));
+                self.delay_answer(PendingAnswer { ask: ask.id, effect, key, due: Instant::now() });
             }
-            None => self.give_answer(&ask, way),
+            None => self.submit_answer(&ask, effect),
         }
     }
 
     /// Holds an answer back until the keyboard has been quiet for a moment.
-    pub fn await_pause(&mut self, pending: PendingAnswer) {
-        let Some(cockpit) = &mut self.page.cockpit else { return };
+    pub fn delay_answer(&mut self, pending: PendingAnswer) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
         let due = Instant::now() + PAUSE;
-        cockpit.inbox.pending = Some(PendingAnswer { due, ..pending });
+        run_screen.inbox.pending = Some(PendingAnswer { due, ..pending });
         self.jobs.push(job(sleep_until(due), move |app, ()| {
-            let Some(cockpit) = &mut app.page.cockpit else { return };
-            if let Some(pending) = cockpit.inbox.pending.take_if(|pending| pending.due == due) {
-                app.give_pending_answer(pending);
+            let Some(run_screen) = &mut app.page.run_screen else { return };
+            if let Some(pending) = run_screen.inbox.pending.take_if(|pending| pending.due == due) {
+                app.submit_pending_answer(pending);
             }
         }));
     }
 
     /// Does nothing if the ask was answered from elsewhere, or another is on show by now.
-    pub fn give_pending_answer(&mut self, PendingAnswer { ask, way, .. }: PendingAnswer) {
+    pub fn submit_pending_answer(&mut self, PendingAnswer { ask, effect, .. }: PendingAnswer) {
         self.toast = None;
-        let on_show = self.page.cockpit.as_ref().and_then(|cockpit| cockpit.ask_on_show());
-        if let Some(ask) = on_show.filter(|shown| shown.id == ask).cloned() {
+        let current = self.page.run_screen.as_ref().and_then(|run_screen| run_screen.current_ask());
+        if let Some(ask) = current.filter(|shown| shown.id == ask).cloned() {
             // The next ask must be seen for a moment of its own.
-            self.disarm();
-            self.give_answer(&ask, way);
+            self.disarm_ask();
+            self.submit_answer(&ask, effect);
         }
     }
 
-    fn give_answer(&mut self, ask: &Ask, way: ChoiceAction) {
-        let Some(cockpit) = &mut self.page.cockpit else { return };
-        let run = cockpit.session.run();
+    fn submit_answer(&mut self, ask: &Ask, effect: ChoiceAction) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let run = run_screen.session.run();
         let (id, sentence) = (ask.id, run.describe(ask));
         let answer = move |choice, text| Command::Answer { ask: id, choice, text };
-        match way {
+        match effect {
             ChoiceAction::Answer(choice, text) => self.send(answer(choice, text)),
             ChoiceAction::Write(choice) => self.open(prompt(ask, choice).note(sentence)),
             ChoiceAction::End(choice) => {
@@ -92,9 +97,9 @@ impl App {
                 }));
             }
             ChoiceAction::PickAgent => {
-                let writers = run.agents.values().filter(|role| role.access == Access::Write);
+                let writers = run.agents.values().filter(|agent| agent.access == Access::Write);
                 let writers =
-                    writers.map(|role| (role.name.clone(), role.summary.clone())).collect();
+                    writers.map(|agent| (agent.name.clone(), agent.summary.clone())).collect();
                 self.open(super::debug::agent_picker(
                     "Who resolves it?",
                     writers,
@@ -105,8 +110,8 @@ impl App {
             }
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {
-                cockpit.inbox.move_by(run, 1);
-                self.say("Left open: every answer to this one has a price.");
+                run_screen.inbox.move_by(run, 1);
+                self.show_info("Left open: every answer to this one has a price.");
             }
         }
     }
@@ -118,12 +123,12 @@ fn prompt(ask: &Ask, choice: Choice) -> Prompt {
         move |app: &mut App, text| app.send(Command::Answer { ask: id, choice, text: Some(text) });
     let title = |what: &str| format!("{what} (ask {id})");
     match (choice, &ask.kind) {
-        (Choice::Always, AskKind::Permission(wish)) => Prompt::lines(
+        (Choice::Always, AskKind::Permission(request)) => Prompt::lines(
             title("Always allow in this project, one rule a line"),
             "allow and save",
             send,
         )
-        .text(&wish.rules.join("\n")),
+        .text(&request.rules.join("\n")),
         (Choice::Deny, _) => Prompt::lines(title("Why not?"), "deny", send),
         (Choice::Raise, _) => Prompt::line(title("Raise the limit to"), "raise", send),
         (Choice::Guidance, _) => {

@@ -7,12 +7,12 @@ use std::rc::Rc;
 use crate::config::{BackendConfig, Billing, Config, save};
 use crate::engine::{Command, Reroute};
 use crate::environment;
-use crate::tui::app::{App, Finish};
+use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
 
 /// What pays for a backend's calls. The part before a comma can stand alone.
-pub fn payer(backend: &BackendConfig) -> String {
+pub fn describe_billing(backend: &BackendConfig) -> String {
     match backend.billing(&environment::process_variable) {
         _ if !backend.kind.calls_a_model() => "script, no model is called".to_owned(),
         Billing::Key(variable) => format!("API key, ${variable}"),
@@ -31,7 +31,7 @@ enum Readiness {
     Ready(&'static str),
     /// The picker can ask for one.
     NoModel,
-    Lacks {
+    Missing {
         what: &'static str,
         remedy: String,
     },
@@ -43,14 +43,14 @@ impl Readiness {
             let remedy = || format!("install `{program}`, and log in to it");
             return match is_installed(Path::new(program)) {
                 true => Self::Ready("installed"),
-                false => Self::Lacks { what: "not installed", remedy: remedy() },
+                false => Self::Missing { what: "not installed", remedy: remedy() },
             };
         }
         let needs_model = backend.needs_model(name, &environment::process_variable);
         match backend.key_variable(&environment::process_variable) {
             Some(key) if backend.needs_key(&environment::process_variable) && !is_set(key) => {
                 let remedy = format!("export {key}, and start harness-tui again");
-                Self::Lacks { what: "key is not set", remedy }
+                Self::Missing { what: "key is not set", remedy }
             }
             _ if needs_model && !has_model && backend.model.is_none() => Self::NoModel,
             Some(key) if is_set(key) => Self::Ready("key is set"),
@@ -66,7 +66,7 @@ impl Readiness {
         match self {
             Self::Ready(found) => (Tone::Success, found),
             Self::NoModel => (Tone::Warning, "no model yet"),
-            Self::Lacks { what, .. } => (Tone::Warning, what),
+            Self::Missing { what, .. } => (Tone::Warning, what),
         }
     }
 }
@@ -90,7 +90,7 @@ fn is_set(variable: &str) -> bool {
 }
 
 impl App {
-    pub(super) fn settle_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+    pub(super) fn ensure_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         match self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
             true => then(self),
             false => self.pick_backend(Box::new(then)),
@@ -103,10 +103,10 @@ impl App {
         let backends = &self.project.catalog.config.backends;
         let items = session.alternative_backends().map(|name| {
             let to = Reroute { backend: Some(name.clone()), ..Reroute::default() };
-            let billing = backends.get(name).map(payer).unwrap_or_default();
+            let billing = backends.get(name).map(describe_billing).unwrap_or_default();
             Item::new(name.clone(), billing, move |app| {
                 let held = app.session().into_iter().flat_map(|session| session.steps_in_outage());
-                app.go_on(
+                app.send_and_resume(
                     held.map(|step| Command::Reroute { step: step.id, to: to.clone() }).collect(),
                 );
             })
@@ -114,12 +114,12 @@ impl App {
         self.open(Picker::new("Move the waiting steps to", items));
     }
 
-    pub fn pick_backend(&mut self, then: Finish) {
+    pub fn pick_backend(&mut self, then: Continuation) {
         let config = &self.project.catalog.config;
         let has_model = self.options.model.is_some();
         let mut backends: Vec<_> = (config.backends.iter())
             .map(|(name, backend)| {
-                (name.clone(), payer(backend), Readiness::of(name, backend, has_model))
+                (name.clone(), describe_billing(backend), Readiness::of(name, backend, has_model))
             })
             .collect();
         backends.sort_by_key(|(.., readiness)| !readiness.is_ready());
@@ -132,10 +132,12 @@ impl App {
             }
         };
         let then = Rc::new(Cell::new(Some(then)));
-        let items = backends.into_iter().map(|(name, payer, readiness)| {
+        let items = backends.into_iter().map(|(name, billing, readiness)| {
             let (then, (tone, state)) = (then.clone(), readiness.tag());
-            let item = Item::new(name.clone(), payer, move |app| {
-                then.take().into_iter().for_each(|then| app.take_backend(&name, &readiness, then));
+            let item = Item::new(name.clone(), billing, move |app| {
+                then.take()
+                    .into_iter()
+                    .for_each(|then| app.select_backend(&name, &readiness, then));
             });
             item.tag(tone, state)
         });
@@ -144,7 +146,7 @@ impl App {
         self.open(picker.starting_at(current.map_or("", String::as_str)));
     }
 
-    fn take_backend(&mut self, name: &str, readiness: &Readiness, then: Finish) {
+    fn select_backend(&mut self, name: &str, readiness: &Readiness, then: Continuation) {
         match readiness {
             Readiness::Ready(_) => self.save_backend(name, None, then),
             Readiness::NoModel => {
@@ -156,19 +158,19 @@ impl App {
                     "The model's name, as the server knows it. It must be able to call tools.";
                 self.open(Prompt::line(title, "save", save).note(note));
             }
-            Readiness::Lacks { remedy, .. } => {
-                self.complain(format!("{name} isn't ready: {remedy}."));
+            Readiness::Missing { remedy, .. } => {
+                self.show_error(format!("{name} isn't ready: {remedy}."));
                 self.pick_backend(then);
             }
         }
     }
 
-    fn save_backend(&mut self, name: &str, model: Option<&str>, then: Finish) {
+    fn save_backend(&mut self, name: &str, model: Option<&str>, then: Continuation) {
         let saved = save::backend(&self.project.catalog.locations, name, model);
         // The project's own config may name another, and this choice must win now.
         if saved.is_ok() && self.options.backend.replace(name.to_owned()).is_some() {
             self.options.model = None;
         }
-        self.save(saved, then);
+        self.reload_after_save(saved, then);
     }
 }

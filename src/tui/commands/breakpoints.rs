@@ -13,49 +13,58 @@ impl App {
         let mut items = vec![
             Item::new("Agent", "before each step of an agent", |app| {
                 app.pick_agent("Break before", None, |app, agent| {
-                    app.set(Breakpoint::Agent(agent))
+                    app.add_breakpoint(Breakpoint::Agent(agent))
                 });
             }),
-            Item::new("Plan", "after each new plan", |app| app.set(Breakpoint::Plan)),
-            Item::new("Failure", "after any failed attempt", |app| app.set(Breakpoint::Failure)),
-            typed(
+            Item::new("Plan", "after each new plan", |app| app.add_breakpoint(Breakpoint::Plan)),
+            Item::new("Failure", "after any failed attempt", |app| {
+                app.add_breakpoint(Breakpoint::Failure)
+            }),
+            breakpoint_with_value(
                 "Depth",
                 "before a step at this depth or deeper",
                 "a number; the first agent is at 0",
                 |text| text.parse().ok().map(Breakpoint::Depth),
             ),
-            typed("Cost", "once the run has cost this much", "US dollars, such as 2.50", |text| {
-                parse_dollars(text).map(Breakpoint::Cost)
-            }),
-            typed("Path", "after a step that changed it", "a file, a folder or a glob", |text| {
-                (!text.is_empty()).then(|| Breakpoint::Path(text.to_owned()))
-            }),
+            breakpoint_with_value(
+                "Cost",
+                "once the run has cost this much",
+                "US dollars, such as 2.50",
+                |text| parse_dollars(text).map(Breakpoint::Cost),
+            ),
+            breakpoint_with_value(
+                "Path",
+                "after a step that changed it",
+                "a file, a folder or a glob",
+                |text| (!text.is_empty()).then(|| Breakpoint::Path(text.to_owned())),
+            ),
         ];
         items.extend(set.iter().map(|breakpoint| {
             let (about, breakpoint) = (breakpoint.to_string(), breakpoint.clone());
             Item::new("Clear", about, |app| app.send(Command::ClearBreakpoint { breakpoint }))
-                .tag(Tone::Warning, self.look.glyphs.breakpoint)
+                .tag(Tone::Warning, self.appearance.glyphs.breakpoint)
         }));
         self.open(Picker::new("Breakpoints", items));
     }
 
-    fn set(&mut self, breakpoint: Breakpoint) {
+    fn add_breakpoint(&mut self, breakpoint: Breakpoint) {
         self.send(Command::SetBreakpoint { breakpoint });
     }
 }
 
 /// A kind of breakpoint whose value has to be typed.
-fn typed(
+fn breakpoint_with_value(
     name: &'static str,
     about: &'static str,
-    form: &'static str,
-    read: fn(&str) -> Option<Breakpoint>,
+    format_hint: &'static str,
+    parse: fn(&str) -> Option<Breakpoint>,
 ) -> Item {
     Item::new(name, about, move |app| {
         let prompt = Prompt::line(format!("Break {about}"), "set", move |app, text| {
-            read(&text).into_iter().for_each(|breakpoint| app.set(breakpoint));
+            parse(&text).into_iter().for_each(|breakpoint| app.add_breakpoint(breakpoint));
         });
-        let check = move |text: &str| read(text.trim()).map(drop).ok_or(format!("give {form}"));
-        app.open(prompt.note(format!("{name}: {form}")).check(check));
+        let check =
+            move |text: &str| parse(text.trim()).map(drop).ok_or(format!("give {format_hint}"));
+        app.open(prompt.note(format!("{name}: {format_hint}")).check(check));
     })
 }

@@ -8,7 +8,7 @@ use crate::tui::app::{App, LeaveMode, TerminalRequest};
 use crate::tui::dialog::Confirm;
 
 /// Updates taken at once before keys get their turn.
-const BATCH: usize = 512;
+const MAX_UPDATES_PER_BATCH: usize = 512;
 
 impl App {
     /// A command that gives a stopped run more to do also resumes it.
@@ -30,40 +30,40 @@ impl App {
         self.send_all(vec![command], gives_work);
     }
 
-    pub fn go_on(&mut self, mut commands: Vec<Command>) {
-        if self.session().is_some_and(|session| !session.is_going()) {
+    pub fn send_and_resume(&mut self, mut commands: Vec<Command>) {
+        if self.session().is_some_and(|session| !session.is_active()) {
             commands.push(Command::Resume);
         }
         self.send_all(commands, false);
     }
 
     pub fn send_all(&mut self, commands: Vec<Command>, resume: bool) {
-        let Some(cockpit) = &mut self.page.cockpit else { return };
-        let session = &mut cockpit.session;
-        session.resume_if_accepted |= resume && session.is_live() && !session.is_going();
-        session.steered |= session.is_live();
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let session = &mut run_screen.session;
+        session.resume_if_accepted |= resume && session.is_live() && !session.is_active();
+        session.is_controlled_here |= session.is_live();
         match session.client() {
             Some(client) => commands.into_iter().for_each(|command| client.send(command)),
-            None => self.settle_trust(None, move |app| app.take_over(commands, resume)),
+            None => self.ensure_trusted(None, move |app| app.connect_and_send(commands, resume)),
         }
     }
 
-    fn take_over(&mut self, commands: Vec<Command>, resume: bool) {
+    fn connect_and_send(&mut self, commands: Vec<Command>, resume: bool) {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
         // A run keeps its own backend and budget, unless `resume` was given others for it.
         let options =
-            if self.on_behalf_of_cli { self.options.clone() } else { RunOptions::default() };
+            if self.report_failure_to_cli { self.options.clone() } else { RunOptions::default() };
         let project = self.project.clone();
         let open = move || match Client::connect(&project, &id, ClientRole::Operator)? {
             Some(client) => client.caught_up(),
             None => background::open(&project, &id, options, ClientRole::Operator),
         };
         self.wait_for("Opening the run", open, move |app, client| {
-            match (client, &mut app.page.cockpit) {
-                (Ok(client), Some(cockpit)) => {
-                    cockpit.session.attach(client);
-                    cockpit.reread();
-                    app.on_behalf_of_cli = false;
+            match (client, &mut app.page.run_screen) {
+                (Ok(client), Some(run_screen)) => {
+                    run_screen.session.attach(client);
+                    run_screen.reload_transcripts();
+                    app.report_failure_to_cli = false;
                     app.send_all(commands, resume);
                 }
                 (Ok(_), None) => {}
@@ -72,14 +72,14 @@ impl App {
         });
     }
 
-    pub fn drive(&mut self, action: Action) {
-        let Some(cockpit) = &mut self.page.cockpit else { return };
-        cockpit.following |= action != Action::Pause;
+    pub fn control_pace(&mut self, action: Action) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        run_screen.following |= action != Action::Pause;
         let pace = |pace| Command::SetPace { pace };
         match action {
-            Action::Continue => self.go_on(vec![pace(Pace::Auto)]),
+            Action::Continue => self.send_and_resume(vec![pace(Pace::Auto)]),
             Action::Pause => self.send(pace(Pace::Step)),
-            _ if !cockpit.session.is_going() => self.go_on(vec![pace(Pace::Step)]),
+            _ if !run_screen.session.is_active() => self.send_and_resume(vec![pace(Pace::Step)]),
             Action::DispatchReady => self.send(Command::DispatchReady),
             _ => self.send(Command::Dispatch { step: None }),
         }
@@ -93,47 +93,52 @@ impl App {
     /// `None` when the hub has ended by itself.
     pub fn on_update(&mut self, update: Option<Update>) {
         let Some(first) = update else {
-            return self.page.cockpit.iter_mut().for_each(|cockpit| drop(cockpit.session.detach()));
+            return self
+                .page
+                .run_screen
+                .iter_mut()
+                .for_each(|run_screen| drop(run_screen.session.detach()));
         };
-        self.take_update(first);
-        for _ in 0..BATCH {
-            let client = self.page.cockpit.as_mut().and_then(|cockpit| cockpit.session.client());
+        self.apply_update(first);
+        for _ in 0..MAX_UPDATES_PER_BATCH {
+            let client =
+                self.page.run_screen.as_mut().and_then(|run_screen| run_screen.session.client());
             let Some(update) = client.and_then(|client| client.try_next()) else { break };
-            self.take_update(update);
+            self.apply_update(update);
         }
         // A key may come before the next frame.
         if self.dialogs.is_empty() && self.busy.is_none() {
-            self.page.cockpit.iter_mut().for_each(|cockpit| cockpit.follow());
+            self.page.run_screen.iter_mut().for_each(|run_screen| run_screen.follow());
         }
     }
 
-    fn take_update(&mut self, update: Update) {
-        let Some(cockpit) = &mut self.page.cockpit else { return };
+    fn apply_update(&mut self, update: Update) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
         match update {
-            Update::Activity(entry) => cockpit.on_activity(entry),
+            Update::Activity(entry) => run_screen.on_activity(entry),
             Update::Record(record) => {
-                cockpit.on_event(&record.event);
+                run_screen.on_event(&record.event);
                 self.announce(&record.event);
             }
-            Update::Skipped => cockpit.reread(),
+            Update::Skipped => run_screen.reload_transcripts(),
             Update::Accepted => {
-                if std::mem::take(&mut cockpit.session.resume_if_accepted) {
-                    cockpit.following = true;
-                    self.go_on(Vec::new());
+                if std::mem::take(&mut run_screen.session.resume_if_accepted) {
+                    run_screen.following = true;
+                    self.send_and_resume(Vec::new());
                 }
             }
             Update::Refused(refusal) => {
-                cockpit.session.resume_if_accepted = false;
+                run_screen.session.resume_if_accepted = false;
                 self.drafts.extend(self.submitted.take());
-                self.complain(format!("Not done: {refusal}"));
+                self.show_error(format!("Not done: {refusal}"));
             }
             Update::Broken(cause) => {
-                let id = cockpit.session.id.clone();
-                self.hang_up(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
+                let id = run_screen.session.id.clone();
+                self.disconnect(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(
                     "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
                 );
-                self.complain(format!("The hub can't go on: {text}"));
+                self.show_error(format!("The hub can't go on: {text}"));
             }
         }
     }
@@ -143,10 +148,10 @@ impl App {
         match event {
             Event::AskOpened { ask, .. } => {
                 let alert = run.ask(*ask).map(|ask| TerminalRequest::Alert(run.describe(ask)));
-                self.errands.extend(alert);
+                self.terminal_requests.extend(alert);
             }
             Event::BreakpointHit { breakpoint, .. } => {
-                self.errands.push_back(TerminalRequest::Alert(format!(
+                self.terminal_requests.push_back(TerminalRequest::Alert(format!(
                     "paused at a breakpoint on {breakpoint}"
                 )));
             }
@@ -154,12 +159,12 @@ impl App {
                 if matches!(stop, StopReason::Completed { .. } | StopReason::Failed { .. }) {
                     let word = run.verdict().map_or(stop.status().name(), |verdict| verdict.name());
                     let alert = format!("{word}: {}", run.task.headline());
-                    self.errands.push_back(TerminalRequest::Alert(alert));
+                    self.terminal_requests.push_back(TerminalRequest::Alert(alert));
                 }
-                self.survey();
+                self.refresh_changes_status();
             }
-            Event::NoticeAdded { step: None, text } => self.warn(text),
-            Event::RewindAbandoned { cause } => self.complain(cause),
+            Event::NoticeAdded { step: None, text } => self.show_warning(text),
+            Event::RewindAbandoned { cause } => self.show_error(cause),
             _ => {}
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::payer;
+use super::describe_billing;
 use crate::engine::{Breakpoint, Command, Reroute, Route, Step};
 use crate::text::headline;
 use crate::tui::action::Action;
@@ -12,10 +12,10 @@ use crate::tui::dialog::{Confirm, Item, Picker, Prompt, Reader};
 use crate::tui::view::{Document, Tone};
 
 impl App {
-    pub fn debug(&mut self, action: Action) {
-        let Some(cockpit) = &self.page.cockpit else { return };
-        let Some(selected) = cockpit.selected().cloned() else { return };
-        let (step, run) = (selected.id, cockpit.session.run());
+    pub fn act_on_step(&mut self, action: Action) {
+        let Some(run_screen) = &self.page.run_screen else { return };
+        let Some(selected) = run_screen.selected().cloned() else { return };
+        let (step, run) = (selected.id, run_screen.session.run());
         let title = |what: &str| format!("{what} step {step}, {}", selected.name());
         match action {
             Action::Dispatch => self.send(Command::Dispatch { step: Some(step) }),
@@ -69,7 +69,7 @@ impl App {
             Action::Reroute => {
                 let Some(route) = run.route(&selected) else { return };
                 let send = move |app: &mut Self, to| app.send(Command::Reroute { step, to });
-                self.open(Picker::new(title("Reroute"), reroutes(route, send)));
+                self.open(Picker::new(title("Reroute"), reroute_items(route, send)));
             }
             Action::Retry => {
                 self.send(Command::Rewind { step, prompt: None, to: Reroute::default() })
@@ -85,13 +85,13 @@ impl App {
     /// The step's own prompt, whole. `None`, with a complaint, if the journal can't give it.
     pub(super) fn prompt_of(&mut self, step: &Step) -> Option<String> {
         let Some(prompt) = step.prompt() else { return Some(String::new()) };
-        self.session()?.journal.text(prompt).map_err(|cause| self.complain(cause)).ok()
+        self.session()?.journal.text(prompt).map_err(|cause| self.show_error(cause)).ok()
     }
 
     pub fn add_step(&mut self) {
-        let Some(cockpit) = &self.page.cockpit else { return };
-        let is_done = cockpit.session.is_completed();
-        let after = cockpit.selected().map(|step| step.id).filter(|_| !is_done);
+        let Some(run_screen) = &self.page.run_screen else { return };
+        let is_done = run_screen.session.is_completed();
+        let after = run_screen.selected().map(|step| step.id).filter(|_| !is_done);
         let place =
             after.map_or("after all the work so far".to_owned(), |id| format!("after step {id}"));
         self.pick_agent(&format!("Add a step {place}"), None, move |app, agent| {
@@ -112,30 +112,40 @@ impl App {
         let known = self.project.catalog.agents().into_iter();
         let mut agents: BTreeMap<_, _> =
             known.map(|agent| (agent.name.clone(), headline(&agent.description, 120))).collect();
-        let roles = self.session().into_iter().flat_map(|session| session.run().agents.values());
-        agents.extend(roles.map(|role| (role.name.clone(), role.summary.clone())));
+        let run_agents =
+            self.session().into_iter().flat_map(|session| session.run().agents.values());
+        agents.extend(run_agents.map(|agent| (agent.name.clone(), agent.summary.clone())));
         self.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
     }
 
     pub(super) fn show_sent(&mut self, step: &Step) {
-        let Some((session, brief)) = self.session().zip(step.history.sent_prompt.as_ref()) else {
+        let Some((session, sent_prompt)) = self.session().zip(step.history.sent_prompt.as_ref())
+        else {
             return;
         };
         let heading =
-            |text: &str| Document::lines(vec![self.look.span(Tone::Heading, text).into()]);
+            |text: &str| Document::lines(vec![self.appearance.span(Tone::Heading, text).into()]);
         let backend = step.history.route.as_ref().map_or("", |route| &route.backend);
-        let model = brief.model.as_deref().unwrap_or("its own choice");
-        let tools = if brief.tools.is_empty() { "none".to_owned() } else { brief.tools.join(", ") };
+        let model = sent_prompt.model.as_deref().unwrap_or("its own choice");
+        let tools = if sent_prompt.tools.is_empty() {
+            "none".to_owned()
+        } else {
+            sent_prompt.tools.join(", ")
+        };
         let mut facts = format!("Backend  {backend}\nModel    {model}\nTools    {tools}");
         facts.extend(
-            brief.work_dir.iter().map(|seat| format!("\nFolder   {}", seat.folder.display())),
+            sent_prompt
+                .work_dir
+                .iter()
+                .map(|work_dir| format!("\nFolder   {}", work_dir.folder.display())),
         );
         let earlier = session.run().conversation(step).into_iter();
-        let earlier = earlier.take_while(|exchange| exchange.prompt != brief.prompt);
-        let mut parts = vec![("Prompt", &brief.prompt), ("System prompt", &brief.system)];
-        parts.extend(
-            earlier.flat_map(|e| [("Earlier prompt", &e.prompt), ("Earlier reply", &e.reply)]),
-        );
+        let earlier = earlier.take_while(|exchange| exchange.prompt != sent_prompt.prompt);
+        let mut parts =
+            vec![("Prompt", &sent_prompt.prompt), ("System prompt", &sent_prompt.system)];
+        parts.extend(earlier.flat_map(|exchange| {
+            [("Earlier prompt", &exchange.prompt), ("Earlier reply", &exchange.reply)]
+        }));
         let document = parts.into_iter().fold(Document::plain(&facts), |all, (name, text)| {
             all.then(heading(name)).then(Document::plain(&session.show(text)))
         });
@@ -149,15 +159,15 @@ pub(super) fn agent_picker(
     then: impl Fn(&mut App, String) + 'static,
 ) -> Picker {
     let then = Rc::new(then);
-    let items = agents.into_iter().map(|(name, trade)| {
+    let items = agents.into_iter().map(|(name, summary)| {
         let then = then.clone();
-        Item::new(name.clone(), trade, move |app| then(app, name))
+        Item::new(name.clone(), summary, move |app| then(app, name))
     });
     Picker::new(title, items)
 }
 
 /// The three parts of a route, each leading to the dialog that changes it.
-pub(super) fn reroutes(
+pub(super) fn reroute_items(
     Route { agent, backend, model }: Route,
     then: impl Fn(&mut App, Reroute) + Copy + 'static,
 ) -> [Item; 3] {
@@ -173,7 +183,7 @@ pub(super) fn reroutes(
         Item::new("Another backend", now(&backend), move |app| {
             let items = app.project.catalog.config.backends.iter().map(|(name, config)| {
                 let to = Reroute { backend: Some(name.clone()), ..Reroute::default() };
-                Item::new(name, payer(config), move |app| then(app, to))
+                Item::new(name, describe_billing(config), move |app| then(app, to))
             });
             app.open(Picker::new("Backend", items).starting_at(&backend));
         }),

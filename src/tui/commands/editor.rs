@@ -20,7 +20,7 @@ impl App {
             Ok(decode(&std::fs::read(file.path())?).trim_end().to_owned())
         };
         self.lend_terminal(edit, |app, edited: io::Result<_>| {
-            let text = edited.map_err(|cause| app.complain(cause)).unwrap_or(before);
+            let text = edited.map_err(|cause| app.show_error(cause)).unwrap_or(before);
             then(app, text);
         });
     }
@@ -28,18 +28,18 @@ impl App {
     pub fn edit_files(&mut self, files: Vec<PathBuf>) {
         let edit = move || files.iter().try_for_each(|file| run_editor(file));
         self.lend_terminal(edit, |app, edited| {
-            edited.unwrap_or_else(|cause| app.complain(cause));
+            edited.unwrap_or_else(|cause| app.show_error(cause));
         });
     }
 
     pub fn edit_shown_file(&mut self) {
-        let Some(cockpit) = &self.page.cockpit else { return };
-        let Some(path) = cockpit.files.selected().map(Path::to_owned) else { return };
+        let Some(run_screen) = &self.page.run_screen else { return };
+        let Some(path) = run_screen.files.selected().map(Path::to_owned) else { return };
         let edit = move || run_editor(&path).map(|()| path);
-        self.lend_terminal(edit, |app, edited| match (edited, &mut app.page.cockpit) {
-            (Ok(path), Some(cockpit)) => cockpit.files.credit(&path, "you"),
+        self.lend_terminal(edit, |app, edited| match (edited, &mut app.page.run_screen) {
+            (Ok(path), Some(run_screen)) => run_screen.files.record_author(&path, "you"),
             (Ok(_), None) => {}
-            (Err(cause), _) => app.complain(cause),
+            (Err(cause), _) => app.show_error(cause),
         });
     }
 }

@@ -5,16 +5,16 @@ use crate::tui::app::App;
 use crate::tui::dialog::Confirm;
 
 impl App {
-    pub fn settle_trust(&mut self, team: Option<&str>, then: impl FnOnce(&mut Self) + 'static) {
+    pub fn ensure_trusted(&mut self, team: Option<&str>, then: impl FnOnce(&mut Self) + 'static) {
         let untrusted = self.project.catalog.untrusted();
-        let in_the_way = untrusted.filter(|waiting| {
-            let cast = |team| {
+        let blocking = untrusted.filter(|waiting| {
+            let resolve = |team| {
                 self.project.catalog.resolve_team_with_reflection(team, self.options.reflect).ok()
             };
-            let holds = |team| waiting.file_of_team(team, &cast(team)?.agents);
-            waiting.has_config_settings() || team.and_then(holds).is_some()
+            let untrusted_team_file = |team| waiting.file_of_team(team, &resolve(team)?.agents);
+            waiting.has_config_settings() || team.and_then(untrusted_team_file).is_some()
         });
-        let Some(untrusted) = in_the_way.cloned() else { return then(self) };
+        let Some(untrusted) = blocking.cloned() else { return then(self) };
         let file = untrusted
             .file
             .strip_prefix(&self.project.catalog.locations.project)
@@ -25,19 +25,19 @@ impl App {
             "{file}{since} asks for:\n\n{untrusted}\n\n\
              These can run commands, spend money and send your keys elsewhere. No run starts until you trust them."
         );
-        self.open(Confirm::unasked(
+        self.open(Confirm::unprompted(
             "Trust this project's settings?",
             &text,
             ["trust", "not now"],
             move |app, agreed| {
                 if agreed {
-                    app.save(untrusted.accept(&app.project.catalog.locations), then);
+                    app.reload_after_save(untrusted.accept(&app.project.catalog.locations), then);
                 }
             },
         ));
     }
 
-    pub(super) fn settle_workspace(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+    pub(super) fn ensure_workspace_setup(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         let project = self.project.clone();
         let is_due = move || project.proposal().is_some();
         self.wait_for("Looking at the project", is_due, |app, is_due| {
@@ -46,13 +46,13 @@ impl App {
     }
 
     /// Goes on with the catalog as a change to the config has left it.
-    pub(super) fn save(
+    pub(super) fn reload_after_save(
         &mut self,
         saved: Result<(), Problem>,
         then: impl FnOnce(&mut Self) + 'static,
     ) {
         if let Err(problem) = saved {
-            return self.complain(problem);
+            return self.show_error(problem);
         }
         let catalog = self.project.catalog.clone();
         self.wait_for(
@@ -65,7 +65,7 @@ impl App {
                     (app.project, app.keymap) = (app.project.with_catalog(catalog), keymap);
                     then(app);
                 }
-                Err(problems) => app.complain(problems),
+                Err(problems) => app.show_error(problems),
             },
         );
     }

@@ -2,7 +2,7 @@
 
 use ratatui::text::Line;
 
-use crate::tui::action::{Action, Scope, Spec, specs};
+use crate::tui::action::{Action, ActionSpec, Scope, specs};
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker, Reader};
 use crate::tui::keymap::Key;
@@ -10,14 +10,16 @@ use crate::tui::view::{Document, Tone};
 
 impl App {
     pub fn help(&mut self) {
-        let (look, mut lines, mut last) = (&self.look, Vec::new(), None);
+        let (appearance, mut lines, mut last) = (&self.appearance, Vec::new(), None);
         let mut specs: Vec<_> = specs(self.scopes()).collect();
         // With no ask open, its keys aren't what the operator is looking for.
-        specs.sort_by_key(|spec| spec.scope == Scope::Ask && self.obstacle(spec.action).is_some());
-        for Spec { action, scope, name, about, .. } in specs {
+        specs.sort_by_key(|spec| {
+            spec.scope == Scope::Ask && self.unavailable_reason(spec.action).is_some()
+        });
+        for ActionSpec { action, scope, name, about, .. } in specs {
             if last.replace(scope) != Some(scope) {
                 lines.extend((!lines.is_empty()).then(Line::default));
-                lines.push(look.span(Tone::Heading, scope.title()).into());
+                lines.push(appearance.span(Tone::Heading, scope.title()).into());
             }
             let keys: Vec<_> = self.keymap.keys(*action).iter().map(Key::to_string).collect();
             let keys = match &keys[..] {
@@ -25,19 +27,24 @@ impl App {
                 [first, _, _, _, .., last] => format!("{first} to {last}"),
                 keys => keys[..keys.len().min(2)].join(" "),
             };
-            let tone = if self.obstacle(*action).is_none() { Tone::Text } else { Tone::Muted };
+            let tone =
+                if self.unavailable_reason(*action).is_none() { Tone::Text } else { Tone::Muted };
             lines.push(
-                vec![look.span(Tone::Key, format!("  {keys:<18}")), look.span(tone, about)].into(),
+                vec![
+                    appearance.span(Tone::Key, format!("  {keys:<18}")),
+                    appearance.span(tone, about),
+                ]
+                .into(),
             );
         }
         self.open(Reader::new("Keys", Document::lines(lines)).narrow());
     }
 
     pub fn palette(&mut self) {
-        let is_listed = |spec: &&Spec| {
+        let is_listed = |spec: &&ActionSpec| {
             !matches!(spec.scope, Scope::Ask | Scope::Move | Scope::Text)
                 && spec.action != Action::Palette
-                && self.obstacle(spec.action).is_none()
+                && self.unavailable_reason(spec.action).is_none()
         };
         let items = specs(self.scopes()).filter(is_listed).map(|spec| {
             let key = self.keymap.keys(spec.action).first().map(Key::to_string);

@@ -18,8 +18,8 @@ mod rewind;
 mod runs;
 mod setup;
 
-pub use backends::payer;
-pub use preferences::pace_words;
+pub use backends::describe_billing;
+pub use preferences::describe_pace;
 
 use super::app::App;
 use super::run::Session;
@@ -27,7 +27,7 @@ use crate::engine::Run;
 
 impl App {
     fn session(&self) -> Option<&Session> {
-        self.page.cockpit.as_ref().map(|cockpit| &cockpit.session)
+        self.page.run_screen.as_ref().map(|run_screen| &run_screen.session)
     }
 
     fn run(&self) -> Option<&Run> {

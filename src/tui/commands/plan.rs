@@ -6,7 +6,7 @@ use crate::tui::dialog::Prompt;
 
 /// One step's part of a plan as a text.
 #[derive(Clone)]
-struct Part {
+struct PlanSection {
     step: StepId,
     heading: String,
     prompt: String,
@@ -15,10 +15,10 @@ struct Part {
 impl App {
     /// The author and the waiting steps of the plan that the ask on show, or the selection, is about.
     fn plan(&self) -> Option<(Option<StepId>, Vec<Step>)> {
-        let cockpit = self.page.cockpit.as_ref()?;
-        let asked = cockpit.ask_on_show().filter(|ask| ask.kind == AskKind::Plan);
-        let near = asked.and_then(|ask| ask.step).or(cockpit.selected().map(|step| step.id));
-        let plan = cockpit.session.plan(near)?;
+        let run_screen = self.page.run_screen.as_ref()?;
+        let asked = run_screen.current_ask().filter(|ask| ask.kind == AskKind::Plan);
+        let near = asked.and_then(|ask| ask.step).or(run_screen.selected().map(|step| step.id));
+        let plan = run_screen.session.plan(near)?;
         Some((plan.author, plan.steps.into_iter().cloned().collect()))
     }
 
@@ -45,20 +45,26 @@ impl App {
 
     pub fn edit_plan(&mut self) {
         let Some((_, steps)) = self.plan() else { return };
-        let part = |step: &Step| {
+        let section = |step: &Step| {
             let heading = format!("=== step {}: {} ===", step.id, step.name());
-            Some(Part { step: step.id, heading, prompt: self.prompt_of(step)?.trim().to_owned() })
+            Some(PlanSection {
+                step: step.id,
+                heading,
+                prompt: self.prompt_of(step)?.trim().to_owned(),
+            })
         };
-        let Some(parts) = steps.iter().map(part).collect::<Option<Vec<_>>>() else { return };
-        let text: Vec<_> =
-            parts.iter().map(|part| format!("{}\n{}", part.heading, part.prompt)).collect();
-        let ids: Vec<_> = parts.iter().map(|part| part.step.to_string()).collect();
-        let known = parts.clone();
+        let Some(sections) = steps.iter().map(section).collect::<Option<Vec<_>>>() else { return };
+        let text: Vec<_> = sections
+            .iter()
+            .map(|section| format!("{}\n{}", section.heading, section.prompt))
+            .collect();
+        let ids: Vec<_> = sections.iter().map(|section| section.step.to_string()).collect();
+        let known = sections.clone();
         let prompt = Prompt::lines(
             format!("Prompts of steps {}", ids.join(", ")),
             "save",
             move |app, text| {
-                app.send_all(edits(&parts, &text).unwrap_or_default(), false);
+                app.send_all(edits(&sections, &text).unwrap_or_default(), false);
             },
         );
         self.open(prompt.text(&text.join("\n\n")).check(move |text| edits(&known, text).map(drop)));
@@ -66,11 +72,11 @@ impl App {
 }
 
 /// A command for each prompt that the text changes.
-fn edits(parts: &[Part], text: &str) -> Result<Vec<Command>, String> {
-    let mut prompts = vec![None::<String>; parts.len()];
+fn edits(sections: &[PlanSection], text: &str) -> Result<Vec<Command>, String> {
+    let mut prompts = vec![None::<String>; sections.len()];
     let mut current = None;
     for line in text.lines() {
-        match (parts.iter().position(|part| part.heading == line.trim()), current) {
+        match (sections.iter().position(|section| section.heading == line.trim()), current) {
             (Some(index), _) if prompts[index].replace(String::new()).is_some() => {
                 return Err(format!("`{line}` is there twice"));
             }
@@ -83,13 +89,15 @@ fn edits(parts: &[Part], text: &str) -> Result<Vec<Command>, String> {
         }
     }
     let mut commands = Vec::new();
-    for (part, prompt) in parts.iter().zip(prompts) {
+    for (section, prompt) in sections.iter().zip(prompts) {
         match prompt.as_deref().map(str::trim) {
-            None => return Err(format!("put the line `{}` back", part.heading)),
-            Some(same) if same == part.prompt => {}
-            Some("") => return Err(format!("step {} has no prompt; skip it instead", part.step)),
+            None => return Err(format!("put the line `{}` back", section.heading)),
+            Some(same) if same == section.prompt => {}
+            Some("") => {
+                return Err(format!("step {} has no prompt; skip it instead", section.step));
+            }
             Some(prompt) => {
-                commands.push(Command::EditPrompt { step: part.step, prompt: prompt.to_owned() })
+                commands.push(Command::EditPrompt { step: section.step, prompt: prompt.to_owned() })
             }
         }
     }
@@ -102,12 +110,12 @@ mod tests {
 
     #[test]
     fn a_plan_whose_headings_are_damaged_changes_nothing() {
-        let part = |index, heading: &str| Part {
+        let section = |index, heading: &str| PlanSection {
             step: StepId::from_index(index),
             heading: heading.to_owned(),
             prompt: "old".to_owned(),
         };
-        let edit = |text| edits(&[part(0, "=a="), part(1, "=b=")], text);
+        let edit = |text| edits(&[section(0, "=a="), section(1, "=b=")], text);
         let changed =
             Command::EditPrompt { step: StepId::from_index(1), prompt: "new\n\nlines".into() };
         assert_eq!(edit("\n=b=\nnew\n\nlines\n\n=a= \r\nold\r\n"), Ok(vec![changed]));

@@ -4,13 +4,13 @@ use crate::config::save;
 use crate::engine::{Command, Pace};
 use crate::tui::app::{App, TerminalRequest};
 use crate::tui::dialog::{Item, Picker};
-use crate::tui::saved_state::Memory;
+use crate::tui::saved_state::SavedState;
 use crate::tui::view::Theme;
 
 const PACES: [Pace; 3] = [Pace::Step, Pace::Plan, Pace::Auto];
 
 /// Its name, and what it means.
-pub fn pace_words(pace: Pace) -> (&'static str, &'static str) {
+pub fn describe_pace(pace: Pace) -> (&'static str, &'static str) {
     match pace {
         Pace::Step => ("step", "stops before each step"),
         Pace::Plan => ("plan", "stops at each new plan"),
@@ -21,40 +21,41 @@ pub fn pace_words(pace: Pace) -> (&'static str, &'static str) {
 impl App {
     pub fn pick_pace(&mut self) {
         let items = PACES.map(|pace| {
-            let (name, about) = pace_words(pace);
-            Item::new(name, about, move |app| app.prefer(pace))
+            let (name, about) = describe_pace(pace);
+            Item::new(name, about, move |app| app.set_pace(pace))
         });
         let picker = Picker::new("Pace", items).note("For this run, and remembered for the next.");
-        self.open(picker.starting_at(pace_words(self.page.home.pace).0));
+        self.open(picker.starting_at(describe_pace(self.page.home.pace).0));
     }
 
     pub fn next_pace(&mut self) {
         let next = PACES.iter().cycle().skip_while(|pace| **pace != self.page.home.pace).nth(1);
-        self.prefer(next.copied().unwrap_or_default());
+        self.set_pace(next.copied().unwrap_or_default());
     }
 
-    fn prefer(&mut self, pace: Pace) {
+    fn set_pace(&mut self, pace: Pace) {
         self.page.home.pace = pace;
-        self.remember(|memory| memory.pace = pace);
-        if self.session().is_some_and(|session| session.is_going()) {
+        self.update_saved_state(|saved| saved.pace = pace);
+        if self.session().is_some_and(|session| session.is_active()) {
             self.send(Command::SetPace { pace });
         }
     }
 
-    pub fn remember(&mut self, change: impl FnOnce(&mut Memory)) {
-        let places = &self.project.catalog.locations;
-        if let Err(cause) = Memory::update(places, change) {
-            self.complain(format!("Can't save to {}: {cause}", places.state.display()));
+    pub fn update_saved_state(&mut self, change: impl FnOnce(&mut SavedState)) {
+        let locations = &self.project.catalog.locations;
+        if let Err(cause) = SavedState::update(locations, change) {
+            self.show_error(format!("Can't save to {}: {cause}", locations.state.display()));
         }
     }
 
     pub fn pick_theme(&mut self) {
         let items = Theme::names(&self.project.catalog.locations.config).into_iter().map(|name| {
             Item::new(name.clone(), "", move |app| {
-                let places = app.project.catalog.locations.clone();
-                let worn = Theme::load(&places.config, &name).map(|theme| app.wear(&theme));
-                if let Err(problem) = worn.and_then(|()| save::theme(&places, &name)) {
-                    app.complain(problem);
+                let locations = app.project.catalog.locations.clone();
+                let applied =
+                    Theme::load(&locations.config, &name).map(|theme| app.set_theme(&theme));
+                if let Err(problem) = applied.and_then(|()| save::theme(&locations, &name)) {
+                    app.show_error(problem);
                 }
             })
         });
@@ -63,8 +64,8 @@ impl App {
 
     pub fn switch_mouse(&mut self) {
         self.mouse = !self.mouse;
-        self.errands.push_back(TerminalRequest::Mouse(self.mouse));
-        self.say(if self.mouse {
+        self.terminal_requests.push_back(TerminalRequest::Mouse(self.mouse));
+        self.show_info(if self.mouse {
             "The mouse is on."
         } else {
             "The mouse is off, so the terminal can select text."

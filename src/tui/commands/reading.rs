@@ -10,7 +10,7 @@ use crate::tui::dialog::Prompt;
 use crate::tui::view::Document;
 
 /// Each with the variable that says its display is there.
-const COPIERS: [(&str, &[&str]); 3] = [
+const CLIPBOARD_PROGRAMS: [(&str, &[&str]); 3] = [
     ("WAYLAND_DISPLAY", &["wl-copy"]),
     ("DISPLAY", &["xclip", "-selection", "clipboard"]),
     ("__CF_USER_TEXT_ENCODING", &["pbcopy"]),
@@ -20,11 +20,11 @@ impl App {
     fn document(&mut self) -> Option<&mut Document> {
         match self.dialogs.last_mut() {
             Some(dialog) => dialog.document(),
-            None => self.page.cockpit.as_mut()?.document(),
+            None => self.page.run_screen.as_mut()?.document(),
         }
     }
 
-    pub fn read(&mut self, action: Action) {
+    pub fn act_on_document(&mut self, action: Action) {
         let Some(document) = self.document() else { return };
         match action {
             Action::Down => document.scroll(1),
@@ -40,12 +40,12 @@ impl App {
             Action::NextMatch => drop(document.next_match()),
             Action::PreviousMatch => drop(document.previous_match()),
             Action::Search => {
-                if let Some(cockpit) = &mut self.page.cockpit {
-                    cockpit.hold_still();
+                if let Some(run_screen) = &mut self.page.run_screen {
+                    run_screen.stop_following_steps();
                 }
                 self.open(Prompt::line("Search", "find", |app, query| {
                     if app.document().is_some_and(|document| !document.search(&query)) {
-                        app.say(format!("`{query}` isn't in this text."));
+                        app.show_info(format!("`{query}` isn't in this text."));
                     }
                 }));
             }
@@ -61,9 +61,9 @@ impl App {
         self.spawn(
             move || (copy_by_program(&text), text),
             |app, (copied, text)| {
-                app.say(format!("Copied {}.", count(text.lines().count(), "line")));
+                app.show_info(format!("Copied {}.", count(text.lines().count(), "line")));
                 if copied.is_none() {
-                    app.errands.push_back(TerminalRequest::Copy(text));
+                    app.terminal_requests.push_back(TerminalRequest::Copy(text));
                 }
             },
         );
@@ -73,7 +73,8 @@ impl App {
 /// Over SSH the clipboard that matters is the terminal's, not this machine's.
 fn copy_by_program(text: &str) -> Option<()> {
     let is_set = |variable| std::env::var_os(variable).is_some();
-    let (_, words) = COPIERS.iter().find(|(display, _)| is_set(*display) && !is_set("SSH_TTY"))?;
+    let (_, words) =
+        CLIPBOARD_PROGRAMS.iter().find(|(display, _)| is_set(*display) && !is_set("SSH_TTY"))?;
     let mut program = Command::new(words[0]);
     program.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = program.spawn().ok()?;

@@ -36,7 +36,7 @@ impl App {
                 let tables: String = stats.tables().iter().map(markdown).collect();
                 app.open(Reader::new("Stats", Document::markdown(&tables)));
             }
-            Err(cause) => app.complain(cause),
+            Err(cause) => app.show_error(cause),
         });
     }
 }

@@ -10,13 +10,13 @@ use crate::text::{count, escape_controls};
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Prompt};
-use crate::tui::run::{Delivery, Mode, Review};
+use crate::tui::run::{ChangesStatus, Mode, Review};
 use crate::tui::view::Diff;
 use crate::workspace::ApplyOutcome;
 
 impl App {
     /// Blocking work on the changes of a step, or else of the whole run as it stands now.
-    fn on_changes<T, F>(
+    fn changes_task<T, F>(
         &self,
         step: Option<Step>,
         work: F,
@@ -42,40 +42,42 @@ impl App {
         work: impl FnOnce(Changes) -> project::Result<T> + Send + 'static,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
-        let Some(work) = self.on_changes(step, work) else { return };
+        let Some(work) = self.changes_task(step, work) else { return };
         self.wait_for(label, work, |app, outcome| match outcome {
             Ok(Some(outcome)) => then(app, outcome),
-            Ok(None) => app.say("No file was changed."),
-            Err(cause) => app.complain(cause),
+            Ok(None) => app.show_info("No file was changed."),
+            Err(cause) => app.show_error(cause),
         });
     }
 
     /// Finds out whether a stopped run's changes are in the operator's files.
-    pub(super) fn survey(&mut self) {
+    pub(super) fn refresh_changes_status(&mut self) {
         let Some(session) = self.session().filter(|session| session.run().stop.is_some()) else {
             return;
         };
         let (asked, in_place) =
             ((session.id.clone(), session.run().seq), session.run().workspace.is_in_place());
-        let look = move |changes: Changes| {
+        let classify = move |changes: Changes| {
             Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
-                (0, 0) => Delivery::Unchanged,
-                _ if in_place => Delivery::InPlace,
-                (_, 0) => Delivery::Applied,
-                (_, files) => Delivery::Unapplied(files),
+                (0, 0) => ChangesStatus::Unchanged,
+                _ if in_place => ChangesStatus::InPlace,
+                (_, 0) => ChangesStatus::Applied,
+                (_, files) => ChangesStatus::Unapplied(files),
             })
         };
-        let Some(work) = self.on_changes(None, look) else { return };
-        self.spawn(work, move |app, delivery| {
-            if let Some(cockpit) = &mut app.page.cockpit
-                && cockpit.session.id == asked.0
-                && cockpit.session.run().stop.is_some()
-                && cockpit.surveyed <= asked.1
+        let Some(work) = self.changes_task(None, classify) else { return };
+        self.spawn(work, move |app, changes_status| {
+            if let Some(run_screen) = &mut app.page.run_screen
+                && run_screen.session.id == asked.0
+                && run_screen.session.run().stop.is_some()
+                && run_screen.changes_status_seq <= asked.1
             {
                 // A failure here comes again, with its cause, when the operator acts on the changes.
-                cockpit.delivery =
-                    delivery.map_or(Delivery::Unknown, |d| d.unwrap_or(Delivery::Unchanged));
-                cockpit.surveyed = asked.1;
+                run_screen.changes_status = changes_status
+                    .map_or(ChangesStatus::Unknown, |status| {
+                        status.unwrap_or(ChangesStatus::Unchanged)
+                    });
+                run_screen.changes_status_seq = asked.1;
             }
         });
     }
@@ -88,17 +90,17 @@ impl App {
         });
         let files = |changes: Changes| Ok((changes.files()?, Arc::new(changes)));
         self.with_changes("Reading the changes", step, files, move |app, (files, changes)| {
-            if let Some(cockpit) = &mut app.page.cockpit {
+            if let Some(run_screen) = &mut app.page.run_screen {
                 let review =
                     Review { title, step: id, changes, diff: Diff::new(files), loading: false };
-                cockpit.mode = Mode::Review(Box::new(review));
+                run_screen.mode = Mode::Review(Box::new(review));
             }
             app.load_hunks();
         });
     }
 
     fn open_review(&mut self) -> Option<&mut Review> {
-        match &mut self.page.cockpit.as_mut()?.mode {
+        match &mut self.page.run_screen.as_mut()?.mode {
             Mode::Review(review) => Some(review),
             _ => None,
         }
@@ -113,7 +115,7 @@ impl App {
         self.spawn(
             move || (changes.hunks(&file), file, changes),
             |app, (hunks, file, changes)| {
-                let hunks = hunks.map_err(|cause| app.complain(cause)).unwrap_or_default();
+                let hunks = hunks.map_err(|cause| app.show_error(cause)).unwrap_or_default();
                 if let Some(review) =
                     app.open_review().filter(|review| Arc::ptr_eq(&review.changes, &changes))
                 {
@@ -128,23 +130,24 @@ impl App {
     pub fn comment(&mut self) {
         let Some(review) = self.open_review() else { return };
         let Some((path, hunk)) = review.diff.selected_hunk() else {
-            return self.say("There is no hunk here to comment on.");
+            return self.show_info("There is no hunk here to comment on.");
         };
         let (path, step) = (path.to_owned(), review.step);
         let Some(run) = self.run() else { return };
-        let wrote =
-            |s: &&Step| step.is_none_or(|id| id == s.id) && s.files().contains(path.as_str());
+        let wrote = |candidate: &&Step| {
+            step.is_none_or(|id| id == candidate.id) && candidate.files().contains(path.as_str())
+        };
         let author =
             run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
         let (title, note) = (format!("Comment on {path}"), hunk.clone());
         let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
             let draft = app.submitted.clone();
             app.drafts.extend(draft.clone());
-            let prompt = quoting(&comment, &path, &hunk);
+            let prompt = comment_prompt(&comment, &path, &hunk);
             app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
                 draft.iter().for_each(|(title, _)| drop(app.drafts.remove(title)));
-                if let Some(cockpit) = &mut app.page.cockpit {
-                    (cockpit.mode, cockpit.following) = (Mode::Overview, true);
+                if let Some(run_screen) = &mut app.page.run_screen {
+                    (run_screen.mode, run_screen.following) = (Mode::Overview, true);
                 }
                 app.send(Command::AddStep { agent, prompt: prompt.clone(), after: None });
             });
@@ -160,7 +163,7 @@ impl App {
             let caution = Changes::caution(&files).map(|caution| format!("Careful: {caution}.\n\n"));
             let caution = caution.unwrap_or_default();
             let blocker = app.run().and_then(Run::apply_blocker);
-            let blocked = blocker.as_ref().map(|it| format!("The run is blocked: {it}.\n\n"));
+            let blocked = blocker.as_ref().map(|blocker| format!("The run is blocked: {blocker}.\n\n"));
             let details = app.run().map(Run::verdict_details).unwrap_or_default();
             let details: String = details.iter().map(|detail| format!("{detail}\n")).collect();
             let verdict = blocked.unwrap_or_default() + &details + if details.is_empty() { "" } else { "\n" };
@@ -198,47 +201,50 @@ impl App {
         match outcome {
             Ok((ApplyOutcome::Done { files }, notes)) => {
                 let text = format!("{verb} the changes to {}.", count(files.len(), "file"));
-                self.say(with_notes(text, notes));
+                self.show_info(with_notes(text, notes));
             }
             Ok((ApplyOutcome::Nothing, notes)) => {
-                self.say(with_notes("Your files are as they should be already.".to_owned(), notes));
+                self.show_info(with_notes(
+                    "Your files are as they should be already.".to_owned(),
+                    notes,
+                ));
             }
             Ok((ApplyOutcome::Conflict { files }, notes)) => {
                 let text = format!(
                     "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
                     files.join(", ")
                 );
-                self.complain(with_notes(text, notes));
+                self.show_error(with_notes(text, notes));
             }
-            Err(cause) => self.complain(cause),
+            Err(cause) => self.show_error(cause),
         }
-        self.survey();
+        self.refresh_changes_status();
     }
 
     pub fn try_result(&mut self) {
         let project = self.project.clone();
         let begin = move |changes: Changes| TryWorktree::begin(&project, &changes);
-        self.with_changes("Preparing a worktree of the result", None, begin, |app, mut trial| {
+        self.with_changes("Preparing a worktree of the result", None, begin, |app, mut worktree| {
             let visit = move || {
-                let folder = escape_controls(&trial.folder().to_string_lossy()).into_owned();
+                let folder = escape_controls(&worktree.folder().to_string_lossy()).into_owned();
                 let _ = writeln!(
                     io::stdout(),
                     "The run's result is in {folder}\nEdits here become a step. `exit` goes back."
                 );
-                let shell = trial.run(&[]);
-                (shell, trial.finish())
+                let shell = worktree.run(&[]);
+                (shell, worktree.finish())
             };
             app.lend_terminal(visit, |app, outcome| match outcome {
                 (_, Ok(Some(change))) => app.send(Command::Adopt { change }),
-                (Err(cause), _) | (_, Err(cause)) => app.complain(cause),
-                (Ok(_), Ok(None)) => app.say("You changed no file there."),
+                (Err(cause), _) | (_, Err(cause)) => app.show_error(cause),
+                (Ok(_), Ok(None)) => app.show_info("You changed no file there."),
             });
         });
     }
 }
 
 /// The comment, and the hunk in a fence that nothing inside it can close.
-fn quoting(comment: &str, path: &str, hunk: &str) -> String {
+fn comment_prompt(comment: &str, path: &str, hunk: &str) -> String {
     let longest = hunk.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!(

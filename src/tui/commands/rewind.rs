@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::debug::reroutes;
+use super::debug::reroute_items;
 use crate::engine::{Command, Reroute, Run, Step, StepId, StepKind};
 use crate::text::{command_headline, count};
 use crate::tui::app::App;
@@ -25,7 +25,7 @@ impl App {
                 let send = move |app: &mut Self, text| redo(app, Some(text), Reroute::default());
                 app.open(Prompt::lines(title, "rewind", send).text(&prompt));
             }));
-            items.extend(reroutes(route, move |app, to| redo(app, None, to)));
+            items.extend(reroute_items(route, move |app, to| redo(app, None, to)));
         }
         self.open(Picker::new(title, items).note(consequences(run, step)));
     }
@@ -51,8 +51,8 @@ impl App {
             let about = format!("{}, {}, {}", take.name(), take.status(), take.title());
             let (read, compared) = (take.clone(), take.clone());
             items.push(Item::new(format!("Take {number}: transcript"), about, |app| {
-                if let Some(cockpit) = &mut app.page.cockpit {
-                    cockpit.mode = Mode::Take(Box::new(read));
+                if let Some(run_screen) = &mut app.page.run_screen {
+                    run_screen.mode = Mode::Take(Box::new(read));
                 }
             }));
             if take.range().is_some() {
@@ -76,15 +76,15 @@ impl App {
 
 /// What a rewind would redo, drop, and be unable to undo.
 fn consequences(run: &Run, step: StepId) -> String {
-    let reach = run.reach(step);
+    let plan = run.reach(step);
     let names = |steps: &BTreeSet<StepId>| {
         steps.iter().map(|id| format!("{id} {}", run[*id].name())).collect::<Vec<_>>().join(", ")
     };
-    let mut lines = vec![format!("Redone: {}", names(&reach.redone))];
-    if !reach.dropped.is_empty() {
-        lines.push(format!("Dropped, and planned anew if still wanted: {}", names(&reach.dropped)));
+    let mut lines = vec![format!("Redone: {}", names(&plan.redone))];
+    if !plan.dropped.is_empty() {
+        lines.push(format!("Dropped, and planned anew if still wanted: {}", names(&plan.dropped)));
     }
-    let commands = run.beyond_undoing(&reach);
+    let commands = run.beyond_undoing(&plan);
     if !commands.is_empty() {
         lines.push(
             "Files go back, but not what these commands did outside the workspace:".to_owned(),

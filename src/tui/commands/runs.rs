@@ -23,9 +23,9 @@ impl App {
     /// Asks whatever first use has left open, and then starts the run.
     pub fn launch(&mut self, new: NewRun) {
         // This reads the config, agents and teams again, in case they have changed.
-        self.save(Ok(()), |app| {
-            app.settle_trust(Some(&new.team.clone()), |app| {
-                app.settle_backend(|app| app.settle_workspace(|app| app.start(new)));
+        self.reload_after_save(Ok(()), |app| {
+            app.ensure_trusted(Some(&new.team.clone()), |app| {
+                app.ensure_backend(|app| app.ensure_workspace_setup(|app| app.start(new)));
             });
         });
     }
@@ -36,7 +36,7 @@ impl App {
         }
         let (project, new) =
             (self.project.clone(), NewRun { options: self.options.clone(), ..new });
-        let doing = if new.team == hub::AUTO {
+        let busy_label = if new.team == hub::AUTO {
             "Picking a team"
         } else {
             "Taking a snapshot of the project"
@@ -46,13 +46,13 @@ impl App {
             let client = background::start(&project, new, ClientRole::Operator)?;
             Ok((client, project.journal()?))
         };
-        self.wait_for(doing, start, |app, started| match started {
+        self.wait_for(busy_label, start, |app, started| match started {
             Ok((client, journal)) => {
                 let mut session = Session::new(client.id().clone(), client.run().clone(), journal);
                 session.attach(client);
-                session.steered = true;
+                session.is_controlled_here = true;
                 app.page.home.clear();
-                app.on_behalf_of_cli = false;
+                app.report_failure_to_cli = false;
                 app.enter(session);
             }
             Err(error) => app.fail(error),
@@ -86,34 +86,36 @@ impl App {
     /// For the command line's `resume`, whose options a hub that is there already can't take.
     pub fn resume(&mut self, pace: Pace) {
         let Some(session) = self.session() else { return };
-        let (is_live, is_going) = (session.is_live(), session.is_going());
+        let (is_live, is_active) = (session.is_live(), session.is_active());
         if is_live {
-            self.on_behalf_of_cli = false;
-            self.say("The run was live already, and keeps its settings.");
+            self.report_failure_to_cli = false;
+            self.show_info("The run was live already, and keeps its settings.");
         }
-        if !is_going {
-            self.go_on(vec![Command::SetPace { pace }]);
+        if !is_active {
+            self.send_and_resume(vec![Command::SetPace { pace }]);
         }
     }
 
     fn enter(&mut self, mut session: Session) {
         session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
         self.drafts.clear();
-        self.page.cockpit = Some(RunScreen::new(session, &self.project));
-        self.survey();
+        self.page.run_screen = Some(RunScreen::new(session, &self.project));
+        self.refresh_changes_status();
     }
 
     /// What the command line asked for fails on the command line; anything else, on the screen.
     pub(super) fn fail(&mut self, error: project::Error) {
-        if self.on_behalf_of_cli {
-            self.refusal = Some(error);
-            self.wind_down(LeaveMode::Detach);
+        if self.report_failure_to_cli {
+            self.cli_error = Some(error);
+            self.begin_exit(LeaveMode::Detach);
         } else {
             self.drafts.extend(self.submitted.take());
             match error {
                 // A new hub reads the config anew, and may have found what the app hasn't seen.
-                project::Error::Relayed(_) => self.save(Ok(()), |app| app.complain(error)),
-                _ => self.complain(error),
+                project::Error::Relayed(_) => {
+                    self.reload_after_save(Ok(()), |app| app.show_error(error))
+                }
+                _ => self.show_error(error),
             }
         }
     }
@@ -137,7 +139,7 @@ impl App {
     }
 
     pub fn show_home(&mut self) {
-        if self.page.cockpit.take().is_some() {
+        if self.page.run_screen.take().is_some() {
             self.refresh_catalog();
         }
         let project = self.project.clone();
@@ -151,28 +153,32 @@ impl App {
             move || project_files(&folder),
             |app, files| {
                 app.page.home.task.files = files;
-                app.page.home.task.offer();
+                app.page.home.task.update_completions();
             },
         );
     }
 
     /// Leaves the hub, and waits until that is through.
-    pub fn hang_up(&mut self, parting: LeaveMode, then: impl FnOnce(&mut Self) + 'static) {
-        let interrupts = match parting {
+    pub fn disconnect(&mut self, leave_mode: LeaveMode, then: impl FnOnce(&mut Self) + 'static) {
+        let interrupts = match leave_mode {
             LeaveMode::Interrupt => true,
             LeaveMode::Detach => false,
-            LeaveMode::Unasked => self.session().is_some_and(|session| session.steered),
+            LeaveMode::InterruptIfControlled => {
+                self.session().is_some_and(|session| session.is_controlled_here)
+            }
         };
-        let session = self.page.cockpit.as_mut().map(|cockpit| &mut cockpit.session);
-        let Some(mut client) = session.filter(|s| s.is_live()).and_then(Session::detach) else {
+        let session = self.page.run_screen.as_mut().map(|run_screen| &mut run_screen.session);
+        let Some(mut client) =
+            session.filter(|session| session.is_live()).and_then(Session::detach)
+        else {
             return then(self);
         };
-        let doing = if interrupts {
+        let busy_label = if interrupts {
             "Stopping the agents, and keeping their work"
         } else {
             "Leaving the run"
         };
-        self.busy = Some(doing.to_owned());
+        self.busy = Some(busy_label.to_owned());
         if interrupts {
             client.send(Command::Interrupt);
         }
@@ -184,9 +190,9 @@ impl App {
         };
         self.jobs.push(job(drain, move |app, run| {
             app.busy = None;
-            if let Some(cockpit) = &mut app.page.cockpit {
-                cockpit.session.store(run);
-                cockpit.session.steered |= interrupts;
+            if let Some(run_screen) = &mut app.page.run_screen {
+                run_screen.session.store(run);
+                run_screen.session.is_controlled_here |= interrupts;
             }
             then(app);
         }));
@@ -194,8 +200,8 @@ impl App {
 
     /// Goes home, once the operator has said what becomes of the run.
     pub fn leave(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        self.settle_parting("Leave the run?", "stop and leave", |app, parting| {
-            app.hang_up(parting, |app| {
+        self.confirm_leave("Leave the run?", "stop and leave", |app, leave_mode| {
+            app.disconnect(leave_mode, |app| {
                 app.show_home();
                 then(app);
             });
@@ -203,7 +209,7 @@ impl App {
     }
 
     pub fn back_to_home(&mut self) {
-        if self.session().is_some_and(|session| !session.is_going()) {
+        if self.session().is_some_and(|session| !session.is_active()) {
             self.leave(|_| {});
         }
     }
@@ -211,23 +217,23 @@ impl App {
     pub fn ask_to_quit(&mut self) {
         let unsent = self.page.home.task.field.text();
         if !unsent.trim().is_empty() {
-            self.remember(|memory| memory.add_task(&unsent));
+            self.update_saved_state(|state| state.add_task(&unsent));
         }
         match self.is_quitting() {
-            true => self.quit(LeaveMode::Unasked),
-            false => self.settle_parting("Quit?", "stop and quit", Self::quit),
+            true => self.quit(LeaveMode::InterruptIfControlled),
+            false => self.confirm_leave("Quit?", "stop and quit", Self::quit),
         }
     }
 
     /// Asks whether to stop the run or to detach, unless it would stand still either way.
-    fn settle_parting(
+    fn confirm_leave(
         &mut self,
         title: &str,
         verb: &'static str,
         then: impl FnOnce(&mut Self, LeaveMode) + 'static,
     ) {
-        let Some(session) = self.session().filter(|session| session.is_going()) else {
-            return then(self, LeaveMode::Unasked);
+        let Some(session) = self.session().filter(|session| session.is_active()) else {
+            return then(self, LeaveMode::InterruptIfControlled);
         };
         let run = session.run();
         if run.pace == Pace::Step && run.running.is_empty() && !session.is_working() {
@@ -243,15 +249,15 @@ impl App {
             hub::hazards(run)
         );
         let then = Rc::new(Cell::new(Some(then)));
-        let part = |parting| {
+        let leave_with = |leave_mode| {
             let then = then.clone();
-            move |app: &mut Self| then.take().into_iter().for_each(|then| then(app, parting))
+            move |app: &mut Self| then.take().into_iter().for_each(|then| then(app, leave_mode))
         };
-        let stop = Confirm::new(title, &text, verb, part(LeaveMode::Interrupt));
-        self.open(stop.or_detach(part(LeaveMode::Detach)));
+        let stop = Confirm::new(title, &text, verb, leave_with(LeaveMode::Interrupt));
+        self.open(stop.or_detach(leave_with(LeaveMode::Detach)));
     }
 
-    pub fn take_request(&mut self) {
+    pub fn prompt_for_request(&mut self) {
         let prompt = Prompt::lines("Carry out a delegation request", "carry out", |app, text| {
             // Until its run has begun, a question or an error on the way must not cost the text.
             app.drafts.extend(app.submitted.take());

@@ -12,7 +12,7 @@ use crate::project;
 use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 use crate::text::{escape_controls, headline};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Finish, job};
+use crate::tui::app::{App, Continuation, job};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
 
 /// A setting that can be edited as one text.
@@ -60,7 +60,7 @@ struct Setup {
     cancel: CancellationToken,
     /// What the current proof has established so far.
     findings: Vec<String>,
-    then: Finish,
+    then: Continuation,
 }
 
 /// A review that waits for the operator.
@@ -82,11 +82,11 @@ impl App {
         self.follow_setup(setup, "Looking at the project".to_owned());
     }
 
-    fn follow_setup(&mut self, mut setup: Setup, doing: String) {
-        self.busy = Some(format!("{doing} ({} cancels)", self.keymap.label(Action::Back)));
+    fn follow_setup(&mut self, mut setup: Setup, busy_label: String) {
+        self.busy = Some(format!("{busy_label} ({} cancels)", self.keymap.label(Action::Back)));
         self.cancel_busy = Some(setup.cancel.clone());
         if !setup.findings.is_empty() {
-            self.pin(setup.findings.join("\n"));
+            self.show_pinned(setup.findings.join("\n"));
         }
         let next = async move {
             match setup.events.recv().await {
@@ -97,10 +97,10 @@ impl App {
         self.jobs.push(job(next, |app, next| {
             (app.busy, app.cancel_busy, app.toast) = (None, None, None);
             match next {
-                Ok((event, setup)) => app.on_setup_event(event, setup, doing),
+                Ok((event, setup)) => app.on_setup_event(event, setup, busy_label),
                 Err((Ok(Ok(Conclusion::Saved { .. })), findings, then)) => {
-                    app.save(Ok(()), move |app| {
-                        app.say(
+                    app.reload_after_save(Ok(()), move |app| {
+                        app.show_info(
                             [vec!["The settings are saved.".to_owned()], findings]
                                 .concat()
                                 .join("\n"),
@@ -109,19 +109,19 @@ impl App {
                     })
                 }
                 Err((Ok(Ok(Conclusion::NothingSaved)), _, then)) => then(app),
-                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.say("Nothing was saved."),
-                Err((Ok(Err(error)), ..)) => app.complain(error),
-                Err((Err(panic), ..)) => app.complain(panic),
+                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.show_info("Nothing was saved."),
+                Err((Ok(Err(error)), ..)) => app.show_error(error),
+                Err((Err(panic), ..)) => app.show_error(panic),
             }
         }));
     }
 
-    fn on_setup_event(&mut self, event: Event, mut setup: Setup, doing: String) {
+    fn on_setup_event(&mut self, event: Event, mut setup: Setup, busy_label: String) {
         match event {
-            Event::Started(doing) => self.follow_setup(setup, doing),
+            Event::Started(busy_label) => self.follow_setup(setup, busy_label),
             Event::Found(finding) => {
                 setup.findings.push(format!("- {}", headline(&finding, 300)));
-                self.follow_setup(setup, doing);
+                self.follow_setup(setup, busy_label);
             }
             Event::Review(review, answer) if review.problem.is_some() => {
                 self.edit_settings(OpenReview { setup, review, answer });
@@ -133,13 +133,13 @@ impl App {
                 let need = if is_needed { "seems to need that" } else { "passes without it" };
                 let text = format!("The sandbox doesn't let commands {opening}. The check {need}.");
                 let title = "Allow that in this project?";
-                self.open(Confirm::unasked(
+                self.open(Confirm::unprompted(
                     title,
                     &text,
                     ["allow", "keep it closed"],
                     |app, agreed| {
                         let _ = answer.send(agreed);
-                        app.follow_setup(setup, doing);
+                        app.follow_setup(setup, busy_label);
                     },
                 ));
             }
@@ -161,7 +161,7 @@ impl App {
             _ => app.decide(open, |_| Decision::GiveUp),
         };
         let answers = ["try them", "go on without"];
-        let confirm = Confirm::of_three(
+        let confirm = Confirm::with_three_answers(
             "Use these workspace settings?",
             &text,
             answers,

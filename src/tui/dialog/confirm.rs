@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, columns, frame};
+use super::{Dialog, frame, inner_width};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Then};
-use crate::tui::guard::Guard;
+use crate::tui::app::{App, Callback};
+use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::view::{Appearance, Document, Panel, Tone, put, reveal, wrap};
 
@@ -17,10 +17,10 @@ pub struct Confirm {
     pub(super) body: Document,
     pub(super) yes: &'static str,
     pub(super) no: &'static str,
-    pub(super) guard: Guard,
+    pub(super) guard: KeyGuard,
     /// The action and the word of a third answer.
     pub(super) third: Option<(Action, &'static str)>,
-    then: Then<Action>,
+    then: Callback<Action>,
 }
 
 impl Confirm {
@@ -36,11 +36,11 @@ impl Confirm {
                 then(app);
             }
         };
-        Self { guard: Guard::Armed, ..Self::unasked(title, text, [yes, "cancel"], then) }
+        Self { guard: KeyGuard::Armed, ..Self::unprompted(title, text, [yes, "cancel"], then) }
     }
 
     /// A question that may surprise, and so takes no key until it has been seen.
-    pub fn unasked(
+    pub fn unprompted(
         title: impl Into<String>,
         text: &str,
         answers: [&'static str; 2],
@@ -50,7 +50,7 @@ impl Confirm {
     }
 
     /// The same, with a third answer. `then` gets the action that was chosen.
-    pub fn of_three(
+    pub fn with_three_answers(
         title: impl Into<String>,
         text: &str,
         answers: [&'static str; 2],
@@ -64,16 +64,16 @@ impl Confirm {
         title: impl Into<String>,
         text: &str,
         [yes, no]: [&'static str; 2],
-        then: Then<Action>,
+        then: Callback<Action>,
     ) -> Self {
         let lines: Vec<_> = reveal(text).lines().map(|line| Line::from(line.to_owned())).collect();
         let (title, body) = (title.into(), Document::lines(lines.clone()));
-        Self { title, lines, body, yes, no, guard: Guard::Unseen, then, third: None }
+        Self { title, lines, body, yes, no, guard: KeyGuard::Unseen, then, third: None }
     }
 
     /// For a question whose own key and whose yes could both come from one word.
     pub fn guarded(self) -> Self {
-        Self { guard: Guard::Unseen, ..self }
+        Self { guard: KeyGuard::Unseen, ..self }
     }
 
     /// Another word for the no.
@@ -103,21 +103,27 @@ impl Confirm {
         self.third.is_some_and(|(third, _)| third == answer)
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, hints: &[Hint], look: &Appearance) {
+    pub(super) fn draw(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        hints: &[Hint],
+        appearance: &Appearance,
+    ) {
         self.guard.show();
-        let width = columns(area, 76);
-        let room = usize::from(width.saturating_sub(2));
-        let rows: usize = self.lines.iter().map(|line| wrap(line, room).len()).sum();
-        let mut panel = Panel::new(format!("{} {}", self.guard.mark(look), self.title));
+        let width = inner_width(area, 76);
+        let max_width = usize::from(width.saturating_sub(2));
+        let rows: usize = self.lines.iter().map(|line| wrap(line, max_width).len()).sum();
+        let mut panel = Panel::new(format!("{} {}", self.guard.mark(appearance), self.title));
         if rows + 5 > area.height.into() {
-            panel = panel.bottom(look.span(Tone::Warning, "there is more: scroll down"));
+            panel = panel.bottom(appearance.span(Tone::Warning, "there is more: scroll down"));
         }
-        let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), look);
+        let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), appearance);
         let parts = [1, 0, 1, 1].map(|n| if n == 0 { Constraint::Fill(1) } else { n.into() });
         let [_, body, _, keys] = Layout::vertical(parts).areas(inner);
-        self.body.draw(buf, body, look);
-        let line = hints::line(hints, room, self.guard == Guard::Armed, look);
-        put(buf, Rect { x: keys.x + 1, ..keys }, 0, &line, look);
+        self.body.draw(buf, body, appearance);
+        let line = hints::line(hints, max_width, self.guard == KeyGuard::Armed, appearance);
+        put(buf, Rect { x: keys.x + 1, ..keys }, 0, &line, appearance);
     }
 }
 

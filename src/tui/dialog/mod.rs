@@ -16,7 +16,7 @@ pub use reader::Reader;
 
 use super::action::{Action, Scope};
 use super::app::App;
-use super::guard::Guard;
+use super::guard::KeyGuard;
 use super::hints::Hint;
 use super::keymap::Keymap;
 use super::view::{Appearance, Document, Panel};
@@ -51,8 +51,8 @@ impl Dialog {
         }
     }
 
-    pub fn guard(&self) -> Guard {
-        if let Self::Confirm(confirm) = self { confirm.guard } else { Guard::Armed }
+    pub fn guard(&self) -> KeyGuard {
+        if let Self::Confirm(confirm) = self { confirm.guard } else { KeyGuard::Armed }
     }
 
     pub fn hints(&self, keymap: &Keymap) -> Vec<Hint> {
@@ -97,13 +97,13 @@ impl Dialog {
         true
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Appearance) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, appearance: &Appearance) {
         let hints = self.hints(keymap);
         match self {
-            Self::Confirm(confirm) => confirm.draw(buf, area, &hints, look),
-            Self::Pick(picker) => picker.draw(buf, area, look),
-            Self::Prompt(prompt) => prompt.draw(buf, area, look),
-            Self::Read(reader) => reader.draw(buf, area, look),
+            Self::Confirm(confirm) => confirm.draw(buf, area, &hints, appearance),
+            Self::Pick(picker) => picker.draw(buf, area, appearance),
+            Self::Prompt(prompt) => prompt.draw(buf, area, appearance),
+            Self::Read(reader) => reader.draw(buf, area, appearance),
         }
     }
 }
@@ -148,22 +148,28 @@ impl App {
             }
             (dialog, _) => {
                 self.dialogs.push(dialog);
-                self.read(action);
+                self.act_on_document(action);
             }
         }
     }
 }
 
 /// The room inside a dialog that is `width` wide, if the screen lets it be.
-fn columns(area: Rect, width: u16) -> u16 {
+fn inner_width(area: Rect, width: u16) -> u16 {
     // A sliver of the page on each side would only be noise.
     if width + 8 <= area.width { width - 4 } else { area.width.saturating_sub(4) }
 }
 
 /// Draws a frame in the middle of the area around `size` cells, and returns those.
-fn frame(buf: &mut Buffer, area: Rect, panel: Panel, size: (u16, u16), look: &Appearance) -> Rect {
+fn frame(
+    buf: &mut Buffer,
+    area: Rect,
+    panel: Panel,
+    size: (u16, u16),
+    appearance: &Appearance,
+) -> Rect {
     let (width, height) = (size.0.saturating_add(4), size.1.saturating_add(2));
     let place = area.centered(Constraint::Length(width), Constraint::Length(height));
-    look.clear(buf, place);
-    panel.focused(true).draw(buf, place, look).inner(Margin::new(1, 0))
+    appearance.clear(buf, place);
+    panel.focused(true).draw(buf, place, appearance).inner(Margin::new(1, 0))
 }

@@ -5,21 +5,21 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, columns, frame};
-use crate::tui::app::{App, Finish};
+use super::{Dialog, frame, inner_width};
+use crate::tui::app::{App, Continuation};
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
 use crate::tui::list::List;
 use crate::tui::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 
-const MOST_ROWS: usize = 16;
+const MAX_ROWS: usize = 16;
 
 pub struct Item {
     name: String,
     about: String,
     /// At the right edge.
     tag: (Tone, String),
-    then: Finish,
+    then: Continuation,
 }
 
 impl Item {
@@ -74,8 +74,8 @@ impl Picker {
         match (key.code, key.modifiers) {
             (KeyCode::Down, _) | (KeyCode::Char('n'), KeyModifiers::CONTROL) => self.scroll(1),
             (KeyCode::Up, _) | (KeyCode::Char('p'), KeyModifiers::CONTROL) => self.scroll(-1),
-            (KeyCode::PageDown, _) => self.scroll(MOST_ROWS as isize),
-            (KeyCode::PageUp, _) => self.scroll(-(MOST_ROWS as isize)),
+            (KeyCode::PageDown, _) => self.scroll(MAX_ROWS as isize),
+            (KeyCode::PageUp, _) => self.scroll(-(MAX_ROWS as isize)),
             _ if self.filter.on_key(key) => self.refilter(),
             _ => {}
         }
@@ -114,40 +114,49 @@ impl Picker {
         }
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
-        let room = columns(area, 88);
-        let note = self.note.lines().map(|line| Line::from(look.span(Tone::Text, line)));
-        let mut note: Vec<_> = note.flat_map(|line| wrap(&line, room.into())).collect();
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
+        let max_width = inner_width(area, 88);
+        let note = self.note.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
+        let mut note: Vec<_> = note.flat_map(|line| wrap(&line, max_width.into())).collect();
         if !note.is_empty() {
             note.push(Line::default());
         }
-        let rows = self.items.len().clamp(1, MOST_ROWS) as u16;
-        let size = (room, note.len().min(200) as u16 + 2 + rows);
-        let inner = frame(buf, area, Panel::new(self.title.as_str()), size, look);
+        let rows = self.items.len().clamp(1, MAX_ROWS) as u16;
+        let size = (max_width, note.len().min(200) as u16 + 2 + rows);
+        let inner = frame(buf, area, Panel::new(self.title.as_str()), size, appearance);
         let parts = [Constraint::Fill(1), 1.into(), 1.into(), rows.into()];
         let [top, filter, rule, list] = Layout::vertical(parts).areas(inner);
         for (row, line) in note.iter().enumerate() {
-            put(buf, top, row, line, look);
+            put(buf, top, row, line, appearance);
         }
         let [mark, filter] = Layout::horizontal([2.into(), Constraint::Fill(1)]).areas(filter);
-        put(buf, mark, 0, &look.span(Tone::Accent, look.glyphs.chevron).into(), look);
-        self.filter.draw(buf, filter, true, look);
-        let line = look.glyphs.horizontal().repeat(room.into());
-        put(buf, rule, 0, &look.span(Tone::Border, line).into(), look);
+        put(
+            buf,
+            mark,
+            0,
+            &appearance.span(Tone::Accent, appearance.glyphs.chevron).into(),
+            appearance,
+        );
+        self.filter.draw(buf, filter, true, appearance);
+        let line = appearance.glyphs.horizontal().repeat(max_width.into());
+        put(buf, rule, 0, &appearance.span(Tone::Border, line).into(), appearance);
 
         if self.matches.is_empty() {
-            empty(buf, list, "Nothing matches.", "", look);
+            empty(buf, list, "Nothing matches.", "", appearance);
         }
         let names = self.items.iter().map(|item| width(&item.name)).max().unwrap_or(0).min(28);
-        let row = |index: usize, room| {
+        let row = |index: usize, max_width| {
             let Item { name, about, tag, .. } = &self.items[self.matches[index]];
             let gap = " ".repeat(names.saturating_sub(width(name)) + 2);
-            let left =
-                vec![look.span(Tone::Strong, name), gap.into(), look.span(Tone::Muted, about)];
-            spread(&left.into(), &look.span(tag.0, &tag.1).into(), room, look)
+            let left = vec![
+                appearance.span(Tone::Strong, name),
+                gap.into(),
+                appearance.span(Tone::Muted, about),
+            ];
+            spread(&left.into(), &appearance.span(tag.0, &tag.1).into(), max_width, appearance)
         };
         let list = list.outer(Margin::new(1, 0)).intersection(area);
-        self.list.draw(buf, list, (self.matches.len(), true), look, row);
+        self.list.draw(buf, list, (self.matches.len(), true), appearance, row);
     }
 }
 

@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, columns, frame};
+use super::{Dialog, frame, inner_width};
 use crate::config::SlashCommand;
 use crate::text::headline;
-use crate::tui::app::{App, Then};
+use crate::tui::app::{App, Callback};
 use crate::tui::field::Field;
 use crate::tui::slash;
 use crate::tui::view::{Appearance, Panel, Tone, put, reveal, wrap};
@@ -27,7 +27,7 @@ pub struct Prompt {
     initial: String,
     check: Check,
     remark: Option<(Tone, String)>,
-    then: Then<String>,
+    then: Callback<String>,
 }
 
 impl Prompt {
@@ -79,8 +79,9 @@ impl Prompt {
     /// The note, or the commands that the text may become.
     fn shown_note(&self) -> String {
         let commands = slash::matching(&self.field, &self.commands);
-        let lines =
-            commands.iter().map(|it| format!("\n/{}  {}", it.name, headline(&it.description, 50)));
+        let lines = commands
+            .iter()
+            .map(|command| format!("\n/{}  {}", command.name, headline(&command.description, 50)));
         match commands.is_empty() {
             true => self.note.clone(),
             false => format!("Tab completes the first of these.{}", String::from_iter(lines)),
@@ -121,32 +122,37 @@ impl Prompt {
         }
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let multiline = self.field.is_multiline();
-        let room = columns(area, if multiline { 100 } else { 70 });
+        let max_width = inner_width(area, if multiline { 100 } else { 70 });
         let note = self.shown_note();
         let note = reveal(&note);
-        let note =
-            note.lines().flat_map(|line| wrap(&look.span(Tone::Muted, line).into(), room.into()));
+        let note = note
+            .lines()
+            .flat_map(|line| wrap(&appearance.span(Tone::Muted, line).into(), max_width.into()));
         let mut note: Vec<Line> = note.take(NOTE_ROWS + 1).collect();
         if let Some(beyond) = note.get_mut(NOTE_ROWS) {
-            *beyond = look.span(Tone::Muted, look.glyphs.ellipsis).into();
+            *beyond = appearance.span(Tone::Muted, appearance.glyphs.ellipsis).into();
         }
         if !note.is_empty() {
-            note.push(look.span(Tone::Border, look.glyphs.horizontal().repeat(room.into())).into());
+            note.push(
+                appearance
+                    .span(Tone::Border, appearance.glyphs.horizontal().repeat(max_width.into()))
+                    .into(),
+            );
         }
-        let rows = if multiline { (self.field.rows(room) + 1).max(4) } else { 1 };
+        let rows = if multiline { (self.field.rows(max_width) + 1).max(4) } else { 1 };
         let mut panel = Panel::new(self.title.as_str());
         if let Some((tone, remark)) = &self.remark {
-            panel = panel.bottom(look.span(*tone, remark));
+            panel = panel.bottom(appearance.span(*tone, remark));
         }
-        let inner = frame(buf, area, panel, (room, note.len() as u16 + rows), look);
+        let inner = frame(buf, area, panel, (max_width, note.len() as u16 + rows), appearance);
         let parts = [Constraint::Max(note.len() as u16), Constraint::Min(1)];
         let [top, field] = Layout::vertical(parts).areas(inner);
         for (row, line) in note.iter().enumerate() {
-            put(buf, top, row, line, look);
+            put(buf, top, row, line, appearance);
         }
-        self.field.draw(buf, field, true, look);
+        self.field.draw(buf, field, true, appearance);
     }
 }
 

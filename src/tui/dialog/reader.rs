@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, columns, frame};
+use super::{Dialog, frame, inner_width};
 use crate::tui::view::{Appearance, Document, Panel};
 
 pub struct Reader {
@@ -29,10 +29,10 @@ impl Reader {
         Self { rows: rows.min(500) as u16 + 1, ..Self::new(title, Document::plain(text)) }
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
-        let size = (columns(area, self.width), self.rows);
-        let inner = frame(buf, area, Panel::new(self.title.as_str()), size, look);
-        self.document.draw(buf, inner.outer(Margin::new(1, 0)).intersection(area), look);
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
+        let size = (inner_width(area, self.width), self.rows);
+        let inner = frame(buf, area, Panel::new(self.title.as_str()), size, appearance);
+        self.document.draw(buf, inner.outer(Margin::new(1, 0)).intersection(area), appearance);
     }
 }
 

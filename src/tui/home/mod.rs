@@ -11,14 +11,14 @@ pub use self::task::project_files;
 use super::action::{Action, Scope};
 use super::app::App;
 use super::list::List;
-use super::saved_state::Memory;
+use super::saved_state::SavedState;
 use crate::config::{Catalog, ResolvedTeam};
 use crate::engine::Pace;
 use crate::hub::{NewRun, Task};
 use crate::project::Start;
 use crate::store::{RunId, RunSummary};
 
-pub const USUAL_TEAM: &str = "hub";
+pub const DEFAULT_TEAM: &str = "hub";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Focus {
@@ -43,7 +43,7 @@ pub struct Home {
 
 impl Home {
     pub fn new(catalog: &Catalog) -> Self {
-        let Memory { pace, tasks } = Memory::load(&catalog.locations);
+        let SavedState { pace, tasks } = SavedState::load(&catalog.locations);
         let mut home = Self {
             task: TaskBox::new(tasks),
             pace,
@@ -55,7 +55,7 @@ impl Home {
             task_area: Rect::default(),
             focus: Focus::Task,
         };
-        home.select_team(USUAL_TEAM, catalog);
+        home.select_team(DEFAULT_TEAM, catalog);
         home
     }
 
@@ -64,7 +64,7 @@ impl Home {
         let selected = self.team().to_owned();
         self.teams = listed_teams(catalog);
         self.select_team(
-            if catalog.resolve_team(&selected).is_ok() { &selected } else { USUAL_TEAM },
+            if catalog.resolve_team(&selected).is_ok() { &selected } else { DEFAULT_TEAM },
             catalog,
         );
     }
@@ -74,7 +74,9 @@ impl Home {
         let known = self.teams.iter().position(|(name, _)| name == team);
         self.team_list.cursor = known.unwrap_or(self.teams.len());
         if known.is_none() {
-            self.teams.extend(catalog.resolve_team(team).ok().map(|cast| (team.to_owned(), cast)));
+            self.teams.extend(
+                catalog.resolve_team(team).ok().map(|resolved| (team.to_owned(), resolved)),
+            );
         }
     }
 
@@ -93,7 +95,7 @@ impl Home {
     }
 
     pub fn team(&self) -> &str {
-        self.teams.get(self.team_list.cursor).map_or(USUAL_TEAM, |(name, _)| name)
+        self.teams.get(self.team_list.cursor).map_or(DEFAULT_TEAM, |(name, _)| name)
     }
 
     fn runs(&self) -> &[(RunId, RunSummary)] {
@@ -111,7 +113,7 @@ impl Home {
         }
     }
 
-    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
+    pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
         let is_idle = self.focus == Focus::Task && !self.task.is_completing();
         (action == Action::Back && is_idle).then_some("")
     }
@@ -178,13 +180,15 @@ impl App {
         let home = &mut self.page.home;
         let task = home.task.field.text();
         let (team, start) = (home.team().to_owned(), home.start.clone());
-        let reviews =
-            home.teams.get(home.team_list.cursor).is_some_and(|(_, cast)| cast.team.reviews);
+        let reviews = home
+            .teams
+            .get(home.team_list.cursor)
+            .is_some_and(|(_, resolved)| resolved.team.reviews);
         if !task.trim().is_empty() {
             home.task.remember(&task);
-            self.remember(|memory| memory.add_task(&task));
+            self.update_saved_state(|state| state.add_task(&task));
         } else if !reviews {
-            return self.say("Type what the team should do first.");
+            return self.show_info("Type what the team should do first.");
         }
         self.launch(self.new_run(Task::Text(task), team, start));
     }
@@ -193,8 +197,9 @@ impl App {
 /// The user's own teams, then the usual one, then the rest.
 fn listed_teams(catalog: &Catalog) -> Vec<(String, ResolvedTeam)> {
     let mut files = catalog.teams();
-    files
-        .sort_by_key(|file| (file.source == crate::config::BUILT_IN, file.team.name != USUAL_TEAM));
+    files.sort_by_key(|file| {
+        (file.source == crate::config::BUILT_IN, file.team.name != DEFAULT_TEAM)
+    });
     let names = files.into_iter().map(|file| file.team.name.clone());
     names.filter_map(|name| Some((name.clone(), catalog.resolve_team(&name).ok()?))).collect()
 }

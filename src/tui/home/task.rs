@@ -10,8 +10,8 @@ use crate::tui::fuzzy::rank;
 use crate::tui::list::List;
 use crate::tui::slash;
 
-const MOST_FILES: usize = 50_000;
-const MOST_OFFERS: usize = 50;
+const MAX_FILES: usize = 50_000;
+const MAX_COMPLETIONS: usize = 50;
 
 pub struct TaskBox {
     pub field: Field,
@@ -19,7 +19,7 @@ pub struct TaskBox {
     pub files: Vec<String>,
     pub commands: Vec<SlashCommand>,
     /// What the word at the cursor may become, each with a description that may be empty.
-    pub(super) offers: Vec<(String, String)>,
+    pub(super) completions: Vec<(String, String)>,
     pub(super) list: List,
     /// Oldest first.
     history: Vec<String>,
@@ -30,49 +30,50 @@ pub struct TaskBox {
 impl TaskBox {
     pub fn new(history: Vec<String>) -> Self {
         let field = Field::lines("What should the team do?");
-        let (files, commands, offers, list) = Default::default();
-        Self { field, files, commands, offers, list, history, recalled: None }
+        let (files, commands, completions, list) = Default::default();
+        Self { field, files, commands, completions, list, history, recalled: None }
     }
 
     pub fn is_completing(&self) -> bool {
-        !self.offers.is_empty()
+        !self.completions.is_empty()
     }
 
     pub fn on_key(&mut self, key: KeyEvent) {
         match key.code {
-            KeyCode::Up if self.is_completing() => self.list.move_by(-1, self.offers.len()),
-            KeyCode::Down if self.is_completing() => self.list.move_by(1, self.offers.len()),
-            _ if self.field.on_key(key) => self.offer(),
+            KeyCode::Up if self.is_completing() => self.list.move_by(-1, self.completions.len()),
+            KeyCode::Down if self.is_completing() => self.list.move_by(1, self.completions.len()),
+            _ if self.field.on_key(key) => self.update_completions(),
             KeyCode::Up => self.recall(-1),
             KeyCode::Down => self.recall(1),
             _ => {}
         }
     }
 
-    pub fn offer(&mut self) {
+    pub fn update_completions(&mut self) {
         let word = self.field.word();
         let ranked = word.strip_prefix('@').map(|path| rank(path, &self.files)).unwrap_or_default();
         let files = ranked.into_iter().map(|index| (self.files[index].clone(), String::new()));
         let commands = slash::matching(&self.field, &self.commands).into_iter();
-        let commands = commands.map(|it| (format!("/{}", it.name), it.description.clone()));
-        self.offers = files.chain(commands).take(MOST_OFFERS).collect();
+        let commands =
+            commands.map(|command| (format!("/{}", command.name), command.description.clone()));
+        self.completions = files.chain(commands).take(MAX_COMPLETIONS).collect();
         self.list.cursor = 0;
     }
 
     /// Whether there was an offer to take.
     pub fn complete(&mut self) -> bool {
-        let offers = std::mem::take(&mut self.offers);
-        let Some((offer, _)) = offers.get(self.list.cursor) else { return false };
+        let completions = std::mem::take(&mut self.completions);
+        let Some((completion, _)) = completions.get(self.list.cursor) else { return false };
         match self.field.word().chars().next() {
-            Some('@') => self.field.replace_word(&format!("@{offer} ")),
-            Some('/') => self.field.replace_word(&format!("{offer} ")),
+            Some('@') => self.field.replace_word(&format!("@{completion} ")),
+            Some('/') => self.field.replace_word(&format!("{completion} ")),
             _ => return false,
         }
         true
     }
 
     pub fn dismiss(&mut self) {
-        self.offers.clear();
+        self.completions.clear();
     }
 
     pub fn remember(&mut self, task: &str) {
@@ -103,7 +104,7 @@ pub fn project_files(project: &Path) -> Vec<String> {
     let relative = |entry: ignore::DirEntry| {
         Some(entry.path().strip_prefix(project).ok()?.to_str()?.to_owned())
     };
-    let mut files: Vec<_> = files.filter_map(relative).take(MOST_FILES).collect();
+    let mut files: Vec<_> = files.filter_map(relative).take(MAX_FILES).collect();
     files.sort_by_cached_key(|path| (path.matches('/').count(), path.clone()));
     files
 }

@@ -13,35 +13,35 @@ use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, Transcript, clo
 use crate::turn::Activity;
 
 /// Beside those of running steps. The others are read from the journal again when wanted.
-const HELD: usize = 8;
+const MAX_IDLE_TRANSCRIPTS: usize = 8;
 
 #[derive(Default)]
-pub struct Agents {
-    held: BTreeMap<Take, Held>,
-    uses: u64,
+pub struct AgentPanes {
+    cached: BTreeMap<Take, CachedTranscript>,
+    access_count: u64,
     /// A transcript changed after it was drawn.
     wants_frame: bool,
 }
 
-struct Held {
+struct CachedTranscript {
     take: Take,
     /// The count of uses at its last one.
-    used: u64,
+    last_access: u64,
     transcript: Transcript,
     /// What the header was made from, so that long texts are read only when they change.
     header: Option<Step>,
     /// The operator's messages that the transcript shows already.
-    heard: Vec<StoredText>,
+    delivered_messages: Vec<StoredText>,
 }
 
-impl Agents {
+impl AgentPanes {
     pub fn push(&mut self, session: &Session, step: &Step, entry: TranscriptEntry) {
         if entry.take == step.this_take() {
-            let held = self.get(session, step);
+            let cached = self.get(session, step);
             if let Activity::Message { text } = &entry.activity {
-                held.heard.push(StoredText::new(text.clone()).0);
+                cached.delivered_messages.push(StoredText::new(text.clone()).0);
             }
-            held.transcript.push(entry);
+            cached.transcript.push(entry);
         }
     }
 
@@ -57,26 +57,36 @@ impl Agents {
         self.wants_frame = false;
     }
 
-    fn get(&mut self, session: &Session, step: &Step) -> &mut Held {
+    fn get(&mut self, session: &Session, step: &Step) -> &mut CachedTranscript {
         let take = step.this_take();
         // The journal is a moment behind a running step, so its transcript has to stay.
         let running = &session.run().running;
-        if !self.held.contains_key(&take) && self.held.len() >= HELD + running.len() {
-            let idle = self.held.values().filter(|held| !running.contains(&held.take.step));
-            if let Some(oldest) = idle.min_by_key(|held| held.used).map(|held| held.take) {
-                self.held.remove(&oldest);
+        if !self.cached.contains_key(&take)
+            && self.cached.len() >= MAX_IDLE_TRANSCRIPTS + running.len()
+        {
+            let idle = self.cached.values().filter(|cached| !running.contains(&cached.take.step));
+            if let Some(oldest) =
+                idle.min_by_key(|cached| cached.last_access).map(|cached| cached.take)
+            {
+                self.cached.remove(&oldest);
             }
         }
-        let held = self.held.entry(take).or_insert_with(|| {
+        let cached = self.cached.entry(take).or_insert_with(|| {
             let is_command = step.spec.kind.is_command();
             let transcript = if is_command { Transcript::command() } else { Transcript::agent() };
-            let mut held = Held { take, used: 0, transcript, header: None, heard: Vec::new() };
-            held.read_older(session);
-            held
+            let mut cached = CachedTranscript {
+                take,
+                last_access: 0,
+                transcript,
+                header: None,
+                delivered_messages: Vec::new(),
+            };
+            cached.read_older(session);
+            cached
         });
-        self.uses += 1;
-        held.used = self.uses;
-        held
+        self.access_count += 1;
+        cached.last_access = self.access_count;
+        cached
     }
 
     pub fn draw(
@@ -86,45 +96,49 @@ impl Agents {
         session: &Session,
         step: &Step,
         focused: bool,
-        look: &Appearance,
+        appearance: &Appearance,
     ) {
-        let scene = session.scene(look);
-        let held = self.get(session, step);
-        let has_changed = held.refresh_header(session, step);
-        let mut footer = held.unheard(step, look);
+        let scene = session.scene(appearance);
+        let cached = self.get(session, step);
+        let has_changed = cached.refresh_header(session, step);
+        let mut footer = cached.undelivered_messages(step, appearance);
         footer.extend(scene.footer(step));
-        held.transcript.set_footer(footer);
+        cached.transcript.set_footer(footer);
         let mut title =
             Line::from(vec![scene.glyph(step), format!(" {} ", step.id).into(), scene.name(step)]);
         if step.this_take() != scene.run[step.id].this_take() {
-            title.push_span(look.span(Tone::Warning, " earlier take"));
+            title.push_span(appearance.span(Tone::Warning, " earlier take"));
         }
-        let mut panel = Panel::new(title).right(figures(scene, step, area.width)).focused(focused);
-        if step.is_running() && !held.transcript.document().is_following() {
+        let mut panel =
+            Panel::new(title).right(usage_summary(scene, step, area.width)).focused(focused);
+        if step.is_running() && !cached.transcript.document().is_following() {
             panel = panel.bottom("scrolled back");
         }
-        let inner = panel.draw(buf, area, look);
-        held.transcript.draw(buf, inner, scene, step);
+        let inner = panel.draw(buf, area, appearance);
+        cached.transcript.draw(buf, inner, scene, step);
         // A prompt that waits is read from its start, which is known only once it is laid out.
-        let turns_back = has_changed && step.history.spans.is_empty();
-        if turns_back {
-            held.transcript.document().top();
+        let scrolls_to_top = has_changed && step.history.spans.is_empty();
+        if scrolls_to_top {
+            cached.transcript.document().top();
         }
-        let grew = held.read_older(session);
-        self.wants_frame |= grew || turns_back;
+        let grew = cached.read_older(session);
+        self.wants_frame |= grew || scrolls_to_top;
     }
 }
 
-impl Held {
+impl CachedTranscript {
     /// A message is in the transcript only once the agent has taken it in.
-    fn unheard(&self, step: &Step, look: &Appearance) -> Vec<Line<'static>> {
+    fn undelivered_messages(&self, step: &Step, appearance: &Appearance) -> Vec<Line<'static>> {
         let sent = if step.is_running() { step.history.messages_sent } else { 0 };
         let waits = |text: &&StoredText| {
-            step.is_pending() || step.is_running() && !self.heard.contains(text)
+            step.is_pending() || step.is_running() && !self.delivered_messages.contains(text)
         };
         let line = |text: &StoredText| {
-            vec![look.span(Tone::Accent, "Yet to read: "), look.span(Tone::Text, text.headline())]
-                .into()
+            vec![
+                appearance.span(Tone::Accent, "Yet to read: "),
+                appearance.span(Tone::Text, text.headline()),
+            ]
+            .into()
         };
         step.messages.iter().skip(sent).filter(waits).map(line).collect()
     }
@@ -178,25 +192,25 @@ impl Held {
 }
 
 /// Who runs the step, and what it has taken so far.
-fn figures(scene: Scene, step: &Step, width: u16) -> String {
-    let progress = &step.history;
-    let route = if step.is_pending() { scene.run.route(step) } else { progress.route.clone() };
-    let sent = progress
+fn usage_summary(scene: Scene, step: &Step, width: u16) -> String {
+    let history = &step.history;
+    let route = if step.is_pending() { scene.run.route(step) } else { history.route.clone() };
+    let sent = history
         .sent_prompt
         .as_ref()
         .filter(|_| !step.is_pending())
-        .and_then(|brief| brief.model.clone());
+        .and_then(|sent_prompt| sent_prompt.model.clone());
     let mut parts = Vec::from_iter(route.map(|route| match sent.or(route.model) {
         Some(model) => format!("{}/{model}", route.backend),
         None => route.backend,
     }));
-    if !progress.spans.is_empty() {
+    if !history.spans.is_empty() {
         parts.drain(..usize::from(width < 60).min(parts.len()));
         parts.push(clock(step.elapsed(scene.now)));
     }
-    if progress.usage.tokens() > 0 {
-        parts.extend((width >= 80).then(|| format!("{} tokens", tokens(progress.usage.tokens()))));
-        parts.push(progress.usage.to_string());
+    if history.usage.tokens() > 0 {
+        parts.extend((width >= 80).then(|| format!("{} tokens", tokens(history.usage.tokens()))));
+        parts.push(history.usage.to_string());
     }
     parts.join(&format!(" {} ", scene.look.glyphs.dot))
 }

@@ -1,20 +1,20 @@
 //! What can't be done in a run right now, and why. An empty reason needs no saying.
 
-use super::{Delivery, Focus, Mode, RunScreen};
+use super::{ChangesStatus, Focus, Mode, RunScreen};
 use crate::engine::{self, Step, StepResult, WorkspaceMode};
 use crate::engine::{CommandError, StepOperation};
 use crate::tui::action::{Action, Scope};
 
 impl RunScreen {
-    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
+    pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
         use Action::*;
         let (session, run) = (&self.session, self.session.run());
-        let unless = |fine: bool, reason| (!fine).then_some(reason);
+        let unless = |is_allowed: bool, reason| (!is_allowed).then_some(reason);
         let has_worktrees = matches!(run.workspace, WorkspaceMode::Worktrees { .. });
         let plan = || session.plan(self.steps.selected());
         let is_untouched = || {
             run.workspace.base() == run.workspace.start()
-                && run.steps.iter().all(|s| s.commit().is_none())
+                && run.steps.iter().all(|step| step.commit().is_none())
         };
         match action {
             Yes | No | Always | Explain | Choose | Inbox => {
@@ -28,12 +28,12 @@ impl RunScreen {
             Step | Continue | Pause | DispatchReady | StopRun if session.is_completed() => {
                 Some("The run has completed. Rewind a step, add one, or follow up.")
             }
-            Step | DispatchReady if session.is_going() => {
+            Step | DispatchReady if session.is_active() => {
                 unless(run.awaiting_key().next().is_some(), "No step is ready to start.")
             }
-            Continue if session.is_going() => unless(run.pace != engine::Pace::Auto, ""),
+            Continue if session.is_active() => unless(run.pace != engine::Pace::Auto, ""),
             Pause => unless(
-                session.is_going() && (run.pace != engine::Pace::Step || !run.approved.is_empty()),
+                session.is_active() && (run.pace != engine::Pace::Step || !run.approved.is_empty()),
                 "",
             ),
             ApprovePlan | EditPlan => unless(plan().is_some(), "No plan is waiting to start."),
@@ -64,12 +64,19 @@ impl RunScreen {
             Apply | UndoApply | FollowUp if run.stop.is_none() => {
                 Some("The run is still going. Let it end, or stop it first.")
             }
-            Apply | Try if self.delivery == Delivery::Unchanged => Some("The run changed no file."),
-            Apply => unless(self.delivery != Delivery::Applied, "The changes are applied already."),
-            UndoApply => unless(self.delivery == Delivery::Applied, "The changes aren't applied."),
+            Apply | Try if self.changes_status == ChangesStatus::Unchanged => {
+                Some("The run changed no file.")
+            }
+            Apply => unless(
+                self.changes_status != ChangesStatus::Applied,
+                "The changes are applied already.",
+            ),
+            UndoApply => {
+                unless(self.changes_status == ChangesStatus::Applied, "The changes aren't applied.")
+            }
             Try => unless(run.running.is_empty(), "Wait until no step is running."),
 
-            Back => unless(self.can_go_back() || !session.is_going() || self.searching, ""),
+            Back => unless(self.can_go_back() || !session.is_active() || self.searching, ""),
             NextPane | PreviousPane => {
                 unless(matches!(self.mode, Mode::Overview | Mode::Inbox), "")
             }
@@ -77,14 +84,16 @@ impl RunScreen {
             EditFile => unless(self.files.selected().is_some(), "No file is selected."),
             Zoom | Timeline | ShowFiles | AddStep => None,
             _ if action.spec().scope == Scope::Step && self.focus == Focus::Files => Some(""),
-            _ if action.spec().scope == Scope::Step => self
-                .selected()
-                .map_or(Some("No step is selected."), |step| self.refuses(step, action)),
+            _ if action.spec().scope == Scope::Step => {
+                self.selected().map_or(Some("No step is selected."), |step| {
+                    self.step_unavailable_reason(step, action)
+                })
+            }
             _ => None,
         }
     }
 
-    fn refuses(&self, step: &Step, action: Action) -> Option<&'static str> {
+    fn step_unavailable_reason(&self, step: &Step, action: Action) -> Option<&'static str> {
         use Action::*;
         let has_failed =
             matches!(step.result(), Some(StepResult::Failed { .. } | StepResult::Cancelled));
@@ -101,7 +110,7 @@ impl RunScreen {
             let refusal = self.session.run().check_operation(step.id, operation).err()?;
             return Some(short_reason(step, &refusal));
         }
-        let (fine, reason) = match action {
+        let (is_allowed, reason) = match action {
             Retry => (has_failed, "This step hasn't failed. Rewind it to do it again."),
             Takes => (
                 !self.session.run().earlier_takes(step.id).is_empty(),
@@ -117,7 +126,7 @@ impl RunScreen {
             ),
             _ => (true, ""),
         };
-        (!fine).then_some(reason)
+        (!is_allowed).then_some(reason)
     }
 }
 

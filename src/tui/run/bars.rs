@@ -3,38 +3,44 @@
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
-use super::{Delivery, Mode, RunScreen, offers};
+use super::{ChangesStatus, Mode, RunScreen, choice_keys};
 use crate::config::Catalog;
 use crate::engine::{AskKind, BudgetScope, BudgetUnit, Run, RunVerdict, StopReason};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
-use crate::tui::commands::{pace_words, payer};
-use crate::tui::guard::Guard;
+use crate::tui::commands::{describe_billing, describe_pace};
+use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Tone, clock, spread, tokens, width};
 
 /// What the header keeps for the team and the task.
-const TASK_ROOM: usize = 28;
+const MIN_TASK_WIDTH: usize = 28;
 
 impl RunScreen {
-    pub fn header(&self, catalog: &Catalog, room: usize, look: &Appearance) -> Line<'static> {
-        let scene = self.session.scene(look);
+    pub fn header(
+        &self,
+        catalog: &Catalog,
+        max_width: usize,
+        appearance: &Appearance,
+    ) -> Line<'static> {
+        let scene = self.session.scene(appearance);
         let run = scene.run;
         let mut left = vec![
-            look.span(Tone::Heading, "harness-tui  "),
-            look.span(Tone::Muted, format!("{} {} ", run.team.name, look.glyphs.chevron)),
-            look.span(Tone::Strong, run.task.headline()),
+            appearance.span(Tone::Heading, "harness-tui  "),
+            appearance
+                .span(Tone::Muted, format!("{} {} ", run.team.name, appearance.glyphs.chevron)),
+            appearance.span(Tone::Strong, run.task.headline()),
         ];
-        left.drain(..usize::from(room < 110));
+        left.drain(..usize::from(max_width < 110));
 
         let (word, tone) = match (run.verdict(), &run.stop) {
             (Some(verdict), _) => (verdict.name(), verdict_tone(&verdict)),
-            (None, None) => (pace_words(run.pace).0, Tone::Badge),
+            (None, None) => (describe_pace(run.pace).0, Tone::Badge),
             (None, Some(stop @ StopReason::Failed { .. })) => (stop.status().name(), Tone::Error),
             (None, Some(stop)) => (stop.status().name(), Tone::Warning),
         };
-        let mut badge = look.span(tone, format!(" {} ", word.to_uppercase()));
+        let mut badge = appearance.span(tone, format!(" {} ", word.to_uppercase()));
         if tone != Tone::Badge {
             badge = badge.bold().reversed();
         }
@@ -43,39 +49,47 @@ impl RunScreen {
         let cost = spending(run);
         let name = &run.settings.backend;
         let backend = catalog.config.backends.get(name);
-        let pays = backend.map_or(name.clone(), payer);
+        let billing = backend.map_or(name.clone(), describe_billing);
         let time = clock(run.time_worked(scene.now));
         let forms = [
-            [format!("{progress} done"), cost.clone(), pays.clone(), time.clone()],
+            [format!("{progress} done"), cost.clone(), billing.clone(), time.clone()],
             [
                 progress.clone(),
                 cost.clone(),
-                pays.split(',').next().unwrap_or(name).to_owned(),
+                billing.split(',').next().unwrap_or(name).to_owned(),
                 time.clone(),
             ],
             [progress, cost, name.clone(), time],
         ];
         let [long, short, least] = forms.map(|parts| format!("  {}", parts.join("  ")));
-        let fits = |text: &String| width(text) + badge.width() + TASK_ROOM.max(room / 3) <= room;
+        let fits = |text: &String| {
+            width(text) + badge.width() + MIN_TASK_WIDTH.max(max_width / 3) <= max_width
+        };
         let figures = [long, short].into_iter().find(fits).unwrap_or(least);
-        spread(&left.into(), &vec![badge, look.span(Tone::Text, figures)].into(), room, look)
+        spread(
+            &left.into(),
+            &vec![badge, appearance.span(Tone::Text, figures)].into(),
+            max_width,
+            appearance,
+        )
     }
 
     /// The status line, and what takes the footer's place if an ask's keys don't fit beside it.
     pub fn status(
         &mut self,
-        room: usize,
+        max_width: usize,
         keymap: &Keymap,
-        look: &Appearance,
+        appearance: &Appearance,
     ) -> (Line<'static>, Option<Line<'static>>) {
         let run = self.session.run();
         let Some(ask) = self.inbox.current(run) else {
-            return (self.outlook(room, keymap, look), None);
+            return (self.activity_line(max_width, keymap, appearance), None);
         };
-        let (line, whole) = self.inbox.summary(self.session.scene(look), ask, room);
+        let (line, whole) = self.inbox.summary(self.session.scene(appearance), ask, max_width);
         let is_conflict = matches!(ask.kind, AskKind::Conflict { .. });
         let in_inbox = matches!(self.mode, Mode::Inbox);
-        let mut keys: Vec<_> = offers(run, ask).iter().map(|offer| offer.hint(keymap)).collect();
+        let mut keys: Vec<_> =
+            choice_keys(run, ask).iter().map(|choice_key| choice_key.hint(keymap)).collect();
         if is_conflict {
             keys.insert(0, Hint::new(keymap, Action::DiffRun, "see it"));
         }
@@ -92,7 +106,7 @@ impl RunScreen {
                 Hint::new(keymap, Action::PageDown, "scroll"),
                 Hint::new(keymap, Action::Back, "back"),
             ];
-        } else if hints::width_of(&keys) + 12 > room {
+        } else if hints::width_of(&keys) + 12 > max_width {
             keys.insert(keys.len().min(2), Hint::new(keymap, Action::Inbox, "all choices"));
         } else {
             if ask.kind == AskKind::Plan {
@@ -100,20 +114,25 @@ impl RunScreen {
             }
             keys.push(Hint::new(keymap, Action::Inbox, "details"));
         }
-        let live = self.inbox.guard == Guard::Armed || self.inbox.needs_reading || in_inbox;
-        let keys = hints::line(&keys, room, live, look);
-        match !in_inbox && line.width() + keys.width() + 3 <= room {
-            true => (spread(&line, &keys, room, look), None),
+        let live = self.inbox.guard == KeyGuard::Armed || self.inbox.needs_reading || in_inbox;
+        let keys = hints::line(&keys, max_width, live, appearance);
+        match !in_inbox && line.width() + keys.width() + 3 <= max_width {
+            true => (spread(&line, &keys, max_width, appearance), None),
             false => (line, Some(keys)),
         }
     }
 
     /// With no ask open: what the run is doing, or what it waits for.
-    fn outlook(&self, room: usize, keymap: &Keymap, look: &Appearance) -> Line<'static> {
-        let (scene, glyphs) = (self.session.scene(look), look.glyphs);
+    fn activity_line(
+        &self,
+        max_width: usize,
+        keymap: &Keymap,
+        appearance: &Appearance,
+    ) -> Line<'static> {
+        let (scene, glyphs) = (self.session.scene(appearance), appearance.glyphs);
         let run = scene.run;
         let say = |tone, glyph: &str, text: String| {
-            vec![look.span(tone, format!("{glyph} ")), look.span(Tone::Text, text)]
+            vec![appearance.span(tone, format!("{glyph} ")), appearance.span(Tone::Text, text)]
         };
         let resume = format!("{} resumes it.", keymap.label(Action::Continue));
         let spans: Vec<Span> = match (&run.stop, run.awaiting_key().next()) {
@@ -122,28 +141,33 @@ impl RunScreen {
                 glyphs.failed,
                 format!(
                     "Blocked: {}. {}",
-                    headline(&blocker.to_string(), room / 2),
-                    self.delivery_words(keymap)
+                    headline(&blocker.to_string(), max_width / 2),
+                    self.changes_status_text(keymap)
                 ),
             ),
             _ if let Some(verdict) = run.verdict() => {
-                let is_unapplied = matches!(self.delivery, Delivery::Unapplied(_));
+                let is_unapplied = matches!(self.changes_status, ChangesStatus::Unapplied(_));
                 let tone = if is_unapplied { Tone::Warning } else { verdict_tone(&verdict) };
-                say(tone, glyphs.done, format!("Completed. {}", self.delivery_words(keymap)))
+                say(tone, glyphs.done, format!("Completed. {}", self.changes_status_text(keymap)))
             }
             (Some(StopReason::Failed { reason }), _) => {
-                let mend = match run.live_steps().any(|step| step.is_pending()) {
+                let remedy = match run.live_steps().any(|step| step.is_pending()) {
                     true => resume,
                     false => format!("{} retries a step.", keymap.label(Action::Retry)),
                 };
                 let left = say(Tone::Error, glyphs.failed, format!("Failed: {reason}"));
-                return spread(&left.into(), &look.span(Tone::Muted, mend).into(), room, look);
+                return spread(
+                    &left.into(),
+                    &appearance.span(Tone::Muted, remedy).into(),
+                    max_width,
+                    appearance,
+                );
             }
             (Some(stop), _) => {
                 let words = format!(
                     "The run is {}; {resume} {}",
                     stop.status().name(),
-                    self.delivery_words(keymap)
+                    self.changes_status_text(keymap)
                 );
                 say(Tone::Warning, glyphs.held, words)
             }
@@ -166,13 +190,13 @@ impl RunScreen {
                     None => say(Tone::Key, glyphs.next, "Next: ".into()),
                 };
                 spans.extend([format!("{} ", next.id).into(), scene.name(next)]);
-                spans.push(look.span(Tone::Muted, format!("  {}", next.title())));
+                spans.push(appearance.span(Tone::Muted, format!("  {}", next.title())));
                 spans
             }
             (None, None) => {
                 let names: Vec<_> = run.running.iter().map(|id| run[*id].name()).collect();
                 let words = match names.is_empty() {
-                    _ if let Some(words) = self.outage_words(keymap) => words,
+                    _ if let Some(words) = self.outage_text(keymap) => words,
                     true if run.next_deadline().is_some() => {
                         let reset = keymap.label(Action::ResetBreaker);
                         format!("Waiting for a breaker's trial; {reset} ends the wait.")
@@ -186,13 +210,13 @@ impl RunScreen {
                     ),
                     false => format!("At work: {}", names.join(", ")),
                 };
-                vec![look.span(Tone::Muted, words)]
+                vec![appearance.span(Tone::Muted, words)]
             }
         };
         spans.into()
     }
 
-    fn outage_words(&self, keymap: &Keymap) -> Option<String> {
+    fn outage_text(&self, keymap: &Keymap) -> Option<String> {
         let wait = self.session.run().wait(self.session.steps_in_outage().next()?)?;
         Some(match self.session.alternative_backends().next() {
             Some(_) => format!(
@@ -203,13 +227,13 @@ impl RunScreen {
         })
     }
 
-    fn delivery_words(&self, keymap: &Keymap) -> String {
-        match self.delivery {
-            Delivery::Unknown => String::new(),
-            Delivery::Unchanged => "No file was changed.".to_owned(),
-            Delivery::InPlace => "The changes were made in your files.".to_owned(),
-            Delivery::Applied => "The changes are applied to your files.".to_owned(),
-            Delivery::Unapplied(files) => format!(
+    fn changes_status_text(&self, keymap: &Keymap) -> String {
+        match self.changes_status {
+            ChangesStatus::Unknown => String::new(),
+            ChangesStatus::Unchanged => "No file was changed.".to_owned(),
+            ChangesStatus::InPlace => "The changes were made in your files.".to_owned(),
+            ChangesStatus::Applied => "The changes are applied to your files.".to_owned(),
+            ChangesStatus::Unapplied(files) => format!(
                 "{} changed, not applied yet: press {} to apply.",
                 count(files, "file"),
                 keymap.label(Action::Apply)

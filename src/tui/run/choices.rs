@@ -11,8 +11,8 @@ pub struct ChoiceKey {
     pub action: Action,
     /// Which of the action's keys it has: [`Action::Choose`] has many.
     pub index: usize,
-    pub words: String,
-    pub way: ChoiceAction,
+    pub label: String,
+    pub effect: ChoiceAction,
 }
 
 /// What taking an offer does.
@@ -35,23 +35,23 @@ pub enum ChoiceAction {
 impl ChoiceKey {
     pub fn hint(&self, keymap: &Keymap) -> Hint {
         match keymap.keys(self.action).get(self.index) {
-            Some(key) => Hint { key: key.to_string(), word: self.words.clone() },
-            None => Hint::new(keymap, self.action, &self.words),
+            Some(key) => Hint { key: key.to_string(), word: self.label.clone() },
+            None => Hint::new(keymap, self.action, &self.label),
         }
     }
 }
 
 /// The yes, then the no, then the others.
-pub fn offers(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
+pub fn choice_keys(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
     let choices = ask.kind.choices();
     let safe = [Choice::Deny, Choice::Assume, Choice::Answer, Choice::Report, Choice::Skip];
     let no = safe.into_iter().find(|choice| choices[1..].contains(choice));
-    let plain = |choice| (words(run, ask, choice), way(choice));
-    let offer = |action, index, (words, way)| ChoiceKey { action, index, words, way };
+    let plain = |choice| (label_of(run, ask, choice), effect_of(choice));
+    let choice_key = |action, index, (label, effect)| ChoiceKey { action, index, label, effect };
 
-    let mut offers = vec![
-        offer(Action::Yes, 0, plain(choices[0])),
-        offer(Action::No, 0, no.map_or(("later".to_owned(), ChoiceAction::Later), plain)),
+    let mut choice_keys = vec![
+        choice_key(Action::Yes, 0, plain(choices[0])),
+        choice_key(Action::No, 0, no.map_or(("later".to_owned(), ChoiceAction::Later), plain)),
     ];
     let mut others = Vec::new();
     match &ask.kind {
@@ -65,7 +65,7 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
     }
     for &choice in choices[1..].iter().filter(|choice| Some(**choice) != no) {
         match choice {
-            Choice::Always => offers.push(offer(Action::Always, 0, plain(choice))),
+            Choice::Always => choice_keys.push(choice_key(Action::Always, 0, plain(choice))),
             _ => others.push(plain(choice)),
         }
     }
@@ -75,15 +75,15 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
         others.insert(2, ("open the editor".to_owned(), ChoiceAction::Editor(files)));
     }
     if no == Some(Choice::Deny) {
-        offers.push(offer(
+        choice_keys.push(choice_key(
             Action::Explain,
             0,
             ("say why not".to_owned(), ChoiceAction::Write(Choice::Deny)),
         ));
     }
     let numbered = others.into_iter().take(9).enumerate();
-    offers.extend(numbered.map(|(index, other)| offer(Action::Choose, index, other)));
-    offers
+    choice_keys.extend(numbered.map(|(index, other)| choice_key(Action::Choose, index, other)));
+    choice_keys
 }
 
 /// Whose work a conflict is between, in the order of its markers.
@@ -102,7 +102,7 @@ pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
     names.try_into().unwrap_or(unnamed)
 }
 
-fn way(choice: Choice) -> ChoiceAction {
+fn effect_of(choice: Choice) -> ChoiceAction {
     match choice {
         Choice::Abort | Choice::Stop => ChoiceAction::End(choice),
         Choice::Override => ChoiceAction::Override,
@@ -112,7 +112,7 @@ fn way(choice: Choice) -> ChoiceAction {
     }
 }
 
-fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
+fn label_of(run: &Run, ask: &Ask, choice: Choice) -> String {
     let fixed = match (choice, &ask.kind) {
         (Choice::Raise, AskKind::Limit { limit: ReachedLimit::Budget(cap) }) => {
             return format!("raise to {}", cap.doubled());
@@ -130,7 +130,7 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Approve, AskKind::SignOff) => "sign off",
         (Choice::Guidance, AskKind::SignOff) => "ask for changes",
         (Choice::Retry, AskKind::ConsensusEscalation { .. }) => "check again",
-        (Choice::Always, matter) if matter.choices().contains(&Choice::Everywhere) => "always here",
+        (Choice::Always, kind) if kind.choices().contains(&Choice::Everywhere) => "always here",
         (Choice::Everywhere, _) => "in every project",
         (Choice::Stronger, _) => "stronger model",
         (Choice::Assume, _) => "let it assume",

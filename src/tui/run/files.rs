@@ -19,15 +19,15 @@ use crate::tui::list::List;
 use crate::tui::view::{Appearance, Document, Panel, Tone, empty, put, spread};
 use crate::watch::is_machinery;
 
-const MOST_ENTRIES: usize = 2_000;
+const MAX_ENTRIES: usize = 2_000;
 const PREVIEW_BYTES: u64 = 256 << 10;
 /// A change and the word of who made it arrive by different ways, this far apart at most.
-const SLACK: Duration = Duration::from_secs(2);
+const AUTHOR_TOLERANCE: Duration = Duration::from_secs(2);
 /// Changes this close to the newest one count as having just happened.
 const RECENT: Duration = Duration::from_secs(10);
 
 #[derive(PartialEq)]
-struct Entry {
+struct FileEntry {
     path: PathBuf,
     depth: usize,
     /// When it was last written, and its size. A folder has neither.
@@ -39,11 +39,11 @@ pub struct Files {
     blackboard: PathBuf,
     /// Where the blackboard appears in the tree.
     blackboard_link: PathBuf,
-    entries: Vec<Entry>,
+    entries: Vec<FileEntry>,
     /// When each file was seen to change.
     changed: HashMap<PathBuf, SystemTime>,
     /// Who last wrote each file, and when that became known.
-    credits: HashMap<PathBuf, (String, SystemTime)>,
+    authors: HashMap<PathBuf, (String, SystemTime)>,
     /// The selection goes to what changes, until the operator moves it.
     following: bool,
     list: List,
@@ -55,14 +55,14 @@ impl Files {
     pub fn new(project: &Project, run: &RunId) -> Self {
         let (project, blackboard) = (project.clone(), project.layout.blackboard(run));
         let blackboard_link = project.layout.blackboard_link(run);
-        let (entries, changed, credits, list, preview) = Default::default();
+        let (entries, changed, authors, list, preview) = Default::default();
         let mut files = Self {
             project,
             blackboard,
             blackboard_link,
             entries,
             changed,
-            credits,
+            authors,
             following: true,
             list,
             preview,
@@ -106,48 +106,48 @@ impl Files {
     }
 
     /// Links other than the blackboard's are left out, since they could lead to any file of the user's.
-    fn scan(&self, path: PathBuf, depth: usize, entries: &mut Vec<Entry>) {
+    fn scan(&self, path: PathBuf, depth: usize, entries: &mut Vec<FileEntry>) {
         let path = if path == self.blackboard_link { self.blackboard.clone() } else { path };
         let of_another_run = path.parent() == self.blackboard_link.parent();
         let is_hidden =
             is_machinery(&path) || path.ends_with(".gitignore") || path.ends_with(".agents/skills");
         let Ok(metadata) = path.symlink_metadata() else { return };
-        if of_another_run || is_hidden || entries.len() >= MOST_ENTRIES {
+        if of_another_run || is_hidden || entries.len() >= MAX_ENTRIES {
             return;
         }
         if metadata.is_file() {
             let version =
                 Some((metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), metadata.len()));
-            entries.push(Entry { path, depth, version });
+            entries.push(FileEntry { path, depth, version });
         } else if metadata.is_dir() {
-            let inside = path.read_dir().into_iter().flatten().flatten().take(MOST_ENTRIES);
+            let inside = path.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
             let mut inside: Vec<_> = inside.map(|entry| entry.path()).collect();
             inside.sort();
-            entries.push(Entry { path, depth, version: None });
+            entries.push(FileEntry { path, depth, version: None });
             let alone = entries.len();
             inside.into_iter().for_each(|path| self.scan(path, depth + 1, entries));
             entries.truncate(entries.len() - usize::from(entries.len() == alone));
         }
     }
 
-    pub fn credit(&mut self, path: &Path, author: &str) {
+    pub fn record_author(&mut self, path: &Path, author: &str) {
         if path.is_absolute() {
-            self.credits.insert(path.to_owned(), (author.to_owned(), SystemTime::now()));
+            self.authors.insert(path.to_owned(), (author.to_owned(), SystemTime::now()));
         }
     }
 
-    pub fn credit_notes(&mut self, agent: &str) {
+    pub fn record_notes_author(&mut self, agent: &str) {
         let agents = self.project.layout.agents();
-        self.credit(&agents.join(agent_folder(agent)).join("notes.md"), agent);
-        self.credit(&agents.join("architect/decisions.md"), agent);
+        self.record_author(&agents.join(agent_folder(agent)).join("notes.md"), agent);
+        self.record_author(&agents.join("architect/decisions.md"), agent);
     }
 
-    pub fn credit_board(&mut self, files: &[String], agent: &str) {
-        files.iter().for_each(|file| self.credit(&self.blackboard.join(file), agent));
+    pub fn record_blackboard_author(&mut self, files: &[String], agent: &str) {
+        files.iter().for_each(|file| self.record_author(&self.blackboard.join(file), agent));
     }
 
     fn author(&self, path: &Path, changed: SystemTime) -> &str {
-        let is_hubs = [
+        let is_written_by_hub = [
             "state.json",
             "status.json",
             "current-plan.json",
@@ -156,19 +156,19 @@ impl Files {
         ]
         .into_iter()
         .any(|name| path.ends_with(name));
-        match self.credits.get(path) {
-            _ if is_hubs || path.starts_with(self.blackboard.join("results")) => "hub",
-            Some((author, known)) if *known + SLACK >= changed => author,
+        match self.authors.get(path) {
+            _ if is_written_by_hub || path.starts_with(self.blackboard.join("results")) => "hub",
+            Some((author, known)) if *known + AUTHOR_TOLERANCE >= changed => author,
             _ => "outside",
         }
     }
 
     pub fn on_action(&mut self, action: Action) {
-        self.step(List::stride(action, 1).unwrap_or(0));
+        self.move_selection(List::rows_for_action(action, 1).unwrap_or(0));
     }
 
     /// To the next file in that direction, past any folders.
-    fn step(&mut self, direction: isize) {
+    fn move_selection(&mut self, direction: isize) {
         let indices =
             std::iter::successors(Some(self.list.cursor), |i| i.checked_add_signed(direction));
         let mut ahead =
@@ -183,67 +183,76 @@ impl Files {
     }
 
     pub fn wheel(&mut self, at: Position, rows: isize) {
-        if self.list.contains(at) { self.step(rows.signum()) } else { self.preview.scroll(rows) }
+        if self.list.contains(at) {
+            self.move_selection(rows.signum())
+        } else {
+            self.preview.scroll(rows)
+        }
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Appearance) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {
         self.following &= !focused;
-        let inner =
-            Panel::new("Files").right(self.caption(look)).focused(focused).draw(buf, area, look);
+        let inner = Panel::new("Files")
+            .right(self.caption(appearance))
+            .focused(focused)
+            .draw(buf, area, appearance);
         if self.entries.is_empty() {
             return empty(
                 buf,
                 inner,
                 "No shared files yet.",
                 "Notes and plans in .agents/ and .harness/ show up here.",
-                look,
+                appearance,
             );
         }
         let beside = inner.width >= 90 || inner.height < 12;
         let rows = (self.entries.len() as u16).min(inner.height * 2 / 5);
         let parts = |list: u16| [list.into(), 1.into(), Constraint::Fill(1)];
         let (split, stroke) = match beside {
-            true => (Split::horizontal(parts((inner.width / 2).min(38))), look.glyphs.vertical()),
-            false => (Split::vertical(parts(rows)), look.glyphs.horizontal()),
+            true => {
+                (Split::horizontal(parts((inner.width / 2).min(38))), appearance.glyphs.vertical())
+            }
+            false => (Split::vertical(parts(rows)), appearance.glyphs.horizontal()),
         };
         let [tree, rule, preview] = split.areas(inner);
-        let line = Line::from(look.span(Tone::Border, stroke.repeat(rule.width.into())));
-        (0..rule.height).for_each(|row| put(buf, rule, row.into(), &line, look));
+        let line = Line::from(appearance.span(Tone::Border, stroke.repeat(rule.width.into())));
+        (0..rule.height).for_each(|row| put(buf, rule, row.into(), &line, appearance));
 
         let mut list = std::mem::take(&mut self.list);
         let newest = self.changed.values().max().copied();
-        list.draw(buf, tree, (self.entries.len(), focused), look, |index, room| {
-            self.row(&self.entries[index], newest, room, look)
+        list.draw(buf, tree, (self.entries.len(), focused), appearance, |index, max_width| {
+            self.row(&self.entries[index], newest, max_width, appearance)
         });
         self.list = list;
         self.refresh_preview();
-        self.preview.draw(buf, preview, look);
+        self.preview.draw(buf, preview, appearance);
     }
 
     fn row(
         &self,
-        entry: &Entry,
+        entry: &FileEntry,
         newest: Option<SystemTime>,
-        room: usize,
-        look: &Appearance,
+        max_width: usize,
+        appearance: &Appearance,
     ) -> Line<'static> {
         let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
         let (tone, slash) =
             if entry.version.is_some() { (Tone::Text, "") } else { (Tone::Accent, "/") };
-        let left = look.span(tone, format!("{}{name}{slash}", "  ".repeat(entry.depth)));
+        let left = appearance.span(tone, format!("{}{name}{slash}", "  ".repeat(entry.depth)));
         let mark = self.changed.get(&entry.path).map(|changed| {
             let author = self.author(&entry.path, *changed);
             match newest.is_some_and(|newest| *changed + RECENT >= newest) {
-                true => look.span(Tone::Success, format!("{} {author}", look.glyphs.changed)),
-                false => look.span(Tone::Muted, author),
+                true => appearance
+                    .span(Tone::Success, format!("{} {author}", appearance.glyphs.changed)),
+                false => appearance.span(Tone::Muted, author),
             }
         });
-        spread(&left.into(), &mark.into_iter().collect(), room, look)
+        spread(&left.into(), &mark.into_iter().collect(), max_width, appearance)
     }
 
     /// Which file the preview is of, and when it was written.
-    fn caption(&self, look: &Appearance) -> String {
-        let Some(Entry { path, version: Some((written, _)), .. }) =
+    fn caption(&self, appearance: &Appearance) -> String {
+        let Some(FileEntry { path, version: Some((written, _)), .. }) =
             self.entries.get(self.list.cursor)
         else {
             return String::new();
@@ -251,11 +260,13 @@ impl Files {
         let name: PathBuf = path.iter().skip(path.iter().count().saturating_sub(2)).collect();
         let time =
             Timestamp::try_from(*written).unwrap_or_default().to_zoned_datetime(TimeZone::system());
-        format!("{} {} {}", name.display(), look.glyphs.dot, time.strftime("%H:%M"))
+        format!("{} {} {}", name.display(), appearance.glyphs.dot, time.strftime("%H:%M"))
     }
 
     fn refresh_preview(&mut self) {
-        let Some(Entry { path, version, .. }) = self.entries.get(self.list.cursor) else { return };
+        let Some(FileEntry { path, version, .. }) = self.entries.get(self.list.cursor) else {
+            return;
+        };
         let wanted = (path.clone(), *version);
         if self.previewed.as_ref() == Some(&wanted) {
             return;

@@ -4,12 +4,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
-use super::{Session, choices, offers};
+use super::{Session, choice_keys, choices};
 use crate::engine::patterns::consensus_loop::report as loop_report;
 use crate::engine::{Ask, AskId, AskKind, BudgetUsage, ReachedLimit, Run, StageRun, Step};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
-use crate::tui::guard::Guard;
+use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
@@ -21,7 +21,7 @@ use crate::turn::PermissionRequest;
 pub struct Inbox {
     /// It stays on show until it is answered or the operator moves on, whatever else arrives.
     shown: Option<AskId>,
-    pub guard: Guard,
+    pub guard: KeyGuard,
     pub pending: Option<PendingAnswer>,
     /// The status line can't hold all of it, so it can't be allowed from there.
     pub needs_reading: bool,
@@ -41,12 +41,16 @@ impl Inbox {
             let later = self.shown.and_then(|id| run.open_asks.range(id..).next());
             self.show(later.or(run.open_asks.first()).copied());
         }
-        if covered || self.shown.is_none() { self.guard = Guard::Unseen } else { self.guard.show() }
+        if covered || self.shown.is_none() {
+            self.guard = KeyGuard::Unseen
+        } else {
+            self.guard.show()
+        }
     }
 
     fn show(&mut self, ask: Option<AskId>) {
         if self.shown != ask {
-            (self.shown, self.guard) = (ask, Guard::Unseen);
+            (self.shown, self.guard) = (ask, KeyGuard::Unseen);
         }
     }
 
@@ -67,17 +71,17 @@ impl Inbox {
     }
 
     /// The ask on one line, and whether that shows all that a yes would allow.
-    pub fn summary(&self, scene: Scene, ask: &Ask, room: usize) -> (Line<'static>, bool) {
-        let Scene { run, look, .. } = scene;
-        let mark = self.guard.mark(look);
+    pub fn summary(&self, scene: Scene, ask: &Ask, max_width: usize) -> (Line<'static>, bool) {
+        let Scene { run, look: appearance, .. } = scene;
+        let mark = self.guard.mark(appearance);
         let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.open_asks.len());
         let mut line = sentence(scene, ask);
-        line.spans.insert(0, look.span(Tone::Warning, place));
+        line.spans.insert(0, appearance.span(Tone::Warning, place));
         let whole = match &ask.kind {
-            AskKind::Permission(wish) => {
-                wish.diff.is_none()
-                    && !wish.subject.trim_end().contains('\n')
-                    && line.width() <= room
+            AskKind::Permission(request) => {
+                request.diff.is_none()
+                    && !request.subject.trim_end().contains('\n')
+                    && line.width() <= max_width
             }
             _ => true,
         };
@@ -90,21 +94,25 @@ impl Inbox {
         area: Rect,
         session: &Session,
         keymap: &Keymap,
-        look: &Appearance,
+        appearance: &Appearance,
     ) {
-        let scene = session.scene(look);
+        let scene = session.scene(appearance);
         let run = scene.run;
         let Some(ask) = self.current(run) else { return };
         let asks: Vec<_> = run.inbox().collect();
         let rows = asks.len().min(usize::from(area.height / 3)) as u16 + 2;
         let [list, details] = Layout::vertical([rows.into(), Constraint::Fill(1)]).areas(area);
-        let list =
-            Panel::new("Inbox").right(count(asks.len(), "ask")).focused(true).draw(buf, list, look);
+        let list = Panel::new("Inbox")
+            .right(count(asks.len(), "ask"))
+            .focused(true)
+            .draw(buf, list, appearance);
         self.list.cursor = self.position(run);
-        self.list.draw(buf, list, (asks.len(), true), look, |index, _| {
+        self.list.draw(buf, list, (asks.len(), true), appearance, |index, _| {
             let mut line = sentence(scene, asks[index]);
-            line.spans
-                .insert(0, look.span(Tone::Muted, format!("{:<12}", asks[index].kind.name())));
+            line.spans.insert(
+                0,
+                appearance.span(Tone::Muted, format!("{:<12}", asks[index].kind.name())),
+            );
             line
         });
 
@@ -119,46 +127,48 @@ impl Inbox {
             Line::from(vec![
                 format!("{id} ").into(),
                 scene.name(&run[id]),
-                look.span(Tone::Muted, format!("  {}", run[id].title())),
+                appearance.span(Tone::Muted, format!("  {}", run[id].title())),
             ])
         });
-        let inner = Panel::new(title).draw(buf, details, look);
+        let inner = Panel::new(title).draw(buf, details, appearance);
         let keys = key_rows(
-            offers(run, ask).iter().map(|offer| offer.hint(keymap)),
+            choice_keys(run, ask).iter().map(|choice_key| choice_key.hint(keymap)),
             inner.width.saturating_sub(2).into(),
         );
         let parts = [Constraint::Fill(1), 1.into(), (keys.len() as u16).into()];
         let [text, rule, below] = Layout::vertical(parts).areas(inner);
-        self.details.draw(buf, text, look);
+        self.details.draw(buf, text, appearance);
         let rule = rule.inner(Margin::new(1, 0));
         put(
             buf,
             rule,
             0,
-            &look.span(Tone::Border, look.glyphs.horizontal().repeat(rule.width.into())).into(),
-            look,
+            &appearance
+                .span(Tone::Border, appearance.glyphs.horizontal().repeat(rule.width.into()))
+                .into(),
+            appearance,
         );
         if self.details.has_more_below() {
             let more = format!(
                 "{} there is more below: {} scrolls ",
-                look.glyphs.down,
+                appearance.glyphs.down,
                 keymap.label(Action::PageDown)
             );
-            put(buf, rule, 0, &look.span(Tone::Warning, more).into(), look);
+            put(buf, rule, 0, &appearance.span(Tone::Warning, more).into(), appearance);
         }
         for (row, keys) in keys.iter().enumerate() {
-            let line = hints::line(keys, usize::MAX, self.guard == Guard::Armed, look);
-            put(buf, below.inner(Margin::new(1, 0)), row, &line, look);
+            let line = hints::line(keys, usize::MAX, self.guard == KeyGuard::Armed, appearance);
+            put(buf, below.inner(Margin::new(1, 0)), row, &line, appearance);
         }
     }
 }
 
 /// As many on each row as fit.
-fn key_rows(keys: impl Iterator<Item = Hint>, room: usize) -> Vec<Vec<Hint>> {
+fn key_rows(keys: impl Iterator<Item = Hint>, max_width: usize) -> Vec<Vec<Hint>> {
     let mut rows: Vec<Vec<Hint>> = Vec::new();
     for key in keys {
         match rows.last_mut() {
-            Some(row) if hints::width_of(row.iter().chain([&key])) <= room => row.push(key),
+            Some(row) if hints::width_of(row.iter().chain([&key])) <= max_width => row.push(key),
             _ => rows.push(vec![key]),
         }
     }
@@ -166,33 +176,37 @@ fn key_rows(keys: impl Iterator<Item = Hint>, room: usize) -> Vec<Vec<Hint>> {
 }
 
 fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
-    let Scene { run, look, .. } = scene;
-    let who = ask.step.map_or(look.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
+    let Scene { run, look: appearance, .. } = scene;
+    let who = ask.step.map_or(appearance.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
     let (verb, object) = match &ask.kind {
         AskKind::Permission(permission) => (permission.request_phrase(), &*permission.subject),
-        matter @ AskKind::Escalation { .. } => {
+        kind @ AskKind::Escalation { .. } => {
             let cause = ask.step.and_then(|id| run[id].history.failures.last());
-            (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
+            (format!("{kind}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
         }
-        matter => (matter.to_string(), ""),
+        kind => (kind.to_string(), ""),
     };
     let object = reveal(object.trim_end());
     let first = object.lines().next().unwrap_or_default();
     let mut line = Line::from(vec![
         who,
-        look.span(Tone::Text, format!(" {verb}")),
-        look.span(Tone::Code, first),
+        appearance.span(Tone::Text, format!(" {verb}")),
+        appearance.span(Tone::Code, first),
     ]);
     if let more @ 1.. = object.lines().count().saturating_sub(1) {
-        line.push_span(look.span(Tone::Warning, format!(" and {}", count(more, "more line"))));
+        line.push_span(
+            appearance.span(Tone::Warning, format!(" and {}", count(more, "more line"))),
+        );
     }
     line
 }
 
 fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Document {
-    let Scene { run, look, .. } = scene;
+    let Scene { run, look: appearance, .. } = scene;
     let text = |tone, text: &str| {
-        Document::lines(reveal(text).lines().map(|line| look.span(tone, line).into()).collect())
+        Document::lines(
+            reveal(text).lines().map(|line| appearance.span(tone, line).into()).collect(),
+        )
     };
     let section = |heading: &str, body: Document| text(Tone::Heading, heading).then(body);
     let list = |items: &[String]| text(Tone::Code, &items.join("\n"));
@@ -201,19 +215,22 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
         Document::markdown(&step.prompt().map_or_else(|| step.title(), |text| session.show(text)))
     };
     match (&ask.kind, step) {
-        (AskKind::Permission(wish), _) => {
-            let mut all = section(&wish.tool, text(Tone::Code, &wish.subject));
-            if let Some(diff) = &wish.diff {
-                all = all.then(Document::diff(&wish.subject, &reveal(diff)));
+        (AskKind::Permission(request), _) => {
+            let mut all = section(&request.tool, text(Tone::Code, &request.subject));
+            if let Some(diff) = &request.diff {
+                all = all.then(Document::diff(&request.subject, &reveal(diff)));
             }
-            let rules = match wish.rules.is_empty() {
+            let rules = match request.rules.is_empty() {
                 true => "No rule could allow it safely.".to_owned(),
-                false if wish.tool == PermissionRequest::NETWORK => {
-                    format!("Always would add {} to `sandbox.hosts` in your config.", wish.subject)
+                false if request.tool == PermissionRequest::NETWORK => {
+                    format!(
+                        "Always would add {} to `sandbox.hosts` in your config.",
+                        request.subject
+                    )
                 }
-                false => format!("Always would allow: {}", wish.rules.join(", ")),
+                false => format!("Always would allow: {}", request.rules.join(", ")),
             };
-            all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", wish.reason)))
+            all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", request.reason)))
         }
         (AskKind::Question(question), _) => Document::markdown(&question.text),
         (AskKind::Plan, Some(author)) => {

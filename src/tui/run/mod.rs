@@ -16,8 +16,8 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 use tokio::time::Instant;
 
-use self::agents::Agents;
-pub use self::choices::{ChoiceAction, ChoiceKey, offers};
+use self::agents::AgentPanes;
+pub use self::choices::{ChoiceAction, ChoiceKey, choice_keys};
 use self::files::Files;
 use self::inbox::Inbox;
 pub use self::session::Session;
@@ -56,7 +56,7 @@ pub struct Review {
 
 /// How a run's changes stand to the operator's files.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Delivery {
+pub enum ChangesStatus {
     Unknown,
     Unchanged,
     InPlace,
@@ -70,9 +70,9 @@ pub struct RunScreen {
     pub mode: Mode,
     pub inbox: Inbox,
     pub files: Files,
-    pub delivery: Delivery,
+    pub changes_status: ChangesStatus,
     /// The event up to which `delivery` is known, so that a slow answer can't replace a newer one.
-    pub surveyed: u64,
+    pub changes_status_seq: u64,
     /// The selection moves with the run, until the operator moves it.
     pub following: bool,
     focus: Focus,
@@ -82,25 +82,25 @@ pub struct RunScreen {
     timeline: bool,
     steps: Steps,
     graph: Graph,
-    agents: Agents,
+    agents: AgentPanes,
     /// The result of a run that has stopped with one.
     result: Option<Document>,
     /// The step that ended last, which stays on show while the next one waits for its key.
     last_ended: Option<StepId>,
     /// Where each pane was last drawn.
-    places: Vec<(Rect, Focus, Option<StepId>)>,
+    pane_areas: Vec<(Rect, Focus, Option<StepId>)>,
 }
 
 impl RunScreen {
     pub fn new(session: Session, project: &Project) -> Self {
         let ended = |step: &&Step| step.history.spans.last().and_then(|(_, end)| *end);
         let steps = session.run().live_steps().filter(|step| ended(step).is_some());
-        let mut cockpit = Self {
+        let mut run_screen = Self {
             mode: Mode::Overview,
             inbox: Inbox::default(),
             files: Files::new(project, &session.id),
-            delivery: Delivery::Unknown,
-            surveyed: 0,
+            changes_status: ChangesStatus::Unknown,
+            changes_status_seq: 0,
             following: true,
             focus: Focus::Steps,
             zoomed: false,
@@ -108,15 +108,15 @@ impl RunScreen {
             timeline: false,
             steps: Steps::default(),
             graph: Graph::default(),
-            agents: Agents::default(),
+            agents: AgentPanes::default(),
             result: None,
             last_ended: steps.max_by_key(ended).map(|step| step.id),
-            places: Vec::new(),
+            pane_areas: Vec::new(),
             session,
         };
-        cockpit.read_result();
-        cockpit.follow();
-        cockpit
+        run_screen.read_result();
+        run_screen.follow();
+        run_screen
     }
 
     pub fn scopes(&self) -> &'static [Scope] {
@@ -134,13 +134,13 @@ impl RunScreen {
         self.session.run().step(self.steps.selected()?)
     }
 
-    pub fn ask_on_show(&self) -> Option<&Ask> {
+    pub fn current_ask(&self) -> Option<&Ask> {
         self.inbox.current(self.session.run())
     }
 
     /// The merge step whose conflict is the ask on show.
-    pub fn conflict_on_show(&self) -> Option<&Step> {
-        let ask = self.ask_on_show().filter(|ask| matches!(ask.kind, AskKind::Conflict { .. }))?;
+    pub fn current_conflict(&self) -> Option<&Step> {
+        let ask = self.current_ask().filter(|ask| matches!(ask.kind, AskKind::Conflict { .. }))?;
         self.session.run().step(ask.step?)
     }
 
@@ -152,7 +152,7 @@ impl RunScreen {
     /// Before each frame. While a dialog is open, the selection stays where the operator saw it.
     pub fn prepare(&mut self, covered: bool) {
         self.inbox.prepare(self.session.run(), covered);
-        if matches!(self.mode, Mode::Inbox) && self.ask_on_show().is_none() {
+        if matches!(self.mode, Mode::Inbox) && self.current_ask().is_none() {
             self.mode = Mode::Overview;
         }
         if !covered {
@@ -169,7 +169,7 @@ impl RunScreen {
         }
         let step = (selected.filter(|step| step.is_running()).map(|step| step.id))
             .or_else(|| run.running.first().copied())
-            .or_else(|| self.ask_on_show()?.step)
+            .or_else(|| self.current_ask()?.step)
             .or_else(|| run.awaiting_key().next().map(|step| step.id))
             .or_else(|| self.session.held_step().map(|step| step.id))
             .or(self.last_ended.filter(|id| !run[*id].is_superseded()))
@@ -187,12 +187,12 @@ impl RunScreen {
             {
                 self.last_ended = Some(*step);
             }
-            Event::NotesSaved { step, .. } => self.files.credit_notes(run[*step].name()),
+            Event::NotesSaved { step, .. } => self.files.record_notes_author(run[*step].name()),
             Event::BoardChanged { step, change } => {
-                self.files.credit_board(&change.files, run[*step].name());
+                self.files.record_blackboard_author(&change.files, run[*step].name());
             }
             Event::RunStopped { .. } | Event::RunResumed { .. } => {
-                self.delivery = Delivery::Unknown;
+                self.changes_status = ChangesStatus::Unknown;
                 self.read_result();
             }
             _ => {}
@@ -202,14 +202,14 @@ impl RunScreen {
     pub fn on_activity(&mut self, entry: TranscriptEntry) {
         let Some(step) = self.session.run().step(entry.take.step) else { return };
         if let Activity::ToolEnded { edit: Some(edit), .. } = &entry.activity {
-            self.files.credit(Path::new(&edit.path), step.name());
+            self.files.record_author(Path::new(&edit.path), step.name());
         }
         self.agents.push(&self.session, step, entry);
     }
 
     /// After a gap in the updates: what was streamed is read from the journal again.
-    pub fn reread(&mut self) {
-        self.agents = Agents::default();
+    pub fn reload_transcripts(&mut self) {
+        self.agents = AgentPanes::default();
         self.read_result();
     }
 

@@ -43,7 +43,9 @@ impl RunScreen {
             (Action::Timeline, _) => self.timeline = !self.timeline,
             (Action::Down | Action::Up, Focus::Files) => self.files.on_action(action),
             (_, Focus::Steps) => {
-                let Some(rows) = List::stride(action, self.steps.page()) else { return false };
+                let Some(rows) = List::rows_for_action(action, self.steps.page()) else {
+                    return false;
+                };
                 self.steps.move_by(self.session.run(), rows);
                 self.following = false;
             }
@@ -55,12 +57,12 @@ impl RunScreen {
     fn focus_on(&mut self, focus: Focus) {
         self.focus = focus;
         if focus == Focus::Agent {
-            self.hold_still();
+            self.stop_following_steps();
         }
     }
 
     /// The text that the operator has turned to must not become another step's.
-    pub fn hold_still(&mut self) {
+    pub fn stop_following_steps(&mut self) {
         self.following = self.shows_result();
     }
 
@@ -100,7 +102,10 @@ impl RunScreen {
     }
 
     fn pane_at(&self, at: Position) -> Option<(Focus, Option<StepId>)> {
-        self.places.iter().find(|(area, ..)| area.contains(at)).map(|&(_, pane, step)| (pane, step))
+        self.pane_areas
+            .iter()
+            .find(|(area, ..)| area.contains(at))
+            .map(|&(_, pane, step)| (pane, step))
     }
 
     pub fn click(&mut self, at: Position) {

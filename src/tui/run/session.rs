@@ -8,7 +8,7 @@ use crate::hub::Client;
 use crate::store::{Journal, RunId};
 use crate::tui::view::{Appearance, Scene};
 
-enum Link {
+enum RunSource {
     /// Read from the journal. Looking at it takes no lock and writes nothing.
     Stored(Box<Run>),
     Live(Box<Client>),
@@ -18,12 +18,12 @@ pub struct Session {
     pub id: RunId,
     pub journal: Journal,
     /// This app has started it, or given it a command.
-    pub steered: bool,
+    pub is_controlled_here: bool,
     /// The last command was for a stopped run, which goes on once the hub has accepted it.
     pub resume_if_accepted: bool,
     /// The backends that seemed ready when the run was opened.
     pub ready_backends: Vec<String>,
-    link: Link,
+    source: RunSource,
 }
 
 /// The steps of one delegation request that haven't started.
@@ -35,49 +35,49 @@ pub struct Plan<'a> {
 
 impl Session {
     pub fn new(id: RunId, run: Run, journal: Journal) -> Self {
-        let link = Link::Stored(Box::new(run));
+        let source = RunSource::Stored(Box::new(run));
         Self {
             id,
             journal,
-            steered: false,
+            is_controlled_here: false,
             resume_if_accepted: false,
             ready_backends: Vec::new(),
-            link,
+            source,
         }
     }
 
     pub fn attach(&mut self, client: Client) {
-        self.link = Link::Live(Box::new(client));
+        self.source = RunSource::Live(Box::new(client));
     }
 
     pub fn detach(&mut self) -> Option<Client> {
-        let stored = Link::Stored(Box::new(self.run().clone()));
-        match std::mem::replace(&mut self.link, stored) {
-            Link::Live(client) => Some(*client),
-            Link::Stored(_) => None,
+        let stored = RunSource::Stored(Box::new(self.run().clone()));
+        match std::mem::replace(&mut self.source, stored) {
+            RunSource::Live(client) => Some(*client),
+            RunSource::Stored(_) => None,
         }
     }
 
     pub fn store(&mut self, run: Run) {
-        self.link = Link::Stored(Box::new(run));
+        self.source = RunSource::Stored(Box::new(run));
     }
 
     pub fn client(&mut self) -> Option<&mut Client> {
-        match &mut self.link {
-            Link::Live(client) => Some(client),
-            Link::Stored(_) => None,
+        match &mut self.source {
+            RunSource::Live(client) => Some(client),
+            RunSource::Stored(_) => None,
         }
     }
 
     pub fn run(&self) -> &Run {
-        match &self.link {
-            Link::Live(client) => client.run(),
-            Link::Stored(run) => run,
+        match &self.source {
+            RunSource::Live(client) => client.run(),
+            RunSource::Stored(run) => run,
         }
     }
 
     pub fn is_live(&self) -> bool {
-        matches!(self.link, Link::Live(_))
+        matches!(self.source, RunSource::Live(_))
     }
 
     /// Whether another process has gone on with a run that is only being looked at.
@@ -85,7 +85,7 @@ impl Session {
         !self.is_live() && self.journal.length(&self.id).is_ok_and(|events| events > self.run().seq)
     }
 
-    pub fn is_going(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.is_live() && self.run().stop.is_none()
     }
 
@@ -118,17 +118,23 @@ impl Session {
     pub fn alternative_backends(&self) -> impl Iterator<Item = &String> {
         let run = self.run();
         let fits = move |name: &&String| {
-            let traits = run.settings.backends.get(*name);
+            let capabilities = run.settings.backends.get(*name);
             !run.holds.contains_key(*name)
-                && traits.is_some_and(|it| !it.is_program || run.workspace != WorkspaceMode::None)
+                && capabilities.is_some_and(|backend| {
+                    !backend.is_program || run.workspace != WorkspaceMode::None
+                })
         };
         self.ready_backends.iter().filter(fits)
     }
 
     /// The clocks stand still while everything waits for the operator.
-    pub fn scene<'a>(&'a self, look: &'a Appearance) -> Scene<'a> {
+    pub fn scene<'a>(&'a self, appearance: &'a Appearance) -> Scene<'a> {
         let run = self.run();
-        Scene { run, look, now: if self.is_working() { Timestamp::now() } else { run.updated } }
+        Scene {
+            run,
+            look: appearance,
+            now: if self.is_working() { Timestamp::now() } else { run.updated },
+        }
     }
 
     /// For showing only: a text that can't be read becomes the reason why.
@@ -142,11 +148,12 @@ impl Session {
         let of = |author: Option<StepId>| {
             let is_part = |step: &&Step| step.is_delegate() && step.requester() == author;
             let steps: Vec<_> =
-                run.live_steps().filter(is_part).filter(|s| s.is_pending()).collect();
+                run.live_steps().filter(is_part).filter(|step| step.is_pending()).collect();
             (!steps.is_empty()).then_some(Plan { author, steps })
         };
         let near = near.and_then(|id| run.step(id));
-        let newest = || run.live_steps().filter(|s| s.is_delegate() && s.is_pending()).last();
+        let newest =
+            || run.live_steps().filter(|step| step.is_delegate() && step.is_pending()).last();
         (near.and_then(|step| of(Some(step.id))))
             .or_else(|| of(near.filter(|step| step.is_delegate())?.requester()))
             .or_else(|| of(newest()?.requester()))

@@ -15,7 +15,7 @@ use super::{Glyphs, Theme, Tone, color};
 use crate::config::UiConfig;
 
 /// How long a spinner shows each frame.
-pub const SPIN: Duration = Duration::from_millis(100);
+pub const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The palette's names that an agent without a colour may be given.
 const HUES: [&str; 8] = ["blue", "green", "purple", "orange", "cyan", "pink", "yellow", "teal"];
@@ -96,7 +96,7 @@ impl Appearance {
         let roles = match colors {
             // The default theme is the one that says everything with attributes as well.
             Colors::None | Colors::Ansi => &Theme::default(),
-            Colors::Indexed => &theme.without_washes(),
+            Colors::Indexed => &theme.without_line_backgrounds(),
             Colors::True => theme,
         };
         let reduce = |color: Option<Color>| colors.reduce(color?);
@@ -127,7 +127,7 @@ impl Appearance {
     }
 
     pub fn spinner(&self, now: Timestamp) -> &'static str {
-        let turns = u128::from(now.as_millisecond().unsigned_abs()) / SPIN.as_millis();
+        let turns = u128::from(now.as_millisecond().unsigned_abs()) / SPINNER_INTERVAL.as_millis();
         self.glyphs.spinner[(turns % self.glyphs.spinner.len() as u128) as usize]
     }
 

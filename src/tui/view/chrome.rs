@@ -46,23 +46,23 @@ impl<'a> Panel<'a> {
     }
 
     /// Returns the area inside the frame.
-    pub fn draw(self, buf: &mut Buffer, area: Rect, look: &Appearance) -> Rect {
-        const LEAST_RIGHT: usize = 8;
+    pub fn draw(self, buf: &mut Buffer, area: Rect, appearance: &Appearance) -> Rect {
+        const MIN_RIGHT_WIDTH: usize = 8;
         let area = area.intersection(buf.area);
         let (border, title) = match self.focused {
             true => (Tone::BorderFocus, Tone::TitleFocus),
             false => (Tone::Border, Tone::Title),
         };
         let block = Block::bordered()
-            .border_set(look.glyphs.border)
-            .border_style(self.border.unwrap_or(look[border]));
+            .border_set(appearance.glyphs.border)
+            .border_style(self.border.unwrap_or(appearance[border]));
         let inner = block.inner(area);
         block.render(area, buf);
 
         let edges = area.inner(Margin::new(2, 0));
-        let room = usize::from(edges.width).saturating_sub(2);
-        let mut label = |line: &Line, tone: Tone, room: usize, row: usize, at_right: bool| {
-            let mut line = fit(line, room, look);
+        let max_width = usize::from(edges.width).saturating_sub(2);
+        let mut label = |line: &Line, tone: Tone, max_width: usize, row: usize, at_right: bool| {
+            let mut line = fit(line, max_width, appearance);
             let taken = line_width(&line);
             if taken > 0 {
                 line.spans.insert(0, Span::raw(" "));
@@ -70,17 +70,17 @@ impl<'a> Panel<'a> {
                 let (row, width) = (row_of(edges, row), taken as u16 + 2);
                 let x = if at_right { row.right().saturating_sub(width) } else { row.x };
                 let place = Rect { x, width, ..row };
-                look.clear(buf, place);
-                put(buf, place, 0, &line.style(look[tone]), look);
+                appearance.clear(buf, place);
+                put(buf, place, 0, &line.style(appearance[tone]), appearance);
             }
             taken
         };
-        let left = room.saturating_sub(label(&self.title, title, room, 0, false) + 3);
-        if left >= line_width(&self.right).min(LEAST_RIGHT) {
+        let left = max_width.saturating_sub(label(&self.title, title, max_width, 0, false) + 3);
+        if left >= line_width(&self.right).min(MIN_RIGHT_WIDTH) {
             label(&self.right, Tone::Muted, left, 0, true);
         }
         if area.height > 1 {
-            label(&self.bottom, Tone::Muted, room, usize::from(area.height) - 1, true);
+            label(&self.bottom, Tone::Muted, max_width, usize::from(area.height) - 1, true);
         }
         inner
     }
@@ -92,7 +92,7 @@ pub fn scrollbar(
     area: Rect,
     shown: Range<usize>,
     total: usize,
-    look: &Appearance,
+    appearance: &Appearance,
 ) {
     let area = area.intersection(buf.area);
     if area.is_empty() || shown.len() >= total {
@@ -103,22 +103,22 @@ pub fn scrollbar(
     let start = ((height - size) * shown.start).div_ceil(total - shown.len()).min(height - size);
     for row in area.rows().skip(start).take(size) {
         let cell = &mut buf[(row.right() - 1, row.y)];
-        cell.set_symbol(look.glyphs.thumb).set_style(look[Tone::Muted]);
+        cell.set_symbol(appearance.glyphs.thumb).set_style(appearance[Tone::Muted]);
     }
 }
 
 /// Says in the middle of an area why it is empty, and what to do next.
-pub fn empty(buf: &mut Buffer, area: Rect, message: &str, hint: &str, look: &Appearance) {
-    let room = usize::from(area.width).saturating_sub(4).clamp(1, 60);
+pub fn empty(buf: &mut Buffer, area: Rect, message: &str, hint: &str, appearance: &Appearance) {
+    let max_width = usize::from(area.width).saturating_sub(4).clamp(1, 60);
     let rows: Vec<_> = [(Tone::Text, message), (Tone::Muted, hint)]
         .into_iter()
-        .flat_map(|(tone, text)| text.lines().map(move |line| look.span(tone, line)))
-        .flat_map(|span| wrap(&span.into(), room))
+        .flat_map(|(tone, text)| text.lines().map(move |line| appearance.span(tone, line)))
+        .flat_map(|span| wrap(&span.into(), max_width))
         .collect();
     let top = usize::from(area.height).saturating_sub(rows.len()) / 2;
     for (index, mut row) in rows.into_iter().enumerate() {
         let indent = usize::from(area.width).saturating_sub(line_width(&row)) / 2;
         row.spans.insert(0, " ".repeat(indent).into());
-        put(buf, area, top + index, &row, look);
+        put(buf, area, top + index, &row, appearance);
     }
 }

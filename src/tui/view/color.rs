@@ -49,6 +49,6 @@ fn rgb_of(index: u8) -> [u8; 3] {
 }
 
 fn distance(a: [u8; 3], b: [u8; 3]) -> u32 {
-    const EYE: [u32; 3] = [3, 4, 2];
-    (0..3).map(|part| EYE[part] * u32::from(a[part].abs_diff(b[part])).pow(2)).sum()
+    const CHANNEL_WEIGHTS: [u32; 3] = [3, 4, 2];
+    (0..3).map(|part| CHANNEL_WEIGHTS[part] * u32::from(a[part].abs_diff(b[part])).pow(2)).sum()
 }

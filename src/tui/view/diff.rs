@@ -43,7 +43,7 @@ impl Diff {
     pub fn set_hunks(&mut self, path: &str, hunks: &str) {
         if self.wants().is_some_and(|file| file.path == path) {
             self.hunks.replace(Document::diff(path, hunks));
-            (self.hunks.tows_cursor, self.is_loaded) = (true, true);
+            (self.hunks.keeps_cursor_in_view, self.is_loaded) = (true, true);
             self.hunks.top();
             self.hunks.move_cursor(if self.from_below { isize::MAX } else { 1 });
         }
@@ -89,70 +89,88 @@ impl Diff {
         }
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let area = area.intersection(buf.area);
         let Some(file) = self.selected_file().cloned() else {
-            return empty(buf, area, "No changes", "Files that agents change show up here.", look);
+            return empty(
+                buf,
+                area,
+                "No changes",
+                "Files that agents change show up here.",
+                appearance,
+            );
         };
         let is_wide = area.width >= WIDE;
         let parts = |list| [Constraint::Length(list), Constraint::Length(1), Constraint::Fill(1)];
         let (layout, stroke) = if is_wide {
-            (Layout::horizontal(parts((area.width / 4).clamp(30, 44))), look.glyphs.vertical())
+            (
+                Layout::horizontal(parts((area.width / 4).clamp(30, 44))),
+                appearance.glyphs.vertical(),
+            )
         } else {
             let rows = self.files.len().min((area.height / 4).into()).max(1);
-            (Layout::vertical(parts(rows as u16)), look.glyphs.horizontal())
+            (Layout::vertical(parts(rows as u16)), appearance.glyphs.horizontal())
         };
         let [mut list, rule, mut body] = layout.areas(area);
         for position in rule.positions() {
-            buf[position].set_symbol(stroke).set_style(look[Tone::Border]);
+            buf[position].set_symbol(stroke).set_style(appearance[Tone::Border]);
         }
         if is_wide {
-            put(buf, take_heading(&mut list), 0, &self.summary(list.width.into(), look), look);
-            put(buf, take_heading(&mut body), 0, &title(&file, look), look);
+            put(
+                buf,
+                take_heading(&mut list),
+                0,
+                &self.summary(list.width.into(), appearance),
+                appearance,
+            );
+            put(buf, take_heading(&mut body), 0, &title(&file, appearance), appearance);
         }
-        self.draw_files(buf, list, look);
+        self.draw_files(buf, list, appearance);
 
         match file.kind {
             _ if file.binary => {
-                empty(buf, body, "A binary file", "Its contents can't be shown.", look)
+                empty(buf, body, "A binary file", "Its contents can't be shown.", appearance)
             }
-            _ if !self.is_loaded => empty(buf, body, "", "Loading", look),
-            _ if !self.hunks.blocks.is_empty() => self.hunks.draw(buf, body, look),
+            _ if !self.is_loaded => empty(buf, body, "", "Loading", appearance),
+            _ if !self.hunks.blocks.is_empty() => self.hunks.draw(buf, body, appearance),
             ChangeKind::Renamed => {
                 let from = format!("from {}", reveal(file.old_path.as_deref().unwrap_or_default()));
-                empty(buf, body, "Renamed, with the same contents", &from, look);
+                empty(buf, body, "Renamed, with the same contents", &from, appearance);
             }
-            ChangeKind::Modified => empty(buf, body, "Only its mode changed", "", look),
-            ChangeKind::Added | ChangeKind::Deleted => empty(buf, body, "An empty file", "", look),
+            ChangeKind::Modified => empty(buf, body, "Only its mode changed", "", appearance),
+            ChangeKind::Added | ChangeKind::Deleted => {
+                empty(buf, body, "An empty file", "", appearance)
+            }
         }
     }
 
-    fn summary(&self, room: usize, look: &Appearance) -> Line<'static> {
+    fn summary(&self, max_width: usize, appearance: &Appearance) -> Line<'static> {
         let sum = |lines: fn(&FileChange) -> u64| self.files.iter().map(lines).sum();
-        let files = look.span(Tone::Strong, format!(" {}", count(self.files.len(), "file")));
-        let counts = counts(sum(|file| file.added), sum(|file| file.removed), look);
-        spread(&files.into(), &counts, room.saturating_sub(1), look)
+        let files = appearance.span(Tone::Strong, format!(" {}", count(self.files.len(), "file")));
+        let counts = counts(sum(|file| file.added), sum(|file| file.removed), appearance);
+        spread(&files.into(), &counts, max_width.saturating_sub(1), appearance)
     }
 
-    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
-        let (room, height) = (usize::from(area.width).saturating_sub(1), usize::from(area.height));
+    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
+        let (max_width, height) =
+            (usize::from(area.width).saturating_sub(1), usize::from(area.height));
         self.list = area;
         self.offset =
             self.offset.max((self.selected + 1).saturating_sub(height)).min(self.selected);
         self.offset = self.offset.min(self.files.len().saturating_sub(height));
         for (row, file) in self.files.iter().skip(self.offset).take(height).enumerate() {
-            put(buf, area, row, &file_row(file, room, look), look);
+            put(buf, area, row, &file_row(file, max_width, appearance), appearance);
         }
-        look.select(buf, row_of(area, self.selected.saturating_sub(self.offset)), true);
-        scrollbar(buf, area, self.offset..self.offset + height, self.files.len(), look);
+        appearance.select(buf, row_of(area, self.selected.saturating_sub(self.offset)), true);
+        scrollbar(buf, area, self.offset..self.offset + height, self.files.len(), appearance);
     }
 }
 
 /// `+84 -0`.
-pub(super) fn counts(added: u64, removed: u64, look: &Appearance) -> Line<'static> {
+pub(super) fn counts(added: u64, removed: u64, appearance: &Appearance) -> Line<'static> {
     let tone = |lines, tone| if lines > 0 { tone } else { Tone::Muted };
-    let added = look.span(tone(added, Tone::Added), format!("+{added}"));
-    vec![added, look.span(tone(removed, Tone::Removed), format!(" -{removed}"))].into()
+    let added = appearance.span(tone(added, Tone::Added), format!("+{added}"));
+    vec![added, appearance.span(tone(removed, Tone::Removed), format!(" -{removed}"))].into()
 }
 
 /// Splits off a row for a heading and an empty one under it.
@@ -163,16 +181,18 @@ fn take_heading(area: &mut Rect) -> Rect {
     heading
 }
 
-fn title(file: &FileChange, look: &Appearance) -> Line<'static> {
-    let mut title = Line::from(look.span(Tone::Strong, format!(" {}", reveal(&file.path))));
+fn title(file: &FileChange, appearance: &Appearance) -> Line<'static> {
+    let mut title = Line::from(appearance.span(Tone::Strong, format!(" {}", reveal(&file.path))));
     title.extend(
-        file.old_path.iter().map(|old| look.span(Tone::Muted, format!("  was {}", reveal(old)))),
+        file.old_path
+            .iter()
+            .map(|old| appearance.span(Tone::Muted, format!("  was {}", reveal(old)))),
     );
     title
 }
 
 /// The folders give way before the file's name does.
-fn file_row(file: &FileChange, room: usize, look: &Appearance) -> Line<'static> {
+fn file_row(file: &FileChange, max_width: usize, appearance: &Appearance) -> Line<'static> {
     let (tone, letter) = match file.kind {
         ChangeKind::Added => (Tone::Added, " A "),
         ChangeKind::Modified => (Tone::Accent, " M "),
@@ -180,19 +200,19 @@ fn file_row(file: &FileChange, room: usize, look: &Appearance) -> Line<'static> 
         ChangeKind::Renamed => (Tone::Accent, " R "),
     };
     let counts = match file.binary {
-        true => look.span(Tone::Muted, "binary").into(),
-        false => counts(file.added, file.removed, look),
+        true => appearance.span(Tone::Muted, "binary").into(),
+        false => counts(file.added, file.removed, appearance),
     };
     let path = reveal(&file.path);
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-    let spare = room.saturating_sub(letter.len() + width(name) + line_width(&counts) + 1);
-    let mut row = Line::from(look.span(tone, letter));
+    let spare = max_width.saturating_sub(letter.len() + width(name) + line_width(&counts) + 1);
+    let mut row = Line::from(appearance.span(tone, letter));
     if width(folder) <= spare {
-        row.push_span(look.span(Tone::Muted, folder));
+        row.push_span(appearance.span(Tone::Muted, folder));
     } else if spare > 1 {
-        row.extend(fit(&look.span(Tone::Muted, folder).into(), spare - 1, look));
-        row.push_span(look.span(Tone::Muted, "/"));
+        row.extend(fit(&appearance.span(Tone::Muted, folder).into(), spare - 1, appearance));
+        row.push_span(appearance.span(Tone::Muted, "/"));
     }
-    row.push_span(look.span(Tone::Text, name));
-    spread(&row, &counts, room, look)
+    row.push_span(appearance.span(Tone::Text, name));
+    spread(&row, &counts, max_width, appearance)
 }

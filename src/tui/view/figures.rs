@@ -13,11 +13,15 @@ pub fn clock(time: SignedDuration) -> String {
 
 /// `just now`, `4s ago`, `3h ago`.
 pub fn ago(time: SignedDuration) -> String {
-    if time.as_secs() < 1 { "just now".to_owned() } else { format!("{} ago", roughly(time)) }
+    if time.as_secs() < 1 {
+        "just now".to_owned()
+    } else {
+        format!("{} ago", coarse_duration(time))
+    }
 }
 
 /// In its largest unit: `4s`, `12m`, `3h`, `2d`.
-pub(super) fn roughly(time: SignedDuration) -> String {
+pub(super) fn coarse_duration(time: SignedDuration) -> String {
     match time.as_secs().max(0) {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m", seconds / 60),

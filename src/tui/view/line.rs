@@ -89,7 +89,7 @@ fn parts<'a>(line: &'a Line) -> Vec<(Cow<'a, str>, Style)> {
 }
 
 /// The line cleaned and, if it is wider than `limit`, cut with an ellipsis.
-pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
+pub fn fit(line: &Line, limit: usize, appearance: &Appearance) -> Line<'static> {
     let parts = parts(line);
     if parts.iter().map(|(text, _)| width(text)).sum::<usize>() <= limit {
         return parts
@@ -98,12 +98,14 @@ pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
             .collect();
     }
     let mut cut = Line::default();
-    let Some(mut room) = limit.checked_sub(1) else { return cut };
+    let Some(mut max_width) = limit.checked_sub(1) else { return cut };
     for (text, style) in parts {
-        let fits = |grapheme: &&str| room.checked_sub(cells(grapheme)).map(|r| room = r).is_some();
+        let fits = |grapheme: &&str| {
+            max_width.checked_sub(cells(grapheme)).map(|r| max_width = r).is_some()
+        };
         let kept: String = graphemes(&text).take_while(fits).collect();
         if kept.len() < text.len() {
-            cut.push_span(Span::styled(kept + look.glyphs.ellipsis, style));
+            cut.push_span(Span::styled(kept + appearance.glyphs.ellipsis, style));
             break;
         }
         cut.push_span(Span::styled(kept, style));
@@ -112,10 +114,10 @@ pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
 }
 
 /// Exactly `limit` cells, with `left` and `right` at the two ends. The left one gives way first.
-pub fn spread(left: &Line, right: &Line, limit: usize, look: &Appearance) -> Line<'static> {
-    let right = fit(right, limit, look);
+pub fn spread(left: &Line, right: &Line, limit: usize, appearance: &Appearance) -> Line<'static> {
+    let right = fit(right, limit, appearance);
     let taken = line_width(&right);
-    let mut line = fit(left, limit.saturating_sub(taken + usize::from(taken > 0)), look);
+    let mut line = fit(left, limit.saturating_sub(taken + usize::from(taken > 0)), appearance);
     line.push_span(" ".repeat(limit.saturating_sub(taken + line_width(&line))));
     line.extend(right);
     line
@@ -198,10 +200,10 @@ fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
 }
 
 /// Draws a line, cleaned and cut to fit, in that row of the area. A row outside it is left out.
-pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, look: &Appearance) {
+pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, appearance: &Appearance) {
     let area = area.intersection(buf.area);
     if let Some(row) = area.rows().nth(row).filter(|row| !row.is_empty()) {
-        buf.set_line(row.x, row.y, &fit(line, row.width.into(), look), row.width);
+        buf.set_line(row.x, row.y, &fit(line, row.width.into(), appearance), row.width);
     }
 }
 

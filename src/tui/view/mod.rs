@@ -26,7 +26,7 @@ mod theme;
 mod timeline;
 mod transcript;
 
-pub use appearance::{Appearance, Colors, SPIN, Terminal};
+pub use appearance::{Appearance, Colors, SPINNER_INTERVAL, Terminal};
 pub use chrome::{Panel, empty, scrollbar};
 pub use diff::Diff;
 pub use document::Document;

@@ -18,16 +18,19 @@ pub struct Scene<'a> {
 
 impl Scene<'_> {
     pub fn color(&self, agent: &str) -> Style {
-        self.look.agent(agent, self.run.agents.get(agent).and_then(|role| role.color.as_deref()))
+        self.look.agent(
+            agent,
+            self.run.agents.get(agent).and_then(|agent_file| agent_file.color.as_deref()),
+        )
     }
 
     /// The colour of the step's agent, if it has one.
-    pub(super) fn tint(&self, step: &Step) -> Style {
+    pub(super) fn step_color(&self, step: &Step) -> Style {
         step.agent().map_or(self.look[Tone::Text], |agent| self.color(agent))
     }
 
     pub fn name(&self, step: &Step) -> Span<'static> {
-        self.look.span(Tone::Text, step.name()).style(self.tint(step))
+        self.look.span(Tone::Text, step.name()).style(self.step_color(step))
     }
 
     /// The step's state in one cell.
@@ -36,7 +39,7 @@ impl Scene<'_> {
         let (tone, glyph) = match &step.state {
             _ if !step.asks.is_empty() => (Tone::Warning, glyphs.ask),
             StepState::Running => {
-                let style = self.tint(step).add_modifier(Modifier::BOLD);
+                let style = self.step_color(step).add_modifier(Modifier::BOLD);
                 return Span::styled(self.look.spinner(self.now), style);
             }
             StepState::Pending if self.is_next(step) => (Tone::Key, glyphs.next),
@@ -99,12 +102,12 @@ impl Scene<'_> {
 
     /// What belongs under a step's transcript: its notices, its failure, and why it waits.
     pub fn footer(&self, step: &Step) -> Vec<Line<'static>> {
-        let (look, glyphs) = (self.look, self.look.glyphs);
+        let (appearance, glyphs) = (self.look, self.look.glyphs);
         let mut lines = Vec::new();
         let mut say = |tone, glyph: &str, text: &str| {
             for (index, line) in text.lines().enumerate() {
                 let glyph = if index == 0 { glyph } else { " " };
-                lines.push(Line::from(look.span(tone, format!("{glyph} {line}"))));
+                lines.push(Line::from(appearance.span(tone, format!("{glyph} {line}"))));
             }
         };
         for notice in &step.history.notices {
@@ -129,7 +132,9 @@ impl Scene<'_> {
         }
         // A tool that waits says so on its own line.
         let mut asks = step.asks.iter().filter_map(|ask| self.run.ask(*ask));
-        if !asks.any(|ask| matches!(&ask.kind, AskKind::Permission(it) if !it.is_from_sandbox())) {
+        if !asks.any(
+            |ask| matches!(&ask.kind, AskKind::Permission(request) if !request.is_from_sandbox()),
+        ) {
             lines.extend(self.why(step).map(|why| vec![self.glyph(step), " ".into(), why].into()));
         }
         lines
@@ -139,7 +144,7 @@ impl Scene<'_> {
 /// Why a step's attempts failed. A cause that repeats is told once.
 pub fn failures(step: &Step) -> Vec<String> {
     let mut last = 0;
-    let told = step.history.failures.chunk_by(|a, b| a == b).map(|same| {
+    let lines = step.history.failures.chunk_by(|a, b| a == b).map(|same| {
         let first = last + 1;
         last += same.len();
         match same.len() {
@@ -147,5 +152,5 @@ pub fn failures(step: &Step) -> Vec<String> {
             _ => format!("Attempts {first} to {last}: {}", same[0]),
         }
     });
-    told.collect()
+    lines.collect()
 }

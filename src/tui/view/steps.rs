@@ -11,10 +11,10 @@ use super::{Glyphs, Scene, Tone, clock, empty, put, scrollbar, spread, width};
 use crate::engine::{Breakpoint, Run, Step, StepId};
 use crate::turn::Usage;
 
-const LONGEST_NAME: usize = 16;
+const MAX_NAME_WIDTH: usize = 16;
 /// A title with less room than this says nothing.
-const LEAST_TITLE: usize = 8;
-const FIGURE: usize = 6;
+const MIN_TITLE_WIDTH: usize = 8;
+const FIGURE_WIDTH: usize = 6;
 
 #[derive(Debug, Default)]
 pub struct Steps {
@@ -69,21 +69,22 @@ impl Steps {
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, focused: bool) {
         self.refresh(scene.run);
-        let room = usize::from(area.width).saturating_sub(2);
-        let labels = self.label_width(scene.run).min(room * 2 / 3);
-        let spare = room.saturating_sub(labels + 2);
-        let costs = spare >= 2 * FIGURE + 2 * LEAST_TITLE && scene.run.usage != Usage::default();
+        let max_width = usize::from(area.width).saturating_sub(2);
+        let labels = self.label_width(scene.run).min(max_width * 2 / 3);
+        let spare = max_width.saturating_sub(labels + 2);
+        let costs =
+            spare >= 2 * FIGURE_WIDTH + 2 * MIN_TITLE_WIDTH && scene.run.usage != Usage::default();
         self.draw_rows(buf, area, scene, focused, labels, |step| {
-            details(scene, step, room.saturating_sub(labels + 1), costs)
+            details(scene, step, max_width.saturating_sub(labels + 1), costs)
         });
     }
 
     /// The same rows, each with a bar for the time in which it ran.
     pub fn draw_timeline(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, focused: bool) {
         self.refresh(scene.run);
-        let room = usize::from(area.width).saturating_sub(2);
-        let labels = self.label_width(scene.run).min(room / 2);
-        let axis = Axis::new(scene, room.saturating_sub(labels + 1));
+        let max_width = usize::from(area.width).saturating_sub(2);
+        let labels = self.label_width(scene.run).min(max_width / 2);
+        let axis = Axis::new(scene, max_width.saturating_sub(labels + 1));
         let heading = if area.height >= 5 && !self.rows.is_empty() { 2 } else { 0 };
         for (row, mut line) in axis.heading().into_iter().take(heading.into()).enumerate() {
             line.spans.insert(0, " ".repeat(labels + 2).into());
@@ -102,10 +103,16 @@ impl Steps {
         labels: usize,
         rest: impl Fn(&Step) -> Line<'static>,
     ) {
-        let (look, height) = (scene.look, usize::from(area.height));
+        let (appearance, height) = (scene.look, usize::from(area.height));
         let resized = std::mem::replace(&mut self.area, area).height != area.height;
         if self.rows.is_empty() {
-            return empty(buf, area, "No steps yet", "They appear here as they are planned.", look);
+            return empty(
+                buf,
+                area,
+                "No steps yet",
+                "They appear here as they are planned.",
+                appearance,
+            );
         }
         if (std::mem::take(&mut self.reveal) || resized)
             && let Some(row) = self.selected_row()
@@ -116,16 +123,16 @@ impl Steps {
         }
         self.offset = self.offset.min(self.rows.len().saturating_sub(height));
         for (index, row) in self.rows.iter().skip(self.offset).take(height).enumerate() {
-            let mut line = spread(&label(scene, row), &Line::default(), labels, look);
+            let mut line = spread(&label(scene, row), &Line::default(), labels, appearance);
             line.spans.insert(0, " ".into());
             line.push_span(" ");
             line.extend(rest(&scene.run[row.step]));
-            put(buf, area, index, &line, look);
+            put(buf, area, index, &line, appearance);
             if self.selected == Some(row.step) {
-                look.select(buf, row_of(area, index), focused);
+                appearance.select(buf, row_of(area, index), focused);
             }
         }
-        scrollbar(buf, area, self.offset..self.offset + height, self.rows.len(), look);
+        scrollbar(buf, area, self.offset..self.offset + height, self.rows.len(), appearance);
     }
 
     fn selected_row(&self) -> Option<usize> {
@@ -134,7 +141,7 @@ impl Steps {
 
     fn label_width(&self, run: &Run) -> usize {
         let label =
-            |row: &Row| 2 * row.branches.len() + width(run[row.step].name()).min(LONGEST_NAME);
+            |row: &Row| 2 * row.branches.len() + width(run[row.step].name()).min(MAX_NAME_WIDTH);
         self.rows.iter().map(label).max().unwrap_or(0) + id_width(run) + 4
     }
 
@@ -183,7 +190,7 @@ fn id_width(run: &Run) -> usize {
 }
 
 fn label(scene: Scene, row: &Row) -> Line<'static> {
-    let (look, step) = (scene.look, &scene.run[row.step]);
+    let (appearance, step) = (scene.look, &scene.run[row.step]);
     let branches = row.branches.iter().enumerate().map(|(level, more)| {
         let joint = match (level + 1 == row.branches.len(), more) {
             (true, true) => Glyphs::UP | Glyphs::RIGHT | Glyphs::DOWN,
@@ -191,42 +198,46 @@ fn label(scene: Scene, row: &Row) -> Line<'static> {
             (false, true) => Glyphs::UP | Glyphs::DOWN,
             (false, false) => 0,
         };
-        look.span(Tone::Border, format!("{} ", look.glyphs.joint(joint)))
+        appearance.span(Tone::Border, format!("{} ", appearance.glyphs.joint(joint)))
     });
-    let id = look.span(Tone::Muted, format!(" {:>1$} ", step.id, id_width(scene.run)));
+    let id = appearance.span(Tone::Muted, format!(" {:>1$} ", step.id, id_width(scene.run)));
     branches.chain([scene.glyph(step), id, scene.name(step)]).collect()
 }
 
 /// The title, the marks, and then either the figures or why the step waits.
-fn details(scene: Scene, step: &Step, room: usize, costs: bool) -> Line<'static> {
-    let (look, progress) = (scene.look, &step.history);
-    let mut figures = format!("{:>1$}", clock(step.elapsed(scene.now)), FIGURE - 1);
+fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'static> {
+    let (appearance, history) = (scene.look, &step.history);
+    let mut figures = format!("{:>1$}", clock(step.elapsed(scene.now)), FIGURE_WIDTH - 1);
     if costs {
-        let cost = Some(progress.usage).filter(|usage| *usage != Usage::default());
-        figures += &format!(" {:>FIGURE$}", cost.map(|cost| cost.to_string()).unwrap_or_default());
+        let cost = Some(history.usage).filter(|usage| *usage != Usage::default());
+        figures +=
+            &format!(" {:>FIGURE_WIDTH$}", cost.map(|cost| cost.to_string()).unwrap_or_default());
     }
-    let figures = (!progress.spans.is_empty()).then(|| look.span(Tone::Muted, figures));
+    let figures = (!history.spans.is_empty()).then(|| appearance.span(Tone::Muted, figures));
     let why = scene.why(step);
 
     // One of the two always shows. Marks come next, and figures never crowd out the title.
     let (last, figures) = if why.is_some() { (why, figures) } else { (figures, None) };
     let cells = |part: &Span| width(&part.content) + 1;
-    let mut left = room.saturating_sub(last.as_ref().map_or(0, cells));
+    let mut left = max_width.saturating_sub(last.as_ref().map_or(0, cells));
     let mut parts = marks(scene, step);
     parts.retain(|mark| left.checked_sub(cells(mark)).map(|rest| left = rest).is_some());
     parts.extend(last);
-    parts.extend(figures.filter(|figures| cells(figures) + 2 * LEAST_TITLE <= left));
+    parts.extend(figures.filter(|figures| cells(figures) + 2 * MIN_TITLE_WIDTH <= left));
     let right: Line = parts.into_iter().flat_map(|part| [" ".into(), part]).skip(1).collect();
     let tone =
         if step.result().is_some() && !step.is_completed() { Tone::Muted } else { Tone::Text };
-    let has_room = room > line_width(&right) + LEAST_TITLE / 2;
-    let title =
-        if has_room { look.span(tone, step.title().replace('`', "")) } else { Span::default() };
-    spread(&title.into(), &right, room, look)
+    let has_room = max_width > line_width(&right) + MIN_TITLE_WIDTH / 2;
+    let title = if has_room {
+        appearance.span(tone, step.title().replace('`', ""))
+    } else {
+        Span::default()
+    };
+    spread(&title.into(), &right, max_width, appearance)
 }
 
 fn marks(scene: Scene, step: &Step) -> Vec<Span<'static>> {
-    let (run, look) = (scene.run, scene.look);
+    let (run, appearance) = (scene.run, scene.look);
     let stops_here = |breakpoint: &Breakpoint| match breakpoint {
         Breakpoint::Step(id) => *id == step.id,
         Breakpoint::Agent(agent) => step.is_pending() && step.agent() == Some(agent),
@@ -235,20 +246,20 @@ fn marks(scene: Scene, step: &Step) -> Vec<Span<'static>> {
     };
     let mut marks = Vec::new();
     if run.breakpoints.iter().any(stops_here) {
-        marks.push(look.span(Tone::Error, look.glyphs.breakpoint));
+        marks.push(appearance.span(Tone::Error, appearance.glyphs.breakpoint));
     }
     let failures = step.history.failures.len();
     let attempt = failures + usize::from(step.is_running() || step.is_completed());
     if failures > 0 && attempt > 1 {
-        marks.push(look.span(Tone::Warning, format!("try {attempt}")));
+        marks.push(appearance.span(Tone::Warning, format!("try {attempt}")));
     }
     if let earlier @ 1.. = run.earlier_takes(step.id).len() {
-        marks.push(look.span(Tone::Accent, format!("take {}", earlier + 1)));
+        marks.push(appearance.span(Tone::Accent, format!("take {}", earlier + 1)));
     }
     let route = [&step.reroute.backend, &step.reroute.model].map(Option::as_deref);
     let route: Vec<_> = route.into_iter().flatten().collect();
     if !route.is_empty() {
-        marks.push(look.span(Tone::Accent, format!("on {}", route.join("/"))));
+        marks.push(appearance.span(Tone::Accent, format!("on {}", route.join("/"))));
     }
     marks
 }

@@ -201,7 +201,7 @@ impl Theme {
 
     /// With changed lines coloured as in the default theme, where they had a wash behind them.
     /// Among 256 colours, the nearest to a faint green and to a faint red is the same grey.
-    pub(super) fn without_washes(&self) -> Self {
+    pub(super) fn without_line_backgrounds(&self) -> Self {
         let mut theme = self.clone();
         for (key, plain) in Self::default().roles {
             let words = theme.roles.entry(key).or_default();

@@ -6,12 +6,12 @@ use std::ops::Range;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::text::{Line, Span};
 
-use super::figures::roughly;
+use super::figures::coarse_duration;
 use super::{Glyphs, Scene, Tone, clock, spread, width};
 use crate::engine::Step;
 
 /// A shorter gap is never squeezed. Times here are milliseconds from the run's start.
-const LEAST_GAP: i64 = 5_000;
+const MIN_GAP_MS: i64 = 5_000;
 /// Room for a gap's length, such as `12m`.
 const GAP_COLUMNS: usize = 3;
 const TICK_COLUMNS: usize = 12;
@@ -37,7 +37,7 @@ impl<'a> Axis<'a> {
         let mut spans: Vec<_> = scene.run.live_steps().flat_map(|step| axis.spans(step)).collect();
         spans.sort_by_key(|span| span.start);
         let busy = join(spans, 0);
-        let long = (total(&busy) / 10).max(LEAST_GAP);
+        let long = (total(&busy) / 10).max(MIN_GAP_MS);
         let busy = join(busy, long);
 
         // The longest gaps are marked, in at most a quarter of the columns.
@@ -99,34 +99,38 @@ impl<'a> Axis<'a> {
 
     /// The labels, and the ruler under them.
     pub fn heading(&self) -> [Line<'static>; 2] {
-        let look = self.scene.look;
+        let appearance = self.scene.look;
         let mut labels = String::new();
-        let mut ruler = vec![look.span(Tone::Border, look.glyphs.horizontal()); self.columns];
+        let mut ruler =
+            vec![appearance.span(Tone::Border, appearance.glyphs.horizontal()); self.columns];
         for (column, label) in self.ticks() {
             labels = format!("{labels:column$}{label}");
             let left = if column > 0 { Glyphs::LEFT } else { 0 };
-            ruler[column].content = look.glyphs.joint(Glyphs::UP | Glyphs::RIGHT | left).into();
+            ruler[column].content =
+                appearance.glyphs.joint(Glyphs::UP | Glyphs::RIGHT | left).into();
         }
         for (columns, length) in &self.gaps {
             let text = match columns.len() {
-                GAP_COLUMNS => format!("{:^3}", roughly(SignedDuration::from_millis(*length))),
-                _ => look.glyphs.gap.to_owned(),
+                GAP_COLUMNS => {
+                    format!("{:^3}", coarse_duration(SignedDuration::from_millis(*length)))
+                }
+                _ => appearance.glyphs.gap.to_owned(),
             };
             for (cell, letter) in
                 ruler.iter_mut().skip(columns.start).take(columns.len()).zip(text.chars())
             {
-                *cell = look.span(Tone::Thought, letter.to_string());
+                *cell = appearance.span(Tone::Thought, letter.to_string());
             }
         }
-        [look.span(Tone::Muted, labels).into(), ruler.into()]
+        [appearance.span(Tone::Muted, labels).into(), ruler.into()]
     }
 
     pub fn bar(&self, step: &Step) -> Line<'static> {
-        let (look, glyphs) = (self.scene.look, self.scene.look.glyphs);
+        let (appearance, glyphs) = (self.scene.look, self.scene.look.glyphs);
         let mut cells = vec![Span::raw(" "); self.columns];
         for (columns, _) in &self.gaps {
             if let Some(cell) = cells.get_mut(columns.start + columns.len() / 2) {
-                *cell = look.span(Tone::Border, glyphs.gap);
+                *cell = appearance.span(Tone::Border, glyphs.gap);
             }
         }
         let attempts = step.history.spans.len();
@@ -135,12 +139,12 @@ impl<'a> Axis<'a> {
             let glyph = if is_good { glyphs.bar } else { glyphs.broken_bar };
             let start = self.column(time.start).min(self.columns.saturating_sub(1));
             let end = self.column(time.end).max(start + 1).min(self.columns);
-            cells[start..end].fill(Span::styled(glyph, self.scene.tint(step)));
+            cells[start..end].fill(Span::styled(glyph, self.scene.step_color(step)));
         }
         match self.scene.why(step) {
             Some(why) if attempts == 0 => {
                 cells.truncate(self.columns.saturating_sub(width(&why.content) + 1));
-                spread(&cells.into(), &why.into(), self.columns, look)
+                spread(&cells.into(), &why.into(), self.columns, appearance)
             }
             _ => cells.into(),
         }

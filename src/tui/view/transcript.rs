@@ -16,7 +16,7 @@ use crate::turn::Activity;
 /// The text that is kept while following. The oldest goes when there is twice as much.
 const KEPT_BYTES: usize = 128 << 10;
 /// The most that is held while the operator reads back.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 /// How many live entries are remembered, in case the journal doesn't have them yet.
 const RECENT: usize = 128;
 /// An edit up to this many lines starts unfolded.
@@ -32,7 +32,7 @@ pub struct Transcript {
     has_header: bool,
     has_footer: bool,
     /// The text or thought that is coming in. Its tail is the last block before the footer.
-    flow: Option<Flow>,
+    open_stream: Option<OpenStream>,
     start: Start,
     /// The recent entries; and all, for as long as an older page may have to be joined to them.
     entries: VecDeque<TranscriptEntry>,
@@ -42,7 +42,7 @@ pub struct Transcript {
     limit: usize,
 }
 
-struct Flow {
+struct OpenStream {
     splitter: Splitter,
     is_thought: bool,
     /// Some of it has settled already.
@@ -80,7 +80,7 @@ impl Transcript {
             document,
             has_header: false,
             has_footer: false,
-            flow: None,
+            open_stream: None,
             start: Start::Unknown,
             entries: VecDeque::new(),
             last_position: None,
@@ -99,7 +99,7 @@ impl Transcript {
             return;
         }
         self.take(entry);
-        if self.bytes > if self.document.is_following() { self.limit } else { 2 * MOST_BYTES } {
+        if self.bytes > if self.document.is_following() { self.limit } else { 2 * MAX_BYTES } {
             self.trim();
         }
     }
@@ -110,7 +110,7 @@ impl Transcript {
         match self.start {
             Start::Unknown => Some(0..u64::MAX),
             Start::Trimmed => (!self.document.is_following() || is_near()).then_some(0..u64::MAX),
-            Start::At(first) => (self.bytes < MOST_BYTES && is_near()).then_some(0..first),
+            Start::At(first) => (self.bytes < MAX_BYTES && is_near()).then_some(0..first),
             Start::Beginning => None,
         }
     }
@@ -141,7 +141,7 @@ impl Transcript {
             (new.open, new.height) = (old.open, old.height);
         }
         self.document.splice(body, blocks);
-        (self.flow, self.entries) = (rebuilt.flow, rebuilt.entries);
+        (self.open_stream, self.entries) = (rebuilt.open_stream, rebuilt.entries);
         (self.bytes, self.last_position) = (rebuilt.bytes, rebuilt.last_position);
         self.limit = self.bytes + 2 * KEPT_BYTES;
         self.start = if first == 0 { Start::Beginning } else { Start::At(first) };
@@ -166,20 +166,20 @@ impl Transcript {
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, step: &Step) {
-        let look = scene.look;
+        let appearance = scene.look;
         self.animate(scene, step);
-        self.document.draw(buf, area, look);
+        self.document.draw(buf, area, appearance);
         if self.document.blocks.is_empty() {
             let message =
                 if step.is_running() { "Waiting for the first words" } else { "No output" };
-            empty(buf, area, message, "", look);
+            empty(buf, area, message, "", appearance);
         } else if matches!(self.start, Start::At(_))
-            && self.bytes >= MOST_BYTES
+            && self.bytes >= MAX_BYTES
             && self.document.is_near_start()
         {
             let notice =
                 format!("{:1$}", " Only the last 8 MB of this step are shown.", area.width.into());
-            put(buf, area, 0, &look.span(Tone::Warning, notice).into(), look);
+            put(buf, area, 0, &appearance.span(Tone::Warning, notice).into(), appearance);
         }
     }
 
@@ -187,7 +187,9 @@ impl Transcript {
     fn animate(&mut self, scene: Scene, step: &Step) {
         let awaits = |call: &Call| {
             let mut asks = step.asks.iter().filter_map(|ask| scene.run.ask(*ask));
-            asks.any(|ask| matches!(&ask.kind, AskKind::Permission(wish) if wish.call == call.id))
+            asks.any(
+                |ask| matches!(&ask.kind, AskKind::Permission(request) if request.call == call.id),
+            )
         };
         let body = self.body();
         for index in body.clone().rev().take(LIVE_BLOCKS) {
@@ -210,9 +212,9 @@ impl Transcript {
             block.rows.take_if(|_| changed);
         }
         if self.document.colors.len() != scene.run.agents.len() {
-            let roles = scene.run.agents.iter();
+            let agents = scene.run.agents.iter();
             let colors =
-                roles.map(|(name, role)| (name.clone(), role.color.clone().unwrap_or_default()));
+                agents.map(|(name, agent)| (name.clone(), agent.color.clone().unwrap_or_default()));
             self.document.colors = colors.collect();
         }
     }
@@ -254,8 +256,8 @@ impl Transcript {
     }
 
     fn append(&mut self, content: Content) {
-        self.flow = None;
-        self.bytes += weight(&content);
+        self.open_stream = None;
+        self.bytes += estimated_bytes(&content);
         self.document.blocks.insert(self.body().end, content.into());
     }
 
@@ -273,42 +275,42 @@ impl Transcript {
 
     fn stream(&mut self, text: &str, is_thought: bool) {
         let format = if is_thought { Format::Plain } else { self.format };
-        let mut flow = match self.flow.take() {
-            Some(flow) if flow.is_thought == is_thought => flow,
+        let mut open_stream = match self.open_stream.take() {
+            Some(open_stream) if open_stream.is_thought == is_thought => open_stream,
             _ => {
                 self.append(content(Segment::default(), format, is_thought.then_some(false)));
-                Flow { splitter: Splitter::new(format), is_thought, has_begun: false }
+                OpenStream { splitter: Splitter::new(format), is_thought, has_begun: false }
             }
         };
         self.bytes += text.len();
-        let settled = flow.splitter.push(text);
+        let settled = open_stream.splitter.push(text);
         self.bytes += settled.len() * size_of::<Block>();
         let tail = self.body().end - 1;
         let Block { content: growing, open, .. } = self.document.edit(tail);
         match growing.streamed() {
             Some(growing) if settled.is_empty() => growing.push_str(text),
             _ => {
-                let segments = settled.into_iter().chain([flow.splitter.tail.clone()]);
+                let segments = settled.into_iter().chain([open_stream.splitter.tail.clone()]);
                 let blocks = segments.enumerate().map(|(index, segment)| {
-                    let thought = is_thought.then_some(flow.has_begun || index > 0);
+                    let thought = is_thought.then_some(open_stream.has_begun || index > 0);
                     Block { open: *open, ..content(segment, format, thought).into() }
                 });
                 let blocks: Vec<_> = blocks.collect();
                 self.document.blocks.splice(tail..=tail, blocks);
-                flow.has_begun = true;
+                open_stream.has_begun = true;
             }
         }
-        self.flow = Some(flow);
+        self.open_stream = Some(open_stream);
     }
 
     fn trim(&mut self) {
-        let kept = if self.document.is_following() { KEPT_BYTES } else { MOST_BYTES };
+        let kept = if self.document.is_following() { KEPT_BYTES } else { MAX_BYTES };
         let body = self.body();
         let mut first_kept = body.end;
         self.bytes = 0;
         while first_kept > body.start && self.bytes < kept {
             first_kept -= 1;
-            self.bytes += weight(&self.document.blocks[first_kept].content);
+            self.bytes += estimated_bytes(&self.document.blocks[first_kept].content);
         }
         self.limit = self.bytes + KEPT_BYTES;
         if first_kept > body.start || matches!(self.start, Start::At(_)) {
@@ -327,6 +329,6 @@ fn content(segment: Segment, format: Format, thought: Option<bool>) -> Content {
     }
 }
 
-fn weight(content: &Content) -> usize {
+fn estimated_bytes(content: &Content) -> usize {
     size_of::<Block>() + content.text().len()
 }

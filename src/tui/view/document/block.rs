@@ -10,7 +10,7 @@ use super::hunk::Hunk;
 use super::markdown::{self, Breaks};
 use super::reply;
 use super::split::Segment;
-use super::syntax::Memo;
+use super::syntax::HighlightCache;
 use crate::text::headline;
 use crate::tui::view::line::{beside, hang, indent, wrap_code};
 use crate::tui::view::{Appearance, Tone, clean, fit, reveal, wrap};
@@ -63,12 +63,12 @@ pub struct Block {
 }
 
 /// What laying out needs.
-pub struct Canvas<'a> {
+pub struct LayoutContext<'a> {
     pub width: usize,
-    pub look: &'a Appearance,
+    pub appearance: &'a Appearance,
     /// The colours that agents' files name.
     pub colors: &'a BTreeMap<String, String>,
-    pub memo: &'a mut Memo,
+    pub highlight_cache: &'a mut HighlightCache,
 }
 
 impl From<Content> for Block {
@@ -125,12 +125,12 @@ impl Content {
     }
 
     /// Whether the cursor stops at it.
-    pub fn is_stop(&self) -> bool {
+    pub fn is_cursor_stop(&self) -> bool {
         (self.folds() || matches!(self, Self::Hunk(_))) && !self.is_joined()
     }
 
     /// Whether no empty row comes between the two.
-    pub fn clings_to(&self, previous: &Self) -> bool {
+    pub fn follows_without_gap(&self, previous: &Self) -> bool {
         match (previous, self) {
             (Self::Header { .. }, _) | (Self::Plain(_), Self::Plain(_)) => true,
             (Self::Call(_) | Self::Thought { .. }, Self::Call(_) | Self::Thought { .. }) => true,
@@ -138,101 +138,119 @@ impl Content {
         }
     }
 
-    pub fn rows(&self, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
-        let (look, width) = (canvas.look, canvas.width);
+    pub fn rows(&self, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
+        let (appearance, width) = (context.appearance, context.width);
         match self {
-            Self::Markdown(segment) => canvas.markdown(&segment.source(), Breaks::Reflowed),
-            Self::Reply { segment, growing } => reply::rows(&segment.source(), *growing, canvas),
-            Self::Plain(text) => canvas.plain(text, Tone::Text),
+            Self::Markdown(segment) => context.markdown(&segment.source(), Breaks::Reflowed),
+            Self::Reply { segment, growing } => reply::rows(&segment.source(), *growing, context),
+            Self::Plain(text) => context.plain(text, Tone::Text),
             Self::Source { path, text, first, digits } => {
                 let code = reveal(&text.replace("\r\n", "\n")).into_owned();
-                let lines = canvas.memo.lines(path, &code, look).into_iter().zip(*first..);
-                let number = |number: usize| look.span(Tone::Muted, format!("{number:>digits$}  "));
-                let room = width.saturating_sub(digits + 2);
-                lines.flat_map(|(line, at)| beside(number(at), wrap_code(&line, room))).collect()
+                let lines = context
+                    .highlight_cache
+                    .lines(path, &code, appearance)
+                    .into_iter()
+                    .zip(*first..);
+                let number =
+                    |number: usize| appearance.span(Tone::Muted, format!("{number:>digits$}  "));
+                let max_width = width.saturating_sub(digits + 2);
+                lines
+                    .flat_map(|(line, at)| beside(number(at), wrap_code(&line, max_width)))
+                    .collect()
             }
-            Self::Hunk(hunk) => hunk.rows(width, look),
+            Self::Hunk(hunk) => hunk.rows(width, appearance),
             Self::Lines(lines) => lines.iter().flat_map(|line| wrap(line, width)).collect(),
-            Self::Header { label, text } => header(label, text, open, canvas),
+            Self::Header { label, text } => header(label, text, open, context),
             Self::Thought { text, joined } => {
-                let mut head = vec![canvas.fold_mark(open), look.span(Tone::Thought, " Thinking")];
+                let mut head =
+                    vec![context.fold_mark(open), appearance.span(Tone::Thought, " Thinking")];
                 let mut rows = Vec::new();
                 if open {
                     rows =
-                        indent(&"  ".into(), canvas.narrowed(2).plain(text.trim(), Tone::Thought));
+                        indent(&"  ".into(), context.narrowed(2).plain(text.trim(), Tone::Thought));
                 } else {
-                    head.push(look.span(Tone::Thought, format!(": {}", headline(text, width))));
+                    head.push(
+                        appearance.span(Tone::Thought, format!(": {}", headline(text, width))),
+                    );
                 }
-                (!joined).then(|| fit(&head.into(), width, look)).into_iter().chain(rows).collect()
+                (!joined)
+                    .then(|| fit(&head.into(), width, appearance))
+                    .into_iter()
+                    .chain(rows)
+                    .collect()
             }
-            Self::Call(call) => call.rows(open, canvas),
-            Self::Message(text) => reply::card("Message", Tone::Accent, canvas, |canvas| {
-                canvas.plain(text, Tone::Text)
+            Self::Call(call) => call.rows(open, context),
+            Self::Message(text) => reply::card("Message", Tone::Accent, context, |context| {
+                context.plain(text, Tone::Text)
             }),
             Self::Notice(text) => {
-                let bullet = look.span(Tone::Warning, format!("{} ", look.glyphs.bullet));
-                hang(bullet, &look.span(Tone::Muted, text).into(), width)
+                let bullet =
+                    appearance.span(Tone::Warning, format!("{} ", appearance.glyphs.bullet));
+                hang(bullet, &appearance.span(Tone::Muted, text).into(), width)
             }
-            Self::Todos(items) => reply::card("To do", Tone::Muted, canvas, |canvas| {
-                items.iter().flat_map(|item| todo_rows(item, canvas)).collect()
+            Self::Todos(items) => reply::card("To do", Tone::Muted, context, |context| {
+                items.iter().flat_map(|item| todo_rows(item, context)).collect()
             }),
         }
     }
 }
 
-fn todo_rows(item: &Todo, canvas: &Canvas) -> Vec<Line<'static>> {
-    let look = canvas.look;
+fn todo_rows(item: &Todo, context: &LayoutContext) -> Vec<Line<'static>> {
+    let appearance = context.appearance;
     let (mark_tone, mark, tone) = match item.status {
-        TodoStatus::Pending => (Tone::Muted, look.glyphs.pending, Tone::Text),
-        TodoStatus::InProgress => (Tone::Accent, look.glyphs.next, Tone::Accent),
-        TodoStatus::Completed => (Tone::Success, look.glyphs.done, Tone::Muted),
+        TodoStatus::Pending => (Tone::Muted, appearance.glyphs.pending, Tone::Text),
+        TodoStatus::InProgress => (Tone::Accent, appearance.glyphs.next, Tone::Accent),
+        TodoStatus::Completed => (Tone::Success, appearance.glyphs.done, Tone::Muted),
     };
     hang(
-        look.span(mark_tone, format!("{mark} ")),
-        &look.span(tone, &item.content).into(),
-        canvas.width,
+        appearance.span(mark_tone, format!("{mark} ")),
+        &appearance.span(tone, &item.content).into(),
+        context.width,
     )
 }
 
-fn header(label: &str, text: &str, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
-    let look = canvas.look;
-    let mut body = canvas.narrowed(2).markdown(text, Breaks::Kept);
-    let mut head =
-        Line::from(vec![canvas.fold_mark(open), look.span(Tone::Muted, format!(" {label}"))]);
+fn header(label: &str, text: &str, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
+    let appearance = context.appearance;
+    let mut body = context.narrowed(2).markdown(text, Breaks::Kept);
+    let mut head = Line::from(vec![
+        context.fold_mark(open),
+        appearance.span(Tone::Muted, format!(" {label}")),
+    ]);
     if !open {
         body.retain(|row| row.width() > 0);
         if body.len() > HEADER_ROWS + 1 {
             let more = body.drain(HEADER_ROWS..).count();
             head.push_span(
-                look.span(Tone::Muted, format!(" {} {more} more lines", look.glyphs.dot)),
+                appearance
+                    .span(Tone::Muted, format!(" {} {more} more lines", appearance.glyphs.dot)),
             );
         }
     }
-    let rule = look.span(Tone::Border, look.glyphs.horizontal().repeat(canvas.width));
+    let rule = appearance.span(Tone::Border, appearance.glyphs.horizontal().repeat(context.width));
     [vec![head], indent(&"  ".into(), body), vec![rule.into()]].concat()
 }
 
-impl Canvas<'_> {
-    pub fn narrowed(&mut self, by: usize) -> Canvas<'_> {
-        Canvas {
+impl LayoutContext<'_> {
+    pub fn narrowed(&mut self, by: usize) -> LayoutContext<'_> {
+        LayoutContext {
             width: self.width.saturating_sub(by),
-            look: self.look,
+            appearance: self.appearance,
             colors: self.colors,
-            memo: self.memo,
+            highlight_cache: self.highlight_cache,
         }
     }
 
     pub fn markdown(&mut self, text: &str, breaks: Breaks) -> Vec<Line<'static>> {
-        markdown::rows(text, breaks, self.width, self.look, self.memo)
+        markdown::rows(text, breaks, self.width, self.appearance, self.highlight_cache)
     }
 
     pub fn plain(&self, text: &str, tone: Tone) -> Vec<Line<'static>> {
-        let rows = |line| wrap(&Line::styled(line, self.look[tone]), self.width);
+        let rows = |line| wrap(&Line::styled(line, self.appearance[tone]), self.width);
         clean(text).lines().flat_map(rows).collect()
     }
 
     pub fn fold_mark(&self, open: bool) -> Span<'static> {
-        let glyphs = self.look.glyphs;
-        self.look.span(Tone::Muted, if open { glyphs.unfolded } else { glyphs.folded })
+        let glyphs = self.appearance.glyphs;
+        self.appearance.span(Tone::Muted, if open { glyphs.unfolded } else { glyphs.folded })
     }
 }

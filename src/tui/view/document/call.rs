@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use super::block::Canvas;
+use super::block::LayoutContext;
 use super::hunk::Hunk;
 use crate::text::count;
 use crate::tui::view::diff::counts;
@@ -50,44 +50,44 @@ impl Call {
         format!("{} {}\n{}", self.tool, self.subject, self.result())
     }
 
-    pub fn rows(&self, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
-        let (look, glyphs) = (canvas.look, canvas.look.glyphs);
-        let fold = canvas.fold_mark(open);
+    pub fn rows(&self, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
+        let (appearance, glyphs) = (context.appearance, context.appearance.glyphs);
+        let fold = context.fold_mark(open);
         let (mark, outcome): (Span, Line) = match &self.state {
-            CallState::Running(frame) => (look.span(Tone::Accent, frame), Line::default()),
+            CallState::Running(frame) => (appearance.span(Tone::Accent, frame), Line::default()),
             CallState::Waiting => (
-                look.span(Tone::Warning, glyphs.ask),
-                look.span(Tone::Warning, "waiting for you").into(),
+                appearance.span(Tone::Warning, glyphs.ask),
+                appearance.span(Tone::Warning, "waiting for you").into(),
             ),
-            CallState::Abandoned => (fold, look.span(Tone::Muted, "cut off").into()),
+            CallState::Abandoned => (fold, appearance.span(Tone::Muted, "cut off").into()),
             CallState::Ended { failed: true, .. } => {
-                (fold, look.span(Tone::Error, format!("{} failed", glyphs.failed)).into())
+                (fold, appearance.span(Tone::Error, format!("{} failed", glyphs.failed)).into())
             }
             CallState::Ended { edit: Some(edit), .. } => {
-                (fold, counts(edit.added as u64, edit.removed as u64, look))
+                (fold, counts(edit.added as u64, edit.removed as u64, appearance))
             }
             CallState::Ended { output, .. } => match output.lines().count() {
-                0 => (fold, look.span(Tone::Muted, glyphs.done).into()),
-                lines => (fold, look.span(Tone::Muted, count(lines, "line")).into()),
+                0 => (fold, appearance.span(Tone::Muted, glyphs.done).into()),
+                lines => (fold, appearance.span(Tone::Muted, count(lines, "line")).into()),
             },
         };
         let subject = reveal(self.subject.trim());
-        let tool = look.span(Tone::Strong, format!(" {:5} ", self.tool));
+        let tool = appearance.span(Tone::Strong, format!(" {:5} ", self.tool));
         let needed = 2 + width(&tool.content) + width(&subject) + outcome.width();
-        let head = vec![mark, tool, look.span(Tone::Text, &subject)].into();
-        let mut rows = vec![spread(&head, &outcome, canvas.width, look)];
+        let head = vec![mark, tool, appearance.span(Tone::Text, &subject)].into();
+        let mut rows = vec![spread(&head, &outcome, context.width, appearance)];
         if open {
-            let is_cut = needed > canvas.width || subject.contains('\n');
-            let canvas = canvas.narrowed(2);
-            let mut body = if is_cut { canvas.plain(&subject, Tone::Code) } else { Vec::new() };
+            let is_cut = needed > context.width || subject.contains('\n');
+            let context = context.narrowed(2);
+            let mut body = if is_cut { context.plain(&subject, Tone::Code) } else { Vec::new() };
             match &self.state {
                 CallState::Ended { edit: Some(edit), .. } => {
                     let hunks = Hunk::split(&edit.path, &edit.diff);
-                    let rows = hunks.iter().flat_map(|hunk| hunk.rows(canvas.width, look));
+                    let rows = hunks.iter().flat_map(|hunk| hunk.rows(context.width, appearance));
                     // The line numbers say all that the first `@@` line would.
                     body.extend(rows.skip(edit.diff.starts_with("@@").into()));
                 }
-                _ => body.extend(canvas.plain(self.result().trim_end(), Tone::Muted)),
+                _ => body.extend(context.plain(self.result().trim_end(), Tone::Muted)),
             }
             rows.extend(indent(&"  ".into(), body));
         }

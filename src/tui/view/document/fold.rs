@@ -3,7 +3,7 @@
 use ratatui::layout::Position;
 
 use super::Document;
-use super::scroll::Place;
+use super::scroll::RowPosition;
 
 impl Document {
     /// Moves by so many stops. From outside the view, it starts with the nearest one in it.
@@ -12,13 +12,13 @@ impl Document {
         let (Some(first), Some(last)) = (shown.first(), shown.last()) else { return };
         let in_view =
             |cursor: &usize| self.group(*cursor).end > first.block && *cursor <= last.block;
-        let is_stop = |block: &usize| self.blocks[*block].content.is_stop();
+        let is_cursor_stop = |block: &usize| self.blocks[*block].content.is_cursor_stop();
         let (cursor, count) = (self.cursor.filter(in_view), by.unsigned_abs());
         let target = if by < 0 {
-            (0..cursor.unwrap_or(last.block + 1)).rev().filter(is_stop).take(count).last()
+            (0..cursor.unwrap_or(last.block + 1)).rev().filter(is_cursor_stop).take(count).last()
         } else {
             (cursor.map_or(first.block, |at| at + 1)..self.blocks.len())
-                .filter(is_stop)
+                .filter(is_cursor_stop)
                 .take(count)
                 .last()
         };
@@ -58,7 +58,7 @@ impl Document {
         let row = self.area.contains(at).then(|| usize::from(at.y - self.area.y));
         let Some(place) = row.and_then(|row| self.shown().get(row).copied()) else { return };
         let start = self.group(place.block).start;
-        self.cursor = Some(start).filter(|block| self.blocks[*block].content.is_stop());
+        self.cursor = Some(start).filter(|block| self.blocks[*block].content.is_cursor_stop());
         if self.blocks[start].content.folds() && place == self.head(start) {
             self.toggle();
         }
@@ -77,10 +77,10 @@ impl Document {
         }
     }
 
-    pub(super) fn tow_cursor(&mut self, shown: &[Place]) {
+    pub(super) fn keep_cursor_in_view(&mut self, shown: &[RowPosition]) {
         let mut blocks =
             shown.iter().filter(|place| **place >= self.head(place.block)).map(|p| p.block);
-        if self.tows_cursor
+        if self.keeps_cursor_in_view
             && let Some(first) = blocks.next()
         {
             let (first, last) =

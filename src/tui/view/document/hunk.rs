@@ -13,7 +13,7 @@ use crate::tui::view::{Appearance, Tone, fit, reveal};
 /// A longer hunk is laid out in parts.
 const PART_LINES: usize = 200;
 /// Words are compared in lines up to this long.
-const LONGEST_COMPARED: usize = 400;
+const MAX_COMPARED_BYTES: usize = 400;
 /// From this width on, both line numbers are shown.
 const WIDE: usize = 70;
 
@@ -54,7 +54,7 @@ impl Hunk {
         self.text.starts_with("@@")
     }
 
-    pub fn rows(&self, limit: usize, look: &Appearance) -> Vec<Line<'static>> {
+    pub fn rows(&self, limit: usize, appearance: &Appearance) -> Vec<Line<'static>> {
         let lines: Vec<_> = self.text.lines().collect();
         let code: Vec<_> =
             lines.iter().map(|line| reveal(line.get(1..).unwrap_or_default())).collect();
@@ -78,7 +78,7 @@ impl Hunk {
                     (' ', new.runs(code), [Tone::Muted, Tone::Text, Tone::Text])
                 }
                 [false, false] => {
-                    rows.push(remark(line, limit, look));
+                    rows.push(remark(line, limit, appearance));
                     continue;
                 }
             };
@@ -86,11 +86,11 @@ impl Hunk {
             for (range, tone) in runs {
                 // A theme that colours the text of removed lines leaves them in that one colour.
                 let style = match sign {
-                    '-' => look[tone].patch(look[line_tone]),
-                    _ => look[line_tone].patch(look[tone]),
+                    '-' => appearance[tone].patch(appearance[line_tone]),
+                    _ => appearance[line_tone].patch(appearance[tone]),
                 };
                 for (range, is_changed) in cut(range, &changed) {
-                    let style = if is_changed { style.patch(look[word_tone]) } else { style };
+                    let style = if is_changed { style.patch(appearance[word_tone]) } else { style };
                     text.push_span(Span::styled(code[range].to_owned(), style));
                 }
             }
@@ -100,16 +100,16 @@ impl Hunk {
             };
             let mut gutter =
                 if limit >= WIDE { number(0) + &number(1) } else { number(sides[1].into()) };
-            let room = limit.saturating_sub(gutter.len() + 2);
+            let max_width = limit.saturating_sub(gutter.len() + 2);
             let mut sign = format!("{sign} ");
-            for row in wrap_code(&text, room) {
+            for row in wrap_code(&text, max_width) {
                 let fill = Span::styled(
-                    " ".repeat(room.saturating_sub(line_width(&row))),
-                    look[line_tone],
+                    " ".repeat(max_width.saturating_sub(line_width(&row))),
+                    appearance[line_tone],
                 );
                 let lead = [
-                    look.span(Tone::Muted, &gutter),
-                    Span::styled(sign, look[line_tone].patch(look[sign_tone])),
+                    appearance.span(Tone::Muted, &gutter),
+                    Span::styled(sign, appearance[line_tone].patch(appearance[sign_tone])),
                 ];
                 rows.push(lead.into_iter().chain(row).chain([fill]).collect());
                 (gutter, sign) = (" ".repeat(gutter.len()), "  ".to_owned());
@@ -139,15 +139,15 @@ fn advance(numbers: &mut [usize; 2], line: &str) -> [bool; 2] {
     sides
 }
 
-fn remark(line: &str, limit: usize, look: &Appearance) -> Line<'static> {
+fn remark(line: &str, limit: usize, appearance: &Appearance) -> Line<'static> {
     let spans = match header(line) {
         Some((_, context)) => {
             let ranges = line.trim_end().strip_suffix(context).unwrap_or(line);
-            vec![look.span(Tone::Accent, ranges), look.span(Tone::Muted, context)]
+            vec![appearance.span(Tone::Accent, ranges), appearance.span(Tone::Muted, context)]
         }
-        None => vec![look.span(Tone::Muted, reveal(line))],
+        None => vec![appearance.span(Tone::Muted, reveal(line))],
     };
-    fit(&spans.into(), limit, look)
+    fit(&spans.into(), limit, appearance)
 }
 
 /// For each line, what differs from the line that it replaces or that replaces it.
@@ -176,7 +176,7 @@ fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usiz
 
 /// What each of two lines has alone, if they are alike enough for that to help.
 fn compare(old: &str, new: &str) -> Option<[Vec<Range<usize>>; 2]> {
-    if old.len().max(new.len()) > LONGEST_COMPARED {
+    if old.len().max(new.len()) > MAX_COMPARED_BYTES {
         return None;
     }
     // Unicode counts `a.b` as one word, which code doesn't.

@@ -6,13 +6,13 @@ use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Par
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 
-use super::syntax::Memo;
+use super::syntax::HighlightCache;
 use super::table;
 use crate::tui::view::line::wrap_code;
 use crate::tui::view::{Appearance, Tone, clean, width, wrap};
 
 /// Nesting stops indenting where it would leave less than this.
-const LEAST_ROOM: usize = 8;
+const MIN_TEXT_WIDTH: usize = 8;
 
 /// What a line break inside a paragraph means.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,21 +27,21 @@ pub fn rows(
     text: &str,
     breaks: Breaks,
     limit: usize,
-    look: &Appearance,
-    memo: &mut Memo,
+    appearance: &Appearance,
+    highlight_cache: &mut HighlightCache,
 ) -> Vec<Line<'static>> {
     let mut options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     options.set(Options::ENABLE_YAML_STYLE_METADATA_BLOCKS, breaks == Breaks::Reflowed);
-    let mut writer = Writer { look, memo, limit, breaks, state: State::default() };
+    let mut writer = Writer { appearance, highlight_cache, limit, breaks, state: State::default() };
     Parser::new_ext(&clean(text), options).for_each(|event| writer.on(event));
     writer.end_line();
     writer.state.rows
 }
 
 struct Writer<'a> {
-    look: &'a Appearance,
-    memo: &'a mut Memo,
+    appearance: &'a Appearance,
+    highlight_cache: &'a mut HighlightCache,
     limit: usize,
     breaks: Breaks,
     state: State,
@@ -71,7 +71,7 @@ struct Margin {
 
 impl Writer<'_> {
     fn on(&mut self, event: Event) {
-        let (look, glyphs) = (self.look, self.look.glyphs);
+        let (appearance, glyphs) = (self.appearance, self.appearance.glyphs);
         match event {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
@@ -79,7 +79,7 @@ impl Writer<'_> {
                 Some((_, code)) => code.push_str(&text),
                 None => self.write(&text, Style::new()),
             },
-            Event::Code(code) => self.write(&code, look[Tone::Code]),
+            Event::Code(code) => self.write(&code, appearance[Tone::Code]),
             Event::Html(html) => {
                 self.write(html.trim_end(), Style::new());
                 self.end_line();
@@ -92,33 +92,35 @@ impl Writer<'_> {
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => {
                 self.end_block();
-                self.write(&glyphs.horizontal().repeat(self.room()), look[Tone::Border]);
+                self.write(&glyphs.horizontal().repeat(self.room()), appearance[Tone::Border]);
                 self.end_block();
             }
             Event::TaskListMarker(true) => {
-                self.write(&format!("{} ", glyphs.done), look[Tone::Success])
+                self.write(&format!("{} ", glyphs.done), appearance[Tone::Success])
             }
             Event::TaskListMarker(false) => {
-                self.write(&format!("{} ", glyphs.pending), look[Tone::Muted])
+                self.write(&format!("{} ", glyphs.pending), appearance[Tone::Muted])
             }
         }
     }
 
     fn start(&mut self, tag: Tag) {
-        let look = self.look;
+        let appearance = self.appearance;
         match tag {
             Tag::Heading { level, .. } => {
                 self.end_line();
                 self.push_style(match level {
-                    HeadingLevel::H1 => look[Tone::Heading].add_modifier(Modifier::UNDERLINED),
-                    HeadingLevel::H2 => look[Tone::Heading],
-                    _ => look[Tone::Strong],
+                    HeadingLevel::H1 => {
+                        appearance[Tone::Heading].add_modifier(Modifier::UNDERLINED)
+                    }
+                    HeadingLevel::H2 => appearance[Tone::Heading],
+                    _ => appearance[Tone::Strong],
                 });
             }
             Tag::BlockQuote(_) => {
                 self.end_line();
                 self.leave_gap();
-                let bar = look.span(Tone::Muted, format!("{} ", look.glyphs.quote));
+                let bar = appearance.span(Tone::Muted, format!("{} ", appearance.glyphs.quote));
                 self.state.margins.push(Margin { first: None, rest: bar });
                 self.push_style(Modifier::ITALIC.into());
             }
@@ -137,12 +139,12 @@ impl Writer<'_> {
                 self.leave_gap();
                 let marker = match self.state.lists.last_mut() {
                     Some(Some(next)) => format!("{}. ", std::mem::replace(next, *next + 1)),
-                    _ => format!("{} ", look.glyphs.bullet),
+                    _ => format!("{} ", appearance.glyphs.bullet),
                 };
                 let rest = " ".repeat(width(&marker)).into();
                 self.state
                     .margins
-                    .push(Margin { first: Some(look.span(Tone::Accent, marker)), rest });
+                    .push(Margin { first: Some(appearance.span(Tone::Accent, marker)), rest });
             }
             Tag::Table(alignments) => {
                 self.end_line();
@@ -150,18 +152,18 @@ impl Writer<'_> {
             }
             Tag::TableHead | Tag::TableRow => self.state.table.1.push(Vec::new()),
             Tag::Emphasis => self.push_style(Modifier::ITALIC.into()),
-            Tag::Strong => self.push_style(look[Tone::Strong]),
+            Tag::Strong => self.push_style(appearance[Tone::Strong]),
             Tag::Strikethrough => self.push_style(Modifier::CROSSED_OUT.into()),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.state.links.push((dest_url.into_string(), self.state.line.spans.len()));
-                self.push_style(look[Tone::Link]);
+                self.push_style(appearance[Tone::Link]);
             }
             _ => self.end_line(),
         }
     }
 
     fn end(&mut self, tag: TagEnd) {
-        let look = self.look;
+        let appearance = self.appearance;
         match tag {
             TagEnd::Heading(_) => {
                 self.state.styles.pop();
@@ -191,7 +193,7 @@ impl Writer<'_> {
             TagEnd::TableHead | TagEnd::TableRow => {}
             TagEnd::Table => {
                 let (alignments, cells) = take(&mut self.state.table);
-                table::rows(&alignments, cells, self.room(), look)
+                table::rows(&alignments, cells, self.room(), appearance)
                     .into_iter()
                     .for_each(|row| self.push_row(row));
                 self.end_block();
@@ -206,7 +208,7 @@ impl Writer<'_> {
                 let text: String =
                     self.state.line.iter().skip(start).map(|span| &*span.content).collect();
                 if text != address && !address.is_empty() {
-                    self.write(&format!(" ({address})"), look[Tone::Muted]);
+                    self.write(&format!(" ({address})"), appearance[Tone::Muted]);
                 }
             }
             _ => self.end_block(),
@@ -219,9 +221,10 @@ impl Writer<'_> {
             return;
         }
         self.leave_gap();
-        let bar = self.look.span(Tone::Border, format!("{} ", self.look.glyphs.vertical()));
+        let bar =
+            self.appearance.span(Tone::Border, format!("{} ", self.appearance.glyphs.vertical()));
         self.state.margins.push(Margin { first: None, rest: bar });
-        for line in self.memo.lines(&language, &code, self.look) {
+        for line in self.highlight_cache.lines(&language, &code, self.appearance) {
             wrap_code(&line, self.room()).into_iter().for_each(|row| self.push_row(row));
         }
         self.state.margins.pop();
@@ -229,7 +232,7 @@ impl Writer<'_> {
     }
 
     fn style(&self) -> Style {
-        self.state.styles.last().copied().unwrap_or(self.look[Tone::Text])
+        self.state.styles.last().copied().unwrap_or(self.appearance[Tone::Text])
     }
 
     fn push_style(&mut self, style: Style) {
@@ -242,10 +245,11 @@ impl Writer<'_> {
 
     /// How many of the margins are drawn, and what they leave.
     fn fitting(&self) -> (usize, usize) {
-        let rooms = self.state.margins.iter().scan(self.limit, |room, margin| {
-            *room =
-                room.checked_sub(width(&margin.rest.content)).filter(|room| *room >= LEAST_ROOM)?;
-            Some(*room)
+        let rooms = self.state.margins.iter().scan(self.limit, |max_width, margin| {
+            *max_width = max_width
+                .checked_sub(width(&margin.rest.content))
+                .filter(|max_width| *max_width >= MIN_TEXT_WIDTH)?;
+            Some(*max_width)
         });
         (1..).zip(rooms).last().unwrap_or((0, self.limit))
     }

@@ -24,10 +24,10 @@ use ratatui::text::Line;
 pub(super) use block::{Block, Content};
 pub(super) use call::{Call, CallState};
 use hunk::Hunk;
-use scroll::Place;
+use scroll::RowPosition;
 use search::Search;
 pub(super) use split::{Format, Segment, Splitter};
-use syntax::Memo;
+use syntax::HighlightCache;
 
 use super::{Appearance, clean};
 
@@ -38,20 +38,20 @@ const SOURCE_LINES: usize = 150;
 pub struct Document {
     pub(super) blocks: Vec<Block>,
     /// The first row in view, unless it follows the end.
-    top: Place,
+    top: RowPosition,
     following: bool,
     /// The block that folding and copying act on.
     cursor: Option<usize>,
     /// The cursor stays in view, wherever that scrolls.
-    pub(super) tows_cursor: bool,
+    pub(super) keeps_cursor_in_view: bool,
     search: Search,
 
     /// The area and the look of the last draw, which the laid-out rows are for.
     area: Rect,
-    look: Option<Appearance>,
+    appearance: Option<Appearance>,
     /// The colours that agents' files name.
     pub(super) colors: BTreeMap<String, String>,
-    memo: Memo,
+    highlight_cache: HighlightCache,
     /// Blocks laid out since those far from the view were last dropped.
     laid_out: usize,
 }
@@ -176,10 +176,10 @@ impl Document {
             true => Some(block),
             false => (block + end).checked_sub(old.end).filter(|block| *block >= old.start),
         };
-        let place = |place: Place| Some(Place { block: moved(place.block)?, ..place });
+        let place = |place: RowPosition| Some(RowPosition { block: moved(place.block)?, ..place });
         // Whoever has gone to the very top wants to stay there.
-        if self.top != Place::default() {
-            self.top = place(self.top).unwrap_or(Place { block: old.start, row: 0 });
+        if self.top != RowPosition::default() {
+            self.top = place(self.top).unwrap_or(RowPosition { block: old.start, row: 0 });
         }
         self.cursor = self.cursor.and_then(moved);
         self.search.current =

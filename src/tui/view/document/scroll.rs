@@ -5,17 +5,17 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
 use super::Document;
-use super::block::Canvas;
+use super::block::LayoutContext;
 use crate::tui::view::line::row_of;
 use crate::tui::view::{Appearance, Tone, put, scrollbar};
 
 /// After this many blocks are laid out, the rows of those far from the view are dropped.
 const KEPT_BLOCKS: usize = 128;
 /// The size that is assumed until the first draw.
-const UNDRAWN: Rect = Rect::new(0, 0, 80, 24);
+const DEFAULT_AREA: Rect = Rect::new(0, 0, 80, 24);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct RowPosition {
     pub block: usize,
     pub row: usize,
 }
@@ -32,7 +32,7 @@ impl Document {
     }
 
     pub fn top(&mut self) {
-        self.top = Place::default();
+        self.top = RowPosition::default();
         self.following &= self.last_top() == self.top;
     }
 
@@ -50,37 +50,43 @@ impl Document {
         self.first_row() < self.last_top()
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let area = area.intersection(buf.area);
         if area.width < 3 || area.height == 0 {
             return;
         }
-        if area.width != self.area.width || self.look.as_ref() != Some(look) {
-            self.look = Some(look.clone());
+        if area.width != self.area.width || self.appearance.as_ref() != Some(appearance) {
+            self.appearance = Some(appearance.clone());
             self.blocks.iter_mut().for_each(|block| block.rows = None);
         }
         self.area = area;
         let shown = self.shown();
-        self.tow_cursor(&shown);
+        self.keep_cursor_in_view(&shown);
         let marked = self.cursor.map(|cursor| self.group(cursor)).unwrap_or_default();
         let text = area.inner(Margin::new(1, 0));
-        for (y, &Place { block, row }) in shown.iter().enumerate() {
-            put(buf, text, y, &self.rows(block)[row], look);
+        for (y, &RowPosition { block, row }) in shown.iter().enumerate() {
+            put(buf, text, y, &self.rows(block)[row], appearance);
             let head = self.head(block).row;
             if marked.contains(&block) && row >= head {
-                put(buf, area, y, &look.span(Tone::Accent, look.glyphs.cursor).into(), look);
-                if block == marked.start && row == head && !self.tows_cursor {
-                    look.select(buf, row_of(area, y), true);
+                put(
+                    buf,
+                    area,
+                    y,
+                    &appearance.span(Tone::Accent, appearance.glyphs.cursor).into(),
+                    appearance,
+                );
+                if block == marked.start && row == head && !self.keeps_cursor_in_view {
+                    appearance.select(buf, row_of(area, y), true);
                 }
             }
         }
-        self.draw_matches(buf, text, &shown, look);
+        self.draw_matches(buf, text, &shown, appearance);
 
         let Some(top) = shown.first() else { return };
         let height =
             |blocks: &[super::Block]| blocks.iter().map(|block| block.height).sum::<usize>();
         let above = height(&self.blocks[..top.block]) + top.row;
-        scrollbar(buf, area, above..above + shown.len(), height(&self.blocks), look);
+        scrollbar(buf, area, above..above + shown.len(), height(&self.blocks), appearance);
         self.forget_far_rows(top.block);
     }
 
@@ -95,7 +101,7 @@ impl Document {
     }
 
     pub(super) fn size(&self) -> Rect {
-        if self.area.is_empty() { UNDRAWN } else { self.area }
+        if self.area.is_empty() { DEFAULT_AREA } else { self.area }
     }
 
     fn height(&self) -> usize {
@@ -106,10 +112,15 @@ impl Document {
     pub(super) fn rows(&mut self, index: usize) -> &[Line<'static>] {
         if self.blocks[index].rows.is_none() {
             let width = usize::from(self.size().width) - 2;
-            let look = self.look.get_or_insert_default();
-            let mut canvas = Canvas { width, look, colors: &self.colors, memo: &mut self.memo };
+            let appearance = self.appearance.get_or_insert_default();
+            let mut context = LayoutContext {
+                width,
+                appearance,
+                colors: &self.colors,
+                highlight_cache: &mut self.highlight_cache,
+            };
             let block = &self.blocks[index];
-            let mut rows = block.content.rows(block.open, &mut canvas);
+            let mut rows = block.content.rows(block.open, &mut context);
             if !rows.is_empty() && self.has_gap(index) {
                 rows.insert(0, Line::default());
             }
@@ -122,12 +133,12 @@ impl Document {
 
     fn has_gap(&self, block: usize) -> bool {
         let Some(previous) = block.checked_sub(1) else { return false };
-        !self.blocks[block].content.clings_to(&self.blocks[previous].content)
+        !self.blocks[block].content.follows_without_gap(&self.blocks[previous].content)
     }
 
     /// A block's first row that isn't the gap before it.
-    pub(super) fn head(&self, block: usize) -> Place {
-        Place { block, row: self.has_gap(block).into() }
+    pub(super) fn head(&self, block: usize) -> RowPosition {
+        RowPosition { block, row: self.has_gap(block).into() }
     }
 
     pub(super) fn forget_far_rows(&mut self, near: usize) {
@@ -142,8 +153,8 @@ impl Document {
     }
 
     /// So many rows on or back, as far as there are any. The end is just past the last block.
-    fn moved(&mut self, from: Place, rows: isize) -> Place {
-        let Place { mut block, mut row } = from;
+    fn moved(&mut self, from: RowPosition, rows: isize) -> RowPosition {
+        let RowPosition { mut block, mut row } = from;
         let mut back = rows.min(0).unsigned_abs();
         while back > row && block > 0 {
             back -= row;
@@ -157,20 +168,20 @@ impl Document {
             block += 1;
             self.forget_far_rows(block);
         }
-        if block < self.blocks.len() { Place { block, row } } else { self.end() }
+        if block < self.blocks.len() { RowPosition { block, row } } else { self.end() }
     }
 
-    fn end(&self) -> Place {
-        Place { block: self.blocks.len(), row: 0 }
+    fn end(&self) -> RowPosition {
+        RowPosition { block: self.blocks.len(), row: 0 }
     }
 
     /// The first row in view when the last is.
-    fn last_top(&mut self) -> Place {
+    fn last_top(&mut self) -> RowPosition {
         self.moved(self.end(), -(self.height() as isize))
     }
 
     /// Settles the first row in view, after whatever has changed.
-    fn first_row(&mut self) -> Place {
+    fn first_row(&mut self) -> RowPosition {
         if !self.following && self.top.block < self.blocks.len() {
             self.top.row = self.top.row.min(self.rows(self.top.block).len().saturating_sub(1));
             self.top = self.moved(self.top, 0);
@@ -182,7 +193,7 @@ impl Document {
         self.top
     }
 
-    pub(super) fn shown(&mut self) -> Vec<Place> {
+    pub(super) fn shown(&mut self) -> Vec<RowPosition> {
         let mut place = self.first_row();
         let mut shown = Vec::new();
         while place < self.end() && shown.len() < self.height() {
@@ -193,11 +204,13 @@ impl Document {
     }
 
     /// Stops following, and scrolls so that the row is in view with some of what comes after it.
-    pub(super) fn reveal(&mut self, place: Place, after: usize) {
+    pub(super) fn reveal(&mut self, place: RowPosition, after: usize) {
         let top = self.first_row();
-        let room = self.height().saturating_sub(after + 1);
-        let (least, most) =
-            (self.moved(place, -(room as isize)), self.moved(place, -(room.min(1) as isize)));
+        let rows_above = self.height().saturating_sub(after + 1);
+        let (least, most) = (
+            self.moved(place, -(rows_above as isize)),
+            self.moved(place, -(rows_above.min(1) as isize)),
+        );
         (self.top, self.following) = (top.max(least).min(most), false);
     }
 }

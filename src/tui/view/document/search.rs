@@ -8,7 +8,7 @@ use ratatui::text::Line;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Document;
-use super::scroll::Place;
+use super::scroll::RowPosition;
 use crate::tui::view::line::row_of;
 use crate::tui::view::{Appearance, Tone, width};
 
@@ -65,7 +65,7 @@ impl Document {
             });
             if let Some(nth) = if forward { ahead.next() } else { ahead.next_back() } {
                 self.search.current = Some((block, nth));
-                self.reveal(Place { block, row: rows[nth] }, 2);
+                self.reveal(RowPosition { block, row: rows[nth] }, 2);
                 return true;
             }
             self.set_open(block, was_open);
@@ -83,8 +83,8 @@ impl Document {
         &mut self,
         buf: &mut Buffer,
         area: Rect,
-        shown: &[Place],
-        look: &Appearance,
+        shown: &[RowPosition],
+        appearance: &Appearance,
     ) {
         if self.search.query.is_empty() {
             return;
@@ -95,10 +95,10 @@ impl Document {
                 let is_current = self.search.current == Some((block, nth));
                 let tone = if is_current { Tone::MatchCurrent } else { Tone::Match };
                 for (row, columns) in found {
-                    let Ok(y) = shown.binary_search(&Place { block, row }) else { continue };
+                    let Ok(y) = shown.binary_search(&RowPosition { block, row }) else { continue };
                     let (x, width) =
                         (area.x.saturating_add(columns.start as u16), columns.len() as u16);
-                    look.highlight(
+                    appearance.highlight(
                         buf,
                         Rect { x, width, ..row_of(area, y) }.intersection(area),
                         tone,

@@ -7,13 +7,13 @@ use std::mem::replace;
 use crate::protocol::{Piece, pieces};
 
 /// Past this size a segment ends at the next list item, or top-level line of code.
-const ENOUGH: usize = 1_500;
+const SOFT_LIMIT_BYTES: usize = 1_500;
 /// Past this size it ends at any line, and a line ends wherever it is.
-const TOO_MUCH: usize = 8_000;
+const HARD_LIMIT_BYTES: usize = 8_000;
 /// A table is kept whole up to this size, since its later rows need its head.
-const LONGEST_TABLE: usize = 64 << 10;
+const MAX_TABLE_BYTES: usize = 64 << 10;
 /// Past this size it ends even inside a protocol object.
-const MOST_HELD: usize = 512 << 10;
+const MAX_SEGMENT_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -79,7 +79,7 @@ impl Splitter {
         let mut settled = Vec::new();
         for c in text.chars() {
             self.tail.text.push(c);
-            if c == '\n' || self.tail.text.len() - self.line_start >= TOO_MUCH {
+            if c == '\n' || self.tail.text.len() - self.line_start >= HARD_LIMIT_BYTES {
                 settled.extend(self.end_line());
             }
         }
@@ -106,20 +106,20 @@ impl Splitter {
                 Some((false, None))
             }
             (Some(_), _) => {
-                let is_due =
-                    before.len() >= if after_blank && at_margin { ENOUGH } else { TOO_MUCH };
+                let is_due = before.len()
+                    >= if after_blank && at_margin { SOFT_LIMIT_BYTES } else { HARD_LIMIT_BYTES };
                 is_due.then_some((true, open))
             }
             (None, _) if self.format == Format::Plain => {
-                (before.len() >= ENOUGH).then_some((true, None))
+                (before.len() >= SOFT_LIMIT_BYTES).then_some((true, None))
             }
             (None, fence) => {
                 self.fence = fence.map(|_| line.to_owned());
                 let is_due = before.len()
                     >= match line {
-                        _ if is_item(line) => ENOUGH,
-                        _ if line.starts_with('|') => LONGEST_TABLE,
-                        _ => TOO_MUCH,
+                        _ if is_item(line) => SOFT_LIMIT_BYTES,
+                        _ if line.starts_with('|') => MAX_TABLE_BYTES,
+                        _ => HARD_LIMIT_BYTES,
                     };
                 (at_margin && after_blank || is_due && !is_blank).then_some((!after_blank, None))
             }
@@ -136,7 +136,7 @@ impl Splitter {
 
     /// Whether the text up to `end` is outside any protocol object or think block.
     fn may_cut(&mut self, end: usize) -> bool {
-        if self.format != Format::Reply || end >= MOST_HELD {
+        if self.format != Format::Reply || end >= MAX_SEGMENT_BYTES {
             return true;
         }
         if end < self.next_try {

@@ -11,7 +11,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 use crate::tui::view::{Appearance, Tone};
 
 /// Longer lines, as in minified files, can take a grammar seconds.
-const LONGEST_LINE: usize = 1_000;
+const MAX_LINE_BYTES: usize = 1_000;
 
 static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
@@ -69,7 +69,7 @@ impl Highlighter {
     }
 
     fn parse(&mut self, line: &str) -> Option<Runs> {
-        let (state, stack) = self.0.as_mut().filter(|_| line.len() <= LONGEST_LINE)?;
+        let (state, stack) = self.0.as_mut().filter(|_| line.len() <= MAX_LINE_BYTES)?;
         let ended = format!("{line}\n");
         let changes = state.parse_line(&ended, &GRAMMARS).ok()?;
         let mut runs = Runs::new();
@@ -98,7 +98,7 @@ fn tone_of(stack: &ScopeStack) -> Tone {
 
 /// The code that was highlighted last, so that code which grows is read only where it is new.
 #[derive(Default)]
-pub struct Memo {
+pub struct HighlightCache {
     language: String,
     /// Whole lines only.
     code: String,
@@ -106,9 +106,14 @@ pub struct Memo {
     highlighter: Highlighter,
 }
 
-impl Memo {
+impl HighlightCache {
     /// `code` must be clean.
-    pub fn lines(&mut self, language: &str, code: &str, look: &Appearance) -> Vec<Line<'static>> {
+    pub fn lines(
+        &mut self,
+        language: &str,
+        code: &str,
+        appearance: &Appearance,
+    ) -> Vec<Line<'static>> {
         let code = code.strip_suffix('\n').unwrap_or(code);
         let (settled, last) = code.split_at(code.rfind('\n').map_or(0, |end| end + 1));
         if self.language != language || !settled.starts_with(&self.code) {
@@ -123,7 +128,7 @@ impl Memo {
         let lines = settled.lines().zip(&self.runs).chain([(last, &last_runs)]);
         let paint = |(line, runs): (&str, &Runs)| {
             let span = |(range, tone): &(Range<usize>, Tone)| {
-                Span::styled(line[range.clone()].to_owned(), look[*tone])
+                Span::styled(line[range.clone()].to_owned(), appearance[*tone])
             };
             runs.iter().map(span).collect()
         };

@@ -7,21 +7,22 @@ use crate::tui::view::line::line_width;
 use crate::tui::view::{Appearance, Tone, wrap};
 
 const GUTTER: usize = 2;
-const LEAST_COLUMN: usize = 6;
+const MIN_COLUMN_WIDTH: usize = 6;
 
 /// The first row of `cells` is the head.
 pub fn rows(
     alignments: &[Alignment],
     mut cells: Vec<Vec<Line<'static>>>,
     limit: usize,
-    look: &Appearance,
+    appearance: &Appearance,
 ) -> Vec<Line<'static>> {
-    cells.iter_mut().take(1).flatten().for_each(|head| head.style = look[Tone::Strong]);
+    cells.iter_mut().take(1).flatten().for_each(|head| head.style = appearance[Tone::Strong]);
     let natural = |column| cells.iter().filter_map(|row| row.get(column)).map(line_width).max();
     let natural: Vec<_> = (0..alignments.len()).map(|c| natural(c).unwrap_or(0).max(1)).collect();
     let total = |cap: usize| natural.iter().map(|width| width.min(&cap) + GUTTER).sum::<usize>();
-    let Some(cap) = (LEAST_COLUMN..=limit).rev().find(|cap| total(*cap) <= limit + GUTTER) else {
-        return as_list(&cells, limit, look);
+    let Some(cap) = (MIN_COLUMN_WIDTH..=limit).rev().find(|cap| total(*cap) <= limit + GUTTER)
+    else {
+        return as_list(&cells, limit, appearance);
     };
     let widths: Vec<_> = natural.iter().map(|width| cap.min(*width)).collect();
 
@@ -37,8 +38,9 @@ pub fn rows(
             rows.push(side_by_side(columns));
         }
         if index == 0 {
-            let rule =
-                |width: &usize| look.span(Tone::Border, look.glyphs.horizontal().repeat(*width));
+            let rule = |width: &usize| {
+                appearance.span(Tone::Border, appearance.glyphs.horizontal().repeat(*width))
+            };
             rows.push(side_by_side(widths.iter().map(|width| rule(width).into())));
         }
     }
@@ -63,14 +65,18 @@ fn side_by_side(columns: impl Iterator<Item = Line<'static>>) -> Line<'static> {
 }
 
 /// Where columns don't fit at all: each cell on a line of its own, after its heading.
-fn as_list(cells: &[Vec<Line<'static>>], limit: usize, look: &Appearance) -> Vec<Line<'static>> {
+fn as_list(
+    cells: &[Vec<Line<'static>>],
+    limit: usize,
+    appearance: &Appearance,
+) -> Vec<Line<'static>> {
     let Some((heads, body)) = cells.split_first() else { return Vec::new() };
     if body.is_empty() {
         return heads.iter().flat_map(|head| wrap(head, limit)).collect();
     }
     let record = |row: &Vec<Line<'static>>| {
         let fields = heads.iter().zip(row).flat_map(|(head, cell)| {
-            let head = look.span(Tone::Strong, format!("{head}: "));
+            let head = appearance.span(Tone::Strong, format!("{head}: "));
             wrap(&[head].into_iter().chain(cell.clone()).collect(), limit)
         });
         fields.collect::<Vec<_>>()

@@ -28,12 +28,12 @@ use crate::engine::{Run, Step, StepId, StepResult, StepState};
 use crate::text::count;
 
 /// A team too large to show whole gets seats this many at a time, so that they seldom move.
-const SEATS_AT_A_TIME: usize = 12;
+const SLOT_INCREMENT: usize = 12;
 
 #[derive(Debug, Default)]
 pub struct Graph {
     /// Who sat where in the last draw. An agent keeps its seat for as long as it is shown.
-    seats: Vec<String>,
+    slots: Vec<String>,
     places: Vec<(Rect, StepId)>,
 }
 
@@ -75,25 +75,25 @@ impl Graph {
 
     fn draw_wheel(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, selected: Option<&str>) {
         let mut members = members(scene.run);
-        let room = wheel::capacity(area);
+        let capacity = wheel::capacity(area);
         self.places.clear();
-        if room == 0 || members.is_empty() {
+        if capacity == 0 || members.is_empty() {
             let running = format!("{} running", scene.run.running.len());
             return empty(buf, area, &count(members.len(), "agent"), &running, scene.look);
         }
 
         let mut hidden = Vec::new();
-        if members.len() > room {
+        if members.len() > capacity {
             let busy = members.iter().filter(|member| member.step.is_some()).count();
-            let seats = (busy + 1).next_multiple_of(SEATS_AT_A_TIME).min(room);
+            let slots = (busy + 1).next_multiple_of(SLOT_INCREMENT).min(capacity);
             members.sort_by_key(|member| {
-                let seated = self.seats.iter().any(|name| name == member.name);
-                Reverse((Some(member.name) == selected, member.urgency, seated))
+                let placed = self.slots.iter().any(|name| name == member.name);
+                Reverse((Some(member.name) == selected, member.urgency, placed))
             });
-            hidden = members.split_off(seats - 1);
+            hidden = members.split_off(slots - 1);
             members.sort_by_key(|member| member.order);
         }
-        let members = self.seat(members);
+        let members = self.assign_slots(members);
         let mut nodes: Vec<_> =
             members.iter().map(|m| m.node(scene, Some(m.name) == selected)).collect();
         let mut steps: Vec<_> = members.iter().map(|member| member.step).collect();
@@ -108,20 +108,20 @@ impl Graph {
     }
 
     /// Puts the members in the order of their seats.
-    fn seat<'a>(&mut self, members: Vec<Member<'a>>) -> Vec<Member<'a>> {
-        let mut seats: Vec<_> = members.iter().map(|_| None).collect();
+    fn assign_slots<'a>(&mut self, members: Vec<Member<'a>>) -> Vec<Member<'a>> {
+        let mut slots: Vec<_> = members.iter().map(|_| None).collect();
         let mut newcomers = Vec::new();
         for member in members {
-            match self.seats.iter().take(seats.len()).position(|name| name == member.name) {
-                Some(seat) => seats[seat] = Some(member),
+            match self.slots.iter().take(slots.len()).position(|name| name == member.name) {
+                Some(slot) => slots[slot] = Some(member),
                 None => newcomers.push(member),
             }
         }
         let mut newcomers = newcomers.into_iter();
-        let seated: Vec<_> =
-            seats.into_iter().filter_map(|seat| seat.or_else(|| newcomers.next())).collect();
-        self.seats = seated.iter().map(|member| member.name.to_owned()).collect();
-        seated
+        let placed: Vec<_> =
+            slots.into_iter().filter_map(|slot| slot.or_else(|| newcomers.next())).collect();
+        self.slots = placed.iter().map(|member| member.name.to_owned()).collect();
+        placed
     }
 }
 
@@ -156,33 +156,38 @@ impl<'a> Member<'a> {
     }
 
     fn node(&self, scene: Scene, selected: bool) -> Node {
-        let Scene { run, look, .. } = scene;
+        let Scene { run, look: appearance, .. } = scene;
         let Some(step) = self.step else {
-            let label = look.span(Tone::Muted, format!("{} {}", look.glyphs.dot, self.name));
+            let label =
+                appearance.span(Tone::Muted, format!("{} {}", appearance.glyphs.dot, self.name));
             return Node { label: label.into(), ..Node::default() };
         };
-        let color = scene.tint(step);
+        let color = scene.step_color(step);
         let is_active = self.urgency >= Urgency::Running;
         let bold = if is_active { Modifier::BOLD } else { Modifier::empty() };
         let name = scene.name(step).style(color.add_modifier(bold));
         let requester = run[step.job].requester().map(|by| &run[by]);
         let flow = match &step.state {
-            _ if self.urgency == Urgency::Asking => Some((Flow::Inward, look[Tone::Warning])),
+            _ if self.urgency == Urgency::Asking => Some((Flow::Inward, appearance[Tone::Warning])),
             StepState::Running => {
-                Some((Flow::Outward, requester.map_or(color, |by| scene.tint(by))))
+                Some((Flow::Outward, requester.map_or(color, |by| scene.step_color(by))))
             }
             StepState::Pending if step.previous.is_some() => Some((Flow::Inward, color)),
-            StepState::Ended(StepResult::Completed) => Some((Flow::Inward, look[Tone::Muted])),
-            StepState::Ended(StepResult::Failed { .. }) => Some((Flow::Inward, look[Tone::Error])),
+            StepState::Ended(StepResult::Completed) => {
+                Some((Flow::Inward, appearance[Tone::Muted]))
+            }
+            StepState::Ended(StepResult::Failed { .. }) => {
+                Some((Flow::Inward, appearance[Tone::Error]))
+            }
             StepState::Pending | StepState::Ended(_) => None,
         };
         let caption = match (requester, pattern::caption(run, step)) {
             _ if self.running > 1 => {
-                look.span(Tone::Muted, format!("{} running", self.running)).into()
+                appearance.span(Tone::Muted, format!("{} running", self.running)).into()
             }
-            (_, Some((tone, words))) => look.span(tone, words).into(),
+            (_, Some((tone, words))) => appearance.span(tone, words).into(),
             (Some(by), _) if is_active => {
-                look.span(Tone::Muted, format!("for {}", by.name())).into()
+                appearance.span(Tone::Muted, format!("for {}", by.name())).into()
             }
             _ => Line::default(),
         };
@@ -192,9 +197,9 @@ impl<'a> Member<'a> {
 }
 
 /// The node for those that have no seat.
-fn more(hidden: usize, glyph: Option<Span<'static>>, look: &Appearance) -> Node {
-    let glyph = glyph.unwrap_or_else(|| look.span(Tone::Muted, look.glyphs.dot));
-    let label = vec![glyph, look.span(Tone::Muted, format!(" {hidden} more"))].into();
+fn more(hidden: usize, glyph: Option<Span<'static>>, appearance: &Appearance) -> Node {
+    let glyph = glyph.unwrap_or_else(|| appearance.span(Tone::Muted, appearance.glyphs.dot));
+    let label = vec![glyph, appearance.span(Tone::Muted, format!(" {hidden} more"))].into();
     Node { label, ..Node::default() }
 }
 

@@ -10,14 +10,14 @@ use crate::engine::{Stage, StageRun, Step, StepId, StepResult, StepRole};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 /// Below this width, names lose the prefix that they all share.
-const FULL_NAMES: usize = 60;
+const MIN_WIDTH_FOR_FULL_NAMES: usize = 60;
 
 #[derive(Clone, Copy)]
 pub struct GraphPainter<'a> {
     pub scene: Scene<'a>,
     pub stage: &'a Stage,
     /// `None` until the stage begins.
-    pub pass: Option<StageRun<'a>>,
+    pub stage_run: Option<StageRun<'a>>,
     pub width: usize,
 }
 
@@ -34,9 +34,9 @@ impl<'a> GraphPainter<'a> {
             "◂" => own.left,
             "▾" => own.down,
             "▴" => own.up,
-            _ => {
-                (0..16).find(|way| unicode.joint(*way) == piece).map_or(piece, |way| own.joint(way))
-            }
+            _ => (0..16)
+                .find(|directions| unicode.joint(*directions) == piece)
+                .map_or(piece, |directions| own.joint(directions)),
         };
         let pieces = drawing.split_inclusive(|_| true).map(glyph);
         Span::styled(pieces.collect::<String>(), style).into()
@@ -47,7 +47,7 @@ impl<'a> GraphPainter<'a> {
     }
 
     /// The row, and a line from it up to the width of `cells`.
-    pub fn lead(self, row: Row, cells: usize, style: Style) -> Row {
+    pub fn extend_with_line(self, row: Row, cells: usize, style: Style) -> Row {
         let row = row.cut(cells.saturating_sub(1), self.scene.look) + " ";
         let rest = cells.saturating_sub(row.width());
         row + self.line(rest, style)
@@ -58,10 +58,10 @@ impl<'a> GraphPainter<'a> {
     }
 
     /// The style of a job's wires, which have its colour while it works.
-    pub fn lit(self, job: Option<StepId>) -> Style {
-        match job.map(|job| self.speaker(job)) {
+    pub fn wire_style(self, job: Option<StepId>) -> Style {
+        match job.map(|job| self.current_step(job)) {
             Some(step) if !step.asks.is_empty() => self.scene.look[Tone::Warning],
-            Some(step) if step.is_running() => self.scene.tint(step),
+            Some(step) if step.is_running() => self.scene.step_color(step),
             _ => self.dim(),
         }
     }
@@ -69,11 +69,11 @@ impl<'a> GraphPainter<'a> {
     /// The stage's latest job with this role.
     pub fn latest(self, role: impl Into<StepRole>) -> Option<StepId> {
         let role = role.into();
-        self.pass?.jobs().rfind(|job| self.scene.run[*job].spec.role == role)
+        self.stage_run?.jobs().rfind(|job| self.scene.run[*job].spec.role == role)
     }
 
     /// The step that says how a job is doing.
-    pub fn speaker(self, job: StepId) -> &'a Step {
+    pub fn current_step(self, job: StepId) -> &'a Step {
         let run = self.scene.run;
         let mut steps = run.job(job);
         steps.find(|step| step.is_running() || !step.asks.is_empty()).unwrap_or(run.last_of(job))
@@ -81,8 +81,10 @@ impl<'a> GraphPainter<'a> {
 
     pub fn name(self, agent: &str) -> &str {
         let mut parts = self.stage.pattern.participants();
-        if let Some(panel) = ConsensusLoop::of(self.stage) {
-            parts.retain(|part| panel.validators.iter().any(|it| it.name() == part.agent));
+        if let Some(consensus_loop) = ConsensusLoop::of(self.stage) {
+            parts.retain(|part| {
+                consensus_loop.validators.iter().any(|validator| validator.name() == part.agent)
+            });
         }
         let is_shared = |prefix: &str| {
             let mut names = parts.iter().map(|part| part.agent.split_once('-'));
@@ -90,7 +92,7 @@ impl<'a> GraphPainter<'a> {
         };
         match agent.split_once('-') {
             Some((prefix, rest))
-                if self.width < FULL_NAMES
+                if self.width < MIN_WIDTH_FOR_FULL_NAMES
                     && parts.len() > 1
                     && rest.starts_with(char::is_alphabetic)
                     && is_shared(prefix) =>
@@ -102,22 +104,23 @@ impl<'a> GraphPainter<'a> {
     }
 
     /// An agent, and the state of its job if it has one yet.
-    pub fn seat(self, agent: &str, job: Option<StepId>) -> Row {
-        let Scene { run, look, .. } = self.scene;
+    pub fn agent_label(self, agent: &str, job: Option<StepId>) -> Row {
+        let Scene { run, look: appearance, .. } = self.scene;
         let Some(job) = job else {
-            return self.text(Tone::Muted, format!("{} {}", look.glyphs.dot, self.name(agent)));
+            return self
+                .text(Tone::Muted, format!("{} {}", appearance.glyphs.dot, self.name(agent)));
         };
         // The operator may have given the job to another agent.
-        let (step, agent) = (self.speaker(job), run[job].agent().unwrap_or(agent));
+        let (step, agent) = (self.current_step(job), run[job].agent().unwrap_or(agent));
         let bold = if step.is_running() { Modifier::BOLD } else { Modifier::empty() };
-        let style = self.scene.tint(&run[job]).add_modifier(bold);
-        let name = look.span(Tone::Text, self.name(agent)).style(style);
-        (Row::from(self.scene.glyph(step)) + " " + name).standing_for(Some(step.id))
+        let style = self.scene.step_color(&run[job]).add_modifier(bold);
+        let name = appearance.span(Tone::Text, self.name(agent)).style(style);
+        (Row::from(self.scene.glyph(step)) + " " + name).linked_to_step(Some(step.id))
     }
 
     /// What else there is to say of a job.
     pub fn note(self, job: Option<StepId>) -> Row {
-        let (run, Some(step)) = (self.scene.run, job.map(|job| self.speaker(job))) else {
+        let (run, Some(step)) = (self.scene.run, job.map(|job| self.current_step(job))) else {
             return Row::default();
         };
         let note = match (step.result(), step.spec.role) {
@@ -138,7 +141,7 @@ impl<'a> GraphPainter<'a> {
 }
 
 /// Where a row is among some that one wire joins: alone, first, between others or last.
-pub fn by_place(place: usize, rows: usize, [alone, first, between, last]: [&str; 4]) -> &str {
+pub fn by_position(place: usize, rows: usize, [alone, first, between, last]: [&str; 4]) -> &str {
     match (place, rows - place) {
         (0, 1) => alone,
         (0, _) => first,

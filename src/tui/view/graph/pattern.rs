@@ -7,49 +7,51 @@ use crate::protocol::StructuredOutput;
 use crate::text::count;
 use crate::tui::view::Tone;
 
-pub(super) fn standing(pass: StageRun) -> Option<(Tone, String)> {
-    let StageRun { run, stage, .. } = pass;
+pub(super) fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
+    let StageRun { run, stage, .. } = stage_run;
     let round = |number: usize| {
         (Tone::Muted, format!("round {} of {}", number.min(stage.max_rounds), stage.max_rounds))
     };
     match &stage.pattern {
-        _ if pass.overruling().is_some() && pass.has_ended() => {
+        _ if stage_run.overruling().is_some() && stage_run.has_ended() => {
             Some((Tone::Error, "overruled".into()))
         }
         PatternConfig::Vote(_) | PatternConfig::Debate(_) => {
-            let last = &run[pass.jobs().next_back()?];
+            let last = &run[stage_run.jobs().next_back()?];
             let arguing = matches!(
                 debate::Role::of(last),
                 Some(debate::Role::Argue(_) | debate::Role::Challenge | debate::Role::Examine(_))
             );
-            let number = pass.polls().count() + usize::from(arguing);
-            Some(match pass.winner().filter(|_| !arguing) {
+            let number = stage_run.polls().count() + usize::from(arguing);
+            Some(match stage_run.winner().filter(|_| !arguing) {
                 Some(_) if debate::Role::of(last) == Some(debate::Role::Rule { forced: true }) => {
                     (Tone::Warning, "forced".into())
                 }
-                Some(0) if pass.votes_on_work() => {
+                Some(0) if stage_run.votes_on_work() => {
                     (Tone::Success, format!("passed in round {number}"))
                 }
-                Some(_) if pass.votes_on_work() => {
+                Some(_) if stage_run.votes_on_work() => {
                     (Tone::Error, format!("failed in round {number}"))
                 }
                 Some(_) => (Tone::Success, format!("decided in round {number}")),
-                None if pass.ballot()?.options.is_empty() => (Tone::Muted, "no dispute".into()),
+                None if stage_run.ballot()?.options.is_empty() => {
+                    (Tone::Muted, "no dispute".into())
+                }
                 None if number == stage.max_rounds
                     && vote::Role::of(last) == Some(vote::Role::Vote)
-                    && pass.has_ended() =>
+                    && stage_run.has_ended() =>
                 {
                     (Tone::Warning, "no majority".into())
                 }
                 None => round(number.max(1)),
             })
         }
-        PatternConfig::ConsensusLoop(_) => super::consensus::standing(pass),
-        PatternConfig::Blackboard(_) => Some(round(pass.rounds.len())),
+        PatternConfig::ConsensusLoop(_) => super::consensus::status_summary(stage_run),
+        PatternConfig::Blackboard(_) => Some(round(stage_run.rounds.len())),
         PatternConfig::FanOut(_) | PatternConfig::Each(_) => {
-            let branches = &pass.rounds.first()?.jobs;
+            let branches = &stage_run.rounds.first()?.jobs;
             let ended = branches.iter().filter(|job| run.job_result(**job).is_some()).count();
-            let missing = pass.missing().filter(|job| branches.contains(job)).count();
+            let missing = stage_run.missing().filter(|job| branches.contains(job)).count();
             let arrived = format!("{} of {} in", ended - missing, branches.len());
             Some(match missing {
                 0 => (Tone::Muted, arrived),

@@ -9,17 +9,17 @@ use crate::tui::view::{Appearance, Scene, Tone, fit, put, width};
 
 /// How much room there must be for a row to be drawn, the least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Room {
+pub enum Detail {
     #[default]
-    Tight,
-    Fair,
-    Ample,
+    Compact,
+    Normal,
+    Full,
 }
 
 #[derive(Clone, Default)]
 pub struct Row {
     parts: Vec<(Span<'static>, Option<StepId>)>,
-    pub needs: Room,
+    pub min_detail: Detail,
 }
 
 impl From<Span<'static>> for Row {
@@ -40,7 +40,7 @@ impl<T: Into<Self>> std::ops::Add<T> for Row {
     fn add(mut self, more: T) -> Self {
         let more = more.into();
         self.parts.extend(more.parts);
-        Self { needs: self.needs.max(more.needs), ..self }
+        Self { min_detail: self.min_detail.max(more.min_detail), ..self }
     }
 }
 
@@ -49,11 +49,11 @@ impl Row {
         Span::raw(" ".repeat(cells)).into()
     }
 
-    pub fn needing(self, needs: Room) -> Self {
-        Self { needs, ..self }
+    pub fn shown_from(self, min_detail: Detail) -> Self {
+        Self { min_detail, ..self }
     }
 
-    pub fn standing_for(mut self, step: Option<StepId>) -> Self {
+    pub fn linked_to_step(mut self, step: Option<StepId>) -> Self {
         self.parts.iter_mut().for_each(|part| part.1 = step);
         self
     }
@@ -67,24 +67,25 @@ impl Row {
     }
 
     /// At most `cells` wide.
-    pub fn cut(self, cells: usize, look: &Appearance) -> Self {
+    pub fn cut(self, cells: usize, appearance: &Appearance) -> Self {
         if self.width() <= cells {
             return self;
         }
         let (spans, steps): (Vec<_>, Vec<_>) = self.parts.into_iter().unzip();
-        let parts = fit(&Line::from(spans), cells, look).into_iter().zip(steps).collect();
+        let parts = fit(&Line::from(spans), cells, appearance).into_iter().zip(steps).collect();
         Self { parts, ..self }
     }
 
     /// Exactly `cells` wide.
-    pub fn padded(self, cells: usize, look: &Appearance) -> Self {
-        let row = self.cut(cells, look);
+    pub fn padded(self, cells: usize, appearance: &Appearance) -> Self {
+        let row = self.cut(cells, appearance);
         let rest = cells - row.width();
         row + Self::blank(rest)
     }
 
-    pub fn centred(self, cells: usize, look: &Appearance) -> Self {
-        (Self::blank(cells.saturating_sub(self.width()).div_ceil(2)) + self).padded(cells, look)
+    pub fn centred(self, cells: usize, appearance: &Appearance) -> Self {
+        (Self::blank(cells.saturating_sub(self.width()).div_ceil(2)) + self)
+            .padded(cells, appearance)
     }
 }
 
@@ -93,12 +94,16 @@ pub fn widest<'a>(rows: impl IntoIterator<Item = &'a Row>) -> usize {
 }
 
 /// Those of the rows that are drawn in this much room.
-pub fn within(rows: &[Row], room: Room) -> Vec<Row> {
-    rows.iter().filter(|row| row.needs <= room).cloned().collect()
+pub fn rows_for_detail(rows: &[Row], room: Detail) -> Vec<Row> {
+    rows.iter().filter(|row| row.min_detail <= room).cloned().collect()
 }
 
 /// As many of the rows as `height` holds, from where the work is, and a count of the others.
-pub fn window(mut rows: Vec<Row>, height: usize, Scene { run, look, .. }: Scene) -> Vec<Row> {
+pub fn window(
+    mut rows: Vec<Row>,
+    height: usize,
+    Scene { run, look: appearance, .. }: Scene,
+) -> Vec<Row> {
     if rows.len() <= height {
         return rows;
     }
@@ -111,7 +116,9 @@ pub fn window(mut rows: Vec<Row>, height: usize, Scene { run, look, .. }: Scene)
     let hidden = rows.len() - shown;
     rows.drain(..busy.unwrap_or(0).saturating_sub(1).min(hidden));
     rows.truncate(shown);
-    rows.push(look.span(Tone::Muted, format!("{} {hidden} more", look.glyphs.gap)).into());
+    rows.push(
+        appearance.span(Tone::Muted, format!("{} {hidden} more", appearance.glyphs.gap)).into(),
+    );
     rows
 }
 
@@ -120,7 +127,7 @@ pub fn draw(
     buf: &mut Buffer,
     area: Rect,
     rows: Vec<Row>,
-    Scene { run, look, .. }: Scene,
+    Scene { run, look: appearance, .. }: Scene,
     selected: Option<&Step>,
 ) -> Vec<(Rect, StepId)> {
     let margin = |room: u16, used: usize| (usize::from(room).saturating_sub(used) / 2) as u16;
@@ -128,11 +135,11 @@ pub fn draw(
     let mut places = Vec::new();
     for (row, line) in rows.into_iter().zip(area.rows().skip(top.into())) {
         let mut x = line.x + left;
-        for (span, step) in row.cut(area.width.into(), look).parts {
+        for (span, step) in row.cut(area.width.into(), appearance).parts {
             let place = Rect { x, width: width(&span.content) as u16, ..line };
-            put(buf, place, 0, &span.into(), look);
+            put(buf, place, 0, &span.into(), appearance);
             if step.zip(selected).is_some_and(|(step, selected)| run[step].job == selected.job) {
-                look.highlight(buf, place, Tone::Selection);
+                appearance.highlight(buf, place, Tone::Selection);
             }
             places.extend(step.map(|step| (place, step)));
             x = place.right();

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::painter::GraphPainter;
-use super::row::{self, Room, Row, widest};
+use super::row::{self, Detail, Row, widest};
 use super::{board, consensus, debate, flow, pattern, vote};
 use crate::engine::patterns::PatternConfig;
 use crate::engine::patterns::blackboard::Blackboard;
@@ -16,116 +16,117 @@ use crate::engine::patterns::vote::Vote;
 use crate::engine::{Approval, AskKind, StageRun, StopReason};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
-const NARROWEST: usize = 24;
-const NO_MARGINS: u16 = 40;
-const WIDEST: usize = 72;
+const MIN_WIDTH: usize = 24;
+const MAX_WIDTH_WITHOUT_MARGINS: u16 = 40;
+const MAX_WIDTH: usize = 72;
 /// For the lines along which work is sent back.
 const GUTTER: usize = 2;
 
 /// `None` where the wheel says more: for one agent with its delegates, and for a crowd.
 pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     let (run, height) = (scene.run, usize::from(area.height));
-    let margins = if area.width > NO_MARGINS { 2 } else { 0 };
-    let width = usize::from(area.width - margins).min(WIDEST);
-    if run.pasted.is_some() || width < NARROWEST || height < 3 {
+    let margins = if area.width > MAX_WIDTH_WITHOUT_MARGINS { 2 } else { 0 };
+    let width = usize::from(area.width - margins).min(MAX_WIDTH);
+    if run.pasted.is_some() || width < MIN_WIDTH || height < 3 {
         return None;
     }
-    let passes = run.current_stage_runs();
-    let pen = |(index, stage)| GraphPainter {
+    let stage_runs = run.current_stage_runs();
+    let painter = |(index, stage)| GraphPainter {
         scene,
         stage,
-        pass: passes.iter().find(|pass| pass.index == index).copied(),
+        stage_run: stage_runs.iter().find(|stage_run| stage_run.index == index).copied(),
         width,
     };
-    let stages: Vec<_> = run.team.stages.iter().enumerate().map(pen).collect();
-    let current = run.latest_stage_run().map_or(0, |pass| pass.index);
-    let pen = *stages.get(current)?;
+    let stages: Vec<_> = run.team.stages.iter().enumerate().map(painter).collect();
+    let current = run.latest_stage_run().map_or(0, |stage_run| stage_run.index);
+    let painter = *stages.get(current)?;
     if stages.len() == 1 {
-        return match &pen.stage.pattern {
+        return match &painter.stage.pattern {
             PatternConfig::Single(_) | PatternConfig::ExpertPool(_) => None,
             PatternConfig::FanOut(FanOut { agents, .. }) if agents.len() >= height => None,
-            _ => Some(alone(pen, height)),
+            _ => Some(single_stage(painter, height)),
         };
     }
 
     let has_loops = run.team.stages.iter().any(|stage| stage.on_fail.is_some());
     let line = Pipeline { stages: &stages, current, gutter: if has_loops { GUTTER } else { 0 } };
     let details = [
-        (true, Room::Ample),
-        (true, Room::Fair),
-        (true, Room::Tight),
-        (false, Room::Fair),
-        (false, Room::Tight),
+        (true, Detail::Full),
+        (true, Detail::Normal),
+        (true, Detail::Compact),
+        (false, Detail::Normal),
+        (false, Detail::Compact),
     ];
-    let mut layouts = details.into_iter().map(|(all_open, room)| line.rows(all_open, room));
-    Some(
-        layouts.find(|rows| rows.len() <= height).unwrap_or_else(|| {
-            std::iter::once(line.strip()).chain(alone(pen, height - 1)).collect()
-        }),
-    )
+    let mut layouts = details.into_iter().map(|(all_open, detail)| line.rows(all_open, detail));
+    Some(layouts.find(|rows| rows.len() <= height).unwrap_or_else(|| {
+        std::iter::once(line.strip()).chain(single_stage(painter, height - 1)).collect()
+    }))
 }
 
-fn figure(pen: GraphPainter) -> Vec<Row> {
-    match &pen.stage.pattern {
+fn figure(painter: GraphPainter) -> Vec<Row> {
+    match &painter.stage.pattern {
         PatternConfig::FanOut(fan_out) | PatternConfig::Each(Each { fan_out, .. }) => {
-            flow::fan(pen, &fan_out.agents, fan_out.aggregator.as_ref())
+            flow::fan(painter, &fan_out.agents, fan_out.aggregator.as_ref())
         }
-        PatternConfig::Vote(Vote { mediator, voters }) => vote::figure(pen, mediator, voters),
+        PatternConfig::Vote(Vote { mediator, voters }) => vote::figure(painter, mediator, voters),
         PatternConfig::Debate(Debate { advocates, challenger, judges }) => {
-            debate::figure(pen, advocates, challenger, judges)
+            debate::figure(painter, advocates, challenger, judges)
         }
-        PatternConfig::Blackboard(Blackboard { members, .. }) => board::figure(pen, members),
-        PatternConfig::ConsensusLoop(panel) => consensus::figure(pen, panel),
+        PatternConfig::Blackboard(Blackboard { members, .. }) => board::figure(painter, members),
+        PatternConfig::ConsensusLoop(panel) => consensus::figure(painter, panel),
         // A preview shows whom it may ask; a run, whom it has asked.
-        PatternConfig::Single(Single { agent }) if pen.scene.run.steps.is_empty() => {
-            flow::tree(pen, agent, &pen.stage.delegates)
+        PatternConfig::Single(Single { agent }) if painter.scene.run.steps.is_empty() => {
+            flow::tree(painter, agent, &painter.stage.delegates)
         }
         PatternConfig::Single(Single { agent })
-        | PatternConfig::Command(Command { run: agent }) => flow::tree(pen, agent, &[]),
+        | PatternConfig::Command(Command { run: agent }) => flow::tree(painter, agent, &[]),
         PatternConfig::ExpertPool(ExpertPool { router, experts, .. }) => {
-            flow::tree(pen, router, experts)
+            flow::tree(painter, router, experts)
         }
     }
 }
 
 /// One stage's figure under its title, with no frame.
-fn alone(pen: GraphPainter, height: usize) -> Vec<Row> {
-    let look = pen.scene.look;
-    let figure = figure(pen);
-    let title = pen.text(Tone::Strong, pen.stage.pattern.name()) + standing(pen);
-    let gap = Row::default().needing(Room::Ample);
+fn single_stage(painter: GraphPainter, height: usize) -> Vec<Row> {
+    let appearance = painter.scene.look;
+    let figure = figure(painter);
+    let title = painter.text(Tone::Strong, painter.stage.pattern.name()) + status_summary(painter);
+    let gap = Row::default().shown_from(Detail::Full);
     let figure: Vec<_> = std::iter::once(gap).chain(figure).collect();
-    let mut bodies = [Room::Ample, Room::Fair].into_iter().map(|room| row::within(&figure, room));
-    let body = bodies
-        .find(|rows| rows.len() < height)
-        .unwrap_or_else(|| row::window(row::within(&figure, Room::Tight), height - 1, pen.scene));
-    let cells = widest(&body).min(pen.width);
-    let body = body.into_iter().map(|row| row.padded(cells, look));
-    std::iter::once(title).chain(body).map(|row| row.centred(pen.width, look)).collect()
+    let mut bodies = [Detail::Full, Detail::Normal]
+        .into_iter()
+        .map(|detail| row::rows_for_detail(&figure, detail));
+    let body = bodies.find(|rows| rows.len() < height).unwrap_or_else(|| {
+        row::window(row::rows_for_detail(&figure, Detail::Compact), height - 1, painter.scene)
+    });
+    let cells = widest(&body).min(painter.width);
+    let body = body.into_iter().map(|row| row.padded(cells, appearance));
+    std::iter::once(title).chain(body).map(|row| row.centred(painter.width, appearance)).collect()
 }
 
-fn name(pen: GraphPainter<'_>) -> &str {
-    pen.stage.id.as_deref().unwrap_or(pen.stage.pattern.name())
+fn name(painter: GraphPainter<'_>) -> &str {
+    painter.stage.id.as_deref().unwrap_or(painter.stage.pattern.name())
 }
 
 /// Where the stage stands, in a few remarks.
-fn standing(pen: GraphPainter) -> Row {
-    let run = pen.scene.run;
-    let Some(pass) = pen.pass else { return Row::default() };
-    let approval = match pass.rounds.last().and_then(|round| round.approval.as_ref()) {
+fn status_summary(painter: GraphPainter) -> Row {
+    let run = painter.scene.run;
+    let Some(stage_run) = painter.stage_run else { return Row::default() };
+    let approval = match stage_run.rounds.last().and_then(|round| round.approval.as_ref()) {
         Some(Approval::Granted) => Some((Tone::Muted, "approved".to_owned())),
-        _ => awaits_approval(pass).then(|| (Tone::Warning, "to approve".to_owned())),
+        _ => awaits_approval(stage_run).then(|| (Tone::Warning, "to approve".to_owned())),
     };
-    let sent = run.send_backs(pass.index);
-    let sent = (sent > 0)
-        .then(|| (Tone::Warning, format!("sent back {sent}/{}", pass.stage.send_back_limit())));
-    let remarks = pattern::standing(pass).into_iter().chain(approval).chain(sent);
-    remarks.fold(Row::default(), |row, (tone, words)| row + pen.remark(tone, words))
+    let sent = run.send_backs(stage_run.index);
+    let sent = (sent > 0).then(|| {
+        (Tone::Warning, format!("sent back {sent}/{}", stage_run.stage.send_back_limit()))
+    });
+    let remarks = pattern::status_summary(stage_run).into_iter().chain(approval).chain(sent);
+    remarks.fold(Row::default(), |row, (tone, words)| row + painter.remark(tone, words))
 }
 
-fn awaits_approval(pass: StageRun) -> bool {
-    let mut asks = pass.run.inbox().filter(|ask| ask.kind == AskKind::Approval);
-    asks.any(|ask| ask.step.is_some_and(|step| pass.run[step].spec.stage == pass.index))
+fn awaits_approval(stage_run: StageRun) -> bool {
+    let mut asks = stage_run.run.inbox().filter(|ask| ask.kind == AskKind::Approval);
+    asks.any(|ask| ask.step.is_some_and(|step| stage_run.run[step].spec.stage == stage_run.index))
 }
 
 struct Pipeline<'a> {
@@ -137,39 +138,43 @@ struct Pipeline<'a> {
 impl Pipeline<'_> {
     /// A stage's state in one cell, and its name.
     fn label(&self, index: usize) -> Row {
-        let pen = self.stages[index];
+        let painter = self.stages[index];
         let tone = if index == self.current { Tone::Strong } else { Tone::Muted };
-        self.glyph(index) + " " + pen.text(tone, name(pen))
+        self.glyph(index) + " " + painter.text(tone, name(painter))
     }
 
     fn glyph(&self, index: usize) -> Row {
-        let pen = self.stages[index];
-        let (run, glyphs) = (pen.scene.run, pen.scene.look.glyphs);
-        let Some(pass) = pen.pass else { return pen.text(Tone::Muted, glyphs.dot) };
-        let open =
-            pass.jobs().filter(|job| run.job_result(*job).is_none()).map(|job| pen.speaker(job));
+        let painter = self.stages[index];
+        let (run, glyphs) = (painter.scene.run, painter.scene.look.glyphs);
+        let Some(stage_run) = painter.stage_run else {
+            return painter.text(Tone::Muted, glyphs.dot);
+        };
+        let open = stage_run
+            .jobs()
+            .filter(|job| run.job_result(*job).is_none())
+            .map(|job| painter.current_step(job));
         let has_failed = || {
             let is_stopped =
                 index == self.current && matches!(run.stop, Some(StopReason::Failed { .. }));
             let has_sent_back = index > self.current && run.send_backs(index) > 0;
-            is_stopped || has_sent_back || pass.objection().is_some()
+            is_stopped || has_sent_back || stage_run.objection().is_some()
         };
         match open.rev().max_by_key(|step| (!step.asks.is_empty(), step.is_running())) {
-            Some(step) => pen.scene.glyph(step).into(),
-            None if awaits_approval(pass) => pen.text(Tone::Warning, glyphs.ask),
-            None if has_failed() => pen.text(Tone::Error, glyphs.failed),
+            Some(step) => painter.scene.glyph(step).into(),
+            None if awaits_approval(stage_run) => painter.text(Tone::Warning, glyphs.ask),
+            None if has_failed() => painter.text(Tone::Error, glyphs.failed),
             // It has passed work that has been sent back since.
-            None if index > self.current => pen.text(Tone::Muted, glyphs.redone),
-            None => pen.text(Tone::Success, glyphs.done),
+            None if index > self.current => painter.text(Tone::Muted, glyphs.redone),
+            None => painter.text(Tone::Success, glyphs.done),
         }
     }
 
     /// All the stages in one row, with names as far as they fit.
     fn strip(&self) -> Row {
-        let pen = self.stages[self.current];
+        let painter = self.stages[self.current];
         let joined = |arrow, is_named: &dyn Fn(usize) -> bool| {
             (0..self.stages.len()).fold(Row::default(), |row, index| {
-                let row = if index == 0 { row } else { row + pen.wire(arrow, pen.dim()) };
+                let row = if index == 0 { row } else { row + painter.wire(arrow, painter.dim()) };
                 row + if is_named(index) { self.label(index) } else { self.glyph(index) }
             })
         };
@@ -179,68 +184,69 @@ impl Pipeline<'_> {
             joined("", &|_| false),
         ];
         let place = || {
-            pen.text(Tone::Muted, format!("stage {} of {}", self.current + 1, self.stages.len()))
+            painter
+                .text(Tone::Muted, format!("stage {} of {}", self.current + 1, self.stages.len()))
         };
-        let strip = strips.into_iter().find(|strip| strip.width() <= pen.width);
-        strip.unwrap_or_else(place).centred(pen.width, pen.scene.look)
+        let strip = strips.into_iter().find(|strip| strip.width() <= painter.width);
+        strip.unwrap_or_else(place).centred(painter.width, painter.scene.look)
     }
 
-    fn rows(&self, all_open: bool, room: Room) -> Vec<Row> {
+    fn rows(&self, all_open: bool, detail: Detail) -> Vec<Row> {
         let (mut rows, mut heads) = (Vec::new(), Vec::new());
-        for (index, pen) in self.stages.iter().enumerate() {
-            if index > 0 && room > Room::Tight {
-                let is_lit = index == self.current && pen.scene.run.stop.is_none();
-                let style = if is_lit { pen.scene.look[Tone::Accent] } else { pen.dim() };
-                rows.push(pen.wire("  ▾", style));
+        for (index, painter) in self.stages.iter().enumerate() {
+            if index > 0 && detail > Detail::Compact {
+                let is_lit = index == self.current && painter.scene.run.stop.is_none();
+                let style = if is_lit { painter.scene.look[Tone::Accent] } else { painter.dim() };
+                rows.push(painter.wire("  ▾", style));
             }
             heads.push(rows.len());
             match all_open || index == self.current {
-                true => rows.extend(self.card(index, room)),
+                true => rows.extend(self.card(index, detail)),
                 false => rows.push(self.closed(index)),
             }
         }
-        let beside = |(place, row)| self.way_back(&heads, place) + row;
+        let beside = |(place, row)| self.send_back_gutter(&heads, place) + row;
         rows.into_iter().enumerate().map(beside).collect()
     }
 
-    fn card(&self, index: usize, room: Room) -> Vec<Row> {
+    fn card(&self, index: usize, detail: Detail) -> Vec<Row> {
         let outer = self.stages[index];
-        let (look, inner) = (outer.scene.look, outer.width - self.gutter - 2);
-        let pen = GraphPainter { width: inner - 2, ..outer };
-        let style = if index == self.current { look[Tone::Accent] } else { pen.dim() };
-        let wire = |drawing| pen.wire(drawing, style);
-        let title = Row::from(" ") + self.label(index) + standing(pen);
-        let body = row::within(&figure(pen), room).into_iter();
-        let body = body.map(|row| wire("│ ") + row.padded(pen.width, look) + wire(" │"));
-        let top = wire("╭") + pen.lead(title, inner, style) + wire("╮");
-        let foot = wire("╰") + pen.line(inner, style) + wire("╯");
+        let (appearance, inner) = (outer.scene.look, outer.width - self.gutter - 2);
+        let painter = GraphPainter { width: inner - 2, ..outer };
+        let style = if index == self.current { appearance[Tone::Accent] } else { painter.dim() };
+        let wire = |drawing| painter.wire(drawing, style);
+        let title = Row::from(" ") + self.label(index) + status_summary(painter);
+        let body = row::rows_for_detail(&figure(painter), detail).into_iter();
+        let body = body.map(|row| wire("│ ") + row.padded(painter.width, appearance) + wire(" │"));
+        let top = wire("╭") + painter.extend_with_line(title, inner, style) + wire("╮");
+        let foot = wire("╰") + painter.line(inner, style) + wire("╯");
         std::iter::once(top).chain(body).chain([foot]).collect()
     }
 
     /// A stage in one row, which stands for its last job.
     fn closed(&self, index: usize) -> Row {
-        let pen = self.stages[index];
-        let job = pen.pass.and_then(|pass| pass.jobs().next_back());
-        let remarks = match standing(pen) {
+        let painter = self.stages[index];
+        let job = painter.stage_run.and_then(|stage_run| stage_run.jobs().next_back());
+        let remarks = match status_summary(painter) {
             remarks if remarks.width() > 0 => remarks,
             _ => {
-                let who = match &pen.stage.pattern {
+                let who = match &painter.stage.pattern {
                     PatternConfig::Single(Single { agent: who })
                     | PatternConfig::Command(Command { run: who }) => who,
                     pattern => pattern.name(),
                 };
-                let who = (who != name(pen)).then(|| pen.remark(Tone::Muted, who));
-                who.unwrap_or_default() + pen.note(job)
+                let who = (who != name(painter)).then(|| painter.remark(Tone::Muted, who));
+                who.unwrap_or_default() + painter.note(job)
             }
         };
-        let label = self.label(index).standing_for(job.map(|job| pen.speaker(job).id));
-        (Row::from("  ") + label + remarks).cut(pen.width - self.gutter, pen.scene.look)
+        let label = self.label(index).linked_to_step(job.map(|job| painter.current_step(job).id));
+        (Row::from("  ") + label + remarks).cut(painter.width - self.gutter, painter.scene.look)
     }
 
     /// The gutter beside one row. `heads` are the rows at which the stages begin.
-    fn way_back(&self, heads: &[usize], row: usize) -> Row {
-        let pen = self.stages[self.current];
-        let (mut ways, mut end, mut is_taken) = (0, " ", false);
+    fn send_back_gutter(&self, heads: &[usize], row: usize) -> Row {
+        let painter = self.stages[self.current];
+        let (mut directions, mut end, mut is_taken) = (0, " ", false);
         for (from, stage) in self.stages.iter().enumerate() {
             let Some(to) = stage.stage.on_fail.filter(|to| *to < from) else { continue };
             let (top, bottom) = (heads[to], heads[from]);
@@ -248,15 +254,19 @@ impl Pipeline<'_> {
                 continue;
             }
             let arms = [(row > top, Glyphs::UP), (row < bottom, Glyphs::DOWN)];
-            ways = arms.iter().filter(|(has, _)| *has).fold(ways, |ways, (_, arm)| ways | arm);
+            directions = arms
+                .iter()
+                .filter(|(has, _)| *has)
+                .fold(directions, |directions, (_, arm)| directions | arm);
             if row == top || row == bottom {
-                ways |= Glyphs::RIGHT;
+                directions |= Glyphs::RIGHT;
                 end = if row == top || end == "▸" { "▸" } else { "─" };
             }
-            is_taken |= pen.scene.run.send_backs(from) > 0 && (to..from).contains(&self.current);
+            is_taken |=
+                painter.scene.run.send_backs(from) > 0 && (to..from).contains(&self.current);
         }
-        let style = if is_taken { pen.scene.look[Tone::Warning] } else { pen.dim() };
-        let drawing = format!("{}{end}", Glyphs::UNICODE.joint(ways));
-        if self.gutter == 0 { Row::default() } else { pen.wire(&drawing, style) }
+        let style = if is_taken { painter.scene.look[Tone::Warning] } else { painter.dim() };
+        let drawing = format!("{}{end}", Glyphs::UNICODE.joint(directions));
+        if self.gutter == 0 { Row::default() } else { painter.wire(&drawing, style) }
     }
 }

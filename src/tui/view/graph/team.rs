@@ -24,7 +24,11 @@ fn leads(stage: &Stage) -> Vec<(&str, &'static str)> {
         PatternConfig::Single(Single { agent }) if !stage.delegates.is_empty() => {
             vec![(agent, "leads")]
         }
-        pattern => pattern.participants().iter().map(|it| (it.agent, it.part)).collect(),
+        pattern => pattern
+            .participants()
+            .iter()
+            .map(|participant| (participant.agent, participant.part))
+            .collect(),
     }
 }
 
@@ -35,13 +39,19 @@ pub(super) fn in_order(team: &Team) -> impl Iterator<Item = &str> {
 }
 
 /// As a run of it would be drawn before its first step.
-pub fn team_shape(buf: &mut Buffer, area: Rect, look: &Appearance, team: &Team, agents: &[Agent]) {
+pub fn team_shape(
+    buf: &mut Buffer,
+    area: Rect,
+    appearance: &Appearance,
+    team: &Team,
+    agents: &[Agent],
+) {
     let area = area.intersection(buf.area);
     let run = unstarted(team);
-    let scene = run.as_ref().map(|run| Scene { run, look, now: run.started });
+    let scene = run.as_ref().map(|run| Scene { run, look: appearance, now: run.started });
     match scene.and_then(|scene| Some((scene, stages::rows(scene, area)?))) {
         Some((scene, rows)) => drop(row::draw(buf, area, rows, scene, None)),
-        None => draw_wheel(buf, area, look, team, agents),
+        None => draw_wheel(buf, area, appearance, team, agents),
     }
 }
 
@@ -66,36 +76,46 @@ fn unstarted(team: &Team) -> Option<Run> {
     Run::new(&EventEnvelope { seq: 1, at: Timestamp::UNIX_EPOCH, event }).ok()
 }
 
-fn draw_wheel(buf: &mut Buffer, area: Rect, look: &Appearance, team: &Team, agents: &[Agent]) {
+fn draw_wheel(
+    buf: &mut Buffer,
+    area: Rect,
+    appearance: &Appearance,
+    team: &Team,
+    agents: &[Agent],
+) {
     let mut seen = BTreeSet::new();
     let mut names: Vec<_> = in_order(team).filter(|name| seen.insert(*name)).collect();
-    let room = wheel::capacity(area);
-    if room == 0 {
+    let capacity = wheel::capacity(area);
+    if capacity == 0 {
         return empty(
             buf,
             area,
             &count(names.len(), "agent"),
             &count(team.stages.len(), "stage"),
-            look,
+            appearance,
         );
     }
-    let hidden = if names.len() > room { names.drain(room - 1..).count() } else { 0 };
+    let hidden = if names.len() > capacity { names.drain(capacity - 1..).count() } else { 0 };
 
     let node = |name: &&str| {
         let agent = agents.iter().find(|agent| agent.name == *name);
-        let color = look.agent(name, agent.and_then(|agent| agent.color.as_deref()));
+        let color = appearance.agent(name, agent.and_then(|agent| agent.color.as_deref()));
         let part = team.stages.iter().flat_map(leads).find(|(lead, _)| lead == name);
-        let mark = if part.is_some() { look.glyphs.changed } else { look.glyphs.pending };
+        let mark =
+            if part.is_some() { appearance.glyphs.changed } else { appearance.glyphs.pending };
         Node {
-            label: look.span(Tone::Text, format!("{mark} {name}")).style(color).into(),
+            label: appearance.span(Tone::Text, format!("{mark} {name}")).style(color).into(),
             caption: part
-                .map_or_else(Line::default, |(_, part)| look.span(Tone::Muted, part).into()),
+                .map_or_else(Line::default, |(_, part)| appearance.span(Tone::Muted, part).into()),
             lit: part.map(|_| color),
             flow: part.map(|_| (Flow::Outward, color)),
             selected: false,
         }
     };
-    let nodes: Vec<_> =
-        names.iter().map(node).chain((hidden > 0).then(|| more(hidden, None, look))).collect();
-    wheel::draw(buf, area, &nodes, label_width(names.into_iter(), hidden > 0), look);
+    let nodes: Vec<_> = names
+        .iter()
+        .map(node)
+        .chain((hidden > 0).then(|| more(hidden, None, appearance)))
+        .collect();
+    wheel::draw(buf, area, &nodes, label_width(names.into_iter(), hidden > 0), appearance);
 }

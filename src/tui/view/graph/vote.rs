@@ -1,7 +1,7 @@
 //! A vote: who chose what in each round, and how the latest count stands.
 
-use super::painter::{GraphPainter, by_place};
-use super::row::{Room, Row, widest};
+use super::painter::{GraphPainter, by_position};
+use super::row::{Detail, Row, widest};
 use crate::engine::patterns::vote::Role;
 use crate::engine::{Round, StageRun, StepId};
 use crate::tui::view::Tone;
@@ -9,49 +9,62 @@ use crate::tui::view::Tone;
 /// The most cells of an option's bar.
 const BAR: usize = 9;
 
-pub fn figure(pen: GraphPainter, mediator: &str, voters: &[String]) -> Vec<Row> {
-    let look = pen.scene.look;
-    let polls: Vec<_> = pen.pass.into_iter().flat_map(StageRun::polls).collect();
-    let framing = pen.latest(Role::Mediate);
-    let job = |poll: &Round, seat: usize| poll.jobs.get(seat).copied();
-    let latest = |seat| polls.last().and_then(|poll| job(poll, seat));
-    let seats: Vec<_> =
-        voters.iter().zip(0..).map(|(name, seat)| pen.seat(name, latest(seat))).collect();
+pub fn figure(painter: GraphPainter, mediator: &str, voters: &[String]) -> Vec<Row> {
+    let appearance = painter.scene.look;
+    let polls: Vec<_> = painter.stage_run.into_iter().flat_map(StageRun::polls).collect();
+    let framing = painter.latest(Role::Mediate);
+    let job = |poll: &Round, slot: usize| poll.jobs.get(slot).copied();
+    let latest = |slot| polls.last().and_then(|poll| job(poll, slot));
+    let labels: Vec<_> = voters
+        .iter()
+        .zip(0..)
+        .map(|(name, slot)| painter.agent_label(name, latest(slot)))
+        .collect();
 
-    let rounds = pen.stage.max_rounds;
-    let cell = if pen.width >= widest(&seats) + 4 + 4 * rounds { 4 } else { 3 };
-    let names = pen.width.saturating_sub(cell * rounds).min(widest(&seats) + 12);
+    let rounds = painter.stage.max_rounds;
+    let cell = if painter.width >= widest(&labels) + 4 + 4 * rounds { 4 } else { 3 };
+    let names = painter.width.saturating_sub(cell * rounds).min(widest(&labels) + 12);
     let heads = (1..=rounds).map(|round| {
         let tone = if round == polls.len() { Tone::Accent } else { Tone::Muted };
-        pen.text(tone, format!("{:>cell$}", format!("r{round}")))
+        painter.text(tone, format!("{:>cell$}", format!("r{round}")))
     });
-    let chair = (pen.seat(mediator, framing) + pen.note(framing)).padded(names, look);
-    let mut rows = question(pen);
+    let chair =
+        (painter.agent_label(mediator, framing) + painter.note(framing)).padded(names, appearance);
+    let mut rows = question(painter);
     rows.push(heads.fold(chair, |row, head| row + head));
-    for (seat, label) in seats.into_iter().enumerate() {
-        let fork = pen.wire(by_place(seat, voters.len(), ["╰", "├", "├", "╰"]), pen.dim());
-        let label = (fork + pen.wire("▸ ", pen.lit(latest(seat))) + label).padded(names, look);
-        let marks =
-            (0..rounds).map(|round| mark(pen, polls.get(round).and_then(|poll| job(poll, seat))));
+    for (slot, label) in labels.into_iter().enumerate() {
+        let fork =
+            painter.wire(by_position(slot, voters.len(), ["╰", "├", "├", "╰"]), painter.dim());
+        let label = (fork + painter.wire("▸ ", painter.wire_style(latest(slot))) + label)
+            .padded(names, appearance);
+        let marks = (0..rounds)
+            .map(|round| mark(painter, polls.get(round).and_then(|poll| job(poll, slot))));
         rows.push(marks.fold(label, |row, mark| row + Row::blank(cell - 1) + mark));
     }
-    rows.extend(pen.pass.map(|pass| count(pen, pass, voters.len())).unwrap_or_default());
+    rows.extend(
+        painter
+            .stage_run
+            .map(|stage_run| count(painter, stage_run, voters.len()))
+            .unwrap_or_default(),
+    );
     rows
 }
 
 /// What is to be decided, once that is known.
-pub fn question(pen: GraphPainter) -> Vec<Row> {
-    let asked = pen.pass.and_then(StageRun::ballot).filter(|ballot| !ballot.question.is_empty());
+pub fn question(painter: GraphPainter) -> Vec<Row> {
+    let asked =
+        painter.stage_run.and_then(StageRun::ballot).filter(|ballot| !ballot.question.is_empty());
     let rows = asked.map(|ballot| {
-        let question = pen.text(Tone::Strong, &ballot.question).cut(pen.width, pen.scene.look);
-        [question.needing(Room::Fair), Row::default().needing(Room::Ample)]
+        let question =
+            painter.text(Tone::Strong, &ballot.question).cut(painter.width, painter.scene.look);
+        [question.shown_from(Detail::Normal), Row::default().shown_from(Detail::Full)]
     });
     rows.into_iter().flatten().collect()
 }
 
 /// An option keeps its colour from the ballots to the count.
-pub fn tone(pen: GraphPainter, option: usize) -> Tone {
-    match (pen.pass.is_some_and(StageRun::votes_on_work), option) {
+pub fn tone(painter: GraphPainter, option: usize) -> Tone {
+    match (painter.stage_run.is_some_and(StageRun::votes_on_work), option) {
         (true, 0) => Tone::Success,
         (true, _) => Tone::Error,
         (false, _) => [Tone::Accent, Tone::Warning, Tone::Success][option % 3],
@@ -59,33 +72,36 @@ pub fn tone(pen: GraphPainter, option: usize) -> Tone {
 }
 
 /// One vote in one cell: its option's number, `=` for a tie, or why there is none.
-pub fn mark(pen: GraphPainter, job: Option<StepId>) -> Row {
-    let Some(job) = job else { return pen.text(Tone::Border, pen.scene.look.glyphs.dot) };
-    let step = pen.speaker(job);
-    let mark = match pen.scene.run.vote(job).map(|vote| vote.option) {
-        Some(Some(option)) => pen.text(tone(pen, option), (option + 1).to_string()),
-        Some(None) => pen.text(Tone::Muted, "="),
-        None => pen.scene.glyph(step).into(),
+pub fn mark(painter: GraphPainter, job: Option<StepId>) -> Row {
+    let Some(job) = job else { return painter.text(Tone::Border, painter.scene.look.glyphs.dot) };
+    let step = painter.current_step(job);
+    let mark = match painter.scene.run.vote(job).map(|vote| vote.option) {
+        Some(Some(option)) => painter.text(tone(painter, option), (option + 1).to_string()),
+        Some(None) => painter.text(Tone::Muted, "="),
+        None => painter.scene.glyph(step).into(),
     };
-    mark.standing_for(Some(step.id))
+    mark.linked_to_step(Some(step.id))
 }
 
-fn count(pen: GraphPainter, pass: StageRun, seats: usize) -> Vec<Row> {
-    let (look, options) = (pen.scene.look, pass.ballot().map_or(&[][..], |ballot| &ballot.options));
-    let tally = pass.polls().next_back().map(|poll| pass.tally(poll));
-    let cells = if seats > BAR { BAR } else { BAR / seats.max(1) * seats };
+fn count(painter: GraphPainter, stage_run: StageRun, voters: usize) -> Vec<Row> {
+    let (appearance, options) =
+        (painter.scene.look, stage_run.ballot().map_or(&[][..], |ballot| &ballot.options));
+    let tally = stage_run.polls().next_back().map(|poll| stage_run.tally(poll));
+    let cells = if voters > BAR { BAR } else { BAR / voters.max(1) * voters };
     let bars = options.iter().enumerate().map(|(option, words)| {
         let votes = tally.as_ref().map_or(0, |tally| tally.votes[option]);
-        let (tone, filled) = (tone(pen, option), (cells * votes).div_ceil(seats.max(1)));
-        let effect = pass.effect_of(option).map(|effect| format!("{effect}: ")).unwrap_or_default();
-        let won = pass.winner() == Some(option);
-        let row = pen.text(tone, format!("{} {}", option + 1, look.glyphs.bar.repeat(filled)))
-            + pen.text(Tone::Border, look.glyphs.broken_bar.repeat(cells - filled))
-            + pen.text(Tone::Muted, format!(" {votes}/{seats} "))
-            + pen.text(tone, effect)
-            + pen.text(if won { Tone::Strong } else { Tone::Muted }, words);
-        row.cut(pen.width, look)
+        let (tone, filled) = (tone(painter, option), (cells * votes).div_ceil(voters.max(1)));
+        let effect =
+            stage_run.effect_of(option).map(|effect| format!("{effect}: ")).unwrap_or_default();
+        let won = stage_run.winner() == Some(option);
+        let row = painter
+            .text(tone, format!("{} {}", option + 1, appearance.glyphs.bar.repeat(filled)))
+            + painter.text(Tone::Border, appearance.glyphs.broken_bar.repeat(cells - filled))
+            + painter.text(Tone::Muted, format!(" {votes}/{voters} "))
+            + painter.text(tone, effect)
+            + painter.text(if won { Tone::Strong } else { Tone::Muted }, words);
+        row.cut(painter.width, appearance)
     });
-    let gap = (!options.is_empty()).then(|| Row::default().needing(Room::Fair));
+    let gap = (!options.is_empty()).then(|| Row::default().shown_from(Detail::Normal));
     gap.into_iter().chain(bars).collect()
 }

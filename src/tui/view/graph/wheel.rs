@@ -16,12 +16,12 @@ use crate::tui::view::{Appearance, Glyphs, Tone, fit, put};
 const HUB: &str = "HUB";
 /// From the middle of the hub to its sides.
 const HUB_REACH: i32 = 3;
-const LEAST_LABEL: i32 = 5;
-const LEAST_SPOKE: i32 = 3;
-const LONGEST_SPOKE: i32 = 18;
+const MIN_LABEL_WIDTH: i32 = 5;
+const MIN_SPOKE_LENGTH: i32 = 3;
+const MAX_SPOKE_LENGTH: i32 = 18;
 /// Wide enough for most captions.
 const ROOMY_BOX: i32 = 19;
-const LONGEST_LABEL: usize = 22;
+const MAX_LABEL_WIDTH: usize = 22;
 
 #[derive(Clone, Default)]
 pub struct Node {
@@ -42,7 +42,7 @@ pub enum Flow {
 
 /// How many nodes an area has room for.
 pub fn capacity(area: Rect) -> usize {
-    let least_width = 2 * (HUB_REACH + LEAST_SPOKE + LEAST_LABEL + 1) + 1;
+    let least_width = 2 * (HUB_REACH + MIN_SPOKE_LENGTH + MIN_LABEL_WIDTH + 1) + 1;
     if i32::from(area.width) < least_width || area.height < 3 {
         return 0;
     }
@@ -62,17 +62,17 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(area: Rect, seats: usize, label: usize) -> Self {
+    fn new(area: Rect, slots: usize, label: usize) -> Self {
         let (width, height) = (i32::from(area.width), i32::from(area.height));
-        let pairs = seats.div_ceil(2) as i32;
-        let label = label.min(LONGEST_LABEL) as i32;
+        let pairs = slots.div_ceil(2) as i32;
+        let label = label.min(MAX_LABEL_WIDTH) as i32;
         let side = (width - 1) / 2 - HUB_REACH;
         let spaced = |pitch: i32| -> Vec<i32> {
             let twice = (0..pairs).map(|index| (2 * index - (pairs - 1)) * pitch);
             twice.map(|twice| (twice + twice.signum()) / 2).collect()
         };
         let fits = |rows: &[i32], frame: i32| 2 * (rows[rows.len() - 1] + frame).max(2) < height;
-        let can_box = side >= label + 4 + LEAST_SPOKE;
+        let can_box = side >= label + 4 + MIN_SPOKE_LENGTH;
         let roomy = [(4, true), (3, true), (2, false)].into_iter().find_map(|(pitch, boxed)| {
             let rows = spaced(pitch);
             (fits(&rows, boxed.into()) && (can_box || !boxed)).then_some((rows, boxed))
@@ -86,18 +86,18 @@ impl Layout {
             (rows, false)
         });
 
-        let spare = side - LEAST_SPOKE - label;
+        let spare = side - MIN_SPOKE_LENGTH - label;
         let node_width = match boxed {
             true => label + spare.min((ROOMY_BOX - label).max(4)),
-            false => (label + 1).min(side - LEAST_SPOKE),
+            false => (label + 1).min(side - MIN_SPOKE_LENGTH),
         };
         let free = side - node_width;
         let lanes = rows.iter().filter(|row| **row > 1).count() as i32;
-        let reach_x = (2 * lanes + 1).min(HUB_REACH + (free - LEAST_SPOKE) / 4).max(HUB_REACH);
+        let reach_x = (2 * lanes + 1).min(HUB_REACH + (free - MIN_SPOKE_LENGTH) / 4).max(HUB_REACH);
         Self {
             center: (i32::from(area.x) + (width - 1) / 2, i32::from(area.y) + (height - 1) / 2),
             reach: (reach_x, if rows.contains(&1) { 2 } else { 1 }),
-            spoke: (free - (reach_x - HUB_REACH) - 1).clamp(LEAST_SPOKE, LONGEST_SPOKE),
+            spoke: (free - (reach_x - HUB_REACH) - 1).clamp(MIN_SPOKE_LENGTH, MAX_SPOKE_LENGTH),
             rows,
             boxed,
             node_width,
@@ -156,26 +156,26 @@ impl Wires {
 pub fn draw(
     buf: &mut Buffer,
     area: Rect,
-    seats: &[Node],
+    slots: &[Node],
     label: usize,
-    look: &Appearance,
+    appearance: &Appearance,
 ) -> Vec<Rect> {
-    if seats.is_empty() {
+    if slots.is_empty() {
         return Vec::new();
     }
-    let layout = Layout::new(area, seats.len(), label);
+    let layout = Layout::new(area, slots.len(), label);
     let Layout { center: (x, y), reach, node_width, boxed, .. } = layout;
     let near = reach.0 + layout.spoke + 1;
     let far = near + node_width - 1;
-    let seat =
+    let slot =
         |index: usize| (if index.is_multiple_of(2) { -1 } else { 1 }, layout.rows[index / 2]);
 
     let mut wires = Wires::default();
-    let mut order: Vec<_> = seats.iter().enumerate().collect();
+    let mut order: Vec<_> = slots.iter().enumerate().collect();
     order.sort_by_key(|(_, node)| (node.lit.is_some(), node.selected));
     for (index, node) in order {
-        let (side, row) = seat(index);
-        let style = node.lit.unwrap_or(look[Tone::Border]);
+        let (side, row) = slot(index);
+        let style = node.lit.unwrap_or(appearance[Tone::Border]);
         // Labels start in one column, so on the left a spoke goes out to meet a short one.
         let slack = (node_width - 1 - line_width(&node.label) as i32).max(0);
         let start = if boxed { near } else { near - 1 + if side < 0 { slack } else { 0 } };
@@ -190,17 +190,17 @@ pub fn draw(
             wires.frame((x + side * near, y + row - 1), (x + side * far, y + row + 1), style);
         }
     }
-    wires.frame((x - reach.0, y - reach.1), (x + reach.0, y + reach.1), look[Tone::Accent]);
+    wires.frame((x - reach.0, y - reach.1), (x + reach.0, y + reach.1), appearance[Tone::Accent]);
     for ((x, y), (directions, style)) in wires.0 {
-        let joint = Span::styled(look.glyphs.joint(directions), style);
-        put(buf, Rect::new(x as u16, y as u16, 1, 1), 0, &joint.into(), look);
+        let joint = Span::styled(appearance.glyphs.joint(directions), style);
+        put(buf, Rect::new(x as u16, y as u16, 1, 1), 0, &joint.into(), appearance);
     }
-    let name = Span::styled(HUB, look[Tone::Accent].add_modifier(Modifier::BOLD));
-    put(buf, layout.strip(1, -1, 1, 0), 0, &name.into(), look);
+    let name = Span::styled(HUB, appearance[Tone::Accent].add_modifier(Modifier::BOLD));
+    put(buf, layout.strip(1, -1, 1, 0), 0, &name.into(), appearance);
 
-    let places = seats.iter().enumerate().map(|(index, node)| {
-        let (side, row) = seat(index);
-        draw_node(buf, area, &layout, (side, row), node, look);
+    let places = slots.iter().enumerate().map(|(index, node)| {
+        let (side, row) = slot(index);
+        draw_node(buf, area, &layout, (side, row), node, appearance);
         let place = layout.strip(side, near, far, row);
         if boxed { Rect { y: place.y - 1, height: 3, ..place } } else { place }
     });
@@ -211,19 +211,19 @@ fn draw_node(
     buf: &mut Buffer,
     area: Rect,
     layout: &Layout,
-    seat: (i32, i32),
+    slot: (i32, i32),
     node: &Node,
-    look: &Appearance,
+    appearance: &Appearance,
 ) {
-    let (side, row) = seat;
+    let (side, row) = slot;
     let near = layout.reach.0 + layout.spoke + 1;
     let far = near + layout.node_width - 1;
     let mut write = |line: &Line, place: Rect| {
-        let line = fit(line, place.width.into(), look);
+        let line = fit(line, place.width.into(), appearance);
         let place = Rect { width: line_width(&line) as u16, ..place };
         let padded = Rect { x: place.x.saturating_sub(1), width: place.width + 2, ..place };
-        look.clear(buf, padded.intersection(area));
-        put(buf, place, 0, &line, look);
+        appearance.clear(buf, padded.intersection(area));
+        put(buf, place, 0, &line, appearance);
         padded.intersection(area)
     };
     let inside = |row, margin| layout.strip(side, near + margin, far - margin, row);
@@ -245,12 +245,16 @@ fn draw_node(
     }
     if let Some((flow, style)) = node.flow {
         let points_right = (flow == Flow::Outward) == (side > 0);
-        let arrow = if points_right { look.glyphs.right } else { look.glyphs.left };
+        let arrow = if points_right { appearance.glyphs.right } else { appearance.glyphs.left };
         let place = layout.strip(side, near - 2, near - 2, row);
-        look.clear(buf, place);
-        put(buf, place, 0, &Span::styled(arrow, style).into(), look);
+        appearance.clear(buf, place);
+        put(buf, place, 0, &Span::styled(arrow, style).into(), appearance);
     }
     if node.selected {
-        look.highlight(buf, if layout.boxed { inside(row, 1) } else { written }, Tone::Selection);
+        appearance.highlight(
+            buf,
+            if layout.boxed { inside(row, 1) } else { written },
+            Tone::Selection,
+        );
     }
 }
