@@ -31,7 +31,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     };
     print_table(["AGENT", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"], agents.iter().map(row))?;
     for agent in agents.iter().filter(|agent| catalog.is_passed_over(agent)) {
-        let (name, file) = (&agent.name, short_path(&catalog.locations, &agent.source));
+        let name = &agent.name;
+        let file = short_path(&catalog.locations, &agent.source);
         note(format_args!(
             "note: the built-in teams don't use this `{name}`; to change that, move {file} to .harness/agents"
         ));

@@ -106,11 +106,12 @@ fn report((applied, notes): (ApplyOutcome, Vec<String>), id: &RunId, undone: boo
                 "nothing was changed, because the run and your files as they are now conflict in:\n  {}",
                 files.join("\n  ")
             );
-            let hint = match undone {
-                true => "take those edits out first, or undo the rest by hand".to_owned(),
-                false => format!(
+            let hint = if undone {
+                "take those edits out first, or undo the rest by hand".to_owned()
+            } else {
+                format!(
                     "set those edits aside, or merge with git after `harness-tui apply {id} --branch NAME`"
-                ),
+                )
             };
             Err(Error::failed(cause).hint(hint))
         }

@@ -25,7 +25,8 @@ pub(super) fn run(args: Args) -> Result {
 pub(super) fn man() -> Result {
     let mut program = Cli::command().disable_help_subcommand(true);
     program.build();
-    let (man, mut page) = (Man::new(program.clone()), Vec::new());
+    let man = Man::new(program.clone());
+    let mut page = Vec::new();
     let start = man.render_title(&mut page).and_then(|()| man.render_name_section(&mut page));
     page.extend(section("synopsis", "harness-tui [-C DIR] [--config FILE] [COMMAND]"));
     start

@@ -77,8 +77,9 @@ pub fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
     for cell in rows.iter_mut().flatten() {
         *cell = text::escape_controls(cell).replace(['\n', '\t'], " ");
     }
-    let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
+    };
     let widths: Vec<_> = (0..).map_while(width).collect();
     rows.iter().try_for_each(|row| {
         let padded = row

@@ -26,8 +26,10 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         Error::failed(format!("can't copy the sample project: {cause}")).hint("check TMPDIR")
     })?;
     // The user's own agents and config stay out of it; only the private repository is where it always is.
-    let (project, home) = (folder.join("project"), folder.join("home"));
-    let (config, state) = (home.join("config"), global.locations()?.state);
+    let project = folder.join("project");
+    let home = folder.join("home");
+    let config = home.join("config");
+    let state = global.locations()?.state;
     let locations = Locations { project, config, home, state, claude_config: None };
     let project = Project::open(Catalog::load(locations, Some(&folder.join("config.toml")))?)?;
 

@@ -52,7 +52,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     findings.sort_by_key(|finding| finding.name);
     if args.json {
         let ours = sandbox_status::of_commands(config);
-        print_json(&Vec::from_iter(findings.iter().map(|finding| finding.to_json(&ours))))?;
+        print_json(&findings.iter().map(|finding| finding.to_json(&ours)).collect::<Vec<_>>())?;
     } else {
         if args.backends.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
             let advice =
@@ -79,8 +79,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 async fn check_backends<'a>(config: &'a Config, args: &Args) -> Result<Vec<BackendReport<'a>>> {
     let is_chosen = |name: &String| args.backends.is_empty() || args.backends.contains(name);
     let chosen = config.backends.iter().filter(|(name, _)| is_chosen(name));
-    let mut checks =
-        FuturesUnordered::from_iter(chosen.map(|(name, it)| BackendReport::of(name, it, config)));
+    let mut checks = FuturesUnordered::from_iter(
+        chosen.map(|(name, backend)| BackendReport::of(name, backend, config)),
+    );
     let mut findings = Vec::new();
     while let Some(finding) = checks.next().await {
         if !args.json {
@@ -114,7 +115,7 @@ impl<'a> BackendReport<'a> {
                     own_sandbox.iter().map(|own| format!("Sandbox: {}.", description(own)));
                 let details = [format!("{found}.")]
                     .into_iter()
-                    .chain(caveats.iter().map(|it| it.to_string()));
+                    .chain(caveats.iter().map(ToString::to_string));
                 print_entry(&format!("{name}: ready, {billing}"), details.chain(sandbox))
             }
         }
@@ -134,7 +135,7 @@ fn print_setup(catalog: &Catalog) -> Result {
     if let Some(warning) = old_prices(today) {
         print_section("Prices:", [warning])?;
     }
-    let servers = Vec::from_iter(catalog.config.mcp.keys());
+    let servers: Vec<_> = catalog.config.mcp.keys().collect();
     if !servers.is_empty() {
         print_section(
             "MCP servers:",
@@ -147,7 +148,7 @@ fn print_setup(catalog: &Catalog) -> Result {
     let describe = |Omission { what, file, why }: &Omission| {
         format!("- {what} in {}: {why}.", short_path(&catalog.locations, file))
     };
-    let mut omissions = Vec::from_iter(catalog.omissions().iter().map(describe));
+    let mut omissions: Vec<_> = catalog.omissions().iter().map(describe).collect();
     if !catalog.warnings().is_empty() {
         omissions.push(
             "- Some agent, skill or team files have problems: `harness-tui validate` lists them."

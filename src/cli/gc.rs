@@ -41,7 +41,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         discarded += 1;
     }
     let collected = project.collect_garbage()?;
-    let (worktrees, runs) = (count(collected.worktrees, "worktree"), count(discarded, "run"));
+    let worktrees = count(collected.worktrees, "worktree");
+    let runs = count(discarded, "run");
     print(format_args!("Removed {worktrees}, and discarded {runs}."))?;
     if collected.problems.is_empty() {
         Ok(())

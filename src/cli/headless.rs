@@ -29,14 +29,16 @@ pub async fn follow(
     mut signals: Signals,
     json: bool,
 ) -> Result {
-    let (journal, id) = (project.journal()?, client.id().clone());
+    let journal = project.journal()?;
+    let id = client.id().clone();
     let mut has_resumed = mode != FollowMode::Resume;
     match mode {
         FollowMode::Start => suggest_setup(project, client.run()),
         FollowMode::Resume => client.send(Command::Resume),
         FollowMode::Watch => {}
     }
-    let (mut signalled, mut failure) = (false, None);
+    let mut signalled = false;
+    let mut failure = None;
     loop {
         let update = tokio::select! {
             update = client.next() => update,
@@ -61,7 +63,11 @@ pub async fn follow(
                     client.hang_up();
                 }
             }
-            Some(Update::Activity(entry)) => activity(&entry).into_iter().for_each(note),
+            Some(Update::Activity(entry)) => {
+                if let Some(line) = activity(&entry) {
+                    note(line);
+                }
+            }
             Some(Update::Skipped) => note("note: this fell behind, and left some tool calls out"),
             Some(Update::Accepted) => {}
             // Resuming a completed run only reports it again.
@@ -86,14 +92,19 @@ pub async fn follow(
 
 /// Prints what following a run would have, for one that has no hub.
 pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
-    let (journal, mut so_far) = (project.journal()?, None::<Run>);
+    let journal = project.journal()?;
+    let mut so_far = None::<Run>;
     let ended = journal.view(id)?;
     for record in journal.events(id)? {
         match &mut so_far {
-            Some(run) => drop(run.apply(&record)),
+            Some(run) => {
+                let _ = run.apply(&record);
+            }
             None => so_far = Run::new(&record).ok(),
         }
-        so_far.iter().try_for_each(|run| report(id, run, &record, &journal, json))?;
+        if let Some(run) = &so_far {
+            report(id, run, &record, &journal, json)?;
+        }
     }
     conclude(project, id, &ended, !json)
 }
@@ -152,7 +163,9 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
 /// Prints a completed run's verdict. That of a blocked run is the error.
 fn report_verdict(id: &RunId, run: &Run) -> Result {
     let Some(RunVerdict::Blocked(blocker)) = run.verdict() else {
-        show::verdict_lines(run).into_iter().for_each(note);
+        if let Some(lines) = show::verdict_lines(run) {
+            note(lines);
+        }
         return Ok(());
     };
     let hint = match &blocker {
@@ -166,7 +179,7 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
         Blocker::Objection(_) => show::failed_command(run)
             .map(|_| format!("`harness-tui show {id}` has what the check printed")),
     };
-    let cause = Vec::from_iter(std::iter::once(blocker.to_string()).chain(run.verdict_details()));
+    let cause: Vec<_> = std::iter::once(blocker.to_string()).chain(run.verdict_details()).collect();
     Err(Error { hint, ..Error::new(ErrorKind::Blocked, cause.join("\n  ")) })
 }
 

@@ -94,7 +94,8 @@ async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<C
 }
 
 pub fn resume(project: &Project, run: RunId, session: SessionArgs) -> Result {
-    let (frontend, options) = (session.frontend, session.options());
+    let frontend = session.frontend;
+    let options = session.options();
     if !frontend.is_headless() {
         return open_app(
             project,

@@ -66,7 +66,7 @@ async fn list(catalog: &Catalog, servers: &Servers) -> Result {
         );
     }
     let keys = catalog.config.backends.values().flat_map(BackendConfig::key_variables);
-    let env = Vec::from_iter(keys.map(|key| (key.to_owned(), None)));
+    let env: Vec<_> = keys.map(|key| (key.to_owned(), None)).collect();
     let project = &catalog.locations.project;
     let launch = ServerLaunch { cwd: project, root: project, env: &env };
     let mut checks =
@@ -111,7 +111,8 @@ async fn log_in(catalog: &Catalog, servers: &Servers, name: &str) -> Result {
     let (paste, pasted) = tokio::sync::oneshot::channel();
     // A thread of its own, because a read of stdin can't be cancelled.
     std::thread::spawn(|| {
-        let line = io::stdin().lines().map_while(io::Result::ok).find(|it| !it.trim().is_empty());
+        let line =
+            io::stdin().lines().map_while(io::Result::ok).find(|line| !line.trim().is_empty());
         line.map(|line| paste.send(line))
     });
     let callback = tokio::select! {

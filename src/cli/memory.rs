@@ -75,8 +75,10 @@ pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result
                 .hint("pick one with --level, or see them all with --json")),
         },
         Action::Set { key, value, team, ttl } => {
-            let (project, audience) = (global.project()?, audience(level, team)?);
-            let (key, value) = (project.redact(key), project.redact(read_value(value)?));
+            let project = global.project()?;
+            let audience = audience(level, team)?;
+            let key = project.redact(key);
+            let value = project.redact(read_value(value)?);
             memory.set(&Author::Operator, &audience, &key, &value, ttl)?;
             let level = audience.level().number();
             if json {

@@ -20,7 +20,9 @@ pub fn report(
     if json {
         print_json(&expanded(id, record, journal)?)?;
     }
-    progress(id, run, record).into_iter().for_each(note);
+    if let Some(line) = progress(id, run, record) {
+        note(line);
+    }
     Ok(())
 }
 
@@ -52,10 +54,8 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
                     StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),
                     StepResult::Blocked { by } => format!("blocked by step {by}"),
                     StepResult::Completed => {
-                        let (time, files) = (
-                            ended.elapsed(record.at).as_secs_f64(),
-                            count(ended.files().len(), "file"),
-                        );
+                        let time = ended.elapsed(record.at).as_secs_f64();
+                        let files = count(ended.files().len(), "file");
                         format!("completed: {time:.1} s, {}, {files} changed", ended.history.usage)
                     }
                     _ => ended.status().name().to_owned(),

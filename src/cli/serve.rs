@@ -14,7 +14,8 @@ pub struct Args {}
 pub(super) fn run(_: &Global, _: Args) -> Result {
     let runtime = runtime()?;
     let _inside = runtime.enter();
-    let (mut signals, shutdown) = (Signals::new()?, CancellationToken::new());
+    let mut signals = Signals::new()?;
+    let shutdown = CancellationToken::new();
     let trigger = shutdown.clone();
     runtime.spawn(async move {
         signals.next().await;

@@ -35,7 +35,8 @@ pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
     };
     let (conclusion, has_problem) = block_on(async {
         let (events, received) = mpsc::unbounded_channel();
-        let (cancel, mut signals) = (CancellationToken::new(), Signals::new()?);
+        let cancel = CancellationToken::new();
+        let mut signals = Signals::new()?;
         // Questions block on the terminal, so they get a thread of their own.
         let prompter = std::thread::spawn(move || prompter.handle_events(received));
         let options = RunOptions { backend, ..RunOptions::default() };
@@ -82,7 +83,8 @@ struct Prompter {
 impl Prompter {
     /// Returns whether any settings were found wanting.
     fn handle_events(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> bool {
-        let (mut wait, mut last_finding) = (None, String::new());
+        let mut wait = None;
+        let mut last_finding = String::new();
         while let Some(event) = next_event(&mut events, wait.take()) {
             match event {
                 Event::Started(what) if io::stderr().is_terminal() => wait = Some(what),
@@ -92,11 +94,16 @@ impl Prompter {
                     last_finding = finding;
                 }
                 Event::Review(review, answer) => {
-                    let problem = review.problem.as_ref().filter(|it| **it != last_finding);
-                    problem.into_iter().for_each(|problem| note(format_args!("- {problem}")));
+                    if let Some(problem) = &review.problem
+                        && *problem != last_finding
+                    {
+                        note(format_args!("- {problem}"));
+                    }
                     let _ = answer.send(self.decide(review));
                 }
-                Event::Offer(offer, answer) => drop(answer.send(self.accepts(&offer))),
+                Event::Offer(offer, answer) => {
+                    let _ = answer.send(self.accepts(&offer));
+                }
             }
         }
         self.has_problem
@@ -142,11 +149,10 @@ impl Prompter {
             ));
         }
         let accepts = *is_needed && !is_risky;
-        match accepts {
-            true => note(format_args!("- commands may now {opening}")),
-            false => {
-                note(format_args!("- commands may not {opening}; without --yes, you are asked"))
-            }
+        if accepts {
+            note(format_args!("- commands may now {opening}"))
+        } else {
+            note(format_args!("- commands may not {opening}; without --yes, you are asked"))
         }
         accepts
     }
@@ -170,5 +176,5 @@ fn next_event(events: &mut mpsc::UnboundedReceiver<Event>, wait: Option<String>)
 }
 
 pub(super) fn indented(workspace: &WorkspaceConfig) -> String {
-    Vec::from_iter(workspace.to_string().lines().map(|line| format!("  {line}"))).join("\n")
+    workspace.to_string().lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }

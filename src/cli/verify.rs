@@ -79,9 +79,10 @@ pub(super) fn describe(verified: &Verified) -> String {
     words.extend(verified.exported.iter().map(|time| format!(" Exported at {time}.")));
     for Reclaim { event, earlier_key } in &verified.reclaims {
         words += &format!(" Its owner took it over at event {event}");
-        words += &match *earlier_key == verified.key.to_string() {
-            true => ", with a new token.".to_owned(),
-            false => format!("; the events before that were signed by {earlier_key}."),
+        words += &if *earlier_key == verified.key.to_string() {
+            ", with a new token.".to_owned()
+        } else {
+            format!("; the events before that were signed by {earlier_key}.")
         };
     }
     if !verified.anchored {

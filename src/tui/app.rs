@@ -156,7 +156,8 @@ impl App {
 
     pub fn set_theme(&mut self, theme: &Theme) {
         let terminal = Terminal::detect(&self.project.catalog.config.ui, |v| std::env::var(v).ok());
-        (self.appearance, self.theme) = (Appearance::new(theme, terminal), theme.name.clone());
+        self.appearance = Appearance::new(theme, terminal);
+        self.theme = theme.name.clone();
     }
 
     pub fn show_info(&mut self, text: impl Display) {
@@ -215,7 +216,7 @@ impl App {
     pub fn next_change(&self) -> Option<Instant> {
         let run_screen = self.page.run_screen.as_ref();
         let is_animating =
-            self.busy.is_some() || run_screen.is_some_and(|c| c.session.is_working());
+            self.busy.is_some() || run_screen.is_some_and(|screen| screen.session.is_working());
         let times = [
             is_animating.then(|| Instant::now() + SPINNER_INTERVAL),
             self.toast.as_ref().and_then(|toast| toast.until),
@@ -270,7 +271,9 @@ impl App {
     }
 
     pub fn begin_exit(&mut self, leave_mode: LeaveMode) {
-        self.cancel_busy.iter().for_each(CancellationToken::cancel);
+        if let Some(token) = &self.cancel_busy {
+            token.cancel();
+        }
         if self.exit == Exit::No {
             self.exit = Exit::Soon(leave_mode);
         }

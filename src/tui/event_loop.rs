@@ -28,7 +28,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     // The program that has the terminal.
     let mut foreground_job: Option<Job> = None;
     let mut last_frame = Instant::now();
-    let (mut stale, mut next_frame) = (true, last_frame);
+    let mut stale = true;
+    let mut next_frame = last_frame;
 
     while !app.poll_exit(foreground_job.is_some()) {
         let mut outcome = Ok(());
@@ -45,7 +46,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
         if stale && screen.is_taken() && Instant::now() >= next_frame {
             outcome = outcome.and(screen.draw(|buf| app.draw(buf)));
             last_frame = Instant::now();
-            (stale, next_frame) = (false, last_frame + FRAME_INTERVAL);
+            stale = false;
+            next_frame = last_frame + FRAME_INTERVAL;
         }
         if outcome.is_err() {
             lose_terminal(app, &mut screen);

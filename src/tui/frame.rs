@@ -17,7 +17,8 @@ const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
 
 impl App {
     pub fn draw(&mut self, buf: &mut Buffer) {
-        let (screen, now) = (buf.area, Timestamp::now());
+        let screen = buf.area;
+        let now = Timestamp::now();
         self.appearance.clear(buf, screen);
         self.toast.take_if(|toast| toast.until.is_some_and(|until| until <= Instant::now()));
         let too_small = screen.width < MIN_SCREEN_SIZE.0 || screen.height < MIN_SCREEN_SIZE.1;
@@ -32,7 +33,9 @@ impl App {
         let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
         let [header, body, status, footer] = Layout::vertical(parts).areas(screen);
         let [header, status, footer] = [header, status, footer].map(|r| r.inner(Margin::new(1, 0)));
-        let (catalog, keymap, appearance) = (&self.project.catalog, &self.keymap, &self.appearance);
+        let catalog = &self.project.catalog;
+        let keymap = &self.keymap;
+        let appearance = &self.appearance;
         let max_width = usize::from(header.width);
         let (top, mut line, mut keys) = match &mut self.page.run_screen {
             Some(run_screen) => {
@@ -78,7 +81,9 @@ impl App {
 
     /// The keys that do something now. Help keeps its place however narrow the screen is.
     fn footer(&self, max_width: usize) -> Line<'static> {
-        let (keymap, appearance, scopes) = (&self.keymap, &self.appearance, self.scopes());
+        let keymap = &self.keymap;
+        let appearance = &self.appearance;
+        let scopes = self.scopes();
         let typing = scopes.contains(&Scope::Text) && !self.page.home.is_blank();
         let hint = |action: Action| {
             let mut keys = keymap.keys(action).iter();
@@ -99,8 +104,8 @@ impl App {
             right.insert(0, Hint { key: ":".to_owned(), word: count(warnings, "warning") });
         }
         let spare = max_width.saturating_sub(hints::width_of(&right) + 2);
-        let [left, right] =
-            [(left, spare), (right, max_width)].map(|(h, n)| hints::line(&h, n, true, appearance));
+        let left = hints::line(&left, spare, true, appearance);
+        let right = hints::line(&right, max_width, true, appearance);
         spread(&left, &right, max_width, appearance)
     }
 }

@@ -10,7 +10,8 @@ pub fn rank(query: &str, candidates: impl IntoIterator<Item: AsRef<str>>) -> Vec
     let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
     let mut config = Config::DEFAULT;
     config.prefer_prefix = true;
-    let (mut matcher, mut scratch) = (Matcher::new(config), Vec::new());
+    let mut matcher = Matcher::new(config);
+    let mut scratch = Vec::new();
     let mut scores: Vec<_> = (candidates.into_iter().enumerate())
         .filter_map(|(index, candidate)| {
             let text = Utf32Str::new(candidate.as_ref(), &mut scratch);

@@ -48,7 +48,8 @@ impl App {
             !(typing && key.is_text()) || passes
         });
         if self.busy.is_none() {
-            (self.toast, self.submitted) = (None, None);
+            self.toast = None;
+            self.submitted = None;
             self.report_failure_to_cli &= !self.dialogs.is_empty();
         }
         if key.is_text() && !typing && self.dialogs.is_empty() {
@@ -141,9 +142,13 @@ impl App {
         };
         match (self.dialogs.last_mut(), &mut self.page.run_screen, rows) {
             (Some(Dialog::Pick(picker)), _, Some(rows)) => picker.scroll(rows.signum()),
-            (Some(Dialog::Pick(picker)), _, None) => drop(picker.click(at)),
+            (Some(Dialog::Pick(picker)), _, None) => {
+                picker.click(at);
+            }
             (Some(dialog), _, _) => {
-                dialog.document().zip(rows).into_iter().for_each(|(text, rows)| text.scroll(rows));
+                if let Some((document, rows)) = dialog.document().zip(rows) {
+                    document.scroll(rows);
+                }
             }
             (None, Some(run_screen), Some(rows)) => run_screen.wheel(at, rows),
             (None, Some(run_screen), None) => run_screen.click(at),

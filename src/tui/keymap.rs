@@ -145,7 +145,7 @@ fn overlap(a: Scope, b: Scope) -> bool {
         Leaving => !matches!(b, Leaving | Ask | Move | App),
         Setup => !matches!(b, Setup | Ask | Move | App),
         Diff | Files => b != a && matches!(b, Diff | Files | Step),
-        _ => false,
+        Ask | Run | Step | Reading | Move | App => false,
     };
     !apart(a, b) && !apart(b, a)
 }
@@ -171,7 +171,8 @@ mod tests {
 
     #[test]
     fn the_manual_lists_the_keymap() {
-        let (keymap, mut tables) = (Keymap::default(), String::new());
+        let keymap = Keymap::default();
+        let mut tables = String::new();
         for group in ACTIONS.chunk_by(|a, b| a.scope == b.scope) {
             let title = group[0].scope.title();
             write!(tables, "\n## {title}\n\n| Keys | Action | Does |\n|---|---|---|\n").unwrap();

@@ -102,9 +102,10 @@ fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {
     let keymap = Keymap::load(catalog, &mut problems);
     let theme = catalog.config.ui.theme.as_ref().map(|name| {
         Theme::load(&catalog.locations.config, name).map_err(|problem| {
-            match problem.file.exists() {
-                true => problem,
-                false => setting_problem(catalog, "ui.theme", problem.cause, &problem.hint),
+            if problem.file.exists() {
+                problem
+            } else {
+                setting_problem(catalog, "ui.theme", problem.cause, &problem.hint)
             }
         })
     });

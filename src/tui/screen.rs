@@ -113,9 +113,10 @@ impl Screen {
             let text = headline(&clean(text), 120).replace(';', ",");
             // Each terminal knows one of these two, and those that know both would show two.
             let knows_777 = ["VTE_VERSION", "KONSOLE_VERSION"].map(std::env::var_os);
-            match knows_777.iter().any(Option::is_some) {
-                true => write!(out, "\x1b]777;notify;harness-tui;{text}\x1b\\")?,
-                false => write!(out, "\x1b]9;harness-tui: {text}\x1b\\")?,
+            if knows_777.iter().any(Option::is_some) {
+                write!(out, "\x1b]777;notify;harness-tui;{text}\x1b\\")?
+            } else {
+                write!(out, "\x1b]9;harness-tui: {text}\x1b\\")?
             }
         }
         if ui.bell {
@@ -149,7 +150,8 @@ fn restore() {
 }
 
 fn restore_on_panic() {
-    let (report, ours) = (std::panic::take_hook(), std::thread::current().id());
+    let report = std::panic::take_hook();
+    let ours = std::thread::current().id();
     std::panic::set_hook(Box::new(move |panic| {
         if std::thread::current().id() != ours && TAKEN.load(Ordering::SeqCst) {
             PANICS.lock().unwrap_or_else(PoisonError::into_inner).push(panic.to_string());

@@ -44,7 +44,8 @@ enum ExportError {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let (journal, state) = (global.journal()?, global.locations()?.state);
+    let journal = global.journal()?;
+    let state = global.locations()?.state;
     let id = journal.find(args.run.as_deref())?;
     let extension = args.output.as_ref().and_then(|path| path.extension()?.to_str());
     let implied = extension.and_then(|extension| clap::ValueEnum::from_str(extension, true).ok());
@@ -85,7 +86,7 @@ fn write(
     let mut out = open(file)?;
     match format {
         Format::Html => report.write(&mut Html::new(&mut out))?,
-        _ => report.write(&mut Markdown::new(&mut out))?,
+        Format::Markdown | Format::Jsonl => report.write(&mut Markdown::new(&mut out))?,
     }
     Ok(out.flush().map(|()| verification)?)
 }

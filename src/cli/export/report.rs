@@ -112,7 +112,7 @@ impl Report<'_> {
         ];
         let known =
             |(name, fact): (_, Option<String>)| Some((name, fact.filter(|f| !f.is_empty())?));
-        writer.facts(&Vec::from_iter(facts.into_iter().filter_map(known)))?;
+        writer.facts(&facts.into_iter().filter_map(known).collect::<Vec<_>>())?;
         if let Some(sent_prompt) = &history.sent_prompt {
             writer.passage(
                 BlockStyle::Aside,
@@ -193,7 +193,7 @@ impl Transcript {
             }
             Activity::Message { text } => writer.passage(BlockStyle::Plain, "Is told", &text),
             Activity::Todos { items } => {
-                let lines = Vec::from_iter(items.iter().map(ToString::to_string));
+                let lines: Vec<_> = items.iter().map(ToString::to_string).collect();
                 writer.passage(BlockStyle::Plain, "Plans", &lines.join("\n"))
             }
             Activity::Notice { text } => writer.passage(BlockStyle::Plain, "Notice", &text),

@@ -77,7 +77,8 @@ impl App {
     fn submit_answer(&mut self, ask: &Ask, effect: ChoiceAction) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let run = run_screen.session.run();
-        let (id, sentence) = (ask.id, run.describe(ask));
+        let id = ask.id;
+        let sentence = run.describe(ask);
         let answer = move |choice, text| Command::Answer { ask: id, choice, text };
         match effect {
             ChoiceAction::Answer(choice, text) => self.send(answer(choice, text)),

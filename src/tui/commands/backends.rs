@@ -41,9 +41,10 @@ impl Readiness {
     fn of(name: &str, backend: &BackendConfig, has_model: bool) -> Self {
         if let Some(program) = backend.command.first() {
             let remedy = || format!("install `{program}`, and log in to it");
-            return match is_installed(Path::new(program)) {
-                true => Self::Ready("installed"),
-                false => Self::Missing { what: "not installed", remedy: remedy() },
+            return if is_installed(Path::new(program)) {
+                Self::Ready("installed")
+            } else {
+                Self::Missing { what: "not installed", remedy: remedy() }
             };
         }
         let needs_model = backend.needs_model(name, &environment::process_variable);
@@ -73,9 +74,13 @@ impl Readiness {
 
 /// The backends that seem ready to take over a step, with the agent programs first.
 pub fn ready_backends(config: &Config) -> Vec<String> {
-    let mut ready = Vec::from_iter(config.backends.iter().filter(|(name, backend)| {
-        backend.kind.calls_a_model() && Readiness::of(name, backend, false).is_ready()
-    }));
+    let mut ready: Vec<_> = config
+        .backends
+        .iter()
+        .filter(|(name, backend)| {
+            backend.kind.calls_a_model() && Readiness::of(name, backend, false).is_ready()
+        })
+        .collect();
     ready.sort_by_key(|(_, backend)| !backend.kind.is_program());
     ready.into_iter().map(|(name, _)| name.clone()).collect()
 }
@@ -91,9 +96,10 @@ fn is_set(variable: &str) -> bool {
 
 impl App {
     pub(super) fn ensure_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        match self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
-            true => then(self),
-            false => self.pick_backend(Box::new(then)),
+        if self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
+            then(self)
+        } else {
+            self.pick_backend(Box::new(then))
         }
     }
 
@@ -123,21 +129,19 @@ impl App {
             })
             .collect();
         backends.sort_by_key(|(.., readiness)| !readiness.is_ready());
-        let note = match backends.iter().any(|(.., readiness)| readiness.is_ready()) {
-            true => {
-                "A backend runs the agents, and may spend money. Your choice is saved in your own config."
-            }
-            false => {
-                "A backend runs the agents, and none is ready. Choose one to see what it lacks. For a server of your own, `harness-tui init` writes an example."
-            }
+        let note = if backends.iter().any(|(.., readiness)| readiness.is_ready()) {
+            "A backend runs the agents, and may spend money. Your choice is saved in your own config."
+        } else {
+            "A backend runs the agents, and none is ready. Choose one to see what it lacks. For a server of your own, `harness-tui init` writes an example."
         };
         let then = Rc::new(Cell::new(Some(then)));
         let items = backends.into_iter().map(|(name, billing, readiness)| {
-            let (then, (tone, state)) = (then.clone(), readiness.tag());
+            let then = then.clone();
+            let (tone, state) = readiness.tag();
             let item = Item::new(name.clone(), billing, move |app| {
-                then.take()
-                    .into_iter()
-                    .for_each(|then| app.select_backend(&name, &readiness, then));
+                if let Some(then) = then.take() {
+                    app.select_backend(&name, &readiness, then);
+                }
             });
             item.tag(tone, state)
         });
@@ -150,7 +154,8 @@ impl App {
         match readiness {
             Readiness::Ready(_) => self.save_backend(name, None, then),
             Readiness::NoModel => {
-                let (title, name) = (format!("Model for {name}"), name.to_owned());
+                let title = format!("Model for {name}");
+                let name = name.to_owned();
                 let save = move |app: &mut Self, model: String| {
                     app.save_backend(&name, Some(&model), then)
                 };

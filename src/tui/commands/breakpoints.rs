@@ -40,7 +40,8 @@ impl App {
             ),
         ];
         items.extend(set.iter().map(|breakpoint| {
-            let (about, breakpoint) = (breakpoint.to_string(), breakpoint.clone());
+            let about = breakpoint.to_string();
+            let breakpoint = breakpoint.clone();
             Item::new("Clear", about, |app| app.send(Command::ClearBreakpoint { breakpoint }))
                 .tag(Tone::Warning, self.appearance.glyphs.breakpoint)
         }));
@@ -61,7 +62,9 @@ fn breakpoint_with_value(
 ) -> Item {
     Item::new(name, about, move |app| {
         let prompt = Prompt::line(format!("Break {about}"), "set", move |app, text| {
-            parse(&text).into_iter().for_each(|breakpoint| app.add_breakpoint(breakpoint));
+            if let Some(breakpoint) = parse(&text) {
+                app.add_breakpoint(breakpoint);
+            }
         });
         let check =
             move |text: &str| parse(text.trim()).map(drop).ok_or(format!("give {format_hint}"));

@@ -93,11 +93,10 @@ impl App {
     /// `None` when the hub has ended by itself.
     pub fn on_update(&mut self, update: Option<Update>) {
         let Some(first) = update else {
-            return self
-                .page
-                .run_screen
-                .iter_mut()
-                .for_each(|run_screen| drop(run_screen.session.detach()));
+            if let Some(run_screen) = &mut self.page.run_screen {
+                run_screen.session.detach();
+            }
+            return;
         };
         self.apply_update(first);
         for _ in 0..MAX_UPDATES_PER_BATCH {
@@ -107,8 +106,11 @@ impl App {
             self.apply_update(update);
         }
         // A key may come before the next frame.
-        if self.dialogs.is_empty() && self.busy.is_none() {
-            self.page.run_screen.iter_mut().for_each(|run_screen| run_screen.follow());
+        if self.dialogs.is_empty()
+            && self.busy.is_none()
+            && let Some(run_screen) = &mut self.page.run_screen
+        {
+            run_screen.follow();
         }
     }
 

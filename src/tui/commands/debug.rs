@@ -15,7 +15,8 @@ impl App {
     pub fn act_on_step(&mut self, action: Action) {
         let Some(run_screen) = &self.page.run_screen else { return };
         let Some(selected) = run_screen.selected().cloned() else { return };
-        let (step, run) = (selected.id, run_screen.session.run());
+        let step = selected.id;
+        let run = run_screen.session.run();
         let title = |what: &str| format!("{what} step {step}, {}", selected.name());
         match action {
             Action::Dispatch => self.send(Command::Dispatch { step: Some(step) }),
@@ -25,9 +26,10 @@ impl App {
             Action::Skip => self.send(Command::Skip { step }),
             Action::Break => {
                 let breakpoint = Breakpoint::Step(step);
-                self.send(match run.breakpoints.contains(&breakpoint) {
-                    true => Command::ClearBreakpoint { breakpoint },
-                    false => Command::SetBreakpoint { breakpoint },
+                self.send(if run.breakpoints.contains(&breakpoint) {
+                    Command::ClearBreakpoint { breakpoint }
+                } else {
+                    Command::SetBreakpoint { breakpoint }
                 });
             }
             Action::EditPrompt => {

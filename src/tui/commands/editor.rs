@@ -10,7 +10,8 @@ use crate::tui::app::App;
 impl App {
     /// If the editor fails, `then` gets the text as it was.
     pub fn edit_text(&mut self, text: &str, then: impl FnOnce(&mut Self, String) + 'static) {
-        let (before, draft) = (text.to_owned(), format!("{text}\n"));
+        let before = text.to_owned();
+        let draft = format!("{text}\n");
         let edit = move || {
             let mut file =
                 tempfile::Builder::new().prefix("harness-tui-").suffix(".md").tempfile()?;
@@ -28,7 +29,9 @@ impl App {
     pub fn edit_files(&mut self, files: Vec<PathBuf>) {
         let edit = move || files.iter().try_for_each(|file| run_editor(file));
         self.lend_terminal(edit, |app, edited| {
-            edited.unwrap_or_else(|cause| app.show_error(cause));
+            if let Err(cause) = edited {
+                app.show_error(cause);
+            }
         });
     }
 
@@ -50,10 +53,11 @@ fn run_editor(path: &Path) -> io::Result<()> {
     let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
     let status =
         Command::new("sh").args(["-c", &format!("{editor} \"$@\""), "sh"]).arg(path).status()?;
-    match status.success() {
-        true => Ok(()),
-        false => Err(io::Error::other(format!(
+    if status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!(
             "The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR."
-        ))),
+        )))
     }
 }

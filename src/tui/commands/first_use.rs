@@ -62,7 +62,8 @@ impl App {
                 .and_then(|catalog| Ok((crate::tui::settings(&catalog)?, catalog)))
             {
                 Ok(((keymap, _), catalog)) => {
-                    (app.project, app.keymap) = (app.project.with_catalog(catalog), keymap);
+                    app.project = app.project.with_catalog(catalog);
+                    app.keymap = keymap;
                     then(app);
                 }
                 Err(problems) => app.show_error(problems),

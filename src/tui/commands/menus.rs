@@ -10,7 +10,9 @@ use crate::tui::view::{Document, Tone};
 
 impl App {
     pub fn help(&mut self) {
-        let (appearance, mut lines, mut last) = (&self.appearance, Vec::new(), None);
+        let appearance = &self.appearance;
+        let mut lines = Vec::new();
+        let mut last = None;
         let mut specs: Vec<_> = specs(self.scopes()).collect();
         // With no ask open, its keys aren't what the operator is looking for.
         specs.sort_by_key(|spec| {
@@ -18,7 +20,9 @@ impl App {
         });
         for ActionSpec { action, scope, name, about, .. } in specs {
             if last.replace(scope) != Some(scope) {
-                lines.extend((!lines.is_empty()).then(Line::default));
+                if !lines.is_empty() {
+                    lines.push(Line::default());
+                }
                 lines.push(appearance.span(Tone::Heading, scope.title()).into());
             }
             let keys: Vec<_> = self.keymap.keys(*action).iter().map(Key::to_string).collect();

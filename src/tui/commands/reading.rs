@@ -37,8 +37,12 @@ impl App {
             Action::PreviousBlock => document.move_cursor(-1),
             Action::Open => document.toggle(),
             Action::FoldAll => document.toggle_all(),
-            Action::NextMatch => drop(document.next_match()),
-            Action::PreviousMatch => drop(document.previous_match()),
+            Action::NextMatch => {
+                document.next_match();
+            }
+            Action::PreviousMatch => {
+                document.previous_match();
+            }
             Action::Search => {
                 if let Some(run_screen) = &mut self.page.run_screen {
                     run_screen.stop_following_steps();
@@ -79,5 +83,6 @@ fn copy_by_program(text: &str) -> Option<()> {
     program.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = program.spawn().ok()?;
     let written = child.stdin.take()?.write_all(text.as_bytes());
-    (child.wait().ok()?.success() && written.is_ok()).then_some(())
+    let status = child.wait().ok()?;
+    if status.success() { written.ok() } else { None }
 }

@@ -25,7 +25,9 @@ impl App {
         F: FnOnce(Changes) -> project::Result<T> + Send,
     {
         let session = self.session()?;
-        let (project, id, run) = (self.project.clone(), session.id.clone(), session.run().clone());
+        let project = self.project.clone();
+        let id = session.id.clone();
+        let run = session.run().clone();
         Some(move || {
             let changes = match &step {
                 Some(step) => Changes::of_step(&project, &id, &run, step)?,
@@ -55,8 +57,8 @@ impl App {
         let Some(session) = self.session().filter(|session| session.run().stop.is_some()) else {
             return;
         };
-        let (asked, in_place) =
-            ((session.id.clone(), session.run().seq), session.run().workspace.is_in_place());
+        let asked = (session.id.clone(), session.run().seq);
+        let in_place = session.run().workspace.is_in_place();
         let classify = move |changes: Changes| {
             Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
                 (0, 0) => ChangesStatus::Unchanged,
@@ -132,22 +134,27 @@ impl App {
         let Some((path, hunk)) = review.diff.selected_hunk() else {
             return self.show_info("There is no hunk here to comment on.");
         };
-        let (path, step) = (path.to_owned(), review.step);
+        let path = path.to_owned();
+        let step = review.step;
         let Some(run) = self.run() else { return };
         let wrote = |candidate: &&Step| {
             step.is_none_or(|id| id == candidate.id) && candidate.files().contains(path.as_str())
         };
         let author =
             run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
-        let (title, note) = (format!("Comment on {path}"), hunk.clone());
+        let title = format!("Comment on {path}");
+        let note = hunk.clone();
         let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
             let draft = app.submitted.clone();
             app.drafts.extend(draft.clone());
             let prompt = comment_prompt(&comment, &path, &hunk);
             app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
-                draft.iter().for_each(|(title, _)| drop(app.drafts.remove(title)));
+                if let Some((title, _)) = &draft {
+                    app.drafts.remove(title);
+                }
                 if let Some(run_screen) = &mut app.page.run_screen {
-                    (run_screen.mode, run_screen.following) = (Mode::Overview, true);
+                    run_screen.mode = Mode::Overview;
+                    run_screen.following = true;
                 }
                 app.send(Command::AddStep { agent, prompt: prompt.clone(), after: None });
             });

@@ -49,7 +49,8 @@ impl App {
         let mut items = Vec::new();
         for (number, take) in (1..).zip(run.earlier_takes(id)) {
             let about = format!("{}, {}, {}", take.name(), take.status(), take.title());
-            let (read, compared) = (take.clone(), take.clone());
+            let read = take.clone();
+            let compared = take.clone();
             items.push(Item::new(format!("Take {number}: transcript"), about, |app| {
                 if let Some(run_screen) = &mut app.page.run_screen {
                     run_screen.mode = Mode::Take(Box::new(read));

@@ -34,8 +34,8 @@ impl App {
         if self.is_quitting() {
             return;
         }
-        let (project, new) =
-            (self.project.clone(), NewRun { options: self.options.clone(), ..new });
+        let project = self.project.clone();
+        let new = NewRun { options: self.options.clone(), ..new };
         let busy_label = if new.team == hub::AUTO {
             "Picking a team"
         } else {
@@ -71,7 +71,9 @@ impl App {
         };
         self.wait_for("Reading the run", read, |app, read| match read {
             Ok((mut session, Ok(client))) => {
-                client.into_iter().for_each(|client| session.attach(client));
+                if let Some(client) = client {
+                    session.attach(client);
+                }
                 app.enter(session);
                 then(app);
             }
@@ -86,7 +88,8 @@ impl App {
     /// For the command line's `resume`, whose options a hub that is there already can't take.
     pub fn resume(&mut self, pace: Pace) {
         let Some(session) = self.session() else { return };
-        let (is_live, is_active) = (session.is_live(), session.is_active());
+        let is_live = session.is_live();
+        let is_active = session.is_active();
         if is_live {
             self.report_failure_to_cli = false;
             self.show_info("The run was live already, and keeps its settings.");
@@ -123,7 +126,8 @@ impl App {
     /// Reads the config, agents and teams again, for the home screen. A file that is half edited is
     /// no cause for alarm, so a problem is reported only when a run starts.
     pub fn refresh_catalog(&mut self) {
-        let (known, old) = (self.project.catalog.clone(), self.project.catalog.clone());
+        let known = self.project.catalog.clone();
+        let old = self.project.catalog.clone();
         self.spawn(
             move || old.reload(),
             move |app, catalog| match catalog {
@@ -219,9 +223,10 @@ impl App {
         if !unsent.trim().is_empty() {
             self.update_saved_state(|state| state.add_task(&unsent));
         }
-        match self.is_quitting() {
-            true => self.quit(LeaveMode::InterruptIfControlled),
-            false => self.confirm_leave("Quit?", "stop and quit", Self::quit),
+        if self.is_quitting() {
+            self.quit(LeaveMode::InterruptIfControlled)
+        } else {
+            self.confirm_leave("Quit?", "stop and quit", Self::quit)
         }
     }
 
@@ -251,7 +256,11 @@ impl App {
         let then = Rc::new(Cell::new(Some(then)));
         let leave_with = |leave_mode| {
             let then = then.clone();
-            move |app: &mut Self| then.take().into_iter().for_each(|then| then(app, leave_mode))
+            move |app: &mut Self| {
+                if let Some(then) = then.take() {
+                    then(app, leave_mode);
+                }
+            }
         };
         let stop = Confirm::new(title, &text, verb, leave_with(LeaveMode::Interrupt));
         self.open(stop.or_detach(leave_with(LeaveMode::Detach)));
@@ -270,7 +279,8 @@ impl App {
 
     pub fn follow_up(&mut self) {
         let Some(session) = self.session() else { return };
-        let (earlier, team) = (session.id.clone(), session.run().team.name.clone());
+        let earlier = session.id.clone();
+        let team = session.run().team.name.clone();
         let start = if session.run().workspace.is_in_place() {
             Start::InPlace
         } else {

@@ -75,8 +75,10 @@ type SharedReview = Rc<Cell<Option<OpenReview>>>;
 impl App {
     /// Calls `then` unless the operator cancels.
     pub fn set_up_project(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        let ((sender, events), cancel) = (mpsc::unbounded_channel(), CancellationToken::new());
-        let (project, options) = (self.project.clone(), self.options.clone());
+        let (sender, events) = mpsc::unbounded_channel();
+        let cancel = CancellationToken::new();
+        let project = self.project.clone();
+        let options = self.options.clone();
         let task = tokio::spawn(setup::run(project, options, sender, cancel.clone()));
         let setup = Setup { events, task, cancel, findings: Vec::new(), then: Box::new(then) };
         self.follow_setup(setup, "Looking at the project".to_owned());
@@ -95,7 +97,9 @@ impl App {
             }
         };
         self.jobs.push(job(next, |app, next| {
-            (app.busy, app.cancel_busy, app.toast) = (None, None, None);
+            app.busy = None;
+            app.cancel_busy = None;
+            app.toast = None;
             match next {
                 Ok((event, setup)) => app.on_setup_event(event, setup, busy_label),
                 Err((Ok(Ok(Conclusion::Saved { .. })), findings, then)) => {
@@ -148,7 +152,8 @@ impl App {
 
     fn confirm_settings(&mut self, open: OpenReview) {
         let proposal = &open.review.proposal;
-        let earlier = open.setup.findings.last().map(|it| format!("{it}\n\n")).unwrap_or_default();
+        let earlier =
+            open.setup.findings.last().map(|finding| format!("{finding}\n\n")).unwrap_or_default();
         let text = format!(
             "{earlier}Agents work in copies of the project. From {}, this would make it run there:\n\n{}\n\n\
              They are tried in a worktree, where the set-up has your registry logins and the network. \
@@ -178,21 +183,27 @@ impl App {
 
     /// `review` is as edited so far. The item that decides takes `open`.
     fn list_settings(&mut self, review: Review, open: SharedReview) {
-        let mut items = Vec::from_iter(FIELDS.iter().map(|field| {
-            let value = headline(&(field.read)(&review.proposal.workspace).replace('\n', " "), 200);
-            let (review, open) = (review.clone(), open.clone());
-            Item::new(field.name, value, |app| app.edit_field(field, review, open))
-        }));
+        let mut items: Vec<_> = FIELDS
+            .iter()
+            .map(|field| {
+                let value =
+                    headline(&(field.read)(&review.proposal.workspace).replace('\n', " "), 200);
+                let review = review.clone();
+                let open = open.clone();
+                Item::new(field.name, value, |app| app.edit_field(field, review, open))
+            })
+            .collect();
         let mut add = |name, about: &str, decide: fn(Review) -> Decision| {
-            let (review, open) = (review.clone(), open.clone());
+            let review = review.clone();
+            let open = open.clone();
             items.push(Item::new(name, about, move |app| {
                 if let Some(open) = open.take() {
                     app.decide(OpenReview { review, ..open }, decide);
                 }
             }));
         };
-        add("try them", "In a worktree, and save them if they work", |it| {
-            Decision::Prove(it.proposal)
+        add("try them", "In a worktree, and save them if they work", |review| {
+            Decision::Prove(review.proposal)
         });
         if let Some(backend) = &review.backend {
             let about = format!(
@@ -200,7 +211,7 @@ impl App {
             );
             add("ask an agent", &about, |_| Decision::AskAgent);
         }
-        add("save untried", "As they are", |it| Decision::SaveUnproven(it.proposal));
+        add("save untried", "As they are", |review| Decision::SaveUnproven(review.proposal));
         add("go on without", "Save nothing", |_| Decision::GiveUp);
         let problem = first_and_last_lines(review.problem.as_deref().unwrap_or_default());
         self.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));
@@ -235,5 +246,5 @@ fn first_and_last_lines(problem: &str) -> String {
         lines.splice(1..lines.len() - LAST, ["…"]);
     }
     let cut = |(at, line)| headline(line, if at == 0 { 140 } else { 70 });
-    Vec::from_iter(lines.into_iter().enumerate().map(cut)).join("\n")
+    lines.into_iter().enumerate().map(cut).collect::<Vec<_>>().join("\n")
 }

@@ -67,7 +67,8 @@ impl Confirm {
         then: Callback<Action>,
     ) -> Self {
         let lines: Vec<_> = reveal(text).lines().map(|line| Line::from(line.to_owned())).collect();
-        let (title, body) = (title.into(), Document::lines(lines.clone()));
+        let title = title.into();
+        let body = Document::lines(lines.clone());
         Self { title, lines, body, yes, no, guard: KeyGuard::Unseen, then, third: None }
     }
 
@@ -119,7 +120,7 @@ impl Confirm {
             panel = panel.bottom(appearance.span(Tone::Warning, "there is more: scroll down"));
         }
         let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), appearance);
-        let parts = [1, 0, 1, 1].map(|n| if n == 0 { Constraint::Fill(1) } else { n.into() });
+        let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
         let [_, body, _, keys] = Layout::vertical(parts).areas(inner);
         self.body.draw(buf, body, appearance);
         let line = hints::line(hints, max_width, self.guard == KeyGuard::Armed, appearance);

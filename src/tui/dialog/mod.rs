@@ -82,7 +82,9 @@ impl Dialog {
     pub fn on_text_key(&mut self, key: KeyEvent) {
         match self {
             Self::Pick(picker) => picker.on_key(key),
-            Self::Prompt(prompt) => drop(prompt.field.on_key(key)),
+            Self::Prompt(prompt) => {
+                prompt.field.on_key(key);
+            }
             Self::Confirm(_) | Self::Read(_) => {}
         }
     }

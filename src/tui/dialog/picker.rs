@@ -96,7 +96,8 @@ impl Picker {
 
     /// A whole name comes first, then matches in names, then those in descriptions.
     fn refilter(&mut self) {
-        let (query, items) = (self.filter.text(), &self.items);
+        let query = self.filter.text();
+        let items = &self.items;
         let exact = items.iter().position(|item| item.name == query.trim());
         let by_name = rank(&query, items.iter().map(|item| &item.name));
         let lower = query.to_lowercase();

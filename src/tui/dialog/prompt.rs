@@ -82,9 +82,10 @@ impl Prompt {
         let lines = commands
             .iter()
             .map(|command| format!("\n/{}  {}", command.name, headline(&command.description, 50)));
-        match commands.is_empty() {
-            true => self.note.clone(),
-            false => format!("Tab completes the first of these.{}", String::from_iter(lines)),
+        if commands.is_empty() {
+            self.note.clone()
+        } else {
+            format!("Tab completes the first of these.{}", String::from_iter(lines))
         }
     }
 

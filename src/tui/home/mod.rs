@@ -91,7 +91,9 @@ impl Home {
 
     pub fn clear(&mut self) {
         self.task.field.set("");
-        (self.start, self.focus, self.run_list.cursor) = (Start::Snapshot, Focus::Task, 0);
+        self.start = Start::Snapshot;
+        self.focus = Focus::Task;
+        self.run_list.cursor = 0;
     }
 
     pub fn team(&self) -> &str {
@@ -179,7 +181,8 @@ impl App {
     fn submit_task(&mut self) {
         let home = &mut self.page.home;
         let task = home.task.field.text();
-        let (team, start) = (home.team().to_owned(), home.start.clone());
+        let team = home.team().to_owned();
+        let start = home.start.clone();
         let reviews = home
             .teams
             .get(home.team_list.cursor)

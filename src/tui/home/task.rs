@@ -30,8 +30,16 @@ pub struct TaskBox {
 impl TaskBox {
     pub fn new(history: Vec<String>) -> Self {
         let field = Field::lines("What should the team do?");
-        let (files, commands, completions, list) = Default::default();
-        Self { field, files, commands, completions, list, history, recalled: None }
+
+        Self {
+            field,
+            files: Vec::new(),
+            commands: Vec::new(),
+            completions: Vec::new(),
+            list: List::default(),
+            history,
+            recalled: None,
+        }
     }
 
     pub fn is_completing(&self) -> bool {
@@ -83,7 +91,8 @@ impl TaskBox {
     }
 
     fn recall(&mut self, by: isize) {
-        let (end, text) = (self.history.len(), self.field.text());
+        let end = self.history.len();
+        let text = self.field.text();
         let (at, draft) = self.recalled.take().unwrap_or_else(|| (end, text.clone()));
         // Edits to a recalled task last for the session, as in a shell.
         if let Some(task) = self.history.get_mut(at) {

@@ -205,7 +205,9 @@ fn usage_summary(scene: Scene, step: &Step, width: u16) -> String {
         None => route.backend,
     }));
     if !history.spans.is_empty() {
-        parts.drain(..usize::from(width < 60).min(parts.len()));
+        if width < 60 {
+            parts.clear();
+        }
         parts.push(clock(step.elapsed(scene.now)));
     }
     if history.usage.tokens() > 0 {

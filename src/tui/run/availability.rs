@@ -8,7 +8,8 @@ use crate::tui::action::{Action, Scope};
 impl RunScreen {
     pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
         use Action::*;
-        let (session, run) = (&self.session, self.session.run());
+        let session = &self.session;
+        let run = self.session.run();
         let unless = |is_allowed: bool, reason| (!is_allowed).then_some(reason);
         let has_worktrees = matches!(run.workspace, WorkspaceMode::Worktrees { .. });
         let plan = || session.plan(self.steps.selected());

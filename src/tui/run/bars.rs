@@ -32,7 +32,9 @@ impl RunScreen {
                 .span(Tone::Muted, format!("{} {} ", run.team.name, appearance.glyphs.chevron)),
             appearance.span(Tone::Strong, run.task.headline()),
         ];
-        left.drain(..usize::from(max_width < 110));
+        if max_width < 110 {
+            left.remove(0);
+        }
 
         let (word, tone) = match (run.verdict(), &run.stop) {
             (Some(verdict), _) => (verdict.name(), verdict_tone(&verdict)),
@@ -116,9 +118,10 @@ impl RunScreen {
         }
         let live = self.inbox.guard == KeyGuard::Armed || self.inbox.needs_reading || in_inbox;
         let keys = hints::line(&keys, max_width, live, appearance);
-        match !in_inbox && line.width() + keys.width() + 3 <= max_width {
-            true => (spread(&line, &keys, max_width, appearance), None),
-            false => (line, Some(keys)),
+        if !in_inbox && line.width() + keys.width() + 3 <= max_width {
+            (spread(&line, &keys, max_width, appearance), None)
+        } else {
+            (line, Some(keys))
         }
     }
 
@@ -129,7 +132,8 @@ impl RunScreen {
         keymap: &Keymap,
         appearance: &Appearance,
     ) -> Line<'static> {
-        let (scene, glyphs) = (self.session.scene(appearance), appearance.glyphs);
+        let scene = self.session.scene(appearance);
+        let glyphs = appearance.glyphs;
         let run = scene.run;
         let say = |tone, glyph: &str, text: String| {
             vec![appearance.span(tone, format!("{glyph} ")), appearance.span(Tone::Text, text)]
@@ -151,9 +155,10 @@ impl RunScreen {
                 say(tone, glyphs.done, format!("Completed. {}", self.changes_status_text(keymap)))
             }
             (Some(StopReason::Failed { reason }), _) => {
-                let remedy = match run.live_steps().any(|step| step.is_pending()) {
-                    true => resume,
-                    false => format!("{} retries a step.", keymap.label(Action::Retry)),
+                let remedy = if run.live_steps().any(|step| step.is_pending()) {
+                    resume
+                } else {
+                    format!("{} retries a step.", keymap.label(Action::Retry))
                 };
                 let left = say(Tone::Error, glyphs.failed, format!("Failed: {reason}"));
                 return spread(

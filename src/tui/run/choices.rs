@@ -96,7 +96,9 @@ pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
         return ["the agents' side", "your own edits"].map(str::to_owned);
     }
     let jobs = run.depends_on(&run[merge]).into_iter().map(|step| run[step].job);
-    let wrote = |job: &_| run.job_files(*job).iter().any(|file| files.iter().any(|it| it == file));
+    let wrote = |job: &_| {
+        run.job_files(*job).iter().any(|file| files.iter().any(|conflicted| conflicted == file))
+    };
     let writers = jobs.filter(|job| run.job_result(*job).is_some()).filter(wrote);
     let names: Vec<_> = writers.map(|job| format!("{}'s (step {job})", run[job].name())).collect();
     names.try_into().unwrap_or(unnamed)

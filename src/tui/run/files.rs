@@ -55,17 +55,17 @@ impl Files {
     pub fn new(project: &Project, run: &RunId) -> Self {
         let (project, blackboard) = (project.clone(), project.layout.blackboard(run));
         let blackboard_link = project.layout.blackboard_link(run);
-        let (entries, changed, authors, list, preview) = Default::default();
+
         let mut files = Self {
             project,
             blackboard,
             blackboard_link,
-            entries,
-            changed,
-            authors,
+            entries: Vec::new(),
+            changed: HashMap::new(),
+            authors: HashMap::new(),
             following: true,
-            list,
-            preview,
+            list: List::default(),
+            preview: Document::default(),
             previewed: None,
         };
         files.rescan();
@@ -126,7 +126,10 @@ impl Files {
             entries.push(FileEntry { path, depth, version: None });
             let alone = entries.len();
             inside.into_iter().for_each(|path| self.scan(path, depth + 1, entries));
-            entries.truncate(entries.len() - usize::from(entries.len() == alone));
+            // A folder with nothing to show is left out.
+            if entries.len() == alone {
+                entries.pop();
+            }
         }
     }
 
@@ -208,11 +211,10 @@ impl Files {
         let beside = inner.width >= 90 || inner.height < 12;
         let rows = (self.entries.len() as u16).min(inner.height * 2 / 5);
         let parts = |list: u16| [list.into(), 1.into(), Constraint::Fill(1)];
-        let (split, stroke) = match beside {
-            true => {
-                (Split::horizontal(parts((inner.width / 2).min(38))), appearance.glyphs.vertical())
-            }
-            false => (Split::vertical(parts(rows)), appearance.glyphs.horizontal()),
+        let (split, stroke) = if beside {
+            (Split::horizontal(parts((inner.width / 2).min(38))), appearance.glyphs.vertical())
+        } else {
+            (Split::vertical(parts(rows)), appearance.glyphs.horizontal())
         };
         let [tree, rule, preview] = split.areas(inner);
         let line = Line::from(appearance.span(Tone::Border, stroke.repeat(rule.width.into())));
@@ -241,10 +243,10 @@ impl Files {
         let left = appearance.span(tone, format!("{}{name}{slash}", "  ".repeat(entry.depth)));
         let mark = self.changed.get(&entry.path).map(|changed| {
             let author = self.author(&entry.path, *changed);
-            match newest.is_some_and(|newest| *changed + RECENT >= newest) {
-                true => appearance
-                    .span(Tone::Success, format!("{} {author}", appearance.glyphs.changed)),
-                false => appearance.span(Tone::Muted, author),
+            if newest.is_some_and(|newest| *changed + RECENT >= newest) {
+                appearance.span(Tone::Success, format!("{} {author}", appearance.glyphs.changed))
+            } else {
+                appearance.span(Tone::Muted, author)
             }
         });
         spread(&left.into(), &mark.into_iter().collect(), max_width, appearance)
@@ -286,7 +288,8 @@ impl Files {
 fn read(path: &Path, project: &Project) -> io::Result<Document> {
     let mut bytes = Vec::new();
     let size = std::fs::File::open(path)?.take(PREVIEW_BYTES).read_to_end(&mut bytes)?;
-    let (text, name) = (project.redact(decode(&bytes).into_owned()), path.to_string_lossy());
+    let text = project.redact(decode(&bytes).into_owned());
+    let name = path.to_string_lossy();
     let document = match path.extension().is_some_and(|kind| kind == "md") {
         _ if text.contains('\0') => return Ok(Document::plain("A binary file.")),
         true => Document::markdown(&text),

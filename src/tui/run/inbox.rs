@@ -50,7 +50,8 @@ impl Inbox {
 
     fn show(&mut self, ask: Option<AskId>) {
         if self.shown != ask {
-            (self.shown, self.guard) = (ask, KeyGuard::Unseen);
+            self.shown = ask;
+            self.guard = KeyGuard::Unseen;
         }
     }
 
@@ -284,7 +285,9 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
         }
         (AskKind::Limit { limit: ReachedLimit::Budget(cap) }, _) => {
             let BudgetUsage { steps, usage, time, .. } = run.meter(cap.account);
-            let (steps, tokens, time) = (count(steps, "step"), usage.tokens(), clock(time));
+            let steps = count(steps, "step");
+            let tokens = usage.tokens();
+            let time = clock(time);
             let left = run.live_steps().filter(|step| step.is_pending()).count();
             let used = format!("{steps}, {usage}, {tokens} tokens, {time}");
             text(Tone::Text, &format!("So far: {used}. Still planned: {left}."))

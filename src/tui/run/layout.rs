@@ -83,7 +83,8 @@ impl RunScreen {
         self.pane_areas.push((area, Focus::Steps, None));
         let graph = if area.height < 16 { 0 } else { (area.height / 2).min(25) };
         let [graph, steps] = Layout::vertical([graph.into(), Constraint::Fill(1)]).areas(area);
-        let (scene, focused) = (self.session.scene(appearance), self.focus == Focus::Steps);
+        let scene = self.session.scene(appearance);
+        let focused = self.focus == Focus::Steps;
         let inner = Panel::new("Graph").draw(buf, graph, appearance);
         self.graph.draw(buf, inner, scene, self.steps.selected());
 
@@ -93,7 +94,9 @@ impl RunScreen {
         if !below.is_empty() {
             let inner = Panel::new("Timeline").draw(buf, below, appearance);
             let mut timeline = Steps::default();
-            self.steps.selected().into_iter().for_each(|step| timeline.select(step));
+            if let Some(step) = self.steps.selected() {
+                timeline.select(step);
+            }
             timeline.draw_timeline(buf, inner, scene, false);
         }
 
@@ -109,9 +112,10 @@ impl RunScreen {
             panel = panel.bottom(format!("{} {}", appearance.glyphs.breakpoint, names.join(", ")));
         }
         let inner = panel.draw(buf, steps, appearance);
-        match self.timeline {
-            true => self.steps.draw_timeline(buf, inner, scene, focused),
-            false => self.steps.draw(buf, inner, scene, focused),
+        if self.timeline {
+            self.steps.draw_timeline(buf, inner, scene, focused)
+        } else {
+            self.steps.draw(buf, inner, scene, focused)
         }
     }
 

@@ -126,7 +126,9 @@ impl RunScreen {
                 match pane {
                     Focus::Files => self.files.click(at),
                     Focus::Agent if was_there => {
-                        self.document().into_iter().for_each(|d| d.click(at))
+                        if let Some(document) = self.document() {
+                            document.click(at);
+                        }
                     }
                     Focus::Agent | Focus::Steps => {}
                 }
@@ -141,8 +143,16 @@ impl RunScreen {
             (Mode::Overview, Some((Focus::Agent, Some(step)))) => {
                 self.agents.document(&self.session, &self.session.run()[step]).scroll(rows);
             }
-            (Mode::Overview, _) => self.result.iter_mut().for_each(|result| result.scroll(rows)),
-            _ => self.document().into_iter().for_each(|document| document.scroll(rows)),
+            (Mode::Overview, _) => {
+                if let Some(result) = &mut self.result {
+                    result.scroll(rows);
+                }
+            }
+            _ => {
+                if let Some(document) = self.document() {
+                    document.scroll(rows);
+                }
+            }
         }
     }
 }

@@ -49,9 +49,10 @@ impl<'a> Panel<'a> {
     pub fn draw(self, buf: &mut Buffer, area: Rect, appearance: &Appearance) -> Rect {
         const MIN_RIGHT_WIDTH: usize = 8;
         let area = area.intersection(buf.area);
-        let (border, title) = match self.focused {
-            true => (Tone::BorderFocus, Tone::TitleFocus),
-            false => (Tone::Border, Tone::Title),
+        let (border, title) = if self.focused {
+            (Tone::BorderFocus, Tone::TitleFocus)
+        } else {
+            (Tone::Border, Tone::Title)
         };
         let block = Block::bordered()
             .border_set(appearance.glyphs.border)
@@ -67,7 +68,8 @@ impl<'a> Panel<'a> {
             if taken > 0 {
                 line.spans.insert(0, Span::raw(" "));
                 line.push_span(" ");
-                let (row, width) = (row_of(edges, row), taken as u16 + 2);
+                let row = row_of(edges, row);
+                let width = taken as u16 + 2;
                 let x = if at_right { row.right().saturating_sub(width) } else { row.x };
                 let place = Rect { x, width, ..row };
                 appearance.clear(buf, place);

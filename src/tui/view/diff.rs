@@ -26,7 +26,8 @@ pub struct Diff {
 
 impl Diff {
     pub fn new(files: Vec<FileChange>) -> Self {
-        let (list, hunks) = (Rect::ZERO, Document::default());
+        let list = Rect::ZERO;
+        let hunks = Document::default();
         Self { files, selected: 0, offset: 0, list, hunks, is_loaded: false, from_below: false }
     }
 
@@ -43,7 +44,8 @@ impl Diff {
     pub fn set_hunks(&mut self, path: &str, hunks: &str) {
         if self.wants().is_some_and(|file| file.path == path) {
             self.hunks.replace(Document::diff(path, hunks));
-            (self.hunks.keeps_cursor_in_view, self.is_loaded) = (true, true);
+            self.hunks.keeps_cursor_in_view = true;
+            self.is_loaded = true;
             self.hunks.top();
             self.hunks.move_cursor(if self.from_below { isize::MAX } else { 1 });
         }
@@ -66,7 +68,8 @@ impl Diff {
 
     /// Goes on into the next file, or the one before, when this one has no more.
     pub fn move_hunk(&mut self, by: isize) {
-        let (file, hunk) = (self.selected, self.hunks.cursor_text());
+        let file = self.selected;
+        let hunk = self.hunks.cursor_text();
         self.hunks.move_cursor(by);
         if self.hunks.cursor_text() == hunk {
             self.move_file(by.signum());
@@ -84,7 +87,9 @@ impl Diff {
 
     fn select(&mut self, file: usize) {
         if file != self.selected {
-            (self.selected, self.is_loaded, self.from_below) = (file, false, false);
+            self.selected = file;
+            self.is_loaded = false;
+            self.from_below = false;
             self.hunks.replace(Document::default());
         }
     }
@@ -152,8 +157,8 @@ impl Diff {
     }
 
     fn draw_files(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
-        let (max_width, height) =
-            (usize::from(area.width).saturating_sub(1), usize::from(area.height));
+        let max_width = usize::from(area.width).saturating_sub(1);
+        let height = usize::from(area.height);
         self.list = area;
         self.offset =
             self.offset.max((self.selected + 1).saturating_sub(height)).min(self.selected);
@@ -199,9 +204,10 @@ fn file_row(file: &FileChange, max_width: usize, appearance: &Appearance) -> Lin
         ChangeKind::Deleted => (Tone::Removed, " D "),
         ChangeKind::Renamed => (Tone::Accent, " R "),
     };
-    let counts = match file.binary {
-        true => appearance.span(Tone::Muted, "binary").into(),
-        false => counts(file.added, file.removed, appearance),
+    let counts = if file.binary {
+        appearance.span(Tone::Muted, "binary").into()
+    } else {
+        counts(file.added, file.removed, appearance)
     };
     let path = reveal(&file.path);
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));

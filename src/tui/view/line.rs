@@ -183,14 +183,19 @@ pub(super) fn indent(lead: &Span<'static>, mut rows: Vec<Line<'static>>) -> Vec<
 
 /// How many graphemes the next row takes; at least one, if there is any.
 fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
-    let (mut used, mut last_break, mut in_words, mut may_break) = (0, None, false, false);
+    let mut used = 0;
+    let mut last_break = None;
+    let mut in_words = false;
+    let mut may_break = false;
     for (index, (grapheme, _)) in graphemes.iter().enumerate() {
-        let (cells, is_space) = (cells(grapheme), *grapheme == " ");
+        let cells = cells(grapheme);
+        let is_space = *grapheme == " ";
         // Scripts with wide letters break between any two.
         if in_words && (is_space || cells > 1 || may_break) {
             last_break = Some(index);
         }
-        (in_words, may_break) = (in_words || !is_space, is_space || cells > 1);
+        in_words = in_words || !is_space;
+        may_break = is_space || cells > 1;
         used += cells;
         if used > limit {
             return last_break.unwrap_or(index.max(1));

@@ -102,7 +102,8 @@ impl Scene<'_> {
 
     /// What belongs under a step's transcript: its notices, its failure, and why it waits.
     pub fn footer(&self, step: &Step) -> Vec<Line<'static>> {
-        let (appearance, glyphs) = (self.look, self.look.glyphs);
+        let appearance = self.look;
+        let glyphs = self.look.glyphs;
         let mut lines = Vec::new();
         let mut say = |tone, glyph: &str, text: &str| {
             for (index, line) in text.lines().enumerate() {

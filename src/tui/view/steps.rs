@@ -103,7 +103,8 @@ impl Steps {
         labels: usize,
         rest: impl Fn(&Step) -> Line<'static>,
     ) {
-        let (appearance, height) = (scene.look, usize::from(area.height));
+        let appearance = scene.look;
+        let height = usize::from(area.height);
         let resized = std::mem::replace(&mut self.area, area).height != area.height;
         if self.rows.is_empty() {
             return empty(
@@ -190,7 +191,8 @@ fn id_width(run: &Run) -> usize {
 }
 
 fn label(scene: Scene, row: &Row) -> Line<'static> {
-    let (appearance, step) = (scene.look, &scene.run[row.step]);
+    let appearance = scene.look;
+    let step = &scene.run[row.step];
     let branches = row.branches.iter().enumerate().map(|(level, more)| {
         let joint = match (level + 1 == row.branches.len(), more) {
             (true, true) => Glyphs::UP | Glyphs::RIGHT | Glyphs::DOWN,
@@ -206,7 +208,8 @@ fn label(scene: Scene, row: &Row) -> Line<'static> {
 
 /// The title, the marks, and then either the figures or why the step waits.
 fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'static> {
-    let (appearance, history) = (scene.look, &step.history);
+    let appearance = scene.look;
+    let history = &step.history;
     let mut figures = format!("{:>1$}", clock(step.elapsed(scene.now)), FIGURE_WIDTH - 1);
     if costs {
         let cost = Some(history.usage).filter(|usage| *usage != Usage::default());
@@ -237,7 +240,8 @@ fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'st
 }
 
 fn marks(scene: Scene, step: &Step) -> Vec<Span<'static>> {
-    let (run, appearance) = (scene.run, scene.look);
+    let run = scene.run;
+    let appearance = scene.look;
     let stops_here = |breakpoint: &Breakpoint| match breakpoint {
         Breakpoint::Step(id) => *id == step.id,
         Breakpoint::Agent(agent) => step.is_pending() && step.agent() == Some(agent),

@@ -87,7 +87,8 @@ impl<'a> Axis<'a> {
             let step = step.unwrap_or(86_400_000);
             let round = (time.start / step + 1..=time.end / step).map(|count| count * step);
             for time in [time.start].into_iter().chain(round.take(self.columns)) {
-                let (column, label) = (self.column(time), clock(SignedDuration::from_millis(time)));
+                let column = self.column(time);
+                let label = clock(SignedDuration::from_millis(time));
                 let free = ticks.last().is_none_or(|(last, text)| column > last + text.len() + 1);
                 if free && column + label.len() <= self.columns {
                     ticks.push((column, label));
@@ -126,7 +127,8 @@ impl<'a> Axis<'a> {
     }
 
     pub fn bar(&self, step: &Step) -> Line<'static> {
-        let (appearance, glyphs) = (self.scene.look, self.scene.look.glyphs);
+        let appearance = self.scene.look;
+        let glyphs = self.scene.look.glyphs;
         let mut cells = vec![Span::raw(" "); self.columns];
         for (columns, _) in &self.gaps {
             if let Some(cell) = cells.get_mut(columns.start + columns.len() / 2) {

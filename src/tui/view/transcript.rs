@@ -121,7 +121,8 @@ impl Transcript {
             self.start = Start::Beginning;
             return;
         };
-        let (first, last) = (first.position, last.position);
+        let first = first.position;
+        let last = last.position;
         let reaches_held = self.entries.front().is_none_or(|held| held.position <= last + 1);
         match self.start {
             Start::Beginning => return,
@@ -133,16 +134,20 @@ impl Transcript {
         let mut rebuilt = Self { start: Start::At(first), ..Self::new(self.format) };
         let held = self.entries.drain(..).filter(|entry| entry.position > last);
         page.into_iter().chain(held).for_each(|entry| rebuilt.take(entry));
-        let (body, mut blocks) = (self.body(), rebuilt.document.blocks);
+        let body = self.body();
+        let mut blocks = rebuilt.document.blocks;
         let old = self.document.blocks[body.clone()].iter().rev();
         for (new, old) in
             blocks.iter_mut().rev().zip(old).filter(|(new, old)| new.content == old.content)
         {
-            (new.open, new.height) = (old.open, old.height);
+            new.open = old.open;
+            new.height = old.height;
         }
         self.document.splice(body, blocks);
-        (self.open_stream, self.entries) = (rebuilt.open_stream, rebuilt.entries);
-        (self.bytes, self.last_position) = (rebuilt.bytes, rebuilt.last_position);
+        self.open_stream = rebuilt.open_stream;
+        self.entries = rebuilt.entries;
+        self.bytes = rebuilt.bytes;
+        self.last_position = rebuilt.last_position;
         self.limit = self.bytes + 2 * KEPT_BYTES;
         self.start = if first == 0 { Start::Beginning } else { Start::At(first) };
     }
@@ -209,7 +214,9 @@ impl Transcript {
                 }
                 _ => false,
             };
-            block.rows.take_if(|_| changed);
+            if changed {
+                block.rows = None;
+            }
         }
         if self.document.colors.len() != scene.run.agents.len() {
             let agents = scene.run.agents.iter();

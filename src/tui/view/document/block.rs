@@ -139,7 +139,8 @@ impl Content {
     }
 
     pub fn rows(&self, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
-        let (appearance, width) = (context.appearance, context.width);
+        let appearance = context.appearance;
+        let width = context.width;
         match self {
             Self::Markdown(segment) => context.markdown(&segment.source(), Breaks::Reflowed),
             Self::Reply { segment, growing } => reply::rows(&segment.source(), *growing, context),

@@ -42,7 +42,7 @@ impl Call {
         match &self.state {
             CallState::Ended { edit: Some(edit), .. } => &edit.diff,
             CallState::Ended { output, .. } => output,
-            _ => "",
+            CallState::Running(_) | CallState::Waiting | CallState::Abandoned => "",
         }
     }
 
@@ -51,7 +51,8 @@ impl Call {
     }
 
     pub fn rows(&self, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
-        let (appearance, glyphs) = (context.appearance, context.appearance.glyphs);
+        let appearance = context.appearance;
+        let glyphs = context.appearance.glyphs;
         let fold = context.fold_mark(open);
         let (mark, outcome): (Span, Line) = match &self.state {
             CallState::Running(frame) => (appearance.span(Tone::Accent, frame), Line::default()),

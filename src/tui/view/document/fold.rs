@@ -13,7 +13,8 @@ impl Document {
         let in_view =
             |cursor: &usize| self.group(*cursor).end > first.block && *cursor <= last.block;
         let is_cursor_stop = |block: &usize| self.blocks[*block].content.is_cursor_stop();
-        let (cursor, count) = (self.cursor.filter(in_view), by.unsigned_abs());
+        let cursor = self.cursor.filter(in_view);
+        let count = by.unsigned_abs();
         let target = if by < 0 {
             (0..cursor.unwrap_or(last.block + 1)).rev().filter(is_cursor_stop).take(count).last()
         } else {
@@ -49,7 +50,8 @@ impl Document {
     pub fn toggle_all(&mut self) {
         let open = self.blocks.iter().any(|block| block.content.folds() && !block.open);
         for block in self.blocks.iter_mut().filter(|block| block.content.folds()) {
-            (block.open, block.rows) = (open, None);
+            block.open = open;
+            block.rows = None;
         }
     }
 

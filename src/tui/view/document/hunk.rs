@@ -30,11 +30,13 @@ pub struct Hunk {
 impl Hunk {
     pub fn split(path: &str, diff: &str) -> Vec<Self> {
         let mut hunks: Vec<Self> = Vec::new();
-        let (mut numbers, mut lines) = ([0, 0], PART_LINES);
+        let mut numbers = [0, 0];
+        let mut lines = PART_LINES;
         for line in diff.split_inclusive('\n') {
             let header = header(line).map(|(start, _)| start);
             if header.is_some() || lines == PART_LINES {
-                (numbers, lines) = (header.unwrap_or(numbers), 0);
+                numbers = header.unwrap_or(numbers);
+                lines = 0;
                 hunks.push(Self {
                     path: path.to_owned(),
                     text: String::new(),
@@ -44,7 +46,9 @@ impl Hunk {
             }
             advance(&mut numbers, line);
             lines += 1;
-            hunks.last_mut().into_iter().for_each(|hunk| hunk.text.push_str(line));
+            if let Some(hunk) = hunks.last_mut() {
+                hunk.text.push_str(line);
+            }
         }
         let digits = numbers[0].max(numbers[1]).max(10).ilog10() as usize + 1;
         hunks.into_iter().map(|hunk| Self { digits, ..hunk }).collect()
@@ -112,7 +116,8 @@ impl Hunk {
                     Span::styled(sign, appearance[line_tone].patch(appearance[sign_tone])),
                 ];
                 rows.push(lead.into_iter().chain(row).chain([fill]).collect());
-                (gutter, sign) = (" ".repeat(gutter.len()), "  ".to_owned());
+                gutter = " ".repeat(gutter.len());
+                sign = "  ".to_owned();
             }
         }
         rows
@@ -166,7 +171,9 @@ fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usiz
             let alike = nearby
                 .find_map(|new| Some((new, compare(code[old].as_ref(), code[new].as_ref())?)));
             if let Some((new, [gone, come])) = alike {
-                (changed[old], changed[new], candidates.start) = (gone, come, new + 1);
+                changed[old] = gone;
+                changed[new] = come;
+                candidates.start = new + 1;
             }
         }
         at += (removed + added).max(1);

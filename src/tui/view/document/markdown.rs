@@ -71,7 +71,8 @@ struct Margin {
 
 impl Writer<'_> {
     fn on(&mut self, event: Event) {
-        let (appearance, glyphs) = (self.appearance, self.appearance.glyphs);
+        let appearance = self.appearance;
+        let glyphs = self.appearance.glyphs;
         match event {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
@@ -188,7 +189,9 @@ impl Writer<'_> {
             }
             TagEnd::TableCell => {
                 let cell = take(&mut self.state.line);
-                self.state.table.1.last_mut().into_iter().for_each(|row| row.push(cell.clone()));
+                if let Some(row) = self.state.table.1.last_mut() {
+                    row.push(cell);
+                }
             }
             TagEnd::TableHead | TagEnd::TableRow => {}
             TagEnd::Table => {

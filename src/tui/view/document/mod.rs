@@ -85,7 +85,8 @@ impl Document {
                 end - start >= if between { SOURCE_LINES } else { 5 * SOURCE_LINES }
             });
             if is_due {
-                let (path, text) = (file_name.to_owned(), lines[start..end].concat());
+                let path = file_name.to_owned();
+                let text = lines[start..end].concat();
                 parts.push(Content::Source { path, text, first: start + 1, digits });
                 start = end;
             }
@@ -112,7 +113,8 @@ impl Document {
     pub fn replace(&mut self, other: Self) {
         if !self.blocks.iter().map(|b| &b.content).eq(other.blocks.iter().map(|b| &b.content)) {
             self.blocks = other.blocks;
-            (self.cursor, self.search.current) = (None, None);
+            self.cursor = None;
+            self.search.current = None;
         }
     }
 
@@ -172,9 +174,12 @@ impl Document {
     /// Replaces some blocks. Whatever pointed into them keeps its distance from their end.
     pub(super) fn splice(&mut self, old: Range<usize>, new: Vec<Block>) {
         let end = old.start + new.len();
-        let moved = |block: usize| match block < old.start {
-            true => Some(block),
-            false => (block + end).checked_sub(old.end).filter(|block| *block >= old.start),
+        let moved = |block: usize| {
+            if block < old.start {
+                Some(block)
+            } else {
+                (block + end).checked_sub(old.end).filter(|block| *block >= old.start)
+            }
         };
         let place = |place: RowPosition| Some(RowPosition { block: moved(place.block)?, ..place });
         // Whoever has gone to the very top wants to stay there.
@@ -185,7 +190,9 @@ impl Document {
         self.search.current =
             self.search.current.and_then(|(block, nth)| Some((moved(block)?, nth)));
         self.blocks.splice(old, new);
-        self.blocks.iter_mut().skip(end).take(1).for_each(|next| next.rows = None);
+        if let Some(next) = self.blocks.get_mut(end) {
+            next.rows = None;
+        }
     }
 }
 

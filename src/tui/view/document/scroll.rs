@@ -22,7 +22,8 @@ pub struct RowPosition {
 
 impl Document {
     pub fn scroll(&mut self, rows: isize) {
-        let (top, last) = (self.first_row(), self.last_top());
+        let top = self.first_row();
+        let last = self.last_top();
         self.top = self.moved(top, rows).min(last);
         self.following = self.top == last && (rows > 0 || self.following);
     }
@@ -38,7 +39,8 @@ impl Document {
 
     /// Goes to the end, and stays there as the text grows.
     pub fn follow(&mut self) {
-        (self.following, self.cursor) = (true, None);
+        self.following = true;
+        self.cursor = None;
     }
 
     pub fn is_following(&self) -> bool {
@@ -92,10 +94,8 @@ impl Document {
 
     /// Whether the start is within a page or two of the view.
     pub(in crate::tui::view) fn is_near_start(&self) -> bool {
-        let (blocks, rows) = match self.following {
-            true => (self.blocks.len(), 0),
-            false => (self.top.block, self.top.row),
-        };
+        let (blocks, rows) =
+            if self.following { (self.blocks.len(), 0) } else { (self.top.block, self.top.row) };
         let above: usize = self.blocks.iter().take(blocks).map(|block| block.height).sum();
         above + rows < 3 * self.height()
     }
@@ -125,7 +125,8 @@ impl Document {
                 rows.insert(0, Line::default());
             }
             let block = &mut self.blocks[index];
-            (block.height, block.rows) = (rows.len(), Some(rows));
+            block.height = rows.len();
+            block.rows = Some(rows);
             self.laid_out += 1;
         }
         self.blocks[index].rows.as_deref().unwrap_or_default()
@@ -207,10 +208,9 @@ impl Document {
     pub(super) fn reveal(&mut self, place: RowPosition, after: usize) {
         let top = self.first_row();
         let rows_above = self.height().saturating_sub(after + 1);
-        let (least, most) = (
-            self.moved(place, -(rows_above as isize)),
-            self.moved(place, -(rows_above.min(1) as isize)),
-        );
-        (self.top, self.following) = (top.max(least).min(most), false);
+        let least = self.moved(place, -(rows_above as isize));
+        let most = self.moved(place, -(rows_above.min(1) as isize));
+        self.top = top.max(least).min(most);
+        self.following = false;
     }
 }

@@ -46,7 +46,8 @@ impl Document {
         let query = self.search.query.to_lowercase();
         let word = query.split_whitespace().max_by_key(|word| word.len());
         let (Some(word), Some(top)) = (word, self.shown().first().copied()) else { return false };
-        let (count, current) = (self.blocks.len(), self.search.current);
+        let count = self.blocks.len();
+        let current = self.search.current;
         let start = current.map_or(top.block, |(block, _)| block).min(count - 1);
         // The first block comes up twice: for what is past the start, and last for what is before it.
         for turn in 0..=count {
@@ -75,7 +76,8 @@ impl Document {
     }
 
     fn matches(&mut self, block: usize) -> Vec<Vec<Letter>> {
-        let (query, limit) = (self.search.query.clone(), usize::from(self.size().width) - 2);
+        let query = self.search.query.clone();
+        let limit = usize::from(self.size().width) - 2;
         find(self.rows(block), &query, limit)
     }
 

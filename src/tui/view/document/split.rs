@@ -127,7 +127,8 @@ impl Splitter {
         let start = replace(&mut self.line_start, self.tail.text.len());
         let (joined, fence) = cut.filter(|_| start > 0 && self.may_cut(start))?;
         let text = self.tail.text.split_off(start);
-        (self.line_start, self.next_try) = (text.len(), 0);
+        self.line_start = text.len();
+        self.next_try = 0;
         if let Some(opener) = fence.as_ref().filter(|_| self.tail.text.ends_with('\n')) {
             self.tail.closer = opener.trim_end_matches(|c| !matches!(c, '`' | '~')).to_owned();
         }

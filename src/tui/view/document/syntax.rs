@@ -75,7 +75,8 @@ impl Highlighter {
         let mut runs = Runs::new();
         for (range, change) in ScopeRangeIterator::new(&changes, &ended) {
             stack.apply(change).ok()?;
-            let (range, tone) = (range.start..range.end.min(line.len()), tone_of(stack));
+            let range = range.start..range.end.min(line.len());
+            let tone = tone_of(stack);
             match runs.last_mut() {
                 _ if range.is_empty() => {}
                 Some((last, same)) if *same == tone => last.end = range.end,

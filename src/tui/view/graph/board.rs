@@ -10,8 +10,9 @@ use crate::tui::view::Tone;
 const MIN_FULL_WIDTH: usize = 50;
 
 pub fn figure(painter: GraphPainter, members: &[Member]) -> Vec<Row> {
-    let (run, appearance, roomy) =
-        (painter.scene.run, painter.scene.look, painter.width >= MIN_FULL_WIDTH);
+    let run = painter.scene.run;
+    let appearance = painter.scene.look;
+    let roomy = painter.width >= MIN_FULL_WIDTH;
     let mut files = Vec::new();
     for file in members.iter().flat_map(|member| member.reads.iter().chain(&member.writes)) {
         if !files.contains(&file) {
@@ -54,7 +55,8 @@ pub fn figure(painter: GraphPainter, members: &[Member]) -> Vec<Row> {
                 .filter(|index| of(&members[*index]).contains(file))
                 .collect::<Vec<_>>()
         };
-        let (writers, readers) = (those(|member| &member.writes), those(|member| &member.reads));
+        let writers = those(|member| &member.writes);
+        let readers = those(|member| &member.reads);
         rows.extend((index > 0).then(|| rule("├", "┤").shown_from(Detail::Normal)));
         for line in 0..writers.len().max(readers.len()) {
             let writer = writers.get(line).map_or(Row::blank(left + 1), |&index| {

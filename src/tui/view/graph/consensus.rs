@@ -39,7 +39,8 @@ pub fn figure(painter: GraphPainter, config: &ConsensusLoop) -> Vec<Row> {
         painter.agent_label(name, job) + painter.note(job)
     });
     rows.extend(workers);
-    let (gate, owner) = (job(StepRole::Gate), job(Role::Decide.into()));
+    let gate = job(StepRole::Gate);
+    let owner = job(Role::Decide.into());
     let last = rows.pop().unwrap_or_default();
     rows.push(
         last + painter.wire(" ─▸ ", painter.wire_style(gate)) + painter.agent_label("gate", gate),
@@ -89,12 +90,16 @@ pub fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
 }
 
 fn vote(painter: GraphPainter, votes: &VoteSet, cast_vote: &CastVote) -> Row {
-    let (glyphs, score) = (painter.scene.look.glyphs, cast_vote.score);
-    let (tone, stance) = match () {
-        () if score.failed => (Tone::Error, " fail"),
-        () if votes.dissents(cast_vote) => (Tone::Warning, " dissents"),
-        () if votes.misses(cast_vote.counted) => (Tone::Warning, " drifted"),
-        () => (Tone::Success, ""),
+    let glyphs = painter.scene.look.glyphs;
+    let score = cast_vote.score;
+    let (tone, stance) = if score.failed {
+        (Tone::Error, " fail")
+    } else if votes.dissents(cast_vote) {
+        (Tone::Warning, " dissents")
+    } else if votes.misses(cast_vote.counted) {
+        (Tone::Warning, " drifted")
+    } else {
+        (Tone::Success, "")
     };
     let mut row = Row::default();
     if painter.width >= MIN_WIDTH_FOR_BARS {
@@ -130,7 +135,8 @@ fn decision(
 
 /// The threshold is a line. A miss is always drawn below it, however narrow.
 fn chart(painter: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) -> Vec<Row> {
-    let (appearance, threshold) = (painter.scene.look, mode.threshold);
+    let appearance = painter.scene.look;
+    let threshold = mode.threshold;
     let points = iterations.iter().filter_map(|iteration| {
         let decision = iteration.decisions().next_back()?;
         let votes = iteration.poll(&decision.mode);

@@ -17,7 +17,8 @@ pub fn figure(
     challenger: &str,
     judges: &[String],
 ) -> Vec<Row> {
-    let (run, appearance) = (painter.scene.run, painter.scene.look);
+    let run = painter.scene.run;
+    let appearance = painter.scene.look;
     // Earlier rounds leave only their rulings.
     let opening = painter.latest(Role::Argue(0));
     let now = |role| painter.latest(role).filter(|job| Some(*job) >= opening);
@@ -27,9 +28,10 @@ pub fn figure(
     let [left, right] =
         [0, 1].map(|side| side_box(painter, side, &advocates[side], sides[side], inner));
     let examining = now(Role::Examine(0)).is_some_and(|job| run.job_result(job).is_none());
-    let between = match examining {
-        true => painter.wire("◂──▸", appearance[Tone::Accent]),
-        false => painter.text(Tone::Muted, " vs "),
+    let between = if examining {
+        painter.wire("◂──▸", appearance[Tone::Accent])
+    } else {
+        painter.text(Tone::Muted, " vs ")
     };
 
     let mut rows: Vec<_> =
@@ -37,8 +39,10 @@ pub fn figure(
     for (index, (left, right)) in left.into_iter().zip(right).enumerate() {
         rows.push(left + if index == 1 { between.clone() } else { Row::blank(GAP) } + right);
     }
-    let (challenge, stem) = (now(Role::Challenge), inner / 2 + 1);
-    let (lit, span) = (painter.wire_style(challenge), whole - 2 * stem - 2);
+    let challenge = now(Role::Challenge);
+    let stem = inner / 2 + 1;
+    let lit = painter.wire_style(challenge);
+    let span = whole - 2 * stem - 2;
     let label =
         Row::from(" ") + painter.agent_label(challenger, challenge) + painter.note(challenge);
     let label = painter.line(span.saturating_sub(label.width() + 1).div_ceil(2), lit) + label;
@@ -84,7 +88,8 @@ fn side_box(
     job: Option<StepId>,
     inner: usize,
 ) -> [Row; 3] {
-    let (appearance, tone) = (painter.scene.look, vote::tone(painter, side));
+    let appearance = painter.scene.look;
+    let tone = vote::tone(painter, side);
     let has_won = painter.stage_run.and_then(StageRun::winner) == Some(side);
     let style = if has_won { appearance[tone] } else { painter.wire_style(job) };
     let wire = |drawing| painter.wire(drawing, style);
@@ -93,7 +98,8 @@ fn side_box(
     let title =
         position.map_or(format!(" side {}", side + 1), |words| format!(" {} {words}", side + 1));
     let slot = Row::from(" ") + painter.agent_label(advocate, job) + painter.note(job);
-    let (near, far) = (painter.line(inner / 2, style), painter.line(inner - inner / 2 - 1, style));
+    let near = painter.line(inner / 2, style);
+    let far = painter.line(inner - inner / 2 - 1, style);
     let foot = if side == 0 { near + wire("┬") + far } else { far + wire("┬") + near };
     [
         wire("╭") + painter.extend_with_line(painter.text(tone, title), inner, style) + wire("╮"),
@@ -116,16 +122,18 @@ fn phases(painter: GraphPainter) -> Row {
         let row =
             if index == 0 { row } else { row + painter.text(Tone::Border, format!(" {chevron} ")) };
         // Capitals, for a terminal without colour.
-        row + match now == Some(index) {
-            true => painter.text(Tone::Accent, phase.to_uppercase()),
-            false => painter.text(Tone::Muted, phase),
+        row + if now == Some(index) {
+            painter.text(Tone::Accent, phase.to_uppercase())
+        } else {
+            painter.text(Tone::Muted, phase)
         }
     })
 }
 
 fn outcome(painter: GraphPainter) -> Option<Row> {
     let stage_run = painter.stage_run?;
-    let (side, poll) = (stage_run.winner()?, stage_run.polls().next_back()?);
+    let side = stage_run.winner()?;
+    let poll = stage_run.polls().next_back()?;
     let votes = poll.jobs.iter().filter_map(|job| stage_run.run.vote(*job));
     let doubt =
         votes.filter(|vote| vote.option == Some(side)).filter_map(|vote| vote.uncertainty).max();

@@ -10,7 +10,8 @@ use crate::tui::view::Tone;
 const MIN_WIDTH_FOR_HUB: usize = 44;
 
 pub fn fan(painter: GraphPainter, agents: &[String], aggregator: Option<&String>) -> Vec<Row> {
-    let (run, appearance) = (painter.scene.run, painter.scene.look);
+    let run = painter.scene.run;
+    let appearance = painter.scene.look;
     let branches: Vec<_> = match painter.stage_run.and_then(|stage_run| stage_run.rounds.first()) {
         Some(round) => round.jobs.iter().map(|job| (run[*job].name(), Some(*job))).collect(),
         None => agents.iter().map(|agent| (agent.as_str(), None)).collect(),

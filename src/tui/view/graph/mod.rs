@@ -140,7 +140,8 @@ fn members(run: &Run) -> Vec<Member<'_>> {
         let member = busy.entry(name).or_insert_with(|| Member::idle(name));
         member.running += usize::from(step.is_running());
         if urgency > member.urgency || member.urgency == Urgency::Ended {
-            (member.step, member.urgency) = (Some(step), urgency);
+            member.step = Some(step);
+            member.urgency = urgency;
         }
     }
     let mut seen = BTreeSet::new();

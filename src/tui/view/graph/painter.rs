@@ -28,7 +28,8 @@ impl<'a> GraphPainter<'a> {
 
     /// Lines and arrows, written in Unicode, in the terminal's own glyphs.
     pub fn wire(self, drawing: &str, style: Style) -> Row {
-        let (unicode, own) = (&Glyphs::UNICODE, self.scene.look.glyphs);
+        let unicode = &Glyphs::UNICODE;
+        let own = self.scene.look.glyphs;
         let glyph = |piece| match piece {
             "▸" => own.right,
             "◂" => own.left,
@@ -111,7 +112,8 @@ impl<'a> GraphPainter<'a> {
                 .text(Tone::Muted, format!("{} {}", appearance.glyphs.dot, self.name(agent)));
         };
         // The operator may have given the job to another agent.
-        let (step, agent) = (self.current_step(job), run[job].agent().unwrap_or(agent));
+        let step = self.current_step(job);
+        let agent = run[job].agent().unwrap_or(agent);
         let bold = if step.is_running() { Modifier::BOLD } else { Modifier::empty() };
         let style = self.scene.step_color(&run[job]).add_modifier(bold);
         let name = appearance.span(Tone::Text, self.name(agent)).style(style);

@@ -131,7 +131,8 @@ pub fn draw(
     selected: Option<&Step>,
 ) -> Vec<(Rect, StepId)> {
     let margin = |room: u16, used: usize| (usize::from(room).saturating_sub(used) / 2) as u16;
-    let (left, top) = (margin(area.width, widest(&rows)), margin(area.height, rows.len()));
+    let left = margin(area.width, widest(&rows));
+    let top = margin(area.height, rows.len());
     let mut places = Vec::new();
     for (row, line) in rows.into_iter().zip(area.rows().skip(top.into())) {
         let mut x = line.x + left;

@@ -24,7 +24,8 @@ const GUTTER: usize = 2;
 
 /// `None` where the wheel says more: for one agent with its delegates, and for a crowd.
 pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
-    let (run, height) = (scene.run, usize::from(area.height));
+    let run = scene.run;
+    let height = usize::from(area.height);
     let margins = if area.width > MAX_WIDTH_WITHOUT_MARGINS { 2 } else { 0 };
     let width = usize::from(area.width - margins).min(MAX_WIDTH);
     if run.pasted.is_some() || width < MIN_WIDTH || height < 3 {
@@ -145,7 +146,8 @@ impl Pipeline<'_> {
 
     fn glyph(&self, index: usize) -> Row {
         let painter = self.stages[index];
-        let (run, glyphs) = (painter.scene.run, painter.scene.look.glyphs);
+        let run = painter.scene.run;
+        let glyphs = painter.scene.look.glyphs;
         let Some(stage_run) = painter.stage_run else {
             return painter.text(Tone::Muted, glyphs.dot);
         };
@@ -192,7 +194,8 @@ impl Pipeline<'_> {
     }
 
     fn rows(&self, all_open: bool, detail: Detail) -> Vec<Row> {
-        let (mut rows, mut heads) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut heads = Vec::new();
         for (index, painter) in self.stages.iter().enumerate() {
             if index > 0 && detail > Detail::Compact {
                 let is_lit = index == self.current && painter.scene.run.stop.is_none();
@@ -200,9 +203,10 @@ impl Pipeline<'_> {
                 rows.push(painter.wire("  ▾", style));
             }
             heads.push(rows.len());
-            match all_open || index == self.current {
-                true => rows.extend(self.card(index, detail)),
-                false => rows.push(self.closed(index)),
+            if all_open || index == self.current {
+                rows.extend(self.card(index, detail))
+            } else {
+                rows.push(self.closed(index))
             }
         }
         let beside = |(place, row)| self.send_back_gutter(&heads, place) + row;
@@ -211,7 +215,8 @@ impl Pipeline<'_> {
 
     fn card(&self, index: usize, detail: Detail) -> Vec<Row> {
         let outer = self.stages[index];
-        let (appearance, inner) = (outer.scene.look, outer.width - self.gutter - 2);
+        let appearance = outer.scene.look;
+        let inner = outer.width - self.gutter - 2;
         let painter = GraphPainter { width: inner - 2, ..outer };
         let style = if index == self.current { appearance[Tone::Accent] } else { painter.dim() };
         let wire = |drawing| painter.wire(drawing, style);
@@ -246,10 +251,13 @@ impl Pipeline<'_> {
     /// The gutter beside one row. `heads` are the rows at which the stages begin.
     fn send_back_gutter(&self, heads: &[usize], row: usize) -> Row {
         let painter = self.stages[self.current];
-        let (mut directions, mut end, mut is_taken) = (0, " ", false);
+        let mut directions = 0;
+        let mut end = " ";
+        let mut is_taken = false;
         for (from, stage) in self.stages.iter().enumerate() {
             let Some(to) = stage.stage.on_fail.filter(|to| *to < from) else { continue };
-            let (top, bottom) = (heads[to], heads[from]);
+            let top = heads[to];
+            let bottom = heads[from];
             if !(top..=bottom).contains(&row) {
                 continue;
             }

@@ -50,7 +50,9 @@ pub fn team_shape(
     let run = unstarted(team);
     let scene = run.as_ref().map(|run| Scene { run, look: appearance, now: run.started });
     match scene.and_then(|scene| Some((scene, stages::rows(scene, area)?))) {
-        Some((scene, rows)) => drop(row::draw(buf, area, rows, scene, None)),
+        Some((scene, rows)) => {
+            row::draw(buf, area, rows, scene, None);
+        }
         None => draw_wheel(buf, area, appearance, team, agents),
     }
 }
@@ -71,7 +73,8 @@ fn unstarted(team: &Team) -> Option<Run> {
         check_retries: 0,
         web: false,
     };
-    let (task, team) = (StoredText::new(String::new()).0, team.clone());
+    let task = StoredText::new(String::new()).0;
+    let team = team.clone();
     let event = Event::RunStarted { task, team, ground: WorkspaceMode::None, settings };
     Run::new(&EventEnvelope { seq: 1, at: Timestamp::UNIX_EPOCH, event }).ok()
 }

@@ -84,13 +84,14 @@ pub fn mark(painter: GraphPainter, job: Option<StepId>) -> Row {
 }
 
 fn count(painter: GraphPainter, stage_run: StageRun, voters: usize) -> Vec<Row> {
-    let (appearance, options) =
-        (painter.scene.look, stage_run.ballot().map_or(&[][..], |ballot| &ballot.options));
+    let appearance = painter.scene.look;
+    let options = stage_run.ballot().map_or(&[][..], |ballot| &ballot.options);
     let tally = stage_run.polls().next_back().map(|poll| stage_run.tally(poll));
     let cells = if voters > BAR { BAR } else { BAR / voters.max(1) * voters };
     let bars = options.iter().enumerate().map(|(option, words)| {
         let votes = tally.as_ref().map_or(0, |tally| tally.votes[option]);
-        let (tone, filled) = (tone(painter, option), (cells * votes).div_ceil(voters.max(1)));
+        let tone = tone(painter, option);
+        let filled = (cells * votes).div_ceil(voters.max(1));
         let effect =
             stage_run.effect_of(option).map(|effect| format!("{effect}: ")).unwrap_or_default();
         let won = stage_run.winner() == Some(option);

@@ -87,9 +87,10 @@ impl Layout {
         });
 
         let spare = side - MIN_SPOKE_LENGTH - label;
-        let node_width = match boxed {
-            true => label + spare.min((ROOMY_BOX - label).max(4)),
-            false => (label + 1).min(side - MIN_SPOKE_LENGTH),
+        let node_width = if boxed {
+            label + spare.min((ROOMY_BOX - label).max(4))
+        } else {
+            (label + 1).min(side - MIN_SPOKE_LENGTH)
         };
         let free = side - node_width;
         let lanes = rows.iter().filter(|row| **row > 1).count() as i32;
@@ -108,7 +109,8 @@ impl Layout {
     fn lane(&self, row: i32) -> Option<i32> {
         let turning = || self.rows.iter().filter(|other| **other * row.signum() > self.reach.1);
         let farther = turning().filter(|other| other.abs() > row.abs()).count() as i32;
-        let (count, lanes) = (turning().count() as i32, (self.reach.0 - 1) / 2);
+        let count = turning().count() as i32;
+        let lanes = (self.reach.0 - 1) / 2;
         // Lanes are two columns apart, and fill from the hub's corner inward.
         let used = count.min(lanes);
         (row.abs() > self.reach.1).then(|| self.reach.0 - 2 * (used - farther * used / count) + 1)
@@ -128,7 +130,8 @@ struct Wires(BTreeMap<(i32, i32), (u8, Style)>);
 impl Wires {
     fn path(&mut self, corners: &[(i32, i32)], style: Style) {
         for pair in corners.windows(2) {
-            let (mut at, to) = (pair[0], pair[1]);
+            let mut at = pair[0];
+            let to = pair[1];
             let step = ((to.0 - at.0).signum(), (to.1 - at.1).signum());
             let (out, back) = match step {
                 (1, _) => (Glyphs::RIGHT, Glyphs::LEFT),
