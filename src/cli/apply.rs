@@ -11,7 +11,7 @@ use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
 use crate::workspace::ApplyOutcome;
 
-/// What git's tools show of a subject line.
+/// The length of a commit subject that git's tools show in full.
 const SUBJECT_CHARS: usize = 72;
 
 #[derive(clap::Args)]
@@ -118,7 +118,7 @@ fn report((applied, notes): (ApplyOutcome, Vec<String>), id: &RunId, undone: boo
     }
 }
 
-/// What the step was asked for, and what its agent said that it did.
+/// A step's commit message: what the step was asked to do, and its agent's summary.
 fn message(step: &Step, journal: &Journal) -> project::Result<String> {
     let output = step.history.output.as_ref().map(|output| journal.text(output)).transpose()?;
     let summary = protocol::prose(&output.unwrap_or_default());

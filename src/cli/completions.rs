@@ -21,7 +21,8 @@ pub(super) fn run(args: Args) -> Result {
     print_raw(decode(&script).replace("harness__subcmd__tui", "harness__tui").as_bytes())
 }
 
-/// One page. It has each command's own help, where clap_mangen would name a page for each.
+/// Prints a single manual page that includes each subcommand's help. clap_mangen alone would refer
+/// to a separate page for each.
 pub(super) fn man() -> Result {
     let mut program = Cli::command().disable_help_subcommand(true);
     program.build();

@@ -1,4 +1,5 @@
-//! The standard streams: results on stdout, remarks on stderr, and nothing that steers a terminal.
+//! Input and output on the standard streams. Results go to stdout and remarks to stderr, with
+//! control characters escaped.
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal as _, Read as _, Write as _};
@@ -19,7 +20,7 @@ pub fn print(line: impl Display) -> Result {
     print_raw(format!("{}\n", text::escape_controls(&line.to_string())).as_bytes())
 }
 
-/// A reader that has gone, as after `| head`, is no error.
+/// Writes bytes to stdout unchanged. A closed pipe, as after `| head`, is not an error.
 pub fn print_raw(bytes: &[u8]) -> Result {
     match io::stdout().write_all(bytes) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -34,7 +35,7 @@ pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", text::escape_controls(&line.to_string()));
 }
 
-/// Asks on the terminal. With no terminal, the answer is no.
+/// Asks a yes-or-no question on the terminal. Without a terminal, the answer is no.
 pub fn confirm(question: &str) -> bool {
     io::stdin().is_terminal() && {
         note(format_args!("{question} [y/N]"));
@@ -48,7 +49,8 @@ pub fn print_json(value: &impl Serialize) -> Result {
     print(json.map_err(|error| Error::failed(format!("can't write JSON: {error}")))?)
 }
 
-/// What could steer a terminal is escaped in JSON's own way, so the data stays exact.
+/// Serialises a value as one line of JSON. Characters that could control a terminal become `\u`
+/// escapes, so the data stays exact.
 pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
     if text::escape_controls(&json).len() == json.len() {
@@ -113,7 +115,7 @@ fn wrap(paragraph: &str, indent: &str) -> String {
     lines.join("\n")
 }
 
-/// A path as short as it can be told: from the project, or from `~`.
+/// Shortens a path for display, by making it relative to the project or to `~`.
 pub fn short_path(locations: &Locations, path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
     match (path.strip_prefix(&locations.project), path.strip_prefix(&locations.home)) {

@@ -1,4 +1,5 @@
-//! Gives commands to a run: through its hub if it has one, and else through one in this process.
+//! Sends commands to a run, through its live hub if it has one, or else through a hub in this
+//! process.
 
 use tokio::runtime::Runtime;
 
@@ -11,7 +12,7 @@ use crate::project;
 use crate::project::Project;
 use crate::store::RunId;
 
-/// A run, with whatever its steps had written if its hub died.
+/// Loads a run's state. If its hub died, what its steps had written is recovered first.
 pub fn load(project: &Project, id: &RunId) -> Result<Run> {
     let live = project.layout.is_live(id);
     match project.journal()?.replay(id)? {
@@ -20,7 +21,7 @@ pub fn load(project: &Project, id: &RunId) -> Result<Run> {
     }
 }
 
-/// What the operator has to do for the run to go on.
+/// A sentence that says whether the run continues, or how to resume it.
 pub fn resume_hint(id: &RunId, run: &Run) -> String {
     match run.stop {
         Some(_) => format!("`harness-tui resume {id}` goes on."),
@@ -28,6 +29,7 @@ pub fn resume_hint(id: &RunId, run: &Run) -> String {
     }
 }
 
+/// A blocking connection to a run's hub, for subcommands that send it commands.
 pub struct RunController {
     client: Client,
     runtime: Runtime,
@@ -43,12 +45,12 @@ impl RunController {
         })
     }
 
-    /// Nobody else can act on the run meanwhile.
+    /// Opens the run in this process, so that no other process can act on it meanwhile.
     pub fn open_exclusive(project: &Project, id: RunId) -> Result<Self> {
         Self::open_with(|| Ok((hub::borrow(project, id.clone())?, true)))
     }
 
-    /// `open` also says whether the hub is in this process.
+    /// Connects with `open`, which returns the client and whether its hub is in this process.
     fn open_with(open: impl FnMut() -> project::Result<(Client, bool)>) -> Result<Self> {
         let runtime = runtime()?;
         let handle = runtime.handle().clone();
@@ -65,7 +67,7 @@ impl RunController {
         self.runtime.block_on(send_command(&mut self.client, command))
     }
 
-    /// Or until the hub ends.
+    /// Waits until `condition` holds or the hub ends.
     pub fn wait_until(&mut self, condition: impl Fn(&Run) -> bool) -> Result {
         while !condition(self.run()) && self.runtime.block_on(next(&mut self.client))?.is_some() {}
         Ok(())
@@ -78,7 +80,7 @@ impl RunController {
         })
     }
 
-    /// Hands back the run as the commands leave it.
+    /// Disconnects, and returns the run's state after the commands.
     pub fn close(mut self) -> Result<Run> {
         self.client.hang_up();
         self.wait_until(|_| false)?;
@@ -86,7 +88,7 @@ impl RunController {
     }
 }
 
-/// Returns once the command is in the journal.
+/// Sends a command, and returns once it is in the journal or has been refused.
 pub async fn send_command(client: &mut Client, command: Command) -> Result {
     client.send(command);
     while let Some(update) = next(client).await? {

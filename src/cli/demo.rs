@@ -25,7 +25,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let folder = unpack(args.frontend.is_headless()).map_err(|cause| {
         Error::failed(format!("can't copy the sample project: {cause}")).hint("check TMPDIR")
     })?;
-    // The user's own agents and config stay out of it; only the private repository is where it always is.
+    // The demo ignores the user's agents and config. It shares only the state folder, which holds
+    // the private repository.
     let project = folder.join("project");
     let home = folder.join("home");
     let config = home.join("config");
@@ -50,7 +51,8 @@ fn unpack(headless: bool) -> io::Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix("harness-tui-demo-").tempdir()?.keep();
     DEMO.extract(&folder)?;
     if !headless {
-        // Only the app shows the words as they come, so only there do they come at reading speed.
+        // Only the app shows text as it streams, so only there is the script slowed to reading
+        // speed.
         let script = folder.join("script.toml");
         fs::write(&script, format!("delay = \"30ms\"\n{}", fs::read_to_string(&script)?))?;
     }

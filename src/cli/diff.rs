@@ -49,7 +49,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
 }
 
-/// A line for each file, and a sum.
+/// Summarises changes, with a line for each file and a total.
 pub fn stat(files: &[FileChange]) -> String {
     let lines = files.iter().map(|file| {
         let letter = match file.kind {
@@ -69,7 +69,8 @@ pub fn stat(files: &[FileChange]) -> String {
     format!("{}{} changed", lines.collect::<String>(), count(files.len(), "file"))
 }
 
-/// A pipe gets the exact bytes, for `git apply`; a terminal gets harmless text, and no key.
+/// Prints a patch. A pipe gets the exact bytes, for `git apply`. A terminal gets coloured text,
+/// with secrets redacted and control characters escaped.
 fn show(patch: &[u8], project: &Project) -> Result {
     if !io::stdout().is_terminal() {
         return print_raw(patch);

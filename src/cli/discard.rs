@@ -1,4 +1,4 @@
-//! `discard`: lets go of a run's changes.
+//! `discard`: deletes a run's changes, and keeps its history.
 
 use super::{Error, Global, Result, confirm, note, print};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
@@ -32,7 +32,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         }
     }
     project.discard(&id)?;
-    // To tidy up after an apply, or after a run in place, is no judgment on the work.
+    // Only dropping unapplied work counts as rejecting it. Cleaning up after an apply, or after a
+    // run in place, does not.
     let is_unapplied =
         work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
     let journal = project.journal()?;

@@ -28,13 +28,14 @@ pub struct Args {
     json: bool,
 }
 
+/// The result of checking one backend.
 struct BackendReport<'a> {
     name: &'a str,
     billing: String,
     /// What was found, or what is wrong and what to do.
     outcome: std::result::Result<String, String>,
     caveats: &'static [&'static str],
-    /// `None` if its commands are run by us.
+    /// The state of the backend's own sandbox, or `None` if harness-tui runs its commands.
     own_sandbox: Option<SandboxStatus>,
 }
 

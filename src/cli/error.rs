@@ -1,4 +1,4 @@
-//! Why a command ended badly: a kind for scripts, a cause and a hint for people.
+//! The error of a subcommand: an exit code for scripts, and a cause and a hint for people.
 
 use std::fmt;
 use std::process::ExitCode;
@@ -7,17 +7,19 @@ use crate::config::{Problem, Problems};
 use crate::project;
 use crate::{store, workspace};
 
+/// The result of a subcommand.
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
+/// Why a subcommand did not succeed.
 #[derive(Debug)]
 pub struct Error {
     pub kind: ErrorKind,
     pub cause: String,
-    /// What to try.
+    /// A suggestion for what to do next.
     pub hint: Option<String>,
 }
 
-/// Each kind is an exit code, and scripts depend on them.
+/// The kind of an [`Error`]. Its value is the exit code, which scripts depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     Failed = 1,

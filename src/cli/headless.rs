@@ -12,16 +12,16 @@ use crate::report;
 use crate::store::RunId;
 use crate::text::count;
 
-/// What this process has to do with the run that it follows.
+/// Whether this process starts, resumes or only watches the run that it follows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FollowMode {
     Start,
     Resume,
-    /// The hub is another's, and goes on without it.
+    /// The hub belongs to another process, and continues when this one exits.
     Watch,
 }
 
-/// Returns when the run stops.
+/// Prints a run's progress until it stops, and then its result.
 pub async fn follow(
     project: &Project,
     mut client: Client,
@@ -90,7 +90,7 @@ pub async fn follow(
     conclude(project, &id, client.run(), !json)
 }
 
-/// Prints what following a run would have, for one that has no hub.
+/// Prints the same output as [`follow`] from the journal, for a run that has no hub.
 pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
     let journal = project.journal()?;
     let mut so_far = None::<Run>;
@@ -133,7 +133,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         count(steps, "step"),
         show::describe_usage(&run.usage)
     ));
-    // Steps that still conflict, or a discarded run, have no one diff to tell of.
+    // There is no single diff to report if steps still conflict, or if the run was discarded.
     if let Ok(Some(changes)) = Changes::of_run(project, id, run)
         && let Ok(files @ [_, ..]) = changes.unapplied().as_deref()
     {
@@ -160,7 +160,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
     }
 }
 
-/// Prints a completed run's verdict. That of a blocked run is the error.
+/// Prints a completed run's verdict. A blocking verdict is returned as the error.
 fn report_verdict(id: &RunId, run: &Run) -> Result {
     let Some(RunVerdict::Blocked(blocker)) = run.verdict() else {
         if let Some(lines) = show::verdict_lines(run) {
@@ -183,6 +183,7 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
     Err(Error { hint, ..Error::new(ErrorKind::Blocked, cause.join("\n  ")) })
 }
 
+/// Suggests `harness-tui setup` if the run uses worktrees and workspace settings can be proposed.
 pub fn suggest_setup(project: &Project, run: &Run) {
     if let Some(proposal) = project.proposal().filter(|_| run.workspace.base().is_some()) {
         note(format_args!(

@@ -76,7 +76,7 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
     })
 }
 
-/// Starts the run. Its snapshot can take long, so that is said, and a signal ends the wait.
+/// Starts the run. If the snapshot takes long, this says so and lets a signal end the wait.
 async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<Client> {
     let mut starting = tokio::task::spawn_blocking(move || hub::start(&project, new));
     let started = match tokio::time::timeout(project::PATIENCE, &mut starting).await {

@@ -177,7 +177,8 @@ fn join_hub() -> Result {
     Ok(())
 }
 
-/// `io::copy` would splice, which on Linux can keep a pipe locked while it waits for the socket.
+/// Copies a stream until it ends. `io::copy` would use splice, which on Linux can keep a pipe
+/// locked while it waits for the socket.
 fn copy_stream(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
     let mut buffer = [0; 8192];
     loop {

@@ -1,4 +1,4 @@
-//! `memory`: the operator's hand in what agents remember.
+//! `memory`: lets the operator list, read, store and delete what agents remember.
 
 use std::io::{self, Read as _};
 
@@ -122,7 +122,8 @@ fn audience(level: Option<AccessLevel>, team: Option<String>) -> Result<Audience
     }
 }
 
-/// Reads just enough for a value that is too long to be refused as such.
+/// Returns `value`, or reads it from stdin if it is `-`. The read is limited, but leaves room to
+/// detect a value that is too long.
 fn read_value(value: String) -> Result<String> {
     if value != "-" {
         return Ok(value);

@@ -1,4 +1,8 @@
-//! The command line: one file a subcommand, with its wording and its exit code.
+//! The command line. Each subcommand has a file with its arguments and its messages.
+//!
+//! Results go to stdout, and progress and errors go to stderr. Text for a terminal has its control
+//! characters escaped, and every failure has an exit code that [`ErrorKind`] defines. A subcommand
+//! never schedules a step itself: it sends commands to the hub of the run.
 
 mod agents;
 mod answer;
@@ -249,22 +253,24 @@ impl Global {
         Ok(Project::open(self.catalog()?)?)
     }
 
-    /// For what a broken config must not stop: reaching a live run, and a review of the change
-    /// that broke it. The hub refuses to take on any other run with it.
+    /// Opens the project even if its config is broken. This is for reaching a live run, and for
+    /// reviewing the change that broke the config. The hub refuses any other run with such a
+    /// config.
     fn project_unchecked(&self) -> Result<Project> {
         let as_is =
             |_| Ok::<_, Error>(Catalog::load_unchecked(self.locations()?, self.config.as_deref()));
         Ok(Project::open(self.catalog().or_else(as_is)?)?)
     }
 
-    /// The run whose id begins with `prefix`, or else the latest, to give commands to.
+    /// Finds the run whose id begins with `prefix`, or else the latest. It works with a broken
+    /// config.
     fn find_run(&self, prefix: Option<&str>) -> Result<(Project, RunId)> {
         let project = self.project_unchecked()?;
         let id = project.journal()?.find(prefix)?;
         Ok((project, id))
     }
 
-    /// The same run, with its state, to work on its files.
+    /// Like [`Global::find_run`], but it also loads the run's state, and needs a valid config.
     fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
         let project = self.project()?;
         let id = project.journal()?.find(prefix)?;

@@ -1,4 +1,4 @@
-//! A run's events as they pass: a line for people, or JSON for programs.
+//! Prints a run's events as they happen: as lines for people, and optionally as JSON for programs.
 
 use serde_json::{Value, json};
 

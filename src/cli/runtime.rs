@@ -17,7 +17,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     outcome
 }
 
-/// The ways in which a process is asked to end. They are caught from before the run begins.
+/// Catches SIGINT, SIGTERM and SIGHUP. Create it before the run begins, so that no signal is
+/// missed.
 pub struct Signals([Signal; 3]);
 
 impl Signals {

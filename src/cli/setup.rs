@@ -81,7 +81,7 @@ struct Prompter {
 }
 
 impl Prompter {
-    /// Returns whether any settings were found wanting.
+    /// Handles events until the procedure ends, and returns whether any settings had a problem.
     fn handle_events(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> bool {
         let mut wait = None;
         let mut last_finding = String::new();
@@ -158,7 +158,7 @@ impl Prompter {
     }
 }
 
-/// Waits for the next event, and meanwhile shows for what and for how long.
+/// Waits for the next event. If `wait` is given, it is shown with the elapsed time meanwhile.
 fn next_event(events: &mut mpsc::UnboundedReceiver<Event>, wait: Option<String>) -> Option<Event> {
     const CLEAR_LINE: &str = "\r\x1b[K";
     let Some(what) = wait else { return events.blocking_recv() };

@@ -82,7 +82,7 @@ pub fn failed_command(run: &Run) -> Option<(StepId, &StoredText)> {
     Some((step.id, step.history.output.as_ref()?))
 }
 
-/// Indented, and with no colours or progress bars.
+/// The last lines of a command's output, indented and without colours or progress bars.
 fn last_lines(output: &str) -> String {
     let output = clean(output.trim_end());
     let mut lines: Vec<_> = output.lines().map(|line| format!("  {line}")).collect();
@@ -95,7 +95,7 @@ fn last_lines(output: &str) -> String {
     lines.join("\n")
 }
 
-/// Tokens and cost, in words.
+/// Describes the tokens used and their cost.
 pub fn describe_usage(usage: &Usage) -> String {
     let tokens = count(usize::try_from(usage.tokens()).unwrap_or(usize::MAX), "token");
     match usage.cost() {

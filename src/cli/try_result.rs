@@ -19,7 +19,8 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, _) = global.stored_run(args.run.as_deref())?;
-    // Owning the run from the start means that there is somewhere for the edits to go.
+    // The run is opened exclusively from the start, so that it is sure to accept the edits
+    // afterwards.
     let mut owned = control::RunController::open_exclusive(&project, id.clone())?;
     let changes = Changes::of_run(&project, &id, owned.run())?;
     let changes = changes.ok_or_else(|| {

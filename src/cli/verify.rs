@@ -34,7 +34,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         Some(key) => Some(key),
         None => Signer::existing(&state)?.map(|signer| signer.public_key()),
     };
-    // No id has either character.
+    // A run's id never contains a dot or a slash, so such an argument is a path.
     let (subject, finding) = match args.run.as_deref().filter(|name| name.contains(['.', '/'])) {
         Some(path) => (path.to_owned(), of_export(path, key)?),
         None => {

@@ -1,6 +1,7 @@
-//! Everything that a key can do: the one table behind dispatch, the footer, help and the palette.
+//! The table of all actions. Key dispatch, the footer, help and the command palette all read it.
 
-/// Where a group of actions applies. A key means what the first active scope that binds it says.
+/// The context in which a group of actions applies. If several active scopes bind a key, the first
+/// one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Ask,
@@ -36,26 +37,29 @@ impl Scope {
     }
 }
 
+/// The name, default keys and descriptions of one action.
 pub struct ActionSpec {
     pub action: Action,
     pub scope: Scope,
-    /// In `[ui.keys]` and in the palette.
+    /// The action's name in `[ui.keys]` and in the command palette.
     pub name: &'static str,
     /// The default keys, with spaces between them.
     pub keys: &'static str,
-    /// Its word in the footer. Without one it is left to help and the palette.
+    /// The action's label in the footer. If it is empty, the action appears only in help and the
+    /// command palette.
     pub hint: &'static str,
     pub about: &'static str,
 }
 
 macro_rules! actions {
     ($($scope:ident { $($action:ident $name:literal $keys:literal $hint:literal $about:literal,)* })*) => {
+        /// Something that the operator can do with a key or from the command palette.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Action {
             $($($action,)*)*
         }
 
-        /// In the order of [`Action`]'s variants, which is also the footer's.
+        /// All actions, in the order of [`Action`]'s variants. The footer uses the same order.
         pub const ACTIONS: &[ActionSpec] = &[$($(ActionSpec {
             action: Action::$action,
             scope: Scope::$scope,
@@ -184,7 +188,7 @@ impl Action {
         &ACTIONS[self as usize]
     }
 
-    /// The key that it keeps whatever the config says, and that no other action can have.
+    /// The key, if any, that the config can neither remove from this action nor give to another.
     pub fn fixed_key(self) -> Option<&'static str> {
         use Action::*;
         let is_fixed = matches!(self, Step | Continue | Pause | Yes | No | Help | Palette | Quit);

@@ -1,4 +1,5 @@
-//! What every page shares: the project, the look, the dialogs, and the work that is under way.
+//! The state that all screens share: the project, the appearance, the open dialogs and the
+//! background jobs.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
@@ -22,56 +23,61 @@ use crate::hub::Update;
 use crate::project;
 use crate::project::{Project, RunOptions};
 
-/// How long good news stays. Bad news stays until the next key.
+/// How long an informational message stays. An error stays until the next key.
 const TOAST_DURATION: Duration = Duration::from_secs(4);
 
-/// What to do with an answer, once there is one.
+/// A function that receives a dialog's answer.
 pub type Callback<T> = Box<dyn FnOnce(&mut App, T)>;
+/// A function that runs on the app once a job or a dialog has finished.
 pub type Continuation = Box<dyn FnOnce(&mut App)>;
+/// Background work that the event loop polls. It yields the function that handles its result.
 pub type Job = LocalBoxFuture<'static, Continuation>;
 
-/// What only the owner of the terminal can do.
+/// An operation on the terminal, queued for the event loop, which owns the terminal.
 pub enum TerminalRequest {
     Alert(String),
     Copy(String),
     Mouse(bool),
     Suspend,
-    /// The job has the terminal to itself until it ends.
+    /// Gives the terminal to a job, such as an editor, until the job ends.
     Lend(Job),
 }
 
+/// The two screens, of which one is visible at a time.
 pub struct Page {
     pub home: Home,
-    /// Covers the home screen while a run is open.
+    /// The screen of the open run, which is shown instead of the home screen.
     pub run_screen: Option<RunScreen>,
 }
 
+/// A temporary message, shown in the status line or in a floating box.
 pub struct Toast {
     pub tone: Tone,
     pub text: String,
     pub until: Option<Instant>,
 }
 
-/// What becomes of a run that is going when the app leaves it.
+/// What happens to an active run when the app leaves it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LeaveMode {
     Interrupt,
     Detach,
-    /// Interrupts it only if this app has steered it.
+    /// Interrupts the run only if this app started it or sent it a command.
     InterruptIfControlled,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
     No,
-    /// Once it has left the run, and nothing is half done.
+    /// The app exits once it has left the run and is no longer busy.
     Soon(LeaveMode),
     Now,
 }
 
+/// The whole state of the app. The event loop passes every input and update to it.
 pub struct App {
     pub project: Project,
-    /// The command line's, which also hold for later new runs.
+    /// The options from the command line. They also apply to runs that are started later.
     pub options: RunOptions,
     pub keymap: Keymap,
     pub appearance: Appearance,
@@ -82,25 +88,27 @@ pub struct App {
     pub page: Page,
     pub dialogs: Vec<Dialog>,
     pub toast: Option<Toast>,
-    /// The texts of prompts that were closed or refused, by title.
+    /// The unsent text of each prompt that was closed or refused, by the prompt's title.
     pub drafts: HashMap<String, String>,
-    /// The last prompt's title and text, in case the hub refuses it.
+    /// The title and text of the last submitted prompt, kept in case the hub refuses the command.
     pub submitted: Option<(String, String)>,
 
     pub jobs: FuturesUnordered<Job>,
-    /// What the operator has to wait for.
+    /// The label of the blocking operation in progress. While it is set, most input is ignored.
     pub busy: Option<String>,
-    /// Set if they can end that wait.
+    /// Cancels the blocking operation, if it can be cancelled.
     pub cancel_busy: Option<CancellationToken>,
     pub terminal_requests: VecDeque<TerminalRequest>,
-    /// Until the run that the command line asked for has begun, its failure is the command's.
+    /// Set until the run that the command line asked for has begun. While it is set, a failure
+    /// closes the app and becomes the command's error.
     pub report_failure_to_cli: bool,
     pub cli_error: Option<project::Error>,
     exit: Exit,
 }
 
 impl Page {
-    /// `None` when the hub has ended. Without a hub, never.
+    /// Waits for the hub's next update, and returns `None` once the hub has ended. If no hub is
+    /// connected, it waits forever.
     pub async fn next_update(&mut self) -> Option<Update> {
         match self.run_screen.as_mut().and_then(|run_screen| run_screen.session.client()) {
             Some(client) => client.next().await,
@@ -165,13 +173,14 @@ impl App {
         self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until });
     }
 
-    /// Stays longer than [`App::say`], but doesn't hide the state of the run until a key is pressed.
+    /// Shows a warning. It stays longer than an [`App::show_info`] message, but still expires, so
+    /// that it does not hide the run's status.
     pub fn show_warning(&mut self, text: impl Display) {
         let until = Some(Instant::now() + 2 * TOAST_DURATION);
         self.toast = Some(Toast { tone: Tone::Warning, text: text.to_string(), until });
     }
 
-    /// Stays until it is replaced, or until a key is pressed.
+    /// Shows a message that stays until it is replaced or a key is pressed.
     pub fn show_pinned(&mut self, text: impl Display) {
         self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until: None });
     }
@@ -180,7 +189,8 @@ impl App {
         self.toast = Some(Toast { tone: Tone::Error, text: text.to_string(), until: None });
     }
 
-    /// Does blocking work off the UI's task, while the operator goes on.
+    /// Runs `work` on another thread and passes its result to `then`. The app stays usable
+    /// meanwhile.
     pub fn spawn<T: Send + 'static>(
         &mut self,
         work: impl FnOnce() -> T + Send + 'static,
@@ -189,7 +199,7 @@ impl App {
         self.jobs.push(job(blocking(work), then));
     }
 
-    /// The same, but keys wait, and the screen says for what.
+    /// Like [`App::spawn`], but shows `label` and ignores most input until the work is done.
     pub fn wait_for<T: Send + 'static>(
         &mut self,
         label: &str,
@@ -203,7 +213,7 @@ impl App {
         });
     }
 
-    /// The same, for work that needs the terminal to itself.
+    /// Like [`App::spawn`], for work that needs exclusive use of the terminal.
     pub fn lend_terminal<T: Send + 'static>(
         &mut self,
         work: impl FnOnce() -> T + Send + 'static,
@@ -212,7 +222,7 @@ impl App {
         self.terminal_requests.push_back(TerminalRequest::Lend(job(blocking(work), then)));
     }
 
-    /// When the screen will change by itself. Never, while everything waits for the operator.
+    /// The time at which the screen must be redrawn without any input, such as for a spinner.
     pub fn next_change(&self) -> Option<Instant> {
         let run_screen = self.page.run_screen.as_ref();
         let is_animating =
@@ -265,7 +275,7 @@ impl App {
         }
     }
 
-    /// Asked a second time, it waits for nothing.
+    /// Starts an orderly exit. A second call exits at once.
     pub fn quit(&mut self, leave_mode: LeaveMode) {
         if self.exit == Exit::No { self.begin_exit(leave_mode) } else { self.exit = Exit::Now }
     }
@@ -283,7 +293,7 @@ impl App {
         self.exit != Exit::No
     }
 
-    /// Once the operator has quit, each call also does what is left to do before the end.
+    /// Returns whether the event loop should end. During an exit, it also disconnects from the hub.
     pub fn poll_exit(&mut self, terminal_is_lent: bool) -> bool {
         if let Exit::Soon(leave_mode) = self.exit
             && self.busy.is_none()
@@ -314,7 +324,7 @@ pub fn job<T: 'static>(
     work.map(|outcome| Box::new(|app: &mut App| then(app, outcome)) as Continuation).boxed_local()
 }
 
-/// Starts when it is first polled. A panic in the work is the app's own.
+/// Runs `work` on the blocking pool when first polled. If the work panics, so does the app.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(outcome) => outcome,

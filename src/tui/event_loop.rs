@@ -1,4 +1,5 @@
-//! Waits for whatever comes next, gives it to the app, and draws only if something has changed.
+//! The app's event loop. It passes input, hub updates and finished jobs to the app, and redraws
+//! only after a change.
 
 use std::io;
 use std::path::PathBuf;
@@ -12,9 +13,10 @@ use super::app::{App, Continuation, Job, LeaveMode, TerminalRequest};
 use super::screen::Screen;
 use crate::watch::Watch;
 
-/// The least time between two frames, while only agents change what is shown.
+/// The minimum time between frames, unless there was input or a job has finished.
 const FRAME_INTERVAL: Duration = Duration::from_millis(50);
-/// The same after a key, which leaves a burst of them time to be read.
+/// The minimum time between frames after input or a finished job. It lets a burst of keys be read
+/// before the next draw.
 const INPUT_FRAME_INTERVAL: Duration = Duration::from_millis(2);
 
 pub async fn run(app: &mut App) -> io::Result<()> {
@@ -25,7 +27,7 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     let mut watch =
         watch.map_err(|cause| app.show_error(format!("Can't watch files: {cause}"))).ok();
     let mut screen = Screen::open(app.mouse)?;
-    // The program that has the terminal.
+    // The job, such as an editor, that is currently using the terminal.
     let mut foreground_job: Option<Job> = None;
     let mut last_frame = Instant::now();
     let mut stale = true;
@@ -112,7 +114,7 @@ fn handle_terminal_request(
     }
 }
 
-/// The run goes on without the app, at the pace that it had.
+/// Starts an exit after the terminal is lost. The run continues detached, at its current pace.
 fn lose_terminal(app: &mut App, screen: &mut Screen) {
     screen.lend();
     app.begin_exit(LeaveMode::Detach);

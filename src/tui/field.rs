@@ -9,6 +9,7 @@ use ratatui_textarea::{TextArea, WrapMode};
 
 use super::view::{Appearance, Tone, width};
 
+/// A text input of one or more lines.
 pub struct Field {
     area: Box<TextArea<'static>>,
     multiline: bool,
@@ -45,7 +46,8 @@ impl Field {
         self.insert(text);
     }
 
-    /// Terminals paste a line's end as a carriage return.
+    /// Inserts text at the cursor. Line endings are normalised, because terminals paste them as
+    /// carriage returns.
     pub fn insert(&mut self, text: &str) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         self.area.insert_str(if self.multiline {
@@ -55,7 +57,7 @@ impl Field {
         });
     }
 
-    /// Whether the key did anything: an arrow at the edge doesn't.
+    /// Handles a key, and returns whether it changed the text or moved the cursor.
     pub fn on_key(&mut self, key: KeyEvent) -> bool {
         let before = self.area.cursor();
         let changed = match (key.code, key.modifiers) {

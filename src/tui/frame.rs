@@ -1,4 +1,4 @@
-//! One frame: the page, the lines above and below it, and whatever is open over it.
+//! Draws one frame: the header, the current screen, the status line, the footer and any dialog.
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
@@ -12,7 +12,7 @@ use super::hints::{self, Hint};
 use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 use crate::text::count;
 
-/// Below this, no pane has room for a word.
+/// Below this width or height, only a request to enlarge the window is drawn.
 const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
 
 impl App {
@@ -73,13 +73,15 @@ impl App {
             draw_floating_toast(buf, body, toast, appearance);
         }
         put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(max_width)), appearance);
-        // Titles that were cut before they got here have the Unicode mark.
+        // Text that was shortened outside the views has a Unicode ellipsis, which an ASCII terminal
+        // can't show.
         for cell in buf.content.iter_mut().filter(|cell| cell.symbol() == "…") {
             cell.set_symbol(appearance.glyphs.ellipsis);
         }
     }
 
-    /// The keys that do something now. Help keeps its place however narrow the screen is.
+    /// The hints for the actions that are available now. The help key is shown however narrow the
+    /// screen is.
     fn footer(&self, max_width: usize) -> Line<'static> {
         let keymap = &self.keymap;
         let appearance = &self.appearance;
@@ -110,7 +112,7 @@ impl App {
     }
 }
 
-/// Lets the page recede behind a dialog.
+/// Dims the screen behind a dialog.
 fn fade(buf: &mut Buffer, area: Rect, appearance: &Appearance) {
     let faint = appearance[Tone::Base].patch(appearance[Tone::Border]);
     for position in area.positions() {
@@ -120,7 +122,7 @@ fn fade(buf: &mut Buffer, area: Rect, appearance: &Appearance) {
     }
 }
 
-/// A message for which the status line has no room.
+/// Draws a message in a floating box, for when the status line has no room for it.
 fn draw_floating_toast(buf: &mut Buffer, area: Rect, toast: &Toast, appearance: &Appearance) {
     let max_width = usize::from(area.width).saturating_sub(8).min(90);
     let lines = toast.text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));

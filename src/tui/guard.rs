@@ -6,20 +6,22 @@ use tokio::time::Instant;
 
 use super::view::Appearance;
 
-/// Longer than a keyboard waits before it repeats a held key.
+/// How long a question must be visible. This is longer than a keyboard's delay before it repeats a
+/// held key.
 const ARMING_DELAY: Duration = Duration::from_millis(700);
 
+/// Makes a question ignore keys until it has been visible for a moment.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum KeyGuard {
     #[default]
     Unseen,
     Arming(Instant),
-    /// A frame has shown it as armed.
+    /// The question accepts keys, and a frame has shown that it does.
     Armed,
 }
 
 impl KeyGuard {
-    /// For each frame that shows the question.
+    /// Advances the guard. Call it for each frame that shows the question.
     pub fn show(&mut self) {
         match *self {
             Self::Unseen => *self = Self::Arming(Instant::now() + ARMING_DELAY),
@@ -28,17 +30,18 @@ impl KeyGuard {
         }
     }
 
-    /// Whether a key counts. Either way the wait starts over, so a held key never gets through.
+    /// Returns whether a key is accepted. The delay restarts either way, so a held key is never
+    /// accepted.
     pub fn admit(&mut self) -> bool {
         std::mem::take(self) == Self::Armed
     }
 
-    /// Hollow until keys count.
+    /// The symbol that shows whether the question accepts keys yet.
     pub fn mark(self, appearance: &Appearance) -> &'static str {
         if self == Self::Armed { appearance.glyphs.ask } else { appearance.glyphs.pending }
     }
 
-    /// When it needs a frame to arm.
+    /// The time at which a frame must be drawn to arm the guard.
     pub fn due(self) -> Option<Instant> {
         match self {
             Self::Arming(at) => Some(at),

@@ -1,4 +1,4 @@
-//! Lines of keys with their words.
+//! Key hints, as shown in the footer and in dialogs.
 
 use ratatui::text::{Line, Span};
 
@@ -8,6 +8,7 @@ use super::view::{Appearance, Tone, width};
 
 const GAP: &str = "  ";
 
+/// A key's name, and a short label for what it does.
 pub struct Hint {
     pub key: String,
     pub word: String,
@@ -27,7 +28,8 @@ pub fn width_of<'a>(hints: impl IntoIterator<Item = &'a Hint>) -> usize {
     hints.into_iter().map(|hint| hint.width() + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
 }
 
-/// As many as fit whole. Keys that don't count yet are drawn faint.
+/// Lays out as many whole hints as fit. Unless `live` is set, they are dimmed to show that the keys
+/// are not accepted yet.
 pub fn line(
     hints: &[Hint],
     max_width: usize,

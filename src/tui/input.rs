@@ -1,4 +1,4 @@
-//! From keys, pastes and clicks to actions, and from an action to whoever does it.
+//! Turns keys, pastes and mouse events into actions, and dispatches each action to its handler.
 
 use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
@@ -25,7 +25,7 @@ impl App {
         }
     }
 
-    /// The page's scopes, the most particular first.
+    /// The active scopes of the current screen, the most specific first.
     pub fn scopes(&self) -> &'static [Scope] {
         self.page
             .run_screen
@@ -54,7 +54,8 @@ impl App {
         }
         if key.is_text() && !typing && self.dialogs.is_empty() {
             let is_prose_key = self.typing_guard.observe_key(action.is_none());
-            // A `y` counts only after a pause, and so never from the middle of a word.
+            // Any other letter restarts the ask's guard, so that a `y` in the middle of a word
+            // never answers it.
             let concerns_ask = |action: Action| {
                 action.spec().scope == Scope::Ask
                     || matches!(action, Action::Inbox | Action::DiffRun)
@@ -91,7 +92,8 @@ impl App {
         }
     }
 
-    /// Lets a key decide about an answer that waits for a pause. Returns whether that used it up.
+    /// Lets a key confirm, prolong or cancel a delayed answer. Returns whether the key was
+    /// consumed.
     fn resolve_pending_answer(&mut self, event: KeyEvent) -> bool {
         let run_screen = self.page.run_screen.as_mut();
         let Some(pending) = run_screen.and_then(|run_screen| run_screen.inbox.pending.take())
@@ -111,7 +113,7 @@ impl App {
         true
     }
 
-    /// The ask on show takes no key until it has been seen for a moment again.
+    /// Makes the current ask ignore keys until it has been visible for a moment again.
     pub fn disarm_ask(&mut self) {
         if let Some(run_screen) = &mut self.page.run_screen {
             run_screen.inbox.guard = KeyGuard::Unseen;
@@ -195,7 +197,8 @@ impl App {
             Action::GoHome => self.leave(|_| {}),
 
             Action::DiffRun => {
-                // While steps conflict, the run has no one diff, and the conflict is what matters.
+                // While steps conflict, the run has no single diff, so the conflict is shown
+                // instead.
                 let conflict = self.page.run_screen.as_ref().and_then(RunScreen::current_conflict);
                 self.review(conflict.cloned());
             }

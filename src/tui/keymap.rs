@@ -1,4 +1,4 @@
-//! Which keys do which action, once `[ui.keys]` has had its say.
+//! Maps keys to actions, from the defaults and the user's `[ui.keys]`.
 
 use std::fmt;
 
@@ -8,6 +8,7 @@ use super::action::{ACTIONS, Action, ActionSpec, Scope, specs};
 use crate::config::{Catalog, Problem};
 use crate::text::nearest;
 
+/// A key with its modifiers, normalised so that it compares equal on every terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {
     code: KeyCode,
@@ -36,7 +37,7 @@ impl Key {
         Some(KeyEvent::new(*keys.codes.first(), keys.modifiers).into())
     }
 
-    /// Whether it types a character where there is text to type in.
+    /// Whether the key would insert a character in a text field.
     pub fn is_text(self) -> bool {
         matches!(self.code, KeyCode::Char(_)) && self.modifiers.is_empty()
     }
@@ -69,7 +70,8 @@ impl Default for Keymap {
 }
 
 impl Keymap {
-    /// A key that the user gives to one action is taken from the defaults that it would clash with.
+    /// Builds the keymap from the config. A key that the user assigns is removed from any default
+    /// binding that it would conflict with.
     pub fn load(catalog: &Catalog, problems: &mut Vec<Problem>) -> Self {
         let mut keymap = Self::default();
         let mut given = Vec::new();
@@ -122,7 +124,7 @@ impl Keymap {
         &self.0[action as usize]
     }
 
-    /// What to press, for a sentence: its first key, or else its name in the palette.
+    /// How a message refers to an action: by its first key, or else by its name in the palette.
     pub fn label(&self, action: Action) -> String {
         self.keys(action).first().map_or_else(|| format!(":{}", action.spec().name), Key::to_string)
     }

@@ -7,16 +7,17 @@ use ratatui::text::Line;
 use super::action::Action;
 use super::view::{Appearance, put, scrollbar};
 
+/// The cursor and scroll position of a list. The caller owns the rows.
 #[derive(Default)]
 pub struct List {
     pub cursor: usize,
     top: usize,
-    /// Where it was last drawn.
+    /// The area in which the list was last drawn.
     area: Rect,
 }
 
 impl List {
-    /// How many rows an action moves by, if it moves.
+    /// How many rows an action moves the cursor, or `None` if it is not a movement.
     pub fn rows_for_action(action: Action, page: isize) -> Option<isize> {
         Some(match action {
             Action::Down => 1,
@@ -42,7 +43,7 @@ impl List {
         self.area.contains(position)
     }
 
-    /// Whether the click was on a row.
+    /// Selects the clicked row, and returns whether the click was on a row.
     pub fn click(&mut self, position: Position, len: usize) -> bool {
         let row = self.top + usize::from(position.y.saturating_sub(self.area.y));
         let hit = self.contains(position) && row < len;
@@ -52,7 +53,7 @@ impl List {
         hit
     }
 
-    /// `row` is given an index and the width that it may fill.
+    /// Draws the visible rows. `row` builds one from its index and the available width.
     pub fn draw(
         &mut self,
         buf: &mut Buffer,

@@ -1,13 +1,16 @@
-//! The app: folds events into views, and turns keys into commands. Never touches a backend or git.
+//! The terminal app. It draws the state of a run, and turns keys into commands for the run's hub.
+//!
+//! It restores the terminal on every way out, including a panic, and draws a frame only when
+//! something has changed. It never calls a backend or git itself.
 //!
 //! | Part | Its job |
 //! |---|---|
 //! | `event_loop`, `screen` | Waiting, frames, signals and the terminal |
-//! | `action`, `keymap`, `input` | From a key to an action, and from an action to whoever does it |
+//! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
-//! | `home`, `cockpit`, `dialog` | The two pages and what opens over them, each with its own state |
-//! | `acts` | What the operator can do, as chains of dialogs that end in a command |
-//! | `view` | Drawing that knows no keys |
+//! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
+//! | `commands` | What the operator can do, as chains of dialogs that end in a command |
+//! | `view` | Widgets that only draw, and handle no input |
 
 mod action;
 mod app;
@@ -45,7 +48,7 @@ use crate::project;
 use crate::project::{Project, RunOptions};
 use crate::store::RunId;
 
-/// What the app shows first.
+/// The screen that the app opens on.
 pub enum InitialScreen {
     Home,
     New(NewRun),
@@ -56,12 +59,13 @@ pub enum InitialScreen {
 /// How the app ended.
 pub enum ExitState {
     Home,
-    /// On a run that it had been steering, or that goes on without it.
+    /// The app ended on a run that it had controlled, or that continues without it.
     Run(RunId, Box<Run>),
-    /// The run that it was opened for couldn't begin.
+    /// The run that the app was opened for could not start.
     Refused(project::Error),
 }
 
+/// Why the app could not start or continue.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -74,7 +78,7 @@ pub enum Error {
 pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<ExitState, Error> {
     let mut app = match settings(&project.catalog) {
         Ok((keymap, theme)) => App::new(project, keymap, &theme),
-        // A live run stays within reach, whatever has become of the config.
+        // A broken config must not stop the operator from attaching to a live run.
         Err(problems) if matches!(initial_screen, InitialScreen::Attach(_)) => {
             let mut app = App::new(project, Keymap::default(), &Theme::default());
             app.show_error(problems);
@@ -87,7 +91,7 @@ pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<Exit
     Ok(app.exit_state())
 }
 
-/// What is wrong with `[ui.keys]` and `ui.theme`.
+/// Checks the app's own settings, `[ui.keys]` and `ui.theme`.
 pub fn check(catalog: &Catalog) -> Result<(), Problems> {
     settings(catalog).map(drop)
 }

@@ -10,11 +10,12 @@ use crate::engine::Pace;
 
 const TASKS_KEPT: usize = 100;
 
+/// The contents of `app.json` in the state folder.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SavedState {
     pub pace: Pace,
-    /// Oldest first.
+    /// Earlier tasks, oldest first.
     pub tasks: Vec<String>,
 }
 
@@ -24,7 +25,8 @@ impl SavedState {
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
-    /// Changes the file as it is now, since another app may have saved meanwhile.
+    /// Reads the file again, changes it and saves it, because another instance may have saved since
+    /// it was loaded.
     pub fn update(locations: &Locations, change: impl FnOnce(&mut Self)) -> io::Result<()> {
         let mut saved = Self::load(locations);
         change(&mut saved);

@@ -1,4 +1,5 @@
-//! The terminal: taken over, lent to other programs, and given back on every way out.
+//! Owns the terminal: enters raw mode, lends the terminal to other programs, and restores it on
+//! every exit.
 
 use std::io::{self, BufWriter, IsTerminal as _, Stdout, Write as _};
 use std::mem::ManuallyDrop;
@@ -19,25 +20,30 @@ use super::view::clean;
 use crate::config::UiConfig;
 use crate::text::headline;
 
-/// Clicks and the wheel. crossterm's own command asks for every move too, which would wake the app.
+/// Enables reports of clicks and the wheel. crossterm's own command also reports every movement,
+/// which would wake the app.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
-/// Panics of other threads, which the app outlives, wait here until they can be read.
+/// The messages of panics on other threads. They are printed once the terminal is restored.
 static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
+/// The terminal, in raw mode and on the alternate screen. Dropping this value restores it.
 pub struct Screen {
-    /// Its own drop would panic on a terminal that has hung up, and `restore` does that work.
+    /// This is never dropped, because its drop panics if the terminal has hung up. `restore` cleans
+    /// up instead.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
-    /// `None` while the terminal is lent: a live reader would eat the other program's keys.
+    /// The key reader. It is `None` while the terminal is lent, because it would consume the other
+    /// program's input.
     input: Option<EventStream>,
     mouse: bool,
 }
 
 impl Screen {
     pub fn open(mouse: bool) -> io::Result<Self> {
-        // The task may have come through a pipe; keys, also an editor's, come from the terminal.
+        // Stdin may be a pipe that carried the task. Keys, including an editor's, must come from
+        // the terminal.
         if !io::stdin().is_terminal() {
             rustix::stdio::dup2_stdin(io::stdout())?;
         }
@@ -49,7 +55,8 @@ impl Screen {
         Ok(screen)
     }
 
-    /// After another program has had it. What was typed meanwhile wasn't meant for this screen.
+    /// Takes the terminal back from another program, and discards any input that was typed
+    /// meanwhile.
     pub fn take_back(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
@@ -77,14 +84,14 @@ impl Screen {
         self.input.is_some()
     }
 
-    /// Returns when the shell lets the app go on.
+    /// Suspends the process, and returns when the shell resumes it.
     pub fn suspend(&mut self) -> io::Result<()> {
         self.lend();
         rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
         self.take_back()
     }
 
-    /// Never, while the terminal is lent. Safe to cancel.
+    /// Waits for the next input event, or forever while the terminal is lent. It is safe to cancel.
     pub async fn event(&mut self) -> io::Result<Event> {
         match &mut self.input {
             Some(input) => input.next().await.unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())),
@@ -101,17 +108,18 @@ impl Screen {
         execute!(io::stdout(), Print(if on { MOUSE_ON } else { MOUSE_OFF }))
     }
 
-    /// Through the terminal, which also works over SSH.
+    /// Copies text to the clipboard with an escape sequence, which also works over SSH.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
         execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
     }
 
-    /// Rings, and has the terminal show a desktop notification.
+    /// Rings the bell and sends a desktop notification, if the config enables them.
     pub fn alert(&mut self, text: &str, ui: &UiConfig) -> io::Result<()> {
         let mut out = io::stdout();
         if ui.notify {
             let text = headline(&clean(text), 120).replace(';', ",");
-            // Each terminal knows one of these two, and those that know both would show two.
+            // Only one of the two sequences is sent, because a terminal that supports both would
+            // notify twice.
             let knows_777 = ["VTE_VERSION", "KONSOLE_VERSION"].map(std::env::var_os);
             if knows_777.iter().any(Option::is_some) {
                 write!(out, "\x1b]777;notify;harness-tui;{text}\x1b\\")?

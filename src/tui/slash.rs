@@ -4,8 +4,8 @@ use super::field::Field;
 use super::fuzzy::rank;
 use crate::config::SlashCommand;
 
-/// The commands that the field's text may become, the best first. There are some only while all of
-/// the text is one word that begins with a slash.
+/// The slash commands that match the field's text, best first. Nothing matches unless the whole
+/// text is one word that begins with a slash.
 pub fn matching<'a>(field: &Field, commands: &'a [SlashCommand]) -> Vec<&'a SlashCommand> {
     let word = field.word();
     let Some(typed) = word.strip_prefix('/').filter(|_| field.text() == word) else {

@@ -1,4 +1,5 @@
-//! Notices prose that is typed where letters are commands.
+//! Detects a sentence that is typed while no text box is open, so that its letters don't run as
+//! commands.
 
 use std::time::Duration;
 
@@ -8,17 +9,19 @@ use super::keymap::Key;
 use super::run::ChoiceAction;
 use crate::engine::AskId;
 
-/// Longer than most gaps between the letters of a sentence.
+/// The silence that ends a burst of typing. It is longer than most gaps between the letters of a
+/// sentence.
 pub const PAUSE: Duration = Duration::from_millis(500);
 
-/// A letter that means nothing gives a sentence away. Until the typing pauses, no letter counts.
+/// Treats an unbound letter as a sign of prose, and then ignores all letters until the typing
+/// pauses.
 #[derive(Default)]
 pub struct TypingGuard {
     until: Option<Instant>,
 }
 
 impl TypingGuard {
-    /// Takes note of a letter, and says whether it is part of such a sentence.
+    /// Records a letter, and returns whether it is part of a sentence and should be ignored.
     pub fn observe_key(&mut self, is_unbound: bool) -> bool {
         let now = Instant::now();
         let is_prose_key = is_unbound || self.until.is_some_and(|until| now < until);

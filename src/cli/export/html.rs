@@ -14,6 +14,7 @@ const HEAD: &str = r#"<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"#;
 const STYLE: &str = include_str!("page.css");
 
+/// Writes a report as HTML.
 pub(super) struct Html<W> {
     out: W,
     block: Option<BlockStyle>,
@@ -24,7 +25,7 @@ impl<W: Write> Html<W> {
         Self { out, block: None }
     }
 
-    /// Writes markup of ours, after whatever block is open.
+    /// Closes any open block, and writes markup that is already safe.
     fn markup(&mut self, markup: &str) -> io::Result<()> {
         let close = if self.block.take().is_some() { "</pre></details>\n" } else { "" };
         writeln!(self.out, "{close}{markup}")
@@ -101,7 +102,8 @@ fn badge(status: &'static str) -> String {
     format!(r#"<em class="{status}">{status}</em>"#)
 }
 
-/// For the content of an element. No foreign text goes into an attribute.
+/// Escapes text for the content of an element. Quotes are left alone, because untrusted text never
+/// goes into an attribute.
 fn escape(text: &str) -> String {
     escape_controls(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -1,4 +1,4 @@
-//! A report as Markdown, with all foreign text in code spans and code blocks.
+//! A report as Markdown, with all untrusted text in code spans and code blocks.
 
 use std::io::{self, Write};
 
@@ -7,6 +7,7 @@ use crate::engine::Step;
 use crate::store::RunId;
 use crate::text::escape_controls;
 
+/// Writes a report as Markdown.
 pub(super) struct Markdown<W> {
     out: W,
     in_line: bool,
@@ -17,7 +18,7 @@ impl<W: Write> Markdown<W> {
         Self { out, in_line: false }
     }
 
-    /// Leaves whatever block is open, for a paragraph or heading of ours.
+    /// Ends any open block, and writes a paragraph or heading that is already safe.
     fn paragraph(&mut self, line: &str) -> io::Result<()> {
         self.end()?;
         writeln!(self.out, "\n{line}")
@@ -52,7 +53,8 @@ impl<W: Write> ReportWriter for Markdown<W> {
         writeln!(self.out)
     }
 
-    /// Indented, since a fence would have to be longer than any in text that is yet to be read.
+    /// Writes an indented code block. A fence would have to be longer than any in the text, which
+    /// has not all been read yet.
     fn text(&mut self, text: &str) -> io::Result<()> {
         escape_controls(text).split_inclusive('\n').try_for_each(|piece| {
             let indent = if self.in_line || piece == "\n" { "" } else { "    " };
@@ -66,7 +68,7 @@ impl<W: Write> ReportWriter for Markdown<W> {
     }
 }
 
-/// A code span, between more backticks than the text has in a row.
+/// Wraps text in a code span, using more backticks than any run of them in the text.
 fn span(text: &str) -> String {
     let text = escape_controls(text).replace('\n', " ");
     match text.split(|c| c != '`').map(str::len).max().unwrap_or(0) {

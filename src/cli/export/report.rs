@@ -1,4 +1,4 @@
-//! A run told for people, in the same order on any kind of page.
+//! The content of a run's report, independent of its output format.
 
 use std::io;
 
@@ -9,14 +9,15 @@ use crate::report;
 use crate::store::{Journal, RunId, Verification};
 use crate::turn::Activity;
 
-/// Only a `&'static str` is ours. A page must keep any other string from becoming markup.
+/// An output format for a report. Only `&'static str` arguments are trusted: an implementation must
+/// escape every other string.
 pub(super) trait ReportWriter {
     fn begin(&mut self, run: &RunId, status: &'static str) -> io::Result<()>;
     fn section(&mut self, title: &'static str) -> io::Result<()>;
     fn facts(&mut self, facts: &[(&'static str, String)]) -> io::Result<()>;
     fn begin_step(&mut self, step: &Step, status: &'static str) -> io::Result<()>;
     fn end_step(&mut self) -> io::Result<()>;
-    /// Opens a block, which lasts until anything but [`Page::text`] is called.
+    /// Opens a block, which lasts until anything but [`ReportWriter::text`] is called.
     fn block(&mut self, style: BlockStyle, label: &'static str, subject: &str) -> io::Result<()>;
     fn text(&mut self, text: &str) -> io::Result<()>;
     fn end(&mut self) -> io::Result<()>;
@@ -27,15 +28,17 @@ pub(super) trait ReportWriter {
     }
 }
 
+/// How a block of text is presented.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum BlockStyle {
     Plain,
-    /// Folded away, where the page can do that.
+    /// Secondary text, which is collapsed if the format allows it.
     Aside,
     Diff,
     Error,
 }
 
+/// The data from which a run's report is written.
 pub(super) struct Report<'a> {
     pub journal: &'a Journal,
     pub id: &'a RunId,
@@ -158,10 +161,11 @@ impl Report<'_> {
     }
 }
 
-/// Joins the pieces of a stream, without holding any.
+/// Writes a step's activity, and joins consecutive pieces of streamed text into one block without
+/// buffering them.
 #[derive(Default)]
 struct Transcript {
-    /// The label of the block that more of the same would go on in.
+    /// The label of the open block, which further text of the same kind is appended to.
     open: Option<&'static str>,
     has_text: bool,
 }

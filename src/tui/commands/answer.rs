@@ -1,4 +1,4 @@
-//! Answering the ask on show.
+//! Answers the ask that is currently shown.
 
 use tokio::time::{Instant, sleep_until};
 
@@ -12,7 +12,8 @@ use crate::tui::typing::{PAUSE, PendingAnswer};
 use crate::turn::Access;
 
 impl App {
-    /// Answers the ask on show. `key` is the key that was pressed, unless the palette was used.
+    /// Answers the current ask. `key` is the key that was pressed, or `None` if the palette was
+    /// used.
     pub fn answer(&mut self, action: Action, key: Option<Key>) {
         let is_pressed = |other: &Key| action == Action::Choose && Some(*other) == key;
         let index = self.keymap.keys(action).iter().position(is_pressed).unwrap_or(0);
@@ -63,12 +64,13 @@ impl App {
         }));
     }
 
-    /// Does nothing if the ask was answered from elsewhere, or another is on show by now.
+    /// Sends a delayed answer, unless its ask was answered elsewhere or is no longer the current
+    /// one.
     pub fn submit_pending_answer(&mut self, PendingAnswer { ask, effect, .. }: PendingAnswer) {
         self.toast = None;
         let current = self.page.run_screen.as_ref().and_then(|run_screen| run_screen.current_ask());
         if let Some(ask) = current.filter(|shown| shown.id == ask).cloned() {
-            // The next ask must be seen for a moment of its own.
+            // The next ask must be visible for a moment before it accepts a key.
             self.disarm_ask();
             self.submit_answer(&ask, effect);
         }

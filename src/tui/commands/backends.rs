@@ -1,4 +1,4 @@
-//! Choosing the default backend, and saying what pays for one.
+//! Lets the operator choose the default backend, and describes how each backend is billed.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -11,7 +11,8 @@ use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
 
-/// What pays for a backend's calls. The part before a comma can stand alone.
+/// Describes how a backend's calls are billed. The text before the first comma serves as a short
+/// form.
 pub fn describe_billing(backend: &BackendConfig) -> String {
     match backend.billing(&environment::process_variable) {
         _ if !backend.kind.calls_a_model() => "script, no model is called".to_owned(),
@@ -25,11 +26,11 @@ pub fn describe_billing(backend: &BackendConfig) -> String {
     }
 }
 
-/// What `doctor` would say of a backend, as far as that takes no process and no network.
+/// Whether a backend looks usable, judged without starting a process or using the network.
 enum Readiness {
-    /// With what was found.
+    /// The backend is usable. The text says what was found, such as "installed".
     Ready(&'static str),
-    /// The picker can ask for one.
+    /// Only a model's name is missing, and the picker can ask for it.
     NoModel,
     Missing {
         what: &'static str,
@@ -95,6 +96,7 @@ fn is_set(variable: &str) -> bool {
 }
 
 impl App {
+    /// Calls `then` once a default backend is set, and asks for one if necessary.
     pub(super) fn ensure_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         if self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
             then(self)
@@ -172,7 +174,8 @@ impl App {
 
     fn save_backend(&mut self, name: &str, model: Option<&str>, then: Continuation) {
         let saved = save::backend(&self.project.catalog.locations, name, model);
-        // The project's own config may name another, and this choice must win now.
+        // The project's config may name another backend, so the choice is also set as an option,
+        // which takes precedence.
         if saved.is_ok() && self.options.backend.replace(name.to_owned()).is_some() {
             self.options.model = None;
         }

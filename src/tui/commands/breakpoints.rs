@@ -53,7 +53,7 @@ impl App {
     }
 }
 
-/// A kind of breakpoint whose value has to be typed.
+/// A menu item for a kind of breakpoint whose value the operator must type.
 fn breakpoint_with_value(
     name: &'static str,
     about: &'static str,

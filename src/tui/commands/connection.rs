@@ -1,4 +1,4 @@
-//! The line to the hub: commands out, updates in.
+//! Sends commands to the run's hub, and handles the updates that come back.
 
 use crate::engine::{Choice, Command, Event, Pace, StopReason};
 use crate::hub::{Client, ClientRole, Update, background};
@@ -7,11 +7,12 @@ use crate::tui::action::Action;
 use crate::tui::app::{App, LeaveMode, TerminalRequest};
 use crate::tui::dialog::Confirm;
 
-/// Updates taken at once before keys get their turn.
+/// How many queued updates are handled before the event loop reads input again.
 const MAX_UPDATES_PER_BATCH: usize = 512;
 
 impl App {
-    /// A command that gives a stopped run more to do also resumes it.
+    /// Sends a command to the hub. If the command gives a stopped run more work, the run is also
+    /// resumed.
     pub fn send(&mut self, command: Command) {
         let gives_work = match &command {
             Command::Answer { choice, .. } => !matches!(choice, Choice::Abort | Choice::Stop),
@@ -90,7 +91,7 @@ impl App {
         self.open(Confirm::new("Stop the run?", text, "stop", |app| app.send(Command::Stop)));
     }
 
-    /// `None` when the hub has ended by itself.
+    /// Handles an update and any that are queued behind it. `None` means that the hub has ended.
     pub fn on_update(&mut self, update: Option<Update>) {
         let Some(first) = update else {
             if let Some(run_screen) = &mut self.page.run_screen {
@@ -105,7 +106,7 @@ impl App {
             let Some(update) = client.and_then(|client| client.try_next()) else { break };
             self.apply_update(update);
         }
-        // A key may come before the next frame.
+        // The selection is updated now, because a key may act on it before the next frame.
         if self.dialogs.is_empty()
             && self.busy.is_none()
             && let Some(run_screen) = &mut self.page.run_screen

@@ -1,4 +1,4 @@
-//! The debugger's acts on one step.
+//! The debugger's commands on a single step.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -84,7 +84,8 @@ impl App {
         }
     }
 
-    /// The step's own prompt, whole. `None`, with a complaint, if the journal can't give it.
+    /// The full text of the step's prompt. If the journal can't be read, this shows the error and
+    /// returns `None`.
     pub(super) fn prompt_of(&mut self, step: &Step) -> Option<String> {
         let Some(prompt) = step.prompt() else { return Some(String::new()) };
         self.session()?.journal.text(prompt).map_err(|cause| self.show_error(cause)).ok()
@@ -104,7 +105,7 @@ impl App {
         });
     }
 
-    /// Among the run's agents and all the others that the catalog has.
+    /// Opens a picker of the run's agents and all other agents in the catalog.
     pub(super) fn pick_agent(
         &mut self,
         title: &str,
@@ -168,7 +169,7 @@ pub(super) fn agent_picker(
     Picker::new(title, items)
 }
 
-/// The three parts of a route, each leading to the dialog that changes it.
+/// The menu items that change a step's agent, backend or model.
 pub(super) fn reroute_items(
     Route { agent, backend, model }: Route,
     then: impl Fn(&mut App, Reroute) + Copy + 'static,

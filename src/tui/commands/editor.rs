@@ -1,4 +1,4 @@
-//! Handing a text or a file to the operator's own editor.
+//! Opens a text or a file in the operator's own editor.
 
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,8 @@ use crate::text::decode;
 use crate::tui::app::App;
 
 impl App {
-    /// If the editor fails, `then` gets the text as it was.
+    /// Opens `text` in the editor and passes the result to `then`. If the editor fails, `then` gets
+    /// the original text.
     pub fn edit_text(&mut self, text: &str, then: impl FnOnce(&mut Self, String) + 'static) {
         let before = text.to_owned();
         let draft = format!("{text}\n");
@@ -17,7 +18,7 @@ impl App {
                 tempfile::Builder::new().prefix("harness-tui-").suffix(".md").tempfile()?;
             file.write_all(draft.as_bytes())?;
             run_editor(file.path())?;
-            // By path, since many editors save to a new file and rename it.
+            // The file is reopened by path, because many editors save to a new file and rename it.
             Ok(decode(&std::fs::read(file.path())?).trim_end().to_owned())
         };
         self.lend_terminal(edit, |app, edited: io::Result<_>| {
@@ -47,7 +48,8 @@ impl App {
     }
 }
 
-/// The variable may hold arguments, so a shell reads it, as for git. The path is never read as code.
+/// Runs `$VISUAL` or `$EDITOR` on a file. As in git, a shell interprets the variable, because it
+/// may contain arguments. The shell never interprets the path.
 fn run_editor(path: &Path) -> io::Result<()> {
     let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
     let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());

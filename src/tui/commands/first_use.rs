@@ -1,10 +1,13 @@
-//! What has to be settled before a project's first run: trust, and how to run the project.
+//! The questions that come before a project's first run: whether to trust its settings, and how to
+//! set up its workspace.
 
 use crate::config::Problem;
 use crate::tui::app::App;
 use crate::tui::dialog::Confirm;
 
 impl App {
+    /// Calls `then` once the project settings that the run would use are trusted, and asks if they
+    /// are not yet.
     pub fn ensure_trusted(&mut self, team: Option<&str>, then: impl FnOnce(&mut Self) + 'static) {
         let untrusted = self.project.catalog.untrusted();
         let blocking = untrusted.filter(|waiting| {
@@ -45,7 +48,8 @@ impl App {
         });
     }
 
-    /// Goes on with the catalog as a change to the config has left it.
+    /// Shows the error if `saved` is one. Otherwise it reloads the catalog and the keymap, and
+    /// calls `then`.
     pub(super) fn reload_after_save(
         &mut self,
         saved: Result<(), Problem>,

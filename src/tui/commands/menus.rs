@@ -1,4 +1,4 @@
-//! Help and the palette.
+//! The help screen and the command palette.
 
 use ratatui::text::Line;
 
@@ -14,7 +14,7 @@ impl App {
         let mut lines = Vec::new();
         let mut last = None;
         let mut specs: Vec<_> = specs(self.scopes()).collect();
-        // With no ask open, its keys aren't what the operator is looking for.
+        // If no ask is open, the keys for answering one are listed last.
         specs.sort_by_key(|spec| {
             spec.scope == Scope::Ask && self.unavailable_reason(spec.action).is_some()
         });

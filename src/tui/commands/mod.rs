@@ -1,4 +1,5 @@
-//! What the operator can do. Each act asks what it must through dialogs, and ends in a command.
+//! The operator's commands. Each collects its input through dialogs, and most end by sending a
+//! command to the hub.
 
 mod answer;
 mod backends;

@@ -1,4 +1,4 @@
-//! Overruling what the hub has settled: a loop's mode, and an agent's circuit breaker.
+//! Lets the operator override a consensus loop's mode or an agent's circuit breaker.
 
 use crate::engine::Command;
 use crate::text::count;

@@ -4,7 +4,7 @@ use crate::engine::{AskKind, Command, Step, StepId};
 use crate::tui::app::App;
 use crate::tui::dialog::Prompt;
 
-/// One step's part of a plan as a text.
+/// One step's section in the editable text of a plan.
 #[derive(Clone)]
 struct PlanSection {
     step: StepId,
@@ -13,7 +13,8 @@ struct PlanSection {
 }
 
 impl App {
-    /// The author and the waiting steps of the plan that the ask on show, or the selection, is about.
+    /// The author and the pending steps of the plan that the current ask or the selected step
+    /// belongs to.
     fn plan(&self) -> Option<(Option<StepId>, Vec<Step>)> {
         let run_screen = self.page.run_screen.as_ref()?;
         let asked = run_screen.current_ask().filter(|ask| ask.kind == AskKind::Plan);
@@ -71,7 +72,7 @@ impl App {
     }
 }
 
-/// A command for each prompt that the text changes.
+/// Parses the edited text of a plan, and returns a command for each prompt that has changed.
 fn edits(sections: &[PlanSection], text: &str) -> Result<Vec<Command>, String> {
     let mut prompts = vec![None::<String>; sections.len()];
     let mut current = None;

@@ -1,4 +1,4 @@
-//! The operator's pace, theme and mouse.
+//! Changes and saves the operator's pace and theme, and switches the mouse on or off.
 
 use crate::config::save;
 use crate::engine::{Command, Pace};
@@ -9,7 +9,7 @@ use crate::tui::view::Theme;
 
 const PACES: [Pace; 3] = [Pace::Step, Pace::Plan, Pace::Auto];
 
-/// Its name, and what it means.
+/// The name of a pace, and a short description of it.
 pub fn describe_pace(pace: Pace) -> (&'static str, &'static str) {
     match pace {
         Pace::Step => ("step", "stops before each step"),

@@ -1,4 +1,4 @@
-//! Scrolling, searching and copying whichever text has the keys.
+//! Scrolls, searches and copies the document that has the focus.
 
 use std::io::Write as _;
 use std::process::{Command, Stdio};
@@ -9,7 +9,8 @@ use crate::tui::app::{App, TerminalRequest};
 use crate::tui::dialog::Prompt;
 use crate::tui::view::Document;
 
-/// Each with the variable that says its display is there.
+/// Clipboard commands, each with the environment variable that shows that its display server is
+/// present.
 const CLIPBOARD_PROGRAMS: [(&str, &[&str]); 3] = [
     ("WAYLAND_DISPLAY", &["wl-copy"]),
     ("DISPLAY", &["xclip", "-selection", "clipboard"]),
@@ -74,7 +75,8 @@ impl App {
     }
 }
 
-/// Over SSH the clipboard that matters is the terminal's, not this machine's.
+/// Copies text with a local clipboard program, and returns `None` if that fails. It is not tried
+/// over SSH, where the operator's clipboard is on another machine.
 fn copy_by_program(text: &str) -> Option<()> {
     let is_set = |variable| std::env::var_os(variable).is_some();
     let (_, words) =

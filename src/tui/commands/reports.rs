@@ -1,4 +1,5 @@
-//! What is there only to be read: remarks, the sandbox, warnings and the figures of all runs.
+//! Read-only dialogs for the hub's notices, the sandbox's status, config warnings and run
+//! statistics.
 
 use crate::project::{Stats, Table};
 use crate::tui::app::App;
@@ -41,7 +42,8 @@ impl App {
     }
 }
 
-/// Names come from users' files, so all that Markdown could read as its own is escaped.
+/// Formats a table as Markdown. Punctuation is escaped, because the cells hold names from users'
+/// files.
 fn markdown(Table { title, rows }: &Table) -> String {
     let escaped = |c: char| match c {
         '\n' => " ".to_owned(),

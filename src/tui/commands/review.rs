@@ -15,7 +15,8 @@ use crate::tui::view::Diff;
 use crate::workspace::ApplyOutcome;
 
 impl App {
-    /// Blocking work on the changes of a step, or else of the whole run as it stands now.
+    /// Builds a blocking task that runs `work` on the changes of `step`, or of the whole run if
+    /// `step` is `None`.
     fn changes_task<T, F>(
         &self,
         step: Option<Step>,
@@ -52,7 +53,8 @@ impl App {
         });
     }
 
-    /// Finds out whether a stopped run's changes are in the operator's files.
+    /// Checks in the background whether a stopped run's changes have been applied to the operator's
+    /// files.
     pub(super) fn refresh_changes_status(&mut self) {
         let Some(session) = self.session().filter(|session| session.run().stop.is_some()) else {
             return;
@@ -74,7 +76,8 @@ impl App {
                 && run_screen.session.run().stop.is_some()
                 && run_screen.changes_status_seq <= asked.1
             {
-                // A failure here comes again, with its cause, when the operator acts on the changes.
+                // An error is not shown here. It recurs, and is shown, when the operator acts on
+                // the changes.
                 run_screen.changes_status = changes_status
                     .map_or(ChangesStatus::Unknown, |status| {
                         status.unwrap_or(ChangesStatus::Unchanged)
@@ -84,7 +87,8 @@ impl App {
         });
     }
 
-    /// `step` may be an earlier take.
+    /// Opens the diff of a step, which may be an earlier take, or of the whole run if `step` is
+    /// `None`.
     pub fn review(&mut self, step: Option<Step>) {
         let id = step.as_ref().map(|step| step.id);
         let title = step.as_ref().map_or("Changes of the whole run".to_owned(), |step| {
@@ -108,7 +112,8 @@ impl App {
         }
     }
 
-    /// One file at a time, so that holding a key doesn't start a git for each file on the way.
+    /// Loads the hunks of the selected file. Only one load runs at a time, so that holding a key
+    /// does not start git for every file that it passes.
     pub fn load_hunks(&mut self) {
         let Some(review) = self.open_review().filter(|review| !review.loading) else { return };
         let Some(file) = review.diff.wants().cloned() else { return };
@@ -250,7 +255,8 @@ impl App {
     }
 }
 
-/// The comment, and the hunk in a fence that nothing inside it can close.
+/// Builds a prompt from a comment and its hunk. The code fence is longer than any run of backticks
+/// in the hunk.
 fn comment_prompt(comment: &str, path: &str, hunk: &str) -> String {
     let longest = hunk.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);

@@ -75,7 +75,7 @@ impl App {
     }
 }
 
-/// What a rewind would redo, drop, and be unable to undo.
+/// Describes what a rewind would redo, what it would drop and what it could not undo.
 fn consequences(run: &Run, step: StepId) -> String {
     let plan = run.reach(step);
     let names = |steps: &BTreeSet<StepId>| {

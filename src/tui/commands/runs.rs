@@ -20,7 +20,7 @@ impl App {
         NewRun { task, team, start, pace: self.page.home.pace, options: self.options.clone() }
     }
 
-    /// Asks whatever first use has left open, and then starts the run.
+    /// Asks any first-use questions that are still open, and then starts the run.
     pub fn launch(&mut self, new: NewRun) {
         // This reads the config, agents and teams again, in case they have changed.
         self.reload_after_save(Ok(()), |app| {
@@ -59,7 +59,8 @@ impl App {
         });
     }
 
-    /// Shows a run, live if it has a hub. None is started until the operator acts on it.
+    /// Opens a run's screen, and connects to its hub if it has one. No hub is started until the
+    /// operator sends a command.
     pub fn reopen(&mut self, id: RunId, then: impl FnOnce(&mut Self) + 'static) {
         let project = self.project.clone();
         let read = move || {
@@ -85,7 +86,8 @@ impl App {
         });
     }
 
-    /// For the command line's `resume`, whose options a hub that is there already can't take.
+    /// Resumes the open run for the `resume` subcommand. A hub that is already running keeps its
+    /// own options.
     pub fn resume(&mut self, pace: Pace) {
         let Some(session) = self.session() else { return };
         let is_live = session.is_live();
@@ -106,7 +108,8 @@ impl App {
         self.refresh_changes_status();
     }
 
-    /// What the command line asked for fails on the command line; anything else, on the screen.
+    /// Reports a failure to start or open a run. If the command line asked for the run, the app
+    /// exits with the error. Otherwise the error is shown on screen.
     pub(super) fn fail(&mut self, error: project::Error) {
         if self.report_failure_to_cli {
             self.cli_error = Some(error);
@@ -114,7 +117,8 @@ impl App {
         } else {
             self.drafts.extend(self.submitted.take());
             match error {
-                // A new hub reads the config anew, and may have found what the app hasn't seen.
+                // The new hub read the config again and may have seen changes, so the app reloads
+                // it too.
                 project::Error::Relayed(_) => {
                     self.reload_after_save(Ok(()), |app| app.show_error(error))
                 }
@@ -131,7 +135,7 @@ impl App {
         self.spawn(
             move || old.reload(),
             move |app, catalog| match catalog {
-                // Another reading has come between, and may be the newer one.
+                // The catalog was replaced meanwhile, and this result may be the older one.
                 Ok(_) if !Arc::ptr_eq(&known, &app.project.catalog) => app.refresh_catalog(),
                 Ok(catalog) => {
                     app.page.home.refresh_teams(&catalog);
@@ -162,7 +166,7 @@ impl App {
         );
     }
 
-    /// Leaves the hub, and waits until that is through.
+    /// Disconnects from the hub, and calls `then` once the connection has closed.
     pub fn disconnect(&mut self, leave_mode: LeaveMode, then: impl FnOnce(&mut Self) + 'static) {
         let interrupts = match leave_mode {
             LeaveMode::Interrupt => true,
@@ -202,7 +206,7 @@ impl App {
         }));
     }
 
-    /// Goes home, once the operator has said what becomes of the run.
+    /// Returns to the home screen, after asking what should happen to an active run.
     pub fn leave(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         self.confirm_leave("Leave the run?", "stop and leave", |app, leave_mode| {
             app.disconnect(leave_mode, |app| {
@@ -230,7 +234,8 @@ impl App {
         }
     }
 
-    /// Asks whether to stop the run or to detach, unless it would stand still either way.
+    /// Asks whether to stop the run or to detach. The question is skipped if the run would be idle
+    /// either way.
     fn confirm_leave(
         &mut self,
         title: &str,
@@ -268,7 +273,8 @@ impl App {
 
     pub fn prompt_for_request(&mut self) {
         let prompt = Prompt::lines("Carry out a delegation request", "carry out", |app, text| {
-            // Until its run has begun, a question or an error on the way must not cost the text.
+            // The text is kept as a draft, so that it survives a question or an error before the
+            // run begins.
             app.drafts.extend(app.submitted.take());
             let team = app.page.home.team().to_owned();
             let new = app.new_run(Task::Pasted(text), team, Start::Snapshot);

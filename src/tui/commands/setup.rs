@@ -53,7 +53,7 @@ const FIELDS: [Field; 4] = [
     },
 ];
 
-/// The procedure under way. If its dialog is closed, this is dropped, which ends it.
+/// The setup procedure in progress. Closing its dialog drops this value, which ends the procedure.
 struct Setup {
     events: mpsc::UnboundedReceiver<Event>,
     task: JoinHandle<project::Result<Conclusion>>,
@@ -73,7 +73,7 @@ struct OpenReview {
 type SharedReview = Rc<Cell<Option<OpenReview>>>;
 
 impl App {
-    /// Calls `then` unless the operator cancels.
+    /// Runs the setup procedure, and then calls `then` unless it fails or the operator cancels it.
     pub fn set_up_project(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         let (sender, events) = mpsc::unbounded_channel();
         let cancel = CancellationToken::new();
@@ -181,7 +181,8 @@ impl App {
         self.list_settings(review, Rc::new(Cell::new(Some(open))));
     }
 
-    /// `review` is as edited so far. The item that decides takes `open`.
+    /// Lists the settings in `review`, which holds the edits so far. The item that makes a decision
+    /// takes the value out of `open`.
     fn list_settings(&mut self, review: Review, open: SharedReview) {
         let mut items: Vec<_> = FIELDS
             .iter()
@@ -238,7 +239,8 @@ impl App {
     }
 }
 
-/// As much of a problem as fits on a small screen. A command's output has its error at the end.
+/// Shortens a problem to fit a small screen. The last lines are kept, because a command prints its
+/// error at the end.
 fn first_and_last_lines(problem: &str) -> String {
     const LAST: usize = 4;
     let mut lines: Vec<_> = problem.lines().filter(|line| !line.trim().is_empty()).collect();

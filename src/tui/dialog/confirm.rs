@@ -11,6 +11,7 @@ use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::view::{Appearance, Document, Panel, Tone, put, reveal, wrap};
 
+/// A dialog that asks for yes or no, and optionally offers a third answer.
 pub struct Confirm {
     title: String,
     lines: Vec<Line<'static>>,
@@ -24,7 +25,7 @@ pub struct Confirm {
 }
 
 impl Confirm {
-    /// A question that the operator's own key has just raised. A no does nothing.
+    /// A confirmation of something that the operator has just asked for. `then` runs only on a yes.
     pub fn new(
         title: impl Into<String>,
         text: &str,
@@ -39,7 +40,8 @@ impl Confirm {
         Self { guard: KeyGuard::Armed, ..Self::unprompted(title, text, [yes, "cancel"], then) }
     }
 
-    /// A question that may surprise, and so takes no key until it has been seen.
+    /// A question that the operator may not expect. It accepts no key until it has been visible for
+    /// a moment.
     pub fn unprompted(
         title: impl Into<String>,
         text: &str,
@@ -49,7 +51,7 @@ impl Confirm {
         Self::unseen(title, text, answers, Box::new(|app, answer| then(app, answer == Action::Yes)))
     }
 
-    /// The same, with a third answer. `then` gets the action that was chosen.
+    /// Like [`Confirm::unprompted`], with a third answer. `then` receives the chosen action.
     pub fn with_three_answers(
         title: impl Into<String>,
         text: &str,
@@ -72,17 +74,18 @@ impl Confirm {
         Self { title, lines, body, yes, no, guard: KeyGuard::Unseen, then, third: None }
     }
 
-    /// For a question whose own key and whose yes could both come from one word.
+    /// Ignores keys for a moment after opening. Use it if one typed word could both open and
+    /// confirm the dialog.
     pub fn guarded(self) -> Self {
         Self { guard: KeyGuard::Unseen, ..self }
     }
 
-    /// Another word for the no.
+    /// Sets the label of the no answer.
     pub fn or(self, no: &'static str) -> Self {
         Self { no, ..self }
     }
 
-    /// A third answer, for a question about leaving a run.
+    /// Adds "detach" as a third answer, for a question about leaving a run.
     pub fn or_detach(self, detach: impl FnOnce(&mut App) + 'static) -> Self {
         let others = self.then;
         let then = |app: &mut App, answer| {
@@ -91,7 +94,8 @@ impl Confirm {
         Self { third: Some((Action::Detach, "detach")), then: Box::new(then), ..self }
     }
 
-    /// A third answer does no harm, so it needn't wait for the guard.
+    /// Handles an answer. The third answer is harmless, so it is accepted even before the guard is
+    /// armed.
     pub(super) fn answer(mut self, app: &mut App, answer: Action) {
         if self.is_third(answer) || self.guard.admit() {
             (self.then)(app, answer)

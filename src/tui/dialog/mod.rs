@@ -1,4 +1,4 @@
-//! What opens over a page and takes its keys. Each carries what to do with its answer.
+//! Modal dialogs. Each holds the callback that receives its answer.
 
 mod confirm;
 mod picker;
@@ -21,6 +21,7 @@ use super::hints::Hint;
 use super::keymap::Keymap;
 use super::view::{Appearance, Document, Panel};
 
+/// A dialog that is drawn over the screen and receives all keys.
 pub enum Dialog {
     Confirm(Confirm),
     Pick(Picker),
@@ -89,7 +90,7 @@ impl Dialog {
         }
     }
 
-    /// Whether it has a place for text.
+    /// Pastes text into the dialog, and returns whether the dialog has a text field.
     pub fn paste(&mut self, text: &str) -> bool {
         match self {
             Self::Pick(picker) => picker.paste(text),
@@ -156,13 +157,13 @@ impl App {
     }
 }
 
-/// The room inside a dialog that is `width` wide, if the screen lets it be.
+/// The inner width of a dialog that should be `width` wide, limited by the screen.
 fn inner_width(area: Rect, width: u16) -> u16 {
-    // A sliver of the page on each side would only be noise.
+    // If only a thin strip of the screen would show on each side, the dialog takes the full width.
     if width + 8 <= area.width { width - 4 } else { area.width.saturating_sub(4) }
 }
 
-/// Draws a frame in the middle of the area around `size` cells, and returns those.
+/// Draws a centred frame whose inside has the given size, and returns that inner area.
 fn frame(
     buf: &mut Buffer,
     area: Rect,

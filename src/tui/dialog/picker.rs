@@ -14,10 +14,11 @@ use crate::tui::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap}
 
 const MAX_ROWS: usize = 16;
 
+/// One entry of a [`Picker`], with the function that runs when it is chosen.
 pub struct Item {
     name: String,
     about: String,
-    /// At the right edge.
+    /// A short label at the right edge of the row.
     tag: (Tone, String),
     then: Continuation,
 }
@@ -37,12 +38,13 @@ impl Item {
     }
 }
 
+/// A dialog for choosing one item from a filtered list.
 pub struct Picker {
     title: String,
     note: String,
     items: Vec<Item>,
     filter: Field,
-    /// Indices into `items`.
+    /// The indices of the items that match the filter, best first.
     matches: Vec<usize>,
     list: List,
 }
@@ -60,7 +62,7 @@ impl Picker {
         }
     }
 
-    /// Says above the list what is needed to choose.
+    /// Sets an explanation that is shown above the list.
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
     }
@@ -94,7 +96,8 @@ impl Picker {
         self.refilter();
     }
 
-    /// A whole name comes first, then matches in names, then those in descriptions.
+    /// Applies the filter. An exact name comes first, then matches in names, then matches in
+    /// descriptions.
     fn refilter(&mut self) {
         let query = self.filter.text();
         let items = &self.items;

@@ -16,8 +16,9 @@ const NOTE_ROWS: usize = 8;
 
 type Check = Box<dyn Fn(&str) -> Result<(), String>>;
 
+/// A dialog that asks for one or more lines of text.
 pub struct Prompt {
-    /// Also the name under which its draft is kept.
+    /// The dialog's title, which is also the key of its saved draft.
     pub(super) title: String,
     pub(super) field: Field,
     pub(super) verb: &'static str,
@@ -76,7 +77,7 @@ impl Prompt {
         }
     }
 
-    /// The note, or the commands that the text may become.
+    /// The text above the field: the matching slash commands if there are any, or else the note.
     fn shown_note(&self) -> String {
         let commands = slash::matching(&self.field, &self.commands);
         let lines = commands
@@ -94,7 +95,8 @@ impl Prompt {
         Self { initial: self.field.text(), ..self }
     }
 
-    /// In place of the rule that it can't be empty. It stays open until the text passes.
+    /// Replaces the default check, which rejects empty text. The dialog stays open until the text
+    /// passes.
     pub fn check(self, check: impl Fn(&str) -> Result<(), String> + 'static) -> Self {
         Self { check: Box::new(check), ..self }
     }

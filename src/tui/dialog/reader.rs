@@ -7,10 +7,11 @@ use ratatui::text::Line;
 use super::{Dialog, frame, inner_width};
 use crate::tui::view::{Appearance, Document, Panel};
 
+/// A dialog that shows a read-only document.
 pub struct Reader {
     title: String,
     pub(super) document: Document,
-    /// A short text gets a small frame.
+    /// The preferred height, so that a short text gets a small frame.
     rows: u16,
     width: u16,
 }

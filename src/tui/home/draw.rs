@@ -36,7 +36,8 @@ impl Home {
         spread(&left.into(), &right.into(), max_width, appearance)
     }
 
-    /// Who would pay for a new run, and whether some file needs mending.
+    /// The home screen's status line: the number of config warnings, and the backend with its
+    /// billing.
     pub fn status(
         &self,
         catalog: &Catalog,

@@ -18,6 +18,7 @@ use crate::hub::{NewRun, Task};
 use crate::project::Start;
 use crate::store::{RunId, RunSummary};
 
+/// The team that gets a task unless the operator chooses another.
 pub const DEFAULT_TEAM: &str = "hub";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,13 +28,15 @@ enum Focus {
     Runs,
 }
 
+/// The state of the home screen.
 pub struct Home {
     pub task: TaskBox,
     pub pace: Pace,
-    /// `None` while they are being read.
+    /// The project's runs, or `None` while they are being read.
     pub runs: Option<Result<Vec<(RunId, RunSummary)>, String>>,
     teams: Vec<(String, ResolvedTeam)>,
-    /// What the command line asked for holds until its run has begun.
+    /// The starting point of the next run. A choice from the command line applies until its run has
+    /// begun.
     start: Start,
     team_list: List,
     run_list: List,
@@ -69,7 +72,7 @@ impl Home {
         );
     }
 
-    /// `team` may also be a file, which then joins the list.
+    /// Selects a team. If `team` is the path of a file, that team is added to the list.
     fn select_team(&mut self, team: &str, catalog: &Catalog) {
         let known = self.teams.iter().position(|(name, _)| name == team);
         self.team_list.cursor = known.unwrap_or(self.teams.len());
@@ -80,7 +83,8 @@ impl Home {
         }
     }
 
-    /// So that nothing is lost if the operator turns down a question on the way to this run.
+    /// Fills in the form from a run that is about to start, so that nothing is lost if the operator
+    /// cancels a question on the way.
     pub fn prefill(&mut self, new: &NewRun, catalog: &Catalog) {
         if let Task::Text(task) = &new.task {
             self.task.field.set(task);
@@ -197,7 +201,7 @@ impl App {
     }
 }
 
-/// The user's own teams, then the usual one, then the rest.
+/// The teams to list: the user's own, then the default team, then the other built-in ones.
 fn listed_teams(catalog: &Catalog) -> Vec<(String, ResolvedTeam)> {
     let mut files = catalog.teams();
     files.sort_by_key(|file| {

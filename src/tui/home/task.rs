@@ -13,17 +13,18 @@ use crate::tui::slash;
 const MAX_FILES: usize = 50_000;
 const MAX_COMPLETIONS: usize = 50;
 
+/// The text box for a new task, with history and completion.
 pub struct TaskBox {
     pub field: Field,
     /// The project's files, for `@`.
     pub files: Vec<String>,
     pub commands: Vec<SlashCommand>,
-    /// What the word at the cursor may become, each with a description that may be empty.
+    /// The completions for the word at the cursor, each with a description that may be empty.
     pub(super) completions: Vec<(String, String)>,
     pub(super) list: List,
-    /// Oldest first.
+    /// Earlier tasks, oldest first.
     history: Vec<String>,
-    /// The task of the history that is on show, and the draft that it has displaced.
+    /// The index of the history entry being shown, and the draft that it replaced.
     recalled: Option<(usize, String)>,
 }
 
@@ -68,7 +69,7 @@ impl TaskBox {
         self.list.cursor = 0;
     }
 
-    /// Whether there was an offer to take.
+    /// Inserts the selected completion, and returns whether there was one.
     pub fn complete(&mut self) -> bool {
         let completions = std::mem::take(&mut self.completions);
         let Some((completion, _)) = completions.get(self.list.cursor) else { return false };

@@ -12,23 +12,26 @@ use crate::store::TranscriptEntry;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, Transcript, clock, tokens};
 use crate::turn::Activity;
 
-/// Beside those of running steps. The others are read from the journal again when wanted.
+/// How many transcripts are cached in addition to those of running steps. Others are read from the
+/// journal again when needed.
 const MAX_IDLE_TRANSCRIPTS: usize = 8;
 
+/// Draws the agent panes, and caches their transcripts.
 #[derive(Default)]
 pub struct AgentPanes {
     cached: BTreeMap<Take, CachedTranscript>,
     access_count: u64,
-    /// A transcript changed after it was drawn.
+    /// Whether a transcript changed after it was drawn, so that another frame is needed.
     wants_frame: bool,
 }
 
 struct CachedTranscript {
     take: Take,
-    /// The count of uses at its last one.
+    /// The value of `access_count` when this transcript was last used.
     last_access: u64,
     transcript: Transcript,
-    /// What the header was made from, so that long texts are read only when they change.
+    /// The step as it was when the header was built. Long texts are read again only when it
+    /// changes.
     header: Option<Step>,
     /// The operator's messages that the transcript shows already.
     delivered_messages: Vec<StoredText>,
@@ -59,7 +62,7 @@ impl AgentPanes {
 
     fn get(&mut self, session: &Session, step: &Step) -> &mut CachedTranscript {
         let take = step.this_take();
-        // The journal is a moment behind a running step, so its transcript has to stay.
+        // A running step's transcript is never evicted, because the journal lags behind it.
         let running = &session.run().running;
         if !self.cached.contains_key(&take)
             && self.cached.len() >= MAX_IDLE_TRANSCRIPTS + running.len()
@@ -116,7 +119,8 @@ impl AgentPanes {
         }
         let inner = panel.draw(buf, area, appearance);
         cached.transcript.draw(buf, inner, scene, step);
-        // A prompt that waits is read from its start, which is known only once it is laid out.
+        // The prompt of an unstarted step is shown from its top. Scrolling there needs the layout,
+        // so it follows the draw.
         let scrolls_to_top = has_changed && step.history.spans.is_empty();
         if scrolls_to_top {
             cached.transcript.document().top();
@@ -127,7 +131,8 @@ impl AgentPanes {
 }
 
 impl CachedTranscript {
-    /// A message is in the transcript only once the agent has taken it in.
+    /// A line for each message that the agent has not read yet. A message enters the transcript
+    /// only once it is read.
     fn undelivered_messages(&self, step: &Step, appearance: &Appearance) -> Vec<Line<'static>> {
         let sent = if step.is_running() { step.history.messages_sent } else { 0 };
         let waits = |text: &&StoredText| {
@@ -143,7 +148,7 @@ impl CachedTranscript {
         step.messages.iter().skip(sent).filter(waits).map(line).collect()
     }
 
-    /// Whether it got a page.
+    /// Loads an older page of the transcript if one is needed, and returns whether it did.
     fn read_older(&mut self, session: &Session) -> bool {
         let Some(range) = self.transcript.wants_older() else { return false };
         let page = session.journal.transcript(&session.id, self.take, range.clone());
@@ -151,7 +156,7 @@ impl CachedTranscript {
         self.transcript.wants_older() != Some(range)
     }
 
-    /// Whether the step had changed.
+    /// Rebuilds the transcript's header if the step has changed, and returns whether it had.
     fn refresh_header(&mut self, session: &Session, step: &Step) -> bool {
         let is_current = |seen: &Step| {
             seen.spec.kind == step.spec.kind
@@ -191,7 +196,7 @@ impl CachedTranscript {
     }
 }
 
-/// Who runs the step, and what it has taken so far.
+/// The step's backend and model, and the time, tokens and money that it has used.
 fn usage_summary(scene: Scene, step: &Step, width: u16) -> String {
     let history = &step.history;
     let route = if step.is_pending() { scene.run.route(step) } else { history.route.clone() };

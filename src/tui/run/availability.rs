@@ -1,4 +1,4 @@
-//! What can't be done in a run right now, and why. An empty reason needs no saying.
+//! Decides which actions are currently unavailable in a run, and why.
 
 use super::{ChangesStatus, Focus, Mode, RunScreen};
 use crate::engine::{self, Step, StepResult, WorkspaceMode};
@@ -6,6 +6,8 @@ use crate::engine::{CommandError, StepOperation};
 use crate::tui::action::{Action, Scope};
 
 impl RunScreen {
+    /// Why `action` is unavailable, or `None` if it is available. An empty reason is not shown to
+    /// the operator.
     pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
         use Action::*;
         let session = &self.session;

@@ -1,4 +1,4 @@
-//! The line above a run's panes, which says how it stands, and the one below, which says what next.
+//! The header above a run's panes, and the status line below them.
 
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
@@ -14,7 +14,7 @@ use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Tone, clock, spread, tokens, width};
 
-/// What the header keeps for the team and the task.
+/// The width that the header reserves for the team and the task.
 const MIN_TASK_WIDTH: usize = 28;
 
 impl RunScreen {
@@ -76,7 +76,8 @@ impl RunScreen {
         )
     }
 
-    /// The status line, and what takes the footer's place if an ask's keys don't fit beside it.
+    /// Returns the status line. If the keys of the current ask don't fit beside it, it also returns
+    /// a line of keys that replaces the footer.
     pub fn status(
         &mut self,
         max_width: usize,
@@ -125,7 +126,7 @@ impl RunScreen {
         }
     }
 
-    /// With no ask open: what the run is doing, or what it waits for.
+    /// The status line when no ask is open. It says what the run is doing or waiting for.
     fn activity_line(
         &self,
         max_width: usize,
@@ -255,7 +256,8 @@ fn verdict_tone(verdict: &RunVerdict) -> Tone {
     }
 }
 
-/// What the run has spent of its budget. Where no price is known, the cap on tokens is what holds it.
+/// Describes how much of its budget the run has spent. If no price is known, the token limit is
+/// shown instead.
 fn spending(run: &Run) -> String {
     let unpriced = run.meter(BudgetScope::Run).unpriced_tokens;
     match run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens) {

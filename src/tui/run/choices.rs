@@ -1,4 +1,4 @@
-//! An ask's choices, each with its key and its words.
+//! Assigns a key and a label to each choice of an ask.
 
 use std::path::PathBuf;
 
@@ -7,28 +7,29 @@ use crate::tui::action::Action;
 use crate::tui::hints::Hint;
 use crate::tui::keymap::Keymap;
 
+/// One choice of an ask, with the key that takes it.
 pub struct ChoiceKey {
     pub action: Action,
-    /// Which of the action's keys it has: [`Action::Choose`] has many.
+    /// The index into the action's keys. Only [`Action::Choose`] uses more than the first.
     pub index: usize,
     pub label: String,
     pub effect: ChoiceAction,
 }
 
-/// What taking an offer does.
+/// What the app does when the operator takes a choice.
 #[derive(Clone)]
 pub enum ChoiceAction {
     Answer(Choice, Option<String>),
     /// Asks for the text that goes with the choice.
     Write(Choice),
-    /// Ends the run, so it asks again.
+    /// Ends the run, after a confirmation.
     End(Choice),
-    /// Accepts work that a loop hasn't passed, so it asks again too.
+    /// Accepts work that the consensus loop has not passed, after a confirmation.
     Override,
     PickAgent,
     /// Opens these files, and leaves the ask open.
     Editor(Vec<PathBuf>),
-    /// Leaves the ask open. It is the safe no where every answer has a price.
+    /// Leaves the ask open. The no key does this if none of the ask's answers is harmless.
     Later,
 }
 
@@ -41,7 +42,8 @@ impl ChoiceKey {
     }
 }
 
-/// The yes, then the no, then the others.
+/// The choices of an ask: first the one for the yes key, then the one for the no key, then the
+/// others.
 pub fn choice_keys(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
     let choices = ask.kind.choices();
     let safe = [Choice::Deny, Choice::Assume, Choice::Answer, Choice::Report, Choice::Skip];
@@ -70,7 +72,8 @@ pub fn choice_keys(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
         }
     }
     if let AskKind::Conflict { files, edit_in: Some(folder) } = &ask.kind {
-        // Where "edit by hand" was, so that the sides keep their digits.
+        // This takes the position that "edit by hand" had, so that the other choices keep their
+        // digits.
         let files = files.iter().map(|file| folder.join(file)).collect();
         others.insert(2, ("open the editor".to_owned(), ChoiceAction::Editor(files)));
     }
@@ -86,7 +89,7 @@ pub fn choice_keys(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
     choice_keys
 }
 
-/// Whose work a conflict is between, in the order of its markers.
+/// Names the two sides of a conflict, in the order of the conflict markers.
 pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
     let unnamed = ["the earlier side", "the later side"].map(str::to_owned);
     let (Some(merge), AskKind::Conflict { files, .. }) = (ask.step, &ask.kind) else {

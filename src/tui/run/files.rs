@@ -21,19 +21,21 @@ use crate::watch::is_machinery;
 
 const MAX_ENTRIES: usize = 2_000;
 const PREVIEW_BYTES: u64 = 256 << 10;
-/// A change and the word of who made it arrive by different ways, this far apart at most.
+/// A file change and the report of its author arrive separately. They are matched if the report is
+/// at most this much older.
 const AUTHOR_TOLERANCE: Duration = Duration::from_secs(2);
-/// Changes this close to the newest one count as having just happened.
+/// Changes within this time of the newest one are highlighted as recent.
 const RECENT: Duration = Duration::from_secs(10);
 
 #[derive(PartialEq)]
 struct FileEntry {
     path: PathBuf,
     depth: usize,
-    /// When it was last written, and its size. A folder has neither.
+    /// The file's modification time and size, or `None` for a folder.
     version: Option<(SystemTime, u64)>,
 }
 
+/// The pane that lists the shared files and previews the selected one.
 pub struct Files {
     project: Project,
     blackboard: PathBuf,
@@ -44,7 +46,7 @@ pub struct Files {
     changed: HashMap<PathBuf, SystemTime>,
     /// Who last wrote each file, and when that became known.
     authors: HashMap<PathBuf, (String, SystemTime)>,
-    /// The selection goes to what changes, until the operator moves it.
+    /// Whether the selection jumps to changed files. Moving it by hand turns this off.
     following: bool,
     list: List,
     pub preview: Document,
@@ -89,7 +91,7 @@ impl Files {
             if known.get(&entry.path) != Some(&entry.version) {
                 self.changed.insert(entry.path.clone(), SystemTime::now());
                 let is_prose = entry.path.extension().is_some_and(|kind| kind != "json");
-                // The results there are on show already.
+                // These files are copies of step results, which the agent panes show already.
                 let is_copy = entry.path.starts_with(self.blackboard.join("results"));
                 if self.following && is_prose && !is_copy {
                     selected = Some(&entry.path);
@@ -105,7 +107,8 @@ impl Files {
         self.entries = entries;
     }
 
-    /// Links other than the blackboard's are left out, since they could lead to any file of the user's.
+    /// Adds a path and its contents to `entries`. Symbolic links other than the blackboard's are
+    /// skipped, because they could point to any of the user's files.
     fn scan(&self, path: PathBuf, depth: usize, entries: &mut Vec<FileEntry>) {
         let path = if path == self.blackboard_link { self.blackboard.clone() } else { path };
         let of_another_run = path.parent() == self.blackboard_link.parent();
@@ -170,7 +173,7 @@ impl Files {
         self.move_selection(List::rows_for_action(action, 1).unwrap_or(0));
     }
 
-    /// To the next file in that direction, past any folders.
+    /// Selects the next file in `direction`, skipping folders.
     fn move_selection(&mut self, direction: isize) {
         let indices =
             std::iter::successors(Some(self.list.cursor), |i| i.checked_add_signed(direction));
@@ -252,7 +255,7 @@ impl Files {
         spread(&left.into(), &mark.into_iter().collect(), max_width, appearance)
     }
 
-    /// Which file the preview is of, and when it was written.
+    /// The name of the previewed file, and the time at which it was written.
     fn caption(&self, appearance: &Appearance) -> String {
         let Some(FileEntry { path, version: Some((written, _)), .. }) =
             self.entries.get(self.list.cursor)

@@ -1,4 +1,4 @@
-//! The queue of asks: which one is on show, and all that is needed to decide it.
+//! The queue of open asks, and the details that the operator needs to answer each one.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
@@ -17,16 +17,19 @@ use crate::tui::typing::PendingAnswer;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, clock, failures, put, reveal};
 use crate::turn::PermissionRequest;
 
+/// Tracks which ask is current, and draws the list of asks with that ask's details.
 #[derive(Default)]
 pub struct Inbox {
-    /// It stays on show until it is answered or the operator moves on, whatever else arrives.
+    /// The current ask. New asks don't replace it: it stays until it is answered or the operator
+    /// selects another.
     shown: Option<AskId>,
     pub guard: KeyGuard,
     pub pending: Option<PendingAnswer>,
-    /// The status line can't hold all of it, so it can't be allowed from there.
+    /// Whether the ask is too long for the status line. If so, it can be allowed only from the
+    /// inbox.
     pub needs_reading: bool,
     pub details: Document,
-    /// The ask and the state of the run that `details` is of.
+    /// The ask and the event number for which `details` was built.
     detailed: Option<(AskId, u64)>,
     list: List,
 }
@@ -59,7 +62,7 @@ impl Inbox {
         run.open_asks.iter().position(|id| Some(*id) == self.shown).unwrap_or(0)
     }
 
-    /// Goes round at the ends.
+    /// Selects another ask, wrapping around at either end of the list.
     pub fn move_by(&mut self, run: &Run, by: isize) {
         let to = (self.position(run) as isize + by).rem_euclid(run.open_asks.len().max(1) as isize);
         self.show(run.open_asks.iter().nth(to as usize).copied());
@@ -71,7 +74,8 @@ impl Inbox {
         }
     }
 
-    /// The ask on one line, and whether that shows all that a yes would allow.
+    /// Summarises the ask on one line, and returns whether that line shows everything that a yes
+    /// would allow.
     pub fn summary(&self, scene: Scene, ask: &Ask, max_width: usize) -> (Line<'static>, bool) {
         let Scene { run, look: appearance, .. } = scene;
         let mark = self.guard.mark(appearance);
@@ -164,7 +168,7 @@ impl Inbox {
     }
 }
 
-/// As many on each row as fit.
+/// Splits key hints into rows of at most `max_width` cells.
 fn key_rows(keys: impl Iterator<Item = Hint>, max_width: usize) -> Vec<Vec<Hint>> {
     let mut rows: Vec<Vec<Hint>> = Vec::new();
     for key in keys {

@@ -1,4 +1,4 @@
-//! Where a run's panes go, at any size.
+//! Arranges a run's panes for any terminal size.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -10,11 +10,11 @@ use crate::tui::action::Action;
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Panel, Steps, Tone, empty, put};
 
-/// The least in which an agent's pane is worth reading.
+/// The smallest width and height at which an agent's pane is readable.
 const MIN_TILE_SIZE: (u16, u16) = (56, 7);
 /// Narrower than this, only the pane in focus is shown.
 const MIN_TWO_COLUMN_WIDTH: u16 = 70;
-/// From this height on, the files have a place of their own.
+/// From this height on, the files pane is visible even without the focus.
 const MIN_HEIGHT_FOR_FILES: u16 = 30;
 
 impl RunScreen {
@@ -72,7 +72,7 @@ impl RunScreen {
         }
     }
 
-    /// The graph above the steps, and below them the timeline if all of it fits.
+    /// Draws the graph above the steps, and the timeline below them if all of it fits.
     fn draw_steps_column(
         &mut self,
         buf: &mut Buffer,
@@ -193,7 +193,8 @@ impl RunScreen {
         }
     }
 
-    /// The selected step, the asking one and the running ones; between steps, the last to end.
+    /// Chooses the steps that get an agent pane: the selected step, the step of the current ask and
+    /// the running steps. If none is running, the step that ended last is included.
     fn tiles(&self, max_tiles: usize) -> Vec<StepId> {
         let run = self.session.run();
         let just_ended = self

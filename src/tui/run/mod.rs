@@ -1,4 +1,4 @@
-//! The screen of a run: which of its parts is on show, and which has the keys.
+//! The screen of one run. This file tracks which view is shown and which pane has the focus.
 
 mod agents;
 mod availability;
@@ -36,7 +36,7 @@ enum Focus {
     Files,
 }
 
-/// What fills the screen.
+/// The view that fills the run's screen.
 pub enum Mode {
     Overview,
     Inbox,
@@ -45,39 +45,43 @@ pub enum Mode {
     Take(Box<Step>),
 }
 
+/// An open diff of one step or of the whole run.
 pub struct Review {
     pub title: String,
-    /// `None` for the whole run.
+    /// The step whose changes are shown, or `None` for the whole run.
     pub step: Option<StepId>,
     pub changes: Arc<Changes>,
     pub diff: Diff,
     pub loading: bool,
 }
 
-/// How a run's changes stand to the operator's files.
+/// Whether a run's changes have reached the operator's files.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ChangesStatus {
     Unknown,
     Unchanged,
     InPlace,
-    /// In this many files.
+    /// The changes to this many files have not been applied.
     Unapplied(usize),
     Applied,
 }
 
+/// The state of the screen that shows one run.
 pub struct RunScreen {
     pub session: Session,
     pub mode: Mode,
     pub inbox: Inbox,
     pub files: Files,
     pub changes_status: ChangesStatus,
-    /// The event up to which `delivery` is known, so that a slow answer can't replace a newer one.
+    /// The event number at which `changes_status` was computed. It stops a slow result from
+    /// replacing a newer one.
     pub changes_status_seq: u64,
-    /// The selection moves with the run, until the operator moves it.
+    /// Whether the selection follows the run's progress. Moving the selection by hand turns this
+    /// off.
     pub following: bool,
     focus: Focus,
     zoomed: bool,
-    /// The text in focus has a search.
+    /// Whether the focused document has an active search.
     searching: bool,
     timeline: bool,
     steps: Steps,
@@ -85,7 +89,7 @@ pub struct RunScreen {
     agents: AgentPanes,
     /// The result of a run that has stopped with one.
     result: Option<Document>,
-    /// The step that ended last, which stays on show while the next one waits for its key.
+    /// The step that ended last. It stays visible while the next step waits to be started.
     last_ended: Option<StepId>,
     /// Where each pane was last drawn.
     pane_areas: Vec<(Rect, Focus, Option<StepId>)>,
@@ -138,7 +142,7 @@ impl RunScreen {
         self.inbox.current(self.session.run())
     }
 
-    /// The merge step whose conflict is the ask on show.
+    /// The merge step that the current ask is about, if that ask is a conflict.
     pub fn current_conflict(&self) -> Option<&Step> {
         let ask = self.current_ask().filter(|ask| matches!(ask.kind, AskKind::Conflict { .. }))?;
         self.session.run().step(ask.step?)
@@ -149,7 +153,8 @@ impl RunScreen {
         loading.or(self.inbox.guard.due())
     }
 
-    /// Before each frame. While a dialog is open, the selection stays where the operator saw it.
+    /// Updates the screen's state before a frame. While the screen is `covered`, as by a dialog,
+    /// the selection does not move.
     pub fn prepare(&mut self, covered: bool) {
         self.inbox.prepare(self.session.run(), covered);
         if matches!(self.mode, Mode::Inbox) && self.current_ask().is_none() {
@@ -207,7 +212,8 @@ impl RunScreen {
         self.agents.push(&self.session, step, entry);
     }
 
-    /// After a gap in the updates: what was streamed is read from the journal again.
+    /// Drops the cached transcripts after updates were missed, so that they are read from the
+    /// journal again.
     pub fn reload_transcripts(&mut self) {
         self.agents = AgentPanes::default();
         self.read_result();
@@ -229,7 +235,7 @@ impl RunScreen {
         self.following && self.result.is_some()
     }
 
-    /// The text that reading keys act on.
+    /// The document that scrolling, searching and copying act on.
     pub fn document(&mut self) -> Option<&mut Document> {
         let shows_result = self.shows_result();
         Some(match (&mut self.mode, self.focus) {

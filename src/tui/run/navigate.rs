@@ -1,4 +1,4 @@
-//! Moving about a run's screen, by key and by mouse. Nothing here reaches the hub.
+//! Keyboard and mouse navigation in a run's screen. Nothing here sends a command to the hub.
 
 use ratatui::layout::Position;
 
@@ -8,7 +8,7 @@ use crate::tui::action::Action;
 use crate::tui::list::List;
 
 impl RunScreen {
-    /// Whether the action was one of moving about.
+    /// Handles a navigation action, and returns whether `action` was one.
     pub fn navigate(&mut self, action: Action) -> bool {
         let run = self.session.run();
         match (&mut self.mode, action) {
@@ -61,12 +61,14 @@ impl RunScreen {
         }
     }
 
-    /// The text that the operator has turned to must not become another step's.
+    /// Stops the selection from following the run, so that the text being read is not replaced by
+    /// another step's.
     pub fn stop_following_steps(&mut self) {
         self.following = self.shows_result();
     }
 
-    /// Undoes the innermost thing, if there is any.
+    /// Goes back one level, such as by clearing a search or leaving a zoomed pane. Returns `false`
+    /// if there is none left.
     fn back(&mut self) -> bool {
         let is_review = matches!(self.mode, Mode::Review(_));
         if let Some(document) = self.document() {

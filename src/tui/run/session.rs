@@ -1,4 +1,4 @@
-//! The run on show, with or without a hub behind it.
+//! The app's access to the open run, through its hub or from the journal.
 
 use jiff::Timestamp;
 
@@ -9,17 +9,18 @@ use crate::store::{Journal, RunId};
 use crate::tui::view::{Appearance, Scene};
 
 enum RunSource {
-    /// Read from the journal. Looking at it takes no lock and writes nothing.
+    /// A snapshot from the journal. Viewing it takes no lock and writes nothing.
     Stored(Box<Run>),
     Live(Box<Client>),
 }
 
+/// The open run, and the connection to its hub if there is one.
 pub struct Session {
     pub id: RunId,
     pub journal: Journal,
-    /// This app has started it, or given it a command.
+    /// Whether this app started the run or sent it a command.
     pub is_controlled_here: bool,
-    /// The last command was for a stopped run, which goes on once the hub has accepted it.
+    /// Whether to resume the stopped run once the hub accepts the last command.
     pub resume_if_accepted: bool,
     /// The backends that seemed ready when the run was opened.
     pub ready_backends: Vec<String>,
@@ -28,7 +29,7 @@ pub struct Session {
 
 /// The steps of one delegation request that haven't started.
 pub struct Plan<'a> {
-    /// A pasted request has none.
+    /// The step that made the plan, or `None` for a pasted request.
     pub author: Option<StepId>,
     pub steps: Vec<&'a Step>,
 }
@@ -80,7 +81,7 @@ impl Session {
         matches!(self.source, RunSource::Live(_))
     }
 
-    /// Whether another process has gone on with a run that is only being looked at.
+    /// Whether another process has added events since the snapshot was read.
     pub fn is_outdated(&self) -> bool {
         !self.is_live() && self.journal.length(&self.id).is_ok_and(|events| events > self.run().seq)
     }
@@ -93,7 +94,7 @@ impl Session {
         matches!(self.run().stop, Some(StopReason::Completed { .. }))
     }
 
-    /// Whether anything moves without the operator.
+    /// Whether the run is making progress without the operator.
     pub fn is_working(&self) -> bool {
         self.is_live() && self.run().status() == RunStatus::Running
     }
@@ -127,7 +128,7 @@ impl Session {
         self.ready_backends.iter().filter(fits)
     }
 
-    /// The clocks stand still while everything waits for the operator.
+    /// The run as it is to be drawn. Its clocks stop while the run waits for the operator.
     pub fn scene<'a>(&'a self, appearance: &'a Appearance) -> Scene<'a> {
         let run = self.run();
         Scene {
@@ -137,12 +138,13 @@ impl Session {
         }
     }
 
-    /// For showing only: a text that can't be read becomes the reason why.
+    /// Reads a stored text for display. If it can't be read, the error message is returned in its
+    /// place.
     pub fn show(&self, text: &StoredText) -> String {
         self.journal.text(text).unwrap_or_else(|cause| cause.to_string())
     }
 
-    /// The plan that this step made or is part of, or else the newest that is still to start.
+    /// The pending plan that the step `near` made or belongs to, or else the newest pending plan.
     pub fn plan(&self, near: Option<StepId>) -> Option<Plan<'_>> {
         let run = self.run();
         let of = |author: Option<StepId>| {

@@ -1,4 +1,4 @@
-//! A theme as this terminal can show it.
+//! Adapts a theme to the colours and symbols that the terminal supports.
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -20,6 +20,7 @@ pub const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 /// The palette's names that an agent without a colour may be given.
 const HUES: [&str; 8] = ["blue", "green", "purple", "orange", "cyan", "pink", "yellow", "teal"];
 
+/// The range of colours that a terminal supports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Colors {
     /// Attributes only.
@@ -38,7 +39,8 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// From the settings, and where they are silent from the environment, which `var` looks up.
+    /// Detects the terminal's capabilities. The settings take precedence over the environment,
+    /// which `var` looks up.
     pub fn detect(ui: &UiConfig, var: impl Fn(&str) -> Option<String>) -> Self {
         let var = |name| var(name).filter(|value| !value.is_empty()).map(|v| v.to_lowercase());
         let term = var("TERM").unwrap_or_default();
@@ -69,6 +71,7 @@ impl Colors {
     }
 }
 
+/// The styles and symbols to draw with: a theme, adapted to the terminal. Index it with a [`Tone`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Appearance {
     pub glyphs: &'static Glyphs,
@@ -94,7 +97,8 @@ impl Index<Tone> for Appearance {
 impl Appearance {
     pub fn new(theme: &Theme, Terminal { colors, ascii }: Terminal) -> Self {
         let roles = match colors {
-            // The default theme is the one that says everything with attributes as well.
+            // With few or no colours, the default theme is used, because it also marks everything
+            // with attributes such as bold.
             Colors::None | Colors::Ansi => &Theme::default(),
             Colors::Indexed => &theme.without_line_backgrounds(),
             Colors::True => theme,
@@ -110,7 +114,7 @@ impl Appearance {
         }
     }
 
-    /// Any text, cleaned and on one line.
+    /// A span of any text, sanitised and joined into one line.
     pub fn span(&self, tone: Tone, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(one_line(text.as_ref()).into_owned(), self[tone])
     }
@@ -151,11 +155,12 @@ impl Appearance {
         }
     }
 
-    /// Lays a tone over what is drawn.
+    /// Applies a tone on top of what is already drawn.
     pub(super) fn highlight(&self, buf: &mut Buffer, area: Rect, tone: Tone) {
         let mut style = self[tone].remove_modifier(Modifier::DIM);
         if style.add_modifier.contains(Modifier::REVERSED) {
-            // Else each colour beneath would become a patch of background.
+            // The colours are reset first, because reversing would turn each of them into a patch
+            // of background.
             style = Style::new().fg(Color::Reset).patch(self[Tone::Base]).patch(style);
         }
         buf.set_style(area, style);

@@ -1,4 +1,4 @@
-//! What surrounds a view: its frame, its scrollbar, and what it says when it has nothing to show.
+//! The parts around a view: its frame, its scrollbar and its placeholder text.
 
 use std::ops::Range;
 
@@ -26,12 +26,12 @@ impl<'a> Panel<'a> {
         Self { title: title.into(), ..Self::default() }
     }
 
-    /// At the top right, while there is room beside the title.
+    /// Sets a title at the top right, which is shown if it fits beside the main title.
     pub fn right(self, right: impl Into<Line<'a>>) -> Self {
         Self { right: right.into(), ..self }
     }
 
-    /// At the bottom right.
+    /// Sets a title at the bottom right.
     pub fn bottom(self, bottom: impl Into<Line<'a>>) -> Self {
         Self { bottom: bottom.into(), ..self }
     }
@@ -40,12 +40,12 @@ impl<'a> Panel<'a> {
         Self { focused, ..self }
     }
 
-    /// In place of the theme's style, as for a warning.
+    /// Overrides the theme's style for the border.
     pub fn border(self, style: Style) -> Self {
         Self { border: Some(style), ..self }
     }
 
-    /// Returns the area inside the frame.
+    /// Draws the frame, and returns the area inside it.
     pub fn draw(self, buf: &mut Buffer, area: Rect, appearance: &Appearance) -> Rect {
         const MIN_RIGHT_WIDTH: usize = 8;
         let area = area.intersection(buf.area);
@@ -88,7 +88,7 @@ impl<'a> Panel<'a> {
     }
 }
 
-/// Marks in the area's last column which part of `total` is `shown`, unless all of it is.
+/// Draws a scrollbar in the area's last column, unless all `total` rows are `shown`.
 pub fn scrollbar(
     buf: &mut Buffer,
     area: Rect,
@@ -109,7 +109,7 @@ pub fn scrollbar(
     }
 }
 
-/// Says in the middle of an area why it is empty, and what to do next.
+/// Draws a centred placeholder that says why an area is empty and what to do next.
 pub fn empty(buf: &mut Buffer, area: Rect, message: &str, hint: &str, appearance: &Appearance) {
     let max_width = usize::from(area.width).saturating_sub(4).clamp(1, 60);
     let rows: Vec<_> = [(Tone::Text, message), (Tone::Muted, hint)]

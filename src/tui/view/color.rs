@@ -1,4 +1,4 @@
-//! Colours as themes and agent files spell them, and as a terminal can show them.
+//! Parses colours from theme and agent files, and converts them for terminals with fewer colours.
 
 use ratatui::style::Color;
 

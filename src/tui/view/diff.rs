@@ -1,4 +1,4 @@
-//! Changed files, and one file's hunks beside or below them.
+//! A diff viewer: the list of changed files, with the selected file's hunks beside or below it.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
@@ -12,10 +12,11 @@ use crate::workspace::{ChangeKind, FileChange};
 /// From this width on, the files are beside the hunks.
 const WIDE: u16 = 100;
 
+/// The state of the diff viewer. The caller loads each file's hunks when [`Diff::wants`] names it.
 pub struct Diff {
     files: Vec<FileChange>,
     selected: usize,
-    /// The first file in view, and where the files were last drawn.
+    /// The index of the first visible file.
     offset: usize,
     list: Rect,
     hunks: Document,
@@ -35,12 +36,12 @@ impl Diff {
         self.files.get(self.selected)
     }
 
-    /// The file whose hunks it needs.
+    /// The file whose hunks the caller should load next, if any.
     pub fn wants(&self) -> Option<&FileChange> {
         self.selected_file().filter(|file| !self.is_loaded && !file.binary)
     }
 
-    /// Hunks that come after the selection has moved on are ignored.
+    /// Supplies a file's hunks. They are ignored if the selection has moved to another file.
     pub fn set_hunks(&mut self, path: &str, hunks: &str) {
         if self.wants().is_some_and(|file| file.path == path) {
             self.hunks.replace(Document::diff(path, hunks));
@@ -51,7 +52,7 @@ impl Diff {
         }
     }
 
-    /// The path, and the hunk's text from its `@@` line on.
+    /// The selected hunk's file path, and its text from the `@@` line on.
     pub fn selected_hunk(&self) -> Option<(&str, String)> {
         Some((&self.selected_file()?.path, self.hunks.cursor_text()?))
     }
@@ -66,7 +67,7 @@ impl Diff {
         );
     }
 
-    /// Goes on into the next file, or the one before, when this one has no more.
+    /// Moves to another hunk, and continues into the next or previous file at either end.
     pub fn move_hunk(&mut self, by: isize) {
         let file = self.selected;
         let hunk = self.hunks.cursor_text();
@@ -171,7 +172,7 @@ impl Diff {
     }
 }
 
-/// `+84 -0`.
+/// Formats the numbers of added and removed lines, such as `+84 -0`.
 pub(super) fn counts(added: u64, removed: u64, appearance: &Appearance) -> Line<'static> {
     let tone = |lines, tone| if lines > 0 { tone } else { Tone::Muted };
     let added = appearance.span(tone(added, Tone::Added), format!("+{added}"));
@@ -196,7 +197,7 @@ fn title(file: &FileChange, appearance: &Appearance) -> Line<'static> {
     title
 }
 
-/// The folders give way before the file's name does.
+/// One row of the file list. A path that doesn't fit loses its folders before its file name.
 fn file_row(file: &FileChange, max_width: usize, appearance: &Appearance) -> Line<'static> {
     let (tone, letter) = match file.kind {
         ChangeKind::Added => (Tone::Added, " A "),

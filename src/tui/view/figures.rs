@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-/// `0:31`, `12:05`, `1:02:03`.
+/// Formats a duration like a stopwatch: `0:31`, `12:05`, `1:02:03`.
 pub fn clock(time: SignedDuration) -> String {
     let seconds = time.as_secs().max(0);
     match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
@@ -11,7 +11,7 @@ pub fn clock(time: SignedDuration) -> String {
     }
 }
 
-/// `just now`, `4s ago`, `3h ago`.
+/// Formats an age: `just now`, `4s ago`, `3h ago`.
 pub fn ago(time: SignedDuration) -> String {
     if time.as_secs() < 1 {
         "just now".to_owned()
@@ -20,7 +20,7 @@ pub fn ago(time: SignedDuration) -> String {
     }
 }
 
-/// In its largest unit: `4s`, `12m`, `3h`, `2d`.
+/// Formats a duration in its largest unit: `4s`, `12m`, `3h`, `2d`.
 pub(super) fn coarse_duration(time: SignedDuration) -> String {
     match time.as_secs().max(0) {
         seconds @ ..60 => format!("{seconds}s"),
@@ -30,7 +30,7 @@ pub(super) fn coarse_duration(time: SignedDuration) -> String {
     }
 }
 
-/// `950`, `12.3k`, `480k`, `1.2M`.
+/// Formats a token count: `950`, `12.3k`, `480k`, `1.2M`.
 pub fn tokens(count: u64) -> String {
     match count {
         ..1_000 => count.to_string(),

@@ -2,16 +2,16 @@
 
 use ratatui::symbols::border;
 
-/// Each is one cell wide.
+/// A set of symbols, each of which is one cell wide.
 #[derive(Debug, PartialEq)]
 pub struct Glyphs {
     pub spinner: &'static [&'static str],
     pub pending: &'static str,
     /// The step that a key would start.
     pub next: &'static str,
-    /// It waits for the operator.
+    /// Marks something that waits for the operator.
     pub ask: &'static str,
-    /// It waits for its delegates, or for a rate limit to reset.
+    /// Marks a step that waits for its delegates, or for a rate limit to reset.
     pub held: &'static str,
     pub done: &'static str,
     pub failed: &'static str,
@@ -20,25 +20,25 @@ pub struct Glyphs {
     pub cancelled: &'static str,
     pub breakpoint: &'static str,
     pub redone: &'static str,
-    /// It has just changed.
+    /// Marks something that has just changed.
     pub changed: &'static str,
 
     pub bullet: &'static str,
-    /// Between the parts of a title.
+    /// Separates the parts of a title.
     pub dot: &'static str,
     pub chevron: &'static str,
     pub ellipsis: &'static str,
     pub folded: &'static str,
     pub unfolded: &'static str,
-    /// Beside what is selected.
+    /// Marks the selected row.
     pub cursor: &'static str,
-    /// Beside what is quoted.
+    /// The bar beside quoted text.
     pub quote: &'static str,
     pub thumb: &'static str,
     pub bar: &'static str,
     /// A bar for an attempt that gave no result.
     pub broken_bar: &'static str,
-    /// Where time is left out.
+    /// Marks omitted time in the timeline, and omitted rows in the graph.
     pub gap: &'static str,
     pub up: &'static str,
     pub right: &'static str,

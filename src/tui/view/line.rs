@@ -1,4 +1,4 @@
-//! Lines of text: made harmless, measured, cut, wrapped and drawn.
+//! Sanitises, measures, truncates, wraps and draws lines of text.
 
 use std::borrow::Cow;
 
@@ -13,8 +13,9 @@ use crate::text::escape_controls;
 
 const TAB_STOP: usize = 4;
 
-/// Text as it is safe to draw. Escape sequences go, a line that was overwritten after a carriage
-/// return shows its last state, and the rest is as [`reveal`] leaves it. Line feeds stay.
+/// Makes text safe to draw. Escape sequences are removed, a line that was overwritten after a
+/// carriage return shows its last state, and the rest is treated as in [`reveal`]. Line feeds are
+/// kept.
 pub fn clean(text: &str) -> Cow<'_, str> {
     if !text.contains(['\x1b', '\r']) {
         return reveal(text);
@@ -56,7 +57,7 @@ pub(super) fn one_line(text: &str) -> Cow<'_, str> {
     if text.contains('\n') { text.replace('\n', " ").into() } else { text }
 }
 
-/// The cells that clean text takes.
+/// The width of sanitised text, in terminal cells.
 pub fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { graphemes(text).map(cells).sum() }
 }
@@ -73,7 +74,8 @@ fn cells(grapheme: &str) -> usize {
     }
 }
 
-/// Of clean text. Finding them is much of a frame's cost, so ASCII takes a short cut.
+/// The graphemes of sanitised text. Segmentation is a large part of a frame's cost, so ASCII has a
+/// fast path.
 fn graphemes(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let is_ascii = text.as_bytes().get(..2).is_some_and(<[u8]>::is_ascii);
@@ -113,7 +115,8 @@ pub fn fit(line: &Line, limit: usize, appearance: &Appearance) -> Line<'static> 
     cut
 }
 
-/// Exactly `limit` cells, with `left` and `right` at the two ends. The left one gives way first.
+/// A line of exactly `limit` cells, with `left` and `right` at its ends. If they don't fit, `left`
+/// is truncated first.
 pub fn spread(left: &Line, right: &Line, limit: usize, appearance: &Appearance) -> Line<'static> {
     let right = fit(right, limit, appearance);
     let taken = line_width(&right);

@@ -1,13 +1,13 @@
-//! What the screen is made of. A view draws what it is given: it does no I/O, knows no keys and
-//! reads no clock. Only [`Theme::load`] and [`Theme::names`] touch the disk.
+//! The widgets that make up the screen. A view draws what it is given: it does no I/O, handles no
+//! keys and reads no clock. Only [`Theme::load`] and [`Theme::names`] touch the disk.
 //!
 //! Every `draw` fills the area that it is given, at any size from 0×0. A view with state remembers
 //! where it last drew, so `hit` and `click` take a position on the screen.
 //!
 //! | For | Use |
 //! |---|---|
-//! | Styles and symbols | A [`Look`], made from a [`Theme`] and a [`Terminal`] |
-//! | Foreign text | [`clean`] strips escapes; [`reveal`] spells them out, for what awaits approval. [`put`], [`fit`], [`wrap`] and [`Panel`] never let one through |
+//! | Styles and symbols | An [`Appearance`], made from a [`Theme`] and a [`Terminal`] |
+//! | Untrusted text | [`clean`] strips escapes; [`reveal`] spells them out, for what awaits approval. [`put`], [`fit`], [`wrap`] and [`Panel`] never let one through |
 //! | A run | A [`Scene`], drawn by [`Graph`] and [`Steps`] |
 //! | Text that scrolls | [`Document`], on which [`Transcript`] and [`Diff`] are built |
 

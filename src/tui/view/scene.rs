@@ -9,6 +9,7 @@ use crate::engine::{
     AskKind, AttemptFailure, Run, Step, StepOverride, StepResult, StepState, Wait,
 };
 
+/// What a view needs to draw a run: the run, the appearance and the current time.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub run: &'a Run,
@@ -33,7 +34,7 @@ impl Scene<'_> {
         self.look.span(Tone::Text, step.name()).style(self.step_color(step))
     }
 
-    /// The step's state in one cell.
+    /// The symbol for the step's state, one cell wide.
     pub fn glyph(&self, step: &Step) -> Span<'static> {
         let glyphs = self.look.glyphs;
         let (tone, glyph) = match &step.state {
@@ -142,7 +143,7 @@ impl Scene<'_> {
     }
 }
 
-/// Why a step's attempts failed. A cause that repeats is told once.
+/// Describes a step's failed attempts. Consecutive attempts with the same cause share a line.
 pub fn failures(step: &Step) -> Vec<String> {
     let mut last = 0;
     let lines = step.history.failures.chunk_by(|a, b| a == b).map(|same| {

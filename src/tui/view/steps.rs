@@ -12,17 +12,18 @@ use crate::engine::{Breakpoint, Run, Step, StepId};
 use crate::turn::Usage;
 
 const MAX_NAME_WIDTH: usize = 16;
-/// A title with less room than this says nothing.
+/// Costs and times are left out if they would leave a title less than twice this width.
 const MIN_TITLE_WIDTH: usize = 8;
 const FIGURE_WIDTH: usize = 6;
 
+/// The list of a run's steps, with its selection. It is drawn as a tree or as a timeline.
 #[derive(Debug, Default)]
 pub struct Steps {
     rows: Vec<Row>,
     /// The run's start and latest event when the rows were made.
     made_at: Option<(Timestamp, u64)>,
     selected: Option<StepId>,
-    /// The next draw scrolls to the selection.
+    /// Whether the next draw scrolls to the selection.
     reveal: bool,
     offset: usize,
     /// Where the rows were last drawn.
@@ -160,7 +161,8 @@ impl Steps {
     }
 }
 
-/// Under a job's first step come its later steps, each after the delegates of the one before.
+/// Orders the steps as a tree. A job's later steps are children of its first step, and each follows
+/// the delegates of the step before it.
 fn tree(run: &Run) -> Vec<Row> {
     let mut roots = Vec::new();
     let mut children = vec![Vec::new(); run.steps.len()];
@@ -219,7 +221,8 @@ fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'st
     let figures = (!history.spans.is_empty()).then(|| appearance.span(Tone::Muted, figures));
     let why = scene.why(step);
 
-    // One of the two always shows. Marks come next, and figures never crowd out the title.
+    // The reason for waiting, or else the time and cost, is always shown. Marks have the next
+    // priority. A time and cost that come on top are shown only if the title still has room.
     let (last, figures) = if why.is_some() { (why, figures) } else { (figures, None) };
     let cells = |part: &Span| width(&part.content) + 1;
     let mut left = max_width.saturating_sub(last.as_ref().map_or(0, cells));

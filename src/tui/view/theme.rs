@@ -85,11 +85,13 @@ tones! {
     Type "type",
 }
 
+/// A named palette, and a style for each [`Tone`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Theme {
     pub name: String,
     pub(super) palette: BTreeMap<String, Color>,
-    /// Kept as words, so that a later palette recolours an earlier file's roles.
+    /// The style of each role, unparsed, so that a theme's palette also recolours the roles that it
+    /// inherits.
     roles: BTreeMap<String, String>,
 }
 
@@ -199,8 +201,8 @@ impl Theme {
         Ok(Self { name: name.to_owned(), ..theme })
     }
 
-    /// With changed lines coloured as in the default theme, where they had a wash behind them.
-    /// Among 256 colours, the nearest to a faint green and to a faint red is the same grey.
+    /// Replaces the tinted backgrounds of changed lines with the default theme's styles. Among 256
+    /// colours, a faint green and a faint red would both become the same grey.
     pub(super) fn without_line_backgrounds(&self) -> Self {
         let mut theme = self.clone();
         for (key, plain) in Self::default().roles {
@@ -212,13 +214,14 @@ impl Theme {
         theme
     }
 
-    /// In the order of [`Tone::ALL`].
+    /// The style of each tone, in the order of [`Tone::ALL`].
     pub(super) fn styles(&self) -> impl Iterator<Item = Style> {
         let style = |key: &str| self.read_style(self.roles.get(key)?).ok();
         Tone::ALL.iter().map(move |(_, key)| style(key).unwrap_or_default())
     }
 
-    /// Reads words such as `bold red on #202020`, or gives the one that makes no sense.
+    /// Parses a style such as `bold red on #202020`. The error is the word that could not be
+    /// parsed.
     fn read_style<'a>(&self, words: &'a str) -> Result<Style, &'a str> {
         let color =
             |word| self.palette.get(word).copied().or_else(|| color::parse(word)).ok_or(word);

@@ -1,4 +1,4 @@
-//! Time as columns, with the long gaps in which nothing ran squeezed out.
+//! The time axis of the timeline. Long gaps in which nothing ran are collapsed.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -10,12 +10,13 @@ use super::figures::coarse_duration;
 use super::{Glyphs, Scene, Tone, clock, spread, width};
 use crate::engine::Step;
 
-/// A shorter gap is never squeezed. Times here are milliseconds from the run's start.
+/// A shorter gap is never collapsed. Times in this file are milliseconds from the run's start.
 const MIN_GAP_MS: i64 = 5_000;
 /// Room for a gap's length, such as `12m`.
 const GAP_COLUMNS: usize = 3;
 const TICK_COLUMNS: usize = 12;
 
+/// Maps the times of a run to the columns of the timeline.
 pub(super) struct Axis<'a> {
     scene: Scene<'a>,
     columns: usize,
@@ -77,7 +78,8 @@ impl<'a> Axis<'a> {
         })
     }
 
-    /// Round times, and the start of each stretch, as far apart as their labels need.
+    /// The axis labels: the start of each stretch and round times within it, spaced so that they
+    /// don't overlap.
     fn ticks(&self) -> Vec<(usize, String)> {
         let mut ticks: Vec<(usize, String)> = Vec::new();
         for Stretch { time, columns_per_ms, .. } in &self.stretches {

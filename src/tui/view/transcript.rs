@@ -1,4 +1,4 @@
-//! One take's stream, of which only a window is held.
+//! The transcript of one take of a step. Only part of a long transcript is kept in memory.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,19 +13,23 @@ use crate::engine::{AskKind, Step};
 use crate::store::TranscriptEntry;
 use crate::turn::Activity;
 
-/// The text that is kept while following. The oldest goes when there is twice as much.
+/// How much text is kept while following the end. Older text is dropped once there is about twice
+/// as much.
 const KEPT_BYTES: usize = 128 << 10;
-/// The most that is held while the operator reads back.
+/// The most text that is loaded while the operator scrolls back.
 const MAX_BYTES: usize = 8 << 20;
 /// How many live entries are remembered, in case the journal doesn't have them yet.
 const RECENT: usize = 128;
 /// An edit up to this many lines starts unfolded.
 const SHORT_EDIT: usize = 16;
-/// How far from the end a call may be and still show that it runs.
+/// Only this many blocks at the end are checked for running tool calls.
 const LIVE_BLOCKS: usize = 64;
 
-/// Live entries are [pushed](Self::push). Stored ones, the first page included, come only when it
-/// [wants](Self::wants_older) them, which is worth asking after each draw.
+/// A step's transcript as a document.
+///
+/// Add live entries with [`Self::push`]. After each draw, call [`Self::wants_older`], and pass the
+/// page that it asks for to [`Self::prepend`]. The first page of stored entries is loaded that way
+/// too.
 pub struct Transcript {
     format: Format,
     document: Document,
@@ -34,10 +38,10 @@ pub struct Transcript {
     /// The text or thought that is coming in. Its tail is the last block before the footer.
     open_stream: Option<OpenStream>,
     start: Start,
-    /// The recent entries; and all, for as long as an older page may have to be joined to them.
+    /// The recent entries. All entries are kept while an older page may still be prepended.
     entries: VecDeque<TranscriptEntry>,
     last_position: Option<u64>,
-    /// A measure of what is held, and the size at which some of it goes.
+    /// An estimate of the memory in use. Past `limit`, old blocks are dropped.
     bytes: usize,
     limit: usize,
 }
@@ -45,19 +49,19 @@ pub struct Transcript {
 struct OpenStream {
     splitter: Splitter,
     is_thought: bool,
-    /// Some of it has settled already.
+    /// Whether a segment of this stream has been completed already.
     has_begun: bool,
 }
 
-/// Where what is held starts.
+/// Where the part of the transcript that is in memory begins.
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
     /// Nothing has been read from the journal.
     Unknown,
-    /// With the stored entry at this position.
+    /// It begins with the stored entry at this position.
     At(u64),
-    /// Wherever the oldest blocks were dropped. The journal's entries end elsewhere, so reading
-    /// back starts again from its last page.
+    /// The oldest blocks were dropped. The cut doesn't match an entry's boundary, so scrolling back
+    /// reads the journal again from its last page.
     Trimmed,
     Beginning,
 }
@@ -93,7 +97,7 @@ impl Transcript {
         &mut self.document
     }
 
-    /// Takes a live entry, unless it has it already.
+    /// Adds a live entry, unless it is there already.
     pub fn push(&mut self, entry: TranscriptEntry) {
         if Some(entry.position) <= self.last_position {
             return;
@@ -104,7 +108,7 @@ impl Transcript {
         }
     }
 
-    /// The positions of which it wants the last page.
+    /// The range of entry positions whose last page should be loaded, if more is needed.
     pub fn wants_older(&self) -> Option<Range<u64>> {
         let is_near = || self.document.is_near_start();
         match self.start {
@@ -115,7 +119,8 @@ impl Transcript {
         }
     }
 
-    /// Takes the page that it wanted, oldest first. An empty one says that there is no more.
+    /// Adds the page that [`Self::wants_older`] asked for, oldest entry first. An empty page means
+    /// that there are no older entries.
     pub fn prepend(&mut self, page: Vec<TranscriptEntry>) {
         let (Some(first), Some(last)) = (page.first(), page.last()) else {
             self.start = Start::Beginning;
@@ -126,11 +131,12 @@ impl Transcript {
         let reaches_held = self.entries.front().is_none_or(|held| held.position <= last + 1);
         match self.start {
             Start::Beginning => return,
-            // The stream has run ahead of the page, which would leave a hole. It asks again.
+            // The live entries are ahead of this page, so adding it would leave a gap. It will be
+            // requested again.
             Start::Unknown | Start::Trimmed if !reaches_held => return,
             _ => {}
         }
-        // Text may run on from the page into what is held, so all of it is cut anew.
+        // A text may continue from the page into the loaded entries, so all blocks are rebuilt.
         let mut rebuilt = Self { start: Start::At(first), ..Self::new(self.format) };
         let held = self.entries.drain(..).filter(|entry| entry.position > last);
         page.into_iter().chain(held).for_each(|entry| rebuilt.take(entry));
@@ -152,7 +158,7 @@ impl Transcript {
         self.start = if first == 0 { Start::Beginning } else { Start::At(first) };
     }
 
-    /// What the step was asked, under a label such as `Asked by architect`.
+    /// Sets the step's prompt as the header, under a label such as `Asked by architect`.
     pub fn set_header(&mut self, label: &str, markdown: &str) {
         let header = Content::Header { label: label.to_owned(), text: markdown.to_owned() };
         if !self.has_header || self.document.blocks[0].content != header {
@@ -268,7 +274,8 @@ impl Transcript {
         self.document.blocks.insert(self.body().end, content.into());
     }
 
-    /// A call whose start isn't held is left out, until the page that has it comes.
+    /// Records the end of a tool call. If the call's start is not loaded, it is left out until that
+    /// page is.
     fn end_call(&mut self, id: &str, state: CallState, open: bool) {
         let is_it = |block: &Block| matches!(&block.content, Content::Call(call) if call.id == id);
         if let Some(index) = self.document.blocks.iter().rposition(is_it)
@@ -327,7 +334,8 @@ impl Transcript {
     }
 }
 
-/// `thought` says, of a thought's segment, whether it is a later one.
+/// The block for a segment. For a thought, `thought` says whether the segment continues an earlier
+/// one.
 fn content(segment: Segment, format: Format, thought: Option<bool>) -> Content {
     match (thought, format) {
         (Some(joined), _) => Content::Thought { text: segment.text, joined },

@@ -1,4 +1,4 @@
-//! What a document is made of: blocks, each of which is laid out alone.
+//! The blocks that a document consists of. Each is laid out independently of the others.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -16,13 +16,14 @@ use crate::tui::view::line::{beside, hang, indent, wrap_code};
 use crate::tui::view::{Appearance, Tone, clean, fit, reveal, wrap};
 use crate::turn::{Todo, TodoStatus};
 
-/// How many rows of what a step was asked show while it is folded.
+/// How many rows of a step's prompt are shown while it is folded.
 const HEADER_ROWS: usize = 3;
 
+/// What a block holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Markdown(Segment),
-    /// `growing`: the agent may add to it.
+    /// Part of an agent's reply. `growing` is set while more text may arrive.
     Reply {
         segment: Segment,
         growing: bool,
@@ -41,7 +42,8 @@ pub enum Content {
         label: String,
         text: String,
     },
-    /// `joined`: it is a later part of a long thought, and folds with the first.
+    /// Part of a model's reasoning. `joined` marks a later part, which folds together with the
+    /// first.
     Thought {
         text: String,
         joined: bool,
@@ -52,17 +54,18 @@ pub enum Content {
     Todos(Vec<Todo>),
 }
 
+/// A piece of a document, with its fold state and its cached layout.
 #[derive(Clone, Debug)]
 pub struct Block {
     pub content: Content,
     pub open: bool,
-    /// Laid out, for as long as it is near the view.
+    /// The laid-out rows, which are cached while the block is near the visible area.
     pub rows: Option<Vec<Line<'static>>>,
-    /// The number of rows when it was last laid out, and before that a guess.
+    /// The number of rows at the last layout, or an estimate before the first.
     pub height: usize,
 }
 
-/// What laying out needs.
+/// The width, styles and caches that are needed to lay out a block.
 pub struct LayoutContext<'a> {
     pub width: usize,
     pub appearance: &'a Appearance,
@@ -83,7 +86,7 @@ impl From<Content> for Block {
 }
 
 impl Content {
-    /// As it is copied and searched.
+    /// The block's text, as used for copying and searching.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Markdown(segment) | Self::Reply { segment, .. } => segment.text.as_str().into(),
@@ -100,7 +103,7 @@ impl Content {
         }
     }
 
-    /// The text that a stream adds to.
+    /// The text that streamed output is appended to, if this kind of block can grow.
     pub fn streamed(&mut self) -> Option<&mut String> {
         match self {
             Self::Reply { segment, .. } => Some(&mut segment.text),
@@ -129,7 +132,7 @@ impl Content {
         (self.folds() || matches!(self, Self::Hunk(_))) && !self.is_joined()
     }
 
-    /// Whether no empty row comes between the two.
+    /// Whether this block follows `previous` with no empty row between them.
     pub fn follows_without_gap(&self, previous: &Self) -> bool {
         match (previous, self) {
             (Self::Header { .. }, _) | (Self::Plain(_), Self::Plain(_)) => true,

@@ -10,6 +10,7 @@ use crate::tui::view::line::indent;
 use crate::tui::view::{Tone, reveal, spread, width};
 use crate::turn::FileEdit;
 
+/// A tool call in a transcript.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub id: String,
@@ -18,13 +19,14 @@ pub struct Call {
     pub state: CallState,
 }
 
+/// How far a tool call has got, and its result once it has ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CallState {
-    /// With the spinner's frame.
+    /// The call is running. The value is the spinner's current frame.
     Running(&'static str),
-    /// For the operator's permission.
+    /// The call waits for the operator's permission.
     Waiting,
-    /// Its step ended first.
+    /// The step ended before the call did.
     Abandoned,
     Ended {
         output: String,

@@ -1,4 +1,4 @@
-//! The cursor, which stops at whatever folds, and folding.
+//! Folding, and the cursor that moves between foldable blocks and hunks.
 
 use ratatui::layout::Position;
 
@@ -6,7 +6,7 @@ use super::Document;
 use super::scroll::RowPosition;
 
 impl Document {
-    /// Moves by so many stops. From outside the view, it starts with the nearest one in it.
+    /// Moves the cursor by `by` stops. If it is out of view, it starts from the edge of the view.
     pub fn move_cursor(&mut self, by: isize) {
         let shown = self.shown();
         let (Some(first), Some(last)) = (shown.first(), shown.last()) else { return };
@@ -28,7 +28,7 @@ impl Document {
         }
     }
 
-    /// Whether there was a cursor to take away.
+    /// Removes the cursor, and returns whether there was one.
     pub fn clear_cursor(&mut self) -> bool {
         self.cursor.take().is_some()
     }

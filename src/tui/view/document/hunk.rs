@@ -17,10 +17,11 @@ const MAX_COMPARED_BYTES: usize = 400;
 /// From this width on, both line numbers are shown.
 const WIDE: usize = 70;
 
+/// One hunk of a unified diff, or a part of a long one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hunk {
     path: String,
-    /// From its `@@` line on, unless it is a later part.
+    /// The hunk's text. It starts with the `@@` line, unless this is a later part.
     pub text: String,
     /// The numbers of its first old line and its first new one.
     start: [usize; 2],
@@ -132,7 +133,8 @@ fn header(line: &str) -> Option<([usize; 2], &str)> {
     Some(([first(old)?, first(new)?], context.trim()))
 }
 
-/// Counts a line, and says whether it is in the old file and in the new.
+/// Advances the line numbers past `line`, and returns whether it is in the old file and in the new
+/// file.
 fn advance(numbers: &mut [usize; 2], line: &str) -> [bool; 2] {
     let sides = match line.bytes().next() {
         Some(b'-') => [true, false],
@@ -166,7 +168,8 @@ fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usiz
         let added = run(at + removed, '+');
         let mut candidates = at + removed..at + removed + added;
         for old in at..at + removed {
-            // Lines may have been put in before the one that took its place.
+            // New lines may have been inserted before the replacement, so several candidates are
+            // tried.
             let mut nearby = candidates.clone().take(4);
             let alike = nearby
                 .find_map(|new| Some((new, compare(code[old].as_ref(), code[new].as_ref())?)));
@@ -181,7 +184,8 @@ fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usiz
     changed
 }
 
-/// What each of two lines has alone, if they are alike enough for that to help.
+/// The byte ranges that differ in each of two lines, or `None` if the lines are too long or too
+/// different to compare.
 fn compare(old: &str, new: &str) -> Option<[Vec<Range<usize>>; 2]> {
     if old.len().max(new.len()) > MAX_COMPARED_BYTES {
         return None;

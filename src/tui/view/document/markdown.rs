@@ -17,9 +17,9 @@ const MIN_TEXT_WIDTH: usize = 8;
 /// What a line break inside a paragraph means.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Breaks {
-    /// A break, as in chat.
+    /// It stays a line break, as in a chat message.
     Kept,
-    /// A space, as in a file.
+    /// It becomes a space, as in a Markdown file.
     Reflowed,
 }
 
@@ -246,7 +246,7 @@ impl Writer<'_> {
         self.state.line.push_span(Span::styled(text.to_owned(), self.style().patch(style)));
     }
 
-    /// How many of the margins are drawn, and what they leave.
+    /// How many of the nested margins fit, and the width that they leave for text.
     fn fitting(&self) -> (usize, usize) {
         let rooms = self.state.margins.iter().scan(self.limit, |max_width, margin| {
             *max_width = max_width

@@ -1,4 +1,8 @@
-//! Text that scrolls, folds, is searched and is copied.
+//! A text view that supports scrolling, folding, searching and copying.
+//!
+//! A document is a list of blocks, and a scroll position is a block and a row within it. So only
+//! the blocks near the visible area are laid out, and a change to one block does not affect the
+//! others.
 //!
 //! A document is a list of blocks, and its place is a block and a row in it. So only the blocks
 //! near the view are ever laid out, and a block that changes costs only itself.
@@ -31,9 +35,11 @@ use syntax::HighlightCache;
 
 use super::{Appearance, clean};
 
-/// A part of a file ends at the first top-level line after this many, and at any after five times as many.
+/// A source file is split into blocks at the first top-level line after this many lines, or at any
+/// line after five times as many.
 const SOURCE_LINES: usize = 150;
 
+/// A scrollable text, made of blocks that are laid out when they come into view.
 #[derive(Default)]
 pub struct Document {
     pub(super) blocks: Vec<Block>,
@@ -42,11 +48,11 @@ pub struct Document {
     following: bool,
     /// The block that folding and copying act on.
     cursor: Option<usize>,
-    /// The cursor stays in view, wherever that scrolls.
+    /// Whether scrolling moves the cursor along, so that it stays visible.
     pub(super) keeps_cursor_in_view: bool,
     search: Search,
 
-    /// The area and the look of the last draw, which the laid-out rows are for.
+    /// The area and appearance of the last draw. The cached rows are valid only for these.
     area: Rect,
     appearance: Option<Appearance>,
     /// The colours that agents' files name.
@@ -71,7 +77,7 @@ impl Document {
         )
     }
 
-    /// With line numbers, and highlighted as the file's name suggests.
+    /// A source file with line numbers, highlighted according to its name.
     pub fn source(file_name: &str, text: &str) -> Self {
         let lines: Vec<_> = text.split_inclusive('\n').collect();
         let digits = lines.len().max(1).ilog10() as usize + 1;
@@ -103,7 +109,7 @@ impl Document {
         Self::of([Content::Lines(lines)])
     }
 
-    /// This content and then the other's.
+    /// Appends the content of `other`.
     pub fn then(mut self, other: Self) -> Self {
         self.blocks.extend(other.blocks);
         self
@@ -157,21 +163,22 @@ impl Document {
         text
     }
 
-    /// The block with the other parts of the same thing.
+    /// The range of blocks that form one item with `block`, such as all parts of a long hunk.
     fn group(&self, block: usize) -> Range<usize> {
         let is_start = |index: &usize| !self.blocks[*index].content.is_joined();
         let start = (0..=block).rfind(is_start).unwrap_or(0);
         start..(block + 1..self.blocks.len()).find(is_start).unwrap_or(self.blocks.len())
     }
 
-    /// Changes a block, which is then laid out again.
+    /// Returns a block for changing, and discards its cached layout.
     pub(super) fn edit(&mut self, block: usize) -> &mut Block {
         let block = &mut self.blocks[block];
         block.rows = None;
         block
     }
 
-    /// Replaces some blocks. Whatever pointed into them keeps its distance from their end.
+    /// Replaces a range of blocks. The scroll position, the cursor and the current match keep their
+    /// distance from the end of that range.
     pub(super) fn splice(&mut self, old: Range<usize>, new: Vec<Block>) {
         let end = old.start + new.len();
         let moved = |block: usize| {
@@ -182,7 +189,7 @@ impl Document {
             }
         };
         let place = |place: RowPosition| Some(RowPosition { block: moved(place.block)?, ..place });
-        // Whoever has gone to the very top wants to stay there.
+        // A view that is scrolled to the very top stays there.
         if self.top != RowPosition::default() {
             self.top = place(self.top).unwrap_or(RowPosition { block: old.start, row: 0 });
         }
@@ -196,7 +203,8 @@ impl Document {
     }
 }
 
-/// What is pasted into a terminal must be as harmless as what is drawn in one. Tabs stay.
+/// Strips escape sequences from copied text, because it may be pasted into a terminal. Tabs are
+/// kept.
 fn clean_copy(text: &str) -> String {
     text.split('\t').map(clean).collect::<Vec<_>>().join("\t")
 }

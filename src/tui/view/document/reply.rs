@@ -1,4 +1,4 @@
-//! What an agent says, with its protocol objects shown for what they mean.
+//! Lays out an agent's reply, with its protocol objects shown as cards instead of raw JSON.
 
 use ratatui::text::Line;
 
@@ -8,9 +8,10 @@ use crate::protocol::{DelegationEntry, Piece, pieces};
 use crate::tui::view::line::{hang, indent};
 use crate::tui::view::{Tone, wrap};
 
-/// `growing`: more of the text may come.
+/// Lays out a reply. `growing` is set while more text may arrive.
 pub fn rows(text: &str, growing: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
-    // An object's first key says whether it is protocol.
+    // An opening brace is hidden until the first key arrives, which shows whether it is a protocol
+    // object.
     let undecided = text.trim_end().trim_end_matches('"').trim_end().strip_suffix('{');
     let text = undecided.filter(|_| growing).unwrap_or(text);
     let parts = pieces(text).into_iter().map(|piece| match piece {
@@ -33,7 +34,7 @@ pub fn rows(text: &str, growing: bool, context: &mut LayoutContext) -> Vec<Line<
             rows.extend(items(context.appearance.glyphs.done, &decisions, context));
             rows
         }),
-        // The source is all that can show the operator what went wrong.
+        // The raw text is shown, because nothing else tells the operator what went wrong.
         Piece::Unreadable(source) if !growing => {
             card("A request that can't be read", Tone::Error, context, |context| {
                 context.plain(source, Tone::Muted)
@@ -49,7 +50,7 @@ pub fn rows(text: &str, growing: bool, context: &mut LayoutContext) -> Vec<Line<
     parts.filter(|rows| !rows.is_empty()).collect::<Vec<_>>().join(&Line::default())
 }
 
-/// A title and a body, beside a bar.
+/// Lays out a card: a title and a body, with a coloured bar on the left.
 pub fn card(
     title: &str,
     tone: Tone,

@@ -14,6 +14,7 @@ const KEPT_BLOCKS: usize = 128;
 /// The size that is assumed until the first draw.
 const DEFAULT_AREA: Rect = Rect::new(0, 0, 80, 24);
 
+/// A row of a document, given as a block and a row within that block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RowPosition {
     pub block: usize,
@@ -108,7 +109,7 @@ impl Document {
         self.size().height.into()
     }
 
-    /// A block's rows, among them the empty one that parts it from the block before.
+    /// Lays out a block if necessary, and returns its rows, including any empty row before it.
     pub(super) fn rows(&mut self, index: usize) -> &[Line<'static>] {
         if self.blocks[index].rows.is_none() {
             let width = usize::from(self.size().width) - 2;
@@ -153,7 +154,8 @@ impl Document {
         }
     }
 
-    /// So many rows on or back, as far as there are any. The end is just past the last block.
+    /// The position `rows` rows after or before `from`, limited to the document. The end is just
+    /// past the last block.
     fn moved(&mut self, from: RowPosition, rows: isize) -> RowPosition {
         let RowPosition { mut block, mut row } = from;
         let mut back = rows.min(0).unsigned_abs();
@@ -176,12 +178,12 @@ impl Document {
         RowPosition { block: self.blocks.len(), row: 0 }
     }
 
-    /// The first row in view when the last is.
+    /// The first visible row when the document is scrolled to its end.
     fn last_top(&mut self) -> RowPosition {
         self.moved(self.end(), -(self.height() as isize))
     }
 
-    /// Settles the first row in view, after whatever has changed.
+    /// Corrects the scroll position after any change to the content or the size, and returns it.
     fn first_row(&mut self) -> RowPosition {
         if !self.following && self.top.block < self.blocks.len() {
             self.top.row = self.top.row.min(self.rows(self.top.block).len().saturating_sub(1));

@@ -1,4 +1,5 @@
-//! Finds words as they are shown: in any case, across a wrap, and inside what is folded.
+//! Searches the text as it is displayed. Matches ignore case, may span wrapped rows, and are found
+//! in folded blocks too.
 
 use std::ops::Range;
 
@@ -12,10 +13,11 @@ use super::scroll::RowPosition;
 use crate::tui::view::line::row_of;
 use crate::tui::view::{Appearance, Tone, width};
 
+/// The state of a document's search.
 #[derive(Default)]
 pub struct Search {
     query: String,
-    /// The block of the match that was gone to, and which of its matches it is.
+    /// The current match: its block, and its index among that block's matches.
     pub current: Option<(usize, usize)>,
 }
 
@@ -49,7 +51,8 @@ impl Document {
         let count = self.blocks.len();
         let current = self.search.current;
         let start = current.map_or(top.block, |(block, _)| block).min(count - 1);
-        // The first block comes up twice: for what is past the start, and last for what is before it.
+        // The starting block is visited twice: first for matches after the start, and last for
+        // those before it.
         for turn in 0..=count {
             let block = if forward { start + turn } else { start + count - turn } % count;
             if !self.blocks[block].content.text().to_lowercase().contains(word) {

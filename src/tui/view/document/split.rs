@@ -15,6 +15,7 @@ const MAX_TABLE_BYTES: usize = 64 << 10;
 /// Past this size it ends even inside a protocol object.
 const MAX_SEGMENT_BYTES: usize = 512 << 10;
 
+/// The kind of text being split, which decides where a cut may fall.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     /// Markdown that may hold protocol objects.
@@ -23,6 +24,7 @@ pub enum Format {
     Plain,
 }
 
+/// A piece of text that can be laid out without the text around it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Segment {
     pub text: String,
@@ -30,23 +32,24 @@ pub struct Segment {
     pub fence: Option<String>,
     /// The marks that would close the code block in which it ends.
     pub closer: String,
-    /// It goes on from the segment before, with no space between.
+    /// Whether it continues the previous segment with no empty row between them.
     pub joined: bool,
 }
 
 impl Segment {
-    /// As Markdown that stands alone.
+    /// The segment as self-contained Markdown, with any code fence reopened and closed.
     pub fn source(&self) -> String {
         [self.fence.as_deref().unwrap_or_default(), &self.text, &self.closer].concat()
     }
 }
 
+/// Splits a stream of text into [`Segment`]s.
 #[derive(Debug)]
 pub struct Splitter {
     format: Format,
     /// The segment that is still growing.
     pub tail: Segment,
-    /// Where in it the unfinished line starts.
+    /// The offset in `tail` at which the unfinished line starts.
     line_start: usize,
     after_blank: bool,
     /// The line that opened the code block in which the text now is.
@@ -74,7 +77,7 @@ impl Splitter {
         segments
     }
 
-    /// Takes more text, and returns the segments that it settles.
+    /// Appends text, and returns the segments that it completes.
     pub fn push(&mut self, text: &str) -> Vec<Segment> {
         let mut settled = Vec::new();
         for c in text.chars() {
@@ -86,7 +89,7 @@ impl Splitter {
         settled
     }
 
-    /// Judges a finished line, and cuts before it if a segment may start there.
+    /// Handles a finished line, and cuts before it if a segment may start there.
     fn end_line(&mut self) -> Option<Segment> {
         let (before, line) = self.tail.text.split_at(self.line_start);
         let is_blank = line.trim().is_empty();
@@ -144,7 +147,8 @@ impl Splitter {
             return false;
         }
         self.next_try = end + end / 8;
-        // Whatever is still open would swallow a word that came next.
+        // A marker is appended as a probe. If it isn't parsed as prose, an object or block is still
+        // open.
         let text = &self.tail.text[..end];
         let probe = format!("{text}\u{1}");
         matches!(pieces(&probe).last(), Some(Piece::Prose(prose)) if prose.ends_with('\u{1}'))

@@ -1,4 +1,4 @@
-//! Source code in the theme's roles. The grammars load when code is first shown.
+//! Syntax highlighting with the theme's colours. The grammars are loaded when code is first shown.
 
 use std::ops::Range;
 use std::path::Path;
@@ -10,12 +10,12 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
 use crate::tui::view::{Appearance, Tone};
 
-/// Longer lines, as in minified files, can take a grammar seconds.
+/// Longer lines are not highlighted, because a grammar can take seconds on a minified file.
 const MAX_LINE_BYTES: usize = 1_000;
 
 static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
-/// The first that fits the innermost scope wins.
+/// Maps grammar scopes to tones. The first entry that matches the innermost scope wins.
 static ROLES: LazyLock<Vec<(Scope, Tone)>> = LazyLock::new(|| {
     let roles = [
         ("comment", Tone::Comment),
@@ -45,7 +45,7 @@ static ROLES: LazyLock<Vec<(Scope, Tone)>> = LazyLock::new(|| {
 /// The parts of a line, in order and without gaps.
 pub type Runs = Vec<(Range<usize>, Tone)>;
 
-/// Reads code a line at a time.
+/// Highlights code one line at a time.
 #[derive(Clone, Default)]
 pub struct Highlighter(Option<(ParseState, ScopeStack)>);
 
@@ -97,7 +97,8 @@ fn tone_of(stack: &ScopeStack) -> Tone {
     }
 }
 
-/// The code that was highlighted last, so that code which grows is read only where it is new.
+/// Caches the most recently highlighted code, so that only the new lines of a growing block are
+/// parsed.
 #[derive(Default)]
 pub struct HighlightCache {
     language: String,
@@ -108,7 +109,7 @@ pub struct HighlightCache {
 }
 
 impl HighlightCache {
-    /// `code` must be clean.
+    /// Highlights `code`, which must already be free of control characters.
     pub fn lines(
         &mut self,
         language: &str,

@@ -9,7 +9,7 @@ use crate::tui::view::{Appearance, Tone, wrap};
 const GUTTER: usize = 2;
 const MIN_COLUMN_WIDTH: usize = 6;
 
-/// The first row of `cells` is the head.
+/// Lays out a table. The first row of `cells` is its header.
 pub fn rows(
     alignments: &[Alignment],
     mut cells: Vec<Vec<Line<'static>>>,
@@ -64,7 +64,7 @@ fn side_by_side(columns: impl Iterator<Item = Line<'static>>) -> Line<'static> {
     columns.flat_map(|column| [gutter.clone()].into_iter().chain(column)).skip(1).collect()
 }
 
-/// Where columns don't fit at all: each cell on a line of its own, after its heading.
+/// The layout for when the columns don't fit: each cell gets its own line, after its heading.
 fn as_list(
     cells: &[Vec<Line<'static>>],
     limit: usize,

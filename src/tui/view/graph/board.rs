@@ -6,7 +6,7 @@ use crate::engine::StepId;
 use crate::engine::patterns::blackboard::{Member, Role, changed_inputs};
 use crate::tui::view::Tone;
 
-/// Below this width, files lose their `.md` and arrows their shafts.
+/// Below this width, file names lose their `.md` and arrows are shortened to their heads.
 const MIN_FULL_WIDTH: usize = 50;
 
 pub fn figure(painter: GraphPainter, members: &[Member]) -> Vec<Row> {
@@ -80,7 +80,8 @@ pub fn figure(painter: GraphPainter, members: &[Member]) -> Vec<Row> {
     rows
 }
 
-/// An arrow to a reader, which has a dot for its head while the file holds news that will wake it.
+/// An arrow to a reader. Its head is a dot while the file has changes that will make the reader run
+/// again.
 fn reader(
     painter: GraphPainter,
     (index, member): (usize, &Member),

@@ -9,12 +9,12 @@ use crate::engine::{StageRun, StepId, StepRole};
 use crate::protocol::ProposedAction;
 use crate::tui::view::Tone;
 
-/// The cells of a score's bar, and the width below which there is none.
+/// The width of a score's bar.
 const BAR: usize = 10;
 const MIN_WIDTH_FOR_BARS: usize = 50;
-/// The cells of one iteration in the chart, and of its scale.
+/// The width of one iteration in the chart, and of the chart's scale.
 const COLUMN: usize = 6;
-/// The cells of the threshold beside the figures.
+/// The width of the threshold's label after the row of scores.
 const GOAL: usize = 8;
 /// The chart's rows below the threshold.
 const DEPTH: usize = 3;
@@ -48,7 +48,8 @@ pub fn figure(painter: GraphPainter, config: &ConsensusLoop) -> Vec<Row> {
 
     let mode = now.and_then(Iteration::mode).or(painter.scene.run.mode());
     let validators = config.validators.iter().take(mode.map_or(usize::MAX, |mode| mode.validators));
-    // Until the next votes begin, the last ones are what the workers are answering.
+    // The previous iteration's votes stay visible until the next vote begins, because the workers
+    // are responding to them.
     let voted = iterations.iter().rev().find(|iteration| {
         let first_jobs = iteration.rounds.iter().filter_map(|round| round.jobs.first());
         let mut roles = first_jobs.filter_map(|job| Role::of(&painter.scene.run[*job]));
@@ -82,7 +83,7 @@ pub fn figure(painter: GraphPainter, config: &ConsensusLoop) -> Vec<Row> {
     rows
 }
 
-/// A few words for the stage's title.
+/// The loop's mode and iteration, for the stage's title.
 pub fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
     let (now, mode) = stage_run.iteration().and_then(|now| Some((now, now.mode()?)))?;
     let tone = if now.is_accepted() { Tone::Success } else { Tone::Muted };
@@ -133,7 +134,8 @@ fn decision(
         .cut(painter.width, painter.scene.look)
 }
 
-/// The threshold is a line. A miss is always drawn below it, however narrow.
+/// Charts the consensus of each iteration, with the threshold as a line. A score that misses it is
+/// always drawn below the line, however small the difference.
 fn chart(painter: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) -> Vec<Row> {
     let appearance = painter.scene.look;
     let threshold = mode.threshold;
@@ -189,7 +191,7 @@ fn chart(painter: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) 
         let figure = point.map_or("none".to_owned(), |(value, _)| RoundedScore(value).to_string());
         painter.text(mark(*point).0, format!(" {figure:<5}"))
     });
-    // Where there is no room for the chart, this row has to say it all.
+    // This row names the threshold too, because the chart is left out when space is short.
     let goal = painter.text(Tone::Muted, format!(" of {}", RoundedScore(threshold)));
     rows.push(figures.fold(Row::blank(COLUMN), |row, figure| row + figure) + goal);
     rows

@@ -8,7 +8,7 @@ use crate::engine::{StageRun, StepId};
 use crate::tui::view::Tone;
 
 const PHASES: [&str; 4] = ["argue", "challenge", "examine", "rule"];
-/// Between the two sides.
+/// The width of the gap between the two sides.
 const GAP: usize = 4;
 
 pub fn figure(
@@ -19,7 +19,7 @@ pub fn figure(
 ) -> Vec<Row> {
     let run = painter.scene.run;
     let appearance = painter.scene.look;
-    // Earlier rounds leave only their rulings.
+    // Only the current round's jobs are drawn. Earlier rounds appear only as their rulings.
     let opening = painter.latest(Role::Argue(0));
     let now = |role| painter.latest(role).filter(|job| Some(*job) >= opening);
     let sides = [0, 1].map(|side| now(Role::Examine(side)).or(now(Role::Argue(side))));
@@ -121,7 +121,7 @@ fn phases(painter: GraphPainter) -> Row {
     PHASES.iter().enumerate().fold(Row::default(), |row, (index, phase)| {
         let row =
             if index == 0 { row } else { row + painter.text(Tone::Border, format!(" {chevron} ")) };
-        // Capitals, for a terminal without colour.
+        // The current phase is in capitals, so that it stands out without colour too.
         row + if now == Some(index) {
             painter.text(Tone::Accent, phase.to_uppercase())
         } else {

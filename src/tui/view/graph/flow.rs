@@ -6,7 +6,7 @@ use crate::engine::StepId;
 use crate::engine::patterns::fan_out::Role;
 use crate::tui::view::Tone;
 
-/// With this much room, the hub is drawn at the start of a fan.
+/// From this width on, the hub is drawn at the start of a fan-out.
 const MIN_WIDTH_FOR_HUB: usize = 44;
 
 pub fn fan(painter: GraphPainter, agents: &[String], aggregator: Option<&String>) -> Vec<Row> {

@@ -1,4 +1,5 @@
-//! A run's graph: its stages, each in the figure of its pattern, or else the hub and its agents.
+//! Draws a run as a graph: either its stages, each as the figure of its pattern, or the hub with
+//! its agents around it.
 
 mod board;
 mod consensus;
@@ -27,12 +28,14 @@ use super::{Appearance, Scene, Tone, empty, width};
 use crate::engine::{Run, Step, StepId, StepResult, StepState};
 use crate::text::count;
 
-/// A team too large to show whole gets seats this many at a time, so that they seldom move.
+/// If a team is too large to show whole, slots are added this many at a time, so that nodes seldom
+/// move.
 const SLOT_INCREMENT: usize = 12;
 
+/// The graph of a run. It remembers its last layout, for stable positions and for mouse clicks.
 #[derive(Debug, Default)]
 pub struct Graph {
-    /// Who sat where in the last draw. An agent keeps its seat for as long as it is shown.
+    /// The agent in each slot at the last draw. An agent keeps its slot for as long as it is shown.
     slots: Vec<String>,
     places: Vec<(Rect, StepId)>,
 }
@@ -50,9 +53,9 @@ enum Urgency {
 
 struct Member<'a> {
     name: &'a str,
-    /// Its place in the team.
+    /// The agent's index in the team.
     order: usize,
-    /// The step that speaks for it.
+    /// The step whose state the agent's node shows.
     step: Option<&'a Step>,
     urgency: Urgency,
     running: usize,
@@ -107,7 +110,8 @@ impl Graph {
         self.places = places.filter_map(|(place, step)| Some((place, step?.id))).collect();
     }
 
-    /// Puts the members in the order of their seats.
+    /// Orders the members by slot. Those that were shown before keep their slots, and the others
+    /// fill the free ones.
     fn assign_slots<'a>(&mut self, members: Vec<Member<'a>>) -> Vec<Member<'a>> {
         let mut slots: Vec<_> = members.iter().map(|_| None).collect();
         let mut newcomers = Vec::new();
@@ -197,7 +201,7 @@ impl<'a> Member<'a> {
     }
 }
 
-/// The node for those that have no seat.
+/// The node that stands for all agents without a slot.
 fn more(hidden: usize, glyph: Option<Span<'static>>, appearance: &Appearance) -> Node {
     let glyph = glyph.unwrap_or_else(|| appearance.span(Tone::Muted, appearance.glyphs.dot));
     let label = vec![glyph, appearance.span(Tone::Muted, format!(" {hidden} more"))].into();

@@ -1,4 +1,5 @@
-//! What the figures of all patterns are drawn with: seats, notes and wires.
+//! The drawing primitives that the figures of all patterns share: agent labels, notes and
+//! connecting lines.
 
 use ratatui::style::{Modifier, Style};
 use ratatui::text::Span;
@@ -12,6 +13,7 @@ use crate::tui::view::{Glyphs, Scene, Tone};
 /// Below this width, names lose the prefix that they all share.
 const MIN_WIDTH_FOR_FULL_NAMES: usize = 60;
 
+/// Builds the parts of one stage's figure, for a given width.
 #[derive(Clone, Copy)]
 pub struct GraphPainter<'a> {
     pub scene: Scene<'a>,
@@ -26,7 +28,8 @@ impl<'a> GraphPainter<'a> {
         self.scene.look.span(tone, text).into()
     }
 
-    /// Lines and arrows, written in Unicode, in the terminal's own glyphs.
+    /// Draws lines and arrows. `drawing` is written in Unicode, and is translated to the terminal's
+    /// glyphs.
     pub fn wire(self, drawing: &str, style: Style) -> Row {
         let unicode = &Glyphs::UNICODE;
         let own = self.scene.look.glyphs;
@@ -47,7 +50,7 @@ impl<'a> GraphPainter<'a> {
         self.wire(&"─".repeat(cells), style)
     }
 
-    /// The row, and a line from it up to the width of `cells`.
+    /// Extends a row with a horizontal line to a width of `cells`.
     pub fn extend_with_line(self, row: Row, cells: usize, style: Style) -> Row {
         let row = row.cut(cells.saturating_sub(1), self.scene.look) + " ";
         let rest = cells.saturating_sub(row.width());
@@ -58,7 +61,7 @@ impl<'a> GraphPainter<'a> {
         self.scene.look[Tone::Border]
     }
 
-    /// The style of a job's wires, which have its colour while it works.
+    /// The style of a job's connecting lines, which take its agent's colour while it runs.
     pub fn wire_style(self, job: Option<StepId>) -> Style {
         match job.map(|job| self.current_step(job)) {
             Some(step) if !step.asks.is_empty() => self.scene.look[Tone::Warning],
@@ -73,7 +76,7 @@ impl<'a> GraphPainter<'a> {
         self.stage_run?.jobs().rfind(|job| self.scene.run[*job].spec.role == role)
     }
 
-    /// The step that says how a job is doing.
+    /// The step that represents a job: one that is running or asking, or else its last.
     pub fn current_step(self, job: StepId) -> &'a Step {
         let run = self.scene.run;
         let mut steps = run.job(job);
@@ -104,7 +107,7 @@ impl<'a> GraphPainter<'a> {
         }
     }
 
-    /// An agent, and the state of its job if it has one yet.
+    /// An agent's name, with the state of its job if it has one yet.
     pub fn agent_label(self, agent: &str, job: Option<StepId>) -> Row {
         let Scene { run, look: appearance, .. } = self.scene;
         let Some(job) = job else {
@@ -120,7 +123,7 @@ impl<'a> GraphPainter<'a> {
         (Row::from(self.scene.glyph(step)) + " " + name).linked_to_step(Some(step.id))
     }
 
-    /// What else there is to say of a job.
+    /// A short remark on a job, such as its failure or the outcome of its review.
     pub fn note(self, job: Option<StepId>) -> Row {
         let (run, Some(step)) = (self.scene.run, job.map(|job| self.current_step(job))) else {
             return Row::default();
@@ -142,7 +145,8 @@ impl<'a> GraphPainter<'a> {
     }
 }
 
-/// Where a row is among some that one wire joins: alone, first, between others or last.
+/// Picks one of four strings by a row's position in a group: the only row, the first, a middle one
+/// or the last.
 pub fn by_position(place: usize, rows: usize, [alone, first, between, last]: [&str; 4]) -> &str {
     match (place, rows - place) {
         (0, 1) => alone,

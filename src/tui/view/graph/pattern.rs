@@ -1,4 +1,4 @@
-//! A few words on where a stage stands, and on each agent's part in it.
+//! Short status texts for a stage and for each of its agents.
 
 use crate::engine::patterns::PatternConfig;
 use crate::engine::patterns::{debate, vote};
@@ -62,7 +62,7 @@ pub(super) fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
     }
 }
 
-/// A few words on the agent that this step speaks for.
+/// A short caption for the agent of this step, such as the outcome of its review.
 pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
     match run.circuits.get(step.name()).map(|circuit| circuit.state) {
         Some(CircuitState::Open) => return Some((Tone::Error, "breaker open".into())),

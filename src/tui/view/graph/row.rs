@@ -1,4 +1,4 @@
-//! Rows of a figure, whose parts know the steps that they stand for.
+//! The rows of a figure. Each part of a row may be linked to a step, for selection and clicks.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use crate::engine::{Step, StepId};
 use crate::tui::view::{Appearance, Scene, Tone, fit, put, width};
 
-/// How much room there must be for a row to be drawn, the least first.
+/// A level of detail for a figure, from the least to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
     #[default]
@@ -16,6 +16,7 @@ pub enum Detail {
     Full,
 }
 
+/// One row of a figure. Rows are concatenated with `+`.
 #[derive(Clone, Default)]
 pub struct Row {
     parts: Vec<(Span<'static>, Option<StepId>)>,
@@ -66,7 +67,7 @@ impl Row {
         self.parts.iter().map(|(span, _)| width(&span.content)).sum()
     }
 
-    /// At most `cells` wide.
+    /// Truncates the row to a width of at most `cells`.
     pub fn cut(self, cells: usize, appearance: &Appearance) -> Self {
         if self.width() <= cells {
             return self;
@@ -76,7 +77,7 @@ impl Row {
         Self { parts, ..self }
     }
 
-    /// Exactly `cells` wide.
+    /// Truncates or pads the row to a width of exactly `cells`.
     pub fn padded(self, cells: usize, appearance: &Appearance) -> Self {
         let row = self.cut(cells, appearance);
         let rest = cells - row.width();
@@ -93,12 +94,13 @@ pub fn widest<'a>(rows: impl IntoIterator<Item = &'a Row>) -> usize {
     rows.into_iter().map(Row::width).max().unwrap_or(0)
 }
 
-/// Those of the rows that are drawn in this much room.
+/// The rows that are drawn at this level of detail.
 pub fn rows_for_detail(rows: &[Row], room: Detail) -> Vec<Row> {
     rows.iter().filter(|row| row.min_detail <= room).cloned().collect()
 }
 
-/// As many of the rows as `height` holds, from where the work is, and a count of the others.
+/// Keeps as many rows as fit in `height`, starting near the active step, and adds a count of the
+/// hidden ones.
 pub fn window(
     mut rows: Vec<Row>,
     height: usize,

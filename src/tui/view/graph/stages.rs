@@ -19,10 +19,11 @@ use crate::tui::view::{Glyphs, Scene, Tone};
 const MIN_WIDTH: usize = 24;
 const MAX_WIDTH_WITHOUT_MARGINS: u16 = 40;
 const MAX_WIDTH: usize = 72;
-/// For the lines along which work is sent back.
+/// The width of the left margin, which holds the arrows along which work is sent back.
 const GUTTER: usize = 2;
 
-/// `None` where the wheel says more: for one agent with its delegates, and for a crowd.
+/// Lays out the stages. Returns `None` if the hub-and-spoke view should be used instead, as for a
+/// single agent with delegates, a very large fan-out or a small area.
 pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     let run = scene.run;
     let height = usize::from(area.height);
@@ -75,7 +76,7 @@ fn figure(painter: GraphPainter) -> Vec<Row> {
         }
         PatternConfig::Blackboard(Blackboard { members, .. }) => board::figure(painter, members),
         PatternConfig::ConsensusLoop(panel) => consensus::figure(painter, panel),
-        // A preview shows whom it may ask; a run, whom it has asked.
+        // A team's preview shows the possible delegates. A run shows only those that were asked.
         PatternConfig::Single(Single { agent }) if painter.scene.run.steps.is_empty() => {
             flow::tree(painter, agent, &painter.stage.delegates)
         }
@@ -109,7 +110,7 @@ fn name(painter: GraphPainter<'_>) -> &str {
     painter.stage.id.as_deref().unwrap_or(painter.stage.pattern.name())
 }
 
-/// Where the stage stands, in a few remarks.
+/// Short remarks on the stage's progress, its approval and how often it has sent work back.
 fn status_summary(painter: GraphPainter) -> Row {
     let run = painter.scene.run;
     let Some(stage_run) = painter.stage_run else { return Row::default() };
@@ -165,7 +166,7 @@ impl Pipeline<'_> {
             Some(step) => painter.scene.glyph(step).into(),
             None if awaits_approval(stage_run) => painter.text(Tone::Warning, glyphs.ask),
             None if has_failed() => painter.text(Tone::Error, glyphs.failed),
-            // It has passed work that has been sent back since.
+            // This stage passed, but a later one has sent the work back since.
             None if index > self.current => painter.text(Tone::Muted, glyphs.redone),
             None => painter.text(Tone::Success, glyphs.done),
         }

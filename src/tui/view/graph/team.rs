@@ -38,7 +38,7 @@ pub(super) fn in_order(team: &Team) -> impl Iterator<Item = &str> {
     leads.chain(team.stages.iter().flat_map(|stage| &stage.delegates).map(String::as_str))
 }
 
-/// As a run of it would be drawn before its first step.
+/// Draws a preview of a team, as its run would look before the first step.
 pub fn team_shape(
     buf: &mut Buffer,
     area: Rect,

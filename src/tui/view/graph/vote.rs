@@ -62,7 +62,7 @@ pub fn question(painter: GraphPainter) -> Vec<Row> {
     rows.into_iter().flatten().collect()
 }
 
-/// An option keeps its colour from the ballots to the count.
+/// The colour of an option, which is the same in the ballots and in the tally.
 pub fn tone(painter: GraphPainter, option: usize) -> Tone {
     match (painter.stage_run.is_some_and(StageRun::votes_on_work), option) {
         (true, 0) => Tone::Success,

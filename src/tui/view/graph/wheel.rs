@@ -1,4 +1,8 @@
-//! A hub with a spoke to each of some nodes, which sit to its left and right by turns.
+//! The hub-and-spoke view: a hub in the middle, with nodes alternately to its left and right.
+//!
+//! A spoke runs horizontally from its node, then turns into the hub's top or bottom. The farther
+//! node takes the inner lane, so no two spokes cross. If there are too few lanes, neighbours share
+//! one.
 //!
 //! A spoke runs level from its node, then turns into the hub's top or bottom. The farther node takes
 //! the inner lane, so no two spokes cross; where lanes run out, neighbours share one.
@@ -14,7 +18,7 @@ use crate::tui::view::line::line_width;
 use crate::tui::view::{Appearance, Glyphs, Tone, fit, put};
 
 const HUB: &str = "HUB";
-/// From the middle of the hub to its sides.
+/// The minimum distance from the middle of the hub to its sides.
 const HUB_REACH: i32 = 3;
 const MIN_LABEL_WIDTH: i32 = 5;
 const MIN_SPOKE_LENGTH: i32 = 3;
@@ -23,10 +27,11 @@ const MAX_SPOKE_LENGTH: i32 = 18;
 const ROOMY_BOX: i32 = 19;
 const MAX_LABEL_WIDTH: usize = 22;
 
+/// One agent in the hub-and-spoke view.
 #[derive(Clone, Default)]
 pub struct Node {
     pub label: Line<'static>,
-    /// Whom it works for.
+    /// A short remark, such as whom the agent works for.
     pub caption: Line<'static>,
     /// The style of its frame and spoke. A lit spoke wins where lanes are shared.
     pub lit: Option<Style>,
@@ -34,6 +39,7 @@ pub struct Node {
     pub selected: bool,
 }
 
+/// The direction of a spoke's arrow, as seen from the hub.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flow {
     Outward,
@@ -52,9 +58,9 @@ pub fn capacity(area: Rect) -> usize {
 struct Layout {
     /// The middle of the hub.
     center: (i32, i32),
-    /// From there to the hub's sides, and to its top and bottom.
+    /// The distances from the middle of the hub to its sides, and to its top and bottom.
     reach: (i32, i32),
-    /// Each pair of seats' distance from the middle row, the top one first.
+    /// The offset of each pair of slots from the middle row, from top to bottom.
     rows: Vec<i32>,
     boxed: bool,
     node_width: i32,
@@ -155,7 +161,8 @@ impl Wires {
     }
 }
 
-/// Draws at most [`capacity`] seats, with room for labels of `label` cells, and returns each one's place.
+/// Draws at most [`capacity`] nodes, with labels up to `label` cells wide, and returns the area of
+/// each.
 pub fn draw(
     buf: &mut Buffer,
     area: Rect,
