@@ -95,7 +95,7 @@ pub async fn send_command(client: &mut Client, command: Command) -> Result {
         match update {
             Update::Accepted => return Ok(()),
             Update::Refused(refusal) => return Err(Error::usage(refusal.to_string())),
-            _ => {}
+            Update::Record(_) | Update::Activity(_) | Update::Skipped | Update::Broken(_) => {}
         }
     }
     Err(Error::failed("the run's hub ended before it had answered").hint("try again"))

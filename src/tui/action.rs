@@ -43,8 +43,8 @@ pub struct ActionSpec {
     pub scope: Scope,
     /// The action's name in `[ui.keys]` and in the command palette.
     pub name: &'static str,
-    /// The default keys, with spaces between them.
-    pub keys: &'static str,
+    /// The names of the default keys.
+    pub keys: &'static [&'static str],
     /// The action's label in the footer. If it is empty, the action appears only in help and the
     /// command palette.
     pub hint: &'static str,
@@ -52,7 +52,7 @@ pub struct ActionSpec {
 }
 
 macro_rules! actions {
-    ($($scope:ident { $($action:ident $name:literal $keys:literal $hint:literal $about:literal,)* })*) => {
+    ($($scope:ident { $($action:ident $name:literal [$($key:literal),*] $hint:literal $about:literal,)* })*) => {
         /// Something that the operator can do with a key or from the command palette.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Action {
@@ -64,7 +64,7 @@ macro_rules! actions {
             action: Action::$action,
             scope: Scope::$scope,
             name: $name,
-            keys: $keys,
+            keys: &[$($key),*],
             hint: $hint,
             about: $about,
         },)*)*];
@@ -73,113 +73,113 @@ macro_rules! actions {
 
 actions! {
     Ask {
-        Yes "yes" "y" "" "Take the first choice: allow, approve, retry",
-        No "no" "n" "" "Take the safe no, which never ends the run",
-        Always "always" "A" "" "Allow, and save a rule for this project",
-        Explain "deny_with_reason" "N" "" "Deny, and tell the agent why",
-        Choose "choose" "1 2 3 4 5 6 7 8 9" "" "Take one of the other choices",
+        Yes "yes" ["y"] "" "Take the first choice: allow, approve, retry",
+        No "no" ["n"] "" "Take the safe no, which never ends the run",
+        Always "always" ["A"] "" "Allow, and save a rule for this project",
+        Explain "deny_with_reason" ["N"] "" "Deny, and tell the agent why",
+        Choose "choose" ["1", "2", "3", "4", "5", "6", "7", "8", "9"] "" "Take one of the other choices",
     }
     Text {
-        Submit "submit" "enter" "submit" "Submit the text",
-        Newline "newline" "ctrl-j alt-enter shift-enter" "" "Start a new line",
-        Editor "editor" "ctrl-g" "" "Go on in $EDITOR",
+        Submit "submit" ["enter"] "submit" "Submit the text",
+        Newline "newline" ["ctrl-j", "alt-enter", "shift-enter"] "" "Start a new line",
+        Editor "editor" ["ctrl-g"] "" "Go on in $EDITOR",
     }
     Home {
-        NextPace "next_pace" "ctrl-p" "pace" "Change the pace of new runs",
-        Backend "backend" "ctrl-o" "backend" "Choose the default backend",
+        NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
+        Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
     }
     Diff {
-        NextFile "next_file" "] l right tab" "file" "Go to the next file",
-        PreviousFile "previous_file" "[ h left backtab" "" "Go to the previous file",
-        NextHunk "next_hunk" "J" "hunk" "Go to the next hunk",
-        PreviousHunk "previous_hunk" "K" "" "Go to the previous hunk",
-        Comment "comment" "m enter" "comment" "Send a comment on the hunk to an agent",
+        NextFile "next_file" ["]", "l", "right", "tab"] "file" "Go to the next file",
+        PreviousFile "previous_file" ["[", "h", "left", "backtab"] "" "Go to the previous file",
+        NextHunk "next_hunk" ["J"] "hunk" "Go to the next hunk",
+        PreviousHunk "previous_hunk" ["K"] "" "Go to the previous hunk",
+        Comment "comment" ["m", "enter"] "comment" "Send a comment on the hunk to an agent",
     }
     Files {
-        EditFile "edit_file" "e" "edit" "Edit the file in $EDITOR",
+        EditFile "edit_file" ["e"] "edit" "Edit the file in $EDITOR",
     }
     Run {
-        Step "step" "space" "step" "Start the next step",
-        Continue "continue" "c" "continue" "Go on without stopping, or resume",
-        Pause "pause" "p" "pause" "Stop before each step",
-        DispatchReady "dispatch_ready" "S" "" "Start every step that is ready",
-        Inbox "inbox" "i" "" "Open the inbox, with every ask in full",
-        Apply "apply" "a" "apply" "Apply the run's changes to your files",
-        DiffRun "diff" "d" "diff" "Review the changes of the whole run",
-        Try "try" "t" "try" "Open a shell in a worktree of the result",
-        UndoApply "undo_apply" "Z" "undo apply" "Take the last apply back",
-        FollowUp "follow_up" "F" "follow up" "Give a new task that goes on from this result",
-        ApprovePlan "approve_plan" "P" "" "Let all the steps of the plan start in their turn",
-        EditPlan "edit_plan" "E" "" "Edit all the prompts of the plan as one text",
-        AnswerPlan "answer_plan" "W" "" "Skip the plan, and answer its author instead",
-        SetMode "mode" "" "" "Hold the consensus loop to another mode",
-        MoveHeld "move_held" "M" "" "Move the steps that wait for an outage to another backend",
-        ResetBreaker "reset_breaker" "" "" "Close an agent's circuit breaker",
-        Breakpoints "breakpoints" "B" "" "Set and clear breakpoints of any kind",
-        UndoRewind "undo_rewind" "U" "" "Return to what the last rewind superseded",
-        Notices "notices" "" "" "Read the hub's remarks on this run",
-        StopRun "stop" "" "" "Stop the run, keeping its work",
-        GoHome "home" "H" "" "Leave the run for the home screen",
+        Step "step" ["space"] "step" "Start the next step",
+        Continue "continue" ["c"] "continue" "Go on without stopping, or resume",
+        Pause "pause" ["p"] "pause" "Stop before each step",
+        DispatchReady "dispatch_ready" ["S"] "" "Start every step that is ready",
+        Inbox "inbox" ["i"] "" "Open the inbox, with every ask in full",
+        Apply "apply" ["a"] "apply" "Apply the run's changes to your files",
+        DiffRun "diff" ["d"] "diff" "Review the changes of the whole run",
+        Try "try" ["t"] "try" "Open a shell in a worktree of the result",
+        UndoApply "undo_apply" ["Z"] "undo apply" "Take the last apply back",
+        FollowUp "follow_up" ["F"] "follow up" "Give a new task that goes on from this result",
+        ApprovePlan "approve_plan" ["P"] "" "Let all the steps of the plan start in their turn",
+        EditPlan "edit_plan" ["E"] "" "Edit all the prompts of the plan as one text",
+        AnswerPlan "answer_plan" ["W"] "" "Skip the plan, and answer its author instead",
+        SetMode "mode" [] "" "Hold the consensus loop to another mode",
+        MoveHeld "move_held" ["M"] "" "Move the steps that wait for an outage to another backend",
+        ResetBreaker "reset_breaker" [] "" "Close an agent's circuit breaker",
+        Breakpoints "breakpoints" ["B"] "" "Set and clear breakpoints of any kind",
+        UndoRewind "undo_rewind" ["U"] "" "Return to what the last rewind superseded",
+        Notices "notices" [] "" "Read the hub's remarks on this run",
+        StopRun "stop" [] "" "Stop the run, keeping its work",
+        GoHome "home" ["H"] "" "Leave the run for the home screen",
     }
     Step {
-        Dispatch "dispatch" "s" "" "Start it as soon as it can start",
-        EditPrompt "edit" "e" "edit" "Edit its prompt",
-        Reroute "reroute" "r" "reroute" "Give it another agent, backend or model",
-        Skip "skip" "x" "skip" "Skip it, or take back a skip or an answer",
-        AnswerByHand "answer" "w" "" "Write its answer by hand",
-        Message "message" "m" "message" "Send its agent a message",
-        Cancel "cancel" "X" "cancel" "Cancel it, while the others go on",
-        Break "break" "b" "break" "Set or clear a breakpoint on it",
-        Retry "retry" "R" "retry" "Retry it after a failure",
-        Rewind "rewind" "u" "rewind" "Redo it and its dependents",
-        Takes "takes" "T" "takes" "Look at its earlier takes",
-        AddStep "add_step" "o" "" "Add a step of your own",
-        Sent "sent" "v" "sent" "Show exactly what was sent to the model",
-        DiffStep "diff_step" "D" "" "Review its changes",
-        Timeline "timeline" "] [" "" "Switch between the steps and the timeline",
-        ShowFiles "files" "f" "" "Go to the shared files",
-        Zoom "zoom" "z" "zoom" "Give the pane the whole screen, or take it back",
+        Dispatch "dispatch" ["s"] "" "Start it as soon as it can start",
+        EditPrompt "edit" ["e"] "edit" "Edit its prompt",
+        Reroute "reroute" ["r"] "reroute" "Give it another agent, backend or model",
+        Skip "skip" ["x"] "skip" "Skip it, or take back a skip or an answer",
+        AnswerByHand "answer" ["w"] "" "Write its answer by hand",
+        Message "message" ["m"] "message" "Send its agent a message",
+        Cancel "cancel" ["X"] "cancel" "Cancel it, while the others go on",
+        Break "break" ["b"] "break" "Set or clear a breakpoint on it",
+        Retry "retry" ["R"] "retry" "Retry it after a failure",
+        Rewind "rewind" ["u"] "rewind" "Redo it and its dependents",
+        Takes "takes" ["T"] "takes" "Look at its earlier takes",
+        AddStep "add_step" ["o"] "" "Add a step of your own",
+        Sent "sent" ["v"] "sent" "Show exactly what was sent to the model",
+        DiffStep "diff_step" ["D"] "" "Review its changes",
+        Timeline "timeline" ["]", "["] "" "Switch between the steps and the timeline",
+        ShowFiles "files" ["f"] "" "Go to the shared files",
+        Zoom "zoom" ["z"] "zoom" "Give the pane the whole screen, or take it back",
     }
     Reading {
-        Search "search" "/" "search" "Search the text",
-        NextMatch "next_match" "ctrl-n" "next" "Go to the next match",
-        PreviousMatch "previous_match" "ctrl-p" "" "Go to the previous match",
-        NextBlock "next_block" "J" "" "Go to the next block or tool call",
-        PreviousBlock "previous_block" "K" "" "Go to the previous block or tool call",
-        FoldAll "fold_all" "O" "" "Unfold or fold every tool call",
-        Copy "copy" "Y" "copy" "Copy the block under the cursor, or else all",
+        Search "search" ["/"] "search" "Search the text",
+        NextMatch "next_match" ["ctrl-n"] "next" "Go to the next match",
+        PreviousMatch "previous_match" ["ctrl-p"] "" "Go to the previous match",
+        NextBlock "next_block" ["J"] "" "Go to the next block or tool call",
+        PreviousBlock "previous_block" ["K"] "" "Go to the previous block or tool call",
+        FoldAll "fold_all" ["O"] "" "Unfold or fold every tool call",
+        Copy "copy" ["Y"] "copy" "Copy the block under the cursor, or else all",
     }
     Move {
-        Down "down" "j down" "" "Move down",
-        Up "up" "k up" "" "Move up",
-        PageDown "page_down" "pagedown ctrl-d" "" "Move a page down",
-        PageUp "page_up" "pageup ctrl-u" "" "Move a page up",
-        Top "top" "g home" "" "Go to the top",
-        Bottom "bottom" "G end" "" "Go to the end, and follow it",
-        Open "open" "enter" "open" "Open what is selected, or unfold it",
+        Down "down" ["j", "down"] "" "Move down",
+        Up "up" ["k", "up"] "" "Move up",
+        PageDown "page_down" ["pagedown", "ctrl-d"] "" "Move a page down",
+        PageUp "page_up" ["pageup", "ctrl-u"] "" "Move a page up",
+        Top "top" ["g", "home"] "" "Go to the top",
+        Bottom "bottom" ["G", "end"] "" "Go to the end, and follow it",
+        Open "open" ["enter"] "open" "Open what is selected, or unfold it",
     }
     Leaving {
-        Detach "detach" "d" "" "Let the run go on in the background",
+        Detach "detach" ["d"] "" "Let the run go on in the background",
     }
     Setup {
-        EditSetup "edit_setup" "e" "" "Edit the settings before they are tried",
+        EditSetup "edit_setup" ["e"] "" "Edit the settings before they are tried",
     }
     App {
-        NextPane "next_pane" "tab" "pane" "Go to the next pane",
-        PreviousPane "previous_pane" "backtab" "" "Go to the previous pane",
-        Back "back" "esc" "back" "Go back one level",
-        Palette "commands" ":" "commands" "Find any action by name",
-        Help "help" "? f1" "help" "List the keys",
-        Hub "hub" "" "" "Carry out a delegation request that you paste",
-        Pace "pace" "" "" "Choose the pace, and remember it",
-        Theme "theme" "" "" "Choose a theme",
-        Mouse "mouse" "" "" "Switch the mouse on or off",
-        Stats "stats" "" "" "See how all runs went, and what they cost",
-        Sandbox "sandbox" "" "" "See what keeps commands from your files and keys",
-        Setup "setup" "" "" "Work out how to install and test the project",
-        Warnings "warnings" "" "" "Read what is wrong with agent, skill and team files",
-        Suspend "suspend" "ctrl-z" "" "Suspend to the shell",
-        Quit "quit" "q ctrl-c" "" "Quit",
+        NextPane "next_pane" ["tab"] "pane" "Go to the next pane",
+        PreviousPane "previous_pane" ["backtab"] "" "Go to the previous pane",
+        Back "back" ["esc"] "back" "Go back one level",
+        Palette "commands" [":"] "commands" "Find any action by name",
+        Help "help" ["?", "f1"] "help" "List the keys",
+        Hub "hub" [] "" "Carry out a delegation request that you paste",
+        Pace "pace" [] "" "Choose the pace, and remember it",
+        Theme "theme" [] "" "Choose a theme",
+        Mouse "mouse" [] "" "Switch the mouse on or off",
+        Stats "stats" [] "" "See how all runs went, and what they cost",
+        Sandbox "sandbox" [] "" "See what keeps commands from your files and keys",
+        Setup "setup" [] "" "Work out how to install and test the project",
+        Warnings "warnings" [] "" "Read what is wrong with agent, skill and team files",
+        Suspend "suspend" ["ctrl-z"] "" "Suspend to the shell",
+        Quit "quit" ["q", "ctrl-c"] "" "Quit",
     }
 }
 
@@ -192,7 +192,7 @@ impl Action {
     pub fn fixed_key(self) -> Option<&'static str> {
         use Action::*;
         let is_fixed = matches!(self, Step | Continue | Pause | Yes | No | Help | Palette | Quit);
-        self.spec().keys.split(' ').next().filter(|_| is_fixed)
+        self.spec().keys.first().copied().filter(|_| is_fixed)
     }
 }
 

@@ -63,8 +63,7 @@ pub struct Keymap(Vec<Vec<Key>>);
 
 impl Default for Keymap {
     fn default() -> Self {
-        let keys =
-            |spec: &ActionSpec| spec.keys.split_whitespace().filter_map(Key::parse).collect();
+        let keys = |spec: &ActionSpec| spec.keys.iter().copied().filter_map(Key::parse).collect();
         Self(ACTIONS.iter().map(keys).collect())
     }
 }
@@ -163,7 +162,7 @@ mod tests {
         let keymap = Keymap::default();
         for spec in ACTIONS {
             let keys = keymap.keys(spec.action);
-            assert_eq!(keys.len(), spec.keys.split_whitespace().count(), "{}", spec.name);
+            assert_eq!(keys.len(), spec.keys.len(), "{}", spec.name);
             for key in keys {
                 assert_eq!(keymap.action(*key, &[spec.scope]), Some(spec.action), "{key}");
                 assert_eq!(Key::parse(&key.to_string()), Some(*key));

@@ -150,7 +150,7 @@ impl RunScreen {
                     result.scroll(rows);
                 }
             }
-            _ => {
+            (Mode::Inbox | Mode::Review(_) | Mode::Take(_), _) => {
                 if let Some(document) = self.document() {
                     document.scroll(rows);
                 }

@@ -134,7 +134,7 @@ impl Transcript {
             // The live entries are ahead of this page, so adding it would leave a gap. It will be
             // requested again.
             Start::Unknown | Start::Trimmed if !reaches_held => return,
-            _ => {}
+            Start::Unknown | Start::Trimmed | Start::At(_) => {}
         }
         // A text may continue from the page into the loaded entries, so all blocks are rebuilt.
         let mut rebuilt = Self { start: Start::At(first), ..Self::new(self.format) };

@@ -108,7 +108,15 @@ impl Content {
         match self {
             Self::Reply { segment, .. } => Some(&mut segment.text),
             Self::Plain(text) | Self::Thought { text, .. } => Some(text),
-            _ => None,
+            Self::Markdown(_)
+            | Self::Source { .. }
+            | Self::Hunk(_)
+            | Self::Lines(_)
+            | Self::Header { .. }
+            | Self::Call(_)
+            | Self::Message(_)
+            | Self::Notice(_)
+            | Self::Todos(_) => None,
         }
     }
 
@@ -123,7 +131,13 @@ impl Content {
             Self::Source { first, .. } => *first > 1,
             Self::Hunk(hunk) => !hunk.has_header(),
             Self::Thought { joined, .. } => *joined,
-            _ => false,
+            Self::Plain(_)
+            | Self::Lines(_)
+            | Self::Header { .. }
+            | Self::Call(_)
+            | Self::Message(_)
+            | Self::Notice(_)
+            | Self::Todos(_) => false,
         }
     }
 

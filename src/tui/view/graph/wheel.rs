@@ -166,14 +166,14 @@ impl Wires {
 pub fn draw(
     buf: &mut Buffer,
     area: Rect,
-    slots: &[Node],
+    nodes: &[Node],
     label: usize,
     appearance: &Appearance,
 ) -> Vec<Rect> {
-    if slots.is_empty() {
+    if nodes.is_empty() {
         return Vec::new();
     }
-    let layout = Layout::new(area, slots.len(), label);
+    let layout = Layout::new(area, nodes.len(), label);
     let Layout { center: (x, y), reach, node_width, boxed, .. } = layout;
     let near = reach.0 + layout.spoke + 1;
     let far = near + node_width - 1;
@@ -181,7 +181,7 @@ pub fn draw(
         |index: usize| (if index.is_multiple_of(2) { -1 } else { 1 }, layout.rows[index / 2]);
 
     let mut wires = Wires::default();
-    let mut order: Vec<_> = slots.iter().enumerate().collect();
+    let mut order: Vec<_> = nodes.iter().enumerate().collect();
     order.sort_by_key(|(_, node)| (node.lit.is_some(), node.selected));
     for (index, node) in order {
         let (side, row) = slot(index);
@@ -208,7 +208,7 @@ pub fn draw(
     let name = Span::styled(HUB, appearance[Tone::Accent].add_modifier(Modifier::BOLD));
     put(buf, layout.strip(1, -1, 1, 0), 0, &name.into(), appearance);
 
-    let places = slots.iter().enumerate().map(|(index, node)| {
+    let places = nodes.iter().enumerate().map(|(index, node)| {
         let (side, row) = slot(index);
         draw_node(buf, area, &layout, (side, row), node, appearance);
         let place = layout.strip(side, near, far, row);
