@@ -21,11 +21,13 @@ pub(super) fn run(args: Args) -> Result {
     print_raw(decode(&script).replace("harness__subcmd__tui", "harness__tui").as_bytes())
 }
 
-/// One page. It has each command's own help, where clap_mangen would name a page for each.
+/// Prints a single manual page that includes each subcommand's help. clap_mangen alone would refer
+/// to a separate page for each.
 pub(super) fn man() -> Result {
     let mut program = Cli::command().disable_help_subcommand(true);
     program.build();
-    let (man, mut page) = (Man::new(program.clone()), Vec::new());
+    let man = Man::new(program.clone());
+    let mut page = Vec::new();
     let start = man.render_title(&mut page).and_then(|()| man.render_name_section(&mut page));
     page.extend(section("synopsis", "harness-tui [-C DIR] [--config FILE] [COMMAND]"));
     start

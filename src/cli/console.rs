@@ -1,4 +1,5 @@
-//! The standard streams: results on stdout, remarks on stderr, and nothing that steers a terminal.
+//! Input and output on the standard streams. Results go to stdout and remarks to stderr, with
+//! control characters escaped.
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal as _, Read as _, Write as _};
@@ -19,7 +20,7 @@ pub fn print(line: impl Display) -> Result {
     print_raw(format!("{}\n", text::escape_controls(&line.to_string())).as_bytes())
 }
 
-/// A reader that has gone, as after `| head`, is no error.
+/// Writes bytes to stdout unchanged. A closed pipe, as after `| head`, is not an error.
 pub fn print_raw(bytes: &[u8]) -> Result {
     match io::stdout().write_all(bytes) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -34,8 +35,8 @@ pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", text::escape_controls(&line.to_string()));
 }
 
-/// Asks on the terminal. With no terminal, the answer is no.
-pub fn agrees(question: &str) -> bool {
+/// Asks a yes-or-no question on the terminal. Without a terminal, the answer is no.
+pub fn confirm(question: &str) -> bool {
     io::stdin().is_terminal() && {
         note(format_args!("{question} [y/N]"));
         let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
@@ -48,7 +49,8 @@ pub fn print_json(value: &impl Serialize) -> Result {
     print(json.map_err(|error| Error::failed(format!("can't write JSON: {error}")))?)
 }
 
-/// What could steer a terminal is escaped in JSON's own way, so the data stays exact.
+/// Serialises a value as one line of JSON. Characters that could control a terminal become `\u`
+/// escapes, so the data stays exact.
 pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
     if text::escape_controls(&json).len() == json.len() {
@@ -77,8 +79,9 @@ pub fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
     for cell in rows.iter_mut().flatten() {
         *cell = text::escape_controls(cell).replace(['\n', '\t'], " ");
     }
-    let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
+    };
     let widths: Vec<_> = (0..).map_while(width).collect();
     rows.iter().try_for_each(|row| {
         let padded = row
@@ -112,10 +115,10 @@ fn wrap(paragraph: &str, indent: &str) -> String {
     lines.join("\n")
 }
 
-/// A path as short as it can be told: from the project, or from `~`.
-pub fn short_path(places: &Locations, path: impl AsRef<Path>) -> String {
+/// Shortens a path for display, by making it relative to the project or to `~`.
+pub fn short_path(locations: &Locations, path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
-    match (path.strip_prefix(&places.project), path.strip_prefix(&places.home)) {
+    match (path.strip_prefix(&locations.project), path.strip_prefix(&locations.home)) {
         (Ok(inside), _) => inside.display().to_string(),
         (_, Ok(inside)) => format!("~/{}", inside.display()),
         _ => path.display().to_string(),

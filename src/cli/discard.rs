@@ -1,6 +1,6 @@
-//! `discard`: lets go of a run's changes.
+//! `discard`: deletes a run's changes, and keeps its history.
 
-use super::{Error, Global, Result, agrees, note, print};
+use super::{Error, Global, Result, confirm, note, print};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::project::{AtStake, WorkSource};
 use crate::store::RunId;
@@ -26,13 +26,14 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
     let work = project.at_stake(&id, &run)?;
     if !work.is_empty() {
-        note(stake(&id, &run.task.headline(), &work));
-        if !args.yes && !agrees("Drop them for good?") {
+        note(describe_work_at_stake(&id, &run.task.headline(), &work));
+        if !args.yes && !confirm("Drop them for good?") {
             return Err(Error::failed("nothing was discarded").hint("to drop them, add --yes"));
         }
     }
     project.discard(&id)?;
-    // To tidy up after an apply, or after a run in place, is no judgment on the work.
+    // Only dropping unapplied work counts as rejecting it. Cleaning up after an apply, or after a
+    // run in place, does not.
     let is_unapplied =
         work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
     let journal = project.journal()?;
@@ -43,7 +44,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 /// Names the work that would be lost, and says how to get each part of it back.
-pub fn stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
+pub fn describe_work_at_stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
     let describe = |AtStake { source, files }: &AtStake| {
         let remedy = match source {
             WorkSource::Result => {

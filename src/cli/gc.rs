@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Error, Global, Result, agrees, discard, note, print, steer};
+use super::{Error, Global, Result, confirm, control, discard, note, print};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -29,10 +29,10 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             note(format_args!("Run {id} is kept, because {interrupted}."));
             continue;
         }
-        let work = project.at_stake(&id, &steer::load(&project, &id)?)?;
+        let work = project.at_stake(&id, &control::load(&project, &id)?)?;
         if !work.is_empty() {
-            note(discard::stake(&id, &summary.task.headline(), &work));
-            if !args.yes && !agrees("Drop them for good?") {
+            note(discard::describe_work_at_stake(&id, &summary.task.headline(), &work));
+            if !args.yes && !confirm("Drop them for good?") {
                 note("They are kept.");
                 continue;
             }
@@ -41,7 +41,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         discarded += 1;
     }
     let collected = project.collect_garbage()?;
-    let (worktrees, runs) = (count(collected.worktrees, "worktree"), count(discarded, "run"));
+    let worktrees = count(collected.worktrees, "worktree");
+    let runs = count(discarded, "run");
     print(format_args!("Removed {worktrees}, and discarded {runs}."))?;
     if collected.problems.is_empty() {
         Ok(())

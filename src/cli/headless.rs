@@ -3,7 +3,7 @@
 use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::setup::indented;
-use super::{Error, Kind, Result, diff, note, print, show};
+use super::{Error, ErrorKind, Result, diff, note, print, show};
 use crate::engine::RunStatus;
 use crate::engine::{Blocker, Command, Event, Run, RunVerdict, StopReason};
 use crate::hub::{Client, Update, hazards};
@@ -12,37 +12,39 @@ use crate::report;
 use crate::store::RunId;
 use crate::text::count;
 
-/// What this process has to do with the run that it follows.
+/// Whether this process starts, resumes or only watches the run that it follows.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
-    Starts,
-    Resumes,
-    /// The hub is another's, and goes on without it.
-    Watches,
+pub enum FollowMode {
+    Start,
+    Resume,
+    /// The hub belongs to another process, and continues when this one exits.
+    Watch,
 }
 
-/// Returns when the run stops.
+/// Prints a run's progress until it stops, and then its result.
 pub async fn follow(
     project: &Project,
     mut client: Client,
-    part: Part,
+    mode: FollowMode,
     mut signals: Signals,
     json: bool,
 ) -> Result {
-    let (journal, id) = (project.journal()?, client.id().clone());
-    let mut going = part != Part::Resumes;
-    match part {
-        Part::Starts => propose(project, client.run()),
-        Part::Resumes => client.send(Command::Resume),
-        Part::Watches => {}
+    let journal = project.journal()?;
+    let id = client.id().clone();
+    let mut has_resumed = mode != FollowMode::Resume;
+    match mode {
+        FollowMode::Start => suggest_setup(project, client.run()),
+        FollowMode::Resume => client.send(Command::Resume),
+        FollowMode::Watch => {}
     }
-    let (mut signalled, mut trouble) = (false, None);
+    let mut signalled = false;
+    let mut failure = None;
     loop {
         let update = tokio::select! {
             update = client.next() => update,
             () = signals.next() => {
                 // Only hooks are left to wait for.
-                if going && client.run().stop.is_some() {
+                if has_resumed && client.run().stop.is_some() {
                     break;
                 }
                 if std::mem::replace(&mut signalled, true) {
@@ -56,12 +58,16 @@ pub async fn follow(
             None => break,
             Some(Update::Record(record)) => {
                 report(&id, client.run(), &record, &journal, json)?;
-                going |= matches!(record.event, Event::RunResumed { .. });
-                if going && client.is_caught_up() && client.run().stop.is_some() {
+                has_resumed |= matches!(record.event, Event::RunResumed { .. });
+                if has_resumed && client.is_caught_up() && client.run().stop.is_some() {
                     client.hang_up();
                 }
             }
-            Some(Update::Activity(entry)) => activity(&entry).into_iter().for_each(note),
+            Some(Update::Activity(entry)) => {
+                if let Some(line) = activity(&entry) {
+                    note(line);
+                }
+            }
             Some(Update::Skipped) => note("note: this fell behind, and left some tool calls out"),
             Some(Update::Accepted) => {}
             // Resuming a completed run only reports it again.
@@ -69,37 +75,42 @@ pub async fn follow(
                 client.hang_up()
             }
             Some(Update::Refused(refusal)) => {
-                trouble = Some(Error::usage(refusal.to_string()));
+                failure = Some(Error::usage(refusal.to_string()));
                 client.hang_up();
             }
             Some(Update::Broken(cause)) => {
                 let hint = format!("then `harness-tui resume {id}` goes on");
-                trouble = Some(Error::failed(cause).hint(hint));
+                failure = Some(Error::failed(cause).hint(hint));
             }
         }
     }
-    if let Some(error) = trouble {
+    if let Some(error) = failure {
         return Err(error);
     }
     conclude(project, &id, client.run(), !json)
 }
 
-/// Prints what following a run would have, for one that has no hub.
-pub fn recount(project: &Project, id: &RunId, json: bool) -> Result {
-    let (journal, mut so_far) = (project.journal()?, None::<Run>);
+/// Prints the same output as [`follow`] from the journal, for a run that has no hub.
+pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
+    let journal = project.journal()?;
+    let mut so_far = None::<Run>;
     let ended = journal.view(id)?;
     for record in journal.events(id)? {
         match &mut so_far {
-            Some(run) => drop(run.apply(&record)),
+            Some(run) => {
+                let _ = run.apply(&record);
+            }
             None => so_far = Run::new(&record).ok(),
         }
-        so_far.iter().try_for_each(|run| report(id, run, &record, &journal, json))?;
+        if let Some(run) = &so_far {
+            report(id, run, &record, &journal, json)?;
+        }
     }
     conclude(project, id, &ended, !json)
 }
 
 /// Says how to come back to a run that goes on in the background.
-pub fn part_from(id: &RunId, run: &Run) {
+pub fn print_detach_notice(id: &RunId, run: &Run) {
     note(format_args!(
         "Run {id} goes on in the background: `harness-tui attach {id}` comes back, and `harness-tui stop {id}` ends it.\n{}",
         hazards(run)
@@ -109,7 +120,7 @@ pub fn part_from(id: &RunId, run: &Run) {
 /// Prints a stopped run's result, and turns how it stopped into an exit code.
 pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> Result {
     if run.stop.is_none() && run.stopping.is_none() && project.layout.is_live(id) {
-        part_from(id, run);
+        print_detach_notice(id, run);
         return Ok(());
     }
     if with_result && let Some(result) = report::of_run(run, &project.journal()?)? {
@@ -120,9 +131,9 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         "run {id} {}: {}, {}",
         run.status(),
         count(steps, "step"),
-        show::spend(&run.usage)
+        show::describe_usage(&run.usage)
     ));
-    // Steps that still conflict, or a discarded run, have no one diff to tell of.
+    // There is no single diff to report if steps still conflict, or if the run was discarded.
     if let Ok(Some(changes)) = Changes::of_run(project, id, run)
         && let Ok(files @ [_, ..]) = changes.unapplied().as_deref()
     {
@@ -141,16 +152,20 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
             Err(Error::failed(reason).hint("`harness-tui rewind STEP` redoes a step"))
         }
         Some(StopReason::Cancelled) => Err(Error::failed("the run was stopped")),
-        Some(StopReason::Waiting) => Err(Error::new(Kind::Parked, show::asks(id, run).join("\n"))
-            .hint(format!("then `harness-tui resume {id}` goes on"))),
+        Some(StopReason::Waiting) => {
+            Err(Error::new(ErrorKind::Parked, show::asks(id, run).join("\n"))
+                .hint(format!("then `harness-tui resume {id}` goes on")))
+        }
         Some(StopReason::Interrupted) | None => Err(interrupted(id)),
     }
 }
 
-/// Prints a completed run's verdict. That of a blocked run is the error.
+/// Prints a completed run's verdict. A blocking verdict is returned as the error.
 fn report_verdict(id: &RunId, run: &Run) -> Result {
     let Some(RunVerdict::Blocked(blocker)) = run.verdict() else {
-        show::verdict_lines(run).into_iter().for_each(note);
+        if let Some(lines) = show::verdict_lines(run) {
+            note(lines);
+        }
         return Ok(());
     };
     let hint = match &blocker {
@@ -164,11 +179,12 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
         Blocker::Objection(_) => show::failed_command(run)
             .map(|_| format!("`harness-tui show {id}` has what the check printed")),
     };
-    let cause = Vec::from_iter(std::iter::once(blocker.to_string()).chain(run.verdict_details()));
-    Err(Error { hint, ..Error::new(Kind::Blocked, cause.join("\n  ")) })
+    let cause: Vec<_> = std::iter::once(blocker.to_string()).chain(run.verdict_details()).collect();
+    Err(Error { hint, ..Error::new(ErrorKind::Blocked, cause.join("\n  ")) })
 }
 
-pub fn propose(project: &Project, run: &Run) {
+/// Suggests `harness-tui setup` if the run uses worktrees and workspace settings can be proposed.
+pub fn suggest_setup(project: &Project, run: &Run) {
     if let Some(proposal) = project.proposal().filter(|_| run.workspace.base().is_some()) {
         note(format_args!(
             "note: agents work in fresh checkouts. For the project to run there, use `harness-tui setup`. \
@@ -179,6 +195,6 @@ pub fn propose(project: &Project, run: &Run) {
 }
 
 fn interrupted(id: &RunId) -> Error {
-    Error::new(Kind::Interrupted, "the work so far is kept")
+    Error::new(ErrorKind::Interrupted, "the work so far is kept")
         .hint(format!("`harness-tui resume {id}` goes on"))
 }

@@ -1,4 +1,4 @@
-//! `memory`: the operator's hand in what agents remember.
+//! `memory`: lets the operator list, read, store and delete what agents remember.
 
 use std::io::{self, Read as _};
 
@@ -51,7 +51,7 @@ enum Action {
 }
 
 pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result {
-    let layout = Layout::open(&global.places()?)?;
+    let layout = Layout::open(&global.locations()?)?;
     if let Some(Action::Set { .. }) = action {
         layout.register()?;
     }
@@ -75,8 +75,10 @@ pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result
                 .hint("pick one with --level, or see them all with --json")),
         },
         Action::Set { key, value, team, ttl } => {
-            let (project, audience) = (global.project()?, audience(level, team)?);
-            let (key, value) = (project.redact(key), project.redact(given(value)?));
+            let project = global.project()?;
+            let audience = audience(level, team)?;
+            let key = project.redact(key);
+            let value = project.redact(read_value(value)?);
             memory.set(&Author::Operator, &audience, &key, &value, ttl)?;
             let level = audience.level().number();
             if json {
@@ -120,8 +122,9 @@ fn audience(level: Option<AccessLevel>, team: Option<String>) -> Result<Audience
     }
 }
 
-/// Reads just enough for a value that is too long to be refused as such.
-fn given(value: String) -> Result<String> {
+/// Returns `value`, or reads it from stdin if it is `-`. The read is limited, but leaves room to
+/// detect a value that is too long.
+fn read_value(value: String) -> Result<String> {
     if value != "-" {
         return Ok(value);
     }

@@ -1,4 +1,8 @@
-//! The command line: one file a subcommand, with its wording and its exit code.
+//! The command line. Each subcommand has a file with its arguments and its messages.
+//!
+//! Results go to stdout, and progress and errors go to stderr. Text for a terminal has its control
+//! characters escaped, and every failure has an exit code that [`ErrorKind`] defines. A subcommand
+//! never schedules a step itself: it sends commands to the hub of the run.
 
 mod agents;
 mod answer;
@@ -6,6 +10,7 @@ mod apply;
 mod attach;
 mod completions;
 mod console;
+mod control;
 mod copy;
 mod demo;
 mod diff;
@@ -35,11 +40,10 @@ mod serve;
 mod setup;
 mod show;
 mod stats;
-mod steer;
 mod stop;
 mod teams;
-mod trial;
 mod trust;
+mod try_result;
 mod validate;
 mod verify;
 
@@ -50,10 +54,10 @@ use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::console::{
-    agrees, json_line, note, print, print_json, print_raw, print_rows, print_table, read_input,
+    confirm, json_line, note, print, print_json, print_raw, print_rows, print_table, read_input,
     short_path,
 };
-pub use self::error::{Error, Kind, Result};
+pub use self::error::{Error, ErrorKind, Result};
 use crate::config::{Catalog, Locations};
 use crate::engine::Run;
 use crate::project::Project;
@@ -119,7 +123,7 @@ enum Command {
     /// Show what a run changed
     Diff(diff::Args),
     /// Open a shell, or run a command, in a worktree of a run's result
-    Try(trial::Args),
+    Try(try_result::Args),
     /// Merge a run's changes into your files
     Apply(apply::Args),
     /// Let go of a run's changes
@@ -175,7 +179,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&error);
-            if matches!(error.kind, Kind::Failed | Kind::Parked) {
+            if matches!(error.kind, ErrorKind::Failed | ErrorKind::Parked) {
                 log::error(&error);
             }
             error.kind.into()
@@ -215,7 +219,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Show(args)) => show::run(&global, args),
         Some(Command::Answer(args)) => answer::run(&global, args),
         Some(Command::Diff(args)) => diff::run(&global, args),
-        Some(Command::Try(args)) => trial::run(&global, args),
+        Some(Command::Try(args)) => try_result::run(&global, args),
         Some(Command::Apply(args)) => apply::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
@@ -241,7 +245,7 @@ fn run(Cli { global, command }: Cli) -> Result {
 }
 
 impl Global {
-    fn places(&self) -> Result<Locations> {
+    fn locations(&self) -> Result<Locations> {
         Ok(crate::project::locate(Path::new("."))?)
     }
 
@@ -249,37 +253,39 @@ impl Global {
         Ok(Project::open(self.catalog()?)?)
     }
 
-    /// For what a broken config must not stop: reaching a live run, and a review of the change
-    /// that broke it. The hub refuses to take on any other run with it.
-    fn project_as_is(&self) -> Result<Project> {
+    /// Opens the project even if its config is broken. This is for reaching a live run, and for
+    /// reviewing the change that broke the config. The hub refuses any other run with such a
+    /// config.
+    fn project_unchecked(&self) -> Result<Project> {
         let as_is =
-            |_| Ok::<_, Error>(Catalog::load_unchecked(self.places()?, self.config.as_deref()));
+            |_| Ok::<_, Error>(Catalog::load_unchecked(self.locations()?, self.config.as_deref()));
         Ok(Project::open(self.catalog().or_else(as_is)?)?)
     }
 
-    /// The run whose id begins with `prefix`, or else the latest, to give commands to.
-    fn run_to_steer(&self, prefix: Option<&str>) -> Result<(Project, RunId)> {
-        let project = self.project_as_is()?;
+    /// Finds the run whose id begins with `prefix`, or else the latest. It works with a broken
+    /// config.
+    fn find_run(&self, prefix: Option<&str>) -> Result<(Project, RunId)> {
+        let project = self.project_unchecked()?;
         let id = project.journal()?.find(prefix)?;
         Ok((project, id))
     }
 
-    /// The same run, with its state, to work on its files.
+    /// Like [`Global::find_run`], but it also loads the run's state, and needs a valid config.
     fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
         let project = self.project()?;
         let id = project.journal()?.find(prefix)?;
-        let run = steer::load(&project, &id)?;
+        let run = control::load(&project, &id)?;
         Ok((project, id, run))
     }
 
     /// Reading history needs no catalog, so it works with a broken config too.
     fn journal(&self) -> Result<Journal> {
-        Ok(Journal::open(&Layout::open(&self.places()?)?)?)
+        Ok(Journal::open(&Layout::open(&self.locations()?)?)?)
     }
 
     /// Loads the catalog, and prints its warnings.
     fn catalog(&self) -> Result<Catalog> {
-        let catalog = Catalog::load(self.places()?, self.config.as_deref())?;
+        let catalog = Catalog::load(self.locations()?, self.config.as_deref())?;
         catalog.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
         Ok(catalog)
     }

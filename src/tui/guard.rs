@@ -6,39 +6,42 @@ use tokio::time::Instant;
 
 use super::view::Appearance;
 
-/// Longer than a keyboard waits before it repeats a held key.
-const MOMENT: Duration = Duration::from_millis(700);
+/// How long a question must be visible. This is longer than a keyboard's delay before it repeats a
+/// held key.
+const ARMING_DELAY: Duration = Duration::from_millis(700);
 
+/// Makes a question ignore keys until it has been visible for a moment.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Guard {
+pub enum KeyGuard {
     #[default]
     Unseen,
     Arming(Instant),
-    /// A frame has shown it as armed.
+    /// The question accepts keys, and a frame has shown that it does.
     Armed,
 }
 
-impl Guard {
-    /// For each frame that shows the question.
+impl KeyGuard {
+    /// Advances the guard. Call it for each frame that shows the question.
     pub fn show(&mut self) {
         match *self {
-            Self::Unseen => *self = Self::Arming(Instant::now() + MOMENT),
+            Self::Unseen => *self = Self::Arming(Instant::now() + ARMING_DELAY),
             Self::Arming(at) if at <= Instant::now() => *self = Self::Armed,
             Self::Arming(_) | Self::Armed => {}
         }
     }
 
-    /// Whether a key counts. Either way the wait starts over, so a held key never gets through.
+    /// Returns whether a key is accepted. The delay restarts either way, so a held key is never
+    /// accepted.
     pub fn admit(&mut self) -> bool {
         std::mem::take(self) == Self::Armed
     }
 
-    /// Hollow until keys count.
-    pub fn mark(self, look: &Appearance) -> &'static str {
-        if self == Self::Armed { look.glyphs.ask } else { look.glyphs.pending }
+    /// The symbol that shows whether the question accepts keys yet.
+    pub fn mark(self, appearance: &Appearance) -> &'static str {
+        if self == Self::Armed { appearance.glyphs.ask } else { appearance.glyphs.pending }
     }
 
-    /// When it needs a frame to arm.
+    /// The time at which a frame must be drawn to arm the guard.
     pub fn due(self) -> Option<Instant> {
         match self {
             Self::Arming(at) => Some(at),

@@ -1,4 +1,4 @@
-//! Lines of keys with their words.
+//! Key hints, as shown in the footer and in dialogs.
 
 use ratatui::text::{Line, Span};
 
@@ -8,6 +8,7 @@ use super::view::{Appearance, Tone, width};
 
 const GAP: &str = "  ";
 
+/// A key's name, and a short label for what it does.
 pub struct Hint {
     pub key: String,
     pub word: String,
@@ -27,12 +28,22 @@ pub fn width_of<'a>(hints: impl IntoIterator<Item = &'a Hint>) -> usize {
     hints.into_iter().map(|hint| hint.width() + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
 }
 
-/// As many as fit whole. Keys that don't count yet are drawn faint.
-pub fn line(hints: &[Hint], room: usize, live: bool, look: &Appearance) -> Line<'static> {
-    let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= room);
+/// Lays out as many whole hints as fit. Unless `live` is set, they are dimmed to show that the keys
+/// are not accepted yet.
+pub fn line(
+    hints: &[Hint],
+    max_width: usize,
+    live: bool,
+    appearance: &Appearance,
+) -> Line<'static> {
+    let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= max_width);
     let (key, word) = if live { (Tone::Key, Tone::Text) } else { (Tone::Muted, Tone::Muted) };
     let spans = hints[..fitting.unwrap_or(0)].iter().flat_map(|hint| {
-        [Span::raw(GAP), look.span(key, &hint.key), look.span(word, format!(" {}", hint.word))]
+        [
+            Span::raw(GAP),
+            appearance.span(key, &hint.key),
+            appearance.span(word, format!(" {}", hint.word)),
+        ]
     });
     spans.skip(1).collect()
 }

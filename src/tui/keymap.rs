@@ -1,13 +1,14 @@
-//! Which keys do which action, once `[ui.keys]` has had its say.
+//! Maps keys to actions, from the defaults and the user's `[ui.keys]`.
 
 use std::fmt;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::action::{ACTIONS, Action, Scope, Spec, specs};
+use super::action::{ACTIONS, Action, ActionSpec, Scope, specs};
 use crate::config::{Catalog, Problem};
 use crate::text::nearest;
 
+/// A key with its modifiers, normalised so that it compares equal on every terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {
     code: KeyCode,
@@ -36,7 +37,7 @@ impl Key {
         Some(KeyEvent::new(*keys.codes.first(), keys.modifiers).into())
     }
 
-    /// Whether it types a character where there is text to type in.
+    /// Whether the key would insert a character in a text field.
     pub fn is_text(self) -> bool {
         matches!(self.code, KeyCode::Char(_)) && self.modifiers.is_empty()
     }
@@ -62,18 +63,19 @@ pub struct Keymap(Vec<Vec<Key>>);
 
 impl Default for Keymap {
     fn default() -> Self {
-        let keys = |spec: &Spec| spec.keys.split_whitespace().filter_map(Key::parse).collect();
+        let keys = |spec: &ActionSpec| spec.keys.iter().copied().filter_map(Key::parse).collect();
         Self(ACTIONS.iter().map(keys).collect())
     }
 }
 
 impl Keymap {
-    /// A key that the user gives to one action is taken from the defaults that it would clash with.
+    /// Builds the keymap from the config. A key that the user assigns is removed from any default
+    /// binding that it would conflict with.
     pub fn load(catalog: &Catalog, problems: &mut Vec<Problem>) -> Self {
         let mut keymap = Self::default();
         let mut given = Vec::new();
         for (name, words) in &catalog.config.ui.keys {
-            let mut complain = |cause: String, hint: &str| {
+            let mut report_problem = |cause: String, hint: &str| {
                 let setting = format!("ui.keys.{name}");
                 problems.push(super::setting_problem(catalog, &setting, cause, hint));
             };
@@ -82,26 +84,30 @@ impl Keymap {
                     Some(meant) => format!("did you mean `{meant}`?"),
                     None => "the app's `:` lists the actions by name".to_owned(),
                 };
-                complain(format!("there is no action called `{name}`"), &hint);
+                report_problem(format!("there is no action called `{name}`"), &hint);
                 continue;
             };
             keymap.0[spec.action as usize] = fixed_key(spec).into_iter().collect();
             for word in words {
                 let Some(key) = Key::parse(word) else {
                     let hint = "write a character, or a name such as space, f2, ctrl-x or alt-up";
-                    complain(format!("`{word}` is not a key"), hint);
+                    report_problem(format!("`{word}` is not a key"), hint);
                     continue;
                 };
                 let others = || ACTIONS.iter().filter(|other| other.action != spec.action);
-                let rivals = || others().filter(|other| overlap(spec.scope, other.scope));
+                let overlapping = || others().filter(|other| overlap(spec.scope, other.scope));
                 let owner = others().find(|other| fixed_key(other) == Some(key));
-                match owner.or_else(|| rivals().find(|other| given.contains(&(other.action, key))))
+                match owner
+                    .or_else(|| overlapping().find(|other| given.contains(&(other.action, key))))
                 {
                     Some(owner) => {
-                        complain(format!("`{word}` is the key of `{}`", owner.name), "use another");
+                        report_problem(
+                            format!("`{word}` is the key of `{}`", owner.name),
+                            "use another",
+                        );
                     }
                     None => {
-                        for other in rivals().chain([spec]) {
+                        for other in overlapping().chain([spec]) {
                             keymap.0[other.action as usize].retain(|bound| *bound != key);
                         }
                         keymap.0[spec.action as usize].push(key);
@@ -117,7 +123,7 @@ impl Keymap {
         &self.0[action as usize]
     }
 
-    /// What to press, for a sentence: its first key, or else its name in the palette.
+    /// How a message refers to an action: by its first key, or else by its name in the palette.
     pub fn label(&self, action: Action) -> String {
         self.keys(action).first().map_or_else(|| format!(":{}", action.spec().name), Key::to_string)
     }
@@ -127,7 +133,7 @@ impl Keymap {
     }
 }
 
-fn fixed_key(spec: &Spec) -> Option<Key> {
+fn fixed_key(spec: &ActionSpec) -> Option<Key> {
     Key::parse(spec.action.fixed_key()?)
 }
 
@@ -140,7 +146,7 @@ fn overlap(a: Scope, b: Scope) -> bool {
         Leaving => !matches!(b, Leaving | Ask | Move | App),
         Setup => !matches!(b, Setup | Ask | Move | App),
         Diff | Files => b != a && matches!(b, Diff | Files | Step),
-        _ => false,
+        Ask | Run | Step | Reading | Move | App => false,
     };
     !apart(a, b) && !apart(b, a)
 }
@@ -156,7 +162,7 @@ mod tests {
         let keymap = Keymap::default();
         for spec in ACTIONS {
             let keys = keymap.keys(spec.action);
-            assert_eq!(keys.len(), spec.keys.split_whitespace().count(), "{}", spec.name);
+            assert_eq!(keys.len(), spec.keys.len(), "{}", spec.name);
             for key in keys {
                 assert_eq!(keymap.action(*key, &[spec.scope]), Some(spec.action), "{key}");
                 assert_eq!(Key::parse(&key.to_string()), Some(*key));
@@ -166,11 +172,12 @@ mod tests {
 
     #[test]
     fn the_manual_lists_the_keymap() {
-        let (keymap, mut tables) = (Keymap::default(), String::new());
+        let keymap = Keymap::default();
+        let mut tables = String::new();
         for group in ACTIONS.chunk_by(|a, b| a.scope == b.scope) {
             let title = group[0].scope.title();
             write!(tables, "\n## {title}\n\n| Keys | Action | Does |\n|---|---|---|\n").unwrap();
-            for Spec { action, name, about, .. } in group {
+            for ActionSpec { action, name, about, .. } in group {
                 let keys: Vec<_> = keymap.keys(*action).iter().map(|k| format!("`{k}`")).collect();
                 writeln!(tables, "| {} | `{name}` | {about} |", keys.join(" ")).unwrap();
             }

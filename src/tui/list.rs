@@ -7,17 +7,18 @@ use ratatui::text::Line;
 use super::action::Action;
 use super::view::{Appearance, put, scrollbar};
 
+/// The cursor and scroll position of a list. The caller owns the rows.
 #[derive(Default)]
 pub struct List {
     pub cursor: usize,
     top: usize,
-    /// Where it was last drawn.
+    /// The area in which the list was last drawn.
     area: Rect,
 }
 
 impl List {
-    /// How many rows an action moves by, if it moves.
-    pub fn stride(action: Action, page: isize) -> Option<isize> {
+    /// How many rows an action moves the cursor, or `None` if it is not a movement.
+    pub fn rows_for_action(action: Action, page: isize) -> Option<isize> {
         Some(match action {
             Action::Down => 1,
             Action::Up => -1,
@@ -31,7 +32,7 @@ impl List {
 
     pub fn on_action(&mut self, action: Action, len: usize) {
         let page = self.area.height.max(1) as isize;
-        self.move_by(Self::stride(action, page).unwrap_or(0), len);
+        self.move_by(Self::rows_for_action(action, page).unwrap_or(0), len);
     }
 
     pub fn move_by(&mut self, rows: isize, len: usize) {
@@ -42,7 +43,7 @@ impl List {
         self.area.contains(position)
     }
 
-    /// Whether the click was on a row.
+    /// Selects the clicked row, and returns whether the click was on a row.
     pub fn click(&mut self, position: Position, len: usize) -> bool {
         let row = self.top + usize::from(position.y.saturating_sub(self.area.y));
         let hit = self.contains(position) && row < len;
@@ -52,13 +53,13 @@ impl List {
         hit
     }
 
-    /// `row` is given an index and the width that it may fill.
+    /// Draws the visible rows. `row` builds one from its index and the available width.
     pub fn draw(
         &mut self,
         buf: &mut Buffer,
         area: Rect,
         (len, focused): (usize, bool),
-        look: &Appearance,
+        appearance: &Appearance,
         row: impl Fn(usize, usize) -> Line<'static>,
     ) {
         let height = usize::from(area.height);
@@ -69,11 +70,11 @@ impl List {
         let shown = self.top..len.min(self.top + height);
         for (index, place) in shown.clone().zip(area.rows()) {
             let text = place.inner(Margin::new(1, 0));
-            put(buf, text, 0, &row(index, text.width.into()), look);
+            put(buf, text, 0, &row(index, text.width.into()), appearance);
             if index == self.cursor {
-                look.select(buf, place, focused);
+                appearance.select(buf, place, focused);
             }
         }
-        scrollbar(buf, area, shown, len, look);
+        scrollbar(buf, area, shown, len, appearance);
     }
 }

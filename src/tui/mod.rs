@@ -1,18 +1,20 @@
-//! The app: folds events into views, and turns keys into commands. Never touches a backend or git.
+//! The terminal app. It draws the state of a run, and turns keys into commands for the run's hub.
+//!
+//! It restores the terminal on every way out, including a panic, and draws a frame only when
+//! something has changed. It never calls a backend or git itself.
 //!
 //! | Part | Its job |
 //! |---|---|
 //! | `event_loop`, `screen` | Waiting, frames, signals and the terminal |
-//! | `action`, `keymap`, `input` | From a key to an action, and from an action to whoever does it |
+//! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
-//! | `home`, `cockpit`, `dialog` | The two pages and what opens over them, each with its own state |
-//! | `acts` | What the operator can do, as chains of dialogs that end in a command |
-//! | `view` | Drawing that knows no keys |
+//! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
+//! | `commands` | What the operator can do, as chains of dialogs that end in a command |
+//! | `view` | Widgets that only draw, and handle no input |
 
 mod action;
-mod acts;
 mod app;
-mod cockpit;
+mod commands;
 mod dialog;
 mod event_loop;
 mod field;
@@ -24,7 +26,8 @@ mod home;
 mod input;
 mod keymap;
 mod list;
-mod memory;
+mod run;
+mod saved_state;
 mod screen;
 mod slash;
 mod typing;
@@ -33,9 +36,9 @@ pub mod view;
 use std::io;
 
 use self::app::App;
-pub use self::home::USUAL_TEAM;
+pub use self::home::DEFAULT_TEAM;
 use self::keymap::Keymap;
-use self::memory::Memory;
+use self::saved_state::SavedState;
 pub use self::screen::Screen;
 use self::view::Theme;
 use crate::config::{Catalog, Locations, Problem, Problems};
@@ -45,8 +48,8 @@ use crate::project;
 use crate::project::{Project, RunOptions};
 use crate::store::RunId;
 
-/// What the app shows first.
-pub enum Opening {
+/// The screen that the app opens on.
+pub enum InitialScreen {
     Home,
     New(NewRun),
     Resume { run: RunId, options: RunOptions, pace: Pace },
@@ -54,14 +57,15 @@ pub enum Opening {
 }
 
 /// How the app ended.
-pub enum Closing {
+pub enum ExitState {
     Home,
-    /// On a run that it had been steering, or that goes on without it.
+    /// The app ended on a run that it had controlled, or that continues without it.
     Run(RunId, Box<Run>),
-    /// The run that it was opened for couldn't begin.
+    /// The run that the app was opened for could not start.
     Refused(project::Error),
 }
 
+/// Why the app could not start or continue.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -71,30 +75,30 @@ pub enum Error {
 }
 
 /// Takes over the terminal until the operator quits.
-pub async fn run(project: Project, opening: Opening) -> Result<Closing, Error> {
+pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<ExitState, Error> {
     let mut app = match settings(&project.catalog) {
         Ok((keymap, theme)) => App::new(project, keymap, &theme),
-        // A live run stays within reach, whatever has become of the config.
-        Err(problems) if matches!(opening, Opening::Attach(_)) => {
+        // A broken config must not stop the operator from attaching to a live run.
+        Err(problems) if matches!(initial_screen, InitialScreen::Attach(_)) => {
             let mut app = App::new(project, Keymap::default(), &Theme::default());
-            app.complain(problems);
+            app.show_error(problems);
             app
         }
         Err(problems) => return Err(problems.into()),
     };
-    app.begin(opening);
+    app.begin(initial_screen);
     event_loop::run(&mut app).await?;
-    Ok(app.closing())
+    Ok(app.exit_state())
 }
 
-/// What is wrong with `[ui.keys]` and `ui.theme`.
+/// Checks the app's own settings, `[ui.keys]` and `ui.theme`.
 pub fn check(catalog: &Catalog) -> Result<(), Problems> {
     settings(catalog).map(drop)
 }
 
 /// The pace that the operator last chose.
-pub fn usual_pace(places: &Locations) -> Pace {
-    Memory::load(places).pace
+pub fn saved_pace(locations: &Locations) -> Pace {
+    SavedState::load(locations).pace
 }
 
 fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {
@@ -102,9 +106,10 @@ fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {
     let keymap = Keymap::load(catalog, &mut problems);
     let theme = catalog.config.ui.theme.as_ref().map(|name| {
         Theme::load(&catalog.locations.config, name).map_err(|problem| {
-            match problem.file.exists() {
-                true => problem,
-                false => setting_problem(catalog, "ui.theme", problem.cause, &problem.hint),
+            if problem.file.exists() {
+                problem
+            } else {
+                setting_problem(catalog, "ui.theme", problem.cause, &problem.hint)
             }
         })
     });

@@ -1,29 +1,32 @@
-//! Notices prose that is typed where letters are commands.
+//! Detects a sentence that is typed while no text box is open, so that its letters don't run as
+//! commands.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::keymap::Key;
+use super::run::ChoiceAction;
 use crate::engine::AskId;
-use crate::tui::cockpit::ChoiceAction;
 
-/// Longer than most gaps between the letters of a sentence.
+/// The silence that ends a burst of typing. It is longer than most gaps between the letters of a
+/// sentence.
 pub const PAUSE: Duration = Duration::from_millis(500);
 
-/// A letter that means nothing gives a sentence away. Until the typing pauses, no letter counts.
+/// Treats an unbound letter as a sign of prose, and then ignores all letters until the typing
+/// pauses.
 #[derive(Default)]
 pub struct TypingGuard {
     until: Option<Instant>,
 }
 
 impl TypingGuard {
-    /// Takes note of a letter, and says whether it is part of such a sentence.
-    pub fn includes(&mut self, means_nothing: bool) -> bool {
+    /// Records a letter, and returns whether it is part of a sentence and should be ignored.
+    pub fn observe_key(&mut self, is_unbound: bool) -> bool {
         let now = Instant::now();
-        let is_stray = means_nothing || self.until.is_some_and(|until| now < until);
-        self.until = is_stray.then(|| now + PAUSE);
-        is_stray
+        let is_prose_key = is_unbound || self.until.is_some_and(|until| now < until);
+        self.until = is_prose_key.then(|| now + PAUSE);
+        is_prose_key
     }
 }
 
@@ -32,7 +35,7 @@ impl TypingGuard {
 /// It takes effect once no other key has followed for a [`PAUSE`].
 pub struct PendingAnswer {
     pub ask: AskId,
-    pub way: ChoiceAction,
+    pub effect: ChoiceAction,
     pub key: Key,
     pub due: Instant,
 }

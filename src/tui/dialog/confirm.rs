@@ -4,27 +4,28 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, columns, frame};
+use super::{Dialog, frame, inner_width};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Then};
-use crate::tui::guard::Guard;
+use crate::tui::app::{App, Callback};
+use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::view::{Appearance, Document, Panel, Tone, put, reveal, wrap};
 
+/// A dialog that asks for yes or no, and optionally offers a third answer.
 pub struct Confirm {
     title: String,
     lines: Vec<Line<'static>>,
     pub(super) body: Document,
     pub(super) yes: &'static str,
     pub(super) no: &'static str,
-    pub(super) guard: Guard,
+    pub(super) guard: KeyGuard,
     /// The action and the word of a third answer.
     pub(super) third: Option<(Action, &'static str)>,
-    then: Then<Action>,
+    then: Callback<Action>,
 }
 
 impl Confirm {
-    /// A question that the operator's own key has just raised. A no does nothing.
+    /// A confirmation of something that the operator has just asked for. `then` runs only on a yes.
     pub fn new(
         title: impl Into<String>,
         text: &str,
@@ -36,11 +37,12 @@ impl Confirm {
                 then(app);
             }
         };
-        Self { guard: Guard::Armed, ..Self::unasked(title, text, [yes, "cancel"], then) }
+        Self { guard: KeyGuard::Armed, ..Self::unprompted(title, text, [yes, "cancel"], then) }
     }
 
-    /// A question that may surprise, and so takes no key until it has been seen.
-    pub fn unasked(
+    /// A question that the operator may not expect. It accepts no key until it has been visible for
+    /// a moment.
+    pub fn unprompted(
         title: impl Into<String>,
         text: &str,
         answers: [&'static str; 2],
@@ -49,8 +51,8 @@ impl Confirm {
         Self::unseen(title, text, answers, Box::new(|app, answer| then(app, answer == Action::Yes)))
     }
 
-    /// The same, with a third answer. `then` gets the action that was chosen.
-    pub fn of_three(
+    /// Like [`Confirm::unprompted`], with a third answer. `then` receives the chosen action.
+    pub fn with_three_answers(
         title: impl Into<String>,
         text: &str,
         answers: [&'static str; 2],
@@ -64,24 +66,26 @@ impl Confirm {
         title: impl Into<String>,
         text: &str,
         [yes, no]: [&'static str; 2],
-        then: Then<Action>,
+        then: Callback<Action>,
     ) -> Self {
         let lines: Vec<_> = reveal(text).lines().map(|line| Line::from(line.to_owned())).collect();
-        let (title, body) = (title.into(), Document::lines(lines.clone()));
-        Self { title, lines, body, yes, no, guard: Guard::Unseen, then, third: None }
+        let title = title.into();
+        let body = Document::lines(lines.clone());
+        Self { title, lines, body, yes, no, guard: KeyGuard::Unseen, then, third: None }
     }
 
-    /// For a question whose own key and whose yes could both come from one word.
+    /// Ignores keys for a moment after opening. Use it if one typed word could both open and
+    /// confirm the dialog.
     pub fn guarded(self) -> Self {
-        Self { guard: Guard::Unseen, ..self }
+        Self { guard: KeyGuard::Unseen, ..self }
     }
 
-    /// Another word for the no.
+    /// Sets the label of the no answer.
     pub fn or(self, no: &'static str) -> Self {
         Self { no, ..self }
     }
 
-    /// A third answer, for a question about leaving a run.
+    /// Adds "detach" as a third answer, for a question about leaving a run.
     pub fn or_detach(self, detach: impl FnOnce(&mut App) + 'static) -> Self {
         let others = self.then;
         let then = |app: &mut App, answer| {
@@ -90,7 +94,8 @@ impl Confirm {
         Self { third: Some((Action::Detach, "detach")), then: Box::new(then), ..self }
     }
 
-    /// A third answer does no harm, so it needn't wait for the guard.
+    /// Handles an answer. The third answer is harmless, so it is accepted even before the guard is
+    /// armed.
     pub(super) fn answer(mut self, app: &mut App, answer: Action) {
         if self.is_third(answer) || self.guard.admit() {
             (self.then)(app, answer)
@@ -103,21 +108,27 @@ impl Confirm {
         self.third.is_some_and(|(third, _)| third == answer)
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, hints: &[Hint], look: &Appearance) {
+    pub(super) fn draw(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        hints: &[Hint],
+        appearance: &Appearance,
+    ) {
         self.guard.show();
-        let width = columns(area, 76);
-        let room = usize::from(width.saturating_sub(2));
-        let rows: usize = self.lines.iter().map(|line| wrap(line, room).len()).sum();
-        let mut panel = Panel::new(format!("{} {}", self.guard.mark(look), self.title));
+        let width = inner_width(area, 76);
+        let max_width = usize::from(width.saturating_sub(2));
+        let rows: usize = self.lines.iter().map(|line| wrap(line, max_width).len()).sum();
+        let mut panel = Panel::new(format!("{} {}", self.guard.mark(appearance), self.title));
         if rows + 5 > area.height.into() {
-            panel = panel.bottom(look.span(Tone::Warning, "there is more: scroll down"));
+            panel = panel.bottom(appearance.span(Tone::Warning, "there is more: scroll down"));
         }
-        let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), look);
-        let parts = [1, 0, 1, 1].map(|n| if n == 0 { Constraint::Fill(1) } else { n.into() });
+        let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), appearance);
+        let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
         let [_, body, _, keys] = Layout::vertical(parts).areas(inner);
-        self.body.draw(buf, body, look);
-        let line = hints::line(hints, room, self.guard == Guard::Armed, look);
-        put(buf, Rect { x: keys.x + 1, ..keys }, 0, &line, look);
+        self.body.draw(buf, body, appearance);
+        let line = hints::line(hints, max_width, self.guard == KeyGuard::Armed, appearance);
+        put(buf, Rect { x: keys.x + 1, ..keys }, 0, &line, appearance);
     }
 }
 

@@ -11,14 +11,15 @@ pub use self::task::project_files;
 use super::action::{Action, Scope};
 use super::app::App;
 use super::list::List;
-use super::memory::Memory;
+use super::saved_state::SavedState;
 use crate::config::{Catalog, ResolvedTeam};
 use crate::engine::Pace;
 use crate::hub::{NewRun, Task};
 use crate::project::Start;
 use crate::store::{RunId, RunSummary};
 
-pub const USUAL_TEAM: &str = "hub";
+/// The team that gets a task unless the operator chooses another.
+pub const DEFAULT_TEAM: &str = "hub";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Focus {
@@ -27,13 +28,15 @@ enum Focus {
     Runs,
 }
 
+/// The state of the home screen.
 pub struct Home {
     pub task: TaskBox,
     pub pace: Pace,
-    /// `None` while they are being read.
+    /// The project's runs, or `None` while they are being read.
     pub runs: Option<Result<Vec<(RunId, RunSummary)>, String>>,
     teams: Vec<(String, ResolvedTeam)>,
-    /// What the command line asked for holds until its run has begun.
+    /// The starting point of the next run. A choice from the command line applies until its run has
+    /// begun.
     start: Start,
     team_list: List,
     run_list: List,
@@ -43,7 +46,7 @@ pub struct Home {
 
 impl Home {
     pub fn new(catalog: &Catalog) -> Self {
-        let Memory { pace, tasks } = Memory::load(&catalog.locations);
+        let SavedState { pace, tasks } = SavedState::load(&catalog.locations);
         let mut home = Self {
             task: TaskBox::new(tasks),
             pace,
@@ -55,7 +58,7 @@ impl Home {
             task_area: Rect::default(),
             focus: Focus::Task,
         };
-        home.select_team(USUAL_TEAM, catalog);
+        home.select_team(DEFAULT_TEAM, catalog);
         home
     }
 
@@ -64,21 +67,24 @@ impl Home {
         let selected = self.team().to_owned();
         self.teams = listed_teams(catalog);
         self.select_team(
-            if catalog.resolve_team(&selected).is_ok() { &selected } else { USUAL_TEAM },
+            if catalog.resolve_team(&selected).is_ok() { &selected } else { DEFAULT_TEAM },
             catalog,
         );
     }
 
-    /// `team` may also be a file, which then joins the list.
+    /// Selects a team. If `team` is the path of a file, that team is added to the list.
     fn select_team(&mut self, team: &str, catalog: &Catalog) {
         let known = self.teams.iter().position(|(name, _)| name == team);
         self.team_list.cursor = known.unwrap_or(self.teams.len());
         if known.is_none() {
-            self.teams.extend(catalog.resolve_team(team).ok().map(|cast| (team.to_owned(), cast)));
+            self.teams.extend(
+                catalog.resolve_team(team).ok().map(|resolved| (team.to_owned(), resolved)),
+            );
         }
     }
 
-    /// So that nothing is lost if the operator turns down a question on the way to this run.
+    /// Fills in the form from a run that is about to start, so that nothing is lost if the operator
+    /// cancels a question on the way.
     pub fn prefill(&mut self, new: &NewRun, catalog: &Catalog) {
         if let Task::Text(task) = &new.task {
             self.task.field.set(task);
@@ -89,11 +95,13 @@ impl Home {
 
     pub fn clear(&mut self) {
         self.task.field.set("");
-        (self.start, self.focus, self.run_list.cursor) = (Start::Snapshot, Focus::Task, 0);
+        self.start = Start::Snapshot;
+        self.focus = Focus::Task;
+        self.run_list.cursor = 0;
     }
 
     pub fn team(&self) -> &str {
-        self.teams.get(self.team_list.cursor).map_or(USUAL_TEAM, |(name, _)| name)
+        self.teams.get(self.team_list.cursor).map_or(DEFAULT_TEAM, |(name, _)| name)
     }
 
     fn runs(&self) -> &[(RunId, RunSummary)] {
@@ -111,7 +119,7 @@ impl Home {
         }
     }
 
-    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
+    pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
         let is_idle = self.focus == Focus::Task && !self.task.is_completing();
         (action == Action::Back && is_idle).then_some("")
     }
@@ -177,24 +185,28 @@ impl App {
     fn submit_task(&mut self) {
         let home = &mut self.page.home;
         let task = home.task.field.text();
-        let (team, start) = (home.team().to_owned(), home.start.clone());
-        let reviews =
-            home.teams.get(home.team_list.cursor).is_some_and(|(_, cast)| cast.team.reviews);
+        let team = home.team().to_owned();
+        let start = home.start.clone();
+        let reviews = home
+            .teams
+            .get(home.team_list.cursor)
+            .is_some_and(|(_, resolved)| resolved.team.reviews);
         if !task.trim().is_empty() {
             home.task.remember(&task);
-            self.remember(|memory| memory.add_task(&task));
+            self.update_saved_state(|state| state.add_task(&task));
         } else if !reviews {
-            return self.say("Type what the team should do first.");
+            return self.show_info("Type what the team should do first.");
         }
         self.launch(self.new_run(Task::Text(task), team, start));
     }
 }
 
-/// The user's own teams, then the usual one, then the rest.
+/// The teams to list: the user's own, then the default team, then the other built-in ones.
 fn listed_teams(catalog: &Catalog) -> Vec<(String, ResolvedTeam)> {
     let mut files = catalog.teams();
-    files
-        .sort_by_key(|file| (file.source == crate::config::BUILT_IN, file.team.name != USUAL_TEAM));
+    files.sort_by_key(|file| {
+        (file.source == crate::config::BUILT_IN, file.team.name != DEFAULT_TEAM)
+    });
     let names = files.into_iter().map(|file| file.team.name.clone());
     names.filter_map(|name| Some((name.clone(), catalog.resolve_team(&name).ok()?))).collect()
 }

@@ -1,4 +1,4 @@
-//! Changed files, and one file's hunks beside or below them.
+//! A diff viewer: the list of changed files, with the selected file's hunks beside or below it.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
@@ -12,10 +12,11 @@ use crate::workspace::{ChangeKind, FileChange};
 /// From this width on, the files are beside the hunks.
 const WIDE: u16 = 100;
 
+/// The state of the diff viewer. The caller loads each file's hunks when [`Diff::wants`] names it.
 pub struct Diff {
     files: Vec<FileChange>,
     selected: usize,
-    /// The first file in view, and where the files were last drawn.
+    /// The index of the first visible file.
     offset: usize,
     list: Rect,
     hunks: Document,
@@ -26,7 +27,8 @@ pub struct Diff {
 
 impl Diff {
     pub fn new(files: Vec<FileChange>) -> Self {
-        let (list, hunks) = (Rect::ZERO, Document::default());
+        let list = Rect::ZERO;
+        let hunks = Document::default();
         Self { files, selected: 0, offset: 0, list, hunks, is_loaded: false, from_below: false }
     }
 
@@ -34,22 +36,23 @@ impl Diff {
         self.files.get(self.selected)
     }
 
-    /// The file whose hunks it needs.
+    /// The file whose hunks the caller should load next, if any.
     pub fn wants(&self) -> Option<&FileChange> {
         self.selected_file().filter(|file| !self.is_loaded && !file.binary)
     }
 
-    /// Hunks that come after the selection has moved on are ignored.
+    /// Supplies a file's hunks. They are ignored if the selection has moved to another file.
     pub fn set_hunks(&mut self, path: &str, hunks: &str) {
         if self.wants().is_some_and(|file| file.path == path) {
             self.hunks.replace(Document::diff(path, hunks));
-            (self.hunks.tows_cursor, self.is_loaded) = (true, true);
+            self.hunks.keeps_cursor_in_view = true;
+            self.is_loaded = true;
             self.hunks.top();
             self.hunks.move_cursor(if self.from_below { isize::MAX } else { 1 });
         }
     }
 
-    /// The path, and the hunk's text from its `@@` line on.
+    /// The selected hunk's file path, and its text from the `@@` line on.
     pub fn selected_hunk(&self) -> Option<(&str, String)> {
         Some((&self.selected_file()?.path, self.hunks.cursor_text()?))
     }
@@ -64,9 +67,10 @@ impl Diff {
         );
     }
 
-    /// Goes on into the next file, or the one before, when this one has no more.
+    /// Moves to another hunk, and continues into the next or previous file at either end.
     pub fn move_hunk(&mut self, by: isize) {
-        let (file, hunk) = (self.selected, self.hunks.cursor_text());
+        let file = self.selected;
+        let hunk = self.hunks.cursor_text();
         self.hunks.move_cursor(by);
         if self.hunks.cursor_text() == hunk {
             self.move_file(by.signum());
@@ -84,75 +88,95 @@ impl Diff {
 
     fn select(&mut self, file: usize) {
         if file != self.selected {
-            (self.selected, self.is_loaded, self.from_below) = (file, false, false);
+            self.selected = file;
+            self.is_loaded = false;
+            self.from_below = false;
             self.hunks.replace(Document::default());
         }
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let area = area.intersection(buf.area);
         let Some(file) = self.selected_file().cloned() else {
-            return empty(buf, area, "No changes", "Files that agents change show up here.", look);
+            return empty(
+                buf,
+                area,
+                "No changes",
+                "Files that agents change show up here.",
+                appearance,
+            );
         };
         let is_wide = area.width >= WIDE;
         let parts = |list| [Constraint::Length(list), Constraint::Length(1), Constraint::Fill(1)];
         let (layout, stroke) = if is_wide {
-            (Layout::horizontal(parts((area.width / 4).clamp(30, 44))), look.glyphs.vertical())
+            (
+                Layout::horizontal(parts((area.width / 4).clamp(30, 44))),
+                appearance.glyphs.vertical(),
+            )
         } else {
             let rows = self.files.len().min((area.height / 4).into()).max(1);
-            (Layout::vertical(parts(rows as u16)), look.glyphs.horizontal())
+            (Layout::vertical(parts(rows as u16)), appearance.glyphs.horizontal())
         };
         let [mut list, rule, mut body] = layout.areas(area);
         for position in rule.positions() {
-            buf[position].set_symbol(stroke).set_style(look[Tone::Border]);
+            buf[position].set_symbol(stroke).set_style(appearance[Tone::Border]);
         }
         if is_wide {
-            put(buf, take_heading(&mut list), 0, &self.summary(list.width.into(), look), look);
-            put(buf, take_heading(&mut body), 0, &title(&file, look), look);
+            put(
+                buf,
+                take_heading(&mut list),
+                0,
+                &self.summary(list.width.into(), appearance),
+                appearance,
+            );
+            put(buf, take_heading(&mut body), 0, &title(&file, appearance), appearance);
         }
-        self.draw_files(buf, list, look);
+        self.draw_files(buf, list, appearance);
 
         match file.kind {
             _ if file.binary => {
-                empty(buf, body, "A binary file", "Its contents can't be shown.", look)
+                empty(buf, body, "A binary file", "Its contents can't be shown.", appearance)
             }
-            _ if !self.is_loaded => empty(buf, body, "", "Loading", look),
-            _ if !self.hunks.blocks.is_empty() => self.hunks.draw(buf, body, look),
+            _ if !self.is_loaded => empty(buf, body, "", "Loading", appearance),
+            _ if !self.hunks.blocks.is_empty() => self.hunks.draw(buf, body, appearance),
             ChangeKind::Renamed => {
                 let from = format!("from {}", reveal(file.old_path.as_deref().unwrap_or_default()));
-                empty(buf, body, "Renamed, with the same contents", &from, look);
+                empty(buf, body, "Renamed, with the same contents", &from, appearance);
             }
-            ChangeKind::Modified => empty(buf, body, "Only its mode changed", "", look),
-            ChangeKind::Added | ChangeKind::Deleted => empty(buf, body, "An empty file", "", look),
+            ChangeKind::Modified => empty(buf, body, "Only its mode changed", "", appearance),
+            ChangeKind::Added | ChangeKind::Deleted => {
+                empty(buf, body, "An empty file", "", appearance)
+            }
         }
     }
 
-    fn summary(&self, room: usize, look: &Appearance) -> Line<'static> {
+    fn summary(&self, max_width: usize, appearance: &Appearance) -> Line<'static> {
         let sum = |lines: fn(&FileChange) -> u64| self.files.iter().map(lines).sum();
-        let files = look.span(Tone::Strong, format!(" {}", count(self.files.len(), "file")));
-        let counts = counts(sum(|file| file.added), sum(|file| file.removed), look);
-        spread(&files.into(), &counts, room.saturating_sub(1), look)
+        let files = appearance.span(Tone::Strong, format!(" {}", count(self.files.len(), "file")));
+        let counts = counts(sum(|file| file.added), sum(|file| file.removed), appearance);
+        spread(&files.into(), &counts, max_width.saturating_sub(1), appearance)
     }
 
-    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
-        let (room, height) = (usize::from(area.width).saturating_sub(1), usize::from(area.height));
+    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
+        let max_width = usize::from(area.width).saturating_sub(1);
+        let height = usize::from(area.height);
         self.list = area;
         self.offset =
             self.offset.max((self.selected + 1).saturating_sub(height)).min(self.selected);
         self.offset = self.offset.min(self.files.len().saturating_sub(height));
         for (row, file) in self.files.iter().skip(self.offset).take(height).enumerate() {
-            put(buf, area, row, &file_row(file, room, look), look);
+            put(buf, area, row, &file_row(file, max_width, appearance), appearance);
         }
-        look.select(buf, row_of(area, self.selected.saturating_sub(self.offset)), true);
-        scrollbar(buf, area, self.offset..self.offset + height, self.files.len(), look);
+        appearance.select(buf, row_of(area, self.selected.saturating_sub(self.offset)), true);
+        scrollbar(buf, area, self.offset..self.offset + height, self.files.len(), appearance);
     }
 }
 
-/// `+84 -0`.
-pub(super) fn counts(added: u64, removed: u64, look: &Appearance) -> Line<'static> {
+/// Formats the numbers of added and removed lines, such as `+84 -0`.
+pub(super) fn counts(added: u64, removed: u64, appearance: &Appearance) -> Line<'static> {
     let tone = |lines, tone| if lines > 0 { tone } else { Tone::Muted };
-    let added = look.span(tone(added, Tone::Added), format!("+{added}"));
-    vec![added, look.span(tone(removed, Tone::Removed), format!(" -{removed}"))].into()
+    let added = appearance.span(tone(added, Tone::Added), format!("+{added}"));
+    vec![added, appearance.span(tone(removed, Tone::Removed), format!(" -{removed}"))].into()
 }
 
 /// Splits off a row for a heading and an empty one under it.
@@ -163,36 +187,39 @@ fn take_heading(area: &mut Rect) -> Rect {
     heading
 }
 
-fn title(file: &FileChange, look: &Appearance) -> Line<'static> {
-    let mut title = Line::from(look.span(Tone::Strong, format!(" {}", reveal(&file.path))));
+fn title(file: &FileChange, appearance: &Appearance) -> Line<'static> {
+    let mut title = Line::from(appearance.span(Tone::Strong, format!(" {}", reveal(&file.path))));
     title.extend(
-        file.old_path.iter().map(|old| look.span(Tone::Muted, format!("  was {}", reveal(old)))),
+        file.old_path
+            .iter()
+            .map(|old| appearance.span(Tone::Muted, format!("  was {}", reveal(old)))),
     );
     title
 }
 
-/// The folders give way before the file's name does.
-fn file_row(file: &FileChange, room: usize, look: &Appearance) -> Line<'static> {
+/// One row of the file list. A path that doesn't fit loses its folders before its file name.
+fn file_row(file: &FileChange, max_width: usize, appearance: &Appearance) -> Line<'static> {
     let (tone, letter) = match file.kind {
         ChangeKind::Added => (Tone::Added, " A "),
         ChangeKind::Modified => (Tone::Accent, " M "),
         ChangeKind::Deleted => (Tone::Removed, " D "),
         ChangeKind::Renamed => (Tone::Accent, " R "),
     };
-    let counts = match file.binary {
-        true => look.span(Tone::Muted, "binary").into(),
-        false => counts(file.added, file.removed, look),
+    let counts = if file.binary {
+        appearance.span(Tone::Muted, "binary").into()
+    } else {
+        counts(file.added, file.removed, appearance)
     };
     let path = reveal(&file.path);
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-    let spare = room.saturating_sub(letter.len() + width(name) + line_width(&counts) + 1);
-    let mut row = Line::from(look.span(tone, letter));
+    let spare = max_width.saturating_sub(letter.len() + width(name) + line_width(&counts) + 1);
+    let mut row = Line::from(appearance.span(tone, letter));
     if width(folder) <= spare {
-        row.push_span(look.span(Tone::Muted, folder));
+        row.push_span(appearance.span(Tone::Muted, folder));
     } else if spare > 1 {
-        row.extend(fit(&look.span(Tone::Muted, folder).into(), spare - 1, look));
-        row.push_span(look.span(Tone::Muted, "/"));
+        row.extend(fit(&appearance.span(Tone::Muted, folder).into(), spare - 1, appearance));
+        row.push_span(appearance.span(Tone::Muted, "/"));
     }
-    row.push_span(look.span(Tone::Text, name));
-    spread(&row, &counts, room, look)
+    row.push_span(appearance.span(Tone::Text, name));
+    spread(&row, &counts, max_width, appearance)
 }

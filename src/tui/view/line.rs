@@ -1,4 +1,4 @@
-//! Lines of text: made harmless, measured, cut, wrapped and drawn.
+//! Sanitises, measures, truncates, wraps and draws lines of text.
 
 use std::borrow::Cow;
 
@@ -13,8 +13,9 @@ use crate::text::escape_controls;
 
 const TAB_STOP: usize = 4;
 
-/// Text as it is safe to draw. Escape sequences go, a line that was overwritten after a carriage
-/// return shows its last state, and the rest is as [`reveal`] leaves it. Line feeds stay.
+/// Makes text safe to draw. Escape sequences are removed, a line that was overwritten after a
+/// carriage return shows its last state, and the rest is treated as in [`reveal`]. Line feeds are
+/// kept.
 pub fn clean(text: &str) -> Cow<'_, str> {
     if !text.contains(['\x1b', '\r']) {
         return reveal(text);
@@ -56,7 +57,7 @@ pub(super) fn one_line(text: &str) -> Cow<'_, str> {
     if text.contains('\n') { text.replace('\n', " ").into() } else { text }
 }
 
-/// The cells that clean text takes.
+/// The width of sanitised text, in terminal cells.
 pub fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { graphemes(text).map(cells).sum() }
 }
@@ -73,7 +74,8 @@ fn cells(grapheme: &str) -> usize {
     }
 }
 
-/// Of clean text. Finding them is much of a frame's cost, so ASCII takes a short cut.
+/// The graphemes of sanitised text. Segmentation is a large part of a frame's cost, so ASCII has a
+/// fast path.
 fn graphemes(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let is_ascii = text.as_bytes().get(..2).is_some_and(<[u8]>::is_ascii);
@@ -89,7 +91,7 @@ fn parts<'a>(line: &'a Line) -> Vec<(Cow<'a, str>, Style)> {
 }
 
 /// The line cleaned and, if it is wider than `limit`, cut with an ellipsis.
-pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
+pub fn fit(line: &Line, limit: usize, appearance: &Appearance) -> Line<'static> {
     let parts = parts(line);
     if parts.iter().map(|(text, _)| width(text)).sum::<usize>() <= limit {
         return parts
@@ -98,12 +100,14 @@ pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
             .collect();
     }
     let mut cut = Line::default();
-    let Some(mut room) = limit.checked_sub(1) else { return cut };
+    let Some(mut max_width) = limit.checked_sub(1) else { return cut };
     for (text, style) in parts {
-        let fits = |grapheme: &&str| room.checked_sub(cells(grapheme)).map(|r| room = r).is_some();
+        let fits = |grapheme: &&str| {
+            max_width.checked_sub(cells(grapheme)).map(|r| max_width = r).is_some()
+        };
         let kept: String = graphemes(&text).take_while(fits).collect();
         if kept.len() < text.len() {
-            cut.push_span(Span::styled(kept + look.glyphs.ellipsis, style));
+            cut.push_span(Span::styled(kept + appearance.glyphs.ellipsis, style));
             break;
         }
         cut.push_span(Span::styled(kept, style));
@@ -111,11 +115,12 @@ pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
     cut
 }
 
-/// Exactly `limit` cells, with `left` and `right` at the two ends. The left one gives way first.
-pub fn spread(left: &Line, right: &Line, limit: usize, look: &Appearance) -> Line<'static> {
-    let right = fit(right, limit, look);
+/// A line of exactly `limit` cells, with `left` and `right` at its ends. If they don't fit, `left`
+/// is truncated first.
+pub fn spread(left: &Line, right: &Line, limit: usize, appearance: &Appearance) -> Line<'static> {
+    let right = fit(right, limit, appearance);
     let taken = line_width(&right);
-    let mut line = fit(left, limit.saturating_sub(taken + usize::from(taken > 0)), look);
+    let mut line = fit(left, limit.saturating_sub(taken + usize::from(taken > 0)), appearance);
     line.push_span(" ".repeat(limit.saturating_sub(taken + line_width(&line))));
     line.extend(right);
     line
@@ -181,14 +186,19 @@ pub(super) fn indent(lead: &Span<'static>, mut rows: Vec<Line<'static>>) -> Vec<
 
 /// How many graphemes the next row takes; at least one, if there is any.
 fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
-    let (mut used, mut last_break, mut in_words, mut may_break) = (0, None, false, false);
+    let mut used = 0;
+    let mut last_break = None;
+    let mut in_words = false;
+    let mut may_break = false;
     for (index, (grapheme, _)) in graphemes.iter().enumerate() {
-        let (cells, is_space) = (cells(grapheme), *grapheme == " ");
+        let cells = cells(grapheme);
+        let is_space = *grapheme == " ";
         // Scripts with wide letters break between any two.
         if in_words && (is_space || cells > 1 || may_break) {
             last_break = Some(index);
         }
-        (in_words, may_break) = (in_words || !is_space, is_space || cells > 1);
+        in_words = in_words || !is_space;
+        may_break = is_space || cells > 1;
         used += cells;
         if used > limit {
             return last_break.unwrap_or(index.max(1));
@@ -198,10 +208,10 @@ fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
 }
 
 /// Draws a line, cleaned and cut to fit, in that row of the area. A row outside it is left out.
-pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, look: &Appearance) {
+pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, appearance: &Appearance) {
     let area = area.intersection(buf.area);
     if let Some(row) = area.rows().nth(row).filter(|row| !row.is_empty()) {
-        buf.set_line(row.x, row.y, &fit(line, row.width.into(), look), row.width);
+        buf.set_line(row.x, row.y, &fit(line, row.width.into(), appearance), row.width);
     }
 }
 

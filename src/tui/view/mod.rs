@@ -1,16 +1,17 @@
-//! What the screen is made of. A view draws what it is given: it does no I/O, knows no keys and
-//! reads no clock. Only [`Theme::load`] and [`Theme::names`] touch the disk.
+//! The widgets that make up the screen. A view draws what it is given: it does no I/O, handles no
+//! keys and reads no clock. Only [`Theme::load`] and [`Theme::names`] touch the disk.
 //!
 //! Every `draw` fills the area that it is given, at any size from 0×0. A view with state remembers
 //! where it last drew, so `hit` and `click` take a position on the screen.
 //!
 //! | For | Use |
 //! |---|---|
-//! | Styles and symbols | A [`Look`], made from a [`Theme`] and a [`Terminal`] |
-//! | Foreign text | [`clean`] strips escapes; [`reveal`] spells them out, for what awaits approval. [`put`], [`fit`], [`wrap`] and [`Panel`] never let one through |
+//! | Styles and symbols | An [`Appearance`], made from a [`Theme`] and a [`Terminal`] |
+//! | Untrusted text | [`clean`] strips escapes; [`reveal`] spells them out, for what awaits approval. [`put`], [`fit`], [`wrap`] and [`Panel`] never let one through |
 //! | A run | A [`Scene`], drawn by [`Graph`] and [`Steps`] |
 //! | Text that scrolls | [`Document`], on which [`Transcript`] and [`Diff`] are built |
 
+mod appearance;
 mod chrome;
 mod color;
 mod diff;
@@ -19,13 +20,13 @@ mod figures;
 mod glyphs;
 mod graph;
 mod line;
-mod look;
 mod scene;
 mod steps;
 mod theme;
 mod timeline;
 mod transcript;
 
+pub use appearance::{Appearance, Colors, SPINNER_INTERVAL, Terminal};
 pub use chrome::{Panel, empty, scrollbar};
 pub use diff::Diff;
 pub use document::Document;
@@ -33,7 +34,6 @@ pub use figures::{ago, clock, tokens};
 pub use glyphs::Glyphs;
 pub use graph::{Graph, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};
-pub use look::{Appearance, Colors, SPIN, Terminal};
 pub use scene::{Scene, failures};
 pub use steps::Steps;
 pub use theme::{Theme, Tone};

@@ -1,4 +1,4 @@
-//! One take's stream, of which only a window is held.
+//! The transcript of one take of a step. Only part of a long transcript is kept in memory.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,51 +13,55 @@ use crate::engine::{AskKind, Step};
 use crate::store::TranscriptEntry;
 use crate::turn::Activity;
 
-/// The text that is kept while following. The oldest goes when there is twice as much.
+/// How much text is kept while following the end. Older text is dropped once there is about twice
+/// as much.
 const KEPT_BYTES: usize = 128 << 10;
-/// The most that is held while the operator reads back.
-const MOST_BYTES: usize = 8 << 20;
+/// The most text that is loaded while the operator scrolls back.
+const MAX_BYTES: usize = 8 << 20;
 /// How many live entries are remembered, in case the journal doesn't have them yet.
 const RECENT: usize = 128;
 /// An edit up to this many lines starts unfolded.
 const SHORT_EDIT: usize = 16;
-/// How far from the end a call may be and still show that it runs.
+/// Only this many blocks at the end are checked for running tool calls.
 const LIVE_BLOCKS: usize = 64;
 
-/// Live entries are [pushed](Self::push). Stored ones, the first page included, come only when it
-/// [wants](Self::wants_older) them, which is worth asking after each draw.
+/// A step's transcript as a document.
+///
+/// Add live entries with [`Self::push`]. After each draw, call [`Self::wants_older`], and pass the
+/// page that it asks for to [`Self::prepend`]. The first page of stored entries is loaded that way
+/// too.
 pub struct Transcript {
     format: Format,
     document: Document,
     has_header: bool,
     has_footer: bool,
     /// The text or thought that is coming in. Its tail is the last block before the footer.
-    flow: Option<Flow>,
+    open_stream: Option<OpenStream>,
     start: Start,
-    /// The recent entries; and all, for as long as an older page may have to be joined to them.
+    /// The recent entries. All entries are kept while an older page may still be prepended.
     entries: VecDeque<TranscriptEntry>,
     last_position: Option<u64>,
-    /// A measure of what is held, and the size at which some of it goes.
+    /// An estimate of the memory in use. Past `limit`, old blocks are dropped.
     bytes: usize,
     limit: usize,
 }
 
-struct Flow {
+struct OpenStream {
     splitter: Splitter,
     is_thought: bool,
-    /// Some of it has settled already.
+    /// Whether a segment of this stream has been completed already.
     has_begun: bool,
 }
 
-/// Where what is held starts.
+/// Where the part of the transcript that is in memory begins.
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
     /// Nothing has been read from the journal.
     Unknown,
-    /// With the stored entry at this position.
+    /// It begins with the stored entry at this position.
     At(u64),
-    /// Wherever the oldest blocks were dropped. The journal's entries end elsewhere, so reading
-    /// back starts again from its last page.
+    /// The oldest blocks were dropped. The cut doesn't match an entry's boundary, so scrolling back
+    /// reads the journal again from its last page.
     Trimmed,
     Beginning,
 }
@@ -80,7 +84,7 @@ impl Transcript {
             document,
             has_header: false,
             has_footer: false,
-            flow: None,
+            open_stream: None,
             start: Start::Unknown,
             entries: VecDeque::new(),
             last_position: None,
@@ -93,61 +97,68 @@ impl Transcript {
         &mut self.document
     }
 
-    /// Takes a live entry, unless it has it already.
+    /// Adds a live entry, unless it is there already.
     pub fn push(&mut self, entry: TranscriptEntry) {
         if Some(entry.position) <= self.last_position {
             return;
         }
         self.take(entry);
-        if self.bytes > if self.document.is_following() { self.limit } else { 2 * MOST_BYTES } {
+        if self.bytes > if self.document.is_following() { self.limit } else { 2 * MAX_BYTES } {
             self.trim();
         }
     }
 
-    /// The positions of which it wants the last page.
+    /// The range of entry positions whose last page should be loaded, if more is needed.
     pub fn wants_older(&self) -> Option<Range<u64>> {
         let is_near = || self.document.is_near_start();
         match self.start {
             Start::Unknown => Some(0..u64::MAX),
             Start::Trimmed => (!self.document.is_following() || is_near()).then_some(0..u64::MAX),
-            Start::At(first) => (self.bytes < MOST_BYTES && is_near()).then_some(0..first),
+            Start::At(first) => (self.bytes < MAX_BYTES && is_near()).then_some(0..first),
             Start::Beginning => None,
         }
     }
 
-    /// Takes the page that it wanted, oldest first. An empty one says that there is no more.
+    /// Adds the page that [`Self::wants_older`] asked for, oldest entry first. An empty page means
+    /// that there are no older entries.
     pub fn prepend(&mut self, page: Vec<TranscriptEntry>) {
         let (Some(first), Some(last)) = (page.first(), page.last()) else {
             self.start = Start::Beginning;
             return;
         };
-        let (first, last) = (first.position, last.position);
+        let first = first.position;
+        let last = last.position;
         let reaches_held = self.entries.front().is_none_or(|held| held.position <= last + 1);
         match self.start {
             Start::Beginning => return,
-            // The stream has run ahead of the page, which would leave a hole. It asks again.
+            // The live entries are ahead of this page, so adding it would leave a gap. It will be
+            // requested again.
             Start::Unknown | Start::Trimmed if !reaches_held => return,
-            _ => {}
+            Start::Unknown | Start::Trimmed | Start::At(_) => {}
         }
-        // Text may run on from the page into what is held, so all of it is cut anew.
+        // A text may continue from the page into the loaded entries, so all blocks are rebuilt.
         let mut rebuilt = Self { start: Start::At(first), ..Self::new(self.format) };
         let held = self.entries.drain(..).filter(|entry| entry.position > last);
         page.into_iter().chain(held).for_each(|entry| rebuilt.take(entry));
-        let (body, mut blocks) = (self.body(), rebuilt.document.blocks);
+        let body = self.body();
+        let mut blocks = rebuilt.document.blocks;
         let old = self.document.blocks[body.clone()].iter().rev();
         for (new, old) in
             blocks.iter_mut().rev().zip(old).filter(|(new, old)| new.content == old.content)
         {
-            (new.open, new.height) = (old.open, old.height);
+            new.open = old.open;
+            new.height = old.height;
         }
         self.document.splice(body, blocks);
-        (self.flow, self.entries) = (rebuilt.flow, rebuilt.entries);
-        (self.bytes, self.last_position) = (rebuilt.bytes, rebuilt.last_position);
+        self.open_stream = rebuilt.open_stream;
+        self.entries = rebuilt.entries;
+        self.bytes = rebuilt.bytes;
+        self.last_position = rebuilt.last_position;
         self.limit = self.bytes + 2 * KEPT_BYTES;
         self.start = if first == 0 { Start::Beginning } else { Start::At(first) };
     }
 
-    /// What the step was asked, under a label such as `Asked by architect`.
+    /// Sets the step's prompt as the header, under a label such as `Asked by architect`.
     pub fn set_header(&mut self, label: &str, markdown: &str) {
         let header = Content::Header { label: label.to_owned(), text: markdown.to_owned() };
         if !self.has_header || self.document.blocks[0].content != header {
@@ -166,20 +177,20 @@ impl Transcript {
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, step: &Step) {
-        let look = scene.look;
+        let appearance = scene.look;
         self.animate(scene, step);
-        self.document.draw(buf, area, look);
+        self.document.draw(buf, area, appearance);
         if self.document.blocks.is_empty() {
             let message =
                 if step.is_running() { "Waiting for the first words" } else { "No output" };
-            empty(buf, area, message, "", look);
+            empty(buf, area, message, "", appearance);
         } else if matches!(self.start, Start::At(_))
-            && self.bytes >= MOST_BYTES
+            && self.bytes >= MAX_BYTES
             && self.document.is_near_start()
         {
             let notice =
                 format!("{:1$}", " Only the last 8 MB of this step are shown.", area.width.into());
-            put(buf, area, 0, &look.span(Tone::Warning, notice).into(), look);
+            put(buf, area, 0, &appearance.span(Tone::Warning, notice).into(), appearance);
         }
     }
 
@@ -187,7 +198,9 @@ impl Transcript {
     fn animate(&mut self, scene: Scene, step: &Step) {
         let awaits = |call: &Call| {
             let mut asks = step.asks.iter().filter_map(|ask| scene.run.ask(*ask));
-            asks.any(|ask| matches!(&ask.kind, AskKind::Permission(wish) if wish.call == call.id))
+            asks.any(
+                |ask| matches!(&ask.kind, AskKind::Permission(request) if request.call == call.id),
+            )
         };
         let body = self.body();
         for index in body.clone().rev().take(LIVE_BLOCKS) {
@@ -207,12 +220,14 @@ impl Transcript {
                 }
                 _ => false,
             };
-            block.rows.take_if(|_| changed);
+            if changed {
+                block.rows = None;
+            }
         }
         if self.document.colors.len() != scene.run.agents.len() {
-            let roles = scene.run.agents.iter();
+            let agents = scene.run.agents.iter();
             let colors =
-                roles.map(|(name, role)| (name.clone(), role.color.clone().unwrap_or_default()));
+                agents.map(|(name, agent)| (name.clone(), agent.color.clone().unwrap_or_default()));
             self.document.colors = colors.collect();
         }
     }
@@ -254,12 +269,13 @@ impl Transcript {
     }
 
     fn append(&mut self, content: Content) {
-        self.flow = None;
-        self.bytes += weight(&content);
+        self.open_stream = None;
+        self.bytes += estimated_bytes(&content);
         self.document.blocks.insert(self.body().end, content.into());
     }
 
-    /// A call whose start isn't held is left out, until the page that has it comes.
+    /// Records the end of a tool call. If the call's start is not loaded, it is left out until that
+    /// page is.
     fn end_call(&mut self, id: &str, state: CallState, open: bool) {
         let is_it = |block: &Block| matches!(&block.content, Content::Call(call) if call.id == id);
         if let Some(index) = self.document.blocks.iter().rposition(is_it)
@@ -273,42 +289,42 @@ impl Transcript {
 
     fn stream(&mut self, text: &str, is_thought: bool) {
         let format = if is_thought { Format::Plain } else { self.format };
-        let mut flow = match self.flow.take() {
-            Some(flow) if flow.is_thought == is_thought => flow,
+        let mut open_stream = match self.open_stream.take() {
+            Some(open_stream) if open_stream.is_thought == is_thought => open_stream,
             _ => {
                 self.append(content(Segment::default(), format, is_thought.then_some(false)));
-                Flow { splitter: Splitter::new(format), is_thought, has_begun: false }
+                OpenStream { splitter: Splitter::new(format), is_thought, has_begun: false }
             }
         };
         self.bytes += text.len();
-        let settled = flow.splitter.push(text);
+        let settled = open_stream.splitter.push(text);
         self.bytes += settled.len() * size_of::<Block>();
         let tail = self.body().end - 1;
         let Block { content: growing, open, .. } = self.document.edit(tail);
         match growing.streamed() {
             Some(growing) if settled.is_empty() => growing.push_str(text),
             _ => {
-                let segments = settled.into_iter().chain([flow.splitter.tail.clone()]);
+                let segments = settled.into_iter().chain([open_stream.splitter.tail.clone()]);
                 let blocks = segments.enumerate().map(|(index, segment)| {
-                    let thought = is_thought.then_some(flow.has_begun || index > 0);
+                    let thought = is_thought.then_some(open_stream.has_begun || index > 0);
                     Block { open: *open, ..content(segment, format, thought).into() }
                 });
                 let blocks: Vec<_> = blocks.collect();
                 self.document.blocks.splice(tail..=tail, blocks);
-                flow.has_begun = true;
+                open_stream.has_begun = true;
             }
         }
-        self.flow = Some(flow);
+        self.open_stream = Some(open_stream);
     }
 
     fn trim(&mut self) {
-        let kept = if self.document.is_following() { KEPT_BYTES } else { MOST_BYTES };
+        let kept = if self.document.is_following() { KEPT_BYTES } else { MAX_BYTES };
         let body = self.body();
         let mut first_kept = body.end;
         self.bytes = 0;
         while first_kept > body.start && self.bytes < kept {
             first_kept -= 1;
-            self.bytes += weight(&self.document.blocks[first_kept].content);
+            self.bytes += estimated_bytes(&self.document.blocks[first_kept].content);
         }
         self.limit = self.bytes + KEPT_BYTES;
         if first_kept > body.start || matches!(self.start, Start::At(_)) {
@@ -318,7 +334,8 @@ impl Transcript {
     }
 }
 
-/// `thought` says, of a thought's segment, whether it is a later one.
+/// The block for a segment. For a thought, `thought` says whether the segment continues an earlier
+/// one.
 fn content(segment: Segment, format: Format, thought: Option<bool>) -> Content {
     match (thought, format) {
         (Some(joined), _) => Content::Thought { text: segment.text, joined },
@@ -327,6 +344,6 @@ fn content(segment: Segment, format: Format, thought: Option<bool>) -> Content {
     }
 }
 
-fn weight(content: &Content) -> usize {
+fn estimated_bytes(content: &Content) -> usize {
     size_of::<Block>() + content.text().len()
 }

@@ -1,4 +1,4 @@
-//! What a document is made of: blocks, each of which is laid out alone.
+//! The blocks that a document consists of. Each is laid out independently of the others.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,19 +10,20 @@ use super::hunk::Hunk;
 use super::markdown::{self, Breaks};
 use super::reply;
 use super::split::Segment;
-use super::syntax::Memo;
+use super::syntax::HighlightCache;
 use crate::text::headline;
 use crate::tui::view::line::{beside, hang, indent, wrap_code};
 use crate::tui::view::{Appearance, Tone, clean, fit, reveal, wrap};
 use crate::turn::{Todo, TodoStatus};
 
-/// How many rows of what a step was asked show while it is folded.
+/// How many rows of a step's prompt are shown while it is folded.
 const HEADER_ROWS: usize = 3;
 
+/// What a block holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Markdown(Segment),
-    /// `growing`: the agent may add to it.
+    /// Part of an agent's reply. `growing` is set while more text may arrive.
     Reply {
         segment: Segment,
         growing: bool,
@@ -41,7 +42,8 @@ pub enum Content {
         label: String,
         text: String,
     },
-    /// `joined`: it is a later part of a long thought, and folds with the first.
+    /// Part of a model's reasoning. `joined` marks a later part, which folds together with the
+    /// first.
     Thought {
         text: String,
         joined: bool,
@@ -52,23 +54,24 @@ pub enum Content {
     Todos(Vec<Todo>),
 }
 
+/// A piece of a document, with its fold state and its cached layout.
 #[derive(Clone, Debug)]
 pub struct Block {
     pub content: Content,
     pub open: bool,
-    /// Laid out, for as long as it is near the view.
+    /// The laid-out rows, which are cached while the block is near the visible area.
     pub rows: Option<Vec<Line<'static>>>,
-    /// The number of rows when it was last laid out, and before that a guess.
+    /// The number of rows at the last layout, or an estimate before the first.
     pub height: usize,
 }
 
-/// What laying out needs.
-pub struct Canvas<'a> {
+/// The width, styles and caches that are needed to lay out a block.
+pub struct LayoutContext<'a> {
     pub width: usize,
-    pub look: &'a Appearance,
+    pub appearance: &'a Appearance,
     /// The colours that agents' files name.
     pub colors: &'a BTreeMap<String, String>,
-    pub memo: &'a mut Memo,
+    pub highlight_cache: &'a mut HighlightCache,
 }
 
 impl From<Content> for Block {
@@ -83,7 +86,7 @@ impl From<Content> for Block {
 }
 
 impl Content {
-    /// As it is copied and searched.
+    /// The block's text, as used for copying and searching.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Markdown(segment) | Self::Reply { segment, .. } => segment.text.as_str().into(),
@@ -100,12 +103,20 @@ impl Content {
         }
     }
 
-    /// The text that a stream adds to.
+    /// The text that streamed output is appended to, if this kind of block can grow.
     pub fn streamed(&mut self) -> Option<&mut String> {
         match self {
             Self::Reply { segment, .. } => Some(&mut segment.text),
             Self::Plain(text) | Self::Thought { text, .. } => Some(text),
-            _ => None,
+            Self::Markdown(_)
+            | Self::Source { .. }
+            | Self::Hunk(_)
+            | Self::Lines(_)
+            | Self::Header { .. }
+            | Self::Call(_)
+            | Self::Message(_)
+            | Self::Notice(_)
+            | Self::Todos(_) => None,
         }
     }
 
@@ -120,17 +131,23 @@ impl Content {
             Self::Source { first, .. } => *first > 1,
             Self::Hunk(hunk) => !hunk.has_header(),
             Self::Thought { joined, .. } => *joined,
-            _ => false,
+            Self::Plain(_)
+            | Self::Lines(_)
+            | Self::Header { .. }
+            | Self::Call(_)
+            | Self::Message(_)
+            | Self::Notice(_)
+            | Self::Todos(_) => false,
         }
     }
 
     /// Whether the cursor stops at it.
-    pub fn is_stop(&self) -> bool {
+    pub fn is_cursor_stop(&self) -> bool {
         (self.folds() || matches!(self, Self::Hunk(_))) && !self.is_joined()
     }
 
-    /// Whether no empty row comes between the two.
-    pub fn clings_to(&self, previous: &Self) -> bool {
+    /// Whether this block follows `previous` with no empty row between them.
+    pub fn follows_without_gap(&self, previous: &Self) -> bool {
         match (previous, self) {
             (Self::Header { .. }, _) | (Self::Plain(_), Self::Plain(_)) => true,
             (Self::Call(_) | Self::Thought { .. }, Self::Call(_) | Self::Thought { .. }) => true,
@@ -138,101 +155,120 @@ impl Content {
         }
     }
 
-    pub fn rows(&self, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
-        let (look, width) = (canvas.look, canvas.width);
+    pub fn rows(&self, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
+        let appearance = context.appearance;
+        let width = context.width;
         match self {
-            Self::Markdown(segment) => canvas.markdown(&segment.source(), Breaks::Reflowed),
-            Self::Reply { segment, growing } => reply::rows(&segment.source(), *growing, canvas),
-            Self::Plain(text) => canvas.plain(text, Tone::Text),
+            Self::Markdown(segment) => context.markdown(&segment.source(), Breaks::Reflowed),
+            Self::Reply { segment, growing } => reply::rows(&segment.source(), *growing, context),
+            Self::Plain(text) => context.plain(text, Tone::Text),
             Self::Source { path, text, first, digits } => {
                 let code = reveal(&text.replace("\r\n", "\n")).into_owned();
-                let lines = canvas.memo.lines(path, &code, look).into_iter().zip(*first..);
-                let number = |number: usize| look.span(Tone::Muted, format!("{number:>digits$}  "));
-                let room = width.saturating_sub(digits + 2);
-                lines.flat_map(|(line, at)| beside(number(at), wrap_code(&line, room))).collect()
+                let lines = context
+                    .highlight_cache
+                    .lines(path, &code, appearance)
+                    .into_iter()
+                    .zip(*first..);
+                let number =
+                    |number: usize| appearance.span(Tone::Muted, format!("{number:>digits$}  "));
+                let max_width = width.saturating_sub(digits + 2);
+                lines
+                    .flat_map(|(line, at)| beside(number(at), wrap_code(&line, max_width)))
+                    .collect()
             }
-            Self::Hunk(hunk) => hunk.rows(width, look),
+            Self::Hunk(hunk) => hunk.rows(width, appearance),
             Self::Lines(lines) => lines.iter().flat_map(|line| wrap(line, width)).collect(),
-            Self::Header { label, text } => header(label, text, open, canvas),
+            Self::Header { label, text } => header(label, text, open, context),
             Self::Thought { text, joined } => {
-                let mut head = vec![canvas.fold_mark(open), look.span(Tone::Thought, " Thinking")];
+                let mut head =
+                    vec![context.fold_mark(open), appearance.span(Tone::Thought, " Thinking")];
                 let mut rows = Vec::new();
                 if open {
                     rows =
-                        indent(&"  ".into(), canvas.narrowed(2).plain(text.trim(), Tone::Thought));
+                        indent(&"  ".into(), context.narrowed(2).plain(text.trim(), Tone::Thought));
                 } else {
-                    head.push(look.span(Tone::Thought, format!(": {}", headline(text, width))));
+                    head.push(
+                        appearance.span(Tone::Thought, format!(": {}", headline(text, width))),
+                    );
                 }
-                (!joined).then(|| fit(&head.into(), width, look)).into_iter().chain(rows).collect()
+                (!joined)
+                    .then(|| fit(&head.into(), width, appearance))
+                    .into_iter()
+                    .chain(rows)
+                    .collect()
             }
-            Self::Call(call) => call.rows(open, canvas),
-            Self::Message(text) => reply::card("Message", Tone::Accent, canvas, |canvas| {
-                canvas.plain(text, Tone::Text)
+            Self::Call(call) => call.rows(open, context),
+            Self::Message(text) => reply::card("Message", Tone::Accent, context, |context| {
+                context.plain(text, Tone::Text)
             }),
             Self::Notice(text) => {
-                let bullet = look.span(Tone::Warning, format!("{} ", look.glyphs.bullet));
-                hang(bullet, &look.span(Tone::Muted, text).into(), width)
+                let bullet =
+                    appearance.span(Tone::Warning, format!("{} ", appearance.glyphs.bullet));
+                hang(bullet, &appearance.span(Tone::Muted, text).into(), width)
             }
-            Self::Todos(items) => reply::card("To do", Tone::Muted, canvas, |canvas| {
-                items.iter().flat_map(|item| todo_rows(item, canvas)).collect()
+            Self::Todos(items) => reply::card("To do", Tone::Muted, context, |context| {
+                items.iter().flat_map(|item| todo_rows(item, context)).collect()
             }),
         }
     }
 }
 
-fn todo_rows(item: &Todo, canvas: &Canvas) -> Vec<Line<'static>> {
-    let look = canvas.look;
+fn todo_rows(item: &Todo, context: &LayoutContext) -> Vec<Line<'static>> {
+    let appearance = context.appearance;
     let (mark_tone, mark, tone) = match item.status {
-        TodoStatus::Pending => (Tone::Muted, look.glyphs.pending, Tone::Text),
-        TodoStatus::InProgress => (Tone::Accent, look.glyphs.next, Tone::Accent),
-        TodoStatus::Completed => (Tone::Success, look.glyphs.done, Tone::Muted),
+        TodoStatus::Pending => (Tone::Muted, appearance.glyphs.pending, Tone::Text),
+        TodoStatus::InProgress => (Tone::Accent, appearance.glyphs.next, Tone::Accent),
+        TodoStatus::Completed => (Tone::Success, appearance.glyphs.done, Tone::Muted),
     };
     hang(
-        look.span(mark_tone, format!("{mark} ")),
-        &look.span(tone, &item.content).into(),
-        canvas.width,
+        appearance.span(mark_tone, format!("{mark} ")),
+        &appearance.span(tone, &item.content).into(),
+        context.width,
     )
 }
 
-fn header(label: &str, text: &str, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
-    let look = canvas.look;
-    let mut body = canvas.narrowed(2).markdown(text, Breaks::Kept);
-    let mut head =
-        Line::from(vec![canvas.fold_mark(open), look.span(Tone::Muted, format!(" {label}"))]);
+fn header(label: &str, text: &str, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
+    let appearance = context.appearance;
+    let mut body = context.narrowed(2).markdown(text, Breaks::Kept);
+    let mut head = Line::from(vec![
+        context.fold_mark(open),
+        appearance.span(Tone::Muted, format!(" {label}")),
+    ]);
     if !open {
         body.retain(|row| row.width() > 0);
         if body.len() > HEADER_ROWS + 1 {
             let more = body.drain(HEADER_ROWS..).count();
             head.push_span(
-                look.span(Tone::Muted, format!(" {} {more} more lines", look.glyphs.dot)),
+                appearance
+                    .span(Tone::Muted, format!(" {} {more} more lines", appearance.glyphs.dot)),
             );
         }
     }
-    let rule = look.span(Tone::Border, look.glyphs.horizontal().repeat(canvas.width));
+    let rule = appearance.span(Tone::Border, appearance.glyphs.horizontal().repeat(context.width));
     [vec![head], indent(&"  ".into(), body), vec![rule.into()]].concat()
 }
 
-impl Canvas<'_> {
-    pub fn narrowed(&mut self, by: usize) -> Canvas<'_> {
-        Canvas {
+impl LayoutContext<'_> {
+    pub fn narrowed(&mut self, by: usize) -> LayoutContext<'_> {
+        LayoutContext {
             width: self.width.saturating_sub(by),
-            look: self.look,
+            appearance: self.appearance,
             colors: self.colors,
-            memo: self.memo,
+            highlight_cache: self.highlight_cache,
         }
     }
 
     pub fn markdown(&mut self, text: &str, breaks: Breaks) -> Vec<Line<'static>> {
-        markdown::rows(text, breaks, self.width, self.look, self.memo)
+        markdown::rows(text, breaks, self.width, self.appearance, self.highlight_cache)
     }
 
     pub fn plain(&self, text: &str, tone: Tone) -> Vec<Line<'static>> {
-        let rows = |line| wrap(&Line::styled(line, self.look[tone]), self.width);
+        let rows = |line| wrap(&Line::styled(line, self.appearance[tone]), self.width);
         clean(text).lines().flat_map(rows).collect()
     }
 
     pub fn fold_mark(&self, open: bool) -> Span<'static> {
-        let glyphs = self.look.glyphs;
-        self.look.span(Tone::Muted, if open { glyphs.unfolded } else { glyphs.folded })
+        let glyphs = self.appearance.glyphs;
+        self.appearance.span(Tone::Muted, if open { glyphs.unfolded } else { glyphs.folded })
     }
 }

@@ -1,24 +1,25 @@
-//! The cursor, which stops at whatever folds, and folding.
+//! Folding, and the cursor that moves between foldable blocks and hunks.
 
 use ratatui::layout::Position;
 
 use super::Document;
-use super::scroll::Place;
+use super::scroll::RowPosition;
 
 impl Document {
-    /// Moves by so many stops. From outside the view, it starts with the nearest one in it.
+    /// Moves the cursor by `by` stops. If it is out of view, it starts from the edge of the view.
     pub fn move_cursor(&mut self, by: isize) {
         let shown = self.shown();
         let (Some(first), Some(last)) = (shown.first(), shown.last()) else { return };
         let in_view =
             |cursor: &usize| self.group(*cursor).end > first.block && *cursor <= last.block;
-        let is_stop = |block: &usize| self.blocks[*block].content.is_stop();
-        let (cursor, count) = (self.cursor.filter(in_view), by.unsigned_abs());
+        let is_cursor_stop = |block: &usize| self.blocks[*block].content.is_cursor_stop();
+        let cursor = self.cursor.filter(in_view);
+        let count = by.unsigned_abs();
         let target = if by < 0 {
-            (0..cursor.unwrap_or(last.block + 1)).rev().filter(is_stop).take(count).last()
+            (0..cursor.unwrap_or(last.block + 1)).rev().filter(is_cursor_stop).take(count).last()
         } else {
             (cursor.map_or(first.block, |at| at + 1)..self.blocks.len())
-                .filter(is_stop)
+                .filter(is_cursor_stop)
                 .take(count)
                 .last()
         };
@@ -27,7 +28,7 @@ impl Document {
         }
     }
 
-    /// Whether there was a cursor to take away.
+    /// Removes the cursor, and returns whether there was one.
     pub fn clear_cursor(&mut self) -> bool {
         self.cursor.take().is_some()
     }
@@ -49,7 +50,8 @@ impl Document {
     pub fn toggle_all(&mut self) {
         let open = self.blocks.iter().any(|block| block.content.folds() && !block.open);
         for block in self.blocks.iter_mut().filter(|block| block.content.folds()) {
-            (block.open, block.rows) = (open, None);
+            block.open = open;
+            block.rows = None;
         }
     }
 
@@ -58,7 +60,7 @@ impl Document {
         let row = self.area.contains(at).then(|| usize::from(at.y - self.area.y));
         let Some(place) = row.and_then(|row| self.shown().get(row).copied()) else { return };
         let start = self.group(place.block).start;
-        self.cursor = Some(start).filter(|block| self.blocks[*block].content.is_stop());
+        self.cursor = Some(start).filter(|block| self.blocks[*block].content.is_cursor_stop());
         if self.blocks[start].content.folds() && place == self.head(start) {
             self.toggle();
         }
@@ -77,10 +79,10 @@ impl Document {
         }
     }
 
-    pub(super) fn tow_cursor(&mut self, shown: &[Place]) {
+    pub(super) fn keep_cursor_in_view(&mut self, shown: &[RowPosition]) {
         let mut blocks =
             shown.iter().filter(|place| **place >= self.head(place.block)).map(|p| p.block);
-        if self.tows_cursor
+        if self.keeps_cursor_in_view
             && let Some(first) = blocks.next()
         {
             let (first, last) =

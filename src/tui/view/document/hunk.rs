@@ -13,14 +13,15 @@ use crate::tui::view::{Appearance, Tone, fit, reveal};
 /// A longer hunk is laid out in parts.
 const PART_LINES: usize = 200;
 /// Words are compared in lines up to this long.
-const LONGEST_COMPARED: usize = 400;
+const MAX_COMPARED_BYTES: usize = 400;
 /// From this width on, both line numbers are shown.
 const WIDE: usize = 70;
 
+/// One hunk of a unified diff, or a part of a long one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hunk {
     path: String,
-    /// From its `@@` line on, unless it is a later part.
+    /// The hunk's text. It starts with the `@@` line, unless this is a later part.
     pub text: String,
     /// The numbers of its first old line and its first new one.
     start: [usize; 2],
@@ -30,11 +31,13 @@ pub struct Hunk {
 impl Hunk {
     pub fn split(path: &str, diff: &str) -> Vec<Self> {
         let mut hunks: Vec<Self> = Vec::new();
-        let (mut numbers, mut lines) = ([0, 0], PART_LINES);
+        let mut numbers = [0, 0];
+        let mut lines = PART_LINES;
         for line in diff.split_inclusive('\n') {
             let header = header(line).map(|(start, _)| start);
             if header.is_some() || lines == PART_LINES {
-                (numbers, lines) = (header.unwrap_or(numbers), 0);
+                numbers = header.unwrap_or(numbers);
+                lines = 0;
                 hunks.push(Self {
                     path: path.to_owned(),
                     text: String::new(),
@@ -44,7 +47,9 @@ impl Hunk {
             }
             advance(&mut numbers, line);
             lines += 1;
-            hunks.last_mut().into_iter().for_each(|hunk| hunk.text.push_str(line));
+            if let Some(hunk) = hunks.last_mut() {
+                hunk.text.push_str(line);
+            }
         }
         let digits = numbers[0].max(numbers[1]).max(10).ilog10() as usize + 1;
         hunks.into_iter().map(|hunk| Self { digits, ..hunk }).collect()
@@ -54,7 +59,7 @@ impl Hunk {
         self.text.starts_with("@@")
     }
 
-    pub fn rows(&self, limit: usize, look: &Appearance) -> Vec<Line<'static>> {
+    pub fn rows(&self, limit: usize, appearance: &Appearance) -> Vec<Line<'static>> {
         let lines: Vec<_> = self.text.lines().collect();
         let code: Vec<_> =
             lines.iter().map(|line| reveal(line.get(1..).unwrap_or_default())).collect();
@@ -78,7 +83,7 @@ impl Hunk {
                     (' ', new.runs(code), [Tone::Muted, Tone::Text, Tone::Text])
                 }
                 [false, false] => {
-                    rows.push(remark(line, limit, look));
+                    rows.push(remark(line, limit, appearance));
                     continue;
                 }
             };
@@ -86,11 +91,11 @@ impl Hunk {
             for (range, tone) in runs {
                 // A theme that colours the text of removed lines leaves them in that one colour.
                 let style = match sign {
-                    '-' => look[tone].patch(look[line_tone]),
-                    _ => look[line_tone].patch(look[tone]),
+                    '-' => appearance[tone].patch(appearance[line_tone]),
+                    _ => appearance[line_tone].patch(appearance[tone]),
                 };
                 for (range, is_changed) in cut(range, &changed) {
-                    let style = if is_changed { style.patch(look[word_tone]) } else { style };
+                    let style = if is_changed { style.patch(appearance[word_tone]) } else { style };
                     text.push_span(Span::styled(code[range].to_owned(), style));
                 }
             }
@@ -100,19 +105,20 @@ impl Hunk {
             };
             let mut gutter =
                 if limit >= WIDE { number(0) + &number(1) } else { number(sides[1].into()) };
-            let room = limit.saturating_sub(gutter.len() + 2);
+            let max_width = limit.saturating_sub(gutter.len() + 2);
             let mut sign = format!("{sign} ");
-            for row in wrap_code(&text, room) {
+            for row in wrap_code(&text, max_width) {
                 let fill = Span::styled(
-                    " ".repeat(room.saturating_sub(line_width(&row))),
-                    look[line_tone],
+                    " ".repeat(max_width.saturating_sub(line_width(&row))),
+                    appearance[line_tone],
                 );
                 let lead = [
-                    look.span(Tone::Muted, &gutter),
-                    Span::styled(sign, look[line_tone].patch(look[sign_tone])),
+                    appearance.span(Tone::Muted, &gutter),
+                    Span::styled(sign, appearance[line_tone].patch(appearance[sign_tone])),
                 ];
                 rows.push(lead.into_iter().chain(row).chain([fill]).collect());
-                (gutter, sign) = (" ".repeat(gutter.len()), "  ".to_owned());
+                gutter = " ".repeat(gutter.len());
+                sign = "  ".to_owned();
             }
         }
         rows
@@ -127,7 +133,8 @@ fn header(line: &str) -> Option<([usize; 2], &str)> {
     Some(([first(old)?, first(new)?], context.trim()))
 }
 
-/// Counts a line, and says whether it is in the old file and in the new.
+/// Advances the line numbers past `line`, and returns whether it is in the old file and in the new
+/// file.
 fn advance(numbers: &mut [usize; 2], line: &str) -> [bool; 2] {
     let sides = match line.bytes().next() {
         Some(b'-') => [true, false],
@@ -139,15 +146,15 @@ fn advance(numbers: &mut [usize; 2], line: &str) -> [bool; 2] {
     sides
 }
 
-fn remark(line: &str, limit: usize, look: &Appearance) -> Line<'static> {
+fn remark(line: &str, limit: usize, appearance: &Appearance) -> Line<'static> {
     let spans = match header(line) {
         Some((_, context)) => {
             let ranges = line.trim_end().strip_suffix(context).unwrap_or(line);
-            vec![look.span(Tone::Accent, ranges), look.span(Tone::Muted, context)]
+            vec![appearance.span(Tone::Accent, ranges), appearance.span(Tone::Muted, context)]
         }
-        None => vec![look.span(Tone::Muted, reveal(line))],
+        None => vec![appearance.span(Tone::Muted, reveal(line))],
     };
-    fit(&spans.into(), limit, look)
+    fit(&spans.into(), limit, appearance)
 }
 
 /// For each line, what differs from the line that it replaces or that replaces it.
@@ -161,12 +168,15 @@ fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usiz
         let added = run(at + removed, '+');
         let mut candidates = at + removed..at + removed + added;
         for old in at..at + removed {
-            // Lines may have been put in before the one that took its place.
+            // New lines may have been inserted before the replacement, so several candidates are
+            // tried.
             let mut nearby = candidates.clone().take(4);
             let alike = nearby
                 .find_map(|new| Some((new, compare(code[old].as_ref(), code[new].as_ref())?)));
             if let Some((new, [gone, come])) = alike {
-                (changed[old], changed[new], candidates.start) = (gone, come, new + 1);
+                changed[old] = gone;
+                changed[new] = come;
+                candidates.start = new + 1;
             }
         }
         at += (removed + added).max(1);
@@ -174,9 +184,10 @@ fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usiz
     changed
 }
 
-/// What each of two lines has alone, if they are alike enough for that to help.
+/// The byte ranges that differ in each of two lines, or `None` if the lines are too long or too
+/// different to compare.
 fn compare(old: &str, new: &str) -> Option<[Vec<Range<usize>>; 2]> {
-    if old.len().max(new.len()) > LONGEST_COMPARED {
+    if old.len().max(new.len()) > MAX_COMPARED_BYTES {
         return None;
     }
     // Unicode counts `a.b` as one word, which code doesn't.

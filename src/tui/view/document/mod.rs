@@ -1,4 +1,8 @@
-//! Text that scrolls, folds, is searched and is copied.
+//! A text view that supports scrolling, folding, searching and copying.
+//!
+//! A document is a list of blocks, and a scroll position is a block and a row within it. So only
+//! the blocks near the visible area are laid out, and a change to one block does not affect the
+//! others.
 //!
 //! A document is a list of blocks, and its place is a block and a row in it. So only the blocks
 //! near the view are ever laid out, and a block that changes costs only itself.
@@ -24,34 +28,36 @@ use ratatui::text::Line;
 pub(super) use block::{Block, Content};
 pub(super) use call::{Call, CallState};
 use hunk::Hunk;
-use scroll::Place;
+use scroll::RowPosition;
 use search::Search;
 pub(super) use split::{Format, Segment, Splitter};
-use syntax::Memo;
+use syntax::HighlightCache;
 
 use super::{Appearance, clean};
 
-/// A part of a file ends at the first top-level line after this many, and at any after five times as many.
+/// A source file is split into blocks at the first top-level line after this many lines, or at any
+/// line after five times as many.
 const SOURCE_LINES: usize = 150;
 
+/// A scrollable text, made of blocks that are laid out when they come into view.
 #[derive(Default)]
 pub struct Document {
     pub(super) blocks: Vec<Block>,
     /// The first row in view, unless it follows the end.
-    top: Place,
+    top: RowPosition,
     following: bool,
     /// The block that folding and copying act on.
     cursor: Option<usize>,
-    /// The cursor stays in view, wherever that scrolls.
-    pub(super) tows_cursor: bool,
+    /// Whether scrolling moves the cursor along, so that it stays visible.
+    pub(super) keeps_cursor_in_view: bool,
     search: Search,
 
-    /// The area and the look of the last draw, which the laid-out rows are for.
+    /// The area and appearance of the last draw. The cached rows are valid only for these.
     area: Rect,
-    look: Option<Appearance>,
+    appearance: Option<Appearance>,
     /// The colours that agents' files name.
     pub(super) colors: BTreeMap<String, String>,
-    memo: Memo,
+    highlight_cache: HighlightCache,
     /// Blocks laid out since those far from the view were last dropped.
     laid_out: usize,
 }
@@ -71,7 +77,7 @@ impl Document {
         )
     }
 
-    /// With line numbers, and highlighted as the file's name suggests.
+    /// A source file with line numbers, highlighted according to its name.
     pub fn source(file_name: &str, text: &str) -> Self {
         let lines: Vec<_> = text.split_inclusive('\n').collect();
         let digits = lines.len().max(1).ilog10() as usize + 1;
@@ -85,7 +91,8 @@ impl Document {
                 end - start >= if between { SOURCE_LINES } else { 5 * SOURCE_LINES }
             });
             if is_due {
-                let (path, text) = (file_name.to_owned(), lines[start..end].concat());
+                let path = file_name.to_owned();
+                let text = lines[start..end].concat();
                 parts.push(Content::Source { path, text, first: start + 1, digits });
                 start = end;
             }
@@ -102,7 +109,7 @@ impl Document {
         Self::of([Content::Lines(lines)])
     }
 
-    /// This content and then the other's.
+    /// Appends the content of `other`.
     pub fn then(mut self, other: Self) -> Self {
         self.blocks.extend(other.blocks);
         self
@@ -112,7 +119,8 @@ impl Document {
     pub fn replace(&mut self, other: Self) {
         if !self.blocks.iter().map(|b| &b.content).eq(other.blocks.iter().map(|b| &b.content)) {
             self.blocks = other.blocks;
-            (self.cursor, self.search.current) = (None, None);
+            self.cursor = None;
+            self.search.current = None;
         }
     }
 
@@ -155,41 +163,48 @@ impl Document {
         text
     }
 
-    /// The block with the other parts of the same thing.
+    /// The range of blocks that form one item with `block`, such as all parts of a long hunk.
     fn group(&self, block: usize) -> Range<usize> {
         let is_start = |index: &usize| !self.blocks[*index].content.is_joined();
         let start = (0..=block).rfind(is_start).unwrap_or(0);
         start..(block + 1..self.blocks.len()).find(is_start).unwrap_or(self.blocks.len())
     }
 
-    /// Changes a block, which is then laid out again.
+    /// Returns a block for changing, and discards its cached layout.
     pub(super) fn edit(&mut self, block: usize) -> &mut Block {
         let block = &mut self.blocks[block];
         block.rows = None;
         block
     }
 
-    /// Replaces some blocks. Whatever pointed into them keeps its distance from their end.
+    /// Replaces a range of blocks. The scroll position, the cursor and the current match keep their
+    /// distance from the end of that range.
     pub(super) fn splice(&mut self, old: Range<usize>, new: Vec<Block>) {
         let end = old.start + new.len();
-        let moved = |block: usize| match block < old.start {
-            true => Some(block),
-            false => (block + end).checked_sub(old.end).filter(|block| *block >= old.start),
+        let moved = |block: usize| {
+            if block < old.start {
+                Some(block)
+            } else {
+                (block + end).checked_sub(old.end).filter(|block| *block >= old.start)
+            }
         };
-        let place = |place: Place| Some(Place { block: moved(place.block)?, ..place });
-        // Whoever has gone to the very top wants to stay there.
-        if self.top != Place::default() {
-            self.top = place(self.top).unwrap_or(Place { block: old.start, row: 0 });
+        let place = |place: RowPosition| Some(RowPosition { block: moved(place.block)?, ..place });
+        // A view that is scrolled to the very top stays there.
+        if self.top != RowPosition::default() {
+            self.top = place(self.top).unwrap_or(RowPosition { block: old.start, row: 0 });
         }
         self.cursor = self.cursor.and_then(moved);
         self.search.current =
             self.search.current.and_then(|(block, nth)| Some((moved(block)?, nth)));
         self.blocks.splice(old, new);
-        self.blocks.iter_mut().skip(end).take(1).for_each(|next| next.rows = None);
+        if let Some(next) = self.blocks.get_mut(end) {
+            next.rows = None;
+        }
     }
 }
 
-/// What is pasted into a terminal must be as harmless as what is drawn in one. Tabs stay.
+/// Strips escape sequences from copied text, because it may be pasted into a terminal. Tabs are
+/// kept.
 fn clean_copy(text: &str) -> String {
     text.split('\t').map(clean).collect::<Vec<_>>().join("\t")
 }

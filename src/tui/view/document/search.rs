@@ -1,4 +1,5 @@
-//! Finds words as they are shown: in any case, across a wrap, and inside what is folded.
+//! Searches the text as it is displayed. Matches ignore case, may span wrapped rows, and are found
+//! in folded blocks too.
 
 use std::ops::Range;
 
@@ -8,14 +9,15 @@ use ratatui::text::Line;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Document;
-use super::scroll::Place;
+use super::scroll::RowPosition;
 use crate::tui::view::line::row_of;
 use crate::tui::view::{Appearance, Tone, width};
 
+/// The state of a document's search.
 #[derive(Default)]
 pub struct Search {
     query: String,
-    /// The block of the match that was gone to, and which of its matches it is.
+    /// The current match: its block, and its index among that block's matches.
     pub current: Option<(usize, usize)>,
 }
 
@@ -46,9 +48,11 @@ impl Document {
         let query = self.search.query.to_lowercase();
         let word = query.split_whitespace().max_by_key(|word| word.len());
         let (Some(word), Some(top)) = (word, self.shown().first().copied()) else { return false };
-        let (count, current) = (self.blocks.len(), self.search.current);
+        let count = self.blocks.len();
+        let current = self.search.current;
         let start = current.map_or(top.block, |(block, _)| block).min(count - 1);
-        // The first block comes up twice: for what is past the start, and last for what is before it.
+        // The starting block is visited twice: first for matches after the start, and last for
+        // those before it.
         for turn in 0..=count {
             let block = if forward { start + turn } else { start + count - turn } % count;
             if !self.blocks[block].content.text().to_lowercase().contains(word) {
@@ -65,7 +69,7 @@ impl Document {
             });
             if let Some(nth) = if forward { ahead.next() } else { ahead.next_back() } {
                 self.search.current = Some((block, nth));
-                self.reveal(Place { block, row: rows[nth] }, 2);
+                self.reveal(RowPosition { block, row: rows[nth] }, 2);
                 return true;
             }
             self.set_open(block, was_open);
@@ -75,7 +79,8 @@ impl Document {
     }
 
     fn matches(&mut self, block: usize) -> Vec<Vec<Letter>> {
-        let (query, limit) = (self.search.query.clone(), usize::from(self.size().width) - 2);
+        let query = self.search.query.clone();
+        let limit = usize::from(self.size().width) - 2;
         find(self.rows(block), &query, limit)
     }
 
@@ -83,8 +88,8 @@ impl Document {
         &mut self,
         buf: &mut Buffer,
         area: Rect,
-        shown: &[Place],
-        look: &Appearance,
+        shown: &[RowPosition],
+        appearance: &Appearance,
     ) {
         if self.search.query.is_empty() {
             return;
@@ -95,10 +100,10 @@ impl Document {
                 let is_current = self.search.current == Some((block, nth));
                 let tone = if is_current { Tone::MatchCurrent } else { Tone::Match };
                 for (row, columns) in found {
-                    let Ok(y) = shown.binary_search(&Place { block, row }) else { continue };
+                    let Ok(y) = shown.binary_search(&RowPosition { block, row }) else { continue };
                     let (x, width) =
                         (area.x.saturating_add(columns.start as u16), columns.len() as u16);
-                    look.highlight(
+                    appearance.highlight(
                         buf,
                         Rect { x, width, ..row_of(area, y) }.intersection(area),
                         tone,

@@ -7,14 +7,15 @@ use std::mem::replace;
 use crate::protocol::{Piece, pieces};
 
 /// Past this size a segment ends at the next list item, or top-level line of code.
-const ENOUGH: usize = 1_500;
+const SOFT_LIMIT_BYTES: usize = 1_500;
 /// Past this size it ends at any line, and a line ends wherever it is.
-const TOO_MUCH: usize = 8_000;
+const HARD_LIMIT_BYTES: usize = 8_000;
 /// A table is kept whole up to this size, since its later rows need its head.
-const LONGEST_TABLE: usize = 64 << 10;
+const MAX_TABLE_BYTES: usize = 64 << 10;
 /// Past this size it ends even inside a protocol object.
-const MOST_HELD: usize = 512 << 10;
+const MAX_SEGMENT_BYTES: usize = 512 << 10;
 
+/// The kind of text being split, which decides where a cut may fall.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     /// Markdown that may hold protocol objects.
@@ -23,6 +24,7 @@ pub enum Format {
     Plain,
 }
 
+/// A piece of text that can be laid out without the text around it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Segment {
     pub text: String,
@@ -30,23 +32,24 @@ pub struct Segment {
     pub fence: Option<String>,
     /// The marks that would close the code block in which it ends.
     pub closer: String,
-    /// It goes on from the segment before, with no space between.
+    /// Whether it continues the previous segment with no empty row between them.
     pub joined: bool,
 }
 
 impl Segment {
-    /// As Markdown that stands alone.
+    /// The segment as self-contained Markdown, with any code fence reopened and closed.
     pub fn source(&self) -> String {
         [self.fence.as_deref().unwrap_or_default(), &self.text, &self.closer].concat()
     }
 }
 
+/// Splits a stream of text into [`Segment`]s.
 #[derive(Debug)]
 pub struct Splitter {
     format: Format,
     /// The segment that is still growing.
     pub tail: Segment,
-    /// Where in it the unfinished line starts.
+    /// The offset in `tail` at which the unfinished line starts.
     line_start: usize,
     after_blank: bool,
     /// The line that opened the code block in which the text now is.
@@ -74,19 +77,19 @@ impl Splitter {
         segments
     }
 
-    /// Takes more text, and returns the segments that it settles.
+    /// Appends text, and returns the segments that it completes.
     pub fn push(&mut self, text: &str) -> Vec<Segment> {
         let mut settled = Vec::new();
         for c in text.chars() {
             self.tail.text.push(c);
-            if c == '\n' || self.tail.text.len() - self.line_start >= TOO_MUCH {
+            if c == '\n' || self.tail.text.len() - self.line_start >= HARD_LIMIT_BYTES {
                 settled.extend(self.end_line());
             }
         }
         settled
     }
 
-    /// Judges a finished line, and cuts before it if a segment may start there.
+    /// Handles a finished line, and cuts before it if a segment may start there.
     fn end_line(&mut self) -> Option<Segment> {
         let (before, line) = self.tail.text.split_at(self.line_start);
         let is_blank = line.trim().is_empty();
@@ -106,20 +109,20 @@ impl Splitter {
                 Some((false, None))
             }
             (Some(_), _) => {
-                let is_due =
-                    before.len() >= if after_blank && at_margin { ENOUGH } else { TOO_MUCH };
+                let is_due = before.len()
+                    >= if after_blank && at_margin { SOFT_LIMIT_BYTES } else { HARD_LIMIT_BYTES };
                 is_due.then_some((true, open))
             }
             (None, _) if self.format == Format::Plain => {
-                (before.len() >= ENOUGH).then_some((true, None))
+                (before.len() >= SOFT_LIMIT_BYTES).then_some((true, None))
             }
             (None, fence) => {
                 self.fence = fence.map(|_| line.to_owned());
                 let is_due = before.len()
                     >= match line {
-                        _ if is_item(line) => ENOUGH,
-                        _ if line.starts_with('|') => LONGEST_TABLE,
-                        _ => TOO_MUCH,
+                        _ if is_item(line) => SOFT_LIMIT_BYTES,
+                        _ if line.starts_with('|') => MAX_TABLE_BYTES,
+                        _ => HARD_LIMIT_BYTES,
                     };
                 (at_margin && after_blank || is_due && !is_blank).then_some((!after_blank, None))
             }
@@ -127,7 +130,8 @@ impl Splitter {
         let start = replace(&mut self.line_start, self.tail.text.len());
         let (joined, fence) = cut.filter(|_| start > 0 && self.may_cut(start))?;
         let text = self.tail.text.split_off(start);
-        (self.line_start, self.next_try) = (text.len(), 0);
+        self.line_start = text.len();
+        self.next_try = 0;
         if let Some(opener) = fence.as_ref().filter(|_| self.tail.text.ends_with('\n')) {
             self.tail.closer = opener.trim_end_matches(|c| !matches!(c, '`' | '~')).to_owned();
         }
@@ -136,14 +140,15 @@ impl Splitter {
 
     /// Whether the text up to `end` is outside any protocol object or think block.
     fn may_cut(&mut self, end: usize) -> bool {
-        if self.format != Format::Reply || end >= MOST_HELD {
+        if self.format != Format::Reply || end >= MAX_SEGMENT_BYTES {
             return true;
         }
         if end < self.next_try {
             return false;
         }
         self.next_try = end + end / 8;
-        // Whatever is still open would swallow a word that came next.
+        // A marker is appended as a probe. If it isn't parsed as prose, an object or block is still
+        // open.
         let text = &self.tail.text[..end];
         let probe = format!("{text}\u{1}");
         matches!(pieces(&probe).last(), Some(Piece::Prose(prose)) if prose.ends_with('\u{1}'))

@@ -1,4 +1,4 @@
-//! Source code in the theme's roles. The grammars load when code is first shown.
+//! Syntax highlighting with the theme's colours. The grammars are loaded when code is first shown.
 
 use std::ops::Range;
 use std::path::Path;
@@ -10,12 +10,12 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
 use crate::tui::view::{Appearance, Tone};
 
-/// Longer lines, as in minified files, can take a grammar seconds.
-const LONGEST_LINE: usize = 1_000;
+/// Longer lines are not highlighted, because a grammar can take seconds on a minified file.
+const MAX_LINE_BYTES: usize = 1_000;
 
 static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
-/// The first that fits the innermost scope wins.
+/// Maps grammar scopes to tones. The first entry that matches the innermost scope wins.
 static ROLES: LazyLock<Vec<(Scope, Tone)>> = LazyLock::new(|| {
     let roles = [
         ("comment", Tone::Comment),
@@ -45,7 +45,7 @@ static ROLES: LazyLock<Vec<(Scope, Tone)>> = LazyLock::new(|| {
 /// The parts of a line, in order and without gaps.
 pub type Runs = Vec<(Range<usize>, Tone)>;
 
-/// Reads code a line at a time.
+/// Highlights code one line at a time.
 #[derive(Clone, Default)]
 pub struct Highlighter(Option<(ParseState, ScopeStack)>);
 
@@ -69,13 +69,14 @@ impl Highlighter {
     }
 
     fn parse(&mut self, line: &str) -> Option<Runs> {
-        let (state, stack) = self.0.as_mut().filter(|_| line.len() <= LONGEST_LINE)?;
+        let (state, stack) = self.0.as_mut().filter(|_| line.len() <= MAX_LINE_BYTES)?;
         let ended = format!("{line}\n");
         let changes = state.parse_line(&ended, &GRAMMARS).ok()?;
         let mut runs = Runs::new();
         for (range, change) in ScopeRangeIterator::new(&changes, &ended) {
             stack.apply(change).ok()?;
-            let (range, tone) = (range.start..range.end.min(line.len()), tone_of(stack));
+            let range = range.start..range.end.min(line.len());
+            let tone = tone_of(stack);
             match runs.last_mut() {
                 _ if range.is_empty() => {}
                 Some((last, same)) if *same == tone => last.end = range.end,
@@ -96,9 +97,10 @@ fn tone_of(stack: &ScopeStack) -> Tone {
     }
 }
 
-/// The code that was highlighted last, so that code which grows is read only where it is new.
+/// Caches the most recently highlighted code, so that only the new lines of a growing block are
+/// parsed.
 #[derive(Default)]
-pub struct Memo {
+pub struct HighlightCache {
     language: String,
     /// Whole lines only.
     code: String,
@@ -106,9 +108,14 @@ pub struct Memo {
     highlighter: Highlighter,
 }
 
-impl Memo {
-    /// `code` must be clean.
-    pub fn lines(&mut self, language: &str, code: &str, look: &Appearance) -> Vec<Line<'static>> {
+impl HighlightCache {
+    /// Highlights `code`, which must already be free of control characters.
+    pub fn lines(
+        &mut self,
+        language: &str,
+        code: &str,
+        appearance: &Appearance,
+    ) -> Vec<Line<'static>> {
         let code = code.strip_suffix('\n').unwrap_or(code);
         let (settled, last) = code.split_at(code.rfind('\n').map_or(0, |end| end + 1));
         if self.language != language || !settled.starts_with(&self.code) {
@@ -123,7 +130,7 @@ impl Memo {
         let lines = settled.lines().zip(&self.runs).chain([(last, &last_runs)]);
         let paint = |(line, runs): (&str, &Runs)| {
             let span = |(range, tone): &(Range<usize>, Tone)| {
-                Span::styled(line[range.clone()].to_owned(), look[*tone])
+                Span::styled(line[range.clone()].to_owned(), appearance[*tone])
             };
             runs.iter().map(span).collect()
         };

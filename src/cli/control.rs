@@ -1,0 +1,109 @@
+//! Sends commands to a run, through its live hub if it has one, or else through a hub in this
+//! process.
+
+use tokio::runtime::Runtime;
+
+use super::headless::{self, FollowMode};
+use super::runtime::{Signals, runtime};
+use super::{Error, Result};
+use crate::engine::{Command, Run};
+use crate::hub::{self, Client, ClientRole, Update};
+use crate::project;
+use crate::project::Project;
+use crate::store::RunId;
+
+/// Loads a run's state. If its hub died, what its steps had written is recovered first.
+pub fn load(project: &Project, id: &RunId) -> Result<Run> {
+    let live = project.layout.is_live(id);
+    match project.journal()?.replay(id)? {
+        run if live || run.stop.is_some() => Ok(run),
+        _ => RunController::connect(project, id.clone())?.close(),
+    }
+}
+
+/// A sentence that says whether the run continues, or how to resume it.
+pub fn resume_hint(id: &RunId, run: &Run) -> String {
+    match run.stop {
+        Some(_) => format!("`harness-tui resume {id}` goes on."),
+        None => format!("Run {id} goes on."),
+    }
+}
+
+/// A blocking connection to a run's hub, for subcommands that send it commands.
+pub struct RunController {
+    client: Client,
+    runtime: Runtime,
+    /// While this process owns the run, Ctrl-C doesn't end it.
+    _signals: Option<Signals>,
+}
+
+impl RunController {
+    pub fn connect(project: &Project, id: RunId) -> Result<Self> {
+        Self::open_with(|| match Client::connect(project, &id, ClientRole::Observer)? {
+            Some(client) => Ok((client.caught_up()?, false)),
+            None => Ok((hub::borrow(project, id.clone())?, true)),
+        })
+    }
+
+    /// Opens the run in this process, so that no other process can act on it meanwhile.
+    pub fn open_exclusive(project: &Project, id: RunId) -> Result<Self> {
+        Self::open_with(|| Ok((hub::borrow(project, id.clone())?, true)))
+    }
+
+    /// Connects with `open`, which returns the client and whether its hub is in this process.
+    fn open_with(open: impl FnMut() -> project::Result<(Client, bool)>) -> Result<Self> {
+        let runtime = runtime()?;
+        let handle = runtime.handle().clone();
+        let _inside = handle.enter();
+        let (client, owns) = hub::patiently(open)?;
+        Ok(Self { client, _signals: owns.then(Signals::new).transpose()?, runtime })
+    }
+
+    pub fn run(&self) -> &Run {
+        self.client.run()
+    }
+
+    pub fn send_command(&mut self, command: Command) -> Result {
+        self.runtime.block_on(send_command(&mut self.client, command))
+    }
+
+    /// Waits until `condition` holds or the hub ends.
+    pub fn wait_until(&mut self, condition: impl Fn(&Run) -> bool) -> Result {
+        while !condition(self.run()) && self.runtime.block_on(next(&mut self.client))?.is_some() {}
+        Ok(())
+    }
+
+    /// Goes on with a run that this process owns, headless, until it stops again.
+    pub fn resume(self, project: &Project) -> Result {
+        self.runtime.block_on(async {
+            headless::follow(project, self.client, FollowMode::Resume, Signals::new()?, false).await
+        })
+    }
+
+    /// Disconnects, and returns the run's state after the commands.
+    pub fn close(mut self) -> Result<Run> {
+        self.client.hang_up();
+        self.wait_until(|_| false)?;
+        Ok(self.run().clone())
+    }
+}
+
+/// Sends a command, and returns once it is in the journal or has been refused.
+pub async fn send_command(client: &mut Client, command: Command) -> Result {
+    client.send(command);
+    while let Some(update) = next(client).await? {
+        match update {
+            Update::Accepted => return Ok(()),
+            Update::Refused(refusal) => return Err(Error::usage(refusal.to_string())),
+            Update::Record(_) | Update::Activity(_) | Update::Skipped | Update::Broken(_) => {}
+        }
+    }
+    Err(Error::failed("the run's hub ended before it had answered").hint("try again"))
+}
+
+async fn next(client: &mut Client) -> Result<Option<Update>> {
+    match client.next().await {
+        Some(Update::Broken(cause)) => Err(Error::failed(cause)),
+        update => Ok(update),
+    }
+}

@@ -1,0 +1,58 @@
+//! `try`: a shell, or a command, in a worktree of a run's result.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt as _;
+
+use super::{Error, Global, Result, control, note};
+use crate::engine::{Command, StopReason};
+use crate::project::{Changes, TryWorktree};
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    /// What to run there [default: your shell]
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let (project, id, _) = global.stored_run(args.run.as_deref())?;
+    // The run is opened exclusively from the start, so that it is sure to accept the edits
+    // afterwards.
+    let mut owned = control::RunController::open_exclusive(&project, id.clone())?;
+    let changes = Changes::of_run(&project, &id, owned.run())?;
+    let changes = changes.ok_or_else(|| {
+        Error::usage(format!("run {id} has no files to try: its agents have no tools"))
+    })?;
+    let mut worktree = TryWorktree::begin(&project, &changes)?;
+    if args.command.is_empty() {
+        let folder = worktree.folder().display();
+        note(format_args!(
+            "You are in {folder}, with the result of run {id}. Your edits join the run when you exit."
+        ));
+    }
+    let status = worktree.run(&args.command)?;
+
+    let mut outcome = Ok(());
+    if let Some(change) = worktree.finish()? {
+        let files = count(change.files.len(), "file");
+        // All that a completed run has left to do is to merge the edits and check them.
+        let completed = matches!(owned.run().stop, Some(StopReason::Completed { .. }));
+        owned.send_command(Command::Adopt { change })?;
+        if completed {
+            note(format_args!("Your edits to {files} are a step of run {id} now."));
+            outcome = owned.resume(&project);
+        } else {
+            owned.close()?;
+            note(format_args!(
+                "Your edits to {files} join the run with `harness-tui resume {id}`."
+            ));
+        }
+    }
+    match status.code().or(status.signal().map(|signal| 128 + signal)) {
+        Some(code) if code != 0 && !args.command.is_empty() => std::process::exit(code),
+        _ => outcome,
+    }
+}

@@ -1,0 +1,174 @@
+//! Sends commands to the run's hub, and handles the updates that come back.
+
+use crate::engine::{Choice, Command, Event, Pace, StopReason};
+use crate::hub::{Client, ClientRole, Update, background};
+use crate::project::RunOptions;
+use crate::tui::action::Action;
+use crate::tui::app::{App, LeaveMode, TerminalRequest};
+use crate::tui::dialog::Confirm;
+
+/// How many queued updates are handled before the event loop reads input again.
+const MAX_UPDATES_PER_BATCH: usize = 512;
+
+impl App {
+    /// Sends a command to the hub. If the command gives a stopped run more work, the run is also
+    /// resumed.
+    pub fn send(&mut self, command: Command) {
+        let gives_work = match &command {
+            Command::Answer { choice, .. } => !matches!(choice, Choice::Abort | Choice::Stop),
+            other => matches!(
+                other,
+                Command::Rewind { .. }
+                    | Command::UndoRewind
+                    | Command::AddStep { .. }
+                    | Command::Adopt { .. }
+                    | Command::Dispatch { .. }
+                    | Command::DispatchReady
+                    | Command::ApprovePlan { .. }
+                    | Command::AnswerPlan { .. }
+            ),
+        };
+        self.send_all(vec![command], gives_work);
+    }
+
+    pub fn send_and_resume(&mut self, mut commands: Vec<Command>) {
+        if self.session().is_some_and(|session| !session.is_active()) {
+            commands.push(Command::Resume);
+        }
+        self.send_all(commands, false);
+    }
+
+    pub fn send_all(&mut self, commands: Vec<Command>, resume: bool) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let session = &mut run_screen.session;
+        session.resume_if_accepted |= resume && session.is_live() && !session.is_active();
+        session.is_controlled_here |= session.is_live();
+        match session.client() {
+            Some(client) => commands.into_iter().for_each(|command| client.send(command)),
+            None => self.ensure_trusted(None, move |app| app.connect_and_send(commands, resume)),
+        }
+    }
+
+    fn connect_and_send(&mut self, commands: Vec<Command>, resume: bool) {
+        let Some(id) = self.session().map(|session| session.id.clone()) else { return };
+        // A run keeps its own backend and budget, unless `resume` was given others for it.
+        let options =
+            if self.report_failure_to_cli { self.options.clone() } else { RunOptions::default() };
+        let project = self.project.clone();
+        let open = move || match Client::connect(&project, &id, ClientRole::Operator)? {
+            Some(client) => client.caught_up(),
+            None => background::open(&project, &id, options, ClientRole::Operator),
+        };
+        self.wait_for("Opening the run", open, move |app, client| {
+            match (client, &mut app.page.run_screen) {
+                (Ok(client), Some(run_screen)) => {
+                    run_screen.session.attach(client);
+                    run_screen.reload_transcripts();
+                    app.report_failure_to_cli = false;
+                    app.send_all(commands, resume);
+                }
+                (Ok(_), None) => {}
+                (Err(error), _) => app.fail(error),
+            }
+        });
+    }
+
+    pub fn control_pace(&mut self, action: Action) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        run_screen.following |= action != Action::Pause;
+        let pace = |pace| Command::SetPace { pace };
+        match action {
+            Action::Continue => self.send_and_resume(vec![pace(Pace::Auto)]),
+            Action::Pause => self.send(pace(Pace::Step)),
+            _ if !run_screen.session.is_active() => self.send_and_resume(vec![pace(Pace::Step)]),
+            Action::DispatchReady => self.send(Command::DispatchReady),
+            _ => self.send(Command::Dispatch { step: None }),
+        }
+    }
+
+    pub fn stop_run(&mut self) {
+        let text = "Running steps are cancelled, and no more start. The work so far is kept.";
+        self.open(Confirm::new("Stop the run?", text, "stop", |app| app.send(Command::Stop)));
+    }
+
+    /// Handles an update and any that are queued behind it. `None` means that the hub has ended.
+    pub fn on_update(&mut self, update: Option<Update>) {
+        let Some(first) = update else {
+            if let Some(run_screen) = &mut self.page.run_screen {
+                run_screen.session.detach();
+            }
+            return;
+        };
+        self.apply_update(first);
+        for _ in 0..MAX_UPDATES_PER_BATCH {
+            let client =
+                self.page.run_screen.as_mut().and_then(|run_screen| run_screen.session.client());
+            let Some(update) = client.and_then(|client| client.try_next()) else { break };
+            self.apply_update(update);
+        }
+        // The selection is updated now, because a key may act on it before the next frame.
+        if self.dialogs.is_empty()
+            && self.busy.is_none()
+            && let Some(run_screen) = &mut self.page.run_screen
+        {
+            run_screen.follow();
+        }
+    }
+
+    fn apply_update(&mut self, update: Update) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        match update {
+            Update::Activity(entry) => run_screen.on_activity(entry),
+            Update::Record(record) => {
+                run_screen.on_event(&record.event);
+                self.announce(&record.event);
+            }
+            Update::Skipped => run_screen.reload_transcripts(),
+            Update::Accepted => {
+                if std::mem::take(&mut run_screen.session.resume_if_accepted) {
+                    run_screen.following = true;
+                    self.send_and_resume(Vec::new());
+                }
+            }
+            Update::Refused(refusal) => {
+                run_screen.session.resume_if_accepted = false;
+                self.drafts.extend(self.submitted.take());
+                self.show_error(format!("Not done: {refusal}"));
+            }
+            Update::Broken(cause) => {
+                let id = run_screen.session.id.clone();
+                self.disconnect(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
+                let text = format!(
+                    "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
+                );
+                self.show_error(format!("The hub can't go on: {text}"));
+            }
+        }
+    }
+
+    fn announce(&mut self, event: &Event) {
+        let Some(run) = self.run() else { return };
+        match event {
+            Event::AskOpened { ask, .. } => {
+                let alert = run.ask(*ask).map(|ask| TerminalRequest::Alert(run.describe(ask)));
+                self.terminal_requests.extend(alert);
+            }
+            Event::BreakpointHit { breakpoint, .. } => {
+                self.terminal_requests.push_back(TerminalRequest::Alert(format!(
+                    "paused at a breakpoint on {breakpoint}"
+                )));
+            }
+            Event::RunStopped { stop } => {
+                if matches!(stop, StopReason::Completed { .. } | StopReason::Failed { .. }) {
+                    let word = run.verdict().map_or(stop.status().name(), |verdict| verdict.name());
+                    let alert = format!("{word}: {}", run.task.headline());
+                    self.terminal_requests.push_back(TerminalRequest::Alert(alert));
+                }
+                self.refresh_changes_status();
+            }
+            Event::NoticeAdded { step: None, text } => self.show_warning(text),
+            Event::RewindAbandoned { cause } => self.show_error(cause),
+            _ => {}
+        }
+    }
+}

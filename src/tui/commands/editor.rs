@@ -1,0 +1,65 @@
+//! Opens a text or a file in the operator's own editor.
+
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::text::decode;
+use crate::tui::app::App;
+
+impl App {
+    /// Opens `text` in the editor and passes the result to `then`. If the editor fails, `then` gets
+    /// the original text.
+    pub fn edit_text(&mut self, text: &str, then: impl FnOnce(&mut Self, String) + 'static) {
+        let before = text.to_owned();
+        let draft = format!("{text}\n");
+        let edit = move || {
+            let mut file =
+                tempfile::Builder::new().prefix("harness-tui-").suffix(".md").tempfile()?;
+            file.write_all(draft.as_bytes())?;
+            run_editor(file.path())?;
+            // The file is reopened by path, because many editors save to a new file and rename it.
+            Ok(decode(&std::fs::read(file.path())?).trim_end().to_owned())
+        };
+        self.lend_terminal(edit, |app, edited: io::Result<_>| {
+            let text = edited.map_err(|cause| app.show_error(cause)).unwrap_or(before);
+            then(app, text);
+        });
+    }
+
+    pub fn edit_files(&mut self, files: Vec<PathBuf>) {
+        let edit = move || files.iter().try_for_each(|file| run_editor(file));
+        self.lend_terminal(edit, |app, edited| {
+            if let Err(cause) = edited {
+                app.show_error(cause);
+            }
+        });
+    }
+
+    pub fn edit_shown_file(&mut self) {
+        let Some(run_screen) = &self.page.run_screen else { return };
+        let Some(path) = run_screen.files.selected().map(Path::to_owned) else { return };
+        let edit = move || run_editor(&path).map(|()| path);
+        self.lend_terminal(edit, |app, edited| match (edited, &mut app.page.run_screen) {
+            (Ok(path), Some(run_screen)) => run_screen.files.record_author(&path, "you"),
+            (Ok(_), None) => {}
+            (Err(cause), _) => app.show_error(cause),
+        });
+    }
+}
+
+/// Runs `$VISUAL` or `$EDITOR` on a file. As in git, a shell interprets the variable, because it
+/// may contain arguments. The shell never interprets the path.
+fn run_editor(path: &Path) -> io::Result<()> {
+    let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
+    let status =
+        Command::new("sh").args(["-c", &format!("{editor} \"$@\""), "sh"]).arg(path).status()?;
+    if status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!(
+            "The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR."
+        )))
+    }
+}

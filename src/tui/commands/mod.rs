@@ -1,0 +1,37 @@
+//! The operator's commands. Each collects its input through dialogs, and most end by sending a
+//! command to the hub.
+
+mod answer;
+mod backends;
+mod breakpoints;
+mod connection;
+mod debug;
+mod editor;
+mod first_use;
+mod menus;
+mod overrides;
+mod plan;
+mod preferences;
+mod reading;
+mod reports;
+mod review;
+mod rewind;
+mod runs;
+mod setup;
+
+pub use backends::describe_billing;
+pub use preferences::describe_pace;
+
+use super::app::App;
+use super::run::Session;
+use crate::engine::Run;
+
+impl App {
+    fn session(&self) -> Option<&Session> {
+        self.page.run_screen.as_ref().map(|run_screen| &run_screen.session)
+    }
+
+    fn run(&self) -> Option<&Run> {
+        self.session().map(Session::run)
+    }
+}

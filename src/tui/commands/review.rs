@@ -1,0 +1,268 @@
+//! A run's changes: reading them, commenting on them, trying them and applying them.
+
+use std::io::{self, Write as _};
+use std::sync::Arc;
+
+use crate::engine::{Command, Run, Step};
+use crate::project;
+use crate::project::{Changes, TryWorktree};
+use crate::text::{count, escape_controls};
+use crate::tui::action::Action;
+use crate::tui::app::App;
+use crate::tui::dialog::{Confirm, Prompt};
+use crate::tui::run::{ChangesStatus, Mode, Review};
+use crate::tui::view::Diff;
+use crate::workspace::ApplyOutcome;
+
+impl App {
+    /// Builds a blocking task that runs `work` on the changes of `step`, or of the whole run if
+    /// `step` is `None`.
+    fn changes_task<T, F>(
+        &self,
+        step: Option<Step>,
+        work: F,
+    ) -> Option<impl FnOnce() -> project::Result<Option<T>> + use<T, F>>
+    where
+        F: FnOnce(Changes) -> project::Result<T> + Send,
+    {
+        let session = self.session()?;
+        let project = self.project.clone();
+        let id = session.id.clone();
+        let run = session.run().clone();
+        Some(move || {
+            let changes = match &step {
+                Some(step) => Changes::of_step(&project, &id, &run, step)?,
+                None => Changes::of_run(&project, &id, &run)?,
+            };
+            changes.map(work).transpose()
+        })
+    }
+
+    fn with_changes<T: Send + 'static>(
+        &mut self,
+        label: &str,
+        step: Option<Step>,
+        work: impl FnOnce(Changes) -> project::Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        let Some(work) = self.changes_task(step, work) else { return };
+        self.wait_for(label, work, |app, outcome| match outcome {
+            Ok(Some(outcome)) => then(app, outcome),
+            Ok(None) => app.show_info("No file was changed."),
+            Err(cause) => app.show_error(cause),
+        });
+    }
+
+    /// Checks in the background whether a stopped run's changes have been applied to the operator's
+    /// files.
+    pub(super) fn refresh_changes_status(&mut self) {
+        let Some(session) = self.session().filter(|session| session.run().stop.is_some()) else {
+            return;
+        };
+        let asked = (session.id.clone(), session.run().seq);
+        let in_place = session.run().workspace.is_in_place();
+        let classify = move |changes: Changes| {
+            Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
+                (0, 0) => ChangesStatus::Unchanged,
+                _ if in_place => ChangesStatus::InPlace,
+                (_, 0) => ChangesStatus::Applied,
+                (_, files) => ChangesStatus::Unapplied(files),
+            })
+        };
+        let Some(work) = self.changes_task(None, classify) else { return };
+        self.spawn(work, move |app, changes_status| {
+            if let Some(run_screen) = &mut app.page.run_screen
+                && run_screen.session.id == asked.0
+                && run_screen.session.run().stop.is_some()
+                && run_screen.changes_status_seq <= asked.1
+            {
+                // An error is not shown here. It recurs, and is shown, when the operator acts on
+                // the changes.
+                run_screen.changes_status = changes_status
+                    .map_or(ChangesStatus::Unknown, |status| {
+                        status.unwrap_or(ChangesStatus::Unchanged)
+                    });
+                run_screen.changes_status_seq = asked.1;
+            }
+        });
+    }
+
+    /// Opens the diff of a step, which may be an earlier take, or of the whole run if `step` is
+    /// `None`.
+    pub fn review(&mut self, step: Option<Step>) {
+        let id = step.as_ref().map(|step| step.id);
+        let title = step.as_ref().map_or("Changes of the whole run".to_owned(), |step| {
+            format!("Changes of step {}, {}", step.id, step.name())
+        });
+        let files = |changes: Changes| Ok((changes.files()?, Arc::new(changes)));
+        self.with_changes("Reading the changes", step, files, move |app, (files, changes)| {
+            if let Some(run_screen) = &mut app.page.run_screen {
+                let review =
+                    Review { title, step: id, changes, diff: Diff::new(files), loading: false };
+                run_screen.mode = Mode::Review(Box::new(review));
+            }
+            app.load_hunks();
+        });
+    }
+
+    fn open_review(&mut self) -> Option<&mut Review> {
+        match &mut self.page.run_screen.as_mut()?.mode {
+            Mode::Review(review) => Some(review),
+            Mode::Overview | Mode::Inbox | Mode::Take(_) => None,
+        }
+    }
+
+    /// Loads the hunks of the selected file. Only one load runs at a time, so that holding a key
+    /// does not start git for every file that it passes.
+    pub fn load_hunks(&mut self) {
+        let Some(review) = self.open_review().filter(|review| !review.loading) else { return };
+        let Some(file) = review.diff.wants().cloned() else { return };
+        review.loading = true;
+        let changes = review.changes.clone();
+        self.spawn(
+            move || (changes.hunks(&file), file, changes),
+            |app, (hunks, file, changes)| {
+                let hunks = hunks.map_err(|cause| app.show_error(cause)).unwrap_or_default();
+                if let Some(review) =
+                    app.open_review().filter(|review| Arc::ptr_eq(&review.changes, &changes))
+                {
+                    review.loading = false;
+                    review.diff.set_hunks(&file.path, &hunks);
+                }
+                app.load_hunks();
+            },
+        );
+    }
+
+    pub fn comment(&mut self) {
+        let Some(review) = self.open_review() else { return };
+        let Some((path, hunk)) = review.diff.selected_hunk() else {
+            return self.show_info("There is no hunk here to comment on.");
+        };
+        let path = path.to_owned();
+        let step = review.step;
+        let Some(run) = self.run() else { return };
+        let wrote = |candidate: &&Step| {
+            step.is_none_or(|id| id == candidate.id) && candidate.files().contains(path.as_str())
+        };
+        let author =
+            run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
+        let title = format!("Comment on {path}");
+        let note = hunk.clone();
+        let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
+            let draft = app.submitted.clone();
+            app.drafts.extend(draft.clone());
+            let prompt = comment_prompt(&comment, &path, &hunk);
+            app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
+                if let Some((title, _)) = &draft {
+                    app.drafts.remove(title);
+                }
+                if let Some(run_screen) = &mut app.page.run_screen {
+                    run_screen.mode = Mode::Overview;
+                    run_screen.following = true;
+                }
+                app.send(Command::AddStep { agent, prompt: prompt.clone(), after: None });
+            });
+        });
+        self.open(prompt.note(note));
+    }
+
+    pub fn apply(&mut self) {
+        let unapplied = |changes: Changes| Ok((changes.unapplied()?, changes));
+        self.with_changes("Reading the changes", None, unapplied, |app, (files, changes)| {
+            let paths: Vec<_> = files.iter().map(|file| format!("  {}", file.path)).collect();
+            let undo = app.keymap.label(Action::UndoApply);
+            let caution = Changes::caution(&files).map(|caution| format!("Careful: {caution}.\n\n"));
+            let caution = caution.unwrap_or_default();
+            let blocker = app.run().and_then(Run::apply_blocker);
+            let blocked = blocker.as_ref().map(|blocker| format!("The run is blocked: {blocker}.\n\n"));
+            let details = app.run().map(Run::verdict_details).unwrap_or_default();
+            let details: String = details.iter().map(|detail| format!("{detail}\n")).collect();
+            let verdict = blocked.unwrap_or_default() + &details + if details.is_empty() { "" } else { "\n" };
+            let text = format!(
+                "{verdict}{caution}Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
+                paths.join("\n")
+            );
+            let anyway = if blocker.is_some() { ", although the run is blocked" } else { "" };
+            let title = format!("Apply the changes to {}{anyway}?", count(files.len(), "file"));
+            app.open(
+                Confirm::new(title, &text, "apply", move |app| {
+                    app.wait_for(
+                        "Applying",
+                        move || changes.apply(),
+                        |app, done| app.report(done, "Applied"),
+                    );
+                })
+                .guarded(),
+            );
+        });
+    }
+
+    pub fn undo_apply(&mut self) {
+        let text = "The run's changes leave your files again. Your own edits are kept.";
+        self.open(Confirm::new("Undo the apply?", text, "undo", |app| {
+            let undo = |changes: Changes| Ok(changes.undo_apply());
+            app.with_changes("Undoing", None, undo, |app, done| app.report(done, "Took back"));
+        }));
+    }
+
+    fn report(&mut self, outcome: project::Result<(ApplyOutcome, Vec<String>)>, verb: &str) {
+        let with_notes = |text: String, notes: Vec<String>| {
+            notes.iter().fold(text, |text, note| format!("{text} Note: {note}."))
+        };
+        match outcome {
+            Ok((ApplyOutcome::Done { files }, notes)) => {
+                let text = format!("{verb} the changes to {}.", count(files.len(), "file"));
+                self.show_info(with_notes(text, notes));
+            }
+            Ok((ApplyOutcome::Nothing, notes)) => {
+                self.show_info(with_notes(
+                    "Your files are as they should be already.".to_owned(),
+                    notes,
+                ));
+            }
+            Ok((ApplyOutcome::Conflict { files }, notes)) => {
+                let text = format!(
+                    "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
+                    files.join(", ")
+                );
+                self.show_error(with_notes(text, notes));
+            }
+            Err(cause) => self.show_error(cause),
+        }
+        self.refresh_changes_status();
+    }
+
+    pub fn try_result(&mut self) {
+        let project = self.project.clone();
+        let begin = move |changes: Changes| TryWorktree::begin(&project, &changes);
+        self.with_changes("Preparing a worktree of the result", None, begin, |app, mut worktree| {
+            let visit = move || {
+                let folder = escape_controls(&worktree.folder().to_string_lossy()).into_owned();
+                let _ = writeln!(
+                    io::stdout(),
+                    "The run's result is in {folder}\nEdits here become a step. `exit` goes back."
+                );
+                let shell = worktree.run(&[]);
+                (shell, worktree.finish())
+            };
+            app.lend_terminal(visit, |app, outcome| match outcome {
+                (_, Ok(Some(change))) => app.send(Command::Adopt { change }),
+                (Err(cause), _) | (_, Err(cause)) => app.show_error(cause),
+                (Ok(_), Ok(None)) => app.show_info("You changed no file there."),
+            });
+        });
+    }
+}
+
+/// Builds a prompt from a comment and its hunk. The code fence is longer than any run of backticks
+/// in the hunk.
+fn comment_prompt(comment: &str, path: &str, hunk: &str) -> String {
+    let longest = hunk.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!(
+        "{}\n\nThis is about the following change to {path}:\n\n{fence}diff\n{}\n{fence}",
+        comment.trim(),
+        hunk.trim_end()
+    )
+}

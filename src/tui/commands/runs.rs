@@ -1,0 +1,307 @@
+//! Beginning, reopening and leaving runs.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::engine::{Command, Pace};
+use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
+use crate::project;
+use crate::project::Start;
+use crate::store::RunId;
+use crate::text::count;
+use crate::tui::app::{App, LeaveMode, job};
+use crate::tui::dialog::{Confirm, Prompt};
+use crate::tui::home::project_files;
+use crate::tui::run::{RunScreen, Session};
+
+impl App {
+    pub fn new_run(&self, task: Task, team: String, start: Start) -> NewRun {
+        NewRun { task, team, start, pace: self.page.home.pace, options: self.options.clone() }
+    }
+
+    /// Asks any first-use questions that are still open, and then starts the run.
+    pub fn launch(&mut self, new: NewRun) {
+        // This reads the config, agents and teams again, in case they have changed.
+        self.reload_after_save(Ok(()), |app| {
+            app.ensure_trusted(Some(&new.team.clone()), |app| {
+                app.ensure_backend(|app| app.ensure_workspace_setup(|app| app.start(new)));
+            });
+        });
+    }
+
+    fn start(&mut self, new: NewRun) {
+        if self.is_quitting() {
+            return;
+        }
+        let project = self.project.clone();
+        let new = NewRun { options: self.options.clone(), ..new };
+        let busy_label = if new.team == hub::AUTO {
+            "Picking a team"
+        } else {
+            "Taking a snapshot of the project"
+        };
+        let start = move || {
+            let new = tokio::runtime::Handle::current().block_on(hub::pick_team(&project, new))?;
+            let client = background::start(&project, new, ClientRole::Operator)?;
+            Ok((client, project.journal()?))
+        };
+        self.wait_for(busy_label, start, |app, started| match started {
+            Ok((client, journal)) => {
+                let mut session = Session::new(client.id().clone(), client.run().clone(), journal);
+                session.attach(client);
+                session.is_controlled_here = true;
+                app.page.home.clear();
+                app.report_failure_to_cli = false;
+                app.enter(session);
+            }
+            Err(error) => app.fail(error),
+        });
+    }
+
+    /// Opens a run's screen, and connects to its hub if it has one. No hub is started until the
+    /// operator sends a command.
+    pub fn reopen(&mut self, id: RunId, then: impl FnOnce(&mut Self) + 'static) {
+        let project = self.project.clone();
+        let read = move || {
+            let client = Client::connect(&project, &id, ClientRole::Operator)
+                .and_then(|client| client.map(Client::caught_up).transpose());
+            let journal = project.journal()?;
+            let run = journal.view(&id)?;
+            Ok((Session::new(id, run, journal), client))
+        };
+        self.wait_for("Reading the run", read, |app, read| match read {
+            Ok((mut session, Ok(client))) => {
+                if let Some(client) = client {
+                    session.attach(client);
+                }
+                app.enter(session);
+                then(app);
+            }
+            Ok((session, Err(error))) => {
+                app.enter(session);
+                app.fail(error);
+            }
+            Err(error) => app.fail(error),
+        });
+    }
+
+    /// Resumes the open run for the `resume` subcommand. A hub that is already running keeps its
+    /// own options.
+    pub fn resume(&mut self, pace: Pace) {
+        let Some(session) = self.session() else { return };
+        let is_live = session.is_live();
+        let is_active = session.is_active();
+        if is_live {
+            self.report_failure_to_cli = false;
+            self.show_info("The run was live already, and keeps its settings.");
+        }
+        if !is_active {
+            self.send_and_resume(vec![Command::SetPace { pace }]);
+        }
+    }
+
+    fn enter(&mut self, mut session: Session) {
+        session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
+        self.drafts.clear();
+        self.page.run_screen = Some(RunScreen::new(session, &self.project));
+        self.refresh_changes_status();
+    }
+
+    /// Reports a failure to start or open a run. If the command line asked for the run, the app
+    /// exits with the error. Otherwise the error is shown on screen.
+    pub(super) fn fail(&mut self, error: project::Error) {
+        if self.report_failure_to_cli {
+            self.cli_error = Some(error);
+            self.begin_exit(LeaveMode::Detach);
+        } else {
+            self.drafts.extend(self.submitted.take());
+            match error {
+                // The new hub read the config again and may have seen changes, so the app reloads
+                // it too.
+                project::Error::Relayed(_) => {
+                    self.reload_after_save(Ok(()), |app| app.show_error(error))
+                }
+                _ => self.show_error(error),
+            }
+        }
+    }
+
+    /// Reads the config, agents and teams again, for the home screen. A file that is half edited is
+    /// no cause for alarm, so a problem is reported only when a run starts.
+    pub fn refresh_catalog(&mut self) {
+        let known = self.project.catalog.clone();
+        let old = self.project.catalog.clone();
+        self.spawn(
+            move || old.reload(),
+            move |app, catalog| match catalog {
+                // The catalog was replaced meanwhile, and this result may be the older one.
+                Ok(_) if !Arc::ptr_eq(&known, &app.project.catalog) => app.refresh_catalog(),
+                Ok(catalog) => {
+                    app.page.home.refresh_teams(&catalog);
+                    app.project = app.project.with_catalog(catalog);
+                }
+                Err(_) => {}
+            },
+        );
+    }
+
+    pub fn show_home(&mut self) {
+        if self.page.run_screen.take().is_some() {
+            self.refresh_catalog();
+        }
+        let project = self.project.clone();
+        let runs = move || Ok(project.journal()?.runs()?);
+        self.spawn(runs, |app, runs: project::Result<_>| {
+            app.page.home.runs = Some(runs.map_err(|cause| cause.to_string()));
+        });
+        self.page.home.task.commands = self.project.catalog.commands().cloned().collect();
+        let folder = self.project.catalog.locations.project.clone();
+        self.spawn(
+            move || project_files(&folder),
+            |app, files| {
+                app.page.home.task.files = files;
+                app.page.home.task.update_completions();
+            },
+        );
+    }
+
+    /// Disconnects from the hub, and calls `then` once the connection has closed.
+    pub fn disconnect(&mut self, leave_mode: LeaveMode, then: impl FnOnce(&mut Self) + 'static) {
+        let interrupts = match leave_mode {
+            LeaveMode::Interrupt => true,
+            LeaveMode::Detach => false,
+            LeaveMode::InterruptIfControlled => {
+                self.session().is_some_and(|session| session.is_controlled_here)
+            }
+        };
+        let session = self.page.run_screen.as_mut().map(|run_screen| &mut run_screen.session);
+        let Some(mut client) =
+            session.filter(|session| session.is_live()).and_then(Session::detach)
+        else {
+            return then(self);
+        };
+        let busy_label = if interrupts {
+            "Stopping the agents, and keeping their work"
+        } else {
+            "Leaving the run"
+        };
+        self.busy = Some(busy_label.to_owned());
+        if interrupts {
+            client.send(Command::Interrupt);
+        }
+        let drain = async move {
+            while interrupts && client.run().stop.is_none() && client.next().await.is_some() {}
+            client.hang_up();
+            while client.next().await.is_some() {}
+            client.run().clone()
+        };
+        self.jobs.push(job(drain, move |app, run| {
+            app.busy = None;
+            if let Some(run_screen) = &mut app.page.run_screen {
+                run_screen.session.store(run);
+                run_screen.session.is_controlled_here |= interrupts;
+            }
+            then(app);
+        }));
+    }
+
+    /// Returns to the home screen, after asking what should happen to an active run.
+    pub fn leave(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        self.confirm_leave("Leave the run?", "stop and leave", |app, leave_mode| {
+            app.disconnect(leave_mode, |app| {
+                app.show_home();
+                then(app);
+            });
+        });
+    }
+
+    pub fn back_to_home(&mut self) {
+        if self.session().is_some_and(|session| !session.is_active()) {
+            self.leave(|_| {});
+        }
+    }
+
+    pub fn ask_to_quit(&mut self) {
+        let unsent = self.page.home.task.field.text();
+        if !unsent.trim().is_empty() {
+            self.update_saved_state(|state| state.add_task(&unsent));
+        }
+        if self.is_quitting() {
+            self.quit(LeaveMode::InterruptIfControlled)
+        } else {
+            self.confirm_leave("Quit?", "stop and quit", Self::quit)
+        }
+    }
+
+    /// Asks whether to stop the run or to detach. The question is skipped if the run would be idle
+    /// either way.
+    fn confirm_leave(
+        &mut self,
+        title: &str,
+        verb: &'static str,
+        then: impl FnOnce(&mut Self, LeaveMode) + 'static,
+    ) {
+        let Some(session) = self.session().filter(|session| session.is_active()) else {
+            return then(self, LeaveMode::InterruptIfControlled);
+        };
+        let run = session.run();
+        if run.pace == Pace::Step && run.running.is_empty() && !session.is_working() {
+            return then(self, LeaveMode::Detach);
+        }
+        let cut = match run.running.len() {
+            0 => "the run".to_owned(),
+            steps => count(steps, "running step"),
+        };
+        let text = format!(
+            "Stopping interrupts {cut}. The work so far is kept, and the run can be resumed.\n\n\
+             Detached, it goes on in the background. {}",
+            hub::hazards(run)
+        );
+        let then = Rc::new(Cell::new(Some(then)));
+        let leave_with = |leave_mode| {
+            let then = then.clone();
+            move |app: &mut Self| {
+                if let Some(then) = then.take() {
+                    then(app, leave_mode);
+                }
+            }
+        };
+        let stop = Confirm::new(title, &text, verb, leave_with(LeaveMode::Interrupt));
+        self.open(stop.or_detach(leave_with(LeaveMode::Detach)));
+    }
+
+    pub fn prompt_for_request(&mut self) {
+        let prompt = Prompt::lines("Carry out a delegation request", "carry out", |app, text| {
+            // The text is kept as a draft, so that it survives a question or an error before the
+            // run begins.
+            app.drafts.extend(app.submitted.take());
+            let team = app.page.home.team().to_owned();
+            let new = app.new_run(Task::Pasted(text), team, Start::Snapshot);
+            app.leave(|app| app.launch(new));
+        });
+        self.open(prompt.note("Paste any text that holds a delegation_request. It becomes a new run, and you get hub_results to copy back."));
+    }
+
+    pub fn follow_up(&mut self) {
+        let Some(session) = self.session() else { return };
+        let earlier = session.id.clone();
+        let team = session.run().team.name.clone();
+        let start = if session.run().workspace.is_in_place() {
+            Start::InPlace
+        } else {
+            Start::Run(earlier)
+        };
+        let prompt = Prompt::lines("Follow-up task", "start", |app, task| {
+            app.drafts.extend(app.submitted.take());
+            let new = app.new_run(Task::Text(task), team, start);
+            app.page.home.prefill(&new, &app.project.catalog);
+            app.leave(|app| app.launch(new));
+        });
+        self.open(
+            prompt.note(
+                "A new run goes on from this one's result, whether or not you have applied it.",
+            ),
+        );
+    }
+}

@@ -1,0 +1,153 @@
+//! Decides which actions are currently unavailable in a run, and why.
+
+use super::{ChangesStatus, Focus, Mode, RunScreen};
+use crate::engine::{self, Step, StepResult, WorkspaceMode};
+use crate::engine::{CommandError, StepOperation};
+use crate::tui::action::{Action, Scope};
+
+impl RunScreen {
+    /// Why `action` is unavailable, or `None` if it is available. An empty reason is not shown to
+    /// the operator.
+    pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
+        use Action::*;
+        let session = &self.session;
+        let run = self.session.run();
+        let unless = |is_allowed: bool, reason| (!is_allowed).then_some(reason);
+        let has_worktrees = matches!(run.workspace, WorkspaceMode::Worktrees { .. });
+        let plan = || session.plan(self.steps.selected());
+        let is_untouched = || {
+            run.workspace.base() == run.workspace.start()
+                && run.steps.iter().all(|step| step.commit().is_none())
+        };
+        match action {
+            Yes | No | Always | Explain | Choose | Inbox => {
+                unless(!run.open_asks.is_empty(), "Nothing is waiting for an answer.")
+            }
+            Continue
+                if session.is_completed() && run.can_check_again(run.settings.check.as_deref()) =>
+            {
+                None
+            }
+            Step | Continue | Pause | DispatchReady | StopRun if session.is_completed() => {
+                Some("The run has completed. Rewind a step, add one, or follow up.")
+            }
+            Step | DispatchReady if session.is_active() => {
+                unless(run.awaiting_key().next().is_some(), "No step is ready to start.")
+            }
+            Continue if session.is_active() => unless(run.pace != engine::Pace::Auto, ""),
+            Pause => unless(
+                session.is_active() && (run.pace != engine::Pace::Step || !run.approved.is_empty()),
+                "",
+            ),
+            ApprovePlan | EditPlan => unless(plan().is_some(), "No plan is waiting to start."),
+            AnswerPlan => unless(
+                plan().is_some_and(|plan| plan.author.is_some()),
+                "No agent's plan is waiting to start.",
+            ),
+            UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
+            SetMode => unless(run.terms.is_some(), "This team has no consensus loop."),
+            MoveHeld if session.steps_in_outage().next().is_none() => {
+                Some("No step is waiting for a backend.")
+            }
+            MoveHeld => unless(
+                session.alternative_backends().next().is_some(),
+                "No other backend is ready.",
+            ),
+            ResetBreaker => unless(
+                run.circuits.values().any(|circuit| !circuit.failures.is_empty()),
+                "No agent has failures to forget.",
+            ),
+            Notices => unless(!run.notices.is_empty(), "The hub has made no remarks."),
+
+            DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
+            DiffRun | Try if is_untouched() => Some("No file has been changed yet."),
+            Apply | UndoApply | Try if !has_worktrees => {
+                Some("This run has no worktrees: whatever it changed is in your files already.")
+            }
+            Apply | UndoApply | FollowUp if run.stop.is_none() => {
+                Some("The run is still going. Let it end, or stop it first.")
+            }
+            Apply | Try if self.changes_status == ChangesStatus::Unchanged => {
+                Some("The run changed no file.")
+            }
+            Apply => unless(
+                self.changes_status != ChangesStatus::Applied,
+                "The changes are applied already.",
+            ),
+            UndoApply => {
+                unless(self.changes_status == ChangesStatus::Applied, "The changes aren't applied.")
+            }
+            Try => unless(run.running.is_empty(), "Wait until no step is running."),
+
+            Back => unless(self.can_go_back() || !session.is_active() || self.searching, ""),
+            NextPane | PreviousPane => {
+                unless(matches!(self.mode, Mode::Overview | Mode::Inbox), "")
+            }
+            NextMatch | PreviousMatch => unless(self.searching, "Search for something first."),
+            EditFile => unless(self.files.selected().is_some(), "No file is selected."),
+            Zoom | Timeline | ShowFiles | AddStep => None,
+            _ if action.spec().scope == Scope::Step && self.focus == Focus::Files => Some(""),
+            _ if action.spec().scope == Scope::Step => {
+                self.selected().map_or(Some("No step is selected."), |step| {
+                    self.step_unavailable_reason(step, action)
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn step_unavailable_reason(&self, step: &Step, action: Action) -> Option<&'static str> {
+        use Action::*;
+        let has_failed =
+            matches!(step.result(), Some(StepResult::Failed { .. } | StepResult::Cancelled));
+        let operation = match action {
+            Dispatch | Break => Some(StepOperation::Dispatch),
+            EditPrompt | Reroute | AnswerByHand => Some(StepOperation::Edit),
+            Skip => Some(StepOperation::Skip),
+            Message => Some(StepOperation::Message),
+            Cancel => Some(StepOperation::Cancel),
+            Rewind => Some(StepOperation::Rewind),
+            _ => None,
+        };
+        if let Some(operation) = operation {
+            let refusal = self.session.run().check_operation(step.id, operation).err()?;
+            return Some(short_reason(step, &refusal));
+        }
+        let (is_allowed, reason) = match action {
+            Retry => (has_failed, "This step hasn't failed. Rewind it to do it again."),
+            Takes => (
+                !self.session.run().earlier_takes(step.id).is_empty(),
+                "This step has no earlier take.",
+            ),
+            Sent => (
+                step.history.sent_prompt.is_some() && step.agent().is_some(),
+                "Nothing has been sent to a model for this step.",
+            ),
+            DiffStep => (
+                step.range().is_some() || step.spec.kind.merges(),
+                "This step has changed no file.",
+            ),
+            _ => (true, ""),
+        };
+        (!is_allowed).then_some(reason)
+    }
+}
+
+/// The engine's reason for refusing an operation on the selected step, for the status line.
+fn short_reason(step: &Step, refusal: &CommandError) -> &'static str {
+    match refusal {
+        CommandError::NotAnAgentStep { .. } => "No agent does this step.",
+        CommandError::NoAgentAtWork(_) if step.agent().is_none() => "No agent does this step.",
+        CommandError::NoAgentAtWork(_) => "This step has ended. Add a step, or rewind it.",
+        CommandError::StepNotPending { .. } => {
+            "This step has started. Rewind it to do it differently."
+        }
+        CommandError::StepNotRunning(_) => "This step isn't running.",
+        CommandError::StepNotStarted(_) => "This step hasn't started.",
+        CommandError::StepBlocked { .. } => "This step never ran. Rewind the step that blocked it.",
+        CommandError::StepSuperseded(_) => "A rewind has superseded this step.",
+        CommandError::MergeNotSkippable => "A merge can't be skipped. Take a side instead.",
+        CommandError::MergeNotCancellable => "A merge can't be cancelled. It is over in a moment.",
+        _ => "That can't be done to this step now.",
+    }
+}

@@ -1,0 +1,253 @@
+//! The screen of one run. This file tracks which view is shown and which pane has the focus.
+
+mod agents;
+mod availability;
+mod bars;
+mod choices;
+mod files;
+mod inbox;
+mod layout;
+mod navigate;
+mod session;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ratatui::layout::Rect;
+use tokio::time::Instant;
+
+use self::agents::AgentPanes;
+pub use self::choices::{ChoiceAction, ChoiceKey, choice_keys};
+use self::files::Files;
+use self::inbox::Inbox;
+pub use self::session::Session;
+use super::action::Scope;
+use super::view::{Diff, Document, Graph, Steps};
+use crate::engine::{Ask, AskKind, Event, Step, StepId};
+use crate::project::{Changes, Project};
+use crate::report;
+use crate::store::TranscriptEntry;
+use crate::turn::Activity;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Focus {
+    Steps,
+    Agent,
+    Files,
+}
+
+/// The view that fills the run's screen.
+pub enum Mode {
+    Overview,
+    Inbox,
+    Review(Box<Review>),
+    /// The transcript of a take that a rewind superseded.
+    Take(Box<Step>),
+}
+
+/// An open diff of one step or of the whole run.
+pub struct Review {
+    pub title: String,
+    /// The step whose changes are shown, or `None` for the whole run.
+    pub step: Option<StepId>,
+    pub changes: Arc<Changes>,
+    pub diff: Diff,
+    pub loading: bool,
+}
+
+/// Whether a run's changes have reached the operator's files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ChangesStatus {
+    Unknown,
+    Unchanged,
+    InPlace,
+    /// The changes to this many files have not been applied.
+    Unapplied(usize),
+    Applied,
+}
+
+/// The state of the screen that shows one run.
+pub struct RunScreen {
+    pub session: Session,
+    pub mode: Mode,
+    pub inbox: Inbox,
+    pub files: Files,
+    pub changes_status: ChangesStatus,
+    /// The event number at which `changes_status` was computed. It stops a slow result from
+    /// replacing a newer one.
+    pub changes_status_seq: u64,
+    /// Whether the selection follows the run's progress. Moving the selection by hand turns this
+    /// off.
+    pub following: bool,
+    focus: Focus,
+    zoomed: bool,
+    /// Whether the focused document has an active search.
+    searching: bool,
+    timeline: bool,
+    steps: Steps,
+    graph: Graph,
+    agents: AgentPanes,
+    /// The result of a run that has stopped with one.
+    result: Option<Document>,
+    /// The step that ended last. It stays visible while the next step waits to be started.
+    last_ended: Option<StepId>,
+    /// Where each pane was last drawn.
+    pane_areas: Vec<(Rect, Focus, Option<StepId>)>,
+}
+
+impl RunScreen {
+    pub fn new(session: Session, project: &Project) -> Self {
+        let ended = |step: &&Step| step.history.spans.last().and_then(|(_, end)| *end);
+        let steps = session.run().live_steps().filter(|step| ended(step).is_some());
+        let mut run_screen = Self {
+            mode: Mode::Overview,
+            inbox: Inbox::default(),
+            files: Files::new(project, &session.id),
+            changes_status: ChangesStatus::Unknown,
+            changes_status_seq: 0,
+            following: true,
+            focus: Focus::Steps,
+            zoomed: false,
+            searching: false,
+            timeline: false,
+            steps: Steps::default(),
+            graph: Graph::default(),
+            agents: AgentPanes::default(),
+            result: None,
+            last_ended: steps.max_by_key(ended).map(|step| step.id),
+            pane_areas: Vec::new(),
+            session,
+        };
+        run_screen.read_result();
+        run_screen.follow();
+        run_screen
+    }
+
+    pub fn scopes(&self) -> &'static [Scope] {
+        use Scope::*;
+        match (&self.mode, self.focus) {
+            (Mode::Review(_), _) => &[Ask, Diff, Run, Reading, Move, App],
+            (Mode::Inbox | Mode::Take(_), _) => &[Ask, Run, Reading, Move, App],
+            (Mode::Overview, Focus::Files) => &[Ask, Files, Run, Reading, Step, Move, App],
+            (Mode::Overview, Focus::Agent) => &[Ask, Run, Reading, Step, Move, App],
+            (Mode::Overview, Focus::Steps) => &[Ask, Run, Step, Reading, Move, App],
+        }
+    }
+
+    pub fn selected(&self) -> Option<&Step> {
+        self.session.run().step(self.steps.selected()?)
+    }
+
+    pub fn current_ask(&self) -> Option<&Ask> {
+        self.inbox.current(self.session.run())
+    }
+
+    /// The merge step that the current ask is about, if that ask is a conflict.
+    pub fn current_conflict(&self) -> Option<&Step> {
+        let ask = self.current_ask().filter(|ask| matches!(ask.kind, AskKind::Conflict { .. }))?;
+        self.session.run().step(ask.step?)
+    }
+
+    pub fn next_change(&self) -> Option<Instant> {
+        let loading = self.agents.wants_frame().then(Instant::now);
+        loading.or(self.inbox.guard.due())
+    }
+
+    /// Updates the screen's state before a frame. While the screen is `covered`, as by a dialog,
+    /// the selection does not move.
+    pub fn prepare(&mut self, covered: bool) {
+        self.inbox.prepare(self.session.run(), covered);
+        if matches!(self.mode, Mode::Inbox) && self.current_ask().is_none() {
+            self.mode = Mode::Overview;
+        }
+        if !covered {
+            self.follow();
+        }
+        self.searching = self.document().is_some_and(|document| !document.query().is_empty());
+    }
+
+    pub fn follow(&mut self) {
+        let run = self.session.run();
+        let selected = self.selected().filter(|step| !step.is_superseded());
+        if !self.following && selected.is_some() {
+            return;
+        }
+        let step = (selected.filter(|step| step.is_running()).map(|step| step.id))
+            .or_else(|| run.running.first().copied())
+            .or_else(|| self.current_ask()?.step)
+            .or_else(|| run.awaiting_key().next().map(|step| step.id))
+            .or_else(|| self.session.held_step().map(|step| step.id))
+            .or(self.last_ended.filter(|id| !run[*id].is_superseded()))
+            .or_else(|| run.live_steps().next().map(|step| step.id));
+        if let Some(step) = step {
+            self.steps.select(step);
+        }
+    }
+
+    pub fn on_event(&mut self, event: &Event) {
+        let run = self.session.run();
+        match event {
+            Event::StepEnded { step, .. } | Event::AttemptEnded { step, .. }
+                if !run[*step].history.spans.is_empty() =>
+            {
+                self.last_ended = Some(*step);
+            }
+            Event::NotesSaved { step, .. } => self.files.record_notes_author(run[*step].name()),
+            Event::BoardChanged { step, change } => {
+                self.files.record_blackboard_author(&change.files, run[*step].name());
+            }
+            Event::RunStopped { .. } | Event::RunResumed { .. } => {
+                self.changes_status = ChangesStatus::Unknown;
+                self.read_result();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn on_activity(&mut self, entry: TranscriptEntry) {
+        let Some(step) = self.session.run().step(entry.take.step) else { return };
+        if let Activity::ToolEnded { edit: Some(edit), .. } = &entry.activity {
+            self.files.record_author(Path::new(&edit.path), step.name());
+        }
+        self.agents.push(&self.session, step, entry);
+    }
+
+    /// Drops the cached transcripts after updates were missed, so that they are read from the
+    /// journal again.
+    pub fn reload_transcripts(&mut self) {
+        self.agents = AgentPanes::default();
+        self.read_result();
+    }
+
+    fn read_result(&mut self) {
+        let Session { journal, .. } = &self.session;
+        let run = self.session.run();
+        let result = run.stop.as_ref().and_then(|_| {
+            report::of_run(run, journal).unwrap_or_else(|cause| Some(cause.to_string()))
+        });
+        self.result = result.map(|text| match run.pasted {
+            Some(_) => Document::source("hub_results.json", &text),
+            None => Document::markdown(&report::under_verdict(run, &text)),
+        });
+    }
+
+    fn shows_result(&self) -> bool {
+        self.following && self.result.is_some()
+    }
+
+    /// The document that scrolling, searching and copying act on.
+    pub fn document(&mut self) -> Option<&mut Document> {
+        let shows_result = self.shows_result();
+        Some(match (&mut self.mode, self.focus) {
+            (Mode::Inbox, _) => &mut self.inbox.details,
+            (Mode::Review(review), _) => review.diff.document(),
+            (Mode::Take(step), _) => self.agents.document(&self.session, step),
+            (Mode::Overview, Focus::Files) => &mut self.files.preview,
+            (Mode::Overview, _) if shows_result => self.result.as_mut()?,
+            (Mode::Overview, _) => {
+                let step = self.session.run().step(self.steps.selected()?)?;
+                self.agents.document(&self.session, step)
+            }
+        })
+    }
+}

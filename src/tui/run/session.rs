@@ -1,0 +1,163 @@
+//! The app's access to the open run, through its hub or from the journal.
+
+use jiff::Timestamp;
+
+use crate::engine::RunStatus;
+use crate::engine::{ReachedLimit, Run, Step, StepId, StopReason, StoredText, Wait, WorkspaceMode};
+use crate::hub::Client;
+use crate::store::{Journal, RunId};
+use crate::tui::view::{Appearance, Scene};
+
+enum RunSource {
+    /// A snapshot from the journal. Viewing it takes no lock and writes nothing.
+    Stored(Box<Run>),
+    Live(Box<Client>),
+}
+
+/// The open run, and the connection to its hub if there is one.
+pub struct Session {
+    pub id: RunId,
+    pub journal: Journal,
+    /// Whether this app started the run or sent it a command.
+    pub is_controlled_here: bool,
+    /// Whether to resume the stopped run once the hub accepts the last command.
+    pub resume_if_accepted: bool,
+    /// The backends that seemed ready when the run was opened.
+    pub ready_backends: Vec<String>,
+    source: RunSource,
+}
+
+/// The steps of one delegation request that haven't started.
+pub struct Plan<'a> {
+    /// The step that made the plan, or `None` for a pasted request.
+    pub author: Option<StepId>,
+    pub steps: Vec<&'a Step>,
+}
+
+impl Session {
+    pub fn new(id: RunId, run: Run, journal: Journal) -> Self {
+        let source = RunSource::Stored(Box::new(run));
+        Self {
+            id,
+            journal,
+            is_controlled_here: false,
+            resume_if_accepted: false,
+            ready_backends: Vec::new(),
+            source,
+        }
+    }
+
+    pub fn attach(&mut self, client: Client) {
+        self.source = RunSource::Live(Box::new(client));
+    }
+
+    pub fn detach(&mut self) -> Option<Client> {
+        let stored = RunSource::Stored(Box::new(self.run().clone()));
+        match std::mem::replace(&mut self.source, stored) {
+            RunSource::Live(client) => Some(*client),
+            RunSource::Stored(_) => None,
+        }
+    }
+
+    pub fn store(&mut self, run: Run) {
+        self.source = RunSource::Stored(Box::new(run));
+    }
+
+    pub fn client(&mut self) -> Option<&mut Client> {
+        match &mut self.source {
+            RunSource::Live(client) => Some(client),
+            RunSource::Stored(_) => None,
+        }
+    }
+
+    pub fn run(&self) -> &Run {
+        match &self.source {
+            RunSource::Live(client) => client.run(),
+            RunSource::Stored(run) => run,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.source, RunSource::Live(_))
+    }
+
+    /// Whether another process has added events since the snapshot was read.
+    pub fn is_outdated(&self) -> bool {
+        !self.is_live() && self.journal.length(&self.id).is_ok_and(|events| events > self.run().seq)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.is_live() && self.run().stop.is_none()
+    }
+
+    pub fn is_completed(&self) -> bool {
+        matches!(self.run().stop, Some(StopReason::Completed { .. }))
+    }
+
+    /// Whether the run is making progress without the operator.
+    pub fn is_working(&self) -> bool {
+        self.is_live() && self.run().status() == RunStatus::Running
+    }
+
+    /// The first step that would start, but for an outage or an open breaker.
+    pub fn held_step(&self) -> Option<&Step> {
+        let run = self.run();
+        let mut ready = run.ready.iter().map(|id| &run[*id]);
+        ready.find(|step| matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Breaker { .. })))
+    }
+
+    /// The steps that would start, but for an outage of their backend.
+    pub fn steps_in_outage(&self) -> impl Iterator<Item = &Step> {
+        let run = self.run();
+        let is_held = |step: &&Step| {
+            matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Limit(ReachedLimit::Outage(_))))
+        };
+        run.ready.iter().map(|id| &run[*id]).filter(is_held)
+    }
+
+    /// The backends that seem ready, and that have had no outage in this run.
+    pub fn alternative_backends(&self) -> impl Iterator<Item = &String> {
+        let run = self.run();
+        let fits = move |name: &&String| {
+            let capabilities = run.settings.backends.get(*name);
+            !run.holds.contains_key(*name)
+                && capabilities.is_some_and(|backend| {
+                    !backend.is_program || run.workspace != WorkspaceMode::None
+                })
+        };
+        self.ready_backends.iter().filter(fits)
+    }
+
+    /// The run as it is to be drawn. Its clocks stop while the run waits for the operator.
+    pub fn scene<'a>(&'a self, appearance: &'a Appearance) -> Scene<'a> {
+        let run = self.run();
+        Scene {
+            run,
+            look: appearance,
+            now: if self.is_working() { Timestamp::now() } else { run.updated },
+        }
+    }
+
+    /// Reads a stored text for display. If it can't be read, the error message is returned in its
+    /// place.
+    pub fn show(&self, text: &StoredText) -> String {
+        self.journal.text(text).unwrap_or_else(|cause| cause.to_string())
+    }
+
+    /// The pending plan that the step `near` made or belongs to, or else the newest pending plan.
+    pub fn plan(&self, near: Option<StepId>) -> Option<Plan<'_>> {
+        let run = self.run();
+        let of = |author: Option<StepId>| {
+            let is_part = |step: &&Step| step.is_delegate() && step.requester() == author;
+            let steps: Vec<_> =
+                run.live_steps().filter(is_part).filter(|step| step.is_pending()).collect();
+            (!steps.is_empty()).then_some(Plan { author, steps })
+        };
+        let near = near.and_then(|id| run.step(id));
+        let newest =
+            || run.live_steps().filter(|step| step.is_delegate() && step.is_pending()).last();
+        (near.and_then(|step| of(Some(step.id))))
+            .or_else(|| of(near.filter(|step| step.is_delegate())?.requester()))
+            .or_else(|| of(newest()?.requester()))
+    }
+}
