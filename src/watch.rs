@@ -34,7 +34,7 @@ impl Watch {
                 _ => wanted.clone(),
             };
             for path in paths {
-                if wanted.iter().any(|folder| overlaps(folder, &path)) && !is_machinery(&path) {
+                if wanted.iter().any(|folder| overlaps(folder, &path)) && !is_internal_file(&path) {
                     let _ = sender.send(path);
                 }
             }
@@ -96,7 +96,7 @@ fn overlaps(folder: &Path, path: &Path) -> bool {
 
 /// Whether a file is of no interest to a person: a partly written file, a project's id marker, or a
 /// leftover from format version 1.
-pub fn is_machinery(path: &Path) -> bool {
+pub fn is_internal_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with("journal.db")
         || name.ends_with(".tmp")

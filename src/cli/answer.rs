@@ -2,7 +2,7 @@
 
 use super::control::{self, RunController};
 use super::{Error, Global, Result, note};
-use crate::engine::{Command, StopReason};
+use crate::engine::{OperatorCommand, StopReason};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return Err(Error::usage(format!("`{choice}` needs a text")).hint("add --text TEXT"));
     }
     let mut controller = RunController::connect(&project, id.clone())?;
-    controller.send_command(Command::Answer { ask: ask.id, choice, text: args.text })?;
+    controller.send_command(OperatorCommand::Answer { ask: ask.id, choice, text: args.text })?;
     let run = controller.close()?;
     match run.stop.as_ref().or(run.stopping.as_ref()) {
         Some(StopReason::Cancelled) => note(format_args!("Run {id} is stopped.")),

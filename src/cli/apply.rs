@@ -51,7 +51,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             run.status()
         )
     }));
-    if let Some(caution) = Changes::caution(&changes.unapplied()?) {
+    if let Some(caution) = Changes::agent_config_warning(&changes.unapplied()?) {
         note(format_args!("note: {caution}"));
     }
     let Some(name) = args.branch else {

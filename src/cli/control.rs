@@ -6,7 +6,7 @@ use tokio::runtime::Runtime;
 use super::headless::{self, FollowMode};
 use super::runtime::{Signals, runtime};
 use super::{Error, Result};
-use crate::engine::{Command, Run};
+use crate::engine::{OperatorCommand, Run};
 use crate::hub::{self, Client, ClientRole, Update};
 use crate::project;
 use crate::project::Project;
@@ -41,13 +41,13 @@ impl RunController {
     pub fn connect(project: &Project, id: RunId) -> Result<Self> {
         Self::open_with(|| match Client::connect(project, &id, ClientRole::Observer)? {
             Some(client) => Ok((client.caught_up()?, false)),
-            None => Ok((hub::borrow(project, id.clone())?, true)),
+            None => Ok((hub::open_exclusive(project, id.clone())?, true)),
         })
     }
 
     /// Opens the run in this process, so that no other process can act on it meanwhile.
     pub fn open_exclusive(project: &Project, id: RunId) -> Result<Self> {
-        Self::open_with(|| Ok((hub::borrow(project, id.clone())?, true)))
+        Self::open_with(|| Ok((hub::open_exclusive(project, id.clone())?, true)))
     }
 
     /// Connects with `open`, which returns the client and whether its hub is in this process.
@@ -55,7 +55,7 @@ impl RunController {
         let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
-        let (client, owns) = hub::patiently(open)?;
+        let (client, owns) = hub::retry_while_locked(open)?;
         Ok(Self { client, _signals: owns.then(Signals::new).transpose()?, runtime })
     }
 
@@ -63,7 +63,7 @@ impl RunController {
         self.client.run()
     }
 
-    pub fn send_command(&mut self, command: Command) -> Result {
+    pub fn send_command(&mut self, command: OperatorCommand) -> Result {
         self.runtime.block_on(send_command(&mut self.client, command))
     }
 
@@ -89,7 +89,7 @@ impl RunController {
 }
 
 /// Sends a command, and returns once it is in the journal or has been refused.
-pub async fn send_command(client: &mut Client, command: Command) -> Result {
+pub async fn send_command(client: &mut Client, command: OperatorCommand) -> Result {
     client.send(command);
     while let Some(update) = next(client).await? {
         match update {

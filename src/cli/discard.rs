@@ -2,7 +2,7 @@
 
 use super::{Error, Global, Result, confirm, note, print};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
-use crate::project::{AtStake, WorkSource};
+use crate::project::{UnsavedWork, WorkSource};
 use crate::store::RunId;
 use crate::text::count;
 use crate::workspace::UnrecordedKind;
@@ -18,13 +18,13 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, run) = global.stored_run(args.run.as_deref())?;
-    if run.workspace.base().is_none() || !project.keeps(&id)? {
+    if run.workspace.base().is_none() || !project.has_commits_of(&id)? {
         return print(format_args!("Run {id} keeps no changes."));
     }
     if let Some(interrupted) = project.interruption(&id)? {
         return Err(Error::failed(format!("nothing was discarded, because {interrupted}")));
     }
-    let work = project.at_stake(&id, &run)?;
+    let work = project.unsaved_work(&id, &run)?;
     if !work.is_empty() {
         note(describe_work_at_stake(&id, &run.task.headline(), &work));
         if !args.yes && !confirm("Drop them for good?") {
@@ -44,8 +44,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 /// Names the work that would be lost, and says how to get each part of it back.
-pub fn describe_work_at_stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
-    let describe = |AtStake { source, files }: &AtStake| {
+pub fn describe_work_at_stake(id: &RunId, task: &str, work: &[UnsavedWork]) -> String {
+    let describe = |UnsavedWork { source, files }: &UnsavedWork| {
         let remedy = match source {
             WorkSource::Result => {
                 format!("They are in its result. `harness-tui apply {id}` brings them.")

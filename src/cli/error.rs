@@ -113,7 +113,7 @@ impl From<project::Error> for Error {
             project::Error::Workspace(_)
  | project::Error::Engine(_)
             | project::Error::Thread(_)
-            | project::Error::Line(_)
+            | project::Error::Connection(_)
             | project::Error::Background { .. } => Self::failed(cause),
         }
     }

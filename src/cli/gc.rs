@@ -22,14 +22,14 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut discarded = 0;
     for (id, summary) in journal.runs()? {
         let is_old = Timestamp::now().duration_since(summary.updated) >= age;
-        if !is_old || project.layout.is_live(&id) || !project.keeps(&id)? {
+        if !is_old || project.layout.is_live(&id) || !project.has_commits_of(&id)? {
             continue;
         }
         if let Some(interrupted) = project.interruption(&id)? {
             note(format_args!("Run {id} is kept, because {interrupted}."));
             continue;
         }
-        let work = project.at_stake(&id, &control::load(&project, &id)?)?;
+        let work = project.unsaved_work(&id, &control::load(&project, &id)?)?;
         if !work.is_empty() {
             note(discard::describe_work_at_stake(&id, &summary.task.headline(), &work));
             if !args.yes && !confirm("Drop them for good?") {

@@ -5,8 +5,8 @@ use super::runtime::Signals;
 use super::setup::indented;
 use super::{Error, ErrorKind, Result, diff, note, print, show};
 use crate::engine::RunStatus;
-use crate::engine::{Blocker, Command, Event, Run, RunVerdict, StopReason};
-use crate::hub::{Client, Update, hazards};
+use crate::engine::{Blocker, Event, OperatorCommand, Run, RunVerdict, StopReason};
+use crate::hub::{Client, Update, detach_warnings};
 use crate::project::{Changes, Project};
 use crate::report;
 use crate::store::RunId;
@@ -34,7 +34,7 @@ pub async fn follow(
     let mut has_resumed = mode != FollowMode::Resume;
     match mode {
         FollowMode::Start => suggest_setup(project, client.run()),
-        FollowMode::Resume => client.send(Command::Resume),
+        FollowMode::Resume => client.send(OperatorCommand::Resume),
         FollowMode::Watch => {}
     }
     let mut signalled = false;
@@ -113,7 +113,7 @@ pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
 pub fn print_detach_notice(id: &RunId, run: &Run) {
     note(format_args!(
         "Run {id} goes on in the background: `harness-tui attach {id}` comes back, and `harness-tui stop {id}` ends it.\n{}",
-        hazards(run)
+        detach_warnings(run)
     ));
 }
 

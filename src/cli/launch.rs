@@ -7,7 +7,7 @@ use super::headless::{self, FollowMode};
 use super::options::{FrontendArgs, NewRunArgs, SessionArgs};
 use super::runtime::{Signals, block_on};
 use super::{Error, ErrorKind, Global, Result, note, print, print_json};
-use crate::engine::{Command, Pace};
+use crate::engine::{OperatorCommand, Pace};
 use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
 use crate::project;
 use crate::project::{Project, RunOptions, Start};
@@ -56,7 +56,7 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
     let team = setup.team.unwrap_or_else(|| tui::DEFAULT_TEAM.to_owned());
     let new = NewRun { task, team, start, pace, options };
     if setup.dry_run {
-        return print(hub::rehearse(project, new)?.join("\n\n"));
+        return print(hub::dry_run_prompts(project, new)?.join("\n\n"));
     }
     if !frontend.is_headless() {
         project.catalog.resolve_team(&new.team)?;
@@ -79,7 +79,7 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
 /// Starts the run. If the snapshot takes long, this says so and lets a signal end the wait.
 async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<Client> {
     let mut starting = tokio::task::spawn_blocking(move || hub::start(&project, new));
-    let started = match tokio::time::timeout(project::PATIENCE, &mut starting).await {
+    let started = match tokio::time::timeout(project::SLOW_WAIT_THRESHOLD, &mut starting).await {
         Ok(started) => started,
         Err(_) => {
             note("taking a snapshot of the project");
@@ -108,13 +108,13 @@ pub fn resume(project: &Project, run: RunId, session: SessionArgs) -> Result {
             return resume_detached(project, client, frontend).await;
         }
         let signals = Signals::new()?;
-        let client = hub::patiently(|| hub::open(project, run.clone(), &options))?;
+        let client = hub::retry_while_locked(|| hub::open(project, run.clone(), &options))?;
         headless::follow(project, client, FollowMode::Resume, signals, frontend.json).await
     })
 }
 
 async fn resume_detached(project: &Project, mut client: Client, frontend: FrontendArgs) -> Result {
-    let commands = [Command::SetPace { pace: Pace::Auto }, Command::Resume];
+    let commands = [OperatorCommand::SetPace { pace: Pace::Auto }, OperatorCommand::Resume];
     for command in commands {
         match send_command(&mut client, command).await {
             // Resuming a completed run only reports it again, unless its check is due.

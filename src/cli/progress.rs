@@ -35,10 +35,10 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
         Event::AttemptStarted { step, .. } => {
             about(step, format!("started: {}", run[*step].title()))
         }
-        Event::AttemptEnded { step, setback: AttemptFailure::Failed { cause } } => {
+        Event::AttemptEnded { step, failure: AttemptFailure::Failed { cause } } => {
             about(step, format!("attempt failed: {}", headline(cause, 200)))
         }
-        Event::AttemptEnded { step, setback: AttemptFailure::AmbiguousReply { .. } } => {
+        Event::AttemptEnded { step, failure: AttemptFailure::AmbiguousReply { .. } } => {
             about(step, "the reply is ambiguous, so the agent is asked what it meant".to_owned())
         }
         Event::RoundBegan { phase: RoundPhase::Repair, .. } => format!(
@@ -46,7 +46,7 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
             run.rounds.iter().filter(|round| round.phase == RoundPhase::Repair).count(),
             run.repairs_allowed()
         ),
-        Event::StepEnded { step, ending } => {
+        Event::StepEnded { step, result: ending } => {
             let ended = &run[*step];
             about(
                 step,
@@ -81,7 +81,7 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
         Event::RoundBegan { entry: Some(engine::StageEntryReason::SentBack { by }), .. } => {
             format!("stage {} sends the work back", by + 1)
         }
-        Event::ModeSet { shift } => format!("mode {}, {}", shift.mode.name, shift.why),
+        Event::ModeSet { mode_change: shift } => format!("mode {}, {}", shift.mode.name, shift.why),
         Event::Decided { decision } => format!("iteration {}: {decision}", decision.iteration),
         Event::BackendHeld { backend, until, reason } => {
             let wait = until.duration_since(record.at).as_secs_f64();

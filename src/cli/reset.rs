@@ -2,7 +2,7 @@
 
 use super::control::{self, RunController};
 use super::{Global, Result, note};
-use crate::engine::Command;
+use crate::engine::OperatorCommand;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +16,7 @@ pub struct Args {
 pub(super) fn run(global: &Global, Args { agent, run }: Args) -> Result {
     let (project, id) = global.find_run(run.as_deref())?;
     let mut controller = RunController::connect(&project, id.clone())?;
-    controller.send_command(Command::ResetBreaker { agent: agent.clone() })?;
+    controller.send_command(OperatorCommand::ResetBreaker { agent: agent.clone() })?;
     let resume_hint = control::resume_hint(&id, &controller.close()?);
     note(format_args!("The breaker of {agent} is closed. {resume_hint}"));
     Ok(())

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Error, ErrorKind, Global, Result, control, note, print, show};
-use crate::engine::{AskKind, Command, Reroute, Run, StepId};
+use crate::engine::{AskKind, OperatorCommand, Reroute, Run, StepId};
 use crate::text::{command_headline, headline};
 
 #[derive(clap::Args)]
@@ -51,10 +51,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 
     let mut controller = control::RunController::connect(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
-    controller.send_command(step.map_or(Command::UndoRewind, |step| Command::Rewind {
-        step,
-        prompt,
-        to,
+    controller.send_command(step.map_or(OperatorCommand::UndoRewind, |step| {
+        OperatorCommand::Rewind { step, prompt, to }
     }))?;
     let has_conflict =
         |run: &Run| run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
@@ -72,7 +70,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 fn preview(run: &Run, step: StepId) -> String {
-    let plan = run.reach(step);
+    let plan = run.plan_rewind(step);
     let list = |heading: &str, lines: Vec<String>| {
         (!lines.is_empty()).then(|| format!("{heading}\n  {}", lines.join("\n  ")))
     };
@@ -83,7 +81,7 @@ fn preview(run: &Run, step: StepId) -> String {
             .collect()
     };
     let commands = run
-        .beyond_undoing(&plan)
+        .irreversible_commands(&plan)
         .into_iter()
         .map(|(id, command)| format!("{id}: {}", command_headline(command, 200)));
     let parts = [

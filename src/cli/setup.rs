@@ -142,7 +142,7 @@ impl Prompter {
         Decision::GiveUp
     }
 
-    fn accepts(&self, Offer { opening, is_needed, is_risky }: &Offer) -> bool {
+    fn accepts(&self, Offer { grant: opening, is_needed, is_risky }: &Offer) -> bool {
         if !self.yes {
             return confirm(&format!(
                 "The sandbox doesn't let commands {opening}. Allow that in this project?"

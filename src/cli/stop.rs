@@ -2,7 +2,7 @@
 
 use super::control::RunController;
 use super::{Global, Result, note};
-use crate::engine::Command;
+use crate::engine::OperatorCommand;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,7 +13,7 @@ pub struct Args {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id) = global.find_run(args.run.as_deref())?;
     let mut controller = RunController::connect(&project, id.clone())?;
-    controller.send_command(Command::Stop)?;
+    controller.send_command(OperatorCommand::Stop)?;
     controller.wait_until(|run| run.stop.is_some())?;
     controller.close()?;
     note(format_args!(

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
 
 use super::{Error, Global, Result, control, note};
-use crate::engine::{Command, StopReason};
+use crate::engine::{OperatorCommand, StopReason};
 use crate::project::{Changes, TryWorktree};
 use crate::text::count;
 
@@ -40,7 +40,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         let files = count(change.files.len(), "file");
         // All that a completed run has left to do is to merge the edits and check them.
         let completed = matches!(owned.run().stop, Some(StopReason::Completed { .. }));
-        owned.send_command(Command::Adopt { change })?;
+        owned.send_command(OperatorCommand::Adopt { change })?;
         if completed {
             note(format_args!("Your edits to {files} are a step of run {id} now."));
             outcome = owned.resume(&project);

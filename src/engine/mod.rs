@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use attempts::{ATTEMPTS, AttemptResult};
+pub use attempts::{AttemptResult, MAX_ATTEMPTS};
 pub use definitions::agent::{Agent, Safeguards};
 pub use definitions::limits::{BreakerSettings, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
 pub use definitions::run_settings::{
@@ -34,7 +34,7 @@ pub use events::id::{AskId, StepId, Take};
 pub use events::stored_text::{Blob, StoredText};
 pub use operator::ask::{Answer, Ask, AskKind, Choice, ReachedLimit};
 pub use operator::breakpoint::Breakpoint;
-pub use operator::command::Command;
+pub use operator::command::OperatorCommand;
 pub use operator::error::CommandError;
 pub use operator::preconditions::StepOperation;
 pub use rewind::plan::RewindPlan;
@@ -65,11 +65,11 @@ use crate::turn::{Access, Commit, MergeSide, PermissionDecision, PermissionReque
 /// Something that has happened outside the engine, which the hub passes to [`Engine::handle`].
 #[derive(Debug)]
 pub enum Input {
-    Command(Command),
+    Command(OperatorCommand),
     /// A time has come that the engine waits for, such as [`Run::next_deadline`].
     Tick,
     /// Whether an operator is attached. A headless hub never sends this.
-    Attended(bool),
+    OperatorAttached(bool),
     /// The hash of the operator token.
     Token(String),
     /// The owner takes the run over. `token` is the hash of their current token. No step changes.
@@ -77,7 +77,7 @@ pub enum Input {
         earlier_key: String,
         token: String,
     },
-    /// Resumes the run like [`Command::Resume`], but with these settings in place of the stored
+    /// Resumes the run like [`OperatorCommand::Resume`], but with these settings in place of the stored
     /// ones.
     Resume(RunSettings),
     /// Adds an agent from outside the team, so that the operator can give it a step.
@@ -206,7 +206,7 @@ impl Engine {
         let run =
             Run::started(task.clone(), team.clone(), workspace.clone(), settings.clone(), now);
         let mut engine = Self::reopen(run);
-        let event = Event::RunStarted { task, team, ground: workspace, settings };
+        let event = Event::RunStarted { task, team, workspace, settings };
         engine.output.records.push(EventEnvelope { seq: 1, at: now, event });
         engine.output.blobs.extend(blob);
 
@@ -258,7 +258,7 @@ impl Engine {
         match input {
             Input::Command(command) => self.on_command(command)?,
             Input::Tick => {}
-            Input::Attended(attended) => self.set_presence(attended),
+            Input::OperatorAttached(attended) => self.set_presence(attended),
             Input::Token(hash) => self.emit(Event::TokenSet { hash }),
             Input::Reclaimed { earlier_key, token } => {
                 self.emit(Event::Reclaimed { earlier_key });

@@ -22,11 +22,11 @@ impl GateDiffRequest {
         let last_votes = run.stage_run_of(gate.id).into_iter().flat_map(|stage_run| {
             let validator_count = ConsensusLoop::of(stage_run.stage)
                 .map_or(0, |consensus_loop| consensus_loop.validators.len());
-            (0..validator_count).filter_map(move |slot| stage_run.voices(slot).pop())
+            (0..validator_count).filter_map(move |slot| stage_run.votes_of(slot).pop())
         });
         Self {
             start: run.workspace.start().cloned(),
-            voted_on: last_votes.map(|vote| vote.evidence.commit.clone()).collect(),
+            voted_on: last_votes.map(|vote| vote.gate_diff.commit.clone()).collect(),
         }
     }
 

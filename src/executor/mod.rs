@@ -42,7 +42,7 @@ pub(crate) use self::standalone::{CheckedTree, check_outside_run};
 use crate::backend::TurnContext;
 use crate::engine::{AttemptResult, Change, ConflictResolution, Input, SentPrompt, StepUpdate};
 use crate::environment::Variable;
-use crate::project::PATIENCE;
+use crate::project::SLOW_WAIT_THRESHOLD;
 use crate::project::run_context::RunContext;
 use crate::sandbox::network::PermissionCallback;
 use crate::sandbox::{Protection, Sandbox, SandboxSpec};
@@ -159,7 +159,8 @@ impl Attempt {
         preparing: impl Future<Output = Result<CheckoutResult>>,
     ) -> Result<CheckoutResult> {
         let mut preparing = std::pin::pin!(preparing);
-        if let Ok(checkout_result) = tokio::time::timeout(PATIENCE, &mut preparing).await {
+        if let Ok(checkout_result) = tokio::time::timeout(SLOW_WAIT_THRESHOLD, &mut preparing).await
+        {
             return checkout_result;
         }
         self.turn_context.notice("preparing the files to work on").await;

@@ -17,7 +17,7 @@ use std::thread::JoinHandle;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::in_process::patiently;
+use super::in_process::retry_while_locked;
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::ipc::wire::{self, Greeting, HubMessage};
 use super::{Client, ClientRole, NewRun, launch};
@@ -81,13 +81,13 @@ fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Clien
     let log = locations.log();
     let connect = || {
         let mut stream =
-            BufReader::new(spawn_process(&locations.state, &log).map_err(Error::Line)?);
-        wire::read::<Greeting>(&mut stream).map_err(Error::Line)?.check_version()?;
-        wire::write(stream.get_ref(), &request).map_err(Error::Line)?;
+            BufReader::new(spawn_process(&locations.state, &log).map_err(Error::Connection)?);
+        wire::read::<Greeting>(&mut stream).map_err(Error::Connection)?.check_version()?;
+        wire::write(stream.get_ref(), &request).map_err(Error::Connection)?;
         Client::from_first_connection(project, stream)
     };
     connect().map_err(|error| match error {
-        Error::Line(cause) => Error::Background { cause, log },
+        Error::Connection(cause) => Error::Background { cause, log },
         error => error,
     })
 }
@@ -122,7 +122,7 @@ pub fn serve(shutdown: CancellationToken, to_relayed: fn(Error) -> Relayed) -> i
             drop(stream);
             hub.join().map_err(|_| io::Error::other("the hub panicked"))
         }
-        Err(Error::Line(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(Error::Connection(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Err(error) => wire::write(&stream, &HubMessage::Failed(to_relayed(error))),
     }
 }
@@ -143,7 +143,7 @@ impl SpawnRequest {
             }
             SpawnJob::Open { run, options } => {
                 let id = find(run)?;
-                patiently(|| Ok(project.layout.lock(&id).map(drop)?))?;
+                retry_while_locked(|| Ok(project.layout.lock(&id).map(drop)?))?;
                 launch::launch_stored(&project, id, &options, first_client)
             }
         }

@@ -9,7 +9,7 @@ use crate::text::headline;
 use crate::turn::PermissionRequest;
 
 /// Lists, under a heading, what could still stop the run while nobody is attached.
-pub fn hazards(run: &Run) -> String {
+pub fn detach_warnings(run: &Run) -> String {
     let limits = run.settings.limits;
     let mut lines = Vec::new();
     if run.pace == Pace::Step {
@@ -18,7 +18,7 @@ pub fn hazards(run: &Run) -> String {
     let open = |ask: &Ask| format!("An open ask: {}", headline(&run.describe(ask), 100));
     // With nobody attached, the hub approves these asks itself, unless the pace is `step`.
     let goes_ahead = |ask: &&Ask| {
-        let is_replan = matches!(ask.kind, AskKind::Escalation { senior: Some(_), .. });
+        let is_replan = matches!(ask.kind, AskKind::Escalation { escalation_agent: Some(_), .. });
         run.pace != Pace::Step
             && (is_replan || matches!(ask.kind, AskKind::Plan | AskKind::Approval))
     };
@@ -35,11 +35,12 @@ pub fn hazards(run: &Run) -> String {
     }
     let units = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
     let units = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(units);
-    let caps = units.filter_map(|unit| Some(run.cap(BudgetScope::Run, unit)?.to_string()));
+    let caps = units.filter_map(|unit| Some(run.budget_limit(BudgetScope::Run, unit)?.to_string()));
     lines.push(format!("A budget: the run may take {}.", caps.collect::<Vec<_>>().join(", ")));
     let is_paid =
         run.settings.backends.get(&run.settings.backend).is_some_and(|backend| backend.is_paid);
-    let unpriced = run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
+    let unpriced =
+        run.budget_limit(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
     lines.extend(
         unpriced.map(|cap| format!("On a model with no known price, {cap} instead of dollars.")),
     );

@@ -23,7 +23,7 @@ use crate::store::{JournalWriter, Layout};
 use crate::turn::{Commit, Reply};
 
 /// Returns what each step would be sent if all went well. It calls no backend and runs no command.
-pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
+pub fn dry_run_prompts(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     new.options.headless = true;
     // Nothing is spent here, so any backend will do where none is chosen yet.
     let config = &project.catalog.config;

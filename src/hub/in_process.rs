@@ -21,7 +21,7 @@ pub fn start(project: &Project, new: NewRun) -> Result<Client> {
     })
 }
 
-/// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
+/// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::OperatorCommand::Resume).
 pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client> {
     launch_in_process(project, HubLifetime::Foreground, |first_client| {
         launch_stored(project, id, options, first_client)
@@ -30,7 +30,7 @@ pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client
 }
 
 /// Takes over a stored run as [`open`] does, but headless, and accepts no other client.
-pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
+pub fn open_exclusive(project: &Project, id: RunId) -> Result<Client> {
     let options = RunOptions { headless: true, ..RunOptions::default() };
     launch_in_process(project, HubLifetime::Private, |first_client| {
         launch_stored(project, id, &options, first_client)
@@ -39,7 +39,7 @@ pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
 }
 
 /// Calls `attempt` again, for up to a few seconds, while another hub holds the run's lock.
-pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn retry_while_locked<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match attempt() {
@@ -56,7 +56,7 @@ fn launch_in_process(
     lifetime: HubLifetime,
     launch: impl FnOnce(FirstClient) -> Result<JoinHandle<()>>,
 ) -> Result<Client> {
-    let (ours, stream) = UnixStream::pair().map_err(Error::Line)?;
+    let (ours, stream) = UnixStream::pair().map_err(Error::Connection)?;
     launch(FirstClient { stream, lifetime })?;
     Client::from_first_connection(project, BufReader::new(ours))
 }

@@ -19,7 +19,9 @@ use super::team_choice;
 use crate::backend::sandbox_status;
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
-use crate::engine::{Command, Engine, Input, NewRunSpec, Pace, ReviewTarget, Stage, WorkspaceMode};
+use crate::engine::{
+    Engine, Input, NewRunSpec, OperatorCommand, Pace, ReviewTarget, Stage, WorkspaceMode,
+};
 use crate::project::Start;
 use crate::project::options::{RunOptions, rules, settings, web_notices};
 use crate::project::redact::Secrets;
@@ -65,7 +67,7 @@ pub(super) fn launch_new(
     first_client: FirstClient,
 ) -> Result<JoinHandle<()>> {
     let Prepared { mut engine, context, resume } = prepare(project, new)?;
-    first_client.ensure_connected().map_err(Error::Line)?;
+    first_client.ensure_connected().map_err(Error::Connection)?;
     let token = Token::read_or_make(&project.catalog.locations)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
     let writer = JournalWriter::create(
@@ -262,7 +264,7 @@ pub(super) fn launch_stored(
         ResumeSettings { options: options.clone(), settings },
         server,
         first_client,
-        mode.map(|mode| Command::SetMode { mode }),
+        mode.map(|mode| OperatorCommand::SetMode { mode }),
     )
 }
 

@@ -25,11 +25,12 @@ mod reclaim;
 mod team_choice;
 
 pub use auto::pick_team;
-pub use detach::{ask_json, hazards};
-pub use dry_run::rehearse;
-pub use in_process::{borrow, open, patiently, start};
-pub use ipc::client::{Client, Update};
+pub use detach::{ask_json, detach_warnings};
+pub use dry_run::dry_run_prompts;
+pub use in_process::{open, open_exclusive, retry_while_locked, start};
+pub use ipc::client::Client;
 pub use ipc::wire::ClientRole;
+pub use ipc::wire::Update;
 pub use launch::{NewRun, Task};
 pub use reclaim::recorded_commands;
 pub use team_choice::AUTO;

@@ -49,10 +49,11 @@ impl Project {
         if !self.layout.is_live(id) {
             return Ok(());
         }
-        let stream = Address::of(self, id).connect().map_err(Error::Line)?;
-        let greeting: Greeting = wire::read(&mut BufReader::new(stream)).map_err(Error::Line)?;
+        let stream = Address::of(self, id).connect().map_err(Error::Connection)?;
+        let greeting: Greeting =
+            wire::read(&mut BufReader::new(stream)).map_err(Error::Connection)?;
         if let Some(process) = greeting.process() {
-            kill_process(process, Signal::TERM).map_err(|cause| Error::Line(cause.into()))?;
+            kill_process(process, Signal::TERM).map_err(|cause| Error::Connection(cause.into()))?;
         }
         let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while self.layout.is_live(id) && Instant::now() < deadline {

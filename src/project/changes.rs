@@ -109,7 +109,7 @@ impl Changes {
 
     /// Returns a warning to show before applying, if any of the files configures the agents of
     /// later runs.
-    pub fn caution(files: &[FileChange]) -> Option<String> {
+    pub fn agent_config_warning(files: &[FileChange]) -> Option<String> {
         let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
         let steering: Vec<_> =
             paths.map(String::as_str).filter(|path| configures_agents(path)).collect();

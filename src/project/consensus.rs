@@ -3,7 +3,7 @@
 use super::{Error, Project, Result, RunOptions};
 use crate::engine::Team;
 use crate::engine::patterns::consensus_loop::{
-    AUTO_MODE, CalibrationSample, ConsensusLoop, ConsensusSettings, ModeSelection, learn,
+    AUTO_MODE, CalibrationSample, ConsensusLoop, ConsensusSettings, ModeSelection, learn_weights,
 };
 use crate::store::{self, Journal};
 
@@ -31,18 +31,18 @@ pub(crate) fn resolve_settings(
         }
     }
     let settings = ConsensusSettings {
-        choosing: match named.filter(|name| *name != AUTO_MODE) {
+        selection: match named.filter(|name| *name != AUTO_MODE) {
             Some(name) => ModeSelection::Named(name.clone()),
             None if is_rated => ModeSelection::Rated(options.rating.clone()),
             None => ModeSelection::Step(config.rater.clone()),
         },
         modes,
         sensitive: config.sensitive.clone(),
-        weights: learn(&history(&project.journal()?)?),
+        weights: learn_weights(&history(&project.journal()?)?),
         weigher: config.weigher.clone(),
         rules: project.catalog.rules()?,
     };
-    settings.admit(team).map_err(|error| Error::Usage(error.to_string()))?;
+    settings.check_team(team).map_err(|error| Error::Usage(error.to_string()))?;
     Ok(Some(settings))
 }
 
@@ -50,6 +50,7 @@ pub(crate) fn resolve_settings(
 /// skipped.
 pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
-    let samples = |id| Some(journal.replay(&id).ok()?.lessons(journal.apply_status(&id).ok()?));
+    let samples =
+        |id| Some(journal.replay(&id).ok()?.calibration_samples(journal.apply_status(&id).ok()?));
     Ok(runs.take(HISTORY_RUNS).filter_map(|(id, _)| samples(id)).flatten().collect())
 }

@@ -38,7 +38,7 @@ pub enum Error {
     #[error("can't start the hub's thread: {0}")]
     Thread(std::io::Error),
     #[error("can't reach the run's hub: {0}")]
-    Line(std::io::Error),
+    Connection(std::io::Error),
     #[error("can't start the run's background process: {cause}; {} may say more", log.display())]
     Background { cause: std::io::Error, log: PathBuf },
     #[error("this takes the operator token, and {} can't be read: {cause}", path.display())]

@@ -17,7 +17,7 @@ use crate::workspace::{
 };
 
 /// Changes that only a run holds, and that discarding the run would lose.
-pub struct AtStake {
+pub struct UnsavedWork {
     pub source: WorkSource,
     pub files: Vec<String>,
 }
@@ -55,7 +55,7 @@ impl Project {
     }
 
     /// Whether the private repository still has the run's commits.
-    pub fn keeps(&self, id: &RunId) -> Result<bool> {
+    pub fn has_commits_of(&self, id: &RunId) -> Result<bool> {
         Ok(self.repo()?.has_commits(id.as_str())?)
     }
 
@@ -69,7 +69,7 @@ impl Project {
     }
 
     /// The work that would be lost with the run's commits, judged from the project's files.
-    pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<AtStake>> {
+    pub fn unsaved_work(&self, id: &RunId, run: &Run) -> Result<Vec<UnsavedWork>> {
         let repo = self.repo()?;
         let in_place = run.workspace.is_in_place();
         let changes = match Changes::of_run(self, id, run) {
@@ -97,16 +97,16 @@ impl Project {
         let in_steps = repo.missing_files(&ranges, result)?;
 
         let mut work = vec![
-            AtStake { source: WorkSource::Result, files: unapplied },
-            AtStake { source: WorkSource::Replaced, files: replaced },
-            AtStake { source: WorkSource::OtherSteps, files: in_steps.into_iter().collect() },
+            UnsavedWork { source: WorkSource::Result, files: unapplied },
+            UnsavedWork { source: WorkSource::Replaced, files: replaced },
+            UnsavedWork { source: WorkSource::OtherSteps, files: in_steps.into_iter().collect() },
         ];
         for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
-            work.push(AtStake { source: WorkSource::UnrecordedWork(kind), files });
+            work.push(UnsavedWork { source: WorkSource::UnrecordedWork(kind), files });
         }
         work.retain(|work| !work.files.is_empty());
         let secrets = Secrets::of(&self.catalog.config);
-        for AtStake { source, files } in &mut work {
+        for UnsavedWork { source, files } in &mut work {
             secrets.redact_each(files);
             if let WorkSource::UnrecordedWork(
                 UnrecordedKind::Aside { subject: text, .. }

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 pub use changes::Changes;
 pub use error::{Error, Relayed, Result};
-pub use gc::{AtStake, WorkSource};
+pub use gc::{UnsavedWork, WorkSource};
 pub use options::{RunOptions, Start};
 pub use stats::{Stats, Table};
 pub use try_worktree::TryWorktree;
@@ -37,7 +37,7 @@ use crate::store::{Journal, Layout, Relocation, RunId};
 use crate::workspace::Repo;
 
 /// The operator is told about a wait that lasts longer than this.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub const SLOW_WAIT_THRESHOLD: Duration = Duration::from_secs(1);
 
 /// The time limit for the check, the set-up and a team's commands, unless the config sets another.
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);

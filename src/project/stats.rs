@@ -85,7 +85,7 @@ impl Stats {
             let Some(mode) = stage_run.iteration().and_then(|last| last.mode()) else { continue };
             self.loops.entry(mode.name.clone()).or_default().add(stage_run, apply_status);
             self.months.entry(month.clone()).or_default().add(stage_run, apply_status);
-            for (from, to) in run.shifts.iter().zip(run.shifts.iter().skip(1)) {
+            for (from, to) in run.mode_changes.iter().zip(run.mode_changes.iter().skip(1)) {
                 let cause = match to.why {
                     ModeChangeReason::Named | ModeChangeReason::Rated(_) => "rating",
                     ModeChangeReason::Sensitive(_) => "sensitive path",
@@ -145,7 +145,7 @@ impl LoopStats {
         // A proposal is decided on again when the operator changes the mode.
         for decision in stage_run.rounds.iter().filter_map(|round| round.decisions.first()) {
             self.proposals += usize::from(decision.proposed.is_some());
-            self.corrected += usize::from(decision.corrects().is_some());
+            self.corrected += usize::from(decision.overruled_proposal().is_some());
         }
         if accepted && !overridden {
             self.passed += 1;

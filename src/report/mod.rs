@@ -111,7 +111,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
 }
 
 /// Puts the run's verdict above `result`, if the verdict has a blocker or any details.
-pub fn under_verdict(run: &Run, result: &str) -> String {
+pub fn with_verdict(run: &Run, result: &str) -> String {
     let mut text = Sections::default();
     let details = run.verdict_details();
     if let Some(verdict) =

@@ -102,7 +102,8 @@ fn verdict(run: &Run, stage_runs: &[StageRun]) -> String {
 fn gaps(stage_run: StageRun) -> Vec<String> {
     let run = stage_run.run;
     let is_missed = |job: &StepId| stage_run.is_review() || run.policy(&run[*job]).is_missed;
-    let jobs = stage_run.missing().filter(is_missed).chain(stage_run.missing_delegates());
+    let jobs =
+        stage_run.jobs_without_result().filter(is_missed).chain(stage_run.missing_delegates());
     let gap = |job: StepId| {
         let why = match run.job_result(job)? {
             StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),

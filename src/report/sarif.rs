@@ -11,7 +11,7 @@ use crate::protocol::{Finding, RatingLevel};
 pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
     let is_whole = |stage_run: &StageRun| {
-        stage_run.missing().chain(stage_run.missing_delegates()).next().is_none()
+        stage_run.jobs_without_result().chain(stage_run.missing_delegates()).next().is_none()
     };
     let whole =
         run.status() == RunStatus::Completed && run.current_stage_runs().iter().all(is_whole);

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{EarlyExit, Event, Procedure, ProcedureResult, Proposal};
 use crate::config::{SETUP_TEAM, WorkspaceConfig};
-use crate::engine::{Command, Pace};
+use crate::engine::{OperatorCommand, Pace};
 use crate::hub::{NewRun, Task, start};
 use crate::project::{RunOptions, Start};
 use crate::report;
@@ -48,7 +48,7 @@ impl Procedure {
                 Some(Some(_)) => {}
                 Some(None) => break,
                 None => {
-                    client.send(Command::Interrupt);
+                    client.send(OperatorCommand::Interrupt);
                     while client.run().stop.is_none() && client.next().await.is_some() {}
                 }
             }

@@ -59,7 +59,7 @@ pub enum Decision {
 
 /// A proposal to let this project's commands reach something outside the sandbox.
 pub struct Offer {
-    pub opening: SandboxGrant,
+    pub grant: SandboxGrant,
     /// Whether the project doesn't seem to work without it.
     pub is_needed: bool,
     /// Whether only a person should agree to it. A command's output can name any path, such as a key's.
@@ -169,8 +169,7 @@ impl Procedure {
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
         let home = self.project.catalog.locations.home.clone();
         let siblings = siblings.iter().filter_map(|folder| SandboxGrant::to_read(folder, &home));
-        let offers =
-            siblings.map(|grant| Offer { opening: grant, is_needed: true, is_risky: false });
+        let offers = siblings.map(|grant| Offer { grant, is_needed: true, is_risky: false });
         self.offer(offers.collect()).await?;
 
         let mut proofs_left = MAX_PROOFS;
@@ -179,8 +178,7 @@ impl Procedure {
             let Proof { problem, denials, ignore } = self.run_proof(&proposal.workspace).await?;
             let grants = denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
             let is_needed = problem.is_some();
-            let offers =
-                grants.map(|grant| Offer { is_risky: grant.is_path(), opening: grant, is_needed });
+            let offers = grants.map(|grant| Offer { is_risky: grant.is_path(), grant, is_needed });
             if !self.offer(offers.collect()).await? || proofs_left == 0 {
                 proposal.workspace.ignore.extend(ignore);
                 return Ok(problem);
@@ -192,7 +190,7 @@ impl Procedure {
     async fn offer(&mut self, offers: Vec<Offer>) -> ProcedureResult<bool> {
         let before = self.granted.len();
         for offer in offers {
-            let grant = offer.opening.clone();
+            let grant = offer.grant.clone();
             let is_open = grant.is_in(&self.project.catalog.config.sandbox);
             let is_new = !is_open && self.offered.insert(grant.clone());
             if is_new && self.ask(|answer| Event::Offer(offer, answer)).await? {

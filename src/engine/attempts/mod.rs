@@ -14,7 +14,7 @@ use crate::text::cut_middle;
 use crate::turn::{Failure, Outage, OutageKind, Reply};
 
 /// The number of consecutive failed attempts after which a step escalates.
-pub const ATTEMPTS: usize = 3;
+pub const MAX_ATTEMPTS: usize = 3;
 
 /// The size to which a failure's cause or a command line is cut, to keep events small.
 const MAX_CAUSE_BYTES: usize = 2_000;
@@ -175,7 +175,7 @@ impl Engine {
 
     /// Ends the running attempt without a result, which makes the step pending again.
     pub(super) fn end_attempt(&mut self, step: StepId, failure: AttemptFailure) {
-        self.emit(Event::AttemptEnded { step, setback: failure });
+        self.emit(Event::AttemptEnded { step, failure });
     }
 
     pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
@@ -194,7 +194,7 @@ impl Engine {
             (Some(max_attempts), consecutive_failures) if consecutive_failures >= max_attempts => {
                 self.end_step(id, StepResult::Failed { error: self.run.last_failure(step) });
             }
-            (None, consecutive_failures) if tripped || consecutive_failures >= ATTEMPTS => {
+            (None, consecutive_failures) if tripped || consecutive_failures >= MAX_ATTEMPTS => {
                 self.escalate(id)
             }
             _ => {}

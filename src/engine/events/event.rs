@@ -31,7 +31,8 @@ pub enum Event {
     RunStarted {
         task: StoredText,
         team: Team,
-        ground: WorkspaceMode,
+        #[serde(rename = "ground")]
+        workspace: WorkspaceMode,
         settings: RunSettings,
     },
     #[serde(rename = "enrolled")]
@@ -85,7 +86,7 @@ pub enum Event {
     },
     ModeSet {
         #[serde(flatten)]
-        shift: ModeChange,
+        mode_change: ModeChange,
     },
     /// A consensus loop has decided what follows its current round.
     Decided {
@@ -173,7 +174,8 @@ pub enum Event {
     /// The attempt ended without a result, and the step is pending again.
     AttemptEnded {
         step: StepId,
-        setback: AttemptFailure,
+        #[serde(rename = "setback")]
+        failure: AttemptFailure,
     },
     /// A delegation plan begins. If there is no `step`, the operator pasted the plan.
     Delegated {
@@ -193,13 +195,15 @@ pub enum Event {
     },
     StepEnded {
         step: StepId,
-        ending: StepResult,
+        #[serde(rename = "ending")]
+        result: StepResult,
     },
 
     AskOpened {
         ask: AskId,
         step: Option<StepId>,
-        matter: AskKind,
+        #[serde(rename = "matter")]
+        kind: AskKind,
     },
     AskAnswered {
         ask: AskId,

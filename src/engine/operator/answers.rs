@@ -16,7 +16,7 @@ const ASSUME: &str = "There is no answer to your question. Make the most reasona
 impl Engine {
     pub(in crate::engine) fn open_ask(&mut self, step: Option<StepId>, kind: AskKind) {
         let ask = AskId::from_index(self.run.asks.len());
-        self.emit(Event::AskOpened { ask, step, matter: kind });
+        self.emit(Event::AskOpened { ask, step, kind });
         self.repeat_late_answer(ask);
         self.answer_if_unattended(ask);
     }

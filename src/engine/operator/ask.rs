@@ -39,7 +39,8 @@ pub enum AskKind {
     /// there is an escalation agent, that agent can plan the job again.
     Escalation {
         reportable: bool,
-        senior: Option<String>,
+        #[serde(rename = "senior")]
+        escalation_agent: Option<String>,
     },
     /// A consensus loop can't go on by itself. It is `inconclusive` where a gate or a vote is missing.
     #[serde(rename = "undecided")]
@@ -181,7 +182,7 @@ impl AskKind {
             Self::Question(_) => &[Answer, Assume],
             Self::Plan => &[Approve, Answer],
             Self::Approval => &[Approve, Answer, Abort],
-            Self::Escalation { reportable, senior: escalation_agent } => {
+            Self::Escalation { reportable, escalation_agent } => {
                 let all: &[Choice] = if *reportable {
                     &[Approve, Retry, Guidance, Stronger, Report, Skip, Abort]
                 } else {
@@ -210,7 +211,7 @@ impl AskKind {
         match self {
             Self::Permission(_) => Some(Choice::Deny),
             Self::Question(_) => Some(Choice::Assume),
-            Self::Plan | Self::Approval | Self::Escalation { senior: Some(_), .. } => {
+            Self::Plan | Self::Approval | Self::Escalation { escalation_agent: Some(_), .. } => {
                 Some(Choice::Approve)
             }
             Self::Escalation { reportable: true, .. } => Some(Choice::Report),

@@ -119,7 +119,7 @@ impl Run {
             },
             AskKind::Plan => CheckedAnswer::Plan { step: step()?, answer: approval(text) },
             AskKind::Approval => CheckedAnswer::StageResult(approval(text)),
-            AskKind::Escalation { senior: escalation_agent, .. } => CheckedAnswer::StuckStep {
+            AskKind::Escalation { escalation_agent, .. } => CheckedAnswer::StuckStep {
                 step: step()?,
                 answer: recovery_answer(escalation_agent.clone(), choice, text),
             },

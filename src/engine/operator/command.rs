@@ -7,7 +7,7 @@ use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
 /// An instruction from the operator to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
-pub enum Command {
+pub enum OperatorCommand {
     SetPace {
         pace: Pace,
     },

@@ -3,31 +3,34 @@
 use crate::engine::StepOperation;
 use crate::engine::operator::preconditions::non_blank;
 use crate::engine::{
-    AskKind, Choice, Command, CommandError, Effect, Engine, Event, Pace, StepId, StepOverride,
-    StopReason,
+    AskKind, Choice, CommandError, Effect, Engine, Event, OperatorCommand, Pace, StepId,
+    StepOverride, StopReason,
 };
 
 impl Engine {
-    pub(in crate::engine) fn on_command(&mut self, command: Command) -> Result<(), CommandError> {
+    pub(in crate::engine) fn on_command(
+        &mut self,
+        command: OperatorCommand,
+    ) -> Result<(), CommandError> {
         let during_rewind = matches!(
             command,
-            Command::Answer { .. }
-                | Command::SetPace { .. }
-                | Command::Resume
-                | Command::Interrupt
-                | Command::Stop
+            OperatorCommand::Answer { .. }
+                | OperatorCommand::SetPace { .. }
+                | OperatorCommand::Resume
+                | OperatorCommand::Interrupt
+                | OperatorCommand::Stop
         );
         if self.run.rewinding.is_some() && !during_rewind {
             return Err(CommandError::RewindInProgress);
         }
         match command {
-            Command::SetPace { pace } if pace != Pace::Auto && self.run.is_headless() => {
+            OperatorCommand::SetPace { pace } if pace != Pace::Auto && self.run.is_headless() => {
                 return Err(CommandError::HeadlessPace);
             }
-            Command::SetPace { pace } => self.set_pace(pace),
-            Command::Dispatch { step } => self.dispatch_one(step)?,
-            Command::DispatchReady => {
-                let ready: Vec<_> = self.run.awaiting_key().map(|step| step.id).collect();
+            OperatorCommand::SetPace { pace } => self.set_pace(pace),
+            OperatorCommand::Dispatch { step } => self.dispatch_one(step)?,
+            OperatorCommand::DispatchReady => {
+                let ready: Vec<_> = self.run.awaiting_manual_start().map(|step| step.id).collect();
                 if ready.is_empty() {
                     return Err(CommandError::NoStepReady);
                 }
@@ -35,62 +38,66 @@ impl Engine {
                     self.emit(Event::StepReleased { step });
                 }
             }
-            Command::Answer { ask, choice, text } => self.answer(ask, choice, text)?,
+            OperatorCommand::Answer { ask, choice, text } => self.answer(ask, choice, text)?,
 
-            Command::EditPrompt { step, prompt } => {
+            OperatorCommand::EditPrompt { step, prompt } => {
                 self.run.check_operation(step, StepOperation::Edit)?;
                 let prompt = self.store_text(non_blank(prompt)?);
                 self.emit(Event::PromptEdited { step, prompt });
             }
-            Command::Reroute { step, to } => {
+            OperatorCommand::Reroute { step, to } => {
                 self.run.check_operation(step, StepOperation::Edit)?;
                 self.run.check_reroute(&to)?;
                 self.emit(Event::Rerouted { step, to });
             }
-            Command::Skip { step } => {
+            OperatorCommand::Skip { step } => {
                 self.run.check_operation(step, StepOperation::Skip)?;
                 self.override_step(step, StepOverride::Skip);
             }
-            Command::AnswerByHand { step, text } => {
+            OperatorCommand::AnswerByHand { step, text } => {
                 self.run.check_operation(step, StepOperation::Edit)?;
                 self.parse_reply(step, &text, false).map_err(CommandError::UnusableReply)?;
                 self.override_step(step, StepOverride::Answer { text });
             }
-            Command::Unset { step } => {
+            OperatorCommand::Unset { step } => {
                 self.run.check_operation(step, StepOperation::Dispatch)?;
                 self.emit(Event::StepOverridden { step, step_override: None });
             }
-            Command::AddStep { agent, prompt, after } => self.add_step(agent, prompt, after)?,
-            Command::Adopt { change } => self.adopt(change)?,
-            Command::Message { step, text } => self.message(step, non_blank(text)?)?,
-            Command::Cancel { step } => {
+            OperatorCommand::AddStep { agent, prompt, after } => {
+                self.add_step(agent, prompt, after)?
+            }
+            OperatorCommand::Adopt { change } => self.adopt(change)?,
+            OperatorCommand::Message { step, text } => self.message(step, non_blank(text)?)?,
+            OperatorCommand::Cancel { step } => {
                 self.run.check_operation(step, StepOperation::Cancel)?;
                 self.emit(Event::CancelRequested { step });
                 self.push_effect(Effect::Cancel { step });
             }
 
-            Command::ApprovePlan { step } => self.decide_plan(step, Choice::Approve, None)?,
-            Command::AnswerPlan { step, text } => {
+            OperatorCommand::ApprovePlan { step } => {
+                self.decide_plan(step, Choice::Approve, None)?
+            }
+            OperatorCommand::AnswerPlan { step, text } => {
                 self.decide_plan(step, Choice::Answer, Some(non_blank(text)?))?;
             }
 
-            Command::SetMode { mode } => self.set_mode(&mode)?,
-            Command::ResetBreaker { agent } => self.reset_breaker(agent)?,
+            OperatorCommand::SetMode { mode } => self.set_mode(&mode)?,
+            OperatorCommand::ResetBreaker { agent } => self.reset_breaker(agent)?,
 
-            Command::SetBreakpoint { breakpoint } => self.set_breakpoint(breakpoint)?,
-            Command::ClearBreakpoint { breakpoint } => {
+            OperatorCommand::SetBreakpoint { breakpoint } => self.set_breakpoint(breakpoint)?,
+            OperatorCommand::ClearBreakpoint { breakpoint } => {
                 self.emit(Event::BreakpointCleared { breakpoint });
             }
 
-            Command::Rewind { step, prompt, to } => {
+            OperatorCommand::Rewind { step, prompt, to } => {
                 self.rewind(step, prompt.map(non_blank).transpose()?, to)?;
             }
-            Command::UndoRewind => self.undo_rewind()?,
+            OperatorCommand::UndoRewind => self.undo_rewind()?,
 
-            Command::Resume => self.resume(self.run.settings.clone())?,
-            Command::Interrupt if self.run.stop.is_some() => {}
-            Command::Interrupt => self.begin_stopping(StopReason::Interrupted, true),
-            Command::Stop => match self.run.stop {
+            OperatorCommand::Resume => self.resume(self.run.settings.clone())?,
+            OperatorCommand::Interrupt if self.run.stop.is_some() => {}
+            OperatorCommand::Interrupt => self.begin_stopping(StopReason::Interrupted, true),
+            OperatorCommand::Stop => match self.run.stop {
                 None | Some(StopReason::Waiting | StopReason::Interrupted) => {
                     self.begin_stopping(StopReason::Cancelled, true);
                 }
@@ -114,7 +121,7 @@ impl Engine {
     fn dispatch_one(&mut self, step: Option<StepId>) -> Result<(), CommandError> {
         let step = match step {
             Some(step) => step,
-            None => self.run.awaiting_key().next().ok_or(CommandError::NoStepReady)?.id,
+            None => self.run.awaiting_manual_start().next().ok_or(CommandError::NoStepReady)?.id,
         };
         self.run.check_operation(step, StepOperation::Dispatch)?;
         self.emit(Event::StepReleased { step });

@@ -23,7 +23,7 @@ impl RewindPlan {
 
 impl Run {
     /// Works out which steps a rewind to `target` would redo or drop.
-    pub fn reach(&self, target: StepId) -> RewindPlan {
+    pub fn plan_rewind(&self, target: StepId) -> RewindPlan {
         self.plan_rewind_with(target, &[])
     }
 
@@ -100,7 +100,7 @@ impl Run {
     }
 
     /// The commands of the affected steps whose effects outside the workspace a rewind can't undo.
-    pub fn beyond_undoing(&self, plan: &RewindPlan) -> Vec<(StepId, &str)> {
+    pub fn irreversible_commands(&self, plan: &RewindPlan) -> Vec<(StepId, &str)> {
         let commands = |id| self[id].history.commands.iter().map(move |text| (id, text.as_str()));
         plan.steps().flat_map(commands).collect()
     }

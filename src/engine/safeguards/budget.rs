@@ -39,7 +39,8 @@ pub enum BudgetUnit {
 /// The most of one quantity that one scope may use.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BudgetLimit {
-    pub account: BudgetScope,
+    #[serde(rename = "account")]
+    pub scope: BudgetScope,
     #[serde(rename = "measure")]
     pub unit: BudgetUnit,
     pub amount: f64,
@@ -60,7 +61,7 @@ pub struct BudgetUsage {
 }
 
 impl Run {
-    pub fn meter(&self, scope: BudgetScope) -> BudgetUsage {
+    pub fn usage_of(&self, scope: BudgetScope) -> BudgetUsage {
         self.budget_usage.get(&scope).copied().unwrap_or_default()
     }
 
@@ -70,11 +71,11 @@ impl Run {
     }
 
     /// The limit in force, including any raise by the operator. `None` if there is no limit.
-    pub fn cap(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<BudgetLimit> {
+    pub fn budget_limit(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<BudgetLimit> {
         let configured = self.configured_limit(scope, unit)?;
         let amount =
             self.raised_limits.get(&(scope, unit)).map_or(configured, |to| configured.max(*to));
-        Some(BudgetLimit { account: scope, unit, amount })
+        Some(BudgetLimit { scope, unit, amount })
     }
 
     /// Replaces the run's settings. If a configured limit changes, its earlier raise no longer
@@ -114,7 +115,7 @@ impl Run {
                 return None;
             }
             BudgetUnit::UnpricedTokens => {
-                let dollars = self.cap(scope, BudgetUnit::Dollars)?.amount;
+                let dollars = self.budget_limit(scope, BudgetUnit::Dollars)?.amount;
                 (dollars * UNPRICED_TOKENS_PER_DOLLAR).ceil()
             }
         })
@@ -123,10 +124,10 @@ impl Run {
     /// The run's budget in dollars. `None` if the user has set none and a subscription has covered
     /// all usage so far.
     pub fn budget_usd(&self) -> Option<f64> {
-        let totals = self.meter(BudgetScope::Run);
+        let totals = self.usage_of(BudgetScope::Run);
         let is_covered =
             totals.covered_usd > 0.0 && self.counted_dollars(BudgetScope::Run, totals) <= 0.0;
-        self.cap(BudgetScope::Run, BudgetUnit::Dollars)
+        self.budget_limit(BudgetScope::Run, BudgetUnit::Dollars)
             .filter(|_| !is_covered)
             .map(|limit| limit.amount)
     }
@@ -134,7 +135,12 @@ impl Run {
     /// The first exhausted budget that applies to the step. `unreported` is an estimate of the
     /// usage that its backend hasn't reported yet. Only time limits apply to a step that calls no
     /// model.
-    pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<BudgetLimit> {
+    pub fn exhausted_budget(
+        &self,
+        step: &Step,
+        now: Timestamp,
+        unreported: Usage,
+    ) -> Option<BudgetLimit> {
         use BudgetUnit::*;
         let route = if step.is_running() { step.history.route.clone() } else { self.route(step) };
         let units: &[BudgetUnit] = match &route {
@@ -144,9 +150,10 @@ impl Run {
         };
         let is_paid = route.is_some_and(|route| self.capabilities(&route).is_paid);
         let scopes = self.scopes_of(step).into_iter();
-        let limits = scopes.flat_map(|scope| units.iter().map(move |unit| self.cap(scope, *unit)));
-        limits.flatten().find(|&BudgetLimit { account: scope, unit, amount }| {
-            let mut totals = self.meter(scope);
+        let limits =
+            scopes.flat_map(|scope| units.iter().map(move |unit| self.budget_limit(scope, *unit)));
+        limits.flatten().find(|&BudgetLimit { scope, unit, amount }| {
+            let mut totals = self.usage_of(scope);
             totals.add(unreported, is_paid);
             let used = match unit {
                 Steps if !step.history.spans.is_empty() => return false,
@@ -167,10 +174,11 @@ impl Run {
             return None;
         }
         let ends = self.scopes_of(step).into_iter().filter_map(|scope| {
-            let limit =
-                SignedDuration::try_from_secs_f64(self.cap(scope, BudgetUnit::Seconds)?.amount);
+            let limit = SignedDuration::try_from_secs_f64(
+                self.budget_limit(scope, BudgetUnit::Seconds)?.amount,
+            );
             // The margin keeps a rounded figure from falling just short of the limit.
-            let left = limit.ok()?.saturating_sub(self.meter(scope).time);
+            let left = limit.ok()?.saturating_sub(self.usage_of(scope).time);
             self.updated.checked_add(left.saturating_add(SignedDuration::from_millis(1))).ok()
         });
         ends.min()
@@ -186,7 +194,9 @@ impl Run {
     fn time_of(&self, scope: BudgetScope, now: Timestamp) -> SignedDuration {
         let ticking =
             self.active_scopes().contains(&scope).then(|| now.duration_since(self.updated));
-        self.meter(scope).time.saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
+        self.usage_of(scope)
+            .time
+            .saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
     }
 
     fn scopes_of(&self, step: &Step) -> [BudgetScope; 3] {
@@ -269,14 +279,14 @@ impl Engine {
 
     pub(in crate::engine) fn is_stopped_by_budget(&self, id: StepId) -> bool {
         self.run.can_start_steps()
-            && self.run.exhausted(&self.run[id], self.now, Usage::default()).is_some()
+            && self.run.exhausted_budget(&self.run[id], self.now, Usage::default()).is_some()
     }
 
     /// Adds a notice, once for each unpriced model, that a token limit replaces the budget in
     /// dollars.
     pub(in crate::engine) fn announce_token_limit(&mut self, model: &str) {
         let limits = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
-            .map(|unit| self.run.cap(BudgetScope::Run, unit));
+            .map(|unit| self.run.budget_limit(BudgetScope::Run, unit));
         let Some(limit) = limits.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
         else {
             return;
@@ -318,7 +328,7 @@ impl BudgetLimit {
 
     /// Says that this limit was reached, as the rest of a sentence that begins with "the run".
     pub(in crate::engine) fn reached_phrase(self) -> String {
-        match (self.account, self.unit) {
+        match (self.scope, self.unit) {
             (BudgetScope::Run, BudgetUnit::Dollars) => format!("has spent its {self} budget"),
             (BudgetScope::Run, BudgetUnit::UnpricedTokens) => {
                 format!("has used {self} on a model with no known price")

@@ -57,7 +57,7 @@ impl Run {
     pub(in crate::engine) fn escalation_ask(&self, step: &Step) -> AskKind {
         AskKind::Escalation {
             reportable: self.can_spare(&self[step.job]),
-            senior: self.escalation_agent(step),
+            escalation_agent: self.escalation_agent(step),
         }
     }
 }

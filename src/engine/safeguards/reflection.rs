@@ -1,6 +1,6 @@
 //! Reflection: a second agent, the reflector, checks a worker's result before its job ends.
 
-use crate::engine::{ATTEMPTS, ContinuationKind, Engine, StepId, StepResult};
+use crate::engine::{ContinuationKind, Engine, MAX_ATTEMPTS, StepId, StepResult};
 use crate::protocol::{Review, StructuredOutput};
 use crate::text::cut_middle;
 
@@ -32,7 +32,7 @@ impl Engine {
             id,
             ContinuationKind::Rework,
             Some(cause),
-            consecutive_failures.min(ATTEMPTS),
+            consecutive_failures.min(MAX_ATTEMPTS),
         );
         self.end_step(id, StepResult::Completed);
         self.on_failure_counted(again);

@@ -5,8 +5,8 @@
 //! the job therefore waits for them too, and a rewind needs no special case for them.
 
 use crate::engine::{
-    ATTEMPTS, ContinuationKind, Engine, Event, Reroute, StepId, StepKind, StepOrigin, StepResult,
-    StepRole, StepSpec,
+    ContinuationKind, Engine, Event, MAX_ATTEMPTS, Reroute, StepId, StepKind, StepOrigin,
+    StepResult, StepRole, StepSpec,
 };
 
 impl Engine {
@@ -17,7 +17,7 @@ impl Engine {
         match step.spec.role {
             StepRole::Reflect => return self.on_reflected(id),
             StepRole::Replan => {
-                self.return_to_worker(id, ContinuationKind::Retry, None, ATTEMPTS - 1);
+                self.return_to_worker(id, ContinuationKind::Retry, None, MAX_ATTEMPTS - 1);
             }
             _ if self.run.policy(step).judges() => self.count_success(id),
             _ => {

@@ -49,7 +49,7 @@ impl Engine {
                 format!("its changes are set aside; `harness-tui diff --step {id}` shows them");
             self.emit(Event::NoticeAdded { step: Some(id), text });
         }
-        self.emit(Event::StepEnded { step: id, ending: result });
+        self.emit(Event::StepEnded { step: id, result });
         let step = &self.run[id];
         match step.next {
             Some(next) => self.woken.push(next),
@@ -107,7 +107,7 @@ impl Engine {
         for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
             match ask.kind {
                 AskKind::Limit { limit: ReachedLimit::Budget(limit) }
-                    if self.run.cap(limit.account, limit.unit) == Some(limit) => {}
+                    if self.run.budget_limit(limit.scope, limit.unit) == Some(limit) => {}
                 AskKind::Limit { limit } => {
                     self.emit(Event::AskWithdrawn { ask: ask.id });
                     if let ReachedLimit::Outage(_) = limit {

@@ -19,7 +19,7 @@ pub enum Wait {
     /// The run has stopped, is stopping or is being rewound.
     Run,
     /// The operator must start the step by hand.
-    Key,
+    ManualStart,
     Breakpoint,
     Limit(ReachedLimit),
     /// The step's backend has an outage.
@@ -68,7 +68,7 @@ impl Run {
     }
 
     /// The ready steps that wait for the operator to start them, in order.
-    pub fn awaiting_key(&self) -> impl Iterator<Item = &Step> {
+    pub fn awaiting_manual_start(&self) -> impl Iterator<Item = &Step> {
         let ready = self.ready.iter().map(|id| &self[*id]);
         ready.filter(|step| step.asks.is_empty() && self.wait_for_operator(step).is_some())
     }
@@ -86,13 +86,13 @@ impl Run {
         } else if at_breakpoint {
             Some(Wait::Breakpoint)
         } else {
-            Some(Wait::Key)
+            Some(Wait::ManualStart)
         }
     }
 
     fn wait_for_resources(&self, step: &Step) -> Option<Wait> {
         let running = || self.running.iter().map(|id| &self[*id]);
-        if let Some(limit) = self.exhausted(step, self.updated, Usage::default()) {
+        if let Some(limit) = self.exhausted_budget(step, self.updated, Usage::default()) {
             return Some(Wait::Limit(ReachedLimit::Budget(limit)));
         }
         if let Some(route) = self.route(step) {
@@ -149,7 +149,7 @@ impl fmt::Display for Wait {
             }
             Self::Ask(_) => write!(f, "waiting for you"),
             Self::Run => write!(f, "on hold"),
-            Self::Key => write!(f, "ready"),
+            Self::ManualStart => write!(f, "ready"),
             Self::Breakpoint => write!(f, "breakpoint"),
             Self::Limit(ReachedLimit::Budget(limit)) if limit.unit == BudgetUnit::Steps => {
                 write!(f, "step limit")

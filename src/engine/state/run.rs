@@ -26,9 +26,9 @@ pub struct Run {
     pub agents: BTreeMap<String, AgentSnapshot>,
     pub review_target: Option<ReviewTarget>,
     /// The settings of the run's consensus loops, if the team has any.
-    pub terms: Option<ConsensusSettings>,
+    pub consensus: Option<ConsensusSettings>,
     /// Every consensus mode that the run has been in, oldest first. A rewind doesn't undo these.
-    pub shifts: Vec<ModeChange>,
+    pub mode_changes: Vec<ModeChange>,
     /// The request that the run carries out in place of the team's stages.
     pub pasted: Option<DelegationPlan>,
 
@@ -177,8 +177,8 @@ impl Run {
             settings,
             agents: BTreeMap::new(),
             review_target: None,
-            terms: None,
-            shifts: Vec::new(),
+            consensus: None,
+            mode_changes: Vec::new(),
             blackboard: BTreeMap::new(),
             circuits: BTreeMap::new(),
             pasted: None,

@@ -116,7 +116,7 @@ impl<'a> StageRun<'a> {
     }
 
     /// The jobs that ended without a result.
-    pub fn missing(self) -> impl Iterator<Item = StepId> {
+    pub fn jobs_without_result(self) -> impl Iterator<Item = StepId> {
         self.jobs().filter(move |job| {
             self.run.job_result(*job).is_some_and(|end| *end != StepResult::Completed)
         })

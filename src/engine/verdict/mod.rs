@@ -193,7 +193,7 @@ impl Step {
 impl StageRun<'_> {
     fn skipped_command(self) -> Option<Blocker> {
         let command = self.stage.pattern.command()?;
-        let step = self.missing().find(|job| !self.run[*job].has_run())?;
+        let step = self.jobs_without_result().find(|job| !self.run[*job].has_run())?;
         Some(Blocker::CommandSkipped { step, command: command.to_owned() })
     }
 

@@ -92,7 +92,7 @@ impl StageRun<'_> {
             run.job_result(*job) != Some(&StepResult::Skipped)
                 || run[*job].requester().is_some_and(made_last_pick)
         });
-        self.missing()
+        self.jobs_without_result()
             .filter(|job| self.stage.pattern.is_reviewer(self, *job))
             .chain(delegates)
             .collect()

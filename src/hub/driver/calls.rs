@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Driver;
-use crate::engine::{Choice, Command, CommandError, Input, OperatorPresence, WorkspaceMode};
+use crate::engine::{
+    Choice, CommandError, Input, OperatorCommand, OperatorPresence, WorkspaceMode,
+};
 use crate::hub::Update;
 use crate::hub::ipc::server::ClientMessage;
 use crate::permissions::{self, Effect, Rule};
@@ -32,7 +34,9 @@ impl Driver {
                 return Ok(());
             }
             ClientMessage::Leave(client_id) => self.server.leave(client_id),
-            ClientMessage::Shutdown => self.handle_input(Input::Command(Command::Interrupt)),
+            ClientMessage::Shutdown => {
+                self.handle_input(Input::Command(OperatorCommand::Interrupt))
+            }
             ClientMessage::Notice(text) => self.handle_input(Input::Notice(text)),
         }
         self.update_presence()
@@ -41,36 +45,39 @@ impl Driver {
     /// Tells the engine whether an operator is attached, and then processes the engine's output.
     pub(super) fn update_presence(&mut self) -> project::Result<()> {
         if self.resume.settings.presence != OperatorPresence::Headless {
-            self.handle_input(Input::Attended(self.server.has_operator()));
+            self.handle_input(Input::OperatorAttached(self.server.has_operator()));
         }
         self.drain_output()
     }
 
-    fn on_command(&mut self, command: Command) -> Result<(), CommandError> {
+    fn on_command(&mut self, command: OperatorCommand) -> Result<(), CommandError> {
         let command = match command {
-            Command::Message { step, text } => {
-                Command::Message { step, text: self.context.project.catalog.expand_command(text) }
-            }
+            OperatorCommand::Message { step, text } => OperatorCommand::Message {
+                step,
+                text: self.context.project.catalog.expand_command(text),
+            },
             command => command,
         };
         let command = self.context.secrets.redact_in(command);
         let new_agent = match &command {
-            Command::Resume if self.server.is_shutting_down => {
+            OperatorCommand::Resume if self.server.is_shutting_down => {
                 return Err(CommandError::Hub("the run's hub is ending; try again".to_owned()));
             }
-            Command::Resume => {
+            OperatorCommand::Resume => {
                 self.reload().map_err(|cause| CommandError::Hub(cause.to_string()))?;
                 return self.try_handle_input(Input::Resume(self.resume.settings.clone()));
             }
-            Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
+            OperatorCommand::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
                 if let Some(bad) = rules.find_map(|rule| Rule::parse(rule, Effect::Allow).err()) {
                     return Err(CommandError::Hub(bad.to_string()));
                 }
                 None
             }
-            Command::AddStep { agent, .. } => Some(agent),
-            Command::Reroute { to, .. } | Command::Rewind { to, .. } => to.agent.as_ref(),
+            OperatorCommand::AddStep { agent, .. } => Some(agent),
+            OperatorCommand::Reroute { to, .. } | OperatorCommand::Rewind { to, .. } => {
+                to.agent.as_ref()
+            }
             _ => None,
         };
         if let Some(name) = new_agent {

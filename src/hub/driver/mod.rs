@@ -23,7 +23,7 @@ use super::observers::artifacts;
 use super::observers::consensus::ConsensusPublisher;
 use super::observers::hooks::Hooks;
 use crate::engine::{
-    AttemptResult, Command, CommandError, Engine, EngineOutput, Input, RunSettings, StepId,
+    AttemptResult, CommandError, Engine, EngineOutput, Input, OperatorCommand, RunSettings, StepId,
     StepUpdate,
 };
 use crate::executor::{WorkerMessage, checkout};
@@ -78,7 +78,7 @@ impl Driver {
         resume: ResumeSettings,
         server: Server,
         first_client: FirstClient,
-        first_command: Option<Command>,
+        first_command: Option<OperatorCommand>,
     ) -> Result<JoinHandle<()>> {
         let span = tracing::info_span!("run", id = %context.run);
         let _entered = span.enter();
@@ -126,7 +126,7 @@ impl Driver {
             driver.drain_output()?;
         }
         let subscription = driver.server.subscribe(driver.engine.run().seq);
-        driver.server.add_first_client(first_client, subscription).map_err(Error::Line)?;
+        driver.server.add_first_client(first_client, subscription).map_err(Error::Connection)?;
         let runtime = Handle::current();
         let serving = driver.serve(worker_receiver).instrument(span.clone());
         let serve = move || runtime.block_on(serving);
@@ -137,7 +137,9 @@ impl Driver {
     /// wrote.
     fn recover(&mut self) -> Result<()> {
         // Use the time of the last event, so that the time without a hub counts against no budget.
-        let _ = self.engine.handle(Input::Command(Command::Interrupt), self.engine.run().updated);
+        let _ = self
+            .engine
+            .handle(Input::Command(OperatorCommand::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
             let writes = run.agent_of(&run[step]).is_some_and(|role| role.access == Access::Write)
@@ -232,7 +234,7 @@ impl Driver {
                 // Record what has been spent so far before allowing more to be spent.
                 self.drain_output()?;
                 let run = self.engine.run();
-                if run.exhausted(&run[step], Timestamp::now(), unreported).is_some() {
+                if run.exhausted_budget(&run[step], Timestamp::now(), unreported).is_some() {
                     let _ = forbid.send(());
                 }
             }

@@ -7,40 +7,21 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::socket::Address;
 use super::token::{self, Token};
+use super::wire::Update;
 use super::wire::{self, ClientRole, Greeting, Hello, HubMessage};
-use crate::engine::{Command, CommandError, EventEnvelope, Run};
+use crate::engine::{EventEnvelope, OperatorCommand, Run};
 use crate::project::{Error, Project, Result};
-use crate::store::{self, Journal, RunId, TranscriptEntry};
+use crate::store::{self, Journal, RunId};
 
 /// How many updates can be queued for the front end. Further ones wait in the hub's buffer or in
 /// the journal.
 const QUEUE_SIZE: usize = 256;
 /// How long to wait for a hub's answer while connecting.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// What a client receives from a hub.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Update {
-    /// A new event. It is already in the journal, with every text that it refers to.
-    Record(Box<EventEnvelope>),
-    /// Streamed output of a step. It reaches the journal within a moment, and at the latest when
-    /// its attempt ends.
-    Activity(TranscriptEntry),
-    /// This client fell behind. It has received every event, but some activity is only in the
-    /// journal.
-    Skipped,
-    /// A command from this client was carried out. Its events came before this update.
-    Accepted,
-    Refused(CommandError),
-    /// The hub can't go on, most likely for a full disk. The run can be resumed later.
-    Broken(String),
-}
 
 /// A connection to a hub, with a copy of the run's state that the received events keep up to date.
 ///
@@ -66,12 +47,12 @@ impl Client {
         let locations = &project.catalog.locations;
         let token = Token::read(locations)?;
         let handshake = || {
-            let stream = Address::of(project, id).connect().map_err(Error::Line)?;
-            stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT)).map_err(Error::Line)?;
+            let stream = Address::of(project, id).connect().map_err(Error::Connection)?;
+            stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT)).map_err(Error::Connection)?;
             let mut stream = BufReader::new(stream);
-            wire::read::<Greeting>(&mut stream).map_err(Error::Line)?.check_version()?;
-            wire::write(stream.get_ref(), &Hello { token, role }).map_err(Error::Line)?;
-            match wire::read(&mut stream).map_err(Error::Line)? {
+            wire::read::<Greeting>(&mut stream).map_err(Error::Connection)?.check_version()?;
+            wire::write(stream.get_ref(), &Hello { token, role }).map_err(Error::Connection)?;
+            match wire::read(&mut stream).map_err(Error::Connection)? {
                 HubMessage::WrongToken => {
                     Err(Error::WrongToken { run: id.clone(), path: token::path(locations) })
                 }
@@ -79,7 +60,7 @@ impl Client {
             }
         };
         match handshake() {
-            Err(Error::Line(cause)) if is_hub_absent(&cause) => Ok(None),
+            Err(Error::Connection(cause)) if is_hub_absent(&cause) => Ok(None),
             joined => joined.map(Some),
         }
     }
@@ -89,7 +70,7 @@ impl Client {
         project: &Project,
         mut stream: BufReader<UnixStream>,
     ) -> Result<Self> {
-        let welcome = wire::read(&mut stream).map_err(Error::Line)?;
+        let welcome = wire::read(&mut stream).map_err(Error::Connection)?;
         Self::join(project, stream, welcome)
     }
 
@@ -98,10 +79,10 @@ impl Client {
             HubMessage::Stored { run, seq } => (run, seq),
             HubMessage::Failed(error) => return Err(Error::Relayed(error)),
             HubMessage::Update(_) | HubMessage::WrongToken | HubMessage::Bye => {
-                return Err(Error::Line(io::ErrorKind::InvalidData.into()));
+                return Err(Error::Connection(io::ErrorKind::InvalidData.into()));
             }
         };
-        let stream = input.get_ref().try_clone().map_err(Error::Line)?;
+        let stream = input.get_ref().try_clone().map_err(Error::Connection)?;
         // macOS refuses this once the other end has closed, and then no read waits anyway.
         let _ = stream.set_read_timeout(None);
         let journal = project.journal()?;
@@ -144,7 +125,7 @@ impl Client {
     }
 
     /// Sends a command. Its result arrives as updates.
-    pub fn send(&self, command: Command) {
+    pub fn send(&self, command: OperatorCommand) {
         let _ = wire::write(&self.stream, &command);
     }
 

@@ -12,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::token::Token;
-use crate::hub::Update;
+use crate::engine::{CommandError, EventEnvelope};
 use crate::project::{Error, Relayed, Result};
+use crate::store::TranscriptEntry;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -95,4 +96,23 @@ pub(in crate::hub) fn read<T: DeserializeOwned>(from: &mut impl BufRead) -> io::
     let mut line = Vec::new();
     from.read_until(b'\n', &mut line)?;
     Ok(serde_json::from_slice(&line)?)
+}
+
+/// What a client receives from a hub.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    /// A new event. It is already in the journal, with every text that it refers to.
+    Record(Box<EventEnvelope>),
+    /// Streamed output of a step. It reaches the journal within a moment, and at the latest when
+    /// its attempt ends.
+    Activity(TranscriptEntry),
+    /// This client fell behind. It has received every event, but some activity is only in the
+    /// journal.
+    Skipped,
+    /// A command from this client was carried out. Its events came before this update.
+    Accepted,
+    Refused(CommandError),
+    /// The hub can't go on, most likely for a full disk. The run can be resumed later.
+    Broken(String),
 }

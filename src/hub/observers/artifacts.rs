@@ -33,7 +33,9 @@ pub(in crate::hub) fn write_for_event(
             Ok(())
         }
         Event::AskOpened {
-            step: Some(step), matter: AskKind::Escalation { senior, .. }, ..
+            step: Some(step),
+            kind: AskKind::Escalation { escalation_agent: senior, .. },
+            ..
         } => {
             let from = run[*step].name();
             let to = senior.as_deref().unwrap_or("the operator");
@@ -62,7 +64,7 @@ pub(in crate::hub) fn write_for_event(
                 .unwrap_or_default();
             log(step, format!("{who} chose {choice}.\n\n{}", quote(&text)))
         }
-        Event::StepEnded { step, ending: StepResult::Completed }
+        Event::StepEnded { step, result: StepResult::Completed }
             if run[*step].spec.role == StepRole::Replan =>
         {
             let Some(plan) = &run[*step].history.output else { return Ok(()) };

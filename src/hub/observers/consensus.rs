@@ -66,7 +66,8 @@ impl ConsensusPublisher {
             matches!(record.event, RoundBegan { .. } | ModeSet { .. } | Decided { .. })
                 || matches!(record.event, RunStopped { .. } | RunResumed { .. } | Rewound { .. })
         };
-        let Some(last) = records.iter().rfind(changes_state).filter(|_| run.terms.is_some()) else {
+        let Some(last) = records.iter().rfind(changes_state).filter(|_| run.consensus.is_some())
+        else {
             return Vec::new();
         };
         let now = loop_states(run);

@@ -43,7 +43,7 @@ impl Hooks {
             // The run that picks a team only prepares the real one, so it fires no hooks.
             _ if run.team.name == AUTO => {}
             Event::RunStarted { .. } | Event::RunResumed { .. } => self.is_run_active = true,
-            Event::AskOpened { ask, matter, .. } => {
+            Event::AskOpened { ask, kind: matter, .. } => {
                 if run.open_asks.contains(ask) {
                     self.fire("on_ask", run, record);
                 }

@@ -224,7 +224,7 @@ impl Journal {
             let cut_off = run
                 .running
                 .iter()
-                .map(|&step| Event::AttemptEnded { step, setback: AttemptFailure::Interrupted });
+                .map(|&step| Event::AttemptEnded { step, failure: AttemptFailure::Interrupted });
             let asks = run.running.iter().flat_map(|step| &run[*step].asks);
             let mut events: Vec<_> =
                 asks.map(|&ask| Event::AskWithdrawn { ask }).chain(cut_off).collect();

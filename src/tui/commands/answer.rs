@@ -2,7 +2,7 @@
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::engine::{Ask, AskKind, Choice, Command};
+use crate::engine::{Ask, AskKind, Choice, OperatorCommand};
 use crate::tui::action::Action;
 use crate::tui::app::{App, job};
 use crate::tui::dialog::{Confirm, Prompt};
@@ -81,7 +81,7 @@ impl App {
         let run = run_screen.session.run();
         let id = ask.id;
         let sentence = run.describe(ask);
-        let answer = move |choice, text| Command::Answer { ask: id, choice, text };
+        let answer = move |choice, text| OperatorCommand::Answer { ask: id, choice, text };
         match effect {
             ChoiceAction::Answer(choice, text) => self.send(answer(choice, text)),
             ChoiceAction::Write(choice) => self.open(prompt(ask, choice).note(sentence)),
@@ -122,8 +122,9 @@ impl App {
 
 fn prompt(ask: &Ask, choice: Choice) -> Prompt {
     let id = ask.id;
-    let send =
-        move |app: &mut App, text| app.send(Command::Answer { ask: id, choice, text: Some(text) });
+    let send = move |app: &mut App, text| {
+        app.send(OperatorCommand::Answer { ask: id, choice, text: Some(text) })
+    };
     let title = |what: &str| format!("{what} (ask {id})");
     match (choice, &ask.kind) {
         (Choice::Always, AskKind::Permission(request)) => Prompt::lines(

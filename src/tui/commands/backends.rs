@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::config::{BackendConfig, Billing, Config, save};
-use crate::engine::{Command, Reroute};
+use crate::engine::{OperatorCommand, Reroute};
 use crate::environment;
 use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Item, Picker, Prompt};
@@ -115,7 +115,8 @@ impl App {
             Item::new(name.clone(), billing, move |app| {
                 let held = app.session().into_iter().flat_map(|session| session.steps_in_outage());
                 app.send_and_resume(
-                    held.map(|step| Command::Reroute { step: step.id, to: to.clone() }).collect(),
+                    held.map(|step| OperatorCommand::Reroute { step: step.id, to: to.clone() })
+                        .collect(),
                 );
             })
         });

@@ -1,6 +1,6 @@
 //! Setting and clearing breakpoints of every kind.
 
-use crate::engine::{Breakpoint, Command};
+use crate::engine::{Breakpoint, OperatorCommand};
 use crate::text::parse_dollars;
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker, Prompt};
@@ -42,14 +42,16 @@ impl App {
         items.extend(set.iter().map(|breakpoint| {
             let about = breakpoint.to_string();
             let breakpoint = breakpoint.clone();
-            Item::new("Clear", about, |app| app.send(Command::ClearBreakpoint { breakpoint }))
-                .tag(Tone::Warning, self.appearance.glyphs.breakpoint)
+            Item::new("Clear", about, |app| {
+                app.send(OperatorCommand::ClearBreakpoint { breakpoint })
+            })
+            .tag(Tone::Warning, self.appearance.glyphs.breakpoint)
         }));
         self.open(Picker::new("Breakpoints", items));
     }
 
     fn add_breakpoint(&mut self, breakpoint: Breakpoint) {
-        self.send(Command::SetBreakpoint { breakpoint });
+        self.send(OperatorCommand::SetBreakpoint { breakpoint });
     }
 }
 

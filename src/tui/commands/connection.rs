@@ -1,6 +1,6 @@
 //! Sends commands to the run's hub, and handles the updates that come back.
 
-use crate::engine::{Choice, Command, Event, Pace, StopReason};
+use crate::engine::{Choice, Event, OperatorCommand, Pace, StopReason};
 use crate::hub::{Client, ClientRole, Update, background};
 use crate::project::RunOptions;
 use crate::tui::action::Action;
@@ -13,32 +13,34 @@ const MAX_UPDATES_PER_BATCH: usize = 512;
 impl App {
     /// Sends a command to the hub. If the command gives a stopped run more work, the run is also
     /// resumed.
-    pub fn send(&mut self, command: Command) {
+    pub fn send(&mut self, command: OperatorCommand) {
         let gives_work = match &command {
-            Command::Answer { choice, .. } => !matches!(choice, Choice::Abort | Choice::Stop),
+            OperatorCommand::Answer { choice, .. } => {
+                !matches!(choice, Choice::Abort | Choice::Stop)
+            }
             other => matches!(
                 other,
-                Command::Rewind { .. }
-                    | Command::UndoRewind
-                    | Command::AddStep { .. }
-                    | Command::Adopt { .. }
-                    | Command::Dispatch { .. }
-                    | Command::DispatchReady
-                    | Command::ApprovePlan { .. }
-                    | Command::AnswerPlan { .. }
+                OperatorCommand::Rewind { .. }
+                    | OperatorCommand::UndoRewind
+                    | OperatorCommand::AddStep { .. }
+                    | OperatorCommand::Adopt { .. }
+                    | OperatorCommand::Dispatch { .. }
+                    | OperatorCommand::DispatchReady
+                    | OperatorCommand::ApprovePlan { .. }
+                    | OperatorCommand::AnswerPlan { .. }
             ),
         };
         self.send_all(vec![command], gives_work);
     }
 
-    pub fn send_and_resume(&mut self, mut commands: Vec<Command>) {
+    pub fn send_and_resume(&mut self, mut commands: Vec<OperatorCommand>) {
         if self.session().is_some_and(|session| !session.is_active()) {
-            commands.push(Command::Resume);
+            commands.push(OperatorCommand::Resume);
         }
         self.send_all(commands, false);
     }
 
-    pub fn send_all(&mut self, commands: Vec<Command>, resume: bool) {
+    pub fn send_all(&mut self, commands: Vec<OperatorCommand>, resume: bool) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let session = &mut run_screen.session;
         session.resume_if_accepted |= resume && session.is_live() && !session.is_active();
@@ -49,7 +51,7 @@ impl App {
         }
     }
 
-    fn connect_and_send(&mut self, commands: Vec<Command>, resume: bool) {
+    fn connect_and_send(&mut self, commands: Vec<OperatorCommand>, resume: bool) {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
         // A run keeps its own backend and budget, unless `resume` was given others for it.
         let options =
@@ -76,19 +78,21 @@ impl App {
     pub fn control_pace(&mut self, action: Action) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         run_screen.following |= action != Action::Pause;
-        let pace = |pace| Command::SetPace { pace };
+        let pace = |pace| OperatorCommand::SetPace { pace };
         match action {
             Action::Continue => self.send_and_resume(vec![pace(Pace::Auto)]),
             Action::Pause => self.send(pace(Pace::Step)),
             _ if !run_screen.session.is_active() => self.send_and_resume(vec![pace(Pace::Step)]),
-            Action::DispatchReady => self.send(Command::DispatchReady),
-            _ => self.send(Command::Dispatch { step: None }),
+            Action::DispatchReady => self.send(OperatorCommand::DispatchReady),
+            _ => self.send(OperatorCommand::Dispatch { step: None }),
         }
     }
 
     pub fn stop_run(&mut self) {
         let text = "Running steps are cancelled, and no more start. The work so far is kept.";
-        self.open(Confirm::new("Stop the run?", text, "stop", |app| app.send(Command::Stop)));
+        self.open(Confirm::new("Stop the run?", text, "stop", |app| {
+            app.send(OperatorCommand::Stop)
+        }));
     }
 
     /// Handles an update and any that are queued behind it. `None` means that the hub has ended.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::describe_billing;
-use crate::engine::{Breakpoint, Command, Reroute, Route, Step};
+use crate::engine::{Breakpoint, OperatorCommand, Reroute, Route, Step};
 use crate::text::headline;
 use crate::tui::action::Action;
 use crate::tui::app::App;
@@ -19,28 +19,30 @@ impl App {
         let run = run_screen.session.run();
         let title = |what: &str| format!("{what} step {step}, {}", selected.name());
         match action {
-            Action::Dispatch => self.send(Command::Dispatch { step: Some(step) }),
+            Action::Dispatch => self.send(OperatorCommand::Dispatch { step: Some(step) }),
             Action::Skip if selected.pending_override.is_some() => {
-                self.send(Command::Unset { step })
+                self.send(OperatorCommand::Unset { step })
             }
-            Action::Skip => self.send(Command::Skip { step }),
+            Action::Skip => self.send(OperatorCommand::Skip { step }),
             Action::Break => {
                 let breakpoint = Breakpoint::Step(step);
                 self.send(if run.breakpoints.contains(&breakpoint) {
-                    Command::ClearBreakpoint { breakpoint }
+                    OperatorCommand::ClearBreakpoint { breakpoint }
                 } else {
-                    Command::SetBreakpoint { breakpoint }
+                    OperatorCommand::SetBreakpoint { breakpoint }
                 });
             }
             Action::EditPrompt => {
                 let Some(prompt) = self.prompt_of(&selected) else { return };
-                let send =
-                    move |app: &mut Self, prompt| app.send(Command::EditPrompt { step, prompt });
+                let send = move |app: &mut Self, prompt| {
+                    app.send(OperatorCommand::EditPrompt { step, prompt })
+                };
                 self.open(Prompt::lines(title("Prompt of"), "save", send).text(&prompt));
             }
             Action::AnswerByHand => {
-                let send =
-                    move |app: &mut Self, text| app.send(Command::AnswerByHand { step, text });
+                let send = move |app: &mut Self, text| {
+                    app.send(OperatorCommand::AnswerByHand { step, text })
+                };
                 let note = "No model is called. Your text counts as the agent's reply.";
                 self.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
             }
@@ -50,7 +52,7 @@ impl App {
                         return app
                             .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
                     }
-                    app.send(Command::Message { step, text });
+                    app.send(OperatorCommand::Message { step, text });
                 };
                 let note = "The agent reads it before its next call to the model.";
                 let commands = self.project.catalog.commands().cloned().collect();
@@ -63,18 +65,19 @@ impl App {
             Action::Cancel => {
                 let text =
                     "The other steps go on. What it has written is kept, and it can be retried.";
-                let send = move |app: &mut Self| app.send(Command::Cancel { step });
+                let send = move |app: &mut Self| app.send(OperatorCommand::Cancel { step });
                 self.open(
                     Confirm::new(title("Cancel") + "?", text, "cancel it", send).or("let it run"),
                 );
             }
             Action::Reroute => {
                 let Some(route) = run.route(&selected) else { return };
-                let send = move |app: &mut Self, to| app.send(Command::Reroute { step, to });
+                let send =
+                    move |app: &mut Self, to| app.send(OperatorCommand::Reroute { step, to });
                 self.open(Picker::new(title("Reroute"), reroute_items(route, send)));
             }
             Action::Retry => {
-                self.send(Command::Rewind { step, prompt: None, to: Reroute::default() })
+                self.send(OperatorCommand::Rewind { step, prompt: None, to: Reroute::default() })
             }
             Action::Rewind => self.rewind(&selected),
             Action::Takes => self.pick_take(step),
@@ -100,7 +103,7 @@ impl App {
         self.pick_agent(&format!("Add a step {place}"), None, move |app, agent| {
             let title = format!("Prompt for {agent}, {place}");
             app.open(Prompt::lines(title, "add", move |app, prompt| {
-                app.send(Command::AddStep { agent, prompt, after });
+                app.send(OperatorCommand::AddStep { agent, prompt, after });
             }));
         });
     }

@@ -1,6 +1,6 @@
 //! Lets the operator override a consensus loop's mode or an agent's circuit breaker.
 
-use crate::engine::Command;
+use crate::engine::OperatorCommand;
 use crate::text::count;
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker};
@@ -8,7 +8,7 @@ use crate::tui::dialog::{Item, Picker};
 impl App {
     pub fn pick_mode(&mut self) {
         let Some(run) = self.run() else { return };
-        let modes = run.terms.iter().flat_map(|terms| terms.modes.values());
+        let modes = run.consensus.iter().flat_map(|terms| terms.modes.values());
         let mut modes: Vec<_> = modes.filter(|mode| run.mode_named(&mode.name).is_ok()).collect();
         modes.sort_by(|a, b| a.threshold.total_cmp(&b.threshold));
         let items = modes.into_iter().map(|mode| {
@@ -18,7 +18,7 @@ impl App {
                 count(mode.validators, "validator"),
                 count(mode.iterations, "iteration")
             );
-            let command = Command::SetMode { mode: mode.name.clone() };
+            let command = OperatorCommand::SetMode { mode: mode.name.clone() };
             Item::new(&mode.name, about, |app| app.send(command))
         });
         let picker = Picker::new("Mode", items.collect::<Vec<_>>())
@@ -32,7 +32,7 @@ impl App {
         let tripped =
             session.run().circuits.iter().filter(|(_, circuit)| !circuit.failures.is_empty());
         let items = tripped.map(|(agent, circuit)| {
-            let reset = Command::ResetBreaker { agent: agent.clone() };
+            let reset = OperatorCommand::ResetBreaker { agent: agent.clone() };
             Item::new(agent, count(circuit.failures.len(), "failure"), |app| app.send(reset))
         });
         self.open(Picker::new("Close the breaker of", items.collect::<Vec<_>>()));

@@ -1,6 +1,6 @@
 //! Approving, editing and answering a whole plan at once.
 
-use crate::engine::{AskKind, Command, Step, StepId};
+use crate::engine::{AskKind, OperatorCommand, Step, StepId};
 use crate::tui::app::App;
 use crate::tui::dialog::Prompt;
 
@@ -25,9 +25,9 @@ impl App {
 
     pub fn approve_plan(&mut self) {
         match self.plan() {
-            Some((Some(step), _)) => self.send(Command::ApprovePlan { step }),
+            Some((Some(step), _)) => self.send(OperatorCommand::ApprovePlan { step }),
             Some((None, steps)) => {
-                let dispatch = |step: &Step| Command::Dispatch { step: Some(step.id) };
+                let dispatch = |step: &Step| OperatorCommand::Dispatch { step: Some(step.id) };
                 self.send_all(steps.iter().map(dispatch).collect(), true);
             }
             None => {}
@@ -36,7 +36,7 @@ impl App {
 
     pub fn answer_plan(&mut self) {
         let Some((Some(step), _)) = self.plan() else { return };
-        let send = move |app: &mut Self, text| app.send(Command::AnswerPlan { step, text });
+        let send = move |app: &mut Self, text| app.send(OperatorCommand::AnswerPlan { step, text });
         let note =
             "The steps that haven't started are skipped, and the plan's author reads this instead.";
         self.open(
@@ -73,7 +73,7 @@ impl App {
 }
 
 /// Parses the edited text of a plan, and returns a command for each prompt that has changed.
-fn edits(sections: &[PlanSection], text: &str) -> Result<Vec<Command>, String> {
+fn edits(sections: &[PlanSection], text: &str) -> Result<Vec<OperatorCommand>, String> {
     let mut prompts = vec![None::<String>; sections.len()];
     let mut current = None;
     for line in text.lines() {
@@ -97,9 +97,10 @@ fn edits(sections: &[PlanSection], text: &str) -> Result<Vec<Command>, String> {
             Some("") => {
                 return Err(format!("step {} has no prompt; skip it instead", section.step));
             }
-            Some(prompt) => {
-                commands.push(Command::EditPrompt { step: section.step, prompt: prompt.to_owned() })
-            }
+            Some(prompt) => commands.push(OperatorCommand::EditPrompt {
+                step: section.step,
+                prompt: prompt.to_owned(),
+            }),
         }
     }
     Ok(commands)
@@ -117,8 +118,10 @@ mod tests {
             prompt: "old".to_owned(),
         };
         let edit = |text| edits(&[section(0, "=a="), section(1, "=b=")], text);
-        let changed =
-            Command::EditPrompt { step: StepId::from_index(1), prompt: "new\n\nlines".into() };
+        let changed = OperatorCommand::EditPrompt {
+            step: StepId::from_index(1),
+            prompt: "new\n\nlines".into(),
+        };
         assert_eq!(edit("\n=b=\nnew\n\nlines\n\n=a= \r\nold\r\n"), Ok(vec![changed]));
         for damaged in
             ["=a=\nold", "x\n=a=\nold\n=b=\nold", "=a=\n=b=\nold", "=a=\n1\n=a=\n2\n=b=\n3"]

@@ -1,7 +1,7 @@
 //! Changes and saves the operator's pace and theme, and switches the mouse on or off.
 
 use crate::config::save;
-use crate::engine::{Command, Pace};
+use crate::engine::{OperatorCommand, Pace};
 use crate::tui::app::{App, TerminalRequest};
 use crate::tui::dialog::{Item, Picker};
 use crate::tui::saved_state::SavedState;
@@ -37,7 +37,7 @@ impl App {
         self.page.home.pace = pace;
         self.update_saved_state(|saved| saved.pace = pace);
         if self.session().is_some_and(|session| session.is_active()) {
-            self.send(Command::SetPace { pace });
+            self.send(OperatorCommand::SetPace { pace });
         }
     }
 

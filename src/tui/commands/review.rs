@@ -3,7 +3,7 @@
 use std::io::{self, Write as _};
 use std::sync::Arc;
 
-use crate::engine::{Command, Run, Step};
+use crate::engine::{OperatorCommand, Run, Step};
 use crate::project;
 use crate::project::{Changes, TryWorktree};
 use crate::text::{count, escape_controls};
@@ -161,7 +161,7 @@ impl App {
                     run_screen.mode = Mode::Overview;
                     run_screen.following = true;
                 }
-                app.send(Command::AddStep { agent, prompt: prompt.clone(), after: None });
+                app.send(OperatorCommand::AddStep { agent, prompt: prompt.clone(), after: None });
             });
         });
         self.open(prompt.note(note));
@@ -172,7 +172,7 @@ impl App {
         self.with_changes("Reading the changes", None, unapplied, |app, (files, changes)| {
             let paths: Vec<_> = files.iter().map(|file| format!("  {}", file.path)).collect();
             let undo = app.keymap.label(Action::UndoApply);
-            let caution = Changes::caution(&files).map(|caution| format!("Careful: {caution}.\n\n"));
+            let caution = Changes::agent_config_warning(&files).map(|caution| format!("Careful: {caution}.\n\n"));
             let caution = caution.unwrap_or_default();
             let blocker = app.run().and_then(Run::apply_blocker);
             let blocked = blocker.as_ref().map(|blocker| format!("The run is blocked: {blocker}.\n\n"));
@@ -247,7 +247,7 @@ impl App {
                 (shell, worktree.finish())
             };
             app.lend_terminal(visit, |app, outcome| match outcome {
-                (_, Ok(Some(change))) => app.send(Command::Adopt { change }),
+                (_, Ok(Some(change))) => app.send(OperatorCommand::Adopt { change }),
                 (Err(cause), _) | (_, Err(cause)) => app.show_error(cause),
                 (Ok(_), Ok(None)) => app.show_info("You changed no file there."),
             });

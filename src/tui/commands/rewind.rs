@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::debug::reroute_items;
-use crate::engine::{Command, Reroute, Run, Step, StepId, StepKind};
+use crate::engine::{OperatorCommand, Reroute, Run, Step, StepId, StepKind};
 use crate::text::{command_headline, count};
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
@@ -16,7 +16,9 @@ impl App {
         let Some(prompt) = self.prompt_of(target) else { return };
         let Some(run) = self.run() else { return };
         let (step, title) = (target.id, format!("Rewind step {}, {}", target.id, target.name()));
-        let redo = move |app: &mut Self, prompt, to| app.send(Command::Rewind { step, prompt, to });
+        let redo = move |app: &mut Self, prompt, to| {
+            app.send(OperatorCommand::Rewind { step, prompt, to })
+        };
         let mut items =
             vec![Item::new("Redo it", "as it is", move |app| redo(app, None, Reroute::default()))];
         if let (StepKind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
@@ -40,7 +42,7 @@ impl App {
             latest.step
         );
         self.open(Confirm::new("Return to the earlier take?", &text, "return", |app| {
-            app.send(Command::UndoRewind)
+            app.send(OperatorCommand::UndoRewind)
         }));
     }
 
@@ -77,7 +79,7 @@ impl App {
 
 /// Describes what a rewind would redo, what it would drop and what it could not undo.
 fn consequences(run: &Run, step: StepId) -> String {
-    let plan = run.reach(step);
+    let plan = run.plan_rewind(step);
     let names = |steps: &BTreeSet<StepId>| {
         steps.iter().map(|id| format!("{id} {}", run[*id].name())).collect::<Vec<_>>().join(", ")
     };
@@ -85,7 +87,7 @@ fn consequences(run: &Run, step: StepId) -> String {
     if !plan.dropped.is_empty() {
         lines.push(format!("Dropped, and planned anew if still wanted: {}", names(&plan.dropped)));
     }
-    let commands = run.beyond_undoing(&plan);
+    let commands = run.irreversible_commands(&plan);
     if !commands.is_empty() {
         lines.push(
             "Files go back, but not what these commands did outside the workspace:".to_owned(),

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::engine::{Command, Pace};
+use crate::engine::{OperatorCommand, Pace};
 use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
 use crate::project;
 use crate::project::Start;
@@ -97,7 +97,7 @@ impl App {
             self.show_info("The run was live already, and keeps its settings.");
         }
         if !is_active {
-            self.send_and_resume(vec![Command::SetPace { pace }]);
+            self.send_and_resume(vec![OperatorCommand::SetPace { pace }]);
         }
     }
 
@@ -188,7 +188,7 @@ impl App {
         };
         self.busy = Some(busy_label.to_owned());
         if interrupts {
-            client.send(Command::Interrupt);
+            client.send(OperatorCommand::Interrupt);
         }
         let drain = async move {
             while interrupts && client.run().stop.is_none() && client.next().await.is_some() {}
@@ -256,7 +256,7 @@ impl App {
         let text = format!(
             "Stopping interrupts {cut}. The work so far is kept, and the run can be resumed.\n\n\
              Detached, it goes on in the background. {}",
-            hub::hazards(run)
+            hub::detach_warnings(run)
         );
         let then = Rc::new(Cell::new(Some(then)));
         let leave_with = |leave_mode| {

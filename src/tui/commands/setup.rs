@@ -133,7 +133,7 @@ impl App {
             Event::Review(review, answer) => {
                 self.confirm_settings(OpenReview { setup, review, answer })
             }
-            Event::Offer(Offer { opening, is_needed, .. }, answer) => {
+            Event::Offer(Offer { grant: opening, is_needed, .. }, answer) => {
                 let need = if is_needed { "seems to need that" } else { "passes without it" };
                 let text = format!("The sandbox doesn't let commands {opening}. The check {need}.");
                 let title = "Allow that in this project?";

@@ -219,5 +219,5 @@ fn usage_summary(scene: Scene, step: &Step, width: u16) -> String {
         parts.extend((width >= 80).then(|| format!("{} tokens", tokens(history.usage.tokens()))));
         parts.push(history.usage.to_string());
     }
-    parts.join(&format!(" {} ", scene.look.glyphs.dot))
+    parts.join(&format!(" {} ", scene.appearance.glyphs.dot))
 }

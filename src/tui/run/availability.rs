@@ -32,7 +32,7 @@ impl RunScreen {
                 Some("The run has completed. Rewind a step, add one, or follow up.")
             }
             Step | DispatchReady if session.is_active() => {
-                unless(run.awaiting_key().next().is_some(), "No step is ready to start.")
+                unless(run.awaiting_manual_start().next().is_some(), "No step is ready to start.")
             }
             Continue if session.is_active() => unless(run.pace != engine::Pace::Auto, ""),
             Pause => unless(
@@ -45,7 +45,7 @@ impl RunScreen {
                 "No agent's plan is waiting to start.",
             ),
             UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
-            SetMode => unless(run.terms.is_some(), "This team has no consensus loop."),
+            SetMode => unless(run.consensus.is_some(), "This team has no consensus loop."),
             MoveHeld if session.steps_in_outage().next().is_none() => {
                 Some("No step is waiting for a backend.")
             }

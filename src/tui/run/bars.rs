@@ -140,7 +140,7 @@ impl RunScreen {
             vec![appearance.span(tone, format!("{glyph} ")), appearance.span(Tone::Text, text)]
         };
         let resume = format!("{} resumes it.", keymap.label(Action::Continue));
-        let spans: Vec<Span> = match (&run.stop, run.awaiting_key().next()) {
+        let spans: Vec<Span> = match (&run.stop, run.awaiting_manual_start().next()) {
             _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => say(
                 Tone::Error,
                 glyphs.failed,
@@ -259,8 +259,8 @@ fn verdict_tone(verdict: &RunVerdict) -> Tone {
 /// Describes how much of its budget the run has spent. If no price is known, the token limit is
 /// shown instead.
 fn spending(run: &Run) -> String {
-    let unpriced = run.meter(BudgetScope::Run).unpriced_tokens;
-    match run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens) {
+    let unpriced = run.usage_of(BudgetScope::Run).unpriced_tokens;
+    match run.budget_limit(BudgetScope::Run, BudgetUnit::UnpricedTokens) {
         Some(cap) if unpriced > 0 && run.usage.usd == 0.0 => {
             format!("{} of {} tokens", tokens(unpriced), tokens(cap.amount as u64))
         }

@@ -129,7 +129,7 @@ fn label_of(run: &Run, ask: &Ask, choice: Choice) -> String {
         }
         (Choice::Answer, AskKind::Plan) => "answer instead",
         (Choice::Answer, AskKind::Approval) => "ask for changes",
-        (Choice::Approve, AskKind::Escalation { senior: Some(senior), .. }) => {
+        (Choice::Approve, AskKind::Escalation { escalation_agent: Some(senior), .. }) => {
             return format!("let {senior} re-plan");
         }
         (Choice::Approve, AskKind::SignOff) => "sign off",

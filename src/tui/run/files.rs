@@ -17,7 +17,7 @@ use crate::text::decode;
 use crate::tui::action::Action;
 use crate::tui::list::List;
 use crate::tui::view::{Appearance, Document, Panel, Tone, empty, put, spread};
-use crate::watch::is_machinery;
+use crate::watch::is_internal_file;
 
 const MAX_ENTRIES: usize = 2_000;
 const PREVIEW_BYTES: u64 = 256 << 10;
@@ -112,8 +112,9 @@ impl Files {
     fn scan(&self, path: PathBuf, depth: usize, entries: &mut Vec<FileEntry>) {
         let path = if path == self.blackboard_link { self.blackboard.clone() } else { path };
         let of_another_run = path.parent() == self.blackboard_link.parent();
-        let is_hidden =
-            is_machinery(&path) || path.ends_with(".gitignore") || path.ends_with(".agents/skills");
+        let is_hidden = is_internal_file(&path)
+            || path.ends_with(".gitignore")
+            || path.ends_with(".agents/skills");
         let Ok(metadata) = path.symlink_metadata() else { return };
         if of_another_run || is_hidden || entries.len() >= MAX_ENTRIES {
             return;

@@ -77,7 +77,7 @@ impl Inbox {
     /// Summarises the ask on one line, and returns whether that line shows everything that a yes
     /// would allow.
     pub fn summary(&self, scene: Scene, ask: &Ask, max_width: usize) -> (Line<'static>, bool) {
-        let Scene { run, look: appearance, .. } = scene;
+        let Scene { run, appearance, .. } = scene;
         let mark = self.guard.mark(appearance);
         let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.open_asks.len());
         let mut line = sentence(scene, ask);
@@ -181,7 +181,7 @@ fn key_rows(keys: impl Iterator<Item = Hint>, max_width: usize) -> Vec<Vec<Hint>
 }
 
 fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
-    let Scene { run, look: appearance, .. } = scene;
+    let Scene { run, appearance, .. } = scene;
     let who = ask.step.map_or(appearance.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
     let (verb, object) = match &ask.kind {
         AskKind::Permission(permission) => (permission.request_phrase(), &*permission.subject),
@@ -207,7 +207,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
 }
 
 fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Document {
-    let Scene { run, look: appearance, .. } = scene;
+    let Scene { run, appearance, .. } = scene;
     let text = |tone, text: &str| {
         Document::lines(
             reveal(text).lines().map(|line| appearance.span(tone, line).into()).collect(),
@@ -288,7 +288,7 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
             section("The rewind would take back lines that were edited since, in", list(files))
         }
         (AskKind::Limit { limit: ReachedLimit::Budget(cap) }, _) => {
-            let BudgetUsage { steps, usage, time, .. } = run.meter(cap.account);
+            let BudgetUsage { steps, usage, time, .. } = run.usage_of(cap.scope);
             let steps = count(steps, "step");
             let tokens = usage.tokens();
             let time = clock(time);

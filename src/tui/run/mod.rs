@@ -175,7 +175,7 @@ impl RunScreen {
         let step = (selected.filter(|step| step.is_running()).map(|step| step.id))
             .or_else(|| run.running.first().copied())
             .or_else(|| self.current_ask()?.step)
-            .or_else(|| run.awaiting_key().next().map(|step| step.id))
+            .or_else(|| run.awaiting_manual_start().next().map(|step| step.id))
             .or_else(|| self.session.held_step().map(|step| step.id))
             .or(self.last_ended.filter(|id| !run[*id].is_superseded()))
             .or_else(|| run.live_steps().next().map(|step| step.id));
@@ -227,7 +227,7 @@ impl RunScreen {
         });
         self.result = result.map(|text| match run.pasted {
             Some(_) => Document::source("hub_results.json", &text),
-            None => Document::markdown(&report::under_verdict(run, &text)),
+            None => Document::markdown(&report::with_verdict(run, &text)),
         });
     }
 

@@ -133,7 +133,7 @@ impl Session {
         let run = self.run();
         Scene {
             run,
-            look: appearance,
+            appearance,
             now: if self.is_working() { Timestamp::now() } else { run.updated },
         }
     }

@@ -13,13 +13,13 @@ use crate::engine::{
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub run: &'a Run,
-    pub look: &'a Appearance,
+    pub appearance: &'a Appearance,
     pub now: Timestamp,
 }
 
 impl Scene<'_> {
     pub fn color(&self, agent: &str) -> Style {
-        self.look.agent(
+        self.appearance.agent(
             agent,
             self.run.agents.get(agent).and_then(|agent_file| agent_file.color.as_deref()),
         )
@@ -27,21 +27,21 @@ impl Scene<'_> {
 
     /// The colour of the step's agent, if it has one.
     pub(super) fn step_color(&self, step: &Step) -> Style {
-        step.agent().map_or(self.look[Tone::Text], |agent| self.color(agent))
+        step.agent().map_or(self.appearance[Tone::Text], |agent| self.color(agent))
     }
 
     pub fn name(&self, step: &Step) -> Span<'static> {
-        self.look.span(Tone::Text, step.name()).style(self.step_color(step))
+        self.appearance.span(Tone::Text, step.name()).style(self.step_color(step))
     }
 
     /// The symbol for the step's state, one cell wide.
     pub fn glyph(&self, step: &Step) -> Span<'static> {
-        let glyphs = self.look.glyphs;
+        let glyphs = self.appearance.glyphs;
         let (tone, glyph) = match &step.state {
             _ if !step.asks.is_empty() => (Tone::Warning, glyphs.ask),
             StepState::Running => {
                 let style = self.step_color(step).add_modifier(Modifier::BOLD);
-                return Span::styled(self.look.spinner(self.now), style);
+                return Span::styled(self.appearance.spinner(self.now), style);
             }
             StepState::Pending if self.is_next(step) => (Tone::Key, glyphs.next),
             StepState::Pending => match self.run.wait(step) {
@@ -56,13 +56,14 @@ impl Scene<'_> {
             StepState::Ended(StepResult::Cancelled) => (Tone::Muted, glyphs.cancelled),
             StepState::Ended(StepResult::Superseded) => (Tone::Muted, glyphs.redone),
         };
-        self.look.span(tone, glyph)
+        self.appearance.span(tone, glyph)
     }
 
     fn is_next(&self, step: &Step) -> bool {
         let run = self.run;
-        let waits = matches!(run.wait(step), Some(Wait::Key | Wait::Breakpoint | Wait::Ask(_)));
-        waits && run.awaiting_key().next().is_some_and(|next| next.id == step.id)
+        let waits =
+            matches!(run.wait(step), Some(Wait::ManualStart | Wait::Breakpoint | Wait::Ask(_)));
+        waits && run.awaiting_manual_start().next().is_some_and(|next| next.id == step.id)
     }
 
     /// In a few words, why the step isn't working, unless it has simply finished.
@@ -84,7 +85,7 @@ impl Scene<'_> {
                     steps.sort();
                     (Tone::Muted, Wait::After(steps).to_string())
                 }
-                Wait::Key if self.is_next(step) => (Tone::Key, "next".into()),
+                Wait::ManualStart if self.is_next(step) => (Tone::Key, "next".into()),
                 Wait::Ask(_) => (Tone::Muted, "needs approval".into()),
                 wait @ (Wait::Breakpoint | Wait::Limit(_)) => (Tone::Warning, wait.to_string()),
                 wait => (Tone::Muted, wait.to_string()),
@@ -98,13 +99,13 @@ impl Scene<'_> {
             }
             (StepState::Ended(_), _) => (Tone::Muted, step.status().name().into()),
         };
-        Some(self.look.span(tone, words))
+        Some(self.appearance.span(tone, words))
     }
 
     /// What belongs under a step's transcript: its notices, its failure, and why it waits.
     pub fn footer(&self, step: &Step) -> Vec<Line<'static>> {
-        let appearance = self.look;
-        let glyphs = self.look.glyphs;
+        let appearance = self.appearance;
+        let glyphs = self.appearance.glyphs;
         let mut lines = Vec::new();
         let mut say = |tone, glyph: &str, text: &str| {
             for (index, line) in text.lines().enumerate() {

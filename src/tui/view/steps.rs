@@ -89,7 +89,7 @@ impl Steps {
         let heading = if area.height >= 5 && !self.rows.is_empty() { 2 } else { 0 };
         for (row, mut line) in axis.heading().into_iter().take(heading.into()).enumerate() {
             line.spans.insert(0, " ".repeat(labels + 2).into());
-            put(buf, area, row, &line, scene.look);
+            put(buf, area, row, &line, scene.appearance);
         }
         let area = Rect { y: area.y + heading, height: area.height - heading, ..area };
         self.draw_rows(buf, area, scene, focused, labels, |step| axis.bar(step));
@@ -104,7 +104,7 @@ impl Steps {
         labels: usize,
         rest: impl Fn(&Step) -> Line<'static>,
     ) {
-        let appearance = scene.look;
+        let appearance = scene.appearance;
         let height = usize::from(area.height);
         let resized = std::mem::replace(&mut self.area, area).height != area.height;
         if self.rows.is_empty() {
@@ -193,7 +193,7 @@ fn id_width(run: &Run) -> usize {
 }
 
 fn label(scene: Scene, row: &Row) -> Line<'static> {
-    let appearance = scene.look;
+    let appearance = scene.appearance;
     let step = &scene.run[row.step];
     let branches = row.branches.iter().enumerate().map(|(level, more)| {
         let joint = match (level + 1 == row.branches.len(), more) {
@@ -210,7 +210,7 @@ fn label(scene: Scene, row: &Row) -> Line<'static> {
 
 /// The title, the marks, and then either the figures or why the step waits.
 fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'static> {
-    let appearance = scene.look;
+    let appearance = scene.appearance;
     let history = &step.history;
     let mut figures = format!("{:>1$}", clock(step.elapsed(scene.now)), FIGURE_WIDTH - 1);
     if costs {
@@ -244,7 +244,7 @@ fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'st
 
 fn marks(scene: Scene, step: &Step) -> Vec<Span<'static>> {
     let run = scene.run;
-    let appearance = scene.look;
+    let appearance = scene.appearance;
     let stops_here = |breakpoint: &Breakpoint| match breakpoint {
         Breakpoint::Step(id) => *id == step.id,
         Breakpoint::Agent(agent) => step.is_pending() && step.agent() == Some(agent),

@@ -102,7 +102,7 @@ impl<'a> Axis<'a> {
 
     /// The labels, and the ruler under them.
     pub fn heading(&self) -> [Line<'static>; 2] {
-        let appearance = self.scene.look;
+        let appearance = self.scene.appearance;
         let mut labels = String::new();
         let mut ruler =
             vec![appearance.span(Tone::Border, appearance.glyphs.horizontal()); self.columns];
@@ -129,8 +129,8 @@ impl<'a> Axis<'a> {
     }
 
     pub fn bar(&self, step: &Step) -> Line<'static> {
-        let appearance = self.scene.look;
-        let glyphs = self.scene.look.glyphs;
+        let appearance = self.scene.appearance;
+        let glyphs = self.scene.appearance.glyphs;
         let mut cells = vec![Span::raw(" "); self.columns];
         for (columns, _) in &self.gaps {
             if let Some(cell) = cells.get_mut(columns.start + columns.len() / 2) {

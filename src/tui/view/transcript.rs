@@ -177,7 +177,7 @@ impl Transcript {
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, step: &Step) {
-        let appearance = scene.look;
+        let appearance = scene.appearance;
         self.animate(scene, step);
         self.document.draw(buf, area, appearance);
         if self.document.blocks.is_empty() {
@@ -209,7 +209,7 @@ impl Transcript {
                 Content::Call(call) if !call.has_ended() => {
                     let state = match step.is_running() {
                         true if awaits(call) => CallState::Waiting,
-                        true => CallState::Running(scene.look.spinner(scene.now)),
+                        true => CallState::Running(scene.appearance.spinner(scene.now)),
                         false => CallState::Abandoned,
                     };
                     std::mem::replace(&mut call.state, state) != call.state

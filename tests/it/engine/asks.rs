@@ -61,7 +61,7 @@ fn headless_a_permission_is_denied() {
 fn a_question_takes_free_text_once() {
     let mut bench = Bench::new(|l| l.pace = Pace::Step);
     bench.reply(1, QUESTION);
-    let answer = |choice, text: &str| Command::Answer {
+    let answer = |choice, text: &str| OperatorCommand::Answer {
         ask: AskId::from_index(0),
         choice,
         text: Some(text.into()),
@@ -92,10 +92,10 @@ fn the_step_limit_parks_the_run_once_nothing_else_can_go_on() {
     bench.reply(2, "Done.");
     assert_eq!(bench.run().stop, Some(StopReason::Waiting));
     let (ask, text) = (AskId::from_index(0), Some("2".into()));
-    bench.refuses(Command::Answer { ask, choice: Choice::Raise, text }, "above 2");
+    bench.refuses(OperatorCommand::Answer { ask, choice: Choice::Raise, text }, "above 2");
     bench.answer(Choice::Raise, None);
-    bench.command(Command::Resume);
-    let steps = bench.run().cap(BudgetScope::Run, BudgetUnit::Steps).unwrap();
+    bench.command(OperatorCommand::Resume);
+    let steps = bench.run().budget_limit(BudgetScope::Run, BudgetUnit::Steps).unwrap();
     assert_eq!((bench.running(), steps.amount), (vec![3], 4.0));
 }
 
@@ -122,7 +122,7 @@ fn detached_a_permission_waits_then_parks_and_its_late_answer_counts_once() {
     let mut bench = Bench::new(|_| {});
     bench.news(1, permission("a"));
     assert_eq!(bench.run().next_lapse(), None);
-    bench.feed(Input::Attended(false)).unwrap();
+    bench.feed(Input::OperatorAttached(false)).unwrap();
     assert_eq!((bench.asks(), &bench.run().stop), ("permission".into(), &None));
     lapse(&mut bench);
     assert_eq!(bench.effects, [Effect::Cancel { step: id(1) }]);
@@ -134,7 +134,7 @@ fn detached_a_permission_waits_then_parks_and_its_late_answer_counts_once() {
 
     bench.reopen();
     bench.answer(Choice::Allow, None);
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.effects.clear();
     bench.news(1, permission("b"));
     let allowed =
@@ -147,10 +147,10 @@ fn detached_a_permission_waits_then_parks_and_its_late_answer_counts_once() {
 #[test]
 fn an_operator_who_comes_back_stops_the_wait() {
     let mut bench = Bench::new(|_| {});
-    bench.feed(Input::Attended(false)).unwrap();
+    bench.feed(Input::OperatorAttached(false)).unwrap();
     bench.news(1, permission("a"));
     assert!(bench.run().next_lapse().is_some());
-    bench.feed(Input::Attended(true)).unwrap();
+    bench.feed(Input::OperatorAttached(true)).unwrap();
     assert_eq!(bench.run().next_lapse(), None);
 }
 
@@ -160,9 +160,9 @@ fn detached_a_plan_goes_ahead_unless_a_breakpoint_holds_it() {
         let mut bench = Bench::planned("sequential", &["db"], |l| l.pace = Pace::Plan);
         breakpoint
             .into_iter()
-            .for_each(|breakpoint| bench.command(Command::SetBreakpoint { breakpoint }));
+            .for_each(|breakpoint| bench.command(OperatorCommand::SetBreakpoint { breakpoint }));
         assert_eq!(bench.asks(), "plan");
-        bench.feed(Input::Attended(false)).unwrap();
+        bench.feed(Input::OperatorAttached(false)).unwrap();
         (bench.running(), bench.run().stop.clone())
     };
     assert_eq!(detached(None), (vec![2], None));
@@ -172,7 +172,7 @@ fn detached_a_plan_goes_ahead_unless_a_breakpoint_holds_it() {
 #[test]
 fn detached_an_escalation_to_the_operator_parks() {
     let mut bench = Bench::new(|_| {});
-    bench.feed(Input::Attended(false)).unwrap();
+    bench.feed(Input::OperatorAttached(false)).unwrap();
     bench.keep_failing(1);
     assert_eq!(
         (bench.asks(), &bench.run().stop),

@@ -228,12 +228,12 @@ impl Bench {
     }
 
     #[track_caller]
-    pub fn command(&mut self, command: Command) {
+    pub fn command(&mut self, command: OperatorCommand) {
         self.feed(Input::Command(command)).unwrap();
     }
 
     #[track_caller]
-    pub fn refuses(&mut self, command: Command, cause: &str) {
+    pub fn refuses(&mut self, command: OperatorCommand, cause: &str) {
         let said = self.feed(Input::Command(command)).unwrap_err().to_string();
         assert!(said.contains(cause), "{said}");
     }
@@ -268,7 +268,7 @@ impl Bench {
 
     #[track_caller]
     pub fn keep_failing(&mut self, step: usize) {
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             self.fail(step, Failure::Fault("boom".into()));
         }
     }
@@ -284,7 +284,7 @@ impl Bench {
     #[track_caller]
     pub fn answer(&mut self, choice: Choice, text: Option<&str>) {
         let ask = self.run().inbox().next().expect("an open ask").id;
-        self.command(Command::Answer { ask, choice, text: text.map(Into::into) });
+        self.command(OperatorCommand::Answer { ask, choice, text: text.map(Into::into) });
     }
 
     /// Jumps to the next deadline, and says how many seconds away it was.

@@ -59,10 +59,10 @@ fn delegates_draw_on_their_jobs_budget_and_each_has_a_steps() {
         launch.settings.limits.step.budget_usd = Some(2.0);
     });
     let exhausted = |bench: &Bench, step| {
-        bench.run().exhausted(bench.step(step), bench.now, Default::default())
+        bench.run().exhausted_budget(bench.step(step), bench.now, Default::default())
     };
     bench.news(2, spent(2.0));
-    assert_eq!(exhausted(&bench, 2).unwrap().account, BudgetScope::Step(bench.step(2).this_take()));
+    assert_eq!(exhausted(&bench, 2).unwrap().scope, BudgetScope::Step(bench.step(2).this_take()));
     bench.reply(2, "Done.");
     assert_eq!((bench.running(), exhausted(&bench, 3)), (vec![3], None));
     bench.news(3, spent(1.0));
@@ -84,16 +84,20 @@ fn time_counts_once_while_steps_work_and_not_while_they_wait_for_an_answer() {
     bench.news(3, permission("1"));
     bench.now += SignedDuration::from_hours(9);
     bench.answer(Choice::Allow, None);
-    assert_eq!(bench.run().exhausted(bench.step(3), bench.now, Default::default()), None);
+    assert_eq!(bench.run().exhausted_budget(bench.step(3), bench.now, Default::default()), None);
 
     bench.now += SignedDuration::from_mins(20);
     assert_eq!(
-        bench.run().exhausted(bench.step(3), bench.now, Default::default()).unwrap().to_string(),
+        bench
+            .run()
+            .exhausted_budget(bench.step(3), bench.now, Default::default())
+            .unwrap()
+            .to_string(),
         "1h"
     );
     bench.reply(3, "Done.");
     let (ask, text) = (AskId::from_index(1), Some("30m".into()));
-    bench.refuses(Command::Answer { ask, choice: Choice::Raise, text }, "a time above 1h");
+    bench.refuses(OperatorCommand::Answer { ask, choice: Choice::Raise, text }, "a time above 1h");
     bench.answer(Choice::Raise, Some("90m"));
     assert_eq!(bench.running(), [4]);
 }

@@ -32,7 +32,7 @@ fn looping(mode: &str, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
         launch.settings.check = Some("make test".into());
         launch.settings.limits.parallel = 8;
         launch.consensus = Some(ConsensusSettings {
-            choosing: if mode == "auto" {
+            selection: if mode == "auto" {
                 ModeSelection::Step(None)
             } else {
                 ModeSelection::Named(mode.into())
@@ -139,7 +139,7 @@ impl Bench {
     }
 
     fn modes(&self) -> Vec<String> {
-        self.run().shifts.iter().map(|it| format!("{}, {}", it.mode.name, it.why)).collect()
+        self.run().mode_changes.iter().map(|it| format!("{}, {}", it.mode.name, it.why)).collect()
     }
 }
 
@@ -248,7 +248,7 @@ fn a_seat_with_no_readable_vote_is_asked_once_more_and_then_the_round_escalates(
         assert_eq!(bench.run().stop, Some(StopReason::Waiting));
 
         bench.answer(Choice::Retry, None);
-        bench.command(Command::Resume);
+        bench.command(OperatorCommand::Resume);
         bench.gate("a", "a.rs", None);
         bench.reply(bench.at(Role::Score(1)), &score(0.9));
         bench.propose("proceed");
@@ -272,7 +272,11 @@ fn a_change_after_the_gate_voids_the_votes() {
     bench.work("a");
     bench.scores(&[1.0; 2]);
     let owner = bench.at(Role::Decide);
-    bench.command(Command::AddStep { agent: "db".into(), prompt: "Also".into(), after: None });
+    bench.command(OperatorCommand::AddStep {
+        agent: "db".into(),
+        prompt: "Also".into(),
+        after: None,
+    });
     bench.write(owner + 1, "b.rs");
     bench.propose("proceed");
     assert_eq!(bench.decided(), "check again: b.rs changed after the gate");
@@ -291,7 +295,7 @@ fn with_no_check_only_mvp_passes_without_an_override() {
     let mut bench = looping("standard", |launch| launch.settings.check = None);
     assert!(bench.run().notices[0].contains("only your override"));
     bench.iterate("a", &[1.0; 4], "proceed");
-    assert_eq!(bench.decision().lack, Some(ConsensusBlocker::NoCheck));
+    assert_eq!(bench.decision().blocker, Some(ConsensusBlocker::NoCheck));
     bench.answer(Choice::Override, None);
     bench.pass_checks();
     assert_eq!((&bench.decision().cause, &bench.run().stop), (&DecisionCause::Override, &PASSED));
@@ -316,7 +320,7 @@ fn the_highest_rating_picks_the_mode_and_none_means_standard() {
     assert_eq!(rated("Easy.".into()), "standard, since the task has no rating");
 
     let flags = Rating { stakes: Some(RatingLevel::High), ..Rating::default() };
-    let bench = looping("auto", |launch| terms(launch).choosing = ModeSelection::Rated(flags));
+    let bench = looping("auto", |launch| terms(launch).selection = ModeSelection::Rated(flags));
     bench.at(StepRole::Work);
     assert_eq!(bench.modes(), ["enterprise, for high stakes"]);
 }
@@ -337,8 +341,8 @@ fn risk_and_sensitive_paths_tighten_the_mode_and_only_the_operator_loosens_it() 
     bench.votes(&vec![risky("low"); 5]);
     bench.propose("escalate");
 
-    bench.refuses(Command::SetMode { mode: "mpv".into() }, "there is no mode `mpv`");
-    bench.command(Command::SetMode { mode: "mvp".into() });
+    bench.refuses(OperatorCommand::SetMode { mode: "mpv".into() }, "there is no mode `mpv`");
+    bench.command(OperatorCommand::SetMode { mode: "mvp".into() });
     bench.answer(Choice::Iterate, None);
     bench.write(bench.at(StepRole::Work), "src/Auth/token.rs");
     bench.gate("c", "src/Auth/token.rs", None);
@@ -376,35 +380,38 @@ fn a_risk_that_the_team_is_too_small_for_escalates() {
     bench.work("a");
     bench.votes(&[risky("high"), risky("low")]);
     bench.propose("proceed");
-    assert_eq!(bench.decision().lack, Some(ConsensusBlocker::Seats("enterprise".into())));
+    assert_eq!(
+        bench.decision().blocker,
+        Some(ConsensusBlocker::TooFewValidators("enterprise".into()))
+    );
     assert_eq!(bench.asks(), "escalation");
-    bench.refuses(Command::SetMode { mode: "standard".into() }, "seats 4 validators");
+    bench.refuses(OperatorCommand::SetMode { mode: "standard".into() }, "seats 4 validators");
 }
 
 #[test]
 fn the_operators_own_vote_or_a_skipped_gate_or_owner_passes_nothing() {
     let mut bench = looping("mvp", |_| {});
     bench.write(bench.at(StepRole::Work), "a.rs");
-    bench.command(Command::SetPace { pace: Pace::Step });
+    bench.command(OperatorCommand::SetPace { pace: Pace::Step });
     bench.gate("a", "a.rs", None);
     for step in bench.run().ready.clone() {
-        bench.command(Command::AnswerByHand { step, text: score(1.0) });
+        bench.command(OperatorCommand::AnswerByHand { step, text: score(1.0) });
     }
-    bench.command(Command::SetPace { pace: Pace::Auto });
+    bench.command(OperatorCommand::SetPace { pace: Pace::Auto });
     bench.propose("proceed");
     assert_eq!(bench.decided(), "escalate, not proceed: the operator voted for v1, v2");
 
     let skip_next = |bench: &mut Bench| {
-        bench.command(Command::Skip { step: *bench.run().ready.first().unwrap() });
+        bench.command(OperatorCommand::Skip { step: *bench.run().ready.first().unwrap() });
         bench.decided()
     };
     let mut bench = looping("mvp", |launch| launch.pace = Pace::Step);
     bench.write(bench.at(StepRole::Work), "a.rs");
     assert_eq!(skip_next(&mut bench), "escalate: the gate didn't run to its end");
     bench.answer(Choice::Retry, None);
-    bench.command(Command::DispatchReady);
+    bench.command(OperatorCommand::DispatchReady);
     bench.gate("a", "a.rs", None);
-    bench.command(Command::DispatchReady);
+    bench.command(OperatorCommand::DispatchReady);
     bench.scores(&[1.0; 2]);
     assert_eq!(skip_next(&mut bench), "escalate: the owner proposed nothing");
 }
@@ -413,14 +420,14 @@ fn the_operators_own_vote_or_a_skipped_gate_or_owner_passes_nothing() {
 fn a_rewind_takes_a_decision_back_and_its_undo_returns_it() {
     let mut bench = looping("mvp", |_| {});
     bench.iterate("a", &[0.9; 2], "proceed");
-    bench.command(Command::Rewind { step: id(4), prompt: None, to: Reroute::default() });
+    bench.command(OperatorCommand::Rewind { step: id(4), prompt: None, to: Reroute::default() });
     bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.scores(&[0.1]);
     bench.propose("escalate");
     assert_eq!(bench.decision().consensus, Some(0.5));
 
-    bench.command(Command::UndoRewind);
+    bench.command(OperatorCommand::UndoRewind);
     bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
     assert_eq!(
         (bench.decided().as_str(), &bench.run().stop),
@@ -434,7 +441,7 @@ fn the_operator_can_take_up_what_the_owner_aborted() {
     bench.iterate("a", &[0.2; 2], "abort");
     let reason = "the owner aborts the work: because".to_owned();
     assert_eq!(bench.run().stop, Some(StopReason::Failed { reason }));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.answer(Choice::Iterate, None);
     bench.at(StepRole::Work);
 }
@@ -455,6 +462,6 @@ fn a_vote_against_the_work_outlasts_a_stray_file_and_a_looser_mode() {
     bench.work("a");
     bench.votes(&[score(1.0), score(1.0), fail, score(1.0)]);
     bench.propose("proceed");
-    bench.command(Command::SetMode { mode: "mvp".into() });
-    assert_eq!(bench.decision().lack, Some(ConsensusBlocker::PassingVerdict(vec!["v3".into()])));
+    bench.command(OperatorCommand::SetMode { mode: "mvp".into() });
+    assert_eq!(bench.decision().blocker, Some(ConsensusBlocker::Vetoed(vec!["v3".into()])));
 }

@@ -111,7 +111,7 @@ fn a_fan_out_goes_on_while_one_branch_succeeds() {
             if step == 2 && survivor {
                 bench.reply(step, "Done.");
             } else {
-                bench.command(Command::Cancel { step: id(step) });
+                bench.command(OperatorCommand::Cancel { step: id(step) });
                 bench.fail(step, Failure::Cancelled);
             }
         }
@@ -144,9 +144,9 @@ fn conflicting(adjust: fn(&mut NewRunSpec)) -> Bench {
 fn a_conflict_parks_until_a_side_is_taken() {
     let mut bench = conflicting(headless);
     assert_eq!(bench.run().stop, Some(StopReason::Waiting));
-    bench.refuses(Command::Skip { step: id(5) }, "take a side");
+    bench.refuses(OperatorCommand::Skip { step: id(5) }, "take a side");
     bench.answer(Choice::Theirs, None);
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!(bench.step(5).resolution, Some(ConflictResolution::Side(MergeSide::Theirs)));
     bench.finish(5, AttemptResult::Merged, Some(change("merged", "shared")));
     assert!(bench.run().parents(bench.step(4)).contains(&commit("merged")));
@@ -158,7 +158,7 @@ fn markers_that_an_agent_leaves_bring_the_conflict_back() {
     let mut bench = conflicting(|_| {});
     bench.answer(Choice::Agent, None);
     assert_eq!(bench.step(5).agent(), Some("ios"));
-    for _ in 0..ATTEMPTS {
+    for _ in 0..MAX_ATTEMPTS {
         bench.finish(5, conflict(), None);
     }
     assert_eq!((bench.asks(), bench.is_idle()), ("conflict".into(), true));
@@ -168,7 +168,7 @@ fn markers_that_an_agent_leaves_bring_the_conflict_back() {
 fn cancelling_a_merge_s_agent_brings_the_conflict_back() {
     let mut bench = conflicting(|_| {});
     bench.answer(Choice::Agent, Some("web"));
-    bench.command(Command::Cancel { step: id(5) });
+    bench.command(OperatorCommand::Cancel { step: id(5) });
     bench.fail(5, Failure::Cancelled);
     assert_eq!((bench.asks(), bench.is_idle()), ("conflict".into(), true));
     bench.answer(Choice::Agent, None);

@@ -22,7 +22,7 @@ fn a_bad_key_fails_the_run_but_is_no_attempt() {
     assert_eq!(bench.running(), [3]);
     bench.reply(3, "Done.");
     assert_eq!(bench.run().stop, Some(StopReason::Failed { reason: "set KEY".into() }));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!((bench.running(), bench.step(2).history.consecutive_failures), (vec![2], 0));
 }
 
@@ -49,7 +49,7 @@ fn with_no_reset_it_backs_off_and_at_last_parks() {
     }
     bench.fail(1, rate_limit(None));
     assert_eq!((&bench.run().stop, bench.asks()), (&Some(StopReason::Waiting), "limit".into()));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!(bench.running(), [1]);
 }
 
@@ -71,9 +71,9 @@ fn faults_and_unusable_replies_share_one_counter() {
 fn an_interruption_does_not_hide_why_a_reply_was_refused() {
     let mut bench = Bench::new(|_| {});
     bench.reply(1, &delegation(request("sequential", &["nobody"])));
-    bench.command(Command::Interrupt);
+    bench.command(OperatorCommand::Interrupt);
     bench.fail(1, Failure::Cancelled);
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert!(matches!(bench.step(1).history.last_failure, Some(AttemptFailure::Failed { .. })));
 }
 
@@ -101,10 +101,10 @@ fn after_a_crash_only_a_step_that_ran_commands_asks_before_it_reruns() {
     let mut bench = Bench::planned("parallel", &["web", "ios"], |_| {});
     bench.news(2, StepUpdate::CommandRun("deploy".into()));
     bench.reopen();
-    bench.command(Command::Interrupt);
+    bench.command(OperatorCommand::Interrupt);
     bench.fail(2, Failure::Cancelled);
     bench.fail(3, Failure::Cancelled);
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!((bench.asks(), bench.running()), ("interrupted".into(), vec![3]));
     bench.answer(Choice::Rerun, None);
     assert_eq!(bench.running(), [2, 3]);
@@ -113,7 +113,7 @@ fn after_a_crash_only_a_step_that_ran_commands_asks_before_it_reruns() {
 #[test]
 fn a_stop_outranks_an_interruption_that_is_under_way() {
     let mut bench = Bench::new(|_| {});
-    for command in [Command::Interrupt, Command::Stop, Command::Interrupt] {
+    for command in [OperatorCommand::Interrupt, OperatorCommand::Stop, OperatorCommand::Interrupt] {
         bench.command(command);
     }
     bench.fail(1, Failure::Cancelled);
@@ -127,15 +127,15 @@ fn events_that_cannot_happen_are_incoherent() {
     for event in [
         Event::AttemptStarted { step: id(2), route: None },
         Event::AttemptStarted { step: id(3), route: None },
-        Event::AttemptEnded { step: id(1), setback: AttemptFailure::Interrupted },
-        Event::StepEnded { step: id(1), ending: StepResult::Skipped },
-        Event::StepEnded { step: id(3), ending: StepResult::Blocked { by: id(99) } },
+        Event::AttemptEnded { step: id(1), failure: AttemptFailure::Interrupted },
+        Event::StepEnded { step: id(1), result: StepResult::Skipped },
+        Event::StepEnded { step: id(3), result: StepResult::Blocked { by: id(99) } },
         Event::StepJoined { step: id(3), waiter: id(3) },
         Event::StepPlanned { step: id(5), spec: deep },
         Event::AskOpened {
             ask: AskId::from_index(0),
             step: Some(id(1)),
-            matter: AskKind::Interrupted,
+            kind: AskKind::Interrupted,
         },
         Event::AskWithdrawn { ask: AskId::from_index(0) },
         Event::RunStopped { stop: StopReason::Waiting },

@@ -48,9 +48,9 @@ fn a_result_waits_for_approval_again_after_a_refusal_or_a_rewind() {
     bench.reply(2, "Smaller plan");
     bench.answer(Choice::Approve, None);
     bench.write(3, "api.rs");
-    bench.command(Command::Rewind { step: id(2), prompt: None, to: Reroute::default() });
+    bench.command(OperatorCommand::Rewind { step: id(2), prompt: None, to: Reroute::default() });
     bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.reply(2, "Another plan");
     assert_eq!((bench.asks().as_str(), bench.is_idle()), ("approval", true));
 }
@@ -184,13 +184,13 @@ fn an_edit_while_paused_or_in_mid_round_wakes_only_the_files_reader() {
         bench.feed(pages("plan", "")).unwrap();
         bench.reply(1, "Done");
         if paused {
-            bench.command(Command::SetPace { pace: Pace::Step });
+            bench.command(OperatorCommand::SetPace { pace: Pace::Step });
         }
         bench.feed(pages("plan", "work")).unwrap();
         bench.reply(2, "Done");
         assert_eq!(bench.is_idle(), paused);
         bench.feed(pages("edited plan", "work")).unwrap();
-        bench.command(Command::SetPace { pace: Pace::Auto });
+        bench.command(OperatorCommand::SetPace { pace: Pace::Auto });
         bench.reply(3, "Done");
         bench.reply(4, "Done");
         let names: Vec<_> = bench.run().steps.iter().map(Step::name).collect();

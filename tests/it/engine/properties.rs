@@ -34,7 +34,7 @@ fn look_at(run: &Run) {
             assert!(run.step(*by).is_some());
         }
     }
-    run.steps.iter().take(2).for_each(|step| drop(run.reach(step.id)));
+    run.steps.iter().take(2).for_each(|step| drop(run.plan_rewind(step.id)));
     let _ = (
         run.heads(),
         run.status().name(),
@@ -80,7 +80,7 @@ proptest! {
         }
         look_at(&run);
         let mut engine = Engine::reopen(run);
-        for command in [Command::Interrupt, Command::Resume, Command::DispatchReady] {
+        for command in [OperatorCommand::Interrupt, OperatorCommand::Resume, OperatorCommand::DispatchReady] {
             let _ = engine.handle(Input::Command(command), bench.now);
         }
         look_at(engine.run());

@@ -5,13 +5,13 @@ use harness_tui::turn::{Failure, MergeSide};
 
 use super::bench::*;
 
-fn redo(step: usize) -> Command {
-    Command::Rewind { step: id(step), prompt: None, to: Reroute::default() }
+fn redo(step: usize) -> OperatorCommand {
+    OperatorCommand::Rewind { step: id(step), prompt: None, to: Reroute::default() }
 }
 
 impl Bench {
     #[track_caller]
-    fn through(&mut self, command: Command) {
+    fn through(&mut self, command: OperatorCommand) {
         self.command(command);
         assert!(matches!(self.effects[..], [Effect::Restore { .. }]), "{:?}", self.effects);
         self.restored();
@@ -36,13 +36,13 @@ fn completed(adjust: fn(&mut NewRunSpec)) -> Bench {
 fn siblings_keep_their_results_and_nothing_superseded_is_remembered() {
     let mut bench = completed(|_| {});
     let (sibling, plan) = (bench.step(3).history.clone(), bench.conversation(1));
-    bench.through(Command::Rewind {
+    bench.through(OperatorCommand::Rewind {
         step: id(2),
         prompt: Some("Anew".into()),
         to: Reroute::default(),
     });
     assert_eq!(bench.run().status().name(), "interrupted");
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!(bench.statuses(), "completed running completed pending");
     assert_eq!((bench.step(2).title(), bench.conversation(2).len()), ("Anew".into(), 0));
     bench.finish(2, replied("New."), Some(change("new", "web")));
@@ -54,14 +54,14 @@ fn siblings_keep_their_results_and_nothing_superseded_is_remembered() {
 #[test]
 fn an_undo_returns_to_the_earlier_takes_and_a_second_one_comes_back() {
     let mut bench = completed(|_| {});
-    bench.refuses(Command::UndoRewind, "nothing has been rewound");
+    bench.refuses(OperatorCommand::UndoRewind, "nothing has been rewound");
     bench.through(redo(1));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.reply(1, "No need.");
     assert_eq!(bench.statuses(), "completed superseded superseded superseded");
     for output in ["Old summary.", "No need."] {
-        bench.through(Command::UndoRewind);
-        bench.command(Command::Resume);
+        bench.through(OperatorCommand::UndoRewind);
+        bench.command(OperatorCommand::Resume);
         assert_eq!(bench.run().status().name(), "completed");
         assert_eq!(bench.run().job_output(id(1)).unwrap().headline(), output);
     }
@@ -73,7 +73,7 @@ fn a_live_rewind_first_ends_the_steps_in_its_reach() {
     bench.refuses(redo(4), "hasn't started");
     bench.command(redo(2));
     assert_eq!(bench.effects, [Effect::Cancel { step: id(2) }]);
-    bench.refuses(Command::Skip { step: id(4) }, "under way");
+    bench.refuses(OperatorCommand::Skip { step: id(4) }, "under way");
     bench.fail(2, Failure::Cancelled);
     bench.restored();
     assert_eq!((bench.running(), bench.step(2).take, bench.step(3).take), (vec![2, 3], 1, 0));
@@ -96,7 +96,7 @@ fn in_place_the_newest_change_goes_first_and_a_clash_is_an_ask() {
 #[test]
 fn retrying_a_failed_step_frees_what_it_blocked() {
     let mut bench = Bench::planned("sequential", &["db", "api"], |l| l.pace = Pace::Step);
-    bench.command(Command::DispatchReady);
+    bench.command(OperatorCommand::DispatchReady);
     bench.keep_failing(2);
     bench.answer(Choice::Report, None);
     bench.refuses(redo(3), "blocked by step 2");
@@ -110,9 +110,9 @@ fn an_undo_brings_back_a_plan_s_need_for_approval() {
     bench.through(redo(1));
     assert_eq!(bench.asks(), "");
     bench.reply(1, QUESTION);
-    bench.through(Command::UndoRewind);
+    bench.through(OperatorCommand::UndoRewind);
     assert_eq!((bench.asks(), bench.is_idle()), ("plan".into(), true));
-    bench.through(Command::UndoRewind);
+    bench.through(OperatorCommand::UndoRewind);
     assert_eq!((bench.asks(), bench.is_idle()), ("question".into(), true));
 }
 
@@ -120,14 +120,14 @@ fn an_undo_brings_back_a_plan_s_need_for_approval() {
 fn an_undo_drops_a_conflict_that_only_the_redone_step_met() {
     let mut bench = completed(|_| {});
     bench.through(redo(4));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.finish(4, conflict(), None);
-    bench.through(Command::UndoRewind);
+    bench.through(OperatorCommand::UndoRewind);
     assert_eq!(
         (bench.step(5).status().name(), bench.run().status().name()),
         ("superseded", "completed")
     );
-    bench.through(Command::UndoRewind);
+    bench.through(OperatorCommand::UndoRewind);
     assert_eq!((bench.asks(), bench.wait(4)), ("conflict".into(), "after 5".into()));
 }
 
@@ -135,7 +135,7 @@ fn an_undo_drops_a_conflict_that_only_the_redone_step_met() {
 fn a_skipped_question_is_asked_again() {
     let mut bench = Bench::new(|_| {});
     bench.reply(1, QUESTION);
-    bench.command(Command::Skip { step: id(2) });
+    bench.command(OperatorCommand::Skip { step: id(2) });
     bench.through(redo(2));
     assert_eq!(bench.asks(), "question");
 }
@@ -143,16 +143,16 @@ fn a_skipped_question_is_asked_again() {
 #[test]
 fn the_operator_s_step_waits_for_the_work_that_replaces_what_it_followed() {
     let mut bench = completed(|_| {});
-    bench.command(Command::AddStep {
+    bench.command(OperatorCommand::AddStep {
         agent: "api".into(),
         prompt: "Test it".into(),
         after: Some(id(2)),
     });
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.reply(5, "Tested.");
     bench.finish(6, AttemptResult::Merged, None);
     bench.through(redo(1));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!(bench.wait(5), "after 1");
 }
 
@@ -164,9 +164,9 @@ fn the_operator_s_step_follows_a_job_whose_later_turn_is_redone() {
     bench.reply(4, "Done.");
     bench.reply(5, "Summary.");
     let (agent, prompt) = ("web".into(), "Test it".into());
-    bench.command(Command::AddStep { agent, prompt, after: Some(id(4)) });
+    bench.command(OperatorCommand::AddStep { agent, prompt, after: Some(id(4)) });
     bench.through(redo(3));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.reply(3, "No need.");
     assert_eq!(bench.running(), [6]);
 }
@@ -176,9 +176,9 @@ fn the_operator_s_edits_outlive_a_rewind() {
     let mut bench = Bench::new(|l| l.team.stages = vec![single("db"), single("api")]);
     bench.write(1, "db");
     bench.write(2, "api");
-    bench.command(Command::Adopt { change: change("mine", "api") });
+    bench.command(OperatorCommand::Adopt { change: change("mine", "api") });
     bench.through(redo(1));
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.write(1, "db");
     bench.write(4, "api");
     assert_eq!(bench.step(5).spec.kind, StepKind::Operator { change: change("mine", "api") });

@@ -32,7 +32,7 @@ fn an_open_breaker_holds_its_agent_alone_and_allows_one_trial() {
     let mut bench = Bench::new(|launch| {
         launch.team.stages = vec![fan_out(&["api", "api", "api", "web"], None)]
     });
-    bench.command(Command::SetPace { pace: Pace::Step });
+    bench.command(OperatorCommand::SetPace { pace: Pace::Step });
     bench.keep_failing(1);
     bench.answer(Choice::Skip, None);
     [2, 3].into_iter().for_each(|step| fault(&mut bench, step));
@@ -67,11 +67,11 @@ fn a_senior_plans_once_and_then_the_operator_is_asked() {
     bench.answer(Choice::Approve, None);
     bench.reply(2, "New plan");
     assert_eq!((bench.step(3).name(), bench.wait(3).as_str()), ("api", "breaker open"));
-    bench.command(Command::ResetBreaker { agent: "api".into() });
+    bench.command(OperatorCommand::ResetBreaker { agent: "api".into() });
     fault(&mut bench, 3);
     assert_eq!(
         bench.run().inbox().next().unwrap().kind,
-        AskKind::Escalation { reportable: false, senior: None }
+        AskKind::Escalation { reportable: false, escalation_agent: None }
     );
     bench.answer(Choice::Stronger, None);
     assert_eq!(bench.step(3).history.route.as_ref().unwrap().model.as_deref(), Some("opus"));
@@ -104,13 +104,13 @@ fn each_high_finding_is_a_failed_attempt_and_prose_is_no_pass() {
 fn skipping_the_reflector_keeps_the_work_and_skipping_the_rework_drops_it() {
     for (rejected, head) in [(false, "c1"), (true, "base")] {
         let mut bench = guarded(true);
-        bench.command(Command::SetPace { pace: Pace::Step });
+        bench.command(OperatorCommand::SetPace { pace: Pace::Step });
         bench.write(1, "a");
         if rejected {
-            bench.command(Command::DispatchReady);
+            bench.command(OperatorCommand::DispatchReady);
             bench.reply(2, HIGH);
         }
-        bench.command(Command::Skip { step: id(2 + usize::from(rejected)) });
+        bench.command(OperatorCommand::Skip { step: id(2 + usize::from(rejected)) });
         assert_eq!(
             (bench.run().status().name(), bench.run().heads()),
             ("completed", vec![commit(head)])

@@ -69,7 +69,7 @@ fn in_place_the_first_step_waits_for_the_baseline() {
 fn rewinding_the_baseline_keeps_the_work() {
     let mut bench = written(None);
     bench.check(3, None);
-    assert_eq!(bench.run().reach(id(1)).redone, [id(1), id(3)].into());
+    assert_eq!(bench.run().plan_rewind(id(1)).redone, [id(1), id(3)].into());
 }
 
 #[test]
@@ -84,10 +84,10 @@ fn a_failure_goes_back_into_the_authors_conversation_twice() {
     bench.check(7, FAILS);
     assert_eq!(bench.verdict(), "blocked: the check fails: exit 1");
 
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     bench.check(8, None);
     assert_eq!(bench.verdict(), "passed: `make` passes on the result");
-    bench.refuses(Command::Resume, "has completed");
+    bench.refuses(OperatorCommand::Resume, "has completed");
 }
 
 #[test]
@@ -127,8 +127,8 @@ fn a_failure_of_the_environment_or_of_the_operators_edits_goes_to_no_agent() {
 
     let mut bench = written(None);
     bench.check(3, None);
-    bench.command(Command::Adopt { change: change("mine", "api") });
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Adopt { change: change("mine", "api") });
+    bench.command(OperatorCommand::Resume);
     bench.finish(4, AttemptResult::Merged, Some(change("mine", "api")));
     bench.check(5, FAILS);
     assert_eq!(bench.verdict(), "blocked: the check fails: exit 1");
@@ -176,10 +176,10 @@ fn a_lead_waits_for_a_check_of_its_delegates_work() {
 #[test]
 fn a_skipped_or_cancelled_check_or_command_is_no_pass() {
     let mut bench = written(None);
-    bench.command(Command::Cancel { step: id(3) });
+    bench.command(OperatorCommand::Cancel { step: id(3) });
     bench.fail(3, Failure::Cancelled);
     assert_eq!(bench.verdict(), "blocked: the check hasn't run on the result");
-    bench.command(Command::Resume);
+    bench.command(OperatorCommand::Resume);
     assert_eq!(bench.running(), [4]);
 
     let lint = stage(PatternConfig::Command(command::Command { run: "lint".into() }));
@@ -187,7 +187,7 @@ fn a_skipped_or_cancelled_check_or_command_is_no_pass() {
         (launch.team.stages, launch.pace) = (vec![single("api"), lint], Pace::Step);
     });
     bench.write(1, "api");
-    bench.command(Command::Skip { step: id(2) });
+    bench.command(OperatorCommand::Skip { step: id(2) });
     assert_eq!(bench.verdict(), "blocked: the team's command `lint` (step 2) didn't run");
 }
 

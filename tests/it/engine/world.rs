@@ -293,15 +293,19 @@ impl World {
                 AskKind::Question(_) => (Choice::Answer, Some("Yes".into())),
                 _ => (ask.kind.choices()[0], None),
             };
-            self.feed(Input::Command(Command::Answer { ask: ask.id, choice, text }));
+            self.feed(Input::Command(OperatorCommand::Answer { ask: ask.id, choice, text }));
         } else if run.stop.is_some() {
-            self.feed(Input::Command(Command::Resume));
+            self.feed(Input::Command(OperatorCommand::Resume));
         } else if let Some(deadline) = run.next_deadline() {
             self.bench.now = deadline;
             self.feed(Input::Tick);
         } else {
-            assert!(run.awaiting_key().next().is_some(), "stuck: {}", self.bench.statuses());
-            self.feed(Input::Command(Command::DispatchReady));
+            assert!(
+                run.awaiting_manual_start().next().is_some(),
+                "stuck: {}",
+                self.bench.statuses()
+            );
+            self.feed(Input::Command(OperatorCommand::DispatchReady));
         }
     }
 
@@ -375,13 +379,13 @@ impl World {
     fn crash(&mut self) {
         self.bench.reopen();
         self.restoring = false;
-        self.feed(Input::Command(Command::Interrupt));
+        self.feed(Input::Command(OperatorCommand::Interrupt));
         for step in self.live.clone() {
             self.finish(step, AttemptResult::Failed(Failure::Cancelled));
         }
     }
 
-    fn command(&mut self) -> Command {
+    fn command(&mut self) -> OperatorCommand {
         let (run, dice) = (self.bench.run(), &mut self.dice);
         let step = StepId::from_index(dice.below(run.steps.len() + 1));
         let text = dice.pick(&["Text", "web", "99", " "]).to_owned();
@@ -395,35 +399,45 @@ impl World {
             Breakpoint::Path("shared".into()),
         ]);
         match (dice.below(30), run.inbox().last()) {
-            (0, _) => Command::SetPace { pace: dice.pick(&[Pace::Step, Pace::Plan, Pace::Auto]) },
-            (1, _) => Command::Dispatch { step: dice.one_in(2).then_some(step) },
-            (2, _) => Command::EditPrompt { step, prompt: text },
-            (3, _) => Command::Reroute { step, to: dice.reroute() },
-            (4, _) => Command::Skip { step },
-            (5, _) => Command::AnswerByHand { step, text: dice.reply() },
-            (6, _) => Command::Unset { step },
+            (0, _) => {
+                OperatorCommand::SetPace { pace: dice.pick(&[Pace::Step, Pace::Plan, Pace::Auto]) }
+            }
+            (1, _) => OperatorCommand::Dispatch { step: dice.one_in(2).then_some(step) },
+            (2, _) => OperatorCommand::EditPrompt { step, prompt: text },
+            (3, _) => OperatorCommand::Reroute { step, to: dice.reroute() },
+            (4, _) => OperatorCommand::Skip { step },
+            (5, _) => OperatorCommand::AnswerByHand { step, text: dice.reply() },
+            (6, _) => OperatorCommand::Unset { step },
             (7 | 8, _) => {
                 let after = (!dice.one_in(3)).then_some(step);
-                Command::AddStep { agent: dice.pick(&AGENTS).into(), prompt: text, after }
+                OperatorCommand::AddStep { agent: dice.pick(&AGENTS).into(), prompt: text, after }
             }
-            (9, _) => Command::Adopt { change: change(&format!("mine{}", run.seq), "shared") },
-            (10, _) => Command::Message { step, text },
-            (11, _) => Command::Cancel { step },
-            (12, _) => Command::ApprovePlan { step },
-            (13, _) => Command::AnswerPlan { step, text },
-            (14, _) => Command::SetBreakpoint { breakpoint },
-            (15, _) => Command::ClearBreakpoint { breakpoint },
-            (16, _) => dice.pick(&[Command::Interrupt, Command::Stop]),
-            (17..21, _) => {
-                Command::Rewind { step, prompt: dice.one_in(3).then_some(text), to: dice.reroute() }
+            (9, _) => {
+                OperatorCommand::Adopt { change: change(&format!("mine{}", run.seq), "shared") }
             }
-            (21..24, _) => Command::UndoRewind,
-            (24, _) => Command::ResetBreaker { agent: dice.pick(&AGENTS).into() },
+            (10, _) => OperatorCommand::Message { step, text },
+            (11, _) => OperatorCommand::Cancel { step },
+            (12, _) => OperatorCommand::ApprovePlan { step },
+            (13, _) => OperatorCommand::AnswerPlan { step, text },
+            (14, _) => OperatorCommand::SetBreakpoint { breakpoint },
+            (15, _) => OperatorCommand::ClearBreakpoint { breakpoint },
+            (16, _) => dice.pick(&[OperatorCommand::Interrupt, OperatorCommand::Stop]),
+            (17..21, _) => OperatorCommand::Rewind {
+                step,
+                prompt: dice.one_in(3).then_some(text),
+                to: dice.reroute(),
+            },
+            (21..24, _) => OperatorCommand::UndoRewind,
+            (24, _) => OperatorCommand::ResetBreaker { agent: dice.pick(&AGENTS).into() },
             (_, Some(ask)) => {
                 let choice = dice.pick(ask.kind.choices());
-                Command::Answer { ask: ask.id, choice, text: dice.one_in(2).then_some(text) }
+                OperatorCommand::Answer {
+                    ask: ask.id,
+                    choice,
+                    text: dice.one_in(2).then_some(text),
+                }
             }
-            (_, None) => Command::Resume,
+            (_, None) => OperatorCommand::Resume,
         }
     }
 
@@ -491,8 +505,8 @@ fn check_limits(run: &Run) {
     let count =
         |wanted: &dyn Fn(&Step) -> bool| run.running.iter().filter(|id| wanted(&run[**id])).count();
     assert!(count(&|step| !run.is_baseline(step.id)) <= limits.parallel);
-    let steps = run.cap(BudgetScope::Run, BudgetUnit::Steps).unwrap().amount;
-    assert!(run.meter(BudgetScope::Run).steps as f64 <= steps);
+    let steps = run.budget_limit(BudgetScope::Run, BudgetUnit::Steps).unwrap().amount;
+    assert!(run.usage_of(BudgetScope::Run).steps as f64 <= steps);
     assert!(count(&|step| step.history.route.as_ref().is_some_and(|r| r.backend == "narrow")) <= 1);
     assert!(!run.workspace.is_in_place() || count(&|step| run.access(step) == Access::Write) <= 1);
     assert!(run.steps.iter().all(|step| step.spec.depth <= limits.depth));
@@ -501,7 +515,7 @@ fn check_limits(run: &Run) {
 fn check_graph(run: &Run) {
     for step in run.live_steps() {
         assert_eq!(step.is_running(), run.running.contains(&step.id));
-        assert!(step.history.consecutive_failures <= ATTEMPTS);
+        assert!(step.history.consecutive_failures <= MAX_ATTEMPTS);
         assert!(step.spec.after.iter().all(|job| run[*job].job == *job));
         let began = step.is_running() || step.is_completed();
         for dependency in run.depends_on(step) {

@@ -181,7 +181,8 @@ fn doctor_lists_ignored_settings_agent_keys_tools_and_missing_imports() {
     let header = "name: scout\ndescription: Looks\ntools: Read, WebSearch, TodoWrite, mcp__a__b\n\
                   maxTurns: 5\nmemory: user\nmcpServers: [a]\nhooks:\n  Stop: []";
     write_at_home(&stage, ".claude/agents/scout.md", &format!("---\n{header}\n---\nLook."));
-    let report = stage.exits(0, &["doctor", "mock"]).stdout.replace("\n  ", " ");
+    let printed = stage.exits(0, &["doctor", "mock"]).stdout;
+    let report = printed.split_whitespace().collect::<Vec<_>>().join(" ");
     for omission in [
         "The hooks in ~/.claude/settings.json: only the backend `claude` runs them",
         "The `language` in",

@@ -3,7 +3,7 @@
 use harness_tui::config::Catalog;
 use harness_tui::engine::patterns::PatternConfig;
 use harness_tui::engine::patterns::fan_out::{Each, FanOut};
-use harness_tui::engine::{Choice, Command, Input, Pace};
+use harness_tui::engine::{Choice, Input, OperatorCommand, Pace};
 use harness_tui::tui::view::{Appearance, Graph, Terminal, Theme, team_shape};
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
@@ -25,7 +25,7 @@ fn played(team: &str, replies: &[&str]) -> Play {
         play.reply(step, reply);
         let ask = play.engine.run().inbox().next().map(|ask| ask.id);
         if let Some(ask) = ask {
-            play.command(Command::Answer { ask, choice: Choice::Approve, text: None });
+            play.command(OperatorCommand::Answer { ask, choice: Choice::Approve, text: None });
         }
     }
     play
@@ -57,7 +57,7 @@ fn blackboard() -> Play {
     };
     play.handle(pages("# Queries", ""));
     play.reply(1, "Done");
-    play.command(Command::SetPace { pace: Pace::Step });
+    play.command(OperatorCommand::SetPace { pace: Pace::Step });
     play.handle(pages("# Queries", "# Sources"));
     play.reply(2, "Done");
     play.handle(pages("# Queries\nMine", "# Sources"));
@@ -75,7 +75,7 @@ fn fan_out() -> Play {
     let mut play =
         Play::start(stage(each, &[]), vec![agent("scout", None), agent("editor", None)], 2);
     (1..=3).for_each(|step| play.reply(step, "Done"));
-    play.command(Command::Skip { step: id(6) });
+    play.command(OperatorCommand::Skip { step: id(6) });
     play
 }
 

@@ -4,9 +4,9 @@ use harness_tui::engine::patterns::PatternConfig;
 use harness_tui::engine::patterns::fan_out::FanOut;
 use harness_tui::engine::patterns::single::Single;
 use harness_tui::engine::{
-    Agent, AttemptResult, BackendCapabilities, Breakpoint, Command, Engine, Input, Limits,
-    NewRunSpec, OperatorPresence, Pace, Reroute, RestoreResult, RunSettings, Stage, Step, StepId,
-    StepUpdate, Take, Team, WorkspaceMode,
+    Agent, AttemptResult, BackendCapabilities, Breakpoint, Engine, Input, Limits, NewRunSpec,
+    OperatorCommand, OperatorPresence, Pace, Reroute, RestoreResult, RunSettings, Stage, Step,
+    StepId, StepUpdate, Take, Team, WorkspaceMode,
 };
 use harness_tui::store::TranscriptEntry;
 use harness_tui::tui::view::{Appearance, Diff, Scene, Transcript};
@@ -105,19 +105,19 @@ impl Play {
     /// A plan is half done, with a long pause in it, a second attempt, a nested request and an ask.
     pub fn midway() -> Self {
         let mut play = Self::hub();
-        play.command(Command::SetPace { pace: Pace::Step });
+        play.command(OperatorCommand::SetPace { pace: Pace::Step });
         play.after(22).reply(1, &plan());
-        play.after(900).command(Command::Dispatch { step: Some(id(2)) });
-        play.command(Command::Dispatch { step: Some(id(4)) });
+        play.after(900).command(OperatorCommand::Dispatch { step: Some(id(2)) });
+        play.command(OperatorCommand::Dispatch { step: Some(id(4)) });
         play.after(12).fail(2, Failure::Fault("the server answered 500".into()));
         let request = json!({"delegation_request": {"agent": "designer", "prompt": "Pick the form's colours"}});
         play.after(8).reply(4, &request.to_string());
-        play.command(Command::Dispatch { step: Some(id(8)) });
+        play.command(OperatorCommand::Dispatch { step: Some(id(8)) });
         play.after(28).reply(2, "The table is in.");
-        play.command(Command::Dispatch { step: Some(id(3)) });
-        play.command(Command::SetBreakpoint { breakpoint: Breakpoint::Step(id(5)) });
+        play.command(OperatorCommand::Dispatch { step: Some(id(3)) });
+        play.command(OperatorCommand::SetBreakpoint { breakpoint: Breakpoint::Step(id(5)) });
         let to = Reroute { backend: Some("local".into()), ..Reroute::default() };
-        play.command(Command::Reroute { step: id(5), to });
+        play.command(OperatorCommand::Reroute { step: id(5), to });
         let permission = PermissionRequest {
             call: "npm".into(),
             tool: "Bash".into(),
@@ -131,7 +131,7 @@ impl Play {
     }
 
     pub fn scene(&self) -> Scene<'_> {
-        Scene { run: self.engine.run(), look: &self.look, now: self.now }
+        Scene { run: self.engine.run(), appearance: &self.look, now: self.now }
     }
 
     pub fn step(&self, number: usize) -> &Step {
@@ -143,7 +143,7 @@ impl Play {
         self
     }
 
-    pub fn command(&mut self, command: Command) {
+    pub fn command(&mut self, command: OperatorCommand) {
         self.handle(Input::Command(command));
     }
 
@@ -155,7 +155,11 @@ impl Play {
     }
 
     pub fn rewind(&mut self, step: usize) {
-        self.command(Command::Rewind { step: id(step), prompt: None, to: Reroute::default() });
+        self.command(OperatorCommand::Rewind {
+            step: id(step),
+            prompt: None,
+            to: Reroute::default(),
+        });
         self.handle(Input::Restored(RestoreResult::Done { tip: None }));
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use harness_tui::engine::patterns::PatternConfig;
 use harness_tui::engine::patterns::fan_out::FanOut;
 use harness_tui::engine::patterns::single::Single;
-use harness_tui::engine::{Command, Team};
+use harness_tui::engine::{OperatorCommand, Team};
 use harness_tui::tui::view::{Graph, Steps, team_shape};
 use harness_tui::turn::{Failure, Outage, OutageKind};
 use insta::assert_snapshot;
@@ -130,9 +130,9 @@ fn a_held_step_counts_down() {
 #[test]
 fn presets_and_takes_are_marked() {
     let mut play = Play::midway();
-    play.command(Command::Skip { step: id(5) });
+    play.command(OperatorCommand::Skip { step: id(5) });
     assert!(row(&play, "ios").contains("will be skipped"));
-    play.command(Command::AnswerByHand { step: id(5), text: "Done.".into() });
+    play.command(OperatorCommand::AnswerByHand { step: id(5), text: "Done.".into() });
     assert!(row(&play, "ios").contains("answered by hand"));
 
     let mut play = Play::crowd(2, 2);

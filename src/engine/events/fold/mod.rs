@@ -19,8 +19,7 @@ pub struct ReplayError {
 impl Run {
     /// Creates a run from its first event, which must be [`Event::RunStarted`].
     pub fn new(first: &EventEnvelope) -> Result<Self, ReplayError> {
-        let Event::RunStarted { task, team, ground: workspace, settings } = first.event.clone()
-        else {
+        let Event::RunStarted { task, team, workspace, settings } = first.event.clone() else {
             return Err(ReplayError { seq: first.seq });
         };
         Ok(Self::started(task, team, workspace, settings, first.at))
@@ -86,8 +85,8 @@ impl Run {
             Event::RoundApprovalGiven { approval } => {
                 self.rounds.last_mut()?.approval = Some(approval)
             }
-            Event::ConsensusConfigured { settings } => self.terms = Some(settings),
-            Event::ModeSet { shift: mode_change } => self.shifts.push(mode_change),
+            Event::ConsensusConfigured { settings } => self.consensus = Some(settings),
+            Event::ModeSet { mode_change } => self.mode_changes.push(mode_change),
             Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
             Event::ReviewTargetSet { target } => self.review_target = Some(target),
             Event::BlackboardFileSeen { file, content: Some(content) } => {
@@ -135,9 +134,7 @@ impl Run {
                 history.failures = failures;
                 history.consecutive_failures = consecutive_failures;
             }
-            Event::AttemptEnded { step, setback: failure } => {
-                self.on_attempt_ended(step, failure, at)?
-            }
+            Event::AttemptEnded { step, failure } => self.on_attempt_ended(step, failure, at)?,
             Event::Delegated { step: Some(step), plan } => {
                 self.step_mut(step)?.history.plan = Some(plan);
             }
@@ -150,9 +147,9 @@ impl Run {
                 self.step_mut(step)?.history.notices.push(text);
             }
             Event::NoticeAdded { step: None, text } => self.notices.push(text),
-            Event::StepEnded { step, ending: result } => self.on_ended(step, result, at)?,
+            Event::StepEnded { step, result } => self.on_ended(step, result, at)?,
 
-            Event::AskOpened { ask, step, matter: kind } => {
+            Event::AskOpened { ask, step, kind } => {
                 self.on_asked(Ask {
                     id: ask,
                     step,
@@ -169,7 +166,7 @@ impl Run {
                 self.holds.remove(&backend);
             }
             Event::LimitRaised { limit: ReachedLimit::Budget(limit) } => {
-                self.raised_limits.insert((limit.account, limit.unit), limit.amount);
+                self.raised_limits.insert((limit.scope, limit.unit), limit.amount);
             }
             Event::BackendHeld { backend, until, reason } => {
                 let hold = self.holds.entry(backend).or_default();

@@ -44,7 +44,7 @@ fn finish(blackboard: &Blackboard, stage_run: StageRun) -> NextAction {
     let files: BTreeSet<_> = blackboard.written_files().map(String::as_str).collect();
     let is_any_written = files.iter().any(|file| stage_run.run.blackboard.contains_key(*file));
     // An operator who skips a member knows that it wrote nothing.
-    if is_any_written || files.is_empty() || stage_run.missing().next().is_some() {
+    if is_any_written || files.is_empty() || stage_run.jobs_without_result().next().is_some() {
         return NextAction::Done;
     }
     let files = files.into_iter().collect::<Vec<_>>().join(", ");

@@ -58,21 +58,21 @@ impl Iteration<'_> {
             Some(ApplyStatus::Discarded) => Some(VoteOutcome::Discarded),
             _ if last.cause == DecisionCause::Override => Some(VoteOutcome::Overridden),
             Some(ApplyStatus::Applied) => Some(VoteOutcome::Applied),
-            None => (is_refused && last.lack.is_none()).then_some(VoteOutcome::Refused),
+            None => (is_refused && last.blocker.is_none()).then_some(VoteOutcome::Refused),
         }
     }
 }
 
 impl Run {
     /// One sample for each vote of this run on work whose outcome is known.
-    pub fn lessons(&self, apply_status: Option<ApplyStatus>) -> Vec<CalibrationSample> {
+    pub fn calibration_samples(&self, apply_status: Option<ApplyStatus>) -> Vec<CalibrationSample> {
         let mut samples = Vec::new();
         for iterations in self.current_stage_runs().into_iter().map(StageRun::all_iterations) {
             for (place, iteration) in (1..).zip(&iterations) {
                 let outcome =
                     iteration.vote_outcome(apply_status.filter(|_| place == iterations.len()));
                 let Some((outcome, mode)) = outcome.zip(iteration.mode()) else { continue };
-                samples.extend(iteration.poll(mode).voices().map(|(validator, vote)| {
+                samples.extend(iteration.vote_set(mode).votes().map(|(validator, vote)| {
                     CalibrationSample {
                         validator: validator.to_owned(),
                         score: vote.score.value,
@@ -88,7 +88,7 @@ impl Run {
 
 /// Computes the validators' weights. Each is the mean squared error of all votes, divided by that
 /// of the validator's own votes.
-pub fn learn(samples: &[CalibrationSample]) -> Weights {
+pub fn learn_weights(samples: &[CalibrationSample]) -> Weights {
     let error = |sample: &CalibrationSample| {
         let said = if sample.failed { 0.0 } else { sample.score };
         (said - f64::from(u8::from(sample.outcome.is_kept()))).powi(2)

@@ -22,7 +22,8 @@ pub struct Decision {
     pub action: ProposedAction,
     pub cause: DecisionCause,
     /// What keeps the work from passing, if anything does.
-    pub lack: Option<ConsensusBlocker>,
+    #[serde(rename = "lack")]
+    pub blocker: Option<ConsensusBlocker>,
 }
 
 /// Why a decision came out as it did.
@@ -64,14 +65,16 @@ pub enum ConsensusBlocker {
     #[serde(rename = "votes")]
     MissingVotes(Vec<String>),
     /// These validators voted `fail`.
-    PassingVerdict(Vec<String>),
+    #[serde(rename = "passing_verdict")]
+    Vetoed(Vec<String>),
     #[serde(rename = "consensus")]
     BelowThreshold { consensus: f64, threshold: f64 },
     /// The operator voted in the place of these validators.
     #[serde(rename = "own_vote")]
     OperatorVoted(Vec<String>),
     /// The work calls for this mode, and the team is too small for it.
-    Seats(String),
+    #[serde(rename = "seats")]
+    TooFewValidators(String),
     /// No check is configured, and the mode needs one.
     #[serde(rename = "check")]
     NoCheck,
@@ -103,10 +106,7 @@ impl ConsensusBlocker {
     pub fn is_fixable(&self) -> bool {
         matches!(
             self,
-            Self::NoChanges
-                | Self::CheckFailed(_)
-                | Self::PassingVerdict(_)
-                | Self::BelowThreshold { .. }
+            Self::NoChanges | Self::CheckFailed(_) | Self::Vetoed(_) | Self::BelowThreshold { .. }
         )
     }
 }
@@ -115,19 +115,19 @@ impl Decision {
     /// Whether the loop goes back to the gate, and not to the workers.
     pub fn rechecks(&self) -> bool {
         let is_stale = self.cause == DecisionCause::Blocker
-            && matches!(self.lack, Some(ConsensusBlocker::TreeChanged(_)));
+            && matches!(self.blocker, Some(ConsensusBlocker::TreeChanged(_)));
         self.action == ProposedAction::Iterate && (is_stale || self.cause == DecisionCause::Retry)
     }
 
     /// The proposal that the hub didn't follow.
-    pub fn corrects(&self) -> Option<ProposedAction> {
+    pub fn overruled_proposal(&self) -> Option<ProposedAction> {
         self.proposed.filter(|proposed| *proposed != self.action && !self.cause.is_operators())
     }
 
     /// The reason for the decision, as a clause. It leaves out the owner's own words, which are in
     /// the proposal.
     pub fn reason(&self) -> String {
-        let blocker = self.lack.as_ref().map(ConsensusBlocker::to_string);
+        let blocker = self.blocker.as_ref().map(ConsensusBlocker::to_string);
         let cause = match self.cause {
             DecisionCause::Proposal => Some("as the owner proposes"),
             DecisionCause::Blocker => None,
@@ -145,7 +145,7 @@ impl Decision {
 /// One line, such as "iterate, not proceed: the consensus of 0.8 is below 0.9".
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.corrects() {
+        match self.overruled_proposal() {
             _ if self.rechecks() => f.write_str("check again")?,
             Some(proposed) => write!(f, "{}, not {proposed}", self.action)?,
             None => write!(f, "{}", self.action)?,
@@ -164,7 +164,7 @@ impl fmt::Display for ConsensusBlocker {
             Self::MissingVotes(validators) => {
                 write!(f, "the round is inconclusive, with no vote from {}", validators.join(", "))
             }
-            Self::PassingVerdict(validators) => {
+            Self::Vetoed(validators) => {
                 write!(f, "{} voted `fail`", validators.join(" and "))
             }
             Self::BelowThreshold { consensus, threshold } => {
@@ -173,7 +173,7 @@ impl fmt::Display for ConsensusBlocker {
             Self::OperatorVoted(validators) => {
                 write!(f, "the operator voted for {}", validators.join(", "))
             }
-            Self::Seats(mode) => {
+            Self::TooFewValidators(mode) => {
                 write!(f, "the work calls for {mode}, and the team has too few validators for it")
             }
             Self::NoCheck => write!(f, "no check is configured, so the work is untested"),
@@ -217,11 +217,11 @@ impl Iteration<'_> {
             stage: self.stage_run.index,
             iteration: self.number,
             mode: mode.clone(),
-            consensus: self.poll(mode).consensus().filter(|_| is_gated),
+            consensus: self.vote_set(mode).consensus().filter(|_| is_gated),
             proposed: self.proposal().map(|proposal| proposal.action),
             action,
             cause,
-            lack: blocker,
+            blocker,
         }
     }
 }

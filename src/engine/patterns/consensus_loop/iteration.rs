@@ -167,13 +167,13 @@ impl<'a> Iteration<'a> {
             | StepResult::Cancelled
             | StepResult::Superseded => return Some(ConsensusBlocker::GateMissing),
         }
-        let blocker = self.poll(mode).blocker();
+        let blocker = self.vote_set(mode).blocker();
         let changed = self.changed_since_gate();
         // Votes against the work still count, or else a stray file would earn it a second vote.
         if !changed.is_empty() && !blocker.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
             return Some(ConsensusBlocker::TreeChanged(changed));
         }
-        let shortage = || run.terms.as_ref()?.validator_shortage(run, self.stage_run);
+        let shortage = || run.consensus.as_ref()?.validator_shortage(run, self.stage_run);
         let untested = mode.needs_check && self.check().is_none();
         blocker.or_else(shortage).or(untested.then_some(ConsensusBlocker::NoCheck))
     }

@@ -21,7 +21,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::calibration::{ApplyStatus, CalibrationSample, VoteOutcome, learn};
+pub use self::calibration::{ApplyStatus, CalibrationSample, VoteOutcome, learn_weights};
 pub use self::decision::{ConsensusBlocker, Decision, DecisionCause, RoundedScore};
 pub use self::gate_diff::GateDiff;
 pub use self::iteration::Iteration;

@@ -18,7 +18,7 @@ const STALL_ITERATIONS: usize = 2;
 const MIN_GAIN: f64 = 0.01;
 
 pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
-    let Some(settings) = &stage_run.run.terms else { return NextAction::Fail };
+    let Some(settings) = &stage_run.run.consensus else { return NextAction::Fail };
     let work = || NextAction::assign_all(&config.workers, StepRole::Work);
     if let Some(mode_change) = settings.due_mode_change(stage_run) {
         return NextAction::ChangeMode(mode_change);
@@ -48,7 +48,7 @@ pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
                         None => decision.reason(),
                     },
                     inconclusive: matches!(
-                        decision.lack,
+                        decision.blocker,
                         Some(ConsensusBlocker::MissingVotes(_) | ConsensusBlocker::GateMissing)
                     ),
                 })
@@ -69,7 +69,7 @@ fn opening_jobs(
     let command = |name: &str, run: &String, role: Role| {
         PlannedJob::new(JobAction::Script { name: name.to_owned(), run: run.clone() }, role)
     };
-    let rate = match &settings.choosing {
+    let rate = match &settings.selection {
         _ if stage_run.run.mode().is_some() => None,
         ModeSelection::Step(Some(run)) => Some(command("rater", run, Role::Rate)),
         ModeSelection::Step(None) | ModeSelection::Named(_) | ModeSelection::Rated(_) => {
@@ -102,7 +102,7 @@ fn judge(current: Iteration, mode: &ConsensusMode) -> NextAction {
             | ConsensusBlocker::TreeChanged(_),
         ) => {}
         Some(ConsensusBlocker::MissingVotes(_)) => {
-            let slots = current.poll(mode).seats.into_iter().zip(&current.config.validators);
+            let slots = current.vote_set(mode).slots.into_iter().zip(&current.config.validators);
             let mut jobs = Vec::new();
             for (slot, ((_, cast), validator)) in slots.enumerate() {
                 if cast.is_none() && !current.has_asked(slot) {
@@ -178,7 +178,9 @@ fn has_stalled(current: Iteration, mode: &ConsensusMode) -> bool {
     let earlier: Vec<_> = earlier.collect();
     let unchanged = earlier.iter().take_while(|earlier| earlier.work() == current.work()).count();
 
-    let Some(latest) = current.poll(mode).consensus() else { return unchanged >= STALL_ITERATIONS };
+    let Some(latest) = current.vote_set(mode).consensus() else {
+        return unchanged >= STALL_ITERATIONS;
+    };
     let scores = earlier.iter().filter_map(|earlier| earlier.decision()?.consensus);
     let scores: Vec<_> = std::iter::once(latest).chain(scores).collect();
     let best = |scores: &[f64]| scores.iter().copied().reduce(f64::max);

@@ -87,7 +87,7 @@ pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSour
     let Some((current, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
     let status = loop_status(current, mode, Role::of(job));
     text.section("Where the loop stands", &rules(&status, mode));
-    if let Some(rules) = run.terms.as_ref().and_then(|settings| settings.rules.as_ref()) {
+    if let Some(rules) = run.consensus.as_ref().and_then(|settings| settings.rules.as_ref()) {
         text.section("The project's rules", &or_unfilled(status.fill(rules), rules));
     }
     match Role::of(job) {
@@ -165,8 +165,8 @@ fn loop_status(current: Iteration, mode: &ConsensusMode, role: Option<Role>) -> 
                 .all_iterations()
                 .into_iter()
                 .rev()
-                .map(|iteration| iteration.poll(mode));
-            let mut vote_sets = vote_sets.filter(|vote_set| vote_set.voices().next().is_some());
+                .map(|iteration| iteration.vote_set(mode));
+            let mut vote_sets = vote_sets.filter(|vote_set| vote_set.votes().next().is_some());
             vote_sets.next().map_or((None, Vec::new()), |vote_set| {
                 (
                     vote_set.consensus().map(|score| RoundedScore(score).value()),
@@ -198,7 +198,7 @@ fn rules(status: &LoopStatus, mode: &ConsensusMode) -> String {
 }
 
 fn last_vote<'a>(current: Iteration<'a>, slot: usize) -> Option<CastVote<'a>> {
-    current.stage_run.voices(slot).pop()
+    current.stage_run.votes_of(slot).pop()
 }
 
 fn diff_since_vote(
@@ -206,7 +206,8 @@ fn diff_since_vote(
     last: &CastVote,
     sources: &dyn TextSource,
 ) -> Option<String> {
-    let diff = current.gate_diff().and_then(|gate_diff| gate_diff.since.get(&last.evidence.commit));
+    let diff =
+        current.gate_diff().and_then(|gate_diff| gate_diff.since.get(&last.gate_diff.commit));
     diff.map(|diff| sources.text(diff))
 }
 
@@ -247,9 +248,9 @@ fn summaries(current: Iteration, sources: &dyn PromptSources) -> String {
 }
 
 fn votes(current: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> String {
-    let vote_set = current.poll(mode);
+    let vote_set = current.vote_set(mode);
     let mut text = Sections::default();
-    for (name, vote) in vote_set.voices() {
+    for (name, vote) in vote_set.votes() {
         let said = match current.stage_run.run.job_output(vote.job) {
             // It named no issue, so its own words are all that there is to go on.
             Some(reply) if vote.score.issues.is_empty() && vote_set.dissents(vote) => {
@@ -271,7 +272,7 @@ fn feedback(text: &mut Sections, current: Iteration, sources: &dyn PromptSources
         return;
     };
     text.section("What the workers said last time", &summaries(last, sources));
-    let why = decision.lack.as_ref().map_or("it was asked for".to_owned(), ToString::to_string);
+    let why = decision.blocker.as_ref().map_or("it was asked for".to_owned(), ToString::to_string);
     text.section(
         "Why the work came back",
         &format!("Because {why}. The work so far is in your workspace: mend what falls to you."),
@@ -280,7 +281,7 @@ fn feedback(text: &mut Sections, current: Iteration, sources: &dyn PromptSources
         check(text, last, sources);
     }
     let has_votes =
-        |iteration: &Iteration| iteration.poll(&decision.mode).voices().next().is_some();
+        |iteration: &Iteration| iteration.vote_set(&decision.mode).votes().next().is_some();
     if let Some(voted) = std::iter::once(last).chain(earlier).find(has_votes) {
         text.section("The latest votes", &votes(voted, &decision.mode, sources));
     }

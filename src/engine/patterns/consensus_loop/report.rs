@@ -20,14 +20,14 @@ pub fn report(stage_run: StageRun) -> String {
         iterations.iter().rev().find_map(|iteration| Some((*iteration, iteration.decision()?)));
     let Some((last, decision)) = decided else { return text.0 };
     let mode = &decision.mode;
-    let vote_set = last.poll(&decision.mode);
+    let vote_set = last.vote_set(&decision.mode);
 
     let verdict = match decision.cause {
         DecisionCause::Override => "Accepted by the operator's override",
         DecisionCause::SignOff => "Passed, and signed off",
         _ if last.is_accepted() && last.check().is_none() => "Passed, untested",
         _ if last.is_accepted() => "Passed",
-        _ if decision.lack.is_none() && decision.action == ProposedAction::Proceed => {
+        _ if decision.blocker.is_none() && decision.action == ProposedAction::Proceed => {
             "Waiting for sign-off"
         }
         _ => "Not passed",
@@ -35,7 +35,8 @@ pub fn report(stage_run: StageRun) -> String {
     let consensus = decision.consensus.map(|consensus| {
         format!(", with a consensus of {} against {}", RoundedScore(consensus), mode.threshold)
     });
-    let blocker = decision.lack.as_ref().filter(|blocker| **blocker != ConsensusBlocker::NoCheck);
+    let blocker =
+        decision.blocker.as_ref().filter(|blocker| **blocker != ConsensusBlocker::NoCheck);
     let blocker = blocker.map(|blocker| format!(" Note that {blocker}."));
     text.plain(&format!(
         "**{verdict}** after {} in the mode {}{}.{} {}",
@@ -67,7 +68,7 @@ pub fn report(stage_run: StageRun) -> String {
     }
 
     let mut section = |heading: &str, body: String| text.under(&format!("**{heading}**"), &body);
-    let votes = vote_set.voices().map(|(name, cast)| {
+    let votes = vote_set.votes().map(|(name, cast)| {
         format!("{name}{}: {}", if vote_set.dissents(cast) { " dissents" } else { "" }, vote(cast))
     });
     section("Votes", list(votes));
@@ -76,7 +77,7 @@ pub fn report(stage_run: StageRun) -> String {
     section("Tests and check files that changed", list(last.touched_checks()));
     section("Changed by a validator or the owner", list(last.files_changed_by_judges()));
     section("Decisions", list(iterations.iter().flat_map(|iteration| decisions(*iteration))));
-    section("Modes", list(stage_run.run.shifts.iter().map(mode_change_line)));
+    section("Modes", list(stage_run.run.mode_changes.iter().map(mode_change_line)));
     text.0
 }
 
@@ -118,7 +119,7 @@ pub(crate) fn vote(cast: &CastVote) -> String {
 }
 
 pub(crate) fn issues(vote_set: &VoteSet) -> Vec<String> {
-    let each = vote_set.voices().flat_map(|(name, cast)| {
+    let each = vote_set.votes().flat_map(|(name, cast)| {
         cast.score.issues.iter().map(move |issue| format!("{name}: {issue}"))
     });
     each.collect()

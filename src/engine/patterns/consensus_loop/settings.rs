@@ -15,7 +15,8 @@ use crate::text::nearest;
 /// edit changes what a vote meant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConsensusSettings {
-    pub choosing: ModeSelection,
+    #[serde(rename = "choosing")]
+    pub selection: ModeSelection,
     pub modes: BTreeMap<String, ConsensusMode>,
     /// For each mode's name, the globs of the paths whose change requires that mode.
     pub sensitive: BTreeMap<String, Vec<String>>,
@@ -90,7 +91,7 @@ impl ConsensusSettings {
 
     /// The first mode, if it needs no step.
     pub(in crate::engine) fn initial_mode(&self) -> Option<ModeChange> {
-        match &self.choosing {
+        match &self.selection {
             ModeSelection::Named(name) => Some(ModeChange {
                 mode: self.modes.get(name)?.clone(),
                 why: ModeChangeReason::Named,
@@ -101,8 +102,8 @@ impl ConsensusSettings {
     }
 
     /// Refuses a team that is too small for a mode that it may start in, or that a path may call for.
-    pub fn admit(&self, team: &Team) -> Result<(), CommandError> {
-        if let ModeSelection::Named(name) = &self.choosing {
+    pub fn check_team(&self, team: &Team) -> Result<(), CommandError> {
+        if let ModeSelection::Named(name) = &self.selection {
             self.named(name)?;
         }
         let initial_mode = self.initial_mode();
@@ -173,7 +174,7 @@ impl ConsensusSettings {
             .required_modes(stage_run)
             .into_iter()
             .find(|change| check_validator_count(&change.mode, &run.team).is_err());
-        change.map(|change| ConsensusBlocker::Seats(change.mode.name))
+        change.map(|change| ConsensusBlocker::TooFewValidators(change.mode.name))
     }
 }
 
@@ -215,24 +216,24 @@ fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), Comman
 impl Run {
     /// The current consensus mode. `None` for a team without a loop, and until the task is rated.
     pub fn mode(&self) -> Option<&ConsensusMode> {
-        self.shifts.last().map(|mode_change| &mode_change.mode)
+        self.mode_changes.last().map(|mode_change| &mode_change.mode)
     }
 
     /// Whether `mode` demands more than each mode that the run has been in.
     fn has_never_met(&self, mode: &ConsensusMode) -> bool {
-        self.shifts.iter().all(|had| mode.exceeds(&had.mode))
+        self.mode_changes.iter().all(|had| mode.exceeds(&had.mode))
     }
 
     /// Why the result is blocked, if it changes a sensitive path and no loop is left to judge that.
     pub(in crate::engine) fn unjudged_change(&self) -> Option<String> {
-        let mut changes = self.terms.as_ref()?.by_paths(self.closing_gate()?.1);
+        let mut changes = self.consensus.as_ref()?.by_paths(self.closing_gate()?.1);
         let ModeChange { mode, why } = changes.find(|change| self.has_never_met(&change.mode))?;
         Some(format!("the work needs the mode {}, {why}, and no loop has judged it so", mode.name))
     }
 
     /// Looks a mode up by name, and checks that the team has enough validators for it.
     pub fn mode_named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
-        let mode = self.terms.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
+        let mode = self.consensus.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
         check_validator_count(mode, &self.team).map(|()| mode)
     }
 }
@@ -253,7 +254,7 @@ impl Engine {
         let warning = untested.filter(|mode| mode.needs_check && was_optional).map(|mode| {
             format!("no check is configured, so in the mode {} only your override can pass the work; --check CMD sets one", mode.name)
         });
-        self.emit(Event::ModeSet { shift: mode_change });
+        self.emit(Event::ModeSet { mode_change });
         if let Some(text) = warning {
             self.emit(Event::NoticeAdded { step: None, text });
         }

@@ -14,7 +14,7 @@ const ROUNDING: f64 = 1e-9;
 /// The votes that count for one version of the work.
 pub struct VoteSet<'a> {
     /// The name and the vote, if any, of each validator that the mode uses.
-    pub seats: Vec<(&'a str, Option<CastVote<'a>>)>,
+    pub slots: Vec<(&'a str, Option<CastVote<'a>>)>,
     /// The `fail` votes of validators that are no longer used since a change to a less strict mode.
     /// They still block the work.
     pub vetoes: Vec<(&'a str, CastVote<'a>)>,
@@ -30,7 +30,7 @@ pub struct CastVote<'a> {
     /// of that vote's issues.
     pub counted: f64,
     pub weight: f64,
-    pub evidence: &'a GateDiff,
+    pub gate_diff: &'a GateDiff,
     work: VotedWork<'a>,
     by_hand: bool,
 }
@@ -55,10 +55,10 @@ impl<'a> Iteration<'a> {
 
     /// The votes on this iteration's work. A vote on equal work counts, in whichever iteration it
     /// was cast.
-    pub fn poll(self, mode: &ConsensusMode) -> VoteSet<'a> {
+    pub fn vote_set(self, mode: &ConsensusMode) -> VoteSet<'a> {
         let work = self.work();
         let name_and_vote = |slot: usize| {
-            let mut votes = self.stage_run.voices(slot).into_iter();
+            let mut votes = self.stage_run.votes_of(slot).into_iter();
             let vote = votes.rfind(|vote| Some(&vote.work) == work.as_ref());
             (self.config.validators.get(slot).map_or("nobody", |active| active.name()), vote)
         };
@@ -66,7 +66,7 @@ impl<'a> Iteration<'a> {
         let vetoes = inactive.filter_map(|(name, vote)| Some((name, vote?)));
         let vetoes = vetoes.filter(|(_, vote)| vote.score.failed).collect();
         VoteSet {
-            seats: (0..mode.validators).map(name_and_vote).collect(),
+            slots: (0..mode.validators).map(name_and_vote).collect(),
             vetoes,
             threshold: mode.threshold,
         }
@@ -81,7 +81,7 @@ impl<'a> Iteration<'a> {
 
 impl<'a> StageRun<'a> {
     /// Every readable vote in this stage by the validator in this slot, the oldest first.
-    pub fn voices(self, slot: usize) -> Vec<CastVote<'a>> {
+    pub fn votes_of(self, slot: usize) -> Vec<CastVote<'a>> {
         let run = self.run;
         let weight = self.weight(slot);
         let mut votes: Vec<CastVote> = Vec::new();
@@ -97,15 +97,7 @@ impl<'a> StageRun<'a> {
                     let counted = last.map_or(score.value, |last| last.counted.min(score.value));
                     let work = iteration.work_in(gate_diff);
                     let by_hand = run.last_of(job).history.by_hand;
-                    votes.push(CastVote {
-                        job,
-                        score,
-                        counted,
-                        weight,
-                        evidence: gate_diff,
-                        work,
-                        by_hand,
-                    });
+                    votes.push(CastVote { job, score, counted, weight, gate_diff, work, by_hand });
                 }
             }
         }
@@ -120,7 +112,7 @@ impl<'a> StageRun<'a> {
             _ => None,
         });
         let weights: Option<&Weights> =
-            from_command.or(self.run.terms.as_ref().map(|settings| &settings.weights));
+            from_command.or(self.run.consensus.as_ref().map(|settings| &settings.weights));
         let validator =
             ConsensusLoop::of(self.stage).and_then(|config| config.validators.get(slot));
         let weight =
@@ -137,8 +129,8 @@ fn closes_nothing(earlier: &Score, later: &Score) -> bool {
 }
 
 impl<'a> VoteSet<'a> {
-    pub fn voices(&self) -> impl Iterator<Item = (&'a str, &CastVote<'a>)> {
-        let active = self.seats.iter().filter_map(|(name, vote)| Some((*name, vote.as_ref()?)));
+    pub fn votes(&self) -> impl Iterator<Item = (&'a str, &CastVote<'a>)> {
+        let active = self.slots.iter().filter_map(|(name, vote)| Some((*name, vote.as_ref()?)));
         active.chain(self.vetoes.iter().map(|(name, vote)| (*name, vote)))
     }
 
@@ -155,7 +147,7 @@ impl<'a> VoteSet<'a> {
     fn average(&self, weighted: impl Fn(&CastVote) -> (f64, f64)) -> Option<f64> {
         let mut sum = 0.0;
         let mut total = 0.0;
-        for (_, vote) in &self.seats {
+        for (_, vote) in &self.slots {
             let (value, weight) = weighted(vote.as_ref()?);
             sum += value * weight;
             total += weight;
@@ -175,20 +167,20 @@ impl<'a> VoteSet<'a> {
 
     pub(super) fn blocker(&self) -> Option<ConsensusBlocker> {
         let Some(consensus) = self.consensus() else {
-            let empty = self.seats.iter().filter(|(_, vote)| vote.is_none());
+            let empty = self.slots.iter().filter(|(_, vote)| vote.is_none());
             return Some(ConsensusBlocker::MissingVotes(
                 empty.map(|(name, _)| (*name).to_owned()).collect(),
             ));
         };
         let names = |wanted: fn(&CastVote) -> bool| {
-            let votes = self.voices().filter(|(_, vote)| wanted(vote));
+            let votes = self.votes().filter(|(_, vote)| wanted(vote));
             let names: Vec<_> = votes.map(|(name, _)| name.to_owned()).collect();
             (!names.is_empty()).then_some(names)
         };
         let failed = names(|vote| vote.score.failed);
         let by_hand = names(|vote| vote.by_hand);
         let missed = ConsensusBlocker::BelowThreshold { consensus, threshold: self.threshold };
-        (failed.map(ConsensusBlocker::PassingVerdict))
+        (failed.map(ConsensusBlocker::Vetoed))
             .or(self.misses(consensus).then_some(missed))
             .or(by_hand.map(ConsensusBlocker::OperatorVoted))
     }

@@ -22,7 +22,7 @@ use super::first_client::{FirstClient, HubLifetime};
 use super::socket::{Address, BoundSocket};
 use super::token::Token;
 use super::wire::ClientRole;
-use crate::engine::{Command, Engine, Input};
+use crate::engine::{Engine, Input, OperatorCommand};
 use crate::hub::Update;
 use crate::project::run_context::RunContext;
 use crate::project::{Error, Result};
@@ -39,7 +39,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// A message to the hub's event loop from a client's connection or from a hook.
 pub(in crate::hub) enum ClientMessage {
     Join(UnixStream, ClientRole),
-    Command(ClientId, Command),
+    Command(ClientId, OperatorCommand),
     /// A client has missed updates, and needs a new subscription.
     Behind(oneshot::Sender<Subscription>),
     Leave(ClientId),
@@ -110,7 +110,7 @@ impl Server {
                 (socket.ok(), CancellationToken::new())
             }
             HubLifetime::Background { shutdown, .. } => {
-                (Some(address.bind().map_err(Error::Line)?), shutdown.clone())
+                (Some(address.bind().map_err(Error::Connection)?), shutdown.clone())
             }
         };
         Ok(Self::new(context.run.clone(), socket, token.hash(), shutdown))

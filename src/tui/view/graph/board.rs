@@ -11,7 +11,7 @@ const MIN_FULL_WIDTH: usize = 50;
 
 pub fn figure(painter: GraphPainter, members: &[Member]) -> Vec<Row> {
     let run = painter.scene.run;
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let roomy = painter.width >= MIN_FULL_WIDTH;
     let mut files = Vec::new();
     for file in members.iter().flat_map(|member| member.reads.iter().chain(&member.writes)) {
@@ -89,7 +89,7 @@ fn reader(
     file: &str,
     shaft: usize,
 ) -> Row {
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let step = job.map(|job| painter.current_step(job));
     let is_reading = step.is_some_and(|step| step.is_running());
     let wakes = !is_reading

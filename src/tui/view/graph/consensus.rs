@@ -55,11 +55,11 @@ pub fn figure(painter: GraphPainter, config: &ConsensusLoop) -> Vec<Row> {
         let mut roles = first_jobs.filter_map(|job| Role::of(&painter.scene.run[*job]));
         roles.any(|role| matches!(role, Role::Score(_) | Role::Decide))
     });
-    let votes = voted.zip(mode).map(|(voted, mode)| voted.poll(mode));
+    let votes = voted.zip(mode).map(|(voted, mode)| voted.vote_set(mode));
     let validator_rows: Vec<_> = validators
         .enumerate()
         .map(|(slot, validator)| {
-            let cast_vote = votes.as_ref().and_then(|votes| votes.seats.get(slot)?.1.as_ref());
+            let cast_vote = votes.as_ref().and_then(|votes| votes.slots.get(slot)?.1.as_ref());
             let job = job(Role::Score(slot).into()).or(cast_vote.map(|cast_vote| cast_vote.job));
             (painter.agent_label(validator.name(), job), job, cast_vote)
         })
@@ -70,12 +70,12 @@ pub fn figure(painter: GraphPainter, config: &ConsensusLoop) -> Vec<Row> {
             .wire(by_position(index, validator_rows.len(), ["╰", "├", "├", "╰"]), painter.dim());
         let row = fork
             + painter.wire("▸ ", painter.wire_style(*job))
-            + label.clone().padded(names, painter.scene.look);
+            + label.clone().padded(names, painter.scene.appearance);
         let summary =
             cast_vote.zip(votes.as_ref()).map(|(cast_vote, votes)| vote(painter, votes, cast_vote));
         rows.push(
             (row + summary.unwrap_or_else(|| painter.note(*job)))
-                .cut(painter.width, painter.scene.look),
+                .cut(painter.width, painter.scene.appearance),
         );
     }
     rows.push(decision(painter, &config.owner, owner, &iterations).shown_from(Detail::Normal));
@@ -91,7 +91,7 @@ pub fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
 }
 
 fn vote(painter: GraphPainter, votes: &VoteSet, cast_vote: &CastVote) -> Row {
-    let glyphs = painter.scene.look.glyphs;
+    let glyphs = painter.scene.appearance.glyphs;
     let score = cast_vote.score;
     let (tone, stance) = if score.failed {
         (Tone::Error, " fail")
@@ -131,18 +131,18 @@ fn decision(
         painter.remark(tone, decision.to_string())
     });
     (painter.agent_label(owner, job) + summary.unwrap_or_default())
-        .cut(painter.width, painter.scene.look)
+        .cut(painter.width, painter.scene.appearance)
 }
 
 /// Charts the consensus of each iteration, with the threshold as a line. A score that misses it is
 /// always drawn below the line, however small the difference.
 fn chart(painter: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) -> Vec<Row> {
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let threshold = mode.threshold;
     let points = iterations.iter().filter_map(|iteration| {
         let decision = iteration.decisions().next_back()?;
-        let votes = iteration.poll(&decision.mode);
-        let has_fail = votes.voices().any(|(_, cast_vote)| cast_vote.score.failed);
+        let votes = iteration.vote_set(&decision.mode);
+        let has_fail = votes.votes().any(|(_, cast_vote)| cast_vote.score.failed);
         Some(decision.consensus.map(|value| (value, has_fail)))
     });
     let mut points: Vec<_> = points.collect();

@@ -18,7 +18,7 @@ pub fn figure(
     judges: &[String],
 ) -> Vec<Row> {
     let run = painter.scene.run;
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     // Only the current round's jobs are drawn. Earlier rounds appear only as their rulings.
     let opening = painter.latest(Role::Argue(0));
     let now = |role| painter.latest(role).filter(|job| Some(*job) >= opening);
@@ -88,7 +88,7 @@ fn side_box(
     job: Option<StepId>,
     inner: usize,
 ) -> [Row; 3] {
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let tone = vote::tone(painter, side);
     let has_won = painter.stage_run.and_then(StageRun::winner) == Some(side);
     let style = if has_won { appearance[tone] } else { painter.wire_style(job) };
@@ -117,7 +117,7 @@ fn phases(painter: GraphPainter) -> Row {
         Role::Rule { .. } => Some(3),
         Role::Frame => None,
     });
-    let chevron = painter.scene.look.glyphs.chevron;
+    let chevron = painter.scene.appearance.glyphs.chevron;
     PHASES.iter().enumerate().fold(Row::default(), |row, (index, phase)| {
         let row =
             if index == 0 { row } else { row + painter.text(Tone::Border, format!(" {chevron} ")) };

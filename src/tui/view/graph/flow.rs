@@ -11,7 +11,7 @@ const MIN_WIDTH_FOR_HUB: usize = 44;
 
 pub fn fan(painter: GraphPainter, agents: &[String], aggregator: Option<&String>) -> Vec<Row> {
     let run = painter.scene.run;
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let branches: Vec<_> = match painter.stage_run.and_then(|stage_run| stage_run.rounds.first()) {
         Some(round) => round.jobs.iter().map(|job| (run[*job].name(), Some(*job))).collect(),
         None => agents.iter().map(|agent| (agent.as_str(), None)).collect(),

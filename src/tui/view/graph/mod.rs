@@ -82,7 +82,7 @@ impl Graph {
         self.places.clear();
         if capacity == 0 || members.is_empty() {
             let running = format!("{} running", scene.run.running.len());
-            return empty(buf, area, &count(members.len(), "agent"), &running, scene.look);
+            return empty(buf, area, &count(members.len(), "agent"), &running, scene.appearance);
         }
 
         let mut hidden = Vec::new();
@@ -102,11 +102,11 @@ impl Graph {
         let mut steps: Vec<_> = members.iter().map(|member| member.step).collect();
         if let Some(first) = hidden.first() {
             let glyph = first.step.map(|step| scene.glyph(step));
-            nodes.push(more(hidden.len(), glyph, scene.look));
+            nodes.push(more(hidden.len(), glyph, scene.appearance));
             steps.push(first.step);
         }
         let label = label_width(members.iter().map(|member| member.name), !hidden.is_empty());
-        let places = wheel::draw(buf, area, &nodes, label, scene.look).into_iter().zip(steps);
+        let places = wheel::draw(buf, area, &nodes, label, scene.appearance).into_iter().zip(steps);
         self.places = places.filter_map(|(place, step)| Some((place, step?.id))).collect();
     }
 
@@ -161,7 +161,7 @@ impl<'a> Member<'a> {
     }
 
     fn node(&self, scene: Scene, selected: bool) -> Node {
-        let Scene { run, look: appearance, .. } = scene;
+        let Scene { run, appearance, .. } = scene;
         let Some(step) = self.step else {
             let label =
                 appearance.span(Tone::Muted, format!("{} {}", appearance.glyphs.dot, self.name));

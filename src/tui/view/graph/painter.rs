@@ -25,14 +25,14 @@ pub struct GraphPainter<'a> {
 
 impl<'a> GraphPainter<'a> {
     pub fn text(self, tone: Tone, text: impl AsRef<str>) -> Row {
-        self.scene.look.span(tone, text).into()
+        self.scene.appearance.span(tone, text).into()
     }
 
     /// Draws lines and arrows. `drawing` is written in Unicode, and is translated to the terminal's
     /// glyphs.
     pub fn wire(self, drawing: &str, style: Style) -> Row {
         let unicode = &Glyphs::UNICODE;
-        let own = self.scene.look.glyphs;
+        let own = self.scene.appearance.glyphs;
         let glyph = |piece| match piece {
             "▸" => own.right,
             "◂" => own.left,
@@ -52,19 +52,19 @@ impl<'a> GraphPainter<'a> {
 
     /// Extends a row with a horizontal line to a width of `cells`.
     pub fn extend_with_line(self, row: Row, cells: usize, style: Style) -> Row {
-        let row = row.cut(cells.saturating_sub(1), self.scene.look) + " ";
+        let row = row.cut(cells.saturating_sub(1), self.scene.appearance) + " ";
         let rest = cells.saturating_sub(row.width());
         row + self.line(rest, style)
     }
 
     pub fn dim(self) -> Style {
-        self.scene.look[Tone::Border]
+        self.scene.appearance[Tone::Border]
     }
 
     /// The style of a job's connecting lines, which take its agent's colour while it runs.
     pub fn wire_style(self, job: Option<StepId>) -> Style {
         match job.map(|job| self.current_step(job)) {
-            Some(step) if !step.asks.is_empty() => self.scene.look[Tone::Warning],
+            Some(step) if !step.asks.is_empty() => self.scene.appearance[Tone::Warning],
             Some(step) if step.is_running() => self.scene.step_color(step),
             _ => self.dim(),
         }
@@ -109,7 +109,7 @@ impl<'a> GraphPainter<'a> {
 
     /// An agent's name, with the state of its job if it has one yet.
     pub fn agent_label(self, agent: &str, job: Option<StepId>) -> Row {
-        let Scene { run, look: appearance, .. } = self.scene;
+        let Scene { run, appearance, .. } = self.scene;
         let Some(job) = job else {
             return self
                 .text(Tone::Muted, format!("{} {}", appearance.glyphs.dot, self.name(agent)));
@@ -141,7 +141,8 @@ impl<'a> GraphPainter<'a> {
     }
 
     pub fn remark(self, tone: Tone, words: impl AsRef<str>) -> Row {
-        self.text(Tone::Muted, format!(" {} ", self.scene.look.glyphs.dot)) + self.text(tone, words)
+        self.text(Tone::Muted, format!(" {} ", self.scene.appearance.glyphs.dot))
+            + self.text(tone, words)
     }
 }
 

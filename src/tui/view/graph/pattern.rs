@@ -51,7 +51,8 @@ pub(super) fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
         PatternConfig::FanOut(_) | PatternConfig::Each(_) => {
             let branches = &stage_run.rounds.first()?.jobs;
             let ended = branches.iter().filter(|job| run.job_result(**job).is_some()).count();
-            let missing = stage_run.missing().filter(|job| branches.contains(job)).count();
+            let missing =
+                stage_run.jobs_without_result().filter(|job| branches.contains(job)).count();
             let arrived = format!("{} of {} in", ended - missing, branches.len());
             Some(match missing {
                 0 => (Tone::Muted, arrived),

@@ -101,11 +101,7 @@ pub fn rows_for_detail(rows: &[Row], room: Detail) -> Vec<Row> {
 
 /// Keeps as many rows as fit in `height`, starting near the active step, and adds a count of the
 /// hidden ones.
-pub fn window(
-    mut rows: Vec<Row>,
-    height: usize,
-    Scene { run, look: appearance, .. }: Scene,
-) -> Vec<Row> {
+pub fn window(mut rows: Vec<Row>, height: usize, Scene { run, appearance, .. }: Scene) -> Vec<Row> {
     if rows.len() <= height {
         return rows;
     }
@@ -129,7 +125,7 @@ pub fn draw(
     buf: &mut Buffer,
     area: Rect,
     rows: Vec<Row>,
-    Scene { run, look: appearance, .. }: Scene,
+    Scene { run, appearance, .. }: Scene,
     selected: Option<&Step>,
 ) -> Vec<(Rect, StepId)> {
     let margin = |room: u16, used: usize| (usize::from(room).saturating_sub(used) / 2) as u16;

@@ -90,7 +90,7 @@ fn figure(painter: GraphPainter) -> Vec<Row> {
 
 /// One stage's figure under its title, with no frame.
 fn single_stage(painter: GraphPainter, height: usize) -> Vec<Row> {
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let figure = figure(painter);
     let title = painter.text(Tone::Strong, painter.stage.pattern.name()) + status_summary(painter);
     let gap = Row::default().shown_from(Detail::Full);
@@ -148,7 +148,7 @@ impl Pipeline<'_> {
     fn glyph(&self, index: usize) -> Row {
         let painter = self.stages[index];
         let run = painter.scene.run;
-        let glyphs = painter.scene.look.glyphs;
+        let glyphs = painter.scene.appearance.glyphs;
         let Some(stage_run) = painter.stage_run else {
             return painter.text(Tone::Muted, glyphs.dot);
         };
@@ -191,7 +191,7 @@ impl Pipeline<'_> {
                 .text(Tone::Muted, format!("stage {} of {}", self.current + 1, self.stages.len()))
         };
         let strip = strips.into_iter().find(|strip| strip.width() <= painter.width);
-        strip.unwrap_or_else(place).centred(painter.width, painter.scene.look)
+        strip.unwrap_or_else(place).centred(painter.width, painter.scene.appearance)
     }
 
     fn rows(&self, all_open: bool, detail: Detail) -> Vec<Row> {
@@ -200,7 +200,8 @@ impl Pipeline<'_> {
         for (index, painter) in self.stages.iter().enumerate() {
             if index > 0 && detail > Detail::Compact {
                 let is_lit = index == self.current && painter.scene.run.stop.is_none();
-                let style = if is_lit { painter.scene.look[Tone::Accent] } else { painter.dim() };
+                let style =
+                    if is_lit { painter.scene.appearance[Tone::Accent] } else { painter.dim() };
                 rows.push(painter.wire("  ▾", style));
             }
             heads.push(rows.len());
@@ -216,7 +217,7 @@ impl Pipeline<'_> {
 
     fn card(&self, index: usize, detail: Detail) -> Vec<Row> {
         let outer = self.stages[index];
-        let appearance = outer.scene.look;
+        let appearance = outer.scene.appearance;
         let inner = outer.width - self.gutter - 2;
         let painter = GraphPainter { width: inner - 2, ..outer };
         let style = if index == self.current { appearance[Tone::Accent] } else { painter.dim() };
@@ -246,7 +247,8 @@ impl Pipeline<'_> {
             }
         };
         let label = self.label(index).linked_to_step(job.map(|job| painter.current_step(job).id));
-        (Row::from("  ") + label + remarks).cut(painter.width - self.gutter, painter.scene.look)
+        (Row::from("  ") + label + remarks)
+            .cut(painter.width - self.gutter, painter.scene.appearance)
     }
 
     /// The gutter beside one row. `heads` are the rows at which the stages begin.
@@ -274,7 +276,7 @@ impl Pipeline<'_> {
             is_taken |=
                 painter.scene.run.send_backs(from) > 0 && (to..from).contains(&self.current);
         }
-        let style = if is_taken { painter.scene.look[Tone::Warning] } else { painter.dim() };
+        let style = if is_taken { painter.scene.appearance[Tone::Warning] } else { painter.dim() };
         let drawing = format!("{}{end}", Glyphs::UNICODE.joint(directions));
         if self.gutter == 0 { Row::default() } else { painter.wire(&drawing, style) }
     }

@@ -48,7 +48,7 @@ pub fn team_shape(
 ) {
     let area = area.intersection(buf.area);
     let run = unstarted(team);
-    let scene = run.as_ref().map(|run| Scene { run, look: appearance, now: run.started });
+    let scene = run.as_ref().map(|run| Scene { run, appearance, now: run.started });
     match scene.and_then(|scene| Some((scene, stages::rows(scene, area)?))) {
         Some((scene, rows)) => {
             row::draw(buf, area, rows, scene, None);
@@ -75,7 +75,7 @@ fn unstarted(team: &Team) -> Option<Run> {
     };
     let task = StoredText::new(String::new()).0;
     let team = team.clone();
-    let event = Event::RunStarted { task, team, ground: WorkspaceMode::None, settings };
+    let event = Event::RunStarted { task, team, workspace: WorkspaceMode::None, settings };
     Run::new(&EventEnvelope { seq: 1, at: Timestamp::UNIX_EPOCH, event }).ok()
 }
 

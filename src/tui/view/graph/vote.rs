@@ -10,7 +10,7 @@ use crate::tui::view::Tone;
 const BAR: usize = 9;
 
 pub fn figure(painter: GraphPainter, mediator: &str, voters: &[String]) -> Vec<Row> {
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let polls: Vec<_> = painter.stage_run.into_iter().flat_map(StageRun::polls).collect();
     let framing = painter.latest(Role::Mediate);
     let job = |poll: &Round, slot: usize| poll.jobs.get(slot).copied();
@@ -55,8 +55,9 @@ pub fn question(painter: GraphPainter) -> Vec<Row> {
     let asked =
         painter.stage_run.and_then(StageRun::ballot).filter(|ballot| !ballot.question.is_empty());
     let rows = asked.map(|ballot| {
-        let question =
-            painter.text(Tone::Strong, &ballot.question).cut(painter.width, painter.scene.look);
+        let question = painter
+            .text(Tone::Strong, &ballot.question)
+            .cut(painter.width, painter.scene.appearance);
         [question.shown_from(Detail::Normal), Row::default().shown_from(Detail::Full)]
     });
     rows.into_iter().flatten().collect()
@@ -73,7 +74,9 @@ pub fn tone(painter: GraphPainter, option: usize) -> Tone {
 
 /// One vote in one cell: its option's number, `=` for a tie, or why there is none.
 pub fn mark(painter: GraphPainter, job: Option<StepId>) -> Row {
-    let Some(job) = job else { return painter.text(Tone::Border, painter.scene.look.glyphs.dot) };
+    let Some(job) = job else {
+        return painter.text(Tone::Border, painter.scene.appearance.glyphs.dot);
+    };
     let step = painter.current_step(job);
     let mark = match painter.scene.run.vote(job).map(|vote| vote.option) {
         Some(Some(option)) => painter.text(tone(painter, option), (option + 1).to_string()),
@@ -84,7 +87,7 @@ pub fn mark(painter: GraphPainter, job: Option<StepId>) -> Row {
 }
 
 fn count(painter: GraphPainter, stage_run: StageRun, voters: usize) -> Vec<Row> {
-    let appearance = painter.scene.look;
+    let appearance = painter.scene.appearance;
     let options = stage_run.ballot().map_or(&[][..], |ballot| &ballot.options);
     let tally = stage_run.polls().next_back().map(|poll| stage_run.tally(poll));
     let cells = if voters > BAR { BAR } else { BAR / voters.max(1) * voters };

@@ -49,8 +49,8 @@ fn weights_are_equal_until_there_is_enough_history_and_then_bounded() {
         lesson("kind", 1.0, VoteOutcome::Applied),
     ];
     let history = |times: usize| pair.iter().cycle().take(4 * times).cloned().collect::<Vec<_>>();
-    assert!(learn(&history(4)).is_empty());
-    let weights = learn(&history(5));
+    assert!(learn_weights(&history(4)).is_empty());
+    let weights = learn_weights(&history(5));
     assert_eq!((weights["sharp"], RoundedScore(weights["kind"]).value()), (2.0, 0.554));
 }
 
@@ -62,7 +62,8 @@ fn only_work_that_the_operator_has_judged_is_learnt_from() {
     bench.answer(Choice::Guidance, Some("Not like this"));
     bench.iterate("c", &[0.7; 5], "escalate");
     let outcomes = |bench: &Bench, fate| {
-        let lessons = bench.run().lessons(fate).into_iter().filter(|it| it.validator == "v1");
+        let lessons =
+            bench.run().calibration_samples(fate).into_iter().filter(|it| it.validator == "v1");
         lessons.map(|lesson| (lesson.score, lesson.outcome)).collect::<Vec<_>>()
     };
     let refused = (0.96, VoteOutcome::Refused);

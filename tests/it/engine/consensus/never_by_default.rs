@@ -60,16 +60,20 @@ impl Game {
             }
             (_, Some(ask)) => {
                 let choice = self.dice.pick(ask.kind.choices());
-                self.try_to(Command::Answer { ask: ask.id, choice, text: Some("opus".into()) });
+                self.try_to(OperatorCommand::Answer {
+                    ask: ask.id,
+                    choice,
+                    text: Some("opus".into()),
+                });
             }
             _ if self.bench.run().next_deadline().is_some() => drop(self.bench.sleep()),
-            _ => [Command::Resume, Command::SetPace { pace: Pace::Auto }]
+            _ => [OperatorCommand::Resume, OperatorCommand::SetPace { pace: Pace::Auto }]
                 .into_iter()
                 .for_each(|command| self.try_to(command)),
         }
     }
 
-    fn try_to(&mut self, command: Command) {
+    fn try_to(&mut self, command: OperatorCommand) {
         let _ = self.bench.feed(Input::Command(command));
     }
 
@@ -78,16 +82,16 @@ impl Game {
         let step = id(steps - self.dice.below(steps.min(6)));
         let mode = self.dice.pick(&["mvp", "standard", "enterprise"]).into();
         let command = self.dice.pick(&[
-            Command::SetPace { pace: Pace::Step },
-            Command::Skip { step },
-            Command::Cancel { step },
-            Command::AnswerByHand { step, text: score(1.0) },
-            Command::AnswerByHand { step, text: proposal("proceed") },
-            Command::AddStep { agent: "db".into(), prompt: "Also".into(), after: None },
-            Command::Rewind { step, prompt: None, to: Reroute::default() },
-            Command::UndoRewind,
-            Command::SetMode { mode },
-            Command::Interrupt,
+            OperatorCommand::SetPace { pace: Pace::Step },
+            OperatorCommand::Skip { step },
+            OperatorCommand::Cancel { step },
+            OperatorCommand::AnswerByHand { step, text: score(1.0) },
+            OperatorCommand::AnswerByHand { step, text: proposal("proceed") },
+            OperatorCommand::AddStep { agent: "db".into(), prompt: "Also".into(), after: None },
+            OperatorCommand::Rewind { step, prompt: None, to: Reroute::default() },
+            OperatorCommand::UndoRewind,
+            OperatorCommand::SetMode { mode },
+            OperatorCommand::Interrupt,
         ]);
         self.try_to(command);
     }

@@ -6,7 +6,7 @@
 use std::sync::Mutex;
 
 use harness_tui::config::Catalog;
-use harness_tui::engine::{Breakpoint, Command, Pace, Reroute, Run, StepId};
+use harness_tui::engine::{Breakpoint, OperatorCommand, Pace, Reroute, Run, StepId};
 use harness_tui::hub::{Client, ClientRole, Update};
 use harness_tui::project::Project;
 use rustix::process::{Signal, kill_process};
@@ -192,20 +192,22 @@ fn debug(stage: &Stage) {
     let [lead, ann, bob] = [0, 1, 2].map(StepId::from_index);
     let breakpoint = Breakpoint::Agent("bob".to_owned());
     let to = Reroute { model: Some("mock-model".to_owned()), ..Reroute::default() };
-    order(Command::SetPace { pace: Pace::Plan }, &|_| true);
-    order(Command::SetBreakpoint { breakpoint: breakpoint.clone() }, &|_| true);
-    order(Command::Message { step: lead, text: "Hurry".to_owned() }, &|_| true);
-    order(Command::Interrupt, &|run| run.stop.is_some());
-    order(Command::Resume, &|run| !run.open_asks.is_empty());
-    order(Command::EditPrompt { step: ann, prompt: "Write slow.txt".to_owned() }, &|_| true);
-    order(Command::Reroute { step: ann, to }, &|_| true);
-    order(Command::SetPace { pace: Pace::Auto }, &|run| run.paused_at.is_some());
-    order(Command::ClearBreakpoint { breakpoint }, &|_| true);
-    order(Command::ApprovePlan { step: lead }, &|run| run[bob].is_completed());
-    order(Command::Skip { step: StepId::from_index(3) }, &|_| true);
-    order(Command::Unset { step: StepId::from_index(3) }, &|_| true);
-    order(Command::Cancel { step: ann }, &|run| run[ann].result().is_some());
-    order(Command::Stop, &|run| run.stop.is_some());
+    order(OperatorCommand::SetPace { pace: Pace::Plan }, &|_| true);
+    order(OperatorCommand::SetBreakpoint { breakpoint: breakpoint.clone() }, &|_| true);
+    order(OperatorCommand::Message { step: lead, text: "Hurry".to_owned() }, &|_| true);
+    order(OperatorCommand::Interrupt, &|run| run.stop.is_some());
+    order(OperatorCommand::Resume, &|run| !run.open_asks.is_empty());
+    order(OperatorCommand::EditPrompt { step: ann, prompt: "Write slow.txt".to_owned() }, &|_| {
+        true
+    });
+    order(OperatorCommand::Reroute { step: ann, to }, &|_| true);
+    order(OperatorCommand::SetPace { pace: Pace::Auto }, &|run| run.paused_at.is_some());
+    order(OperatorCommand::ClearBreakpoint { breakpoint }, &|_| true);
+    order(OperatorCommand::ApprovePlan { step: lead }, &|run| run[bob].is_completed());
+    order(OperatorCommand::Skip { step: StepId::from_index(3) }, &|_| true);
+    order(OperatorCommand::Unset { step: StepId::from_index(3) }, &|_| true);
+    order(OperatorCommand::Cancel { step: ann }, &|run| run[ann].result().is_some());
+    order(OperatorCommand::Stop, &|run| run.stop.is_some());
     drop(client);
     stage.at_rest();
 }
