@@ -113,7 +113,7 @@ actions! {
         EditPlan "edit_plan" ["E"] "" "Edit all the prompts of the plan as one text",
         AnswerPlan "answer_plan" ["W"] "" "Skip the plan, and answer its author instead",
         SetMode "mode" [] "" "Hold the consensus loop to another mode",
-        MoveHeld "move_held" ["M"] "" "Move the steps that wait for an outage to another backend",
+        MoveHeld "move_held" ["M"] "" "Move the held steps to another backend",
         ResetBreaker "reset_breaker" [] "" "Close an agent's circuit breaker",
         Breakpoints "breakpoints" ["B"] "" "Set and clear breakpoints of any kind",
         UndoRewind "undo_rewind" ["U"] "" "Return to what the last rewind superseded",
