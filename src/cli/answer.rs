@@ -38,7 +38,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut controller = RunController::connect(&project, id.clone())?;
     controller.send_command(OperatorCommand::Answer { ask: ask.id, choice, text: args.text })?;
     let run = controller.close()?;
-    match run.stop.as_ref().or(run.stopping.as_ref()) {
+    match run.state.reason() {
         Some(StopReason::Cancelled) => note(format_args!("Run {id} is stopped.")),
         Some(StopReason::Completed { .. }) => {
             note(format_args!("Answered. Run {id} has completed."))

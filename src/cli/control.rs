@@ -16,14 +16,14 @@ use crate::store::RunId;
 pub fn load(project: &Project, id: &RunId) -> Result<Run> {
     let live = project.layout.is_live(id);
     match project.journal()?.replay(id)? {
-        run if live || run.stop.is_some() => Ok(run),
+        run if live || run.is_stopped() => Ok(run),
         _ => RunController::connect(project, id.clone())?.close(),
     }
 }
 
 /// A sentence that says whether the run continues, or how to resume it.
 pub fn resume_hint(id: &RunId, run: &Run) -> String {
-    match run.stop {
+    match run.stop() {
         Some(_) => format!("`harness-tui resume {id}` goes on."),
         None => format!("Run {id} goes on."),
     }

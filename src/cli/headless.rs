@@ -4,6 +4,7 @@ use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::setup::indented;
 use super::{Error, ErrorKind, Result, diff, note, print, show};
+use crate::engine::RunState;
 use crate::engine::RunStatus;
 use crate::engine::{Blocker, Event, OperatorCommand, Run, RunVerdict, StopReason};
 use crate::hub::{Client, Update, detach_warnings};
@@ -44,7 +45,7 @@ pub async fn follow(
             update = client.next() => update,
             () = signals.next() => {
                 // Only hooks are left to wait for.
-                if has_resumed && client.run().stop.is_some() {
+                if has_resumed && client.run().is_stopped() {
                     break;
                 }
                 if std::mem::replace(&mut signalled, true) {
@@ -59,7 +60,7 @@ pub async fn follow(
             Some(Update::Record(record)) => {
                 report(&id, client.run(), &record, &journal, json)?;
                 has_resumed |= matches!(record.event, Event::RunResumed { .. });
-                if has_resumed && client.is_caught_up() && client.run().stop.is_some() {
+                if has_resumed && client.is_caught_up() && client.run().is_stopped() {
                     client.hang_up();
                 }
             }
@@ -119,7 +120,7 @@ pub fn print_detach_notice(id: &RunId, run: &Run) {
 
 /// Prints a stopped run's result, and turns how it stopped into an exit code.
 pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> Result {
-    if run.stop.is_none() && run.stopping.is_none() && project.layout.is_live(id) {
+    if run.state == RunState::Active && project.layout.is_live(id) {
         print_detach_notice(id, run);
         return Ok(());
     }
@@ -143,7 +144,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
             diff::stat(files)
         ));
     }
-    match &run.stop {
+    match run.stop() {
         Some(StopReason::Completed { .. }) => report_verdict(id, run),
         Some(StopReason::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
             Err(Error::failed(reason).hint(format!("then `harness-tui resume {id}` goes on")))

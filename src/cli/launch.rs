@@ -33,7 +33,7 @@ fn open_app(project: &Project, initial_screen: InitialScreen) -> Result {
     match exit_state? {
         ExitState::Home => Ok(()),
         // The app may not have waited for its last command to take effect.
-        ExitState::Run(id, run) if run.stop.is_none() => {
+        ExitState::Run(id, run) if !run.is_stopped() => {
             headless::conclude(project, &id, &project.journal()?.view(&id)?, true)
         }
         ExitState::Run(id, run) => headless::conclude(project, &id, &run, true),
@@ -123,7 +123,7 @@ async fn resume_detached(project: &Project, mut client: Client, frontend: Fronte
         }
     }
     // An ask that is still open parks it again at once.
-    match client.run().stop {
+    match client.run().stop() {
         Some(_) => headless::conclude(project, client.id(), client.run(), !frontend.json),
         None => leave(&client, frontend),
     }

@@ -56,12 +56,12 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }))?;
     let has_conflict =
         |run: &Run| run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
-    controller.wait_until(|run| run.rewinding.is_none() || has_conflict(run))?;
+    controller.wait_until(|run| run.rewinds.in_progress().is_none() || has_conflict(run))?;
     let run = controller.close()?;
-    if run.rewinding.is_some() {
+    if run.rewinds.in_progress().is_some() {
         return Err(Error::new(ErrorKind::Parked, show::asks(&id, &run).join("\n")));
     }
-    if run.rewinds.len() == before.rewinds.len() {
+    if run.rewinds.count() == before.rewinds.count() {
         return Err(Error::failed(run.notices.last().cloned().unwrap_or_default()));
     }
     print(preview)?;

@@ -163,7 +163,7 @@ pub fn error(step: &Step) -> Option<&str> {
 
 /// Why the run has failed, if it has.
 pub fn failure(run: &Run) -> Option<String> {
-    match &run.stop {
+    match run.stop() {
         Some(StopReason::Failed { reason }) => Some(reason.clone()),
         _ => None,
     }

@@ -14,7 +14,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id) = global.find_run(args.run.as_deref())?;
     let mut controller = RunController::connect(&project, id.clone())?;
     controller.send_command(OperatorCommand::Stop)?;
-    controller.wait_until(|run| run.stop.is_some())?;
+    controller.wait_until(|run| run.is_stopped())?;
     controller.close()?;
     note(format_args!(
         "Run {id} is stopped, and its work kept. `harness-tui resume {id}` goes on."

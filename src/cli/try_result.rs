@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
 
 use super::{Error, Global, Result, control, note};
-use crate::engine::{OperatorCommand, StopReason};
+use crate::engine::OperatorCommand;
 use crate::project::{Changes, TryWorktree};
 use crate::text::count;
 
@@ -39,7 +39,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if let Some(change) = worktree.finish()? {
         let files = count(change.files.len(), "file");
         // All that a completed run has left to do is to merge the edits and check them.
-        let completed = matches!(owned.run().stop, Some(StopReason::Completed { .. }));
+        let completed = owned.run().is_completed();
         owned.send_command(OperatorCommand::Adopt { change })?;
         if completed {
             note(format_args!("Your edits to {files} are a step of run {id} now."));

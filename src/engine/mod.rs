@@ -36,24 +36,27 @@ pub use operator::ask::{Answer, Ask, AskKind, Choice, ReachedLimit};
 pub use operator::breakpoint::Breakpoint;
 pub use operator::command::OperatorCommand;
 pub use operator::error::CommandError;
-pub use operator::preconditions::StepOperation;
+pub use operator::preconditions::{RunOperation, StepOperation};
 pub use rewind::plan::RewindPlan;
-pub use rewind::snapshot::RewindSnapshot;
+pub use rewind::snapshot::{RewindLog, RewindSnapshot};
 pub use rewind::{Rewind, RewindKind};
 pub use safeguards::breaker::{Circuit, CircuitState};
 pub use safeguards::budget::{BudgetLimit, BudgetScope, BudgetUnit, BudgetUsage};
-pub use safeguards::outage::BackendHold;
+pub use safeguards::outage::{BackendHold, BackendHolds};
 pub use schedule::wait::Wait;
+pub use state::asks::Asks;
 pub use state::blackboard::{BlackboardFile, BlackboardFiles};
 pub use state::history::{
     AttemptFailure, Change, DelegationPlan, Exchange, Route, SentPrompt, StepHistory, WorkDir,
 };
+pub use state::lifecycle::{RunState, StopReason};
 pub use state::role::StepRole;
-pub use state::run::{Round, RoundPhase, Run, StopReason};
+pub use state::run::{Round, RoundPhase, Run};
 pub use state::spec::{ContinuationKind, StepKind, StepOrigin, StepSpec};
 pub use state::stage_run::{Approval, StageEntryReason, StageRun};
 pub use state::status::{RunStatus, StepStatus};
 pub use state::step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};
+pub use state::stepping::Stepping;
 pub use verdict::checks::{CheckObstacle, CheckReport};
 pub use verdict::test_files::{bears_on_check, is_test_setting};
 pub use verdict::{Blocker, NoCheck, RunVerdict};
@@ -311,7 +314,7 @@ impl Engine {
 
     /// Whether the run has stopped, with nothing left for the hub to finish.
     pub fn is_idle(&self) -> bool {
-        self.run.stop.is_some() && !self.restoring
+        self.run.is_stopped() && !self.restoring
     }
 
     fn add_agent(&mut self, agent: Agent, access: Access) {

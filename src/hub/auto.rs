@@ -19,7 +19,7 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
     };
     let mut client = start(project, picking)?;
     while client.next().await.is_some() {
-        if client.run().stop.is_some() {
+        if client.run().is_stopped() {
             client.hang_up();
         }
     }
@@ -30,7 +30,7 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
         vote.and_then(|vote| Some((vote, *candidates(project).get(vote.option?)?)))
     else {
         let cause =
-            match (&run.stop, run.steps.last().and_then(|step| step.history.failures.last())) {
+            match (run.stop(), run.steps.last().and_then(|step| step.history.failures.last())) {
                 (Some(StopReason::Failed { reason: cause }), _) | (_, Some(cause)) => {
                     headline(cause, 300)
                 }

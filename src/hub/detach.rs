@@ -12,20 +12,20 @@ use crate::turn::PermissionRequest;
 pub fn detach_warnings(run: &Run) -> String {
     let limits = run.settings.limits;
     let mut lines = Vec::new();
-    if run.pace == Pace::Step {
+    if run.stepping.pace() == Pace::Step {
         lines.push("Its pace is step: it pauses once the running steps have ended.".to_owned());
     }
     let open = |ask: &Ask| format!("An open ask: {}", headline(&run.describe(ask), 100));
     // With nobody attached, the hub approves these asks itself, unless the pace is `step`.
     let goes_ahead = |ask: &&Ask| {
         let is_replan = matches!(ask.kind, AskKind::Escalation { escalation_agent: Some(_), .. });
-        run.pace != Pace::Step
+        run.stepping.pace() != Pace::Step
             && (is_replan || matches!(ask.kind, AskKind::Plan | AskKind::Approval))
     };
     lines.extend(run.inbox().filter(|ask| !goes_ahead(ask)).map(open));
     if !run.is_headless() {
         let wait = SignedDuration::try_from(limits.permission_wait).unwrap_or(SignedDuration::MAX);
-        lines.extend(run.breakpoints.iter().map(|at| format!("A breakpoint on {at}.")));
+        lines.extend(run.stepping.breakpoints().iter().map(|at| format!("A breakpoint on {at}.")));
         lines.push(format!("A tool call that no rule allows, after waiting {wait:#} for you."));
         lines.push("An agent's question.".to_owned());
     }

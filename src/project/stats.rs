@@ -78,14 +78,17 @@ impl Stats {
 
     fn add(&mut self, run: &Run, apply_status: Option<ApplyStatus>) {
         self.runs += 1;
-        self.escalated += usize::from(run.asks.iter().any(|ask| ask.kind.name() == "escalation"));
+        self.escalated +=
+            usize::from(run.asks.all().iter().any(|ask| ask.kind.name() == "escalation"));
         *self.cost_by_team.entry(run.team.name.clone()).or_default() += run.usage;
         let month = run.started.strftime("%Y-%m").to_string();
         for stage_run in run.current_stage_runs() {
             let Some(mode) = stage_run.iteration().and_then(|last| last.mode()) else { continue };
             self.loops.entry(mode.name.clone()).or_default().add(stage_run, apply_status);
             self.months.entry(month.clone()).or_default().add(stage_run, apply_status);
-            for (from, to) in run.mode_changes.iter().zip(run.mode_changes.iter().skip(1)) {
+            for (from, to) in
+                run.consensus.mode_changes.iter().zip(run.consensus.mode_changes.iter().skip(1))
+            {
                 let cause = match to.why {
                     ModeChangeReason::Named | ModeChangeReason::Rated(_) => "rating",
                     ModeChangeReason::Sensitive(_) => "sensitive path",

@@ -42,7 +42,7 @@ impl PromptContext<'_> {
         if run.review_target.as_ref().is_some_and(|target| target.base.is_some()) {
             return None;
         }
-        let superseded = run.rewinds.iter().flat_map(|rewind| &rewind.steps).map(Step::this_take);
+        let superseded = run.rewinds.superseded_takes().map(Step::this_take);
         let superseded: Vec<_> = superseded
             .filter(|take| run[take.step].is_superseded() || run[take.step].take != take.take)
             .collect();

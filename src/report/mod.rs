@@ -126,7 +126,7 @@ pub fn with_verdict(run: &Run, result: &str) -> String {
 
 /// What the hub decided by itself in the operator's absence, and the operator should know.
 fn caveats(run: &Run) -> Vec<String> {
-    let unattended = run.asks.iter().filter_map(|ask| {
+    let unattended = run.asks.all().iter().filter_map(|ask| {
         let answer = ask.answer.as_ref().filter(|answer| answer.unattended)?;
         let step = run.step(ask.step?).filter(|step| !step.is_superseded())?;
         match (&ask.kind, answer.choice) {

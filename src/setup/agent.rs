@@ -43,13 +43,13 @@ impl Procedure {
         // Clear the workspace settings, so that the unproven commands don't run.
         let project = self.project_with(&WorkspaceConfig::default())?;
         let mut client = self.blocking(move || start(&project, new)).await?;
-        while client.run().stop.is_none() {
+        while !client.run().is_stopped() {
             match self.cancel.run_until_cancelled(client.next()).await {
                 Some(Some(_)) => {}
                 Some(None) => break,
                 None => {
                     client.send(OperatorCommand::Interrupt);
-                    while client.run().stop.is_none() && client.next().await.is_some() {}
+                    while !client.run().is_stopped() && client.next().await.is_some() {}
                 }
             }
         }

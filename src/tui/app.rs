@@ -308,7 +308,7 @@ impl App {
         match (self.cli_error, self.page.run_screen) {
             (Some(error), _) => ExitState::Refused(error),
             (None, Some(RunScreen { session, .. }))
-                if session.is_controlled_here || session.run().stop.is_none() =>
+                if session.is_controlled_here || !session.run().is_stopped() =>
             {
                 ExitState::Run(session.id.clone(), Box::new(session.run().clone()))
             }

@@ -84,9 +84,9 @@ impl Report<'_> {
             }
             self.step(writer, step, step.status().name())?;
         }
-        if !run.asks.is_empty() {
+        if !run.asks.all().is_empty() {
             writer.section("Asks")?;
-            run.asks.iter().try_for_each(|ask| self.ask(writer, ask))?;
+            run.asks.all().iter().try_for_each(|ask| self.ask(writer, ask))?;
         }
         Ok(writer.end()?)
     }

@@ -77,7 +77,9 @@ impl Engine {
             Intent::Delegate(request) => {
                 self.delegate(id, request);
                 self.end_step(id, StepResult::Completed);
-                if self.run.pace == Pace::Plan || self.run.breakpoints.contains(&Breakpoint::Plan) {
+                if self.run.stepping.pace() == Pace::Plan
+                    || self.run.stepping.breakpoints().contains(&Breakpoint::Plan)
+                {
                     self.open_ask(Some(id), AskKind::Plan);
                 }
             }

@@ -15,7 +15,7 @@ const ASSUME: &str = "There is no answer to your question. Make the most reasona
 
 impl Engine {
     pub(in crate::engine) fn open_ask(&mut self, step: Option<StepId>, kind: AskKind) {
-        let ask = AskId::from_index(self.run.asks.len());
+        let ask = self.run.asks.next_id();
         self.emit(Event::AskOpened { ask, step, kind });
         self.repeat_late_answer(ask);
         self.answer_if_unattended(ask);
@@ -68,7 +68,7 @@ impl Engine {
     /// attempt ends.
     pub(in crate::engine) fn withdraw_asks(&mut self, step: StepId) {
         for ask in self.run[step].asks.clone() {
-            if !(self.run[step].is_running() && self.run.asks[ask.index()].lapsed) {
+            if !(self.run[step].is_running() && self.run.ask(ask).is_some_and(|ask| ask.lapsed)) {
                 self.emit(Event::AskWithdrawn { ask });
             }
         }
@@ -107,7 +107,7 @@ impl Engine {
         id: StepId,
         wanted: fn(&AskKind) -> bool,
     ) -> Option<AskKind> {
-        let asks = self.run.asks.iter().rev().filter(|ask| ask.step == Some(id));
+        let asks = self.run.asks.all().iter().rev().filter(|ask| ask.step == Some(id));
         asks.map(|ask| &ask.kind).find(|kind| wanted(kind)).cloned()
     }
 
@@ -119,7 +119,7 @@ impl Engine {
         text: Option<String>,
     ) -> Result<(), CommandError> {
         let ask = self.run.ask(id).ok_or(CommandError::UnknownAsk(id))?;
-        if !self.run.open_asks.contains(&id) {
+        if !self.run.asks.open().contains(&id) {
             return Err(CommandError::AskClosed(id));
         }
         let text = text.filter(|text| !text.trim().is_empty());

@@ -60,7 +60,7 @@ impl Engine {
             | Breakpoint::Failure
             | Breakpoint::Path(_) => {}
         }
-        if !self.run.breakpoints.contains(&breakpoint) {
+        if !self.run.stepping.breakpoints().contains(&breakpoint) {
             self.emit(Event::BreakpointSet { breakpoint });
         }
         Ok(())
@@ -73,7 +73,8 @@ impl Engine {
         step: StepId,
         applies: impl Fn(&Breakpoint, &Step) -> bool,
     ) -> bool {
-        let mut breakpoints = self.run.breakpoints.iter().filter(|_| !self.run.is_headless());
+        let mut breakpoints =
+            self.run.stepping.breakpoints().iter().filter(|_| !self.run.is_headless());
         let Some(breakpoint) =
             breakpoints.find(|breakpoint| applies(breakpoint, &self.run[step])).cloned()
         else {

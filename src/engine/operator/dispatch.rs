@@ -1,5 +1,6 @@
 //! The operator's commands: each is checked in full before it changes anything.
 
+use crate::engine::RunOperation;
 use crate::engine::StepOperation;
 use crate::engine::operator::preconditions::non_blank;
 use crate::engine::{
@@ -20,7 +21,7 @@ impl Engine {
                 | OperatorCommand::Interrupt
                 | OperatorCommand::Stop
         );
-        if self.run.rewinding.is_some() && !during_rewind {
+        if self.run.rewinds.in_progress().is_some() && !during_rewind {
             return Err(CommandError::RewindInProgress);
         }
         match command {
@@ -30,10 +31,8 @@ impl Engine {
             OperatorCommand::SetPace { pace } => self.set_pace(pace),
             OperatorCommand::Dispatch { step } => self.dispatch_one(step)?,
             OperatorCommand::DispatchReady => {
+                self.run.check_run_operation(RunOperation::Dispatch)?;
                 let ready: Vec<_> = self.run.awaiting_manual_start().map(|step| step.id).collect();
-                if ready.is_empty() {
-                    return Err(CommandError::NoStepReady);
-                }
                 for step in ready {
                     self.emit(Event::StepReleased { step });
                 }
@@ -95,18 +94,12 @@ impl Engine {
             OperatorCommand::UndoRewind => self.undo_rewind()?,
 
             OperatorCommand::Resume => self.resume(self.run.settings.clone())?,
-            OperatorCommand::Interrupt if self.run.stop.is_some() => {}
+            OperatorCommand::Interrupt if self.run.is_stopped() => {}
             OperatorCommand::Interrupt => self.begin_stopping(StopReason::Interrupted, true),
-            OperatorCommand::Stop => match self.run.stop {
-                None | Some(StopReason::Waiting | StopReason::Interrupted) => {
-                    self.begin_stopping(StopReason::Cancelled, true);
-                }
-                Some(
-                    StopReason::Completed { .. }
-                    | StopReason::Failed { .. }
-                    | StopReason::Cancelled,
-                ) => return Err(CommandError::AlreadyEnded),
-            },
+            OperatorCommand::Stop => {
+                self.run.check_run_operation(RunOperation::Stop)?;
+                self.begin_stopping(StopReason::Cancelled, true);
+            }
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 use crate::engine::{
     CommandError, Reroute, Run, RunSettings, Step, StepId, StepKind, StepResult, WorkspaceMode,
 };
+use crate::engine::{RewindSnapshot, StopReason};
 use crate::text::nearest;
 use crate::turn::Access;
 
@@ -22,7 +23,66 @@ pub enum StepOperation {
     Rewind,
 }
 
+/// Something that the operator can do to the run as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunOperation {
+    /// Let a stopped run go on, with the check that it has now.
+    Resume,
+    Stop,
+    /// Start the steps that wait for the operator.
+    Dispatch,
+    UndoRewind,
+    SetMode,
+}
+
 impl Run {
+    /// Whether the run's state allows the operation now.
+    pub fn check_run_operation(&self, operation: RunOperation) -> Result<(), CommandError> {
+        match operation {
+            RunOperation::Resume => self.check_resume(&self.settings),
+            RunOperation::Stop => match self.stop() {
+                None | Some(StopReason::Waiting | StopReason::Interrupted) => Ok(()),
+                Some(
+                    StopReason::Completed { .. }
+                    | StopReason::Failed { .. }
+                    | StopReason::Cancelled,
+                ) => Err(CommandError::AlreadyEnded),
+            },
+            RunOperation::Dispatch if self.awaiting_manual_start().next().is_none() => {
+                Err(CommandError::NoStepReady)
+            }
+            RunOperation::UndoRewind => self.rewind_to_undo().map(|_| ()),
+            RunOperation::SetMode if self.consensus.settings.is_none() => {
+                Err(CommandError::NoConsensusLoop)
+            }
+            RunOperation::Dispatch | RunOperation::SetMode => Ok(()),
+        }
+    }
+
+    /// Whether the run can be resumed with these settings.
+    pub(in crate::engine) fn check_resume(
+        &self,
+        settings: &RunSettings,
+    ) -> Result<(), CommandError> {
+        self.check_backend(&settings.backend, settings)?;
+        if !self.is_stopped() {
+            return Err(CommandError::AlreadyRunning);
+        }
+        let has_work = !self.is_completed()
+            || self.rewinds.in_progress().is_some()
+            || self.can_check_again(settings.check.as_deref());
+        if has_work { Ok(()) } else { Err(CommandError::AlreadyCompleted) }
+    }
+
+    /// The latest rewind, if it can still be undone.
+    pub fn rewind_to_undo(&self) -> Result<&RewindSnapshot, CommandError> {
+        match self.rewinds.latest() {
+            None => Err(CommandError::NothingRewound),
+            Some(latest) if !latest.can_return => Err(CommandError::RewindOutdated),
+            Some(latest) => Ok(latest),
+        }
+    }
+
     /// Whether the step's kind and state allow the operation now.
     pub fn check_operation(
         &self,
@@ -39,7 +99,8 @@ impl Run {
             }
             StepOperation::Edit => self.check_is_agent_step(step),
             StepOperation::Skip if is_merge => Err(CommandError::MergeNotSkippable),
-            StepOperation::Message if step.result().is_some() || step.agent().is_none() => {
+            StepOperation::Message if step.agent().is_none() => self.check_is_agent_step(step),
+            StepOperation::Message if step.result().is_some() => {
                 Err(CommandError::NoAgentAtWork(id))
             }
             StepOperation::Cancel if !step.is_running() => Err(CommandError::StepNotRunning(id)),

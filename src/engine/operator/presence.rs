@@ -16,8 +16,8 @@ impl Run {
             (OperatorPresence::Headless, _) => true,
             (OperatorPresence::Attached, _)
             | (_, AskKind::Permission(_) | AskKind::Question(_)) => false,
-            (_, AskKind::Plan) if self.breakpoints.contains(&Breakpoint::Plan) => false,
-            _ => self.pace != Pace::Step && self.can_start_steps(),
+            (_, AskKind::Plan) if self.stepping.breakpoints().contains(&Breakpoint::Plan) => false,
+            _ => self.stepping.pace() != Pace::Step && self.can_start_steps(),
         };
         goes_ahead.then_some(choice)
     }
@@ -48,7 +48,7 @@ impl Run {
             }
             _ => false,
         };
-        let earlier = self.asks[..ask.id.index()].iter().rev();
+        let earlier = self.asks.all()[..ask.id.index()].iter().rev();
         let last = earlier.take_while(|earlier| earlier.opened >= began).find(is_same)?;
         last.answer.as_ref().filter(|_| last.lapsed)
     }
@@ -60,13 +60,13 @@ impl Engine {
             (OperatorPresence::Detached { .. } | OperatorPresence::Headless, true) => {
                 OperatorPresence::Attached
             }
-            (OperatorPresence::Attached, false) if self.run.stop.is_none() => {
+            (OperatorPresence::Attached, false) if !self.run.is_stopped() => {
                 OperatorPresence::Detached { since: self.now }
             }
             _ => return,
         };
         self.emit(Event::PresenceSet { presence });
-        for ask in self.run.open_asks.clone() {
+        for ask in self.run.asks.open().clone() {
             self.answer_if_unattended(ask);
         }
     }

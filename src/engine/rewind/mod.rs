@@ -54,14 +54,9 @@ impl Engine {
     }
 
     pub(super) fn undo_rewind(&mut self) -> Result<(), CommandError> {
-        match self.run.rewinds.last() {
-            None => Err(CommandError::NothingRewound),
-            Some(latest) if !latest.can_return => Err(CommandError::RewindOutdated),
-            Some(latest) => {
-                self.begin_rewind(Rewind { step: latest.step, kind: RewindKind::Return });
-                Ok(())
-            }
-        }
+        let step = self.run.rewind_to_undo()?.step;
+        self.begin_rewind(Rewind { step, kind: RewindKind::Return });
+        Ok(())
     }
 
     fn begin_rewind(&mut self, rewind: Rewind) {
@@ -75,7 +70,7 @@ impl Engine {
 
     /// Asks the hub to restore the folders, once no running step could interfere with that.
     pub(super) fn proceed_with_rewind(&mut self) {
-        let Some(rewind) = &self.run.rewinding else { return };
+        let Some(rewind) = self.run.rewinds.in_progress() else { return };
         let has_conflict =
             self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
         let plan = self.run.plan_of_rewind(rewind);
@@ -90,7 +85,7 @@ impl Engine {
     }
 
     pub(super) fn restore(&mut self, side: Option<MergeSide>) {
-        let Some(rewind) = &self.run.rewinding else { return };
+        let Some(rewind) = self.run.rewinds.in_progress() else { return };
         let plan = self.run.plan_of_rewind(rewind);
         let returning = self.run.returning_takes(rewind);
         let to_take_back = |changes: fn(&Step) -> &[Change]| {
@@ -108,7 +103,7 @@ impl Engine {
 
     pub(super) fn on_restored(&mut self, restored: RestoreResult) {
         self.restoring = false;
-        let Some(rewind) = self.run.rewinding.clone() else { return };
+        let Some(rewind) = self.run.rewinds.in_progress().cloned() else { return };
         match restored {
             RestoreResult::Conflict { files } => {
                 self.open_ask(Some(rewind.step), AskKind::RewindConflict { files })

@@ -35,7 +35,7 @@ impl Run {
 
     /// The takes that a rewind brings back.
     pub(in crate::engine) fn returning_takes(&self, rewind: &Rewind) -> &[Step] {
-        match (&rewind.kind, self.rewinds.last()) {
+        match (&rewind.kind, self.rewinds.latest()) {
             (RewindKind::Return, Some(latest)) => &latest.steps,
             _ => &[],
         }

@@ -23,10 +23,62 @@ pub struct RewindSnapshot {
     edits_to_reapply: Vec<Change>,
 }
 
+/// A run's rewinds: the one that is under way, and what each earlier one superseded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RewindLog {
+    in_progress: Option<Rewind>,
+    finished: Vec<RewindSnapshot>,
+    /// The operator's edits that a rewind removed. They are applied again before the run ends.
+    edits_to_reapply: Vec<Change>,
+}
+
+impl RewindLog {
+    pub fn in_progress(&self) -> Option<&Rewind> {
+        self.in_progress.as_ref()
+    }
+
+    /// How many rewinds have finished.
+    pub fn count(&self) -> usize {
+        self.finished.len()
+    }
+
+    /// What the last rewind that finished has superseded.
+    pub fn latest(&self) -> Option<&RewindSnapshot> {
+        self.finished.last()
+    }
+
+    /// The takes that any rewind has removed from the run, oldest first.
+    pub fn superseded_takes(&self) -> impl Iterator<Item = &Step> {
+        self.finished.iter().flat_map(|rewind| &rewind.steps)
+    }
+
+    pub(in crate::engine) fn next_edit_to_reapply(&self) -> Option<&Change> {
+        self.edits_to_reapply.first()
+    }
+
+    pub(in crate::engine) fn mark_reapplied(&mut self, change: &Change) {
+        self.edits_to_reapply.retain(|other| other != change);
+    }
+
+    pub(in crate::engine) fn begin(&mut self, rewind: Rewind) {
+        self.in_progress = Some(rewind);
+    }
+
+    pub(in crate::engine) fn abandon(&mut self) {
+        self.in_progress = None;
+    }
+
+    pub(in crate::engine) fn forbid_undo(&mut self) {
+        if let Some(latest) = self.finished.last_mut() {
+            latest.can_return = false;
+        }
+    }
+}
+
 impl Run {
     /// A step's superseded takes that got to do something, oldest first.
     pub fn earlier_takes(&self, id: StepId) -> Vec<&Step> {
-        let steps = self.rewinds.iter().flat_map(|rewind| &rewind.steps);
+        let steps = self.rewinds.superseded_takes();
         let current = self[id].this_take();
         let takes: BTreeMap<Take, &Step> = steps
             .filter(|step| step.id == id && step.this_take() != current)
@@ -36,14 +88,8 @@ impl Run {
         takes.into_values().collect()
     }
 
-    pub(in crate::engine) fn forbid_undo(&mut self) {
-        if let Some(latest) = self.rewinds.last_mut() {
-            latest.can_return = false;
-        }
-    }
-
     pub(in crate::engine) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
-        let rewind = self.rewinding.take()?;
+        let rewind = self.rewinds.in_progress.take()?;
         let plan = self.plan_of_rewind(&rewind);
         if plan.steps().any(|id| self[id].is_running()) {
             return None;
@@ -57,12 +103,12 @@ impl Run {
             can_return: true,
             later_rounds,
             decisions: decisions.unwrap_or_default(),
-            edits_to_reapply: self.edits_to_reapply.clone(),
+            edits_to_reapply: self.rewinds.edits_to_reapply.clone(),
         };
         if let Some(round) = self.rounds.last_mut() {
             round.approval = None;
         }
-        let take = self.rewinds.len() + 1;
+        let take = self.rewinds.count() + 1;
         for id in plan.steps() {
             let step = &mut self.steps[id.index()];
             if plan.redone.contains(&id) {
@@ -70,10 +116,10 @@ impl Run {
             } else {
                 step.state = StepState::Ended(StepResult::Superseded);
                 if let StepKind::Operator { change } = &step.spec.kind {
-                    self.edits_to_reapply.push(change.clone());
+                    self.rewinds.edits_to_reapply.push(change.clone());
                 }
             }
-            self.approved.remove(&id);
+            self.stepping.remove_approval(id);
         }
         match kind {
             RewindKind::Redo { prompt, to } => {
@@ -84,7 +130,7 @@ impl Run {
                 }
             }
             RewindKind::Return => {
-                let earlier = self.rewinds.last()?.clone();
+                let earlier = self.rewinds.latest()?.clone();
                 for step in earlier.steps {
                     let index = step.id.index();
                     self.steps[index] = Step { asks: Vec::new(), ..step };
@@ -93,12 +139,12 @@ impl Run {
                     round.decisions = earlier.decisions;
                 }
                 self.rounds.extend(earlier.later_rounds);
-                self.edits_to_reapply = earlier.edits_to_reapply;
+                self.rewinds.edits_to_reapply = earlier.edits_to_reapply;
             }
         }
-        self.rewinds.push(snapshot);
+        self.rewinds.finished.push(snapshot);
         self.tip = tip.or(self.tip.take());
-        self.paused_at = None;
+        self.stepping.leave_breakpoint();
         self.relink();
         Some(())
     }

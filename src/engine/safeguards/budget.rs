@@ -1,5 +1,6 @@
 //! What a run, a job and a step have used, and whether they may use more.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -60,9 +61,22 @@ pub struct BudgetUsage {
     pub time: SignedDuration,
 }
 
+/// What each scope of a run has used, and the limits that the operator has raised.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::engine) struct BudgetLedger {
+    used: BTreeMap<BudgetScope, BudgetUsage>,
+    raised_limits: BTreeMap<(BudgetScope, BudgetUnit), f64>,
+}
+
+impl BudgetLedger {
+    pub(in crate::engine) fn raise(&mut self, limit: BudgetLimit) {
+        self.raised_limits.insert((limit.scope, limit.unit), limit.amount);
+    }
+}
+
 impl Run {
     pub fn usage_of(&self, scope: BudgetScope) -> BudgetUsage {
-        self.budget_usage.get(&scope).copied().unwrap_or_default()
+        self.budgets.used.get(&scope).copied().unwrap_or_default()
     }
 
     /// The time in which any step was at work.
@@ -73,21 +87,24 @@ impl Run {
     /// The limit in force, including any raise by the operator. `None` if there is no limit.
     pub fn budget_limit(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<BudgetLimit> {
         let configured = self.configured_limit(scope, unit)?;
-        let amount =
-            self.raised_limits.get(&(scope, unit)).map_or(configured, |to| configured.max(*to));
+        let amount = self
+            .budgets
+            .raised_limits
+            .get(&(scope, unit))
+            .map_or(configured, |to| configured.max(*to));
         Some(BudgetLimit { scope, unit, amount })
     }
 
     /// Replaces the run's settings. If a configured limit changes, its earlier raise no longer
     /// applies.
     pub(in crate::engine) fn on_settings(&mut self, settings: RunSettings) {
-        let raised = std::mem::take(&mut self.raised_limits).into_iter();
+        let raised = std::mem::take(&mut self.budgets.raised_limits).into_iter();
         let raised: Vec<_> =
             raised.map(|(key, to)| (key, to, self.configured_limit(key.0, key.1))).collect();
         self.settings = settings;
         let still_valid =
             raised.into_iter().filter(|(key, _, was)| self.configured_limit(key.0, key.1) == *was);
-        self.raised_limits = still_valid.map(|(key, to, _)| (key, to)).collect();
+        self.budgets.raised_limits = still_valid.map(|(key, to, _)| (key, to)).collect();
     }
 
     fn configured_limit(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<f64> {
@@ -223,7 +240,7 @@ impl Run {
         let passed = at.duration_since(self.updated);
         if passed.is_positive() {
             for scope in self.active_scopes() {
-                let totals = self.budget_usage.entry(scope).or_default();
+                let totals = self.budgets.used.entry(scope).or_default();
                 totals.time = totals.time.saturating_add(passed);
             }
         }
@@ -231,7 +248,7 @@ impl Run {
 
     pub(in crate::engine) fn count_step(&mut self, id: StepId) {
         for scope in self.scopes_of(&self[id]) {
-            self.budget_usage.entry(scope).or_default().steps += 1;
+            self.budgets.used.entry(scope).or_default().steps += 1;
         }
     }
 
@@ -239,7 +256,7 @@ impl Run {
         let is_paid =
             self[id].history.route.as_ref().is_some_and(|route| self.capabilities(route).is_paid);
         for scope in self.scopes_of(&self[id]) {
-            self.budget_usage.entry(scope).or_default().add(usage, is_paid);
+            self.budgets.used.entry(scope).or_default().add(usage, is_paid);
         }
     }
 }

@@ -85,7 +85,7 @@ impl Engine {
         if !is_same || step.reroute.model.is_none() || step.history.consecutive_failures > 0 {
             return;
         }
-        let mut asks = self.run.asks.iter().filter(|ask| ask.step == Some(id));
+        let mut asks = self.run.asks.all().iter().filter(|ask| ask.step == Some(id));
         let answer = asks.next_back().and_then(|ask| ask.answer.as_ref());
         if answer.is_some_and(|answer| answer.choice == Choice::Stronger) {
             let model = model.unwrap_or("the default");

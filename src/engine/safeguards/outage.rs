@@ -2,6 +2,7 @@
 //!
 //! An outage is no fault of an agent's, so it never counts as a failed attempt.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -30,6 +31,52 @@ pub struct BackendHold {
     /// How many times in a row it has been held.
     pub count: u32,
     pub reason: OutageKind,
+}
+
+/// The backends that have had an outage, by name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BackendHolds(BTreeMap<String, BackendHold>);
+
+impl BackendHolds {
+    pub fn get(&self, backend: &str) -> Option<&BackendHold> {
+        self.0.get(backend)
+    }
+
+    pub(in crate::engine) fn iter(&self) -> impl Iterator<Item = (&String, &BackendHold)> {
+        self.0.iter()
+    }
+
+    /// Holds a backend, or extends its hold.
+    pub(in crate::engine) fn hold(
+        &mut self,
+        backend: String,
+        until: Timestamp,
+        reason: OutageKind,
+    ) {
+        let hold = self.0.entry(backend).or_default();
+        if hold.until.is_none() {
+            hold.count += 1;
+        }
+        hold.until = hold.until.max(Some(until));
+        hold.reason = reason;
+    }
+
+    /// Lets a backend be tried again. Returns `None` if it has had no outage.
+    pub(in crate::engine) fn release(&mut self, backend: &str) -> Option<()> {
+        self.0.get_mut(backend)?.until = None;
+        Some(())
+    }
+
+    pub(in crate::engine) fn forget(&mut self, backend: &str) {
+        self.0.remove(backend);
+    }
+
+    /// Ends the outage of a backend that has answered, unless another step has had it held since.
+    pub(in crate::engine) fn on_answered(&mut self, backend: &str) {
+        if self.get(backend).is_some_and(|hold| hold.until.is_none()) {
+            self.forget(backend);
+        }
+    }
 }
 
 impl Run {

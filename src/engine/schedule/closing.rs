@@ -57,7 +57,7 @@ impl Engine {
     /// Does the next thing after the last stage: merges and checks the result, has a failing check
     /// fixed, or ends the run.
     pub(in crate::engine) fn close(&mut self) {
-        if let Some(change) = self.run.edits_to_reapply.first() {
+        if let Some(change) = self.run.rewinds.next_edit_to_reapply() {
             return self.plan_edits(change.clone());
         }
         let run = &self.run;

@@ -12,6 +12,7 @@ use super::{
     AskKind, CommandError, Effect, Engine, Event, OperatorPresence, Pace, ReachedLimit,
     RunSettings, StepId, StepOverride, StepResult, StopReason, Wait,
 };
+use crate::engine::RunState;
 
 impl Engine {
     /// Does everything that has become due, from expired timers to starting steps.
@@ -60,10 +61,10 @@ impl Engine {
 
     /// Stops the run once its running steps have ended. With `cancel`, it cancels them too.
     pub(super) fn begin_stopping(&mut self, stop: StopReason, cancel: bool) {
-        if self.run.stop.is_some() {
+        if self.run.is_stopped() {
             return self.emit(Event::RunStopped { stop });
         }
-        if self.run.stopping.is_none() || stop == StopReason::Cancelled {
+        if self.run.state == RunState::Active || stop == StopReason::Cancelled {
             self.emit(Event::RunStopping { stop });
         }
         if cancel {
@@ -74,20 +75,14 @@ impl Engine {
 
     /// Marks a stopped run as interrupted, because it has new work to do when it is resumed.
     pub(super) fn mark_resumable(&mut self) {
-        if !matches!(self.run.stop, None | Some(StopReason::Interrupted)) {
+        if !matches!(self.run.stop(), None | Some(StopReason::Interrupted)) {
             self.emit(Event::RunStopped { stop: StopReason::Interrupted });
         }
     }
 
     pub(super) fn resume(&mut self, settings: RunSettings) -> Result<(), CommandError> {
-        self.run.check_backend(&settings.backend, &settings)?;
-        let is_completed = self.run.verdict().is_some() && self.run.rewinding.is_none();
-        if self.run.stop.is_none() {
-            return Err(CommandError::AlreadyRunning);
-        }
-        if is_completed && !self.run.can_check_again(settings.check.as_deref()) {
-            return Err(CommandError::AlreadyCompleted);
-        }
+        self.run.check_resume(&settings)?;
+        let is_completed = self.run.is_completed() && self.run.rewinds.in_progress().is_none();
         self.emit(Event::RunResumed { settings });
         if is_completed && self.run.check_blocker().is_some() {
             self.check_result();
@@ -96,7 +91,7 @@ impl Engine {
                 self.emit(Event::StepReleased { step });
             }
         }
-        if self.run.is_headless() && self.run.pace != Pace::Auto {
+        if self.run.is_headless() && self.run.stepping.pace() != Pace::Auto {
             self.emit(Event::PaceSet { pace: Pace::Auto });
         }
         // The operator may have bought credit or started the server.
@@ -174,15 +169,15 @@ impl Engine {
     }
 
     fn stop_if_idle(&mut self) {
-        if self.run.stop.is_some() || !self.run.running.is_empty() || self.restoring {
+        if self.run.is_stopped() || !self.run.running.is_empty() || self.restoring {
             return;
         }
-        if let Some(stop) = self.run.stopping.clone() {
+        if let RunState::Stopping(stop) = self.run.state.clone() {
             self.emit(Event::RunStopped { stop });
         } else if self.run.settings.presence != OperatorPresence::Attached
             && self.run.next_deadline().is_none()
         {
-            let is_paused = !self.run.is_headless() && self.run.open_asks.is_empty();
+            let is_paused = !self.run.is_headless() && self.run.asks.open().is_empty();
             let stop = if is_paused { StopReason::Interrupted } else { StopReason::Waiting };
             self.emit(Event::RunStopped { stop });
         }

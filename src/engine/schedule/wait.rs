@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use crate::engine::RunState;
 use crate::engine::{
     AskId, AskKind, BackendHold, BudgetUnit, Pace, ReachedLimit, Run, Step, StepId,
 };
@@ -64,7 +65,7 @@ impl Run {
 
     /// Whether steps may start at all.
     pub(in crate::engine) fn can_start_steps(&self) -> bool {
-        self.stop.is_none() && self.stopping.is_none() && self.rewinding.is_none()
+        self.state == RunState::Active && self.rewinds.in_progress().is_none()
     }
 
     /// The ready steps that wait for the operator to start them, in order.
@@ -74,14 +75,14 @@ impl Run {
     }
 
     fn wait_for_operator(&self, step: &Step) -> Option<Wait> {
-        if step.released || self.approved.contains(&step.id) {
+        if step.released || self.stepping.is_approved(step.id) {
             return None;
         }
         if let Some(ask) = step.requester().and_then(|requester| self[requester].asks.first()) {
             return Some(Wait::Ask(*ask));
         }
-        let at_breakpoint = self.paused_at.as_ref().is_some_and(|(_, at)| *at == step.id);
-        if self.pace != Pace::Step {
+        let at_breakpoint = self.stepping.paused_at().is_some_and(|(_, at)| *at == step.id);
+        if self.stepping.pace() != Pace::Step {
             None
         } else if at_breakpoint {
             Some(Wait::Breakpoint)

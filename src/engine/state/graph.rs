@@ -5,7 +5,7 @@ use std::iter::successors;
 
 use crate::engine::{
     AskKind, ContinuationKind, DelegationPlan, Exchange, Round, Run, Step, StepId, StepOrigin,
-    StepResult, StepRole, StopReason, StoredText,
+    StepResult, StepRole, StoredText,
 };
 use crate::turn::Commit;
 
@@ -87,7 +87,7 @@ impl Run {
 
     /// The files that a merge step still has to decide, if its agent has resolved the others.
     pub fn conflicts_left(&self, step: &Step) -> Option<&[String]> {
-        let asks = self.asks.iter().filter(|ask| ask.step == Some(step.id));
+        let asks = self.asks.all().iter().filter(|ask| ask.step == Some(step.id));
         let mut conflicts = asks.filter_map(|ask| match &ask.kind {
             AskKind::Conflict { files, .. } => Some(files.as_slice()),
             _ => None,
@@ -143,7 +143,7 @@ impl Run {
     ///
     /// Until a run has completed, that includes the partial work of its unfinished steps.
     pub fn heads(&self) -> Vec<Commit> {
-        if self.workspace.is_in_place() || matches!(self.stop, Some(StopReason::Completed { .. })) {
+        if self.workspace.is_in_place() || self.is_completed() {
             return self.heads_after_last_round();
         }
         let kept = self.live_steps().filter(|step| match step.result() {

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::status::RunStatus;
-use crate::engine::patterns::consensus_loop::{ConsensusSettings, Decision, ModeChange};
+use crate::engine::patterns::consensus_loop::{ConsensusState, Decision};
+use crate::engine::safeguards::budget::BudgetLedger;
 use crate::engine::{
-    AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BackendHold, BlackboardFiles,
-    Breakpoint, BudgetScope, BudgetUnit, BudgetUsage, Change, Circuit, DelegationPlan,
-    OperatorPresence, Pace, ReviewTarget, Rewind, RewindSnapshot, Route, RunSettings, Stage,
-    StageEntryReason, Step, StepId, StepKind, StoredText, Team, WorkspaceMode,
+    AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BlackboardFiles, Circuit,
+    DelegationPlan, OperatorPresence, ReviewTarget, Route, RunSettings, Stage, StageEntryReason,
+    Step, StepId, StepKind, StoredText, Team, WorkspaceMode,
 };
+use crate::engine::{Asks, BackendHolds, RewindLog, RunState, Stepping, StopReason};
 use crate::turn::{Access, Commit, Usage};
 
 /// The whole state of one run. It is derived from the run's events and nothing else.
@@ -25,10 +26,7 @@ pub struct Run {
     pub settings: RunSettings,
     pub agents: BTreeMap<String, AgentSnapshot>,
     pub review_target: Option<ReviewTarget>,
-    /// The settings of the run's consensus loops, if the team has any.
-    pub consensus: Option<ConsensusSettings>,
-    /// Every consensus mode that the run has been in, oldest first. A rewind doesn't undo these.
-    pub mode_changes: Vec<ModeChange>,
+    pub consensus: ConsensusState,
     /// The request that the run carries out in place of the team's stages.
     pub pasted: Option<DelegationPlan>,
 
@@ -36,27 +34,15 @@ pub struct Run {
     /// The time and number of the latest event.
     pub updated: Timestamp,
     pub seq: u64,
-    /// Why the run has stopped, or `None` if it hasn't.
-    pub stop: Option<StopReason>,
-    /// Why the run will stop as soon as its running steps have ended.
-    pub stopping: Option<StopReason>,
-    pub pace: Pace,
-
+    pub state: RunState,
+    pub stepping: Stepping,
     pub steps: Vec<Step>,
     pub rounds: Vec<Round>,
     pub running: BTreeSet<StepId>,
     /// The pending steps that wait for no other step.
     pub ready: BTreeSet<StepId>,
-    /// The steps of approved plans. Switching to [`Pace::Step`] clears this set.
-    pub approved: BTreeSet<StepId>,
-
-    pub asks: Vec<Ask>,
-    pub open_asks: BTreeSet<AskId>,
-    pub breakpoints: Vec<Breakpoint>,
-    /// The breakpoint at which the run is paused.
-    pub paused_at: Option<(Breakpoint, StepId)>,
-    /// The backends that have had an outage, by name.
-    pub holds: BTreeMap<String, BackendHold>,
+    pub asks: Asks,
+    pub holds: BackendHolds,
     /// The circuit breaker of each agent that has failed, by the agent's name.
     pub circuits: BTreeMap<String, Circuit>,
     pub blackboard: BlackboardFiles,
@@ -68,49 +54,12 @@ pub struct Run {
     /// The latest snapshot of the project folder, for a run that works in place.
     pub tip: Option<Commit>,
 
-    /// The rewind that is under way.
-    pub rewinding: Option<Rewind>,
-    /// What each rewind superseded, oldest first.
-    pub rewinds: Vec<RewindSnapshot>,
-
-    /// The operator's edits that a rewind removed. They are applied again before the run ends.
-    pub(in crate::engine) edits_to_reapply: Vec<Change>,
-    pub(in crate::engine) budget_usage: BTreeMap<BudgetScope, BudgetUsage>,
-    /// The amounts to which the operator has raised budgets.
-    pub(in crate::engine) raised_limits: BTreeMap<(BudgetScope, BudgetUnit), f64>,
+    pub rewinds: RewindLog,
+    pub(in crate::engine) budgets: BudgetLedger,
+    /// How many turns each agent has begun, by the agent's name.
     pub(in crate::engine) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
     pub(in crate::engine) unfinished_jobs: BTreeSet<StepId>,
-}
-
-/// Why a run has stopped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-pub enum StopReason {
-    /// The run can't continue until the operator answers an ask.
-    Waiting,
-    Interrupted,
-    /// `blocking` tells readers of the event stream why the run is blocked. Within this program,
-    /// ask [`Run::verdict`].
-    Completed {
-        blocking: Option<String>,
-    },
-    Failed {
-        reason: String,
-    },
-    Cancelled,
-}
-
-impl StopReason {
-    pub fn status(&self) -> RunStatus {
-        match self {
-            Self::Waiting => RunStatus::Waiting,
-            Self::Interrupted => RunStatus::Interrupted,
-            Self::Completed { .. } => RunStatus::Completed,
-            Self::Failed { .. } => RunStatus::Failed,
-            Self::Cancelled => RunStatus::Cancelled,
-        }
-    }
 }
 
 /// Jobs that are planned together. The next round is planned when all of them have ended.
@@ -177,35 +126,26 @@ impl Run {
             settings,
             agents: BTreeMap::new(),
             review_target: None,
-            consensus: None,
-            mode_changes: Vec::new(),
+            consensus: ConsensusState::default(),
             blackboard: BTreeMap::new(),
             circuits: BTreeMap::new(),
             pasted: None,
             started: at,
             updated: at,
             seq: 1,
-            stop: None,
-            stopping: None,
-            pace: Pace::default(),
+            state: RunState::Active,
+            stepping: Stepping::default(),
             steps: Vec::new(),
             rounds: Vec::new(),
             running: BTreeSet::new(),
             ready: BTreeSet::new(),
-            approved: BTreeSet::new(),
-            asks: Vec::new(),
-            open_asks: BTreeSet::new(),
-            breakpoints: Vec::new(),
-            paused_at: None,
-            holds: BTreeMap::new(),
+            asks: Asks::default(),
+            holds: BackendHolds::default(),
             notices: Vec::new(),
             usage: Usage::default(),
             tip: None,
-            rewinding: None,
-            rewinds: Vec::new(),
-            edits_to_reapply: Vec::new(),
-            budget_usage: BTreeMap::new(),
-            raised_limits: BTreeMap::new(),
+            rewinds: RewindLog::default(),
+            budgets: BudgetLedger::default(),
             turns: BTreeMap::new(),
             unfinished_jobs: BTreeSet::new(),
         }
@@ -221,12 +161,12 @@ impl Run {
     }
 
     pub fn ask(&self, id: AskId) -> Option<&Ask> {
-        self.asks.get(id.index())
+        self.asks.get(id)
     }
 
     /// The open asks, oldest first.
     pub fn inbox(&self) -> impl Iterator<Item = &Ask> {
-        self.open_asks.iter().filter_map(|id| self.ask(*id))
+        self.asks.open().iter().filter_map(|id| self.ask(*id))
     }
 
     /// Describes an ask in one sentence.
@@ -236,11 +176,28 @@ impl Run {
 
     pub fn status(&self) -> RunStatus {
         let working = self.running.iter().any(|step| self[*step].asks.is_empty());
-        match &self.stop {
+        match self.stop() {
             Some(stop) => stop.status(),
             None if working || self.next_deadline().is_some() => RunStatus::Running,
             None => RunStatus::Waiting,
         }
+    }
+
+    /// Why the run has stopped, or `None` if it hasn't.
+    pub fn stop(&self) -> Option<&StopReason> {
+        match &self.state {
+            RunState::Active | RunState::Stopping(_) => None,
+            RunState::Stopped(reason) => Some(reason),
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop().is_some()
+    }
+
+    /// Whether the run has done all its work, whatever its verdict is.
+    pub fn is_completed(&self) -> bool {
+        matches!(self.stop(), Some(StopReason::Completed { .. }))
     }
 
     pub fn is_headless(&self) -> bool {

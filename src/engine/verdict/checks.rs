@@ -115,7 +115,7 @@ impl Run {
     /// The checks that have passed in this run, in any take. A check of the same files by the same
     /// command needn't run again.
     pub fn passed_checks(&self) -> impl Iterator<Item = (&Step, &CheckReport)> {
-        let superseded = self.rewinds.iter().flat_map(|rewind| &rewind.steps);
+        let superseded = self.rewinds.superseded_takes();
         let passed = self.live_steps().chain(superseded).filter(|step| step.is_completed());
         passed.filter_map(|step| Some((step, step.history.check.as_ref()?)))
     }

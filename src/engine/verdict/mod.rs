@@ -13,7 +13,7 @@ pub(super) mod test_files;
 use std::fmt;
 
 use super::StepStatus;
-use super::{CheckObstacle, RoundPhase, Run, StageRun, Step, StepId, StepResult, StopReason};
+use super::{CheckObstacle, RoundPhase, Run, StageRun, Step, StepId, StepResult};
 use crate::text::{headline, list};
 use crate::turn::Access;
 
@@ -81,7 +81,7 @@ impl RunVerdict {
 impl Run {
     /// The run's verdict, or `None` until the run has completed.
     pub fn verdict(&self) -> Option<RunVerdict> {
-        matches!(self.stop, Some(StopReason::Completed { .. })).then(|| self.compute_verdict())
+        self.is_completed().then(|| self.compute_verdict())
     }
 
     /// The verdict on the run's last round, all of whose jobs have ended.

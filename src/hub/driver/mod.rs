@@ -306,7 +306,7 @@ impl Driver {
             );
             warnings.extend(written.err().map(|cause| cause.to_string()));
         }
-        if self.engine.run().stop.is_some() {
+        if self.engine.run().is_stopped() {
             self.write_state_files();
         } else if self.state_files.is_stale() {
             self.flush_soon();

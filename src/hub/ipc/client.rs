@@ -209,7 +209,7 @@ impl Listener {
         // journal.
         self.catch_up(u64::MAX)?;
         match self.journal.replay(&self.id) {
-            Ok(run) if run.stop.is_some() => Some(()),
+            Ok(run) if run.is_stopped() => Some(()),
             _ => self.forward(Update::Broken("the run's process has died".to_owned())),
         }
     }

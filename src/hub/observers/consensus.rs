@@ -66,7 +66,8 @@ impl ConsensusPublisher {
             matches!(record.event, RoundBegan { .. } | ModeSet { .. } | Decided { .. })
                 || matches!(record.event, RunStopped { .. } | RunResumed { .. } | Rewound { .. })
         };
-        let Some(last) = records.iter().rfind(changes_state).filter(|_| run.consensus.is_some())
+        let Some(last) =
+            records.iter().rfind(changes_state).filter(|_| run.consensus.settings.is_some())
         else {
             return Vec::new();
         };
@@ -168,7 +169,7 @@ fn decision_summary(decision: &Decision) -> Value {
 fn loop_states(run: &Run) -> BTreeMap<usize, RedisLoopState> {
     let state = |stage_run: StageRun| {
         let now = stage_run.iteration()?;
-        let status = match (now.decision().map(|decision| decision.action), &run.stop) {
+        let status = match (now.decision().map(|decision| decision.action), run.stop()) {
             _ if now.is_accepted() => "completed",
             (Some(ProposedAction::Abort), _) => "aborted",
             (_, Some(stop @ (StopReason::Cancelled | StopReason::Failed { .. }))) => {

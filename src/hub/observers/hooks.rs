@@ -44,7 +44,7 @@ impl Hooks {
             _ if run.team.name == AUTO => {}
             Event::RunStarted { .. } | Event::RunResumed { .. } => self.is_run_active = true,
             Event::AskOpened { ask, kind: matter, .. } => {
-                if run.open_asks.contains(ask) {
+                if run.asks.open().contains(ask) {
                     self.fire("on_ask", run, record);
                 }
                 if let AskKind::Escalation { .. } | AskKind::ConsensusEscalation { .. } = matter {

@@ -63,7 +63,7 @@ impl RunSummary {
             steps: run.steps.len(),
             usage: run.usage,
             mode: run.mode().map(|mode| mode.name.clone()),
-            stopped: run.stop.is_some(),
+            stopped: run.is_stopped(),
         }
     }
 }
@@ -220,7 +220,7 @@ impl Journal {
     pub fn view(&self, id: &RunId) -> Result<Run> {
         let live = self.layout.is_live(id);
         let mut run = self.replay(id)?;
-        if run.stop.is_none() && !live {
+        if !run.is_stopped() && !live {
             let cut_off = run
                 .running
                 .iter()

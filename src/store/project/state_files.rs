@@ -61,7 +61,7 @@ impl StateFiles {
         layout.prepare(id)?;
         let running = || run.running.iter().map(|step| &run[*step]);
         let phase = match run.rounds.last().map(|round| round.phase) {
-            _ if run.stop.is_some() => run.status().name(),
+            _ if run.is_stopped() => run.status().name(),
             Some(RoundPhase::Baseline | RoundPhase::Check | RoundPhase::Closing) => "checking",
             _ if running().any(|step| step.spec.depth > 0) => "implementing",
             _ if run.steps.iter().any(|step| step.history.plan.is_some()) => "reviewing",

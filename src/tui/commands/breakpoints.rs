@@ -9,7 +9,7 @@ use crate::tui::view::Tone;
 impl App {
     pub fn pick_breakpoint(&mut self) {
         let Some(session) = self.session() else { return };
-        let set = &session.run().breakpoints;
+        let set = session.run().stepping.breakpoints();
         let mut items = vec![
             Item::new("Agent", "before each step of an agent", |app| {
                 app.pick_agent("Break before", None, |app, agent| {

@@ -26,7 +26,7 @@ impl App {
             Action::Skip => self.send(OperatorCommand::Skip { step }),
             Action::Break => {
                 let breakpoint = Breakpoint::Step(step);
-                self.send(if run.breakpoints.contains(&breakpoint) {
+                self.send(if run.stepping.breakpoints().contains(&breakpoint) {
                     OperatorCommand::ClearBreakpoint { breakpoint }
                 } else {
                     OperatorCommand::SetBreakpoint { breakpoint }

@@ -8,7 +8,7 @@ use crate::tui::dialog::{Item, Picker};
 impl App {
     pub fn pick_mode(&mut self) {
         let Some(run) = self.run() else { return };
-        let modes = run.consensus.iter().flat_map(|terms| terms.modes.values());
+        let modes = run.consensus.settings.iter().flat_map(|terms| terms.modes.values());
         let mut modes: Vec<_> = modes.filter(|mode| run.mode_named(&mode.name).is_ok()).collect();
         modes.sort_by(|a, b| a.threshold.total_cmp(&b.threshold));
         let items = modes.into_iter().map(|mode| {

@@ -56,7 +56,7 @@ impl App {
     /// Checks in the background whether a stopped run's changes have been applied to the operator's
     /// files.
     pub(super) fn refresh_changes_status(&mut self) {
-        let Some(session) = self.session().filter(|session| session.run().stop.is_some()) else {
+        let Some(session) = self.session().filter(|session| session.run().is_stopped()) else {
             return;
         };
         let asked = (session.id.clone(), session.run().seq);
@@ -73,7 +73,7 @@ impl App {
         self.spawn(work, move |app, changes_status| {
             if let Some(run_screen) = &mut app.page.run_screen
                 && run_screen.session.id == asked.0
-                && run_screen.session.run().stop.is_some()
+                && run_screen.session.run().is_stopped()
                 && run_screen.changes_status_seq <= asked.1
             {
                 // An error is not shown here. It recurs, and is shown, when the operator acts on

@@ -33,7 +33,7 @@ impl App {
     }
 
     pub fn undo_rewind(&mut self) {
-        let Some(latest) = self.session().and_then(|session| session.run().rewinds.last()) else {
+        let Some(latest) = self.session().and_then(|session| session.run().rewinds.latest()) else {
             return;
         };
         let text = format!(
@@ -65,7 +65,7 @@ impl App {
                 }));
             }
         }
-        let latest = run.rewinds.last().filter(|latest| latest.can_return);
+        let latest = run.rewinds.latest().filter(|latest| latest.can_return);
         if latest.is_some_and(|latest| latest.steps.iter().any(|step| step.id == id)) {
             items.push(Item::new(
                 "Return",

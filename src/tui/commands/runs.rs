@@ -191,7 +191,7 @@ impl App {
             client.send(OperatorCommand::Interrupt);
         }
         let drain = async move {
-            while interrupts && client.run().stop.is_none() && client.next().await.is_some() {}
+            while interrupts && !client.run().is_stopped() && client.next().await.is_some() {}
             client.hang_up();
             while client.next().await.is_some() {}
             client.run().clone()
@@ -246,7 +246,7 @@ impl App {
             return then(self, LeaveMode::InterruptIfControlled);
         };
         let run = session.run();
-        if run.pace == Pace::Step && run.running.is_empty() && !session.is_working() {
+        if run.stepping.pace() == Pace::Step && run.running.is_empty() && !session.is_working() {
             return then(self, LeaveMode::Detach);
         }
         let cut = match run.running.len() {

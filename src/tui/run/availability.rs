@@ -1,6 +1,7 @@
 //! Decides which actions are currently unavailable in a run, and why.
 
 use super::{ChangesStatus, Focus, Mode, RunScreen};
+use crate::engine::RunOperation;
 use crate::engine::{self, Step, StepResult, WorkspaceMode};
 use crate::engine::{CommandError, StepOperation};
 use crate::tui::action::{Action, Scope};
@@ -13,6 +14,8 @@ impl RunScreen {
         let session = &self.session;
         let run = self.session.run();
         let unless = |is_allowed: bool, reason| (!is_allowed).then_some(reason);
+        let refusal =
+            |operation| run.check_run_operation(operation).err().map(|cause| short_reason(&cause));
         let has_worktrees = matches!(run.workspace, WorkspaceMode::Worktrees { .. });
         let plan = || session.plan(self.steps.selected());
         let is_untouched = || {
@@ -21,31 +24,25 @@ impl RunScreen {
         };
         match action {
             Yes | No | Always | Explain | Choose | Inbox => {
-                unless(!run.open_asks.is_empty(), "Nothing is waiting for an answer.")
+                unless(!run.asks.open().is_empty(), "Nothing is waiting for an answer.")
             }
-            Continue
-                if session.is_completed() && run.can_check_again(run.settings.check.as_deref()) =>
-            {
-                None
-            }
-            Step | Continue | Pause | DispatchReady | StopRun if session.is_completed() => {
+            Continue if run.check_run_operation(RunOperation::Resume).is_ok() => None,
+            Step | Continue | Pause | DispatchReady if session.is_completed() => {
                 Some("The run has completed. Rewind a step, add one, or follow up.")
             }
-            Step | DispatchReady if session.is_active() => {
-                unless(run.awaiting_manual_start().next().is_some(), "No step is ready to start.")
+            Step | DispatchReady if session.is_active() => refusal(RunOperation::Dispatch),
+            StopRun => refusal(RunOperation::Stop),
+            Continue if session.is_active() => {
+                unless(run.stepping.pace() != engine::Pace::Auto, "")
             }
-            Continue if session.is_active() => unless(run.pace != engine::Pace::Auto, ""),
-            Pause => unless(
-                session.is_active() && (run.pace != engine::Pace::Step || !run.approved.is_empty()),
-                "",
-            ),
+            Pause => unless(session.is_active() && !run.stepping.is_paused(), ""),
             ApprovePlan | EditPlan => unless(plan().is_some(), "No plan is waiting to start."),
             AnswerPlan => unless(
                 plan().is_some_and(|plan| plan.author.is_some()),
                 "No agent's plan is waiting to start.",
             ),
-            UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
-            SetMode => unless(run.consensus.is_some(), "This team has no consensus loop."),
+            UndoRewind => refusal(RunOperation::UndoRewind),
+            SetMode => refusal(RunOperation::SetMode),
             MoveHeld if session.steps_in_outage().next().is_none() => {
                 Some("No step is waiting for a backend.")
             }
@@ -64,7 +61,7 @@ impl RunScreen {
             Apply | UndoApply | Try if !has_worktrees => {
                 Some("This run has no worktrees: whatever it changed is in your files already.")
             }
-            Apply | UndoApply | FollowUp if run.stop.is_none() => {
+            Apply | UndoApply | FollowUp if !run.is_stopped() => {
                 Some("The run is still going. Let it end, or stop it first.")
             }
             Apply | Try if self.changes_status == ChangesStatus::Unchanged => {
@@ -111,7 +108,7 @@ impl RunScreen {
         };
         if let Some(operation) = operation {
             let refusal = self.session.run().check_operation(step.id, operation).err()?;
-            return Some(short_reason(step, &refusal));
+            return Some(short_reason(&refusal));
         }
         let (is_allowed, reason) = match action {
             Retry => (has_failed, "This step hasn't failed. Rewind it to do it again."),
@@ -133,11 +130,17 @@ impl RunScreen {
     }
 }
 
-/// The engine's reason for refusing an operation on the selected step, for the status line.
-fn short_reason(step: &Step, refusal: &CommandError) -> &'static str {
+/// The engine's reason for refusing an operation, for the status line.
+fn short_reason(refusal: &CommandError) -> &'static str {
     match refusal {
         CommandError::NotAnAgentStep { .. } => "No agent does this step.",
-        CommandError::NoAgentAtWork(_) if step.agent().is_none() => "No agent does this step.",
+        CommandError::AlreadyEnded => "The run has ended. Rewind a step, add one, or follow up.",
+        CommandError::NoStepReady => "No step is ready to start.",
+        CommandError::NothingRewound => "Nothing has been rewound.",
+        CommandError::RewindOutdated => {
+            "Steps have been added since the rewind. Rewind the step again instead."
+        }
+        CommandError::NoConsensusLoop => "This team has no consensus loop.",
         CommandError::NoAgentAtWork(_) => "This step has ended. Add a step, or rewind it.",
         CommandError::StepNotPending { .. } => {
             "This step has started. Rewind it to do it differently."
@@ -148,6 +151,6 @@ fn short_reason(step: &Step, refusal: &CommandError) -> &'static str {
         CommandError::StepSuperseded(_) => "A rewind has superseded this step.",
         CommandError::MergeNotSkippable => "A merge can't be skipped. Take a side instead.",
         CommandError::MergeNotCancellable => "A merge can't be cancelled. It is over in a moment.",
-        _ => "That can't be done to this step now.",
+        _ => "That can't be done now.",
     }
 }

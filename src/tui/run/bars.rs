@@ -5,6 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::{ChangesStatus, Mode, RunScreen, choice_keys};
 use crate::config::Catalog;
+use crate::engine::RunState;
 use crate::engine::{AskKind, BudgetScope, BudgetUnit, Run, RunVerdict, StopReason};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
@@ -36,9 +37,9 @@ impl RunScreen {
             left.remove(0);
         }
 
-        let (word, tone) = match (run.verdict(), &run.stop) {
+        let (word, tone) = match (run.verdict(), run.stop()) {
             (Some(verdict), _) => (verdict.name(), verdict_tone(&verdict)),
-            (None, None) => (describe_pace(run.pace).0, Tone::Badge),
+            (None, None) => (describe_pace(run.stepping.pace()).0, Tone::Badge),
             (None, Some(stop @ StopReason::Failed { .. })) => (stop.status().name(), Tone::Error),
             (None, Some(stop)) => (stop.status().name(), Tone::Warning),
         };
@@ -140,7 +141,7 @@ impl RunScreen {
             vec![appearance.span(tone, format!("{glyph} ")), appearance.span(Tone::Text, text)]
         };
         let resume = format!("{} resumes it.", keymap.label(Action::Continue));
-        let spans: Vec<Span> = match (&run.stop, run.awaiting_manual_start().next()) {
+        let spans: Vec<Span> = match (run.stop(), run.awaiting_manual_start().next()) {
             _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => say(
                 Tone::Error,
                 glyphs.failed,
@@ -182,14 +183,14 @@ impl RunScreen {
                 glyphs.bullet,
                 "The run's hub is out of reach; here it stands as it was last seen.".into(),
             ),
-            (None, _) if run.stopping.is_some() => {
+            (None, _) if matches!(run.state, RunState::Stopping(_)) => {
                 say(Tone::Muted, glyphs.cancelled, "Stopping".into())
             }
-            (None, _) if run.rewinding.is_some() => {
+            (None, _) if run.rewinds.in_progress().is_some() => {
                 say(Tone::Accent, glyphs.redone, "Rewinding".into())
             }
             (None, Some(next)) => {
-                let mut spans = match &run.paused_at {
+                let mut spans = match run.stepping.paused_at() {
                     Some((at, _)) => {
                         say(Tone::Warning, glyphs.breakpoint, format!("Breakpoint on {at}. Next: "))
                     }

@@ -36,13 +36,13 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn current<'a>(&self, run: &'a Run) -> Option<&'a Ask> {
-        run.ask(self.shown.filter(|id| run.open_asks.contains(id))?)
+        run.ask(self.shown.filter(|id| run.asks.open().contains(id))?)
     }
 
     pub fn prepare(&mut self, run: &Run, covered: bool) {
         if self.current(run).is_none() {
-            let later = self.shown.and_then(|id| run.open_asks.range(id..).next());
-            self.show(later.or(run.open_asks.first()).copied());
+            let later = self.shown.and_then(|id| run.asks.open().range(id..).next());
+            self.show(later.or(run.asks.open().first()).copied());
         }
         if covered || self.shown.is_none() {
             self.guard = KeyGuard::Unseen
@@ -59,18 +59,19 @@ impl Inbox {
     }
 
     fn position(&self, run: &Run) -> usize {
-        run.open_asks.iter().position(|id| Some(*id) == self.shown).unwrap_or(0)
+        run.asks.open().iter().position(|id| Some(*id) == self.shown).unwrap_or(0)
     }
 
     /// Selects another ask, wrapping around at either end of the list.
     pub fn move_by(&mut self, run: &Run, by: isize) {
-        let to = (self.position(run) as isize + by).rem_euclid(run.open_asks.len().max(1) as isize);
-        self.show(run.open_asks.iter().nth(to as usize).copied());
+        let to =
+            (self.position(run) as isize + by).rem_euclid(run.asks.open().len().max(1) as isize);
+        self.show(run.asks.open().iter().nth(to as usize).copied());
     }
 
     pub fn click(&mut self, run: &Run, at: Position) {
-        if self.list.click(at, run.open_asks.len()) {
-            self.show(run.open_asks.iter().nth(self.list.cursor).copied());
+        if self.list.click(at, run.asks.open().len()) {
+            self.show(run.asks.open().iter().nth(self.list.cursor).copied());
         }
     }
 
@@ -79,7 +80,7 @@ impl Inbox {
     pub fn summary(&self, scene: Scene, ask: &Ask, max_width: usize) -> (Line<'static>, bool) {
         let Scene { run, appearance, .. } = scene;
         let mark = self.guard.mark(appearance);
-        let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.open_asks.len());
+        let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.asks.open().len());
         let mut line = sentence(scene, ask);
         line.spans.insert(0, appearance.span(Tone::Warning, place));
         let whole = match &ask.kind {

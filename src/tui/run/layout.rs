@@ -107,8 +107,9 @@ impl RunScreen {
             format!(" {other}").into(),
         ];
         let mut panel = Panel::new(title).right(switch).focused(focused);
-        if !scene.run.breakpoints.is_empty() {
-            let names: Vec<_> = scene.run.breakpoints.iter().map(ToString::to_string).collect();
+        if !scene.run.stepping.breakpoints().is_empty() {
+            let names: Vec<_> =
+                scene.run.stepping.breakpoints().iter().map(ToString::to_string).collect();
             panel = panel.bottom(format!("{} {}", appearance.glyphs.breakpoint, names.join(", ")));
         }
         let inner = panel.draw(buf, steps, appearance);

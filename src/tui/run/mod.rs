@@ -222,7 +222,7 @@ impl RunScreen {
     fn read_result(&mut self) {
         let Session { journal, .. } = &self.session;
         let run = self.session.run();
-        let result = run.stop.as_ref().and_then(|_| {
+        let result = run.stop().and_then(|_| {
             report::of_run(run, journal).unwrap_or_else(|cause| Some(cause.to_string()))
         });
         self.result = result.map(|text| match run.pasted {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::engine::RunStatus;
-use crate::engine::{ReachedLimit, Run, Step, StepId, StopReason, StoredText, Wait, WorkspaceMode};
+use crate::engine::{ReachedLimit, Run, Step, StepId, StoredText, Wait, WorkspaceMode};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
 use crate::tui::view::{Appearance, Scene};
@@ -87,11 +87,11 @@ impl Session {
     }
 
     pub fn is_active(&self) -> bool {
-        self.is_live() && self.run().stop.is_none()
+        self.is_live() && !self.run().is_stopped()
     }
 
     pub fn is_completed(&self) -> bool {
-        matches!(self.run().stop, Some(StopReason::Completed { .. }))
+        self.run().is_completed()
     }
 
     /// Whether the run is making progress without the operator.
@@ -120,7 +120,7 @@ impl Session {
         let run = self.run();
         let fits = move |name: &&String| {
             let capabilities = run.settings.backends.get(*name);
-            !run.holds.contains_key(*name)
+            run.holds.get(name).is_none()
                 && capabilities.is_some_and(|backend| {
                     !backend.is_program || run.workspace != WorkspaceMode::None
                 })

@@ -252,7 +252,7 @@ fn marks(scene: Scene, step: &Step) -> Vec<Span<'static>> {
         Breakpoint::Plan | Breakpoint::Cost(_) | Breakpoint::Failure | Breakpoint::Path(_) => false,
     };
     let mut marks = Vec::new();
-    if run.breakpoints.iter().any(stops_here) {
+    if run.stepping.breakpoints().iter().any(stops_here) {
         marks.push(appearance.span(Tone::Error, appearance.glyphs.breakpoint));
     }
     let failures = step.history.failures.len();

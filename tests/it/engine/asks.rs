@@ -88,9 +88,9 @@ fn the_step_limit_parks_the_run_once_nothing_else_can_go_on() {
         headless(l);
         l.settings.limits.steps = 2;
     });
-    assert_eq!((bench.asks(), &bench.run().stop), ("limit".into(), &None));
+    assert_eq!((bench.asks(), &bench.run().stop().cloned()), ("limit".into(), &None));
     bench.reply(2, "Done.");
-    assert_eq!(bench.run().stop, Some(StopReason::Waiting));
+    assert_eq!(bench.run().stop().cloned(), Some(StopReason::Waiting));
     let (ask, text) = (AskId::from_index(0), Some("2".into()));
     bench.refuses(OperatorCommand::Answer { ask, choice: Choice::Raise, text }, "above 2");
     bench.answer(Choice::Raise, None);
@@ -123,12 +123,12 @@ fn detached_a_permission_waits_then_parks_and_its_late_answer_counts_once() {
     bench.news(1, permission("a"));
     assert_eq!(bench.run().next_lapse(), None);
     bench.feed(Input::OperatorAttached(false)).unwrap();
-    assert_eq!((bench.asks(), &bench.run().stop), ("permission".into(), &None));
+    assert_eq!((bench.asks(), &bench.run().stop().cloned()), ("permission".into(), &None));
     lapse(&mut bench);
     assert_eq!(bench.effects, [Effect::Cancel { step: id(1) }]);
     bench.fail(1, Failure::Cancelled);
     assert_eq!(
-        (bench.asks(), &bench.run().stop),
+        (bench.asks(), &bench.run().stop().cloned()),
         ("permission".into(), &Some(StopReason::Waiting))
     );
 
@@ -163,7 +163,7 @@ fn detached_a_plan_goes_ahead_unless_a_breakpoint_holds_it() {
             .for_each(|breakpoint| bench.command(OperatorCommand::SetBreakpoint { breakpoint }));
         assert_eq!(bench.asks(), "plan");
         bench.feed(Input::OperatorAttached(false)).unwrap();
-        (bench.running(), bench.run().stop.clone())
+        (bench.running(), bench.run().stop().cloned())
     };
     assert_eq!(detached(None), (vec![2], None));
     assert_eq!(detached(Some(Breakpoint::Plan)), (vec![], Some(StopReason::Waiting)));
@@ -175,7 +175,7 @@ fn detached_an_escalation_to_the_operator_parks() {
     bench.feed(Input::OperatorAttached(false)).unwrap();
     bench.keep_failing(1);
     assert_eq!(
-        (bench.asks(), &bench.run().stop),
+        (bench.asks(), &bench.run().stop().cloned()),
         ("escalation".into(), &Some(StopReason::Waiting))
     );
 }

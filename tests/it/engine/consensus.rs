@@ -139,7 +139,12 @@ impl Bench {
     }
 
     fn modes(&self) -> Vec<String> {
-        self.run().mode_changes.iter().map(|it| format!("{}, {}", it.mode.name, it.why)).collect()
+        self.run()
+            .consensus
+            .mode_changes
+            .iter()
+            .map(|it| format!("{}, {}", it.mode.name, it.why))
+            .collect()
     }
 }
 
@@ -163,11 +168,11 @@ fn each_mode_has_its_seats_threshold_iterations_and_budget() {
         bench.answer(Choice::Iterate, None);
         bench.iterate("last", &vec![threshold; seats], "proceed");
         if mode == "enterprise" {
-            assert_eq!((bench.asks().as_str(), &bench.run().stop), ("sign-off", &None));
+            assert_eq!((bench.asks().as_str(), &bench.run().stop().cloned()), ("sign-off", &None));
             bench.answer(Choice::Approve, None);
             bench.pass_checks();
         }
-        assert_eq!(bench.run().stop, PASSED);
+        assert_eq!(bench.run().stop().cloned(), PASSED);
     }
     let own = looping("enterprise", |launch| launch.settings.budget_set = true);
     assert_eq!(own.run().budget_usd(), Some(10.0));
@@ -245,14 +250,14 @@ fn a_seat_with_no_readable_vote_is_asked_once_more_and_then_the_round_escalates(
         bench.finish(second, bad.clone(), None);
         bench.finish(second, bad, None);
         assert_eq!(bench.decided(), "escalate: the round is inconclusive, with no vote from v2");
-        assert_eq!(bench.run().stop, Some(StopReason::Waiting));
+        assert_eq!(bench.run().stop().cloned(), Some(StopReason::Waiting));
 
         bench.answer(Choice::Retry, None);
         bench.command(OperatorCommand::Resume);
         bench.gate("a", "a.rs", None);
         bench.reply(bench.at(Role::Score(1)), &score(0.9));
         bench.propose("proceed");
-        assert_eq!(bench.run().stop, PASSED);
+        assert_eq!(bench.run().stop().cloned(), PASSED);
     }
 }
 
@@ -290,7 +295,7 @@ fn a_change_after_the_gate_voids_the_votes() {
 fn with_no_check_only_mvp_passes_without_an_override() {
     let mut bench = looping("mvp", |launch| launch.settings.check = None);
     bench.iterate("a", &[1.0; 2], "proceed");
-    assert_eq!(bench.run().stop, PASSED);
+    assert_eq!(bench.run().stop().cloned(), PASSED);
 
     let mut bench = looping("standard", |launch| launch.settings.check = None);
     assert!(bench.run().notices[0].contains("only your override"));
@@ -298,7 +303,10 @@ fn with_no_check_only_mvp_passes_without_an_override() {
     assert_eq!(bench.decision().blocker, Some(ConsensusBlocker::NoCheck));
     bench.answer(Choice::Override, None);
     bench.pass_checks();
-    assert_eq!((&bench.decision().cause, &bench.run().stop), (&DecisionCause::Override, &PASSED));
+    assert_eq!(
+        (&bench.decision().cause, &bench.run().stop().cloned()),
+        (&DecisionCause::Override, &PASSED)
+    );
 }
 
 #[test]
@@ -348,7 +356,7 @@ fn risk_and_sensitive_paths_tighten_the_mode_and_only_the_operator_loosens_it() 
     bench.gate("c", "src/Auth/token.rs", None);
     bench.votes(&[risky("high"), risky("low")]);
     bench.propose("proceed");
-    assert_eq!(bench.run().stop, PASSED);
+    assert_eq!(bench.run().stop().cloned(), PASSED);
     assert_eq!(
         bench.modes(),
         [
@@ -430,7 +438,7 @@ fn a_rewind_takes_a_decision_back_and_its_undo_returns_it() {
     bench.command(OperatorCommand::UndoRewind);
     bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
     assert_eq!(
-        (bench.decided().as_str(), &bench.run().stop),
+        (bench.decided().as_str(), &bench.run().stop().cloned()),
         ("proceed: as the owner proposes", &PASSED)
     );
 }
@@ -440,7 +448,7 @@ fn the_operator_can_take_up_what_the_owner_aborted() {
     let mut bench = looping("mvp", |_| {});
     bench.iterate("a", &[0.2; 2], "abort");
     let reason = "the owner aborts the work: because".to_owned();
-    assert_eq!(bench.run().stop, Some(StopReason::Failed { reason }));
+    assert_eq!(bench.run().stop().cloned(), Some(StopReason::Failed { reason }));
     bench.command(OperatorCommand::Resume);
     bench.answer(Choice::Iterate, None);
     bench.at(StepRole::Work);

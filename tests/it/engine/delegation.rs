@@ -143,7 +143,7 @@ fn conflicting(adjust: fn(&mut NewRunSpec)) -> Bench {
 #[test]
 fn a_conflict_parks_until_a_side_is_taken() {
     let mut bench = conflicting(headless);
-    assert_eq!(bench.run().stop, Some(StopReason::Waiting));
+    assert_eq!(bench.run().stop().cloned(), Some(StopReason::Waiting));
     bench.refuses(OperatorCommand::Skip { step: id(5) }, "take a side");
     bench.answer(Choice::Theirs, None);
     bench.command(OperatorCommand::Resume);

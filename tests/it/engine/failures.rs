@@ -21,7 +21,7 @@ fn a_bad_key_fails_the_run_but_is_no_attempt() {
     bench.fail(2, Failure::Setup("set KEY".into()));
     assert_eq!(bench.running(), [3]);
     bench.reply(3, "Done.");
-    assert_eq!(bench.run().stop, Some(StopReason::Failed { reason: "set KEY".into() }));
+    assert_eq!(bench.run().stop().cloned(), Some(StopReason::Failed { reason: "set KEY".into() }));
     bench.command(OperatorCommand::Resume);
     assert_eq!((bench.running(), bench.step(2).history.consecutive_failures), (vec![2], 0));
 }
@@ -48,7 +48,10 @@ fn with_no_reset_it_backs_off_and_at_last_parks() {
         assert_eq!((bench.run().status().name(), bench.sleep()), ("running", seconds));
     }
     bench.fail(1, rate_limit(None));
-    assert_eq!((&bench.run().stop, bench.asks()), (&Some(StopReason::Waiting), "limit".into()));
+    assert_eq!(
+        (&bench.run().stop().cloned(), bench.asks()),
+        (&Some(StopReason::Waiting), "limit".into())
+    );
     bench.command(OperatorCommand::Resume);
     assert_eq!(bench.running(), [1]);
 }
@@ -62,7 +65,7 @@ fn faults_and_unusable_replies_share_one_counter() {
     assert_eq!((bench.run().steps.len(), bench.running()), (1, vec![1]));
     bench.fail(1, Failure::Fault("cut".into()));
     assert_eq!(
-        (&bench.run().stop, bench.asks()),
+        (&bench.run().stop().cloned(), bench.asks()),
         (&Some(StopReason::Waiting), "escalation".into())
     );
 }

@@ -135,7 +135,7 @@ fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
         (2..).zip([2, 1, 2]).for_each(|(seat, option)| bench.reply(first + seat, &vote(option)));
     }
     let blocking = Some("the vote fails the work, by 2 of 3".into());
-    assert_eq!(bench.run().stop, Some(StopReason::Completed { blocking }));
+    assert_eq!(bench.run().stop().cloned(), Some(StopReason::Completed { blocking }));
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_debate_sends_the_work_back_if_the_case_against_it_wins() {
         bench.reply(first + 7, &vote(side));
     }
     assert_eq!(bench.step(9).name(), "api");
-    assert_eq!(bench.run().stop, Some(StopReason::Completed { blocking: None }));
+    assert_eq!(bench.run().stop().cloned(), Some(StopReason::Completed { blocking: None }));
 }
 
 #[test]
@@ -264,7 +264,10 @@ fn a_run_goes_on_past_a_skipped_reviewer_and_back_from_a_failed_one() {
         } else {
             bench.reply(4, "Shipped");
             let why = "the review is incomplete: lead (step 3) was skipped";
-            assert_eq!((bench.step(4).name(), &bench.run().stop), ("web", &blocked(why)));
+            assert_eq!(
+                (bench.step(4).name(), &bench.run().stop().cloned()),
+                ("web", &blocked(why))
+            );
         }
     }
 }
@@ -289,7 +292,7 @@ fn a_skipped_expert_leaves_a_review_incomplete_unless_the_router_picks_anew() {
         bench.reply(bench.running()[0], PASS);
         let why = "the review is incomplete: db (step 2) was skipped";
         let blocking = (!picks_anew).then(|| why.to_owned());
-        assert_eq!(bench.run().stop, Some(StopReason::Completed { blocking }));
+        assert_eq!(bench.run().stop().cloned(), Some(StopReason::Completed { blocking }));
     }
 }
 
@@ -306,7 +309,7 @@ fn a_last_vote_on_the_work_is_held_without_its_mediator_and_a_tie_is_no_pass() {
     bench.keep_failing(2);
     bench.answer(Choice::Skip, None);
     (1..=2).for_each(|option| bench.reply(2 + option, &vote(option)));
-    assert_eq!(bench.run().stop, blocked("the vote on the work has no majority"));
+    assert_eq!(bench.run().stop().cloned(), blocked("the vote on the work has no majority"));
 }
 
 #[test]
@@ -326,6 +329,6 @@ fn a_debate_whose_judge_is_skipped_says_what_it_lacks() {
         bench.keep_failing(judge);
         bench.answer(Choice::Skip, None);
         let reason = format!("lead (step {judge}) was skipped, so the debate {lack}");
-        assert_eq!(bench.run().stop, Some(StopReason::Failed { reason }));
+        assert_eq!(bench.run().stop().cloned(), Some(StopReason::Failed { reason }));
     }
 }

@@ -51,7 +51,7 @@ fn the_baseline_holds_no_step_back_but_the_verdict_waits_for_it() {
     let mut bench = checked(vec![single("api")], |launch| launch.settings.limits.parallel = 1);
     assert_eq!(bench.running(), [1, 2]);
     bench.reply(2, "Nothing to change.");
-    assert_eq!(bench.run().stop, None);
+    assert_eq!(bench.run().stop().cloned(), None);
     bench.check(1, None);
     assert_eq!(bench.verdict(), "passed: `make` passes on the result");
     assert_eq!(bench.names(), "check api");

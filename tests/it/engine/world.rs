@@ -260,7 +260,7 @@ impl World {
             let run = self.bench.run();
             let settled = run.live_steps().all(|step| step.result().is_some());
             let ended = matches!(run.status().name(), "completed" | "failed" | "cancelled");
-            if ended && settled && run.rewinding.is_none() {
+            if ended && settled && run.rewinds.in_progress().is_none() {
                 return;
             }
             self.go_on(false);
@@ -287,14 +287,14 @@ impl World {
             let step = self.dice.pick(&Vec::from_iter(self.live.clone()));
             let outcome = self.outcome(step, wild);
             self.finish(step, outcome);
-        } else if let Some(ask) = run.open_asks.first().and_then(|ask| run.ask(*ask)) {
+        } else if let Some(ask) = run.asks.open().first().and_then(|ask| run.ask(*ask)) {
             let (choice, text) = match ask.kind {
                 AskKind::Conflict { .. } => (Choice::Ours, None),
                 AskKind::Question(_) => (Choice::Answer, Some("Yes".into())),
                 _ => (ask.kind.choices()[0], None),
             };
             self.feed(Input::Command(OperatorCommand::Answer { ask: ask.id, choice, text }));
-        } else if run.stop.is_some() {
+        } else if run.is_stopped() {
             self.feed(Input::Command(OperatorCommand::Resume));
         } else if let Some(deadline) = run.next_deadline() {
             self.bench.now = deadline;
@@ -559,7 +559,7 @@ fn check_patterns(run: &Run) {
         );
     }
     if run.verdict().is_some_and(|verdict| verdict.blocker().is_none()) {
-        assert_eq!(run.stop, Some(StopReason::Completed { blocking: None }));
+        assert_eq!(run.stop().cloned(), Some(StopReason::Completed { blocking: None }));
         assert_eq!(run.objection(), None);
         let outputs = run.current_stage_runs().into_iter().flat_map(StageRun::outputs);
         let mut judges =

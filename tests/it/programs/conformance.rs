@@ -484,7 +484,7 @@ fn is_held_without_a_failed_attempt(rig: &Rig, error: Answer) {
     rig.script([error]);
     let running = rig.start(&[]);
     until(|| !rig.requests().is_empty());
-    until(|| rig.run().holds.contains_key(rig.agent.backend()));
+    until(|| rig.run().holds.get(rig.agent.backend()).is_some());
     rig.script([Answer::text("At last.")]);
     let ran = running.finish(0);
     assert_eq!(ran.stdout.trim(), "At last.");

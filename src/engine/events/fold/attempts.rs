@@ -60,7 +60,7 @@ impl Run {
         {
             let backend = route.backend.clone();
             let prompt = sent_prompt.prompt.clone();
-            self.holds.retain(|held, hold| *held != backend || hold.until.is_some());
+            self.holds.on_answered(&backend);
             history.exchanges.push(Exchange {
                 backend,
                 folder: sent_prompt.work_dir.as_ref().map(|work_dir| work_dir.folder.clone()),
@@ -181,7 +181,7 @@ impl Run {
         let job = step.job;
         let next = step.next;
         self.ready.remove(&id);
-        self.approved.remove(&id);
+        self.stepping.remove_approval(id);
         if let Some(next) = next {
             self.update_readiness(next);
             return Some(());

@@ -20,7 +20,7 @@ impl Run {
             return None;
         }
 
-        let mut step = Step::new(id, self.rewinds.len(), spec);
+        let mut step = Step::new(id, self.rewinds.count(), spec);
         if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == StepOrigin::Round) {
             step.reroute = self[resumed].reroute.clone();
         }
@@ -28,7 +28,7 @@ impl Run {
             StepOrigin::Round => self.rounds.last_mut()?.jobs.push(id),
             StepOrigin::Added => {
                 self.rounds.last_mut()?.added.push(id);
-                self.forbid_undo();
+                self.rewinds.forbid_undo();
             }
             StepOrigin::Continues { of, .. } if self[of].agent() == step.agent() => {
                 step.reroute = self[of].reroute.clone();
@@ -39,7 +39,7 @@ impl Run {
             | StepOrigin::ResultsCheck { .. } => {}
         }
         if let StepKind::Operator { change } = &step.spec.kind {
-            self.edits_to_reapply.retain(|carried| carried != change);
+            self.rewinds.mark_reapplied(change);
         }
         let is_job_of_round = matches!(step.spec.origin, StepOrigin::Round | StepOrigin::Added);
         self.steps.push(step);
@@ -56,7 +56,7 @@ impl Run {
             return None;
         }
         if self.step(job)?.requester().is_some() {
-            self.forbid_undo();
+            self.rewinds.forbid_undo();
         }
         self.step_mut(waiter)?.spec.after.push(job);
         self.link(job, waiter);

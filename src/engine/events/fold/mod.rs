@@ -5,8 +5,9 @@ pub(in crate::engine) mod links;
 
 use jiff::Timestamp;
 
+use crate::engine::RunState;
 use crate::engine::{
-    Answer, Ask, AskId, AskKind, Event, EventEnvelope, Pace, ReachedLimit, Round, Run, Step, StepId,
+    Answer, Ask, AskId, AskKind, Event, EventEnvelope, ReachedLimit, Round, Run, Step, StepId,
 };
 
 /// An event that doesn't follow from the ones before it.
@@ -58,14 +59,11 @@ impl Run {
             Event::AgentAdded { agent } => {
                 self.agents.insert(agent.name.clone(), agent);
             }
-            Event::RunStopping { stop } => self.stopping = Some(stop),
+            Event::RunStopping { stop } => self.state = RunState::Stopping(stop),
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
-            Event::RunStopped { stop } => {
-                self.stop = Some(stop);
-                self.stopping = None;
-            }
+            Event::RunStopped { stop } => self.state = RunState::Stopped(stop),
             Event::RunResumed { settings } => {
-                self.stop = None;
+                self.state = RunState::Active;
                 self.on_settings(settings);
             }
             Event::PresenceSet { presence } => self.settings.presence = presence,
@@ -85,8 +83,8 @@ impl Run {
             Event::RoundApprovalGiven { approval } => {
                 self.rounds.last_mut()?.approval = Some(approval)
             }
-            Event::ConsensusConfigured { settings } => self.consensus = Some(settings),
-            Event::ModeSet { mode_change } => self.mode_changes.push(mode_change),
+            Event::ConsensusConfigured { settings } => self.consensus.settings = Some(settings),
+            Event::ModeSet { mode_change } => self.consensus.mode_changes.push(mode_change),
             Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
             Event::ReviewTargetSet { target } => self.review_target = Some(target),
             Event::BlackboardFileSeen { file, content: Some(content) } => {
@@ -160,31 +158,27 @@ impl Run {
                 })?;
             }
             Event::AskAnswered { ask, answer } => self.on_ask_closed(ask, Some(answer))?,
-            Event::AskLapsed { ask } => self.asks.get_mut(ask.index())?.lapsed = true,
+            Event::AskLapsed { ask } => self.asks.mark_lapsed(ask)?,
             Event::AskWithdrawn { ask } => self.on_ask_closed(ask, None)?,
             Event::LimitRaised { limit: ReachedLimit::Outage(backend) } => {
-                self.holds.remove(&backend);
+                self.holds.forget(&backend);
             }
             Event::LimitRaised { limit: ReachedLimit::Budget(limit) } => {
-                self.raised_limits.insert((limit.scope, limit.unit), limit.amount);
+                self.budgets.raise(limit);
             }
             Event::BackendHeld { backend, until, reason } => {
-                let hold = self.holds.entry(backend).or_default();
-                hold.count += u32::from(hold.until.is_none());
-                hold.until = hold.until.max(Some(until));
-                hold.reason = reason;
+                self.holds.hold(backend, until, reason);
             }
-            Event::BackendReleased { backend } => self.holds.get_mut(&backend)?.until = None,
+            Event::BackendReleased { backend } => self.holds.release(&backend)?,
 
-            Event::PaceSet { pace } => self.set_pace(pace),
+            Event::PaceSet { pace } => self.stepping.set_pace(pace),
             Event::StepReleased { step } => {
                 self.step_mut(step)?.released = true;
-                self.paused_at = None;
+                self.stepping.leave_breakpoint();
             }
             Event::PlanApproved { step } => {
                 let delegates = self.step(step)?.history.delegates.clone();
-                self.approved.extend(delegates);
-                self.paused_at = None;
+                self.stepping.approve(delegates);
             }
             Event::PromptEdited { step, prompt } => self.step_mut(step)?.edit_prompt(prompt),
             Event::Rerouted { step, to } => self.step_mut(step)?.change_route(to),
@@ -196,24 +190,23 @@ impl Run {
             }
             Event::MessageSent { step, text } => self.step_mut(step)?.messages.push(text),
             Event::CancelRequested { step } => self.step_mut(step)?.cancelling = true,
-            Event::BreakpointSet { breakpoint } => self.breakpoints.push(breakpoint),
+            Event::BreakpointSet { breakpoint } => self.stepping.add_breakpoint(breakpoint),
             Event::BreakpointCleared { breakpoint } => {
-                self.breakpoints.retain(|other| *other != breakpoint);
+                self.stepping.remove_breakpoint(&breakpoint);
             }
             Event::BreakpointHit { breakpoint, step } => {
                 let hit = self.step_mut(step)?;
                 hit.hit_breakpoint = true;
                 hit.released = false;
-                self.set_pace(Pace::Step);
-                self.paused_at = Some((breakpoint, step));
+                self.stepping.pause_at(breakpoint, step);
             }
 
             Event::RewindBegan { rewind } => {
                 self.step(rewind.step).filter(|step| !step.is_superseded())?;
-                self.rewinding = Some(rewind);
+                self.rewinds.begin(rewind);
             }
             Event::RewindAbandoned { cause } => {
-                self.rewinding = None;
+                self.rewinds.abandon();
                 self.notices.push(cause);
             }
             Event::Rewound { tip } => self.on_rewound(tip)?,
@@ -225,16 +218,8 @@ impl Run {
         self.steps.get_mut(id.index())
     }
 
-    fn set_pace(&mut self, pace: Pace) {
-        self.pace = pace;
-        self.paused_at = None;
-        if pace == Pace::Step {
-            self.approved.clear();
-        }
-    }
-
     fn on_asked(&mut self, ask: Ask) -> Option<()> {
-        if ask.id.index() != self.asks.len() {
+        if ask.id != self.asks.next_id() {
             return None;
         }
         if let Some(step) = ask.step {
@@ -250,23 +235,18 @@ impl Run {
             }
             step.asks.push(ask.id);
         }
-        self.open_asks.insert(ask.id);
-        self.asks.push(ask);
+        self.asks.add(ask);
         Some(())
     }
 
     fn on_ask_closed(&mut self, id: AskId, answer: Option<Answer>) -> Option<()> {
-        if !self.open_asks.remove(&id) {
-            return None;
-        }
-        let ask = self.asks.get_mut(id.index())?;
+        let ask = self.asks.close(id, answer)?;
         if let Some(step) = ask.step.and_then(|step| self.steps.get_mut(step.index())) {
             step.asks.retain(|open| *open != id);
             if matches!(ask.kind, AskKind::Escalation { .. } | AskKind::Conflict { .. }) {
                 step.history.consecutive_failures = 0;
             }
         }
-        ask.answer = answer;
         Some(())
     }
 }

@@ -173,7 +173,7 @@ impl<'a> Iteration<'a> {
         if !changed.is_empty() && !blocker.as_ref().is_some_and(ConsensusBlocker::is_fixable) {
             return Some(ConsensusBlocker::TreeChanged(changed));
         }
-        let shortage = || run.consensus.as_ref()?.validator_shortage(run, self.stage_run);
+        let shortage = || run.consensus.settings.as_ref()?.validator_shortage(run, self.stage_run);
         let untested = mode.needs_check && self.check().is_none();
         blocker.or_else(shortage).or(untested.then_some(ConsensusBlocker::NoCheck))
     }

@@ -28,7 +28,9 @@ pub use self::iteration::Iteration;
 pub use self::mode::{AUTO_MODE, ConsensusMode};
 pub use self::prompt::LoopStatus;
 pub use self::report::report;
-pub use self::settings::{ConsensusSettings, ModeChange, ModeChangeReason, ModeSelection};
+pub use self::settings::{
+    ConsensusSettings, ConsensusState, ModeChange, ModeChangeReason, ModeSelection,
+};
 pub(super) use self::syntax::SYNTAX;
 pub use self::votes::{CastVote, VoteSet, WEIGHTS};
 use super::{

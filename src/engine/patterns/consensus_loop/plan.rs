@@ -18,7 +18,7 @@ const STALL_ITERATIONS: usize = 2;
 const MIN_GAIN: f64 = 0.01;
 
 pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
-    let Some(settings) = &stage_run.run.consensus else { return NextAction::Fail };
+    let Some(settings) = &stage_run.run.consensus.settings else { return NextAction::Fail };
     let work = || NextAction::assign_all(&config.workers, StepRole::Work);
     if let Some(mode_change) = settings.due_mode_change(stage_run) {
         return NextAction::ChangeMode(mode_change);

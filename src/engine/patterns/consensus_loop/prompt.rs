@@ -87,7 +87,9 @@ pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSour
     let Some((current, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
     let status = loop_status(current, mode, Role::of(job));
     text.section("Where the loop stands", &rules(&status, mode));
-    if let Some(rules) = run.consensus.as_ref().and_then(|settings| settings.rules.as_ref()) {
+    if let Some(rules) =
+        run.consensus.settings.as_ref().and_then(|settings| settings.rules.as_ref())
+    {
         text.section("The project's rules", &or_unfilled(status.fill(rules), rules));
     }
     match Role::of(job) {

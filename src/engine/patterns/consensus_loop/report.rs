@@ -77,7 +77,7 @@ pub fn report(stage_run: StageRun) -> String {
     section("Tests and check files that changed", list(last.touched_checks()));
     section("Changed by a validator or the owner", list(last.files_changed_by_judges()));
     section("Decisions", list(iterations.iter().flat_map(|iteration| decisions(*iteration))));
-    section("Modes", list(stage_run.run.mode_changes.iter().map(mode_change_line)));
+    section("Modes", list(stage_run.run.consensus.mode_changes.iter().map(mode_change_line)));
     text.0
 }
 

@@ -213,27 +213,37 @@ fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), Comman
     }
 }
 
+/// What a run keeps for all of its consensus loops.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConsensusState {
+    /// `None` if the team has no loop.
+    pub settings: Option<ConsensusSettings>,
+    /// Every mode that the run has been in, oldest first. A rewind doesn't undo these.
+    pub mode_changes: Vec<ModeChange>,
+}
+
 impl Run {
     /// The current consensus mode. `None` for a team without a loop, and until the task is rated.
     pub fn mode(&self) -> Option<&ConsensusMode> {
-        self.mode_changes.last().map(|mode_change| &mode_change.mode)
+        self.consensus.mode_changes.last().map(|mode_change| &mode_change.mode)
     }
 
     /// Whether `mode` demands more than each mode that the run has been in.
     fn has_never_met(&self, mode: &ConsensusMode) -> bool {
-        self.mode_changes.iter().all(|had| mode.exceeds(&had.mode))
+        self.consensus.mode_changes.iter().all(|had| mode.exceeds(&had.mode))
     }
 
     /// Why the result is blocked, if it changes a sensitive path and no loop is left to judge that.
     pub(in crate::engine) fn unjudged_change(&self) -> Option<String> {
-        let mut changes = self.consensus.as_ref()?.by_paths(self.closing_gate()?.1);
+        let mut changes = self.consensus.settings.as_ref()?.by_paths(self.closing_gate()?.1);
         let ModeChange { mode, why } = changes.find(|change| self.has_never_met(&change.mode))?;
         Some(format!("the work needs the mode {}, {why}, and no loop has judged it so", mode.name))
     }
 
     /// Looks a mode up by name, and checks that the team has enough validators for it.
     pub fn mode_named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
-        let mode = self.consensus.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
+        let mode =
+            self.consensus.settings.as_ref().ok_or(CommandError::NoConsensusLoop)?.named(name)?;
         check_validator_count(mode, &self.team).map(|()| mode)
     }
 }

@@ -112,7 +112,7 @@ impl<'a> StageRun<'a> {
             _ => None,
         });
         let weights: Option<&Weights> =
-            from_command.or(self.run.consensus.as_ref().map(|settings| &settings.weights));
+            from_command.or(self.run.consensus.settings.as_ref().map(|settings| &settings.weights));
         let validator =
             ConsensusLoop::of(self.stage).and_then(|config| config.validators.get(slot));
         let weight =

@@ -158,7 +158,7 @@ impl Pipeline<'_> {
             .map(|job| painter.current_step(job));
         let has_failed = || {
             let is_stopped =
-                index == self.current && matches!(run.stop, Some(StopReason::Failed { .. }));
+                index == self.current && matches!(run.stop(), Some(StopReason::Failed { .. }));
             let has_sent_back = index > self.current && run.send_backs(index) > 0;
             is_stopped || has_sent_back || stage_run.objection().is_some()
         };
@@ -199,7 +199,7 @@ impl Pipeline<'_> {
         let mut heads = Vec::new();
         for (index, painter) in self.stages.iter().enumerate() {
             if index > 0 && detail > Detail::Compact {
-                let is_lit = index == self.current && painter.scene.run.stop.is_none();
+                let is_lit = index == self.current && !painter.scene.run.is_stopped();
                 let style =
                     if is_lit { painter.scene.appearance[Tone::Accent] } else { painter.dim() };
                 rows.push(painter.wire("  ▾", style));

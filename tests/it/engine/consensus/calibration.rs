@@ -31,7 +31,7 @@ fn a_score_that_rises_with_no_issue_closed_counts_as_before() {
         bench.propose("proceed");
         assert_eq!(bench.decision().consensus, Some(consensus));
     }
-    assert_eq!(bench.run().stop, PASSED);
+    assert_eq!(bench.run().stop().cloned(), PASSED);
 }
 
 #[test]

@@ -51,7 +51,7 @@ impl Game {
         let ask = self.bench.run().inbox().next().cloned();
         match (self.dice.below(12), ask) {
             (0, _) => self.meddle(),
-            _ if self.bench.run().rewinding.is_some() && running.is_empty() => {
+            _ if self.bench.run().rewinds.in_progress().is_some() && running.is_empty() => {
                 self.bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
             }
             _ if !running.is_empty() => {

@@ -195,19 +195,19 @@ fn debug(stage: &Stage) {
     order(OperatorCommand::SetPace { pace: Pace::Plan }, &|_| true);
     order(OperatorCommand::SetBreakpoint { breakpoint: breakpoint.clone() }, &|_| true);
     order(OperatorCommand::Message { step: lead, text: "Hurry".to_owned() }, &|_| true);
-    order(OperatorCommand::Interrupt, &|run| run.stop.is_some());
-    order(OperatorCommand::Resume, &|run| !run.open_asks.is_empty());
+    order(OperatorCommand::Interrupt, &|run| run.is_stopped());
+    order(OperatorCommand::Resume, &|run| !run.asks.open().is_empty());
     order(OperatorCommand::EditPrompt { step: ann, prompt: "Write slow.txt".to_owned() }, &|_| {
         true
     });
     order(OperatorCommand::Reroute { step: ann, to }, &|_| true);
-    order(OperatorCommand::SetPace { pace: Pace::Auto }, &|run| run.paused_at.is_some());
+    order(OperatorCommand::SetPace { pace: Pace::Auto }, &|run| run.stepping.paused_at().is_some());
     order(OperatorCommand::ClearBreakpoint { breakpoint }, &|_| true);
     order(OperatorCommand::ApprovePlan { step: lead }, &|run| run[bob].is_completed());
     order(OperatorCommand::Skip { step: StepId::from_index(3) }, &|_| true);
     order(OperatorCommand::Unset { step: StepId::from_index(3) }, &|_| true);
     order(OperatorCommand::Cancel { step: ann }, &|run| run[ann].result().is_some());
-    order(OperatorCommand::Stop, &|run| run.stop.is_some());
+    order(OperatorCommand::Stop, &|run| run.is_stopped());
     drop(client);
     stage.at_rest();
 }
