@@ -7,6 +7,7 @@ pub mod engine;
 pub mod environment;
 pub mod executor;
 pub mod hub;
+pub mod images;
 pub mod markdown;
 pub mod models;
 pub mod paths;

@@ -24,11 +24,12 @@ use crate::config::{
 use crate::text::{decode, decode_next};
 use crate::tools::Toolbox;
 use crate::tools::process::ProcessTree;
+use crate::turn::Content;
 use crate::turn::{Activity, Failure, Pricing, Reply, Usage};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a stray process may keep the pipes open once the program has ended.
-const LINGER: Duration = Duration::from_secs(1);
+const PIPE_CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const REPLY_MIB: usize = 4;
 /// Past this many bytes, stderr is no sign of progress.
 const STDERR_PROGRESS_BYTES: usize = 16 << 20;
@@ -88,7 +89,8 @@ impl CommandBackend {
         })?;
 
         let stdin = tree.stdin.take();
-        let prompt = prompt_with_history(&turn.history, &turn.prompt);
+        let prompt =
+            ctx.without_images(prompt_with_history(&turn.history, &turn.prompt), program).await;
         // A program needn't read its input, so this may fail or never end.
         let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
         ctx.report_usage(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
@@ -143,7 +145,7 @@ impl CommandBackend {
         let stalled = stdio::stall_notice_after(timeout);
         let mut warned_of = None;
         while open || status.is_none() {
-            let time_limit = if status.is_some() { LINGER } else { timeout };
+            let time_limit = if status.is_some() { PIPE_CLOSE_TIMEOUT } else { timeout };
             tokio::select! {
                 chunk = output.next(), if open => match chunk {
                     Some(Chunk::Stdout(Ok(bytes))) => {
@@ -243,9 +245,15 @@ fn system_file(system: &str) -> io::Result<NamedTempFile> {
 }
 
 /// Puts the earlier exchanges before the prompt, for a program that has no memory of them.
-pub(super) fn prompt_with_history(history: &[Exchange], prompt: &str) -> String {
-    let earlier = history.iter().map(|Exchange { prompt, reply, .. }| {
-        format!("<earlier_prompt>\n{prompt}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n")
-    });
-    earlier.chain([prompt.to_owned()]).collect()
+pub(super) fn prompt_with_history(history: &[Exchange], prompt: &Content) -> Content {
+    let mut whole = Content::default();
+    for Exchange { prompt: Content { text, images }, reply, .. } in history {
+        whole.text += &format!(
+            "<earlier_prompt>\n{text}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n"
+        );
+        whole.images.extend(images.iter().cloned());
+    }
+    whole.text += &prompt.text;
+    whole.images.extend(prompt.images.iter().cloned());
+    whole
 }

@@ -41,6 +41,7 @@ use crate::environment::{self, Lookup};
 use crate::models::Effort;
 use crate::text::{count, nearest};
 use crate::tools::ToolContext;
+use crate::turn::Content;
 use crate::turn::{Failure, Reply};
 
 /// Every kind of backend, in the order in which messages list them. Register a new one here.
@@ -131,7 +132,7 @@ pub struct Turn {
     pub system: String,
     /// The conversation so far, oldest first.
     pub history: Vec<Exchange>,
-    pub prompt: String,
+    pub prompt: Content,
     /// How many turns this agent began in this run before this one.
     pub ordinal: usize,
     /// The most model calls that the turn may make.
@@ -143,7 +144,7 @@ pub struct Turn {
 /// An earlier turn of the same conversation.
 #[derive(Clone)]
 pub struct Exchange {
-    pub prompt: String,
+    pub prompt: Content,
     pub reply: String,
     /// That turn's [`Reply::conversation`], if this same backend ran it.
     pub conversation: Option<String>,

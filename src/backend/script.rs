@@ -135,7 +135,7 @@ impl Script {
     async fn play(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
         let actions = self.turns_by_agent.get(&turn.agent).and_then(
             |AgentTurns { in_order, conditional }| {
-                let matching = conditional.iter().find(|(text, _)| turn.prompt.contains(text));
+                let matching = conditional.iter().find(|(text, _)| turn.prompt.text.contains(text));
                 matching
                     .map(|(_, actions)| actions)
                     .or(in_order.get(turn.ordinal))

@@ -7,13 +7,19 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::sandbox::Denial;
+use crate::turn::Content;
 use crate::turn::{Activity, Failure, PermissionDecision, PermissionRequest, Usage};
+
+/// Tells a model that it isn't given the pictures which a text refers to.
+pub(super) const IMAGES_DROPPED: &str = "[The images can't be shown to you.]";
 
 /// What a running turn tells the hub or asks of it.
 pub enum TurnReport {
     Activity(Activity),
     /// The sandbox has denied something to one of the hub's own commands.
     Denied(Denial),
+    /// A remark that stays with the step, and that a headless run prints too.
+    Warning(String),
     /// What one more model call cost.
     Spent(Usage),
     /// This model is about to be called, and nothing says what it costs.
@@ -78,6 +84,27 @@ impl TurnContext {
         self.show(Activity::Notice { text: text.into() }).await;
     }
 
+    /// The text of a prompt for `recipient`, which can't take pictures. If the prompt has any, both
+    /// the operator and the agent are told that they were left out.
+    pub async fn without_images(
+        &self,
+        Content { text, images }: Content,
+        recipient: &str,
+    ) -> String {
+        if images.is_empty() {
+            return text;
+        }
+        self.report_dropped_images(recipient).await;
+        format!("{text}\n\n{IMAGES_DROPPED}")
+    }
+
+    pub async fn report_dropped_images(&self, recipient: &str) {
+        self.report(TurnReport::Warning(format!(
+            "`{recipient}` can't take pictures, so it gets only the text"
+        )))
+        .await;
+    }
+
     pub async fn report_denial(&self, denial: Denial) {
         self.report(TurnReport::Denied(denial)).await;
     }
@@ -95,7 +122,7 @@ impl TurnContext {
         self.kept_conversation.get_or_init(|| conversation.to_owned());
     }
 
-    /// The conversation that [`TurnContext::keep`] was given, if any.
+    /// The conversation that [`TurnContext::keep_conversation`] was given, if any.
     pub fn kept_conversation(&self) -> Option<String> {
         self.kept_conversation.get().cloned()
     }

@@ -4,6 +4,7 @@
 use tokio::runtime::Runtime;
 
 use super::headless::{self, FollowMode};
+use super::options::OutputFormat;
 use super::runtime::{Signals, runtime};
 use super::{Error, Result};
 use crate::engine::{OperatorCommand, Run};
@@ -76,7 +77,14 @@ impl RunController {
     /// Goes on with a run that this process owns, headless, until it stops again.
     pub fn resume(self, project: &Project) -> Result {
         self.runtime.block_on(async {
-            headless::follow(project, self.client, FollowMode::Resume, Signals::new()?, false).await
+            headless::follow(
+                project,
+                self.client,
+                FollowMode::Resume,
+                Signals::new()?,
+                OutputFormat::Text,
+            )
+            .await
         })
     }
 

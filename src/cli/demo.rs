@@ -37,8 +37,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     note("This is a demo: the model is a script, and everything else is real.");
     let mut session = SessionArgs::default();
     session.frontend = args.frontend;
-    let outcome =
-        launch::start(&project, Task::Text(TASK.to_owned()), NewRunArgs::default(), session);
+    let outcome = launch::start(&project, Task::Text(TASK.into()), NewRunArgs::default(), session);
     let project = &project.catalog.locations.project;
     note(format_args!(
         "The sample project stays in {0}. Try `harness-tui -C {0} show`.",

@@ -1,11 +1,12 @@
 //! Follows a run without the app: progress on stderr, the result on stdout, and an exit code.
 
+use super::options::OutputFormat;
 use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::setup::indented;
 use super::{Error, ErrorKind, Result, diff, note, print, show};
 use crate::engine::RunState;
-use crate::engine::RunStatus;
+use crate::engine::StepId;
 use crate::engine::{Blocker, Event, OperatorCommand, Run, RunVerdict, StopReason};
 use crate::hub::{Client, Update, detach_warnings};
 use crate::project::{Changes, Project};
@@ -13,13 +14,26 @@ use crate::report;
 use crate::store::RunId;
 use crate::text::count;
 
-/// Whether this process starts, resumes or only watches the run that it follows.
-#[derive(Clone, Copy, PartialEq)]
+/// What this process does to the run that it follows.
 pub enum FollowMode {
     Start,
     Resume,
+    /// Sends a command that holds a message for this step's conversation, and prints the reply in
+    /// place of the run's result.
+    Message(StepId, OperatorCommand),
     /// The hub belongs to another process, and continues when this one exits.
     Watch,
+}
+
+/// What the process that follows a run is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+enum Awaiting {
+    /// The hub has yet to accept the message to this step.
+    Acceptance(StepId),
+    Resumption,
+    /// Another process keeps the run going, so only the reply to the message is waited for.
+    Reply,
+    Stop,
 }
 
 /// Prints a run's progress until it stops, and then its result.
@@ -28,39 +42,65 @@ pub async fn follow(
     mut client: Client,
     mode: FollowMode,
     mut signals: Signals,
-    json: bool,
+    format: OutputFormat,
 ) -> Result {
     let journal = project.journal()?;
     let id = client.id().clone();
-    let mut has_resumed = mode != FollowMode::Resume;
-    match mode {
-        FollowMode::Start => suggest_setup(project, client.run()),
-        FollowMode::Resume => client.send(OperatorCommand::Resume),
-        FollowMode::Watch => {}
-    }
-    let mut signalled = false;
+    let prints_result = format == OutputFormat::Text && !matches!(mode, FollowMode::Message(..));
+    let mut awaiting = match mode {
+        FollowMode::Start => {
+            suggest_setup(project, client.run());
+            Awaiting::Stop
+        }
+        FollowMode::Resume => {
+            client.send(OperatorCommand::Resume);
+            Awaiting::Resumption
+        }
+        FollowMode::Message(step, command) => {
+            client.send(command);
+            Awaiting::Acceptance(step)
+        }
+        FollowMode::Watch => Awaiting::Stop,
+    };
+    // The job that answers the message, until its reply has been printed.
+    let mut answering = None;
+    let mut is_signalled = false;
     let mut failure = None;
     loop {
         let update = tokio::select! {
             update = client.next() => update,
             () = signals.next() => {
                 // Only hooks are left to wait for.
-                if has_resumed && client.run().is_stopped() {
+                if awaiting == Awaiting::Stop && client.run().is_stopped() {
                     break;
                 }
-                if std::mem::replace(&mut signalled, true) {
+                if std::mem::replace(&mut is_signalled, true) {
                     return Err(interrupted(&id));
                 }
                 client.hang_up();
                 continue;
             }
         };
+        let run = client.run();
         match update {
             None => break,
             Some(Update::Record(record)) => {
-                report(&id, client.run(), &record, &journal, json)?;
-                has_resumed |= matches!(record.event, Event::RunResumed { .. });
-                if has_resumed && client.is_caught_up() && client.run().is_stopped() {
+                report(&id, run, &record, &journal, format)?;
+                if awaiting == Awaiting::Resumption
+                    && matches!(record.event, Event::RunResumed { .. })
+                {
+                    awaiting = Awaiting::Stop;
+                }
+                let answered = answering.take_if(|job| run.job_result(*job).is_some());
+                if let Some(job) = answered.filter(|_| format == OutputFormat::Text) {
+                    print(report::summary(run, job, &journal)?)?;
+                }
+                let is_done = match awaiting {
+                    Awaiting::Acceptance(_) | Awaiting::Resumption => false,
+                    Awaiting::Reply => answered.is_some() || run.is_stopped(),
+                    Awaiting::Stop => client.is_caught_up() && run.is_stopped(),
+                };
+                if is_done {
                     client.hang_up();
                 }
             }
@@ -69,10 +109,21 @@ pub async fn follow(
                     note(line);
                 }
             }
-            Some(Update::Skipped) => note("note: this fell behind, and left some tool calls out"),
-            Some(Update::Accepted) => {}
+            Some(Update::Skipped) => {
+                note("note: the output fell behind, and left some tool calls out")
+            }
+            Some(Update::Accepted) => {
+                if let Awaiting::Acceptance(step) = awaiting {
+                    answering = Some(run.recipient(&run[step]).job);
+                    awaiting = Awaiting::Reply;
+                    if run.is_stopped() {
+                        client.send(OperatorCommand::Resume);
+                        awaiting = Awaiting::Resumption;
+                    }
+                }
+            }
             // Resuming a completed run only reports it again.
-            Some(Update::Refused(_)) if client.run().status() == RunStatus::Completed => {
+            Some(Update::Refused(_)) if awaiting == Awaiting::Resumption && run.is_completed() => {
                 client.hang_up()
             }
             Some(Update::Refused(refusal)) => {
@@ -85,14 +136,15 @@ pub async fn follow(
             }
         }
     }
-    if let Some(error) = failure {
-        return Err(error);
+    match failure {
+        Some(error) => Err(error),
+        None if prints_result => conclude(project, &id, client.run(), format),
+        None => summarize(project, &id, client.run()),
     }
-    conclude(project, &id, client.run(), !json)
 }
 
 /// Prints the same output as [`follow`] from the journal, for a run that has no hub.
-pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
+pub fn replay_events(project: &Project, id: &RunId, format: OutputFormat) -> Result {
     let journal = project.journal()?;
     let mut so_far = None::<Run>;
     let ended = journal.view(id)?;
@@ -104,10 +156,10 @@ pub fn replay_events(project: &Project, id: &RunId, json: bool) -> Result {
             None => so_far = Run::new(&record).ok(),
         }
         if let Some(run) = &so_far {
-            report(id, run, &record, &journal, json)?;
+            report(id, run, &record, &journal, format)?;
         }
     }
-    conclude(project, id, &ended, !json)
+    conclude(project, id, &ended, format)
 }
 
 /// Says how to come back to a run that goes on in the background.
@@ -119,13 +171,25 @@ pub fn print_detach_notice(id: &RunId, run: &Run) {
 }
 
 /// Prints a stopped run's result, and turns how it stopped into an exit code.
-pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> Result {
-    if run.state == RunState::Active && project.layout.is_live(id) {
+pub fn conclude(project: &Project, id: &RunId, run: &Run, format: OutputFormat) -> Result {
+    if format == OutputFormat::Text
+        && !goes_on_elsewhere(project, id, run)
+        && let Some(result) = report::of_run(run, &project.journal()?)?
+    {
+        print(result)?;
+    }
+    summarize(project, id, run)
+}
+
+fn goes_on_elsewhere(project: &Project, id: &RunId, run: &Run) -> bool {
+    run.state == RunState::Active && project.layout.is_live(id)
+}
+
+/// Prints a run's cost, changes and verdict on stderr, and turns how it stopped into an exit code.
+fn summarize(project: &Project, id: &RunId, run: &Run) -> Result {
+    if goes_on_elsewhere(project, id, run) {
         print_detach_notice(id, run);
         return Ok(());
-    }
-    if with_result && let Some(result) = report::of_run(run, &project.journal()?)? {
-        print(result)?;
     }
     let steps = run.live_steps().filter(|step| !step.history.spans.is_empty()).count();
     note(format_args!(

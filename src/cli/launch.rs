@@ -4,9 +4,11 @@ use std::io::{self, IsTerminal as _};
 
 use super::control::send_command;
 use super::headless::{self, FollowMode};
+use super::options::OutputFormat;
 use super::options::{FrontendArgs, NewRunArgs, SessionArgs};
 use super::runtime::{Signals, block_on};
 use super::{Error, ErrorKind, Global, Result, note, print, print_json};
+use crate::engine::StepId;
 use crate::engine::{OperatorCommand, Pace};
 use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
 use crate::project;
@@ -34,9 +36,9 @@ fn open_app(project: &Project, initial_screen: InitialScreen) -> Result {
         ExitState::Home => Ok(()),
         // The app may not have waited for its last command to take effect.
         ExitState::Run(id, run) if !run.is_stopped() => {
-            headless::conclude(project, &id, &project.journal()?.view(&id)?, true)
+            headless::conclude(project, &id, &project.journal()?.view(&id)?, OutputFormat::Text)
         }
-        ExitState::Run(id, run) => headless::conclude(project, &id, &run, true),
+        ExitState::Run(id, run) => headless::conclude(project, &id, &run, OutputFormat::Text),
         ExitState::Refused(error) => Err(error.into()),
     }
 }
@@ -68,16 +70,20 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
             let client = background::start(project, new, ClientRole::Observer)?.caught_up()?;
             headless::suggest_setup(project, client.run());
             client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
-            return leave(&client, frontend);
+            return report_detached(&client, frontend);
         }
         let mut signals = Signals::new()?;
-        let client = begin(project.clone(), new, &mut signals).await?;
-        headless::follow(project, client, FollowMode::Start, signals, frontend.json).await
+        let client = start_interruptibly(project.clone(), new, &mut signals).await?;
+        headless::follow(project, client, FollowMode::Start, signals, frontend.format()).await
     })
 }
 
 /// Starts the run. If the snapshot takes long, this says so and lets a signal end the wait.
-async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<Client> {
+async fn start_interruptibly(
+    project: Project,
+    new: NewRun,
+    signals: &mut Signals,
+) -> Result<Client> {
     let mut starting = tokio::task::spawn_blocking(move || hub::start(&project, new));
     let started = match tokio::time::timeout(project::SLOW_WAIT_THRESHOLD, &mut starting).await {
         Ok(started) => started,
@@ -86,11 +92,12 @@ async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<C
             tokio::select! {
                 biased;
                 started = starting => started,
-                () = signals.next() => return Err(Error::new(ErrorKind::Interrupted, "no step had begun")),
+                () = signals.next() => return Err(Error::new(ErrorKind::Interrupted, "the run had not started yet")),
             }
         }
     };
-    Ok(started.map_err(|panic| project::Error::Thread(panic.into()))??)
+    let client = started.map_err(|panic| project::Error::Thread(panic.into()))?;
+    Ok(client?)
 }
 
 pub fn resume(project: &Project, run: RunId, session: SessionArgs) -> Result {
@@ -109,7 +116,49 @@ pub fn resume(project: &Project, run: RunId, session: SessionArgs) -> Result {
         }
         let signals = Signals::new()?;
         let client = hub::retry_while_locked(|| hub::open(project, run.clone(), &options))?;
-        headless::follow(project, client, FollowMode::Resume, signals, frontend.json).await
+        headless::follow(project, client, FollowMode::Resume, signals, frontend.format()).await
+    })
+}
+
+/// Sends the command that holds a message for the conversation of `step`, and lets the run go on until it is answered.
+pub fn message(
+    project: &Project,
+    run: RunId,
+    step: StepId,
+    command: OperatorCommand,
+    session: SessionArgs,
+) -> Result {
+    let frontend = session.frontend;
+    let mut options = session.options();
+    options.headless |= !frontend.detach;
+    block_on(async {
+        let live = Client::connect(project, &run, ClientRole::Observer)?
+            .map(Client::caught_up)
+            .transpose()?;
+        if frontend.detach {
+            let mut client = match live {
+                Some(client) => client,
+                None => background::open(project, &run, options, ClientRole::Observer)?,
+            };
+            send_command(&mut client, command).await?;
+            if client.run().is_stopped() {
+                return resume_detached(project, client, frontend).await;
+            }
+            return report_detached(&client, frontend);
+        }
+        let signals = Signals::new()?;
+        let client = match live {
+            Some(client) => client,
+            None => hub::retry_while_locked(|| hub::open(project, run.clone(), &options))?,
+        };
+        headless::follow(
+            project,
+            client,
+            FollowMode::Message(step, command),
+            signals,
+            frontend.format(),
+        )
+        .await
     })
 }
 
@@ -117,19 +166,19 @@ async fn resume_detached(project: &Project, mut client: Client, frontend: Fronte
     let commands = [OperatorCommand::SetPace { pace: Pace::Auto }, OperatorCommand::Resume];
     for command in commands {
         match send_command(&mut client, command).await {
-            // Resuming a completed run only reports it again, unless its check is due.
+            // Resuming a completed run only reports it again, unless its check must still run.
             Err(_) if client.run().verdict().is_some() => break,
             outcome => outcome?,
         }
     }
-    // An ask that is still open parks it again at once.
+    // An ask that is still open stops the run again at once.
     match client.run().stop() {
-        Some(_) => headless::conclude(project, client.id(), client.run(), !frontend.json),
-        None => leave(&client, frontend),
+        Some(_) => headless::conclude(project, client.id(), client.run(), frontend.format()),
+        None => report_detached(&client, frontend),
     }
 }
 
-fn leave(client: &Client, frontend: FrontendArgs) -> Result {
+fn report_detached(client: &Client, frontend: FrontendArgs) -> Result {
     let id = client.id();
     headless::print_detach_notice(id, client.run());
     if frontend.json { print_json(&serde_json::json!({"run": id})) } else { print(id) }
@@ -142,10 +191,16 @@ pub fn attach(project: &Project, run: RunId, frontend: FrontendArgs) -> Result {
     block_on(async {
         match Client::connect(project, &run, ClientRole::Observer)? {
             Some(client) => {
-                headless::follow(project, client, FollowMode::Watch, Signals::new()?, frontend.json)
-                    .await
+                headless::follow(
+                    project,
+                    client,
+                    FollowMode::Watch,
+                    Signals::new()?,
+                    frontend.format(),
+                )
+                .await
             }
-            None => headless::replay_events(project, &run, frontend.json),
+            None => headless::replay_events(project, &run, frontend.format()),
         }
     })
 }

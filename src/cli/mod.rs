@@ -26,6 +26,7 @@ mod launch;
 mod log;
 mod mcp;
 mod memory;
+mod message;
 mod options;
 mod progress;
 mod reclaim;
@@ -70,6 +71,7 @@ Examples:
   harness-tui run 'Add sign-in' --backend claude
   harness-tui run 'Fix the flaky test' --team cfn-loop --check 'npm test' --detach
   harness-tui run --team review-team --base main --headless
+  harness-tui message 'Now do the same for German'
   harness-tui apply
 
 For a bug report, see ~/.local/state/harness-tui/harness-tui.log";
@@ -107,6 +109,8 @@ enum Command {
     Hub(hub::Args),
     /// Go on with a run after a stop or a crash
     Resume(resume::Args),
+    /// Tell or ask an agent something, in its own conversation, and print the reply
+    Message(message::Args),
     /// Watch a live run again
     Attach(attach::Args),
     /// Stop a live run; resume goes on with it
@@ -212,6 +216,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Run(args)) => run::run(&global, args),
         Some(Command::Hub(args)) => hub::run(&global, args),
         Some(Command::Resume(args)) => resume::run(&global, args),
+        Some(Command::Message(args)) => message::run(&global, args),
         Some(Command::Attach(args)) => attach::run(&global, args),
         Some(Command::Stop(args)) => stop::run(&global, args),
         Some(Command::Serve(args)) => serve::run(&global, args),

@@ -1,12 +1,16 @@
-//! The options that `run`, `hub`, `resume` and `demo` share.
+//! The options that `run`, `hub`, `resume`, `message` and `demo` share.
 
 use std::io::{self, IsTerminal as _};
 
+use super::console::read_input;
 use crate::engine::Pace;
 use crate::models::Effort;
+use crate::project::Attachment;
 use crate::project::{Project, RunOptions};
 use crate::protocol::RatingLevel;
+use crate::turn::Content;
 use crate::{text, tui};
+use std::path::PathBuf;
 
 /// For any run, new or resumed.
 #[derive(clap::Args, Default)]
@@ -87,6 +91,38 @@ pub struct NewRunArgs {
     pub dry_run: bool,
 }
 
+/// The files that go with a task or a message.
+#[derive(clap::Args, Default)]
+pub struct AttachmentArgs {
+    /// Show the agents this PNG, JPEG, GIF or WebP image; may be repeated
+    #[arg(long, value_name = "FILE")]
+    image: Vec<PathBuf>,
+    /// Attach this text file or image; may be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+}
+
+/// What a headless run prints on stdout.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OutputFormat {
+    Text,
+    /// Every event, as JSON Lines.
+    Json,
+}
+
+impl AttachmentArgs {
+    /// Joins the argument `text`, or stdin if that is `-`, with the attached files.
+    pub fn compose(self, project: &Project, text: String) -> super::Result<Content> {
+        // A script may pass on text that a stranger wrote, and that must not choose files to send.
+        let is_typed = text != "-" && io::stdin().is_terminal();
+        let text = if text == "-" { read_input(None)? } else { text };
+        let mentioned = if is_typed { project.mentioned_files(&text) } else { Vec::new() };
+        let images = self.image.iter().map(|path| Attachment::read_image(path));
+        let files = self.attach.iter().chain(&mentioned).map(|path| Attachment::read(path));
+        Ok(Attachment::compose(&text, images.chain(files).collect::<Result<_, _>>()?)?)
+    }
+}
+
 impl SessionArgs {
     pub fn options(self) -> RunOptions {
         let Self { backend, model, effort, check, allow, budget, mode, web, frontend } = self;
@@ -112,6 +148,10 @@ impl FrontendArgs {
         } else {
             tui::saved_pace(&project.catalog.locations)
         }
+    }
+
+    pub fn format(self) -> OutputFormat {
+        if self.json { OutputFormat::Json } else { OutputFormat::Text }
     }
 
     pub fn is_headless(self) -> bool {

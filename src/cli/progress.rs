@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::options::OutputFormat;
 use super::{Result, note, print_json};
 use crate::engine::{
     self, AttemptFailure, Event, EventEnvelope, RoundPhase, Run, StepId, StepResult, StoredText,
@@ -15,9 +16,9 @@ pub fn report(
     run: &Run,
     record: &EventEnvelope,
     journal: &Journal,
-    json: bool,
+    format: OutputFormat,
 ) -> Result {
-    if json {
+    if format == OutputFormat::Json {
         print_json(&expanded(id, record, journal)?)?;
     }
     if let Some(line) = progress(id, run, record) {
@@ -43,7 +44,7 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
         }
         Event::RoundBegan { phase: RoundPhase::Repair, .. } => format!(
             "the failing check goes back to the agent ({} of at most {})",
-            run.rounds.iter().filter(|round| round.phase == RoundPhase::Repair).count(),
+            run.recent_repairs().count() + 1,
             run.repairs_allowed()
         ),
         Event::StepEnded { step, result: ending } => {

@@ -1,7 +1,8 @@
 //! `run`: gives a task to a team.
 
+use super::options::AttachmentArgs;
 use super::options::{NewRunArgs, SessionArgs};
-use super::{Global, Result, launch, read_input};
+use super::{Global, Result, launch};
 use crate::hub::Task;
 
 #[derive(clap::Args)]
@@ -11,13 +12,14 @@ pub struct Args {
     #[command(flatten)]
     setup: NewRunArgs,
     #[command(flatten)]
+    attachments: AttachmentArgs,
+    #[command(flatten)]
     session: SessionArgs,
 }
 
-pub(super) fn run(global: &Global, Args { task, setup, session }: Args) -> Result {
+pub(super) fn run(global: &Global, Args { task, setup, attachments, session }: Args) -> Result {
     let project =
         if setup.base.is_some() { global.project_unchecked()? } else { global.project()? };
-    let task = task.unwrap_or_default();
-    let task = if task == "-" { read_input(None)? } else { task };
+    let task = attachments.compose(&project, task.unwrap_or_default())?;
     launch::start(&project, Task::Text(task), setup, session)
 }

@@ -46,6 +46,7 @@ pub use safeguards::outage::{BackendHold, BackendHolds};
 pub use schedule::wait::Wait;
 pub use state::asks::Asks;
 pub use state::blackboard::{BlackboardFile, BlackboardFiles};
+pub use state::conversation::AttachedImage;
 pub use state::history::{
     AttemptFailure, Change, DelegationPlan, Exchange, Route, SentPrompt, StepHistory, WorkDir,
 };
@@ -196,6 +197,8 @@ impl Engine {
     pub fn start(launch: NewRunSpec, now: Timestamp) -> Self {
         let NewRunSpec {
             task,
+            images,
+            earlier_run,
             review_target: target,
             pasted,
             consensus,
@@ -215,6 +218,11 @@ impl Engine {
 
         for (agent, access) in agents {
             engine.add_agent(agent, access);
+        }
+        engine.attach_images(None, images);
+        if let Some(text) = earlier_run {
+            let text = engine.store_text(text);
+            engine.emit(Event::EarlierRunDescribed { text });
         }
         if let Some(ReviewTarget { diff, base }) = target {
             let target = ReviewTarget { diff: engine.store_text(diff), base };

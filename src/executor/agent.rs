@@ -17,6 +17,7 @@ use crate::sandbox::{Sandbox, SandboxSpec};
 use crate::store::memory::Memory;
 use crate::text::list;
 use crate::tools::{CallPermission, Preparation, ToolContext, Toolbox};
+use crate::turn::Content;
 use crate::turn::{Access, Activity, Failure};
 use crate::workspace::{ChangeKind, Worktree};
 
@@ -56,6 +57,13 @@ impl Attempt {
             let changes =
                 move || Ok(repo.changes(&base, &repo.merge(&heads, None, &owner)?.into_parts().0)?);
             workspace_info.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
+        }
+        if let (Some(seen), Some(workspace)) = (agent.last_seen.clone(), workspace.cloned()) {
+            let changes =
+                blocking(move || Ok(workspace.repo.changes(&seen, &workspace.work_dir.commit)?))
+                    .await?;
+            workspace_info.changed_by_others =
+                (!changes.is_empty()).then(|| prompt::diffstat(&changes));
         }
         if let Some(path) = &agent.template.context_file {
             workspace_info.context = Some(self.read_context(path, &tool_context).await);
@@ -97,7 +105,7 @@ impl Attempt {
             effort: agent.effort,
             system,
             history: agent.history.clone(),
-            prompt,
+            prompt: Content { text: prompt, images: agent.images.clone() },
             ordinal: agent.ordinal,
             call_limit: agent.call_limit,
             tool_context,

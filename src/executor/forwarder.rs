@@ -106,6 +106,9 @@ impl ReportForwarder {
             TurnReport::Spent(usage) => {
                 return self.send_updates(Some(StepUpdate::Spent(usage))).await;
             }
+            TurnReport::Warning(text) => {
+                return self.send_updates(Some(StepUpdate::Notice(text))).await;
+            }
             TurnReport::Unpriced(model) => {
                 return self.send_updates(Some(StepUpdate::Unpriced(model))).await;
             }

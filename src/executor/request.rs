@@ -20,6 +20,7 @@ use crate::report::sources::with_sources;
 use crate::store::memory::AgentIdentity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};
+use crate::turn::{Content, Image};
 
 /// Everything that one attempt at a step needs to know from the run.
 pub(crate) struct StepRequest {
@@ -103,6 +104,10 @@ pub(crate) struct AgentRequest {
     pub system: String,
     pub history: Vec<Exchange>,
     pub template: PromptTemplate,
+    /// The pictures that go with the prompt.
+    pub images: Vec<Image>,
+    /// Set if the agent is to be told what others have changed since it saw this commit.
+    pub last_seen: Option<Commit>,
     /// The operator's messages that the prompt carries.
     pub messages: Vec<String>,
     pub ordinal: usize,
@@ -233,6 +238,47 @@ fn tools(context: &RunContext, run: &Run, step: &Step, snapshot: &AgentSnapshot)
     tools
 }
 
+/// The step's conversation so far, and the operator's pictures that it hasn't been shown yet.
+fn history_and_new_images(
+    run: &Run,
+    step: &Step,
+    route: &Route,
+    journal: &Journal,
+) -> store::Result<(Vec<Exchange>, Vec<Image>)> {
+    let mut shown = 0;
+    let mut next_images = |count: usize| -> store::Result<Vec<Image>> {
+        let new = run.images.iter().take(count).skip(shown);
+        shown = count;
+        let live = new.filter(|image| image.step.is_none_or(|step| !run[step].is_superseded()));
+        live.map(|image| {
+            Ok(Image { media_type: image.media_type.clone(), base64: journal.text(&image.base64)? })
+        })
+        .collect()
+    };
+    let mut history = Vec::new();
+    for exchange in run.conversation(step) {
+        let own = exchange.conversation.as_ref().filter(|_| exchange.backend == route.backend);
+        history.push(Exchange {
+            prompt: Content {
+                text: journal.text(&exchange.prompt)?,
+                images: next_images(exchange.image_count)?,
+            },
+            reply: journal.text(&exchange.reply)?,
+            conversation: own.map(|conversation| journal.text(conversation)).transpose()?,
+        });
+    }
+    Ok((history, next_images(step.history.image_count)?))
+}
+
+/// The files as the agent last saw them, if this step begins a job in an earlier conversation.
+fn last_seen_commit(run: &Run, step: &Step) -> Option<Commit> {
+    if step.id != step.job || !step.history.exchanges.is_empty() {
+        return None;
+    }
+    let earlier = run.previous_conversation(step)?;
+    earlier.commit().or(earlier.work_dir().map(|work_dir| &work_dir.commit)).cloned()
+}
+
 impl AgentRequest {
     fn new(
         context: &RunContext,
@@ -248,15 +294,7 @@ impl AgentRequest {
             skills: snapshot.skills.clone(),
             ..Agent::default()
         });
-        let history = run.conversation(step).into_iter().map(|exchange| {
-            let own = exchange.conversation.as_ref().filter(|_| exchange.backend == route.backend);
-            Ok(Exchange {
-                prompt: journal.text(&exchange.prompt)?,
-                reply: journal.text(&exchange.reply)?,
-                conversation: own.map(|conversation| journal.text(conversation)).transpose()?,
-            })
-        });
-        let history: Vec<_> = history.collect::<store::Result<_>>()?;
+        let (history, images) = history_and_new_images(run, step, route, journal)?;
         let messages = step.messages.iter().take(step.history.messages_sent);
         let messages: Vec<_> =
             messages.map(|text| journal.text(text)).collect::<store::Result<_>>()?;
@@ -296,6 +334,8 @@ impl AgentRequest {
                 journal,
             )?,
             history,
+            images,
+            last_seen: last_seen_commit(run, step),
             messages,
             ordinal: run.turns(&snapshot.name).saturating_sub(later.count()),
             call_limit: run.settings.limits.turns,

@@ -28,9 +28,11 @@ use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
 use crate::project::{Changes, Error, Project, Result, consensus, review_target};
 use crate::store::{self, JournalWriter, RunId};
+use crate::turn::Content;
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
 use crate::{permissions, protocol, tools};
+use crate::{prompt, report};
 
 /// A task longer than this is a file that was pasted by mistake.
 const MAX_TASK_BYTES: usize = 1 << 20;
@@ -49,7 +51,7 @@ pub struct NewRun {
 /// What a new run is asked to do.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
-    Text(String),
+    Text(Content),
     /// Any text that holds a delegation request.
     Pasted(String),
 }
@@ -99,11 +101,19 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let consensus_settings = consensus::resolve_settings(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
 
+    let images = match &task {
+        Task::Text(content) => content.images.clone(),
+        Task::Pasted(_) => Vec::new(),
+    };
+    let earlier_run = match &start {
+        Start::Run(earlier) => Some(secrets.redact(describe_earlier_run(project, earlier)?)),
+        Start::Snapshot | Start::Ref(_) | Start::InPlace => None,
+    };
     let (task, pasted, mut notices) = match task {
-        Task::Text(task) if team.reviews && task.trim().is_empty() => {
+        Task::Text(task) if team.reviews && task.text.trim().is_empty() => {
             ("Review the changes".to_owned(), None, Vec::new())
         }
-        Task::Text(task) => {
+        Task::Text(Content { text: task, .. }) => {
             let notices: Vec<_> = project.catalog.unknown_command(&task).into_iter().collect();
             let task = secrets.redact(project.catalog.expand_command(task));
             (checked_task(task)? + &choices, None, notices)
@@ -191,6 +201,8 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
     let spec = NewRunSpec {
         task,
+        images,
+        earlier_run,
         review_target: target,
         pasted,
         consensus: consensus_settings,
@@ -276,6 +288,14 @@ fn checked_task(task: String) -> Result<String> {
         )),
         task => Ok(task.to_owned()),
     }
+}
+
+fn describe_earlier_run(project: &Project, id: &RunId) -> Result<String> {
+    let journal = project.journal()?;
+    let run = journal.replay(id)?;
+    let files = Changes::of_run(project, id, &run)?.map(|changes| changes.files()).transpose()?;
+    let diffstat = files.filter(|files| !files.is_empty()).map(|files| prompt::diffstat(&files));
+    Ok(report::hand_off::earlier_run(&run, &journal, &diffstat.unwrap_or_default())?)
 }
 
 /// Takes the snapshot that the run starts from, and decides where its steps work.

@@ -8,6 +8,7 @@
 //! Applying either merges all of a run's changes or, on a conflict, changes nothing. This module
 //! never feeds the engine, starts a step or writes an event.
 
+mod attachments;
 pub(crate) mod blackboard_writers;
 pub(crate) mod changes;
 pub(crate) mod consensus;
@@ -25,6 +26,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use attachments::Attachment;
 pub use changes::Changes;
 pub use error::{Error, Relayed, Result};
 pub use gc::{UnsavedWork, WorkSource};

@@ -16,6 +16,9 @@ impl PromptContext<'_> {
         if job.spec.role == StepRole::Repair {
             return self.failing_check(job);
         }
+        if job.spec.role == StepRole::FollowUp {
+            return self.follow_up(job, &prompt);
+        }
         if job.is_delegate() {
             let asker = job.requester().map_or("The operator", |requester| run[requester].name());
             text.section(
@@ -45,6 +48,25 @@ impl PromptContext<'_> {
         Ok(text.0)
     }
 
+    fn follow_up(self, job: &Step, message: &str) -> Result<String> {
+        let run = self.run;
+        let mut text = Sections::default();
+        // An agent that has never replied has no conversation in which it was given its part.
+        if let Some(earlier) = job.spec.resumes.filter(|_| run.previous_conversation(job).is_none())
+        {
+            text.section(
+                "What you were asked before",
+                &quote(&self.assignment(&run[run[earlier].job])?),
+            );
+        }
+        text.section("A message from the operator", message);
+        text.plain(
+            "Reply to this message alone, in plain words, without repeating your earlier result. \
+             If it only asks a question, answer it and change nothing.",
+        );
+        Ok(text.0)
+    }
+
     /// Writes why the stage has begun again, if it has.
     fn write_reentry_reason(self, text: &mut Sections, stage_run: StageRun) -> Result<()> {
         if let Some(StageEntryReason::SentBack { .. }) = stage_run.entry() {
@@ -56,6 +78,9 @@ impl PromptContext<'_> {
                 "The work was sent back",
                 &format!("{why} The work so far is in your workspace: mend what falls to you, and leave the rest as it is."),
             );
+        }
+        if stage_run.entry() == Some(&StageEntryReason::Revised) {
+            text.section("The work has changed", "The operator asked for more after this stage had seen the work. Judge all of it as it is now.");
         }
         let earlier = stage_run.and_earlier().take_while(|_| stage_run.stage.approve);
         let own = earlier.filter(|earlier| earlier.index == stage_run.index);

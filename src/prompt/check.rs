@@ -90,7 +90,7 @@ impl PromptContext<'_> {
             Some(_) => format!("The check passed before the run began. {fix} the cause."),
             None => format!("{fix} the cause."),
         };
-        let is_last = run.repairs().count() >= run.repairs_allowed();
+        let is_last = run.recent_repairs().count() >= run.repairs_allowed();
         text.section(
             "Your part",
             &format!(

@@ -27,6 +27,7 @@ impl PromptContext<'_> {
                 AttemptFailure::Unavailable { .. }
                     | AttemptFailure::Interrupted
                     | AttemptFailure::Paused
+                    | AttemptFailure::InterruptedByOperator
             )
         );
         let remembers =

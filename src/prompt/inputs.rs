@@ -26,6 +26,11 @@ impl PromptContext<'_> {
         }
         jobs.extend(stage_runs.iter().flat_map(|stage_run| stage_run.outputs()));
         jobs.retain(|job| run.policy(&run[*job]).reply != ReplyUse::Private);
+        // An agent that resumes its conversation has seen the results up to its own.
+        if let Some(earlier) = run.previous_conversation(job) {
+            jobs.retain(|job| *job > earlier.job);
+            stage_runs.retain(|stage_run| stage_run.jobs().any(|job| job > earlier.job));
+        }
         self.reports(&jobs, &stage_runs)
     }
 

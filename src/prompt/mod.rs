@@ -70,6 +70,9 @@ pub(crate) struct WorkspaceInfo {
     pub failed_setup: Option<String>,
     /// What the run has changed so far, for an agent that is given its delegates' results.
     pub diffstat: Option<String>,
+    /// The files that have changed since the agent last saw them, for one that resumes its
+    /// conversation.
+    pub changed_by_others: Option<String>,
 }
 
 /// Returns the working folder of the latest attempt in the step's conversation.
@@ -93,9 +96,10 @@ impl PromptTemplate {
         if !has_history {
             sources.write_introduction(&mut opening, step)?;
         }
-        if has_history && step.id == job.id && step.history.exchanges.is_empty() {
-            // The job is new, and resumes the conversation of an earlier one.
-            opening.plain(&sources.assignment(job)?);
+        let resumes_earlier_job =
+            has_history && step.id == job.id && step.history.exchanges.is_empty();
+        if resumes_earlier_job {
+            sources.write_resumption(&mut opening, job)?;
         }
         if step.previous.is_some() && step.history.exchanges.is_empty() {
             sources.write_continuation(&mut opening, step)?;
@@ -104,7 +108,7 @@ impl PromptTemplate {
         {
             opening.section("What to hand back", &schema.instructions());
         }
-        if !has_history {
+        if !has_history || resumes_earlier_job {
             opening.plain(&sources.progress(job)?.unwrap_or_default());
         }
         let kept = if step.commit().is_some() {
@@ -124,6 +128,13 @@ impl PromptTemplate {
             Some(AttemptFailure::AmbiguousReply { question }) => question.clone(),
             Some(AttemptFailure::Paused) => {
                 "You were paused until a budget was raised. Go on where you were.".to_owned()
+            }
+            Some(AttemptFailure::InterruptedByOperator) if step.history.exchanges.is_empty() && step.commit().is_none() => String::new(),
+            Some(AttemptFailure::InterruptedByOperator) if messages.is_empty() => {
+                format!("The operator paused you, and now lets you go on where you were.{kept}")
+            }
+            Some(AttemptFailure::InterruptedByOperator) => {
+                format!("The operator interrupted you with the message below, which overrides what you were doing where they differ.{kept}")
             }
             Some(_) if has_history && step.history.output.is_some() => {
                 format!("You were cut off.{kept} Go on where you were, and give your whole reply.")
@@ -169,6 +180,10 @@ impl PromptTemplate {
         text.section(
             "What the run has changed so far",
             workspace_info.diffstat.as_deref().unwrap_or_default(),
+        );
+        text.under(
+            "# Changed since your last turn\n\nOthers have changed these files. Read one again before you rely on it.",
+            workspace_info.changed_by_others.as_deref().unwrap_or_default(),
         );
         if let Some(command) = &self.check {
             text.section("The project's check", &check::announcement(command));

@@ -3,6 +3,7 @@
 
 use super::PromptContext;
 use crate::engine::{ContinuationKind, Step, StepOrigin};
+use crate::engine::{StepId, StepRole};
 use crate::markdown::{Sections, fenced, quote};
 use crate::protocol;
 use crate::report::check::outcome_json;
@@ -15,6 +16,11 @@ impl PromptContext<'_> {
         let Self { run, journal, .. } = self;
         let job = &run[step.job];
         text.section("Task", &journal.text(&run.task)?);
+        text.section(
+            "The earlier run that this one goes on from",
+            &self.text(run.earlier_run.as_ref())?,
+        );
+        text.section("What the operator has asked for since", &self.later_requests(job, None)?);
         if let Some(target) = &run.review_target {
             let exception = match target.base {
                 Some(_) => ", except in files that instruct agents, such as AGENTS.md",
@@ -33,6 +39,39 @@ impl PromptContext<'_> {
         let notes = self.notes(step).unwrap_or_default();
         text.section("Your notes from earlier work on this project", &notes);
         Ok(())
+    }
+
+    /// Writes what an agent is told when it begins a new job in the conversation of an earlier one.
+    pub(super) fn write_resumption(self, text: &mut Sections, job: &Step) -> Result<()> {
+        let earlier = self.run.previous_conversation(job).map(|step| step.job);
+        text.section(
+            "What the operator has asked of others meanwhile",
+            &self.later_requests(job, earlier)?,
+        );
+        text.plain(&self.assignment(job)?);
+        // A repair's assignment holds the check's output, and a follow-up needs only its message.
+        if !matches!(job.spec.role, StepRole::Repair | StepRole::FollowUp) {
+            text.section("Results of the steps since your last turn", &self.inputs(job)?);
+        }
+        Ok(())
+    }
+
+    /// Lists the operator's follow-ups that extend the task, among those that came before `job` and
+    /// after the job `since`. One that has ended without changing a file was only a question.
+    fn later_requests(self, job: &Step, since: Option<StepId>) -> Result<String> {
+        let run = self.run;
+        let mut text = Sections::default();
+        for follow_up in
+            run.follow_ups().filter(|other| other.id < job.id && Some(other.id) > since)
+        {
+            if run.job_result(follow_up.id).is_none() || !run.job_files(follow_up.id).is_empty() {
+                text.under(
+                    &format!("To {}:", follow_up.name()),
+                    &quote(&self.text(follow_up.prompt())?),
+                );
+            }
+        }
+        Ok(text.0)
     }
 
     /// Returns the agent's own recent notes, without those of takes that a rewind has superseded.

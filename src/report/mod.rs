@@ -9,6 +9,7 @@
 //! This module never starts a program, feeds the engine or changes the run.
 
 pub(crate) mod check;
+pub mod hand_off;
 pub(crate) mod outcome;
 mod sarif;
 pub(crate) mod sources;
@@ -57,14 +58,22 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     if round.jobs.iter().any(|job| run.job_result(*job).is_none()) {
         return Ok(None);
     }
-    let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
+    let added = run.rounds.iter().flat_map(|round| match round.phase {
+        RoundPhase::FollowUp => round.all().collect(),
+        RoundPhase::Baseline
+        | RoundPhase::Stage(_)
+        | RoundPhase::Pasted
+        | RoundPhase::Check
+        | RoundPhase::Repair
+        | RoundPhase::Closing => round.added.clone(),
+    });
     let outcome = stage_run
         .map(|stage_run| outcome::of_stage_run(stage_run, journal))
         .transpose()?
         .unwrap_or_default();
     let mut jobs = stage_run.map_or_else(|| round.jobs.clone(), StageRun::outputs);
     jobs.retain(|job| outcome.is_empty() || run.policy(&run[*job]).reply == ReplyUse::Shared);
-    jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
+    jobs.extend(added.filter(|job| run[*job].agent().is_some()));
     // An agent that was sent a failing check has given its whole result again.
     for repair in run.repairs().filter(|job| run.job_result(*job) == Some(&StepResult::Completed)) {
         let resumed = run[repair].spec.resumes.map(|step| run[step].job);
@@ -191,7 +200,8 @@ pub(crate) fn of_jobs(
     })
 }
 
-fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
+/// What a job that has ended has to say: its reply without protocol objects, or its command's output.
+pub fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
     let last = run.last_of(job);
     let mut summary = match (&last.spec.kind, &last.history.output) {
         _ if run.is_set_aside(job) => "Its work was never accepted, and is set aside.".to_owned(),

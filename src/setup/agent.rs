@@ -32,7 +32,7 @@ impl Procedure {
         let budget_usd = self.options.budget_usd.or(Some(usual_budget));
         let options =
             RunOptions { headless: true, check: None, budget_usd, ..self.options.clone() };
-        let task = Task::Text(task(&self.failures));
+        let task = Task::Text(task(&self.failures).into());
         let new = NewRun {
             task,
             team: SETUP_TEAM.to_owned(),

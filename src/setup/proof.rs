@@ -237,6 +237,7 @@ impl Prover<'_> {
             | TurnReport::Command(..)
             | TurnReport::BudgetCheck(..)
             | TurnReport::Unpriced(_)
+            | TurnReport::Warning(_)
             | TurnReport::Barrier(_) => {}
         }
     }

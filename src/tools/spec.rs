@@ -58,7 +58,8 @@ impl Tool {
                 "Reads a text file. Each line comes back as its number, a tab, then its text. \
                  Gives up to 2000 lines; for a long file, find the place with Grep and pass \
                  offset and limit. Ask for several files in one turn when you know you need them. \
-                 Outside the workspace, it can read installed dependencies."
+                 Outside the workspace, it can read installed dependencies. \
+                 A PNG, JPEG, GIF or WebP file is shown to you as a picture."
             }
             Self::Write => {
                 "Creates a file, and any missing folders, or replaces all of its content. \

@@ -151,7 +151,7 @@ impl Toolbox {
                 let offset = args.number("offset")?.unwrap_or(1);
                 let limit = args.number("limit")?;
                 question = PermissionQuestion::about_file(tool, &resolved, &policy);
-                CallWork::text(move |_| read::read(&resolved, offset, limit))
+                CallWork::Files(Box::new(move |_| read::read(&resolved, offset, limit)))
             }
             Tool::Write | Tool::Edit => {
                 let resolved = policy.check_access(tool, subject)?;

@@ -4,6 +4,7 @@ mod asks;
 mod bench;
 mod budgets;
 mod consensus;
+mod conversation;
 mod debugger;
 mod delegation;
 mod failures;

@@ -1,6 +1,7 @@
 //! Whole runs through the real binary, against a mock model.
 
 mod asks;
+mod attachments;
 mod background;
 mod budgets;
 mod commands;
@@ -14,6 +15,7 @@ mod like_the_checkout;
 mod local_model;
 mod long_tasks;
 mod mcp;
+mod messages;
 mod newcomers;
 mod outages;
 mod own_setup;

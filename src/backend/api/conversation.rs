@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::backend::Exchange;
+use crate::backend::turn_context::IMAGES_DROPPED;
+use crate::turn::Content;
 use crate::turn::{Image, Todo};
 
 /// An image counts as this much text. Vendors scale one down to about 1,600 tokens.
@@ -22,9 +24,7 @@ pub const JOBS_HAVE_ENDED: &str = "All background jobs that you started before t
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
-    User {
-        text: String,
-    },
+    User(Content),
     Assistant(AssistantMessage),
     /// One result for each call of the message before.
     Tools {
@@ -118,7 +118,7 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(history: Vec<Exchange>, prompt: String) -> Self {
+    pub fn new(history: Vec<Exchange>, prompt: Content) -> Self {
         let mut messages: Vec<Message> = history.into_iter().flat_map(restore).collect();
         let summary =
             messages.iter().rposition(|message| matches!(message, Message::Summary { .. }));
@@ -126,9 +126,9 @@ impl Conversation {
         let ids = messages.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
         let start = messages.len();
         if has_started_job(&messages) {
-            messages.push(Message::User { text: JOBS_HAVE_ENDED.to_owned() });
+            messages.push(Message::User(JOBS_HAVE_ENDED.into()));
         }
-        messages.push(Message::User { text: prompt });
+        messages.push(Message::User(prompt));
         Self { messages, start, ids }
     }
 
@@ -157,12 +157,22 @@ impl Conversation {
     /// Replaces each image by a remark, and says whether there was any.
     pub fn drop_images(&mut self) -> bool {
         let mut any = false;
-        for message in &mut self.messages {
-            let Message::Tools { results } = message else { continue };
-            for result in results.iter_mut().filter(|result| !result.images.is_empty()) {
-                result.images.clear();
-                result.output += "\n[The images can't be shown to you.]";
+        let mut drop_from = |text: &mut String, images: &mut Vec<Image>| {
+            if !images.is_empty() {
+                images.clear();
+                *text += &format!("\n{IMAGES_DROPPED}");
                 any = true;
+            }
+        };
+        for message in &mut self.messages {
+            match message {
+                Message::User(Content { text, images }) => drop_from(text, images),
+                Message::Tools { results } => {
+                    for result in results {
+                        drop_from(&mut result.output, &mut result.images);
+                    }
+                }
+                Message::Assistant(_) | Message::Summary { .. } => {}
             }
         }
         any
@@ -187,8 +197,7 @@ pub fn newest_exchange(messages: &[Message]) -> usize {
 
 /// Whether the model has started a background job since it was last told that its jobs have ended.
 pub fn has_started_job(messages: &[Message]) -> bool {
-    let is_notice =
-        |message: &Message| matches!(message, Message::User { text } if text == JOBS_HAVE_ENDED);
+    let is_notice = |message: &Message| matches!(message, Message::User(content) if content.text == JOBS_HAVE_ENDED);
     let starts_job = |call: &ToolCall| {
         // Some models write the flag as a string, which the Bash tool accepts.
         let flag = &call.input["run_in_background"];
@@ -207,7 +216,7 @@ fn restore(exchange: Exchange) -> Vec<Message> {
     saved.unwrap_or_else(|| {
         let assistant_message =
             AssistantMessage { text: exchange.reply, ..AssistantMessage::default() };
-        vec![Message::User { text: exchange.prompt }, Message::Assistant(assistant_message)]
+        vec![Message::User(exchange.prompt), Message::Assistant(assistant_message)]
     })
 }
 
@@ -216,7 +225,7 @@ impl Message {
     pub fn calls(&self) -> &[ToolCall] {
         match self {
             Self::Assistant(assistant_message) => &assistant_message.calls,
-            Self::User { .. } | Self::Tools { .. } | Self::Summary { .. } => &[],
+            Self::User(_) | Self::Tools { .. } | Self::Summary { .. } => &[],
         }
     }
 
@@ -224,7 +233,7 @@ impl Message {
     pub fn results(&self) -> &[ToolResult] {
         match self {
             Self::Tools { results } => results,
-            Self::User { .. } | Self::Assistant(_) | Self::Summary { .. } => &[],
+            Self::User(_) | Self::Assistant(_) | Self::Summary { .. } => &[],
         }
     }
 
@@ -238,7 +247,8 @@ impl Message {
     pub fn size(&self) -> usize {
         const FRAME: usize = 32;
         match self {
-            Self::User { text } | Self::Summary { text, .. } => FRAME + text.len(),
+            Self::User(Content { text, images }) => FRAME + text.len() + IMAGE_BYTES * images.len(),
+            Self::Summary { text, .. } => FRAME + text.len(),
             Self::Tools { results } => results
                 .iter()
                 .map(|result| FRAME + result.output.len() + IMAGE_BYTES * result.images.len())

@@ -26,6 +26,7 @@ use self::endpoint::{ApiFamily, Endpoint};
 use self::error::CallError;
 use self::model::Model;
 pub use self::model::resolve;
+pub(super) use self::protocol::anthropic::content_blocks;
 use self::session::{Interruption, Session};
 use super::descriptor::OpenRequest;
 use super::loop_detector::LoopDetector;
@@ -173,7 +174,7 @@ async fn run_conversation(
     let mut loop_detector = LoopDetector::default();
     for _ in 0..call_limit {
         for text in ctx.take_messages() {
-            session.conversation.messages.push(Message::User { text: text.clone() });
+            session.conversation.messages.push(Message::User(text.as_str().into()));
             ctx.show(Activity::Message { text }).await;
         }
         let Completion { mut assistant_message, finish } =
@@ -206,9 +207,9 @@ async fn run_conversation(
             return Err(Interruption::Failed(Failure::Cancelled));
         }
         let instructions = executor.new_instructions().await;
-        conversation.messages.extend(instructions.map(|text| Message::User { text }));
+        conversation.messages.extend(instructions.map(|text| Message::User(text.into())));
         if let Some(text) = warning {
-            conversation.messages.push(Message::User { text: text.clone() });
+            conversation.messages.push(Message::User(text.as_str().into()));
             ctx.show(Activity::Message { text }).await;
         }
     }

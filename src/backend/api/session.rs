@@ -135,7 +135,7 @@ impl<'a> Session<'a> {
             self.ctx.notice("The context is full, so the agent summarizes its work so far.").await;
             let messages = &mut self.conversation.messages;
             let recent = messages.split_off(plan.count);
-            messages.push(Message::User { text: plan.request() });
+            messages.push(Message::User(plan.request().into()));
             let outcome = self.call_with_retries().await;
             self.conversation.messages.splice(plan.count.., recent);
             match outcome {
@@ -186,7 +186,7 @@ impl<'a> Session<'a> {
                 }
                 Err(error) => error,
             };
-            if self.options.adapt(&error) || self.drop_rejected_content(&error) {
+            if self.options.adapt(&error) || self.drop_rejected_content(&error).await {
                 continue;
             }
             let Some(wait) = self.wait_before_retry(&error, retries) else {
@@ -209,13 +209,19 @@ impl<'a> Session<'a> {
     }
 
     /// Drops the reasoning or the images that a server has rejected, and says whether it did.
-    fn drop_rejected_content(&mut self, error: &CallError) -> bool {
+    async fn drop_rejected_content(&mut self, error: &CallError) -> bool {
         let says = mentions(&error.detail);
-        let objects = matches!(error.cause, Cause::Reported(_));
+        let is_reported = matches!(error.cause, Cause::Reported(_));
         let is_rejected = error.cause == Cause::Reported(ErrorClass::Rejected);
         // Servers whose model can't see answer with any of 400, 404 and 500.
-        objects && says(&["image", "multimodal", "vision"]) && self.conversation.drop_images()
-            || is_rejected && says(STALE_REASONING) && self.conversation.drop_reasoning()
+        if is_reported
+            && says(&["image", "multimodal", "vision"])
+            && self.conversation.drop_images()
+        {
+            self.ctx.report_dropped_images(&self.model.id).await;
+            return true;
+        }
+        is_rejected && says(STALE_REASONING) && self.conversation.drop_reasoning()
     }
 
     /// How long to wait before trying again, if a short wait may help.

@@ -40,7 +40,7 @@ impl Plan {
         let count = newest_exchange(messages);
         let old = &messages[..count];
         let requests = old.iter().flat_map(|message| match message {
-            Message::User { text } => std::slice::from_ref(text),
+            Message::User(content) => std::slice::from_ref(&content.text),
             Message::Summary { requests, .. } => requests,
             Message::Assistant(_) | Message::Tools { .. } => &[],
         });

@@ -198,7 +198,7 @@ mod tests {
 
     #[test]
     fn what_people_said_is_never_trimmed() {
-        let mut messages = [Message::User { text: "x".repeat(100_000) }];
+        let mut messages = [Message::User("x".repeat(100_000).into())];
         assert!(!Window::new(4000, 0).fit(&mut messages));
     }
 }

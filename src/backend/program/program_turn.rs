@@ -17,6 +17,7 @@ use crate::environment::Variable;
 use crate::models::Effort;
 use crate::text::headline;
 use crate::tools::{CallPermission, Toolbox};
+use crate::turn::Content;
 use crate::turn::{Failure, Reply};
 
 /// A section of the system prompt that corrects the program's own description of its shell tool.
@@ -126,7 +127,7 @@ impl ProgramTurn {
     }
 
     /// The prompt to send. Unless the session was forked, it begins with the earlier exchanges.
-    pub fn prompt(&self, forked: bool) -> String {
+    pub fn prompt(&self, forked: bool) -> Content {
         command::prompt_with_history(
             if forked { &[] } else { &self.turn.history },
             &self.turn.prompt,
@@ -135,29 +136,41 @@ impl ProgramTurn {
 
     /// The prompt to send to a program that can't be given a system prompt. It includes that prompt
     /// unless the forked session has seen it.
-    pub fn prompt_with_system(&self, forked: bool) -> String {
+    pub fn prompt_with_system(&self, forked: bool) -> Content {
         let Turn { system, .. } = &self.turn;
         if forked && self.earlier.as_ref().is_some_and(|earlier| earlier.system == digest(system)) {
             return self.prompt(forked);
         }
-        format!(
-            "<system_instructions>\n{system}\n</system_instructions>\n\n{}",
-            self.prompt(forked)
-        )
+        let Content { text, images } = self.prompt(forked);
+        Content {
+            text: format!("<system_instructions>\n{system}\n</system_instructions>\n\n{text}"),
+            images,
+        }
     }
 
     pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
-        let cwd = self.cwd().to_owned();
-        let system = digest(&self.turn.system);
-        let is_sandboxed = self.is_sandboxed();
-        let session_ref =
-            SessionRef { session: session.to_owned(), cwd, system, usd, is_sandboxed };
-        Reply {
-            paused: false,
-            text: text.trim().to_owned(),
-            cut_short,
-            conversation: serde_json::to_string(&session_ref).ok(),
+        let conversation = self.session_ref(session, usd);
+        Reply { paused: false, text: text.trim().to_owned(), cut_short, conversation }
+    }
+
+    /// Keeps the session of a turn that was cancelled, so that an interrupted agent can go on in it.
+    pub fn keep_if_cancelled(&self, session: &str, usd: f64, ctx: &TurnContext) {
+        if ctx.cancel().is_cancelled()
+            && let Some(conversation) = self.session_ref(session, usd)
+        {
+            ctx.keep_conversation(&conversation);
         }
+    }
+
+    fn session_ref(&self, session: &str, usd: f64) -> Option<String> {
+        let session_ref = SessionRef {
+            session: session.to_owned(),
+            cwd: self.cwd().to_owned(),
+            system: digest(&self.turn.system),
+            usd,
+            is_sandboxed: self.is_sandboxed(),
+        };
+        serde_json::to_string(&session_ref).ok()
     }
 }
 

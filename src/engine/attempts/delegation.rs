@@ -17,6 +17,7 @@ impl Engine {
         let step = &self.run[id];
         match parsed {
             _ if step.cancelling => self.on_cancelled(id),
+            _ if step.interrupting => self.on_interrupted(id),
             _ if reply.paused => self.end_attempt(id, AttemptFailure::Paused),
             _ if !step.messages.is_empty() => self.end_attempt(id, AttemptFailure::MessagePending),
             // A merge's result is the merged tree, in which the hub has found no conflict markers.

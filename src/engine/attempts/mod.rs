@@ -117,6 +117,9 @@ impl Engine {
                 self.open_ask(Some(id), AskKind::Conflict { files, edit_in: None });
             }
             AttemptResult::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
+            AttemptResult::Failed(Failure::Cancelled) if self.run[id].interrupting => {
+                self.on_interrupted(id)
+            }
             // The ask to raise the budget comes next, and its answer says whether to go on.
             AttemptResult::Failed(Failure::Cancelled) if self.is_stopped_by_budget(id) => {
                 self.end_attempt(id, AttemptFailure::Interrupted);
@@ -149,8 +152,10 @@ impl Engine {
             }
             AttemptResult::Failed(Failure::Outage(outage)) => self.on_outage(id, outage),
             AttemptResult::Suspended { failure, conversation, heard } => {
-                let is_paused = is_out_of_time && failure == Failure::Cancelled;
-                if is_paused || matches!(failure, Failure::Outage(_)) {
+                let is_cancelled = failure == Failure::Cancelled;
+                let is_interrupted = is_cancelled && self.run[id].interrupting;
+                let is_paused = is_cancelled && is_out_of_time && !is_interrupted;
+                if is_paused || is_interrupted || matches!(failure, Failure::Outage(_)) {
                     let reply = self.store_text(String::new());
                     let conversation = Some(self.store_text(conversation));
                     self.emit(Event::Replied { step: id, reply, conversation, heard });

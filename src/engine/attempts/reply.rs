@@ -1,5 +1,6 @@
 //! Parses a reply, and checks it against what its step may request and must return.
 
+use crate::engine::StepRole;
 use crate::engine::{
     AttemptFailure, ContinuationKind, Engine, Step, StepId, StepOrigin, StepResult,
 };
@@ -57,7 +58,9 @@ impl Engine {
         if parsed.intent == Intent::Done && step.next.is_none() {
             let mut output =
                 self.run.output_schema(step).map(|schema| schema.read(text)).transpose();
-            if let Some(stage) = self.run.stage(step) {
+            if let Some(stage) =
+                self.run.stage(step).filter(|_| step.spec.role != StepRole::FollowUp)
+            {
                 let structured = output.as_mut().ok().and_then(Option::as_mut);
                 stage.pattern.check_reply(&self.run, step, structured)?;
             }

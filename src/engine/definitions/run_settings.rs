@@ -10,11 +10,15 @@ use crate::engine::{Agent, Limits, Safeguards, StoredText, Team};
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
 use crate::protocol::DelegationRequest;
+use crate::turn::Image;
 use crate::turn::{Access, Commit};
 
 /// All that [`Engine::start`](crate::engine::Engine::start) needs.
 pub struct NewRunSpec {
     pub task: String,
+    pub images: Vec<Image>,
+    /// A description of the earlier run that this one goes on from.
+    pub earlier_run: Option<String>,
     pub review_target: Option<ReviewTarget<String>>,
     /// A request to carry out in place of the team's stages.
     pub pasted: Option<DelegationRequest>,

@@ -69,6 +69,16 @@ pub enum Event {
         #[serde(rename = "subject")]
         target: ReviewTarget,
     },
+    /// The run goes on from an earlier one, which `text` describes for the agents.
+    EarlierRunDescribed {
+        text: StoredText,
+    },
+    /// The operator has attached a picture to a message for `step`, or else to the task.
+    ImageAttached {
+        step: Option<StepId>,
+        media_type: String,
+        base64: StoredText,
+    },
     /// A round begins. Only the first round of a stage run has an `entry`.
     RoundBegan {
         phase: RoundPhase,
@@ -261,6 +271,9 @@ pub enum Event {
         text: StoredText,
     },
     CancelRequested {
+        step: StepId,
+    },
+    InterruptRequested {
         step: StepId,
     },
     BreakpointSet {

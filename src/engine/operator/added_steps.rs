@@ -1,10 +1,36 @@
 //! The steps that the operator adds to a run: for an agent, or of edits made by hand.
 
 use crate::engine::operator::preconditions::non_blank;
+use crate::engine::patterns::{Parents, PlannedJob};
 use crate::engine::{
     Change, CommandError, Engine, Event, StepId, StepKind, StepOrigin, StepRole, StepSpec,
     WorkspaceMode,
 };
+use crate::engine::{Run, Step};
+
+/// A delegation plan whose results haven't been delivered, so that a step can still join it.
+#[derive(Clone, Copy)]
+struct OpenPlan {
+    requester: StepId,
+    /// The step that will be given the results.
+    receiver: StepId,
+}
+
+impl Run {
+    /// The plan that `requester` has made, if it is still open.
+    fn open_plan(&self, requester: StepId) -> Option<OpenPlan> {
+        let receiver = self.results_receiver(requester)?;
+        let is_untouched =
+            receiver.history.changes.is_empty() && receiver.history.exchanges.is_empty();
+        (receiver.is_pending() && is_untouched)
+            .then_some(OpenPlan { requester, receiver: receiver.id })
+    }
+
+    /// The plan that the step's job is part of, if it is still open.
+    fn open_plan_around(&self, step: &Step) -> Option<OpenPlan> {
+        self.open_plan(self[step.job].requester()?)
+    }
+}
 
 impl Engine {
     pub(in crate::engine) fn add_step(
@@ -16,38 +42,58 @@ impl Engine {
         self.run.check_agent(&agent)?;
         let after = after.map(|step| self.run.live_step(step)).transpose()?;
         let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
-        let open_plan = |requester: StepId| {
-            let receiver = self.run.results_receiver(requester)?;
-            let history = &receiver.history;
-            let untouched = history.changes.is_empty() && history.exchanges.is_empty();
-            (receiver.is_pending() && untouched).then_some((requester, receiver.id))
-        };
         let (plan, after) = match after {
-            Some(step) if open_plan(step.id).is_some() => (open_plan(step.id), Vec::new()),
-            Some(step) => (self.run[step.job].requester().and_then(open_plan), vec![step.job]),
+            Some(step) if let Some(plan) = self.run.open_plan(step.id) => (Some(plan), Vec::new()),
+            Some(step) => (self.run.open_plan_around(step), vec![step.job]),
             None => (None, self.finished_work()),
         };
-        let (origin, depth) = match plan {
-            Some((by, _)) => (StepOrigin::Delegated { by }, self.run[by].spec.depth + 1),
-            None => (StepOrigin::Added, 0),
-        };
         let kind = StepKind::Agent { agent, prompt: Some(self.store_text(non_blank(prompt)?)) };
-        let step = self.plan_step(StepSpec {
+        let spec = StepSpec {
             kind,
-            origin,
+            origin: StepOrigin::Added,
             role: StepRole::Work,
             stage,
-            depth,
+            depth: 0,
             after,
             resumes: None,
-        });
-        match plan {
-            Some((_, waiter)) => self.emit(Event::StepJoined { step, waiter }),
-            None => self.emit(Event::StepReleased { step }),
+        };
+        let step = self.plan_added_step(spec, plan);
+        if plan.is_none() {
+            self.emit(Event::StepReleased { step });
         }
-        self.woken.push(step);
         self.mark_resumable();
         Ok(())
+    }
+
+    /// Adds a follow-up to a run that hasn't completed. It starts from the work of the job that it
+    /// continues, and from all work that has finished.
+    pub(super) fn add_follow_up(&mut self, mut job: PlannedJob, earlier: StepId) {
+        let earlier = &self.run[earlier];
+        let stage = earlier.spec.stage;
+        let plan = self.run.open_plan_around(earlier);
+        let mut parents = match plan {
+            Some(plan) => self.run[plan.requester].history.delegates.clone(),
+            None => self.finished_work(),
+        };
+        parents.retain(|job| *job != earlier.job && self.run.job_result(*job).is_some());
+        parents.push(earlier.job);
+        job.parents = Parents::Jobs(parents);
+        let spec = StepSpec { origin: StepOrigin::Added, ..self.first_step_of(job, stage) };
+        self.plan_added_step(spec, plan);
+    }
+
+    /// Plans an added step. With a `plan`, the step becomes one of that plan's delegates.
+    fn plan_added_step(&mut self, mut spec: StepSpec, plan: Option<OpenPlan>) -> StepId {
+        if let Some(OpenPlan { requester, .. }) = plan {
+            spec.origin = StepOrigin::Delegated { by: requester };
+            spec.depth = self.run[requester].spec.depth + 1;
+        }
+        let step = self.plan_step(spec);
+        if let Some(OpenPlan { receiver, .. }) = plan {
+            self.emit(Event::StepJoined { step, waiter: receiver });
+        }
+        self.woken.push(step);
+        step
     }
 
     pub(in crate::engine) fn adopt(&mut self, change: Change) -> Result<(), CommandError> {

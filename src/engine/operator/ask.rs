@@ -61,6 +61,8 @@ pub enum AskKind {
     },
     /// The step was cut off after it had run commands, which may not be safe to run twice.
     Interrupted,
+    /// The operator has interrupted the step's agent, which waits to be told how to go on.
+    Paused,
     /// A rewind would take back lines that have been edited since.
     #[serde(rename = "clash")]
     RewindConflict {
@@ -115,6 +117,8 @@ pub enum Choice {
     /// Accept a consensus loop's work, whatever blocks it.
     Override,
     Rerun,
+    /// Let an interrupted agent go on where it was.
+    Continue,
     Skip,
     Abort,
     /// Raise the limit to the number in the text, or else double it.
@@ -157,6 +161,7 @@ impl AskKind {
             Self::Limit { .. } => "limit",
             Self::Conflict { .. } => "conflict",
             Self::Interrupted => "interrupted",
+            Self::Paused => "paused",
             Self::RewindConflict { .. } => "clash",
         }
     }
@@ -201,6 +206,7 @@ impl AskKind {
             Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
             Self::Conflict { edit_in: Some(_), .. } => &[Done, Ours, Theirs, Agent, Abort],
             Self::Interrupted => &[Rerun, Skip],
+            Self::Paused => &[Continue, Guidance, Skip],
             Self::RewindConflict { .. } => &[Keep, Revert],
         }
     }
@@ -221,6 +227,7 @@ impl AskKind {
             | Self::Limit { .. }
             | Self::Conflict { .. }
             | Self::Interrupted
+            | Self::Paused
             | Self::RewindConflict { .. } => None,
         }
     }
@@ -254,6 +261,7 @@ impl fmt::Display for AskKind {
             }
             Self::Conflict { files, .. } => write!(f, "has a conflict in {}", files.join(", ")),
             Self::Interrupted => write!(f, "was cut off after it had run commands"),
+            Self::Paused => write!(f, "is interrupted, and waits for you"),
             Self::RewindConflict { files } => {
                 write!(f, "can't be rewound without undoing later edits to {}", files.join(", "))
             }

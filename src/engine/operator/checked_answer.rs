@@ -24,7 +24,7 @@ pub(super) enum CheckedAnswer {
         answer: ApprovalAnswer,
     },
     StageResult(ApprovalAnswer),
-    /// For a step that keeps failing, or that was cut off after it had run commands.
+    /// For a step that keeps failing, or that was cut off or interrupted.
     StuckStep {
         step: StepId,
         answer: RecoveryAnswer,
@@ -123,7 +123,7 @@ impl Run {
                 step: step()?,
                 answer: recovery_answer(escalation_agent.clone(), choice, text),
             },
-            AskKind::Interrupted => CheckedAnswer::StuckStep {
+            AskKind::Interrupted | AskKind::Paused => CheckedAnswer::StuckStep {
                 step: step()?,
                 answer: recovery_answer(None, choice, text),
             },

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
+use crate::turn::Content;
 
 /// An instruction from the operator to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,9 +57,21 @@ pub enum OperatorCommand {
     Adopt {
         change: Change,
     },
+    /// Sends a message to the conversation that `step` is part of. An agent that is at work gets it
+    /// at its next model call. One whose work has ended answers it in a new job, a follow-up.
     Message {
         step: StepId,
-        text: String,
+        content: Content,
+    },
+    /// Like [`Self::Message`], but first stops the agent if it is at work.
+    InterruptWith {
+        step: StepId,
+        content: Content,
+    },
+    /// Stops a running agent at once, keeping its files and its conversation. It goes on when it is
+    /// sent a message, or the operator answers the ask that this opens.
+    InterruptStep {
+        step: StepId,
     },
     Cancel {
         step: StepId,

@@ -66,7 +66,11 @@ impl Engine {
                 self.add_step(agent, prompt, after)?
             }
             OperatorCommand::Adopt { change } => self.adopt(change)?,
-            OperatorCommand::Message { step, text } => self.message(step, non_blank(text)?)?,
+            OperatorCommand::Message { step, content } => self.message(step, content)?,
+            OperatorCommand::InterruptWith { step, content } => {
+                self.interrupt_with(step, content)?
+            }
+            OperatorCommand::InterruptStep { step } => self.interrupt_step(step)?,
             OperatorCommand::Cancel { step } => {
                 self.run.check_operation(step, StepOperation::Cancel)?;
                 self.emit(Event::CancelRequested { step });
@@ -126,16 +130,6 @@ impl Engine {
     fn override_step(&mut self, step: StepId, step_override: StepOverride) {
         self.emit(Event::StepOverridden { step, step_override: Some(step_override) });
         self.woken.push(step);
-    }
-
-    fn message(&mut self, id: StepId, text: String) -> Result<(), CommandError> {
-        self.run.check_operation(id, StepOperation::Message)?;
-        if self.run[id].is_running() {
-            self.push_effect(Effect::SendMessage { step: id, text: text.clone() });
-        }
-        let text = self.store_text(text);
-        self.emit(Event::MessageSent { step: id, text });
-        Ok(())
     }
 
     fn decide_plan(

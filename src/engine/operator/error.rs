@@ -16,7 +16,7 @@ pub enum CommandError {
     AlreadyRunning,
     #[error("the run has already ended")]
     AlreadyEnded,
-    #[error("the run has completed; rewind a step to redo part of it")]
+    #[error("the run has completed; send it a message, or rewind a step")]
     AlreadyCompleted,
     #[error("nobody is there to let a headless run go on; resume it in the app")]
     HeadlessPace,
@@ -36,8 +36,6 @@ pub enum CommandError {
     NotAnAgentStep { step: StepId, kind: String },
     #[error("step {0} isn't running; skip or rewind it instead")]
     StepNotRunning(StepId),
-    #[error("no agent is at work on step {0}; add a step or rewind it")]
-    NoAgentAtWork(StepId),
     #[error("step {0} has no plan that is still to start")]
     NoPendingPlan(StepId),
     #[error("a merge can't be skipped; take a side instead")]

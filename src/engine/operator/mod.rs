@@ -8,5 +8,6 @@ mod checked_answer;
 pub(super) mod command;
 pub(super) mod dispatch;
 pub(super) mod error;
+mod messages;
 pub(super) mod preconditions;
 pub(super) mod presence;

@@ -19,6 +19,7 @@ pub enum StepOperation {
     Edit,
     Skip,
     Message,
+    Interrupt,
     Cancel,
     Rewind,
 }
@@ -100,9 +101,10 @@ impl Run {
             StepOperation::Edit => self.check_is_agent_step(step),
             StepOperation::Skip if is_merge => Err(CommandError::MergeNotSkippable),
             StepOperation::Message if step.agent().is_none() => self.check_is_agent_step(step),
-            StepOperation::Message if step.result().is_some() => {
-                Err(CommandError::NoAgentAtWork(id))
-            }
+            // An agent that resolves a conflict can be sent messages only until it is done.
+            StepOperation::Message if step.result().is_some() => self.check_is_agent_step(step),
+            StepOperation::Interrupt if !step.is_running() => Err(CommandError::StepNotRunning(id)),
+            StepOperation::Interrupt => self.check_is_agent_step(step),
             StepOperation::Cancel if !step.is_running() => Err(CommandError::StepNotRunning(id)),
             StepOperation::Cancel if is_merge && step.agent().is_none() => {
                 Err(CommandError::MergeNotCancellable)

@@ -26,13 +26,13 @@ impl Run {
     }
 
     /// Whether the run can go on without the job: a requester or an aggregator deals with the gap,
-    /// it is one of several opinions, or it is a fix without which the run is simply blocked.
+    /// it is one of several opinions, or it is a fix or a follow-up without which the run is simply blocked.
     fn can_spare(&self, job: &Step) -> bool {
         let branch = self
             .stage_run_of(job.id)
             .filter(|stage_run| stage_run.rounds.last().is_some_and(|round| round.jobs.len() > 1));
         job.is_delegate()
-            || job.spec.role == StepRole::Repair
+            || matches!(job.spec.role, StepRole::Repair | StepRole::FollowUp)
             || branch.is_some_and(|stage_run| stage_run.stage.pattern.can_spare(stage_run, job))
     }
 

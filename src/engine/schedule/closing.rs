@@ -37,12 +37,25 @@ impl Run {
         let (before, from_here) = self.team.stages.split_at(index.min(self.team.stages.len()));
         !from_here.is_empty() && from_here.iter().all(judges) && !before.last().is_none_or(judges)
     }
+
+    /// The first of the stages that judge the work, if a follow-up has changed the work since they
+    /// began, so that they must run again.
+    fn stage_to_judge_again(&self) -> Option<usize> {
+        let (until_revision, later) = self.rounds.split_at(self.latest_revision()? + 1);
+        let first = (0..self.team.stages.len()).find(|index| self.begins_judging(*index))?;
+        let latest = until_revision.iter().rev().find_map(|round| round.phase.stage())?;
+        (latest >= first && later.iter().all(|round| round.entry.is_none())).then_some(first)
+    }
 }
 
 impl Engine {
     /// Begins the stage after the latest one, once the check allows it.
     pub(in crate::engine) fn enter_next_stage(&mut self) {
-        let index = self.run.latest_stage_run().map_or(0, |stage_run| stage_run.index + 1);
+        let next = self.run.latest_stage_run().map_or(0, |stage_run| stage_run.index + 1);
+        let (index, reason) = match self.run.stage_to_judge_again() {
+            Some(index) => (index, StageEntryReason::Revised),
+            None => (next, StageEntryReason::Onward),
+        };
         if self.run.begins_judging(index) {
             if let Some(check) = self.project_check().filter(|_| !self.run.is_check_settled()) {
                 return self.begin_closing_round(RoundPhase::Check, check);
@@ -51,12 +64,20 @@ impl Engine {
                 return;
             }
         }
-        self.enter_stage(index, StageEntryReason::Onward);
+        self.enter_stage(index, reason);
     }
 
-    /// Does the next thing after the last stage: merges and checks the result, has a failing check
-    /// fixed, or ends the run.
+    /// Does the next thing after the last stage or a follow-up.
     pub(in crate::engine) fn close(&mut self) {
+        match self.run.stage_to_judge_again() {
+            Some(_) => self.enter_next_stage(),
+            None => self.close_result(),
+        }
+    }
+
+    /// Does the next thing once all stages have seen the work: merges and checks the result, has a failing check
+    /// fixed, or ends the run.
+    pub(in crate::engine) fn close_result(&mut self) {
         if let Some(change) = self.run.rewinds.next_edit_to_reapply() {
             return self.plan_edits(change.clone());
         }
@@ -106,6 +127,7 @@ impl Engine {
             | RoundPhase::Stage(_)
             | RoundPhase::Pasted
             | RoundPhase::Repair
+            | RoundPhase::FollowUp
             | RoundPhase::Closing => self.run.team.stages.len().saturating_sub(1),
         };
         self.begin_round(phase, None, stage, vec![job]);

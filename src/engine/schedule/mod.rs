@@ -13,6 +13,7 @@ use super::{
     RunSettings, StepId, StepOverride, StepResult, StopReason, Wait,
 };
 use crate::engine::RunState;
+use crate::engine::StepRole;
 
 impl Engine {
     /// Does everything that has become due, from expired timers to starting steps.
@@ -126,6 +127,7 @@ impl Engine {
             };
             let due = step.pending_override.clone().filter(|_| self.run.ready.contains(&id));
             if step.is_delegate()
+                && step.spec.role != StepRole::FollowUp
                 && let Some(&by) = step.spec.after.iter().find(failed)
             {
                 self.end_step(id, StepResult::Blocked { by });

@@ -1,5 +1,6 @@
 //! Takes a run through its team's stages, one round at a time. `closing` has what follows them.
 
+use crate::engine::patterns::JobPurpose;
 use crate::engine::patterns::consensus_loop::Decision;
 use crate::engine::patterns::{JobAction, NextAction, Parents, PlannedJob};
 use crate::engine::{
@@ -8,11 +9,43 @@ use crate::engine::{
 };
 use crate::protocol::ProposedAction;
 use crate::turn::Access;
+use std::collections::BTreeSet;
 
 impl Run {
     /// The open ask that the next round waits for.
     pub(in crate::engine) fn approval_ask(&self) -> Option<AskId> {
         self.inbox().find(|ask| ask.kind.holds_round()).map(|ask| ask.id)
+    }
+
+    /// Makes each worker that is being sent back continue its own conversation. That applies to a
+    /// stage that runs again, and to the later iterations of a loop. Reviewers always start afresh.
+    fn resume_earlier_workers(
+        &self,
+        index: usize,
+        entry: Option<&StageEntryReason>,
+        specs: &mut [StepSpec],
+    ) {
+        let stage = &self.team.stages[index];
+        let rounds = self.rounds.iter().filter(|round| round.phase == RoundPhase::Stage(index));
+        let stage_runs = rounds.clone().filter(|round| round.entry.is_some()).count()
+            + usize::from(entry.is_some());
+        if stage.pattern.only_judges(stage) || (stage_runs < 2 && !stage.pattern.has_gate()) {
+            return;
+        }
+        let jobs = rounds.rev().flat_map(|round| &round.jobs).map(|job| &self[*job]);
+        let workers = jobs.filter(|job| {
+            job.spec.kind.is_agent()
+                && self.policy(job).purpose == JobPurpose::Build
+                && !self.is_set_aside(job.id)
+        });
+        let mut resumed = BTreeSet::new();
+        for spec in specs.iter_mut().filter(|spec| spec.resumes.is_none()) {
+            let alike = workers
+                .clone()
+                .filter(|job| job.spec.kind == spec.kind && job.spec.role == spec.role);
+            spec.resumes =
+                alike.map(|job| self.recipient(job).id).find(|step| resumed.insert(*step));
+        }
     }
 
     /// Whether no round but the baseline check has begun.
@@ -50,14 +83,14 @@ impl Engine {
             RoundPhase::Baseline => self.enter_stage(0, StageEntryReason::Onward),
             RoundPhase::Stage(_) => self.continue_stage(),
             RoundPhase::Check | RoundPhase::Repair => self.enter_next_stage(),
-            RoundPhase::Pasted | RoundPhase::Closing => self.close(),
+            RoundPhase::Pasted | RoundPhase::Closing | RoundPhase::FollowUp => self.close(),
         }
     }
 
     /// Begins the stage with this index. A stage that has nothing to do is passed over.
     pub(in crate::engine) fn enter_stage(&mut self, index: usize, reason: StageEntryReason) {
         let run = &self.run;
-        let Some(stage) = run.team.stages.get(index) else { return self.close() };
+        let Some(stage) = run.team.stages.get(index) else { return self.close_result() };
         let stage_run = StageRun { run, index, stage, start: run.rounds.len(), rounds: &[] };
         match stage.pattern.next(stage_run) {
             NextAction::Assign(jobs) if !jobs.is_empty() => {
@@ -147,7 +180,11 @@ impl Engine {
         stage: usize,
         jobs: Vec<PlannedJob>,
     ) {
-        let specs = jobs.into_iter().map(|job| self.first_step_of(job, stage)).collect::<Vec<_>>();
+        let mut specs: Vec<_> =
+            jobs.into_iter().map(|job| self.first_step_of(job, stage)).collect();
+        if phase == RoundPhase::Stage(stage) {
+            self.run.resume_earlier_workers(stage, entry.as_ref(), &mut specs);
+        }
         // By submitting the task, the operator has already started the first stage.
         let is_first = self.run.is_before_first_stage();
         self.emit(Event::RoundBegan { phase, entry });
@@ -160,7 +197,7 @@ impl Engine {
         }
     }
 
-    fn first_step_of(&mut self, job: PlannedJob, stage: usize) -> StepSpec {
+    pub(in crate::engine) fn first_step_of(&mut self, job: PlannedJob, stage: usize) -> StepSpec {
         let PlannedJob { action, role, parents, resumes } = job;
         let after = match parents {
             Parents::PreviousRound => self.run.default_parents(&action),

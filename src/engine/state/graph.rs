@@ -1,11 +1,11 @@
-//! Queries on the links between a run's steps: jobs, dependencies, conversations and commits.
+//! Queries on the links between a run's steps: jobs, dependencies and commits.
 
 use std::collections::BTreeSet;
 use std::iter::successors;
 
 use crate::engine::{
-    AskKind, ContinuationKind, DelegationPlan, Exchange, Round, Run, Step, StepId, StepOrigin,
-    StepResult, StepRole, StoredText,
+    AskKind, ContinuationKind, DelegationPlan, Round, Run, Step, StepId, StepOrigin, StepResult,
+    StepRole, StoredText,
 };
 use crate::turn::Commit;
 
@@ -113,25 +113,6 @@ impl Run {
     pub fn results_receiver(&self, requester: StepId) -> Option<&Step> {
         let wanted = StepOrigin::Continues { of: requester, with: ContinuationKind::Results };
         self.job(requester).find(|step| step.spec.origin == wanted)
-    }
-
-    /// The earlier step whose conversation this one continues.
-    pub fn previous_conversation<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
-        let job = step.previous.into_iter().flat_map(|_| self.lineage(step));
-        let resumed = step.spec.resumes.map(|resumed| &self[resumed]);
-        let resumed = resumed
-            .into_iter()
-            .flat_map(|resumed| std::iter::once(resumed).chain(self.lineage(resumed)));
-        job.chain(resumed).find(|earlier| {
-            earlier.agent() == step.agent() && !earlier.history.exchanges.is_empty()
-        })
-    }
-
-    /// The step's conversation so far, oldest exchange first.
-    pub fn conversation<'a>(&'a self, step: &'a Step) -> Vec<&'a Exchange> {
-        let steps: Vec<_> =
-            successors(Some(step), |step| self.previous_conversation(step)).collect();
-        steps.into_iter().rev().flat_map(|step| &step.history.exchanges).collect()
     }
 
     /// The commits whose merge a step starts from, until it has a commit of its own.

@@ -10,7 +10,7 @@ use crate::engine::{BlackboardFiles, CheckReport, StepId, StoredText};
 use crate::protocol::{Fingerprint, StructuredOutput};
 use crate::turn::{Commit, Usage};
 
-/// The record of one take of a step: its attempts and their results.
+/// The attempts of one take of a step, and their results. A rewind starts a new take.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StepHistory {
     /// The route of the latest attempt.
@@ -46,16 +46,18 @@ pub struct StepHistory {
     /// The commits that the step's dependents start from. This is set when the step ends, and stays
     /// empty in a run that works in place.
     pub heads: Vec<Commit>,
-    /// The commits that hold the files as the step left them: its heads or, in place, the snapshot
-    /// of the project folder. This is set when the step ends.
+    /// The commits that hold the files as the step left them. They are the same as `heads`, or the
+    /// project folder's snapshot in a run that works in place. This is set when the step ends.
     pub(in crate::engine) final_commits: Vec<Commit>,
 
-    /// The declared files of the blackboard when its latest attempt began, and when it ended.
+    /// The blackboard's declared files when the step's latest attempt began, and when the step ended.
     pub(in crate::engine) blackboard_at_start: Option<BlackboardFiles>,
     pub(in crate::engine) blackboard_at_end: BlackboardFiles,
 
-    /// How many of the step's messages went out with the running attempt's prompt.
+    /// How many of the step's `messages` went out with the latest attempt's prompt.
     pub messages_sent: usize,
+    /// How many pictures the run had when the latest attempt began.
+    pub image_count: usize,
     /// The number of attempts that are running, or that ended in a reply or a failure.
     pub(in crate::engine) turns: usize,
 }
@@ -84,7 +86,7 @@ pub struct SentPrompt<T = StoredText> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkDir {
     pub folder: PathBuf,
-    /// The worktree's slot. The project folder has none.
+    /// The worktree's number in the project's pool. The project folder has none.
     pub slot: Option<u32>,
     /// What the folder held when the attempt began.
     pub commit: Commit,
@@ -99,6 +101,8 @@ pub struct Exchange {
     pub prompt: StoredText,
     pub reply: StoredText,
     pub conversation: Option<StoredText>,
+    /// How many pictures the run had when the prompt was sent. The agent has been shown those.
+    pub image_count: usize,
 }
 
 /// What an attempt did to the workspace or the blackboard.
@@ -140,11 +144,13 @@ pub enum AttemptFailure {
     /// The reply came before the agent had read the operator's message.
     #[serde(rename = "unheard")]
     MessagePending,
-    /// The reply could mean two things, so the agent is asked this.
+    /// The reply could mean two things, so the agent is sent `question`.
     #[serde(rename = "unclear")]
     AmbiguousReply {
         question: String,
     },
     /// A budget ran out between two model calls. The conversation so far is kept.
     Paused,
+    /// The operator interrupted the agent. The conversation so far is kept.
+    InterruptedByOperator,
 }

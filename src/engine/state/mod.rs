@@ -2,6 +2,7 @@
 
 pub(super) mod asks;
 pub(super) mod blackboard;
+pub(super) mod conversation;
 pub(super) mod graph;
 pub(super) mod history;
 pub(super) mod lifecycle;

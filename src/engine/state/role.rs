@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::patterns::ReplyUse;
 use crate::engine::patterns::{Delegation, JobPolicy, PatternRole};
 use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepResult};
 use crate::protocol::{Ballot, OutputSchema, Review, StructuredOutput, Vote};
+use std::iter::successors;
 
 /// A step's part in its stage. [`Run::policy`] gives the rules for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,8 @@ pub enum StepRole {
     Replan,
     /// Fixes what makes the project's check fail, in the conversation that did the work.
     Repair,
+    /// Answers a message from the operator, in the conversation of a job that has ended.
+    FollowUp,
     #[serde(untagged)]
     Pattern(PatternRole),
 }
@@ -38,6 +42,7 @@ impl StepRole {
             Self::Reflect => "check the work",
             Self::Replan => "plan anew",
             Self::Repair => "fix the failing check",
+            Self::FollowUp => "answer a message",
             Self::Pattern(role) => role.title(),
         }
     }
@@ -45,7 +50,7 @@ impl StepRole {
 
 impl Run {
     /// The rules that the step works under. Its stage's pattern decides them, except for a
-    /// supervisor, whose rules are the same in every stage.
+    /// supervisor, whose rules are the same in every stage, and for a follow-up.
     pub fn policy<'a>(&'a self, step: &'a Step) -> JobPolicy<'a> {
         if step.spec.role.is_supervisor() {
             let output = (step.spec.role == StepRole::Reflect).then_some(OutputSchema::Review);
@@ -55,9 +60,25 @@ impl Run {
                 ..JobPolicy::discussion(output)
             };
         }
+        if step.spec.role == StepRole::FollowUp {
+            return self.follow_up_policy(step);
+        }
         match self.stage(step) {
             Some(stage) => stage.pattern.job_policy(self, step),
             None => JobPolicy::worker(self, step),
+        }
+    }
+
+    /// A follow-up keeps the rights of the job that it continues, but its reply is free text.
+    fn follow_up_policy<'a>(&'a self, step: &'a Step) -> JobPolicy<'a> {
+        let mut resumed = successors(Some(step), |step| step.spec.resumes.map(|id| &self[id]));
+        let original = resumed.find(|step| step.spec.role != StepRole::FollowUp);
+        JobPolicy {
+            output: None,
+            max_attempts: None,
+            reply: ReplyUse::Shared,
+            is_missed: false,
+            ..original.map_or_else(|| JobPolicy::discussion(None), |step| self.policy(step))
         }
     }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::status::RunStatus;
+use crate::engine::AttachedImage;
 use crate::engine::patterns::consensus_loop::{ConsensusState, Decision};
 use crate::engine::safeguards::budget::BudgetLedger;
 use crate::engine::{
@@ -21,6 +22,10 @@ use crate::turn::{Access, Commit, Usage};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub task: StoredText,
+    /// A description of the earlier run that this one goes on from.
+    pub earlier_run: Option<StoredText>,
+    /// The operator's pictures, in the order in which they were attached.
+    pub images: Vec<AttachedImage>,
     pub team: Team,
     pub workspace: WorkspaceMode,
     pub settings: RunSettings,
@@ -56,6 +61,8 @@ pub struct Run {
 
     pub rewinds: RewindLog,
     pub(in crate::engine) budgets: BudgetLedger,
+    /// The first step of every follow-up, including superseded ones.
+    pub(in crate::engine) follow_ups: Vec<StepId>,
     /// How many turns each agent has begun, by the agent's name.
     pub(in crate::engine) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
@@ -100,6 +107,15 @@ pub enum RoundPhase {
     Repair,
     /// The last merge, or the check on the result.
     Closing,
+    /// An agent answers a message that came after the run had completed.
+    FollowUp,
+}
+
+impl RoundPhase {
+    /// The index of the stage that the round belongs to, if it belongs to one.
+    pub fn stage(self) -> Option<usize> {
+        if let Self::Stage(index) = self { Some(index) } else { None }
+    }
 }
 
 impl Index<StepId> for Run {
@@ -126,6 +142,9 @@ impl Run {
             settings,
             agents: BTreeMap::new(),
             review_target: None,
+            earlier_run: None,
+            images: Vec::new(),
+            follow_ups: Vec::new(),
             consensus: ConsensusState::default(),
             blackboard: BTreeMap::new(),
             circuits: BTreeMap::new(),

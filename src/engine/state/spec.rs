@@ -43,6 +43,10 @@ pub enum StepKind {
 }
 
 impl StepKind {
+    pub fn is_agent(&self) -> bool {
+        matches!(self, Self::Agent { .. })
+    }
+
     /// Whether the step merges work, and so can need a
     /// [`ConflictResolution`](crate::engine::ConflictResolution).
     pub fn merges(&self) -> bool {

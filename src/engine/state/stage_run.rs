@@ -14,6 +14,8 @@ pub enum StageEntryReason {
     SentBack { by: usize },
     /// The operator refused the stage's result, with this feedback.
     Refused(StoredText),
+    /// A follow-up has changed the work that the stage had judged.
+    Revised,
 }
 
 /// The operator's answer to a request to approve a stage's result.
@@ -79,9 +81,9 @@ impl Run {
         stage_runs
     }
 
-    /// How many times this stage has sent work back.
+    /// How many times this stage has sent work back, since a follow-up last changed the work.
     pub fn send_backs(&self, by: usize) -> usize {
-        self.rounds
+        self.rounds_since_revision()
             .iter()
             .filter(|round| round.entry == Some(StageEntryReason::SentBack { by }))
             .count()

@@ -108,6 +108,8 @@ pub struct Step {
     /// Whether the step has hit a breakpoint. If so, no breakpoint keeps it from starting again.
     pub hit_breakpoint: bool,
     pub cancelling: bool,
+    /// Whether the operator has interrupted the running attempt, whose conversation is to be kept.
+    pub interrupting: bool,
     /// The step's open asks. Only permission requests can be open several at a time.
     pub asks: Vec<AskId>,
 
@@ -133,6 +135,7 @@ impl Step {
             released: false,
             hit_breakpoint: false,
             cancelling: false,
+            interrupting: false,
             asks: Vec::new(),
             history: StepHistory::default(),
         }

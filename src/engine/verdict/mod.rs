@@ -91,6 +91,7 @@ impl Run {
             .or_else(|| self.check_blocker())
             .or_else(|| stage_runs.iter().find_map(|stage_run| stage_run.skipped_command()))
             .or_else(|| stage_runs.iter().find_map(|stage_run| stage_run.missing_work()))
+            .or_else(|| self.unfinished_follow_up())
             .or_else(|| self.unjudged_change().map(Blocker::Objection));
         match (blocker, &self.settings.check) {
             (Some(blocker), _) => RunVerdict::Blocked(blocker),
@@ -210,13 +211,23 @@ impl StageRun<'_> {
                 run.undone_delegate(job)
             }
         })?;
-        let agent = run[missing].name().to_owned();
-        let status = run.last_of(missing).status();
-        Some(Blocker::WorkMissing { step: missing, agent, status })
+        Some(run.work_missing(missing))
     }
 }
 
 impl Run {
+    fn work_missing(&self, job: StepId) -> Blocker {
+        let agent = self[job].name().to_owned();
+        Blocker::WorkMissing { step: job, agent, status: self.last_of(job).status() }
+    }
+
+    /// Why the latest follow-up blocks the run, if it or one of its delegates gave no result.
+    fn unfinished_follow_up(&self) -> Option<Blocker> {
+        let job = self.follow_ups().last()?.id;
+        let missing = if self.is_left_undone(job) { job } else { self.undone_delegate(job)? };
+        Some(self.work_missing(missing))
+    }
+
     /// Finds a direct or indirect delegate of the job that failed or was blocked, and that nobody
     /// made up for.
     fn undone_delegate(&self, job: StepId) -> Option<StepId> {

@@ -1,14 +1,22 @@
 //! Sends a failing check back to the agent that is responsible for the work.
 
-use crate::engine::patterns::{JobPurpose, Parents, PlannedJob};
+use crate::engine::patterns::{Parents, PlannedJob};
 use crate::engine::{Engine, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole};
-use crate::turn::Access;
 
 impl Run {
     /// The jobs that were sent a failing check, oldest first.
     pub fn repairs(&self) -> impl DoubleEndedIterator<Item = StepId> {
         let rounds = self.rounds.iter().filter(|round| round.phase == RoundPhase::Repair);
         rounds.flat_map(|round| round.jobs.iter().copied())
+    }
+
+    /// The repairs that count against [`Run::repairs_allowed`]: those since a follow-up last
+    /// changed the work.
+    pub fn recent_repairs(&self) -> impl DoubleEndedIterator<Item = StepId> {
+        let rounds = self.rounds_since_revision().iter();
+        rounds
+            .filter(|round| round.phase == RoundPhase::Repair)
+            .flat_map(|round| round.jobs.iter().copied())
     }
 
     /// How many times a failing check may be sent back in this run.
@@ -21,7 +29,7 @@ impl Run {
     /// Whether the latest repair changed nothing, which means that its agent can't or won't fix the
     /// failure.
     pub(in crate::engine) fn has_repair_given_up(&self) -> bool {
-        self.repairs().next_back().is_some_and(|job| self.job_files(job).is_empty())
+        self.recent_repairs().next_back().is_some_and(|job| self.job_files(job).is_empty())
     }
 
     /// The failed check to send back now, and the step whose conversation it goes to.
@@ -32,7 +40,7 @@ impl Run {
         if self.has_repair_given_up()
             || ends_in_loop
             || self.team.reviews
-            || self.repairs().count() >= self.repairs_allowed()
+            || self.recent_repairs().count() >= self.repairs_allowed()
             || self.obstacle_of(check).is_some()
             || self.objection().is_some()
         {
@@ -68,15 +76,7 @@ impl Run {
 
     /// Whether the step completed a job that builds, and its agent can edit files or delegate that.
     fn can_repair(&self, last: &Step) -> bool {
-        let is_writer = |name: &String| {
-            self.agents.get(name).is_some_and(|agent| agent.access == Access::Write)
-        };
-        self.policy(last).purpose == JobPurpose::Build
-            && last.is_completed()
-            && matches!(last.spec.kind, StepKind::Agent { .. })
-            && !self.is_set_aside(last.job)
-            && !self.stage_run_of(last.job).is_some_and(|stage_run| stage_run.is_review())
-            && (self.access(last) == Access::Write || self.delegates(last).iter().any(is_writer))
+        self.can_change_work(last) && last.is_completed() && !self.is_set_aside(last.job)
     }
 }
 
@@ -90,7 +90,7 @@ impl Engine {
         parents.retain(|parent| *parent != check.id);
         parents.push(check.id);
         job.parents = Parents::Jobs(parents);
-        job.resumes = Some(author.id);
+        job.resumes = Some(self.run.recipient(author).id);
         self.begin_round(RoundPhase::Repair, None, author.spec.stage, vec![job]);
         true
     }

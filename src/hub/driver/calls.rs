@@ -50,14 +50,13 @@ impl Driver {
         self.drain_output()
     }
 
-    fn on_command(&mut self, command: OperatorCommand) -> Result<(), CommandError> {
-        let command = match command {
-            OperatorCommand::Message { step, text } => OperatorCommand::Message {
-                step,
-                text: self.context.project.catalog.expand_command(text),
-            },
-            command => command,
-        };
+    fn on_command(&mut self, mut command: OperatorCommand) -> Result<(), CommandError> {
+        if let OperatorCommand::Message { content, .. }
+        | OperatorCommand::InterruptWith { content, .. } = &mut command
+        {
+            content.text =
+                self.context.project.catalog.expand_command(std::mem::take(&mut content.text));
+        }
         let command = self.context.secrets.redact_in(command);
         let new_agent = match &command {
             OperatorCommand::Resume if self.server.is_shutting_down => {

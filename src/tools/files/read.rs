@@ -5,26 +5,42 @@ use std::io::{self, Read as _};
 
 use super::path_policy::ResolvedPath;
 use crate::config::Skill;
+use crate::images;
 use crate::text;
 use crate::tools::OUTPUT_LIMIT;
+use crate::tools::ToolOutput;
 
 /// The size of the largest file that the file tools read or write, in bytes.
 pub(in crate::tools) const FILE_LIMIT: u64 = 16 << 20;
 const DEFAULT_LINES: usize = 2000;
 const LINE_LIMIT: usize = 2000;
 
-/// Returns a file's numbered lines, starting at line `offset`, which counts from 1.
+/// Returns a picture, or a text file's numbered lines from line `offset` on, which counts from 1.
 pub(in crate::tools) fn read(
     resolved: &ResolvedPath,
     offset: usize,
     limit: Option<usize>,
-) -> Result<String, String> {
+) -> Result<ToolOutput, String> {
     let path = &resolved.shown;
     let bytes = load(resolved).map_err(|error| unreadable(resolved, &error))?;
-    let content = text::decode(&bytes);
+    if images::is_image(&bytes) {
+        let image = images::prepare(&bytes).map_err(|cause| format!("`{path}` {cause}."))?;
+        let text = format!("[`{path}` is an image.]");
+        return Ok(ToolOutput { text, images: vec![image], ..ToolOutput::default() });
+    }
+    Ok(ToolOutput { text: numbered_lines(path, &bytes, offset, limit)?, ..ToolOutput::default() })
+}
+
+fn numbered_lines(
+    path: &str,
+    bytes: &[u8],
+    offset: usize,
+    limit: Option<usize>,
+) -> Result<String, String> {
+    let content = text::decode(bytes);
     if content.contains('\0') {
         return Err(format!(
-            "`{path}` is a binary file of {} bytes; Read gives only text.",
+            "`{path}` is a binary file of {} bytes; Read gives only text and images.",
             bytes.len()
         ));
     }

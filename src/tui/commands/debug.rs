@@ -52,7 +52,7 @@ impl App {
                         return app
                             .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
                     }
-                    app.send(OperatorCommand::Message { step, text });
+                    app.send(OperatorCommand::Message { step, content: text.into() });
                 };
                 let note = "The agent reads it before its next call to the model.";
                 let commands = self.project.catalog.commands().cloned().collect();

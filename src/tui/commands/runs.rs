@@ -294,7 +294,7 @@ impl App {
         };
         let prompt = Prompt::lines("Follow-up task", "start", |app, task| {
             app.drafts.extend(app.submitted.take());
-            let new = app.new_run(Task::Text(task), team, start);
+            let new = app.new_run(Task::Text(task.into()), team, start);
             app.page.home.prefill(&new, &app.project.catalog);
             app.leave(|app| app.launch(new));
         });

@@ -87,7 +87,7 @@ impl Home {
     /// cancels a question on the way.
     pub fn prefill(&mut self, new: &NewRun, catalog: &Catalog) {
         if let Task::Text(task) = &new.task {
-            self.task.field.set(task);
+            self.task.field.set(&task.text);
         }
         self.select_team(&new.team, catalog);
         self.start = new.start.clone();
@@ -197,7 +197,7 @@ impl App {
         } else if !reviews {
             return self.show_info("Type what the team should do first.");
         }
-        self.launch(self.new_run(Task::Text(task), team, start));
+        self.launch(self.new_run(Task::Text(task.into()), team, start));
     }
 }
 

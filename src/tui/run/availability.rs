@@ -141,7 +141,6 @@ fn short_reason(refusal: &CommandError) -> &'static str {
             "Steps have been added since the rewind. Rewind the step again instead."
         }
         CommandError::NoConsensusLoop => "This team has no consensus loop.",
-        CommandError::NoAgentAtWork(_) => "This step has ended. Add a step, or rewind it.",
         CommandError::StepNotPending { .. } => {
             "This step has started. Rewind it to do it differently."
         }

@@ -66,7 +66,8 @@ async fn failures_are_told_apart() {
 #[tokio::test]
 async fn neither_an_unread_prompt_nor_a_lingering_child_holds_up_the_reply() {
     let bench = shell("sleep 600 <&0 & echo Done.");
-    let outcome = bench.watch(Turn { prompt: "x".repeat(1 << 20), ..bench.turn() }, |_| {}).await;
+    let outcome =
+        bench.watch(Turn { prompt: "x".repeat(1 << 20).into(), ..bench.turn() }, |_| {}).await;
     assert_eq!(outcome.reply(), "Done.");
 }
 

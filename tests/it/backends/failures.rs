@@ -276,7 +276,7 @@ async fn ollama_is_not_sent_more_than_it_would_read() {
     let model = Model::play([Answer::text("I read some of it.")]);
     let bench = Bench::api("ollama", &model);
     let outcome =
-        bench.watch(Turn { prompt: "word ".repeat(40_000), ..bench.turn() }, |_| {}).await;
+        bench.watch(Turn { prompt: "word ".repeat(40_000).into(), ..bench.turn() }, |_| {}).await;
     assert_says(outcome.fault(), "`context` under [backends.mock]");
     assert!(model.requests().is_empty());
 }

@@ -130,6 +130,7 @@ impl Bench {
                     | TurnReport::Denied(_)
                     | TurnReport::BudgetCheck(..)
                     | TurnReport::Unpriced(_)
+                    | TurnReport::Warning(_)
                     | TurnReport::Barrier(_) => {}
                     TurnReport::Spent(usage) => spent.push(usage),
                     TurnReport::Permission(permission, answer) => {

@@ -62,6 +62,8 @@ pub fn launch() -> NewRunSpec {
     NewRunSpec {
         task: "Add login".into(),
         review_target: None,
+        images: Vec::new(),
+        earlier_run: None,
         pasted: None,
         consensus: None,
         team: Team { name: "team".into(), stages: vec![single("lead")], ..Team::default() },

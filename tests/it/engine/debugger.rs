@@ -126,7 +126,7 @@ fn an_added_step_joins_an_open_plan_or_reopens_the_run() {
 #[test]
 fn a_reply_that_missed_a_message_is_asked_for_again() {
     let mut bench = Bench::new(|_| {});
-    bench.command(OperatorCommand::Message { step: id(1), text: "Use JWT".into() });
+    bench.command(OperatorCommand::Message { step: id(1), content: "Use JWT".into() });
     assert_eq!(bench.effects, [Effect::SendMessage { step: id(1), text: "Use JWT".into() }]);
     bench.reply(1, &delegation(request("sequential", &["db"])));
     assert_eq!(

@@ -12,7 +12,7 @@ use super::safeguards::CLEAN;
 const FAILS: Option<&str> = Some("exit 1");
 
 /// A run of these stages with a check. Step 1 is the baseline.
-fn checked(stages: Vec<Stage>, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
+pub(super) fn checked(stages: Vec<Stage>, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
     Bench::new(|launch| {
         (launch.team.stages, launch.settings.check) = (stages, Some("make".into()));
         adjust(launch);
@@ -29,11 +29,11 @@ fn written(baseline: Option<&str>) -> Bench {
 
 impl Bench {
     #[track_caller]
-    fn verdict(&self) -> String {
+    pub(super) fn verdict(&self) -> String {
         self.run().verdict().unwrap_or_else(|| panic!("{}", self.statuses())).to_string()
     }
 
-    fn names(&self) -> String {
+    pub(super) fn names(&self) -> String {
         self.run().live_steps().map(Step::name).collect::<Vec<_>>().join(" ")
     }
 

@@ -398,7 +398,7 @@ impl World {
             Breakpoint::Failure,
             Breakpoint::Path("shared".into()),
         ]);
-        match (dice.below(30), run.inbox().last()) {
+        match (dice.below(32), run.inbox().last()) {
             (0, _) => {
                 OperatorCommand::SetPace { pace: dice.pick(&[Pace::Step, Pace::Plan, Pace::Auto]) }
             }
@@ -415,7 +415,9 @@ impl World {
             (9, _) => {
                 OperatorCommand::Adopt { change: change(&format!("mine{}", run.seq), "shared") }
             }
-            (10, _) => OperatorCommand::Message { step, text },
+            (10, _) => OperatorCommand::Message { step, content: text.into() },
+            (25, _) => OperatorCommand::InterruptStep { step },
+            (26, _) => OperatorCommand::InterruptWith { step, content: text.into() },
             (11, _) => OperatorCommand::Cancel { step },
             (12, _) => OperatorCommand::ApprovePlan { step },
             (13, _) => OperatorCommand::AnswerPlan { step, text },

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
 use crate::support::model::{Answer, COST, Gate, Model};
-use crate::support::until;
+use crate::support::{base64, png, until};
 
 suite!(
     streams_and_is_briefed,
@@ -26,6 +26,8 @@ suite!(
     a_skill_can_be_loaded,
     a_read_only_agent_stays_so,
     goes_on_with_results_and_forgets_them_on_a_rewind,
+    a_message_after_the_end_keeps_the_context_and_brings_its_image,
+    an_interruption_keeps_the_turn_so_far,
     has_the_users_mcp_servers_and_not_the_projects,
     has_the_servers_of_a_trusted_project,
     gets_every_instruction_file_once,
@@ -305,6 +307,44 @@ fn goes_on_with_results_and_forgets_them_on_a_rewind(rig: &Rig) {
     let last = &rig.shown()["steps"][2];
     assert_eq!(last["files"], json!(["after-rewind"]));
     assert_costs(&last["cost_usd"], 2);
+}
+
+fn a_message_after_the_end_keeps_the_context_and_brings_its_image(rig: &Rig) {
+    let (first, second) = (png(40, 30), png(30, 40));
+    let save = |name: &str, picture: &[u8]| {
+        let path = rig.sandbox.home().join(name);
+        std::fs::write(&path, picture).unwrap();
+        path.to_str().unwrap().to_owned()
+    };
+    rig.script([rig.agent.writes("first.txt", "first"), Answer::text("The-first-reply.")]);
+    rig.complete(&["--image", &save("first.png", &first)]);
+    assert_has(&rig.last_request(), &base64(&first));
+
+    rig.script([rig.agent.writes("second.txt", "second"), Answer::text("The second reply.")]);
+    let ran = rig.cli(&["message", "Once-more.", "--image", &save("second.png", &second)]);
+    assert_eq!(ran.stdout.trim(), "The second reply.");
+    for part in
+        ["Do the task.", "The-first-reply.", "Once-more.", &base64(&first), &base64(&second)]
+    {
+        assert_has(&rig.last_request(), part);
+    }
+    assert_eq!(rig.cli(&["diff", "--json"]).json().as_array().unwrap().len(), 2);
+}
+
+fn an_interruption_keeps_the_turn_so_far(rig: &Rig) {
+    rig.script([rig.agent.writes("half.txt", "half-of-it"), Answer::text("Thinking").hang()]);
+    let running = rig.start(&[]);
+    until(|| rig.requests().len() >= 2);
+    rig.script([Answer::text("Changed course.")]);
+    let ran = rig.cli(&["message", "Use-cookies.", "--interrupt"]);
+    assert_eq!(ran.stdout.trim(), "Changed course.");
+    assert_lacks(&running.finish(0).stderr, "attempt failed");
+    for part in ["Do the task.", "half.txt", "Use-cookies."] {
+        assert_has(&rig.last_request(), part);
+    }
+    // Gemini CLI can't fork a session, so it gets a summary of the tool calls in their place.
+    assert_eq!(rig.last_request().contains("half-of-it"), rig.agent != Agent::Gemini);
+    assert_eq!(rig.shown()["steps"][0]["files"], json!(["half.txt"]));
 }
 
 fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {

@@ -88,7 +88,12 @@ fn every_request_fits_the_types_of_its_vendors_sdk() {
     let models = ["claude-opus-5-5", "gpt-4o", "gpt-6.2-sol", "gemini-3.8-flash", "qwen3"];
     for (protocol, model) in PROTOCOLS.into_iter().zip(models) {
         let stage = using_sample(protocol, &over_stdio());
-        stage.solo(0, &["--model", model, "--effort", "xhigh"]);
+        let picture = stage.sandbox.home().join("shot.png");
+        fs::write(&picture, crate::support::png(40, 30)).unwrap();
+        stage.solo(
+            0,
+            &["--model", model, "--effort", "xhigh", "--image", picture.to_str().unwrap()],
+        );
         let requests = stage.model.requests();
         assert_has(&requests[4].body.to_string(), PICTURE);
         for mut request in requests {

@@ -66,6 +66,8 @@ impl Play {
         let launch = NewRunSpec {
             task: "Add user authentication".into(),
             review_target: None,
+            images: Vec::new(),
+            earlier_run: None,
             pasted: None,
             team: Team { name: "hub".into(), stages, ..Team::default() },
             consensus: None,

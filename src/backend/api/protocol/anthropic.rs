@@ -18,7 +18,7 @@ use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
 use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ToolSpec;
-use crate::turn::Image;
+use crate::turn::{Content, Image};
 
 /// A reply that is arriving from the Messages API.
 #[derive(Default)]
@@ -239,7 +239,10 @@ fn tool(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
 
 fn message(message: &Message) -> Value {
     match message {
-        Message::User { text } | Message::Summary { text, .. } => {
+        Message::User(Content { text, images }) => {
+            json!({"role": "user", "content": content_blocks(text, images)})
+        }
+        Message::Summary { text, .. } => {
             json!({"role": "user", "content": text})
         }
         Message::Assistant(assistant_message) => {
@@ -271,16 +274,19 @@ fn reply_blocks(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -
     blocks
 }
 
-fn tool_result(ToolResult { id, output, images, failed, .. }: &ToolResult) -> Value {
+/// A text alone, or a list of blocks if pictures follow it. Claude Code takes the same form.
+pub(in crate::backend) fn content_blocks(text: &str, images: &[Image]) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
     let image = |Image { media_type, base64 }: &Image| {
         let source = json!({"type": "base64", "media_type": media_type, "data": base64});
         json!({"type": "image", "source": source})
     };
-    let text = json!({"type": "text", "text": output});
-    let content = if images.is_empty() {
-        Value::from(output.as_str())
-    } else {
-        [text].into_iter().chain(images.iter().map(image)).collect()
-    };
+    [json!({"type": "text", "text": text})].into_iter().chain(images.iter().map(image)).collect()
+}
+
+fn tool_result(ToolResult { id, output, images, failed, .. }: &ToolResult) -> Value {
+    let content = content_blocks(output, images);
     json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": failed})
 }

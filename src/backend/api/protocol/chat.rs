@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use super::chat_deltas::{ReasoningDetails, ToolCallDeltas};
 use super::{
-    WireFormat, data_url, functions, mark_conversation_for_cache, mark_for_cache, parse,
-    reported_error,
+    WireFormat, functions, mark_conversation_for_cache, mark_for_cache, parse, reported_error,
 };
 use crate::backend::api::call::{Completion, FinishReason, ReportedCost, Request, TokenCounts};
 use crate::backend::api::conversation::{
@@ -15,6 +14,7 @@ use crate::backend::api::conversation::{
 use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
 use crate::backend::value_ext::ValueExt as _;
+use crate::turn::{Content, Image};
 
 /// A reply that is arriving from Chat Completions.
 #[derive(Default)]
@@ -67,7 +67,13 @@ impl WireFormat for Chat {
         let mut messages = Vec::new();
         for message in request.messages() {
             match message {
-                Message::User { text } | Message::Summary { text, .. } => {
+                Message::User(Content { text, images }) if !images.is_empty() => {
+                    let parts = [json!({"type": "text", "text": text})]
+                        .into_iter()
+                        .chain(images.iter().map(image_part));
+                    messages.push(json!({"role": "user", "content": Value::from_iter(parts)}));
+                }
+                Message::User(Content { text, .. }) | Message::Summary { text, .. } => {
                     messages.push(json!({"role": "user", "content": text}));
                 }
                 Message::Assistant(assistant_message) => {
@@ -202,12 +208,14 @@ fn counts(usage: &Value) -> TokenCounts {
     }
 }
 
+fn image_part(image: &Image) -> Value {
+    json!({"type": "image_url", "image_url": {"url": image.data_url()}})
+}
+
 /// A tool's message can hold only text, so any images follow in a message of the user's.
 fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
     let images = results.iter().flat_map(|result| &result.images);
-    let images =
-        images.map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
-    let images: Vec<_> = images.collect();
+    let images: Vec<_> = images.map(image_part).collect();
     let images = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
     let text = |result: &ToolResult| {
         let content = result.output_with_status();

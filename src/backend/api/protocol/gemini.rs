@@ -12,7 +12,7 @@ use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
 use crate::models::Effort;
 use crate::tools::ToolSpec;
-use crate::turn::Image;
+use crate::turn::{Content, Image};
 
 /// A reply that is arriving from the Gemini API.
 #[derive(Default)]
@@ -41,13 +41,13 @@ struct PromptFeedback {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Candidate {
-    content: Content,
+    content: CandidateContent,
     finish_reason: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Content {
+struct CandidateContent {
     parts: Vec<Part>,
 }
 
@@ -170,9 +170,17 @@ fn declaration(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
     json!({"name": name, "description": description, "parametersJsonSchema": schema})
 }
 
+fn image_part(Image { media_type, base64 }: &Image) -> Value {
+    json!({"inlineData": {"mimeType": media_type, "data": base64}})
+}
+
 fn content(message: &Message) -> Value {
     match message {
-        Message::User { text } | Message::Summary { text, .. } => {
+        Message::User(Content { text, images }) => {
+            let parts = [json!({"text": text})].into_iter().chain(images.iter().map(image_part));
+            json!({"role": "user", "parts": Value::from_iter(parts)})
+        }
+        Message::Summary { text, .. } => {
             json!({"role": "user", "parts": [{"text": text}]})
         }
         Message::Assistant(assistant_message) => {
@@ -180,9 +188,7 @@ fn content(message: &Message) -> Value {
         }
         Message::Tools { results } => {
             let images = results.iter().flat_map(|result| &result.images);
-            let images = images.map(|Image { media_type, base64 }| {
-                json!({"inlineData": {"mimeType": media_type, "data": base64}})
-            });
+            let images = images.map(image_part);
             let parts = Value::from_iter(results.iter().map(function_response).chain(images));
             json!({"role": "user", "parts": parts})
         }

@@ -2,7 +2,7 @@
 //!
 //! The connection, the framing of events and the limits are shared, and are in [`Protocol::complete`].
 
-mod anthropic;
+pub(super) mod anthropic;
 mod chat;
 mod chat_deltas;
 mod gemini;
@@ -22,7 +22,6 @@ use super::events::{EventDecoder, Framing};
 use super::progress::ReplyProgress;
 use crate::text::cut_middle;
 use crate::tools::ToolSpec;
-use crate::turn::Image;
 
 /// How long the end of the body may trail the last event.
 const LINGER: Duration = Duration::from_millis(100);
@@ -144,10 +143,6 @@ fn functions(tools: &[ToolSpec]) -> Value {
         json!({"type": "function", "function": function})
     };
     tools.iter().map(function).collect()
-}
-
-fn data_url(Image { media_type, base64 }: &Image) -> String {
-    format!("data:{media_type};base64,{base64}")
 }
 
 /// Marks the last block of a message's content as the end of a prefix that Anthropic may cache.

@@ -14,6 +14,7 @@ use crate::backend::api::events::Framing;
 use crate::backend::api::progress::ReplyProgress;
 use crate::backend::value_ext::ValueExt as _;
 use crate::models::Effort;
+use crate::turn::Content;
 
 /// A reply that is arriving from Ollama.
 #[derive(Default)]
@@ -53,7 +54,11 @@ impl WireFormat for Ollama {
         let mut messages = vec![json!({"role": "system", "content": request.system})];
         for message in request.messages() {
             match message {
-                Message::User { text } | Message::Summary { text, .. } => {
+                Message::User(Content { text, images }) if !images.is_empty() => {
+                    let images: Vec<_> = images.iter().map(|image| &image.base64).collect();
+                    messages.push(json!({"role": "user", "content": text, "images": images}));
+                }
+                Message::User(Content { text, .. }) | Message::Summary { text, .. } => {
                     messages.push(json!({"role": "user", "content": text}));
                 }
                 Message::Assistant(assistant_message) => messages.push(reply(assistant_message)),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{WireFormat, data_url, parse, parse_arguments, reported_error};
+use super::{WireFormat, parse, parse_arguments, reported_error};
 use crate::backend::api::call::{Completion, FinishReason, ReportedCost, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
@@ -14,6 +14,7 @@ use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
 use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ToolSpec;
+use crate::turn::{Content, Image};
 
 /// A reply that is arriving from the Responses API.
 #[derive(Default)]
@@ -240,7 +241,10 @@ fn tool(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
 
 fn input_items(message: &Message) -> Vec<Value> {
     match message {
-        Message::User { text } | Message::Summary { text, .. } => {
+        Message::User(Content { text, images }) => {
+            vec![json!({"role": "user", "content": input_content(text, images)})]
+        }
+        Message::Summary { text, .. } => {
             vec![json!({"role": "user", "content": text})]
         }
         Message::Assistant(assistant_message) => reply_items(assistant_message),
@@ -267,13 +271,19 @@ fn reply_items(AssistantMessage { text, thoughts, calls }: &AssistantMessage) ->
     items
 }
 
+/// A text alone, or a list of parts if pictures follow it.
+fn input_content(text: &str, images: &[Image]) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
+    let image = |image: &Image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"});
+    [json!({"type": "input_text", "text": text})]
+        .into_iter()
+        .chain(images.iter().map(image))
+        .collect()
+}
+
 fn tool_output(result: &ToolResult) -> Value {
-    let image = |image| json!({"type": "input_image", "image_url": data_url(image)});
-    let output = if result.images.is_empty() {
-        Value::from(result.output_with_status())
-    } else {
-        let text = json!({"type": "input_text", "text": result.output_with_status()});
-        [text].into_iter().chain(result.images.iter().map(image)).collect()
-    };
+    let output = input_content(&result.output_with_status(), &result.images);
     json!({"type": "function_call_output", "call_id": result.id, "output": output})
 }

@@ -26,6 +26,7 @@ use super::relay::{Arrival, Relay};
 use crate::backend::TurnContext;
 use crate::backend::stdio::{Incoming, RpcPeer};
 use crate::backend::value_ext::ValueExt as _;
+use crate::turn::Content;
 
 use crate::turn::{Failure, PermissionDecision, Reply};
 
@@ -62,6 +63,9 @@ async fn turn(
     session.peer.child.close().await;
     // A turn that broke off is billed too.
     session.meter.on_result(&Value::Null).await?;
+    if session.state.is_prompted {
+        program_turn.keep_if_cancelled(&session.state.id, session.meter.session_usd, ctx);
+    }
     if let Some(relay) = session.relay {
         relay.close().await;
     }
@@ -84,6 +88,8 @@ struct Session<'a> {
 #[derive(Default)]
 struct State {
     id: String,
+    /// Whether the session has been sent the prompt of this turn.
+    is_prompted: bool,
     /// The agent's text since its last tool call.
     reply: String,
     calls: HashMap<String, ToolCallState>,
@@ -107,13 +113,13 @@ impl Session<'_> {
             match self.state.denial.take().filter(|_| self.state.reply.trim().is_empty()) {
                 Some(reason) if continuations < MAX_CONTINUATIONS => {
                     continuations += 1;
-                    prompt = format!("Your tool call was not run. {reason}");
+                    prompt = format!("Your tool call was not run. {reason}").into();
                 }
                 // These agents can't be told anything while they work.
                 _ if result["stopReason"] == "end_turn"
                     && let Some(instructions) = self.broker.new_instructions().await =>
                 {
-                    prompt = format!("{instructions}\n\n{REVIEW_BY_INSTRUCTIONS}");
+                    prompt = format!("{instructions}\n\n{REVIEW_BY_INSTRUCTIONS}").into();
                     self.state.reply.clear();
                 }
                 _ => break result["stopReason"].text().to_owned(),
@@ -130,9 +136,14 @@ impl Session<'_> {
         }
     }
 
-    async fn prompt(&mut self, text: &str) -> Result<Value, Failure> {
-        let params =
-            json!({"sessionId": self.state.id, "prompt": [{"type": "text", "text": text}]});
+    async fn prompt(&mut self, Content { text, images }: &Content) -> Result<Value, Failure> {
+        let images = images.iter().map(
+            |image| json!({"type": "image", "mimeType": image.media_type, "data": image.base64}),
+        );
+        let blocks: Value =
+            [json!({"type": "text", "text": text})].into_iter().chain(images).collect();
+        let params = json!({"sessionId": self.state.id, "prompt": blocks});
+        self.state.is_prompted = true;
         self.meter.on_input(text.len());
         let sent = self.peer.send("session/prompt", params);
         loop {

@@ -12,6 +12,7 @@ use crate::backend::program::AgentProgram;
 use crate::backend::stdio::RpcPeer;
 use crate::backend::value_ext::ValueExt as _;
 use crate::environment;
+use crate::turn::Content;
 use crate::turn::Failure;
 
 pub(super) async fn check(
@@ -91,7 +92,7 @@ impl<'a> Models<'a> {
 
 impl Session<'_> {
     /// Opens and configures the session, and returns the first prompt to send to it.
-    pub(super) async fn open_session(&mut self) -> Result<String, Failure> {
+    pub(super) async fn open_session(&mut self) -> Result<Content, Failure> {
         let program = self.program;
         let program_turn = self.program_turn;
         let agent = handshake(program, &mut self.peer, self.ctx).await?;
@@ -132,11 +133,15 @@ impl Session<'_> {
         self.follow_records().await;
         let knows_system =
             (can("systemPrompt") && !is_fork) || self.profile == Some(Profile::Opencode);
-        Ok(if knows_system {
+        let prompt = if knows_system {
             program_turn.prompt(is_fork)
         } else {
             program_turn.prompt_with_system(is_fork)
-        })
+        };
+        if agent["agentCapabilities"]["promptCapabilities"]["image"] == true {
+            return Ok(prompt);
+        }
+        Ok(self.ctx.without_images(prompt, &program.label.program).await.into())
     }
 
     /// Switches the session to a mode in which the agent asks before it acts, if it has one.

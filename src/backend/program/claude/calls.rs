@@ -48,7 +48,7 @@ impl Session<'_> {
             let answer = self.decide(request).await;
             // What is sent while a tool call is open joins the turn.
             for text in self.broker.messages().await {
-                self.send_user_message(&text);
+                self.send_user_message(&text.into());
             }
             json!({"subtype": "success", "request_id": id, "response": answer})
         } else {

@@ -41,6 +41,11 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// The session's total cost so far, including what it inherited from earlier turns.
+    pub fn session_usd(&self) -> f64 {
+        self.inherited.unwrap_or(0.0) + self.billed_usd
+    }
+
     /// Whether a budget depends on asking Claude Code what the last call cost.
     pub fn needs_reported_cost(&self) -> bool {
         matches!(self.price_source, PriceSource::Unknown | PriceSource::Estimated(_))

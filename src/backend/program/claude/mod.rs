@@ -19,9 +19,11 @@ use super::error::ProgramError;
 use super::permission_broker::PermissionBroker;
 use super::program_turn::ProgramTurn;
 use super::relay::Relay;
+use crate::backend::api;
 use crate::backend::stdio::Child;
 use crate::backend::value_ext::ValueExt as _;
 use crate::backend::{TurnContext, call_limit_failure};
+use crate::turn::Content;
 use crate::turn::{Failure, Pricing, Reply};
 
 async fn turn(
@@ -47,6 +49,9 @@ async fn turn(
         };
         let outcome = session.run_conversation(fork.is_some()).await;
         session.meter.bill_cut_call().await;
+        if let Some(id) = &session.id {
+            program_turn.keep_if_cancelled(id, session.meter.session_usd(), ctx);
+        }
         session.child.close().await;
         if let Some(relay) = session.relay {
             relay.close().await;
@@ -189,8 +194,8 @@ impl Session<'_> {
 
     /// Sends a user message. It is marked as composed, because otherwise an `@path` in it would
     /// attach that file without asking.
-    fn send_user_message(&self, text: &str) {
-        let message = json!({"role": "user", "content": text});
+    fn send_user_message(&self, Content { text, images }: &Content) {
+        let message = json!({"role": "user", "content": api::content_blocks(text, images)});
         self.child.send(&json!({"type": "user", "message": message, "client_composed": true}));
     }
 

@@ -77,7 +77,7 @@ impl Session<'_> {
     pub(super) fn steer(&mut self, messages: &[String]) {
         if !messages.is_empty() && !self.ctx.cancel().is_cancelled() {
             let State { thread, turn, .. } = &self.state;
-            let input = input(&messages.join("\n\n"));
+            let input = input(&messages.join("\n\n").into());
             let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input});
             self.peer.send("turn/steer", params);
         }

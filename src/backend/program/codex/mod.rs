@@ -24,6 +24,7 @@ use crate::backend::stdio::{Incoming, RpcPeer};
 use crate::backend::value_ext::ValueExt as _;
 use crate::backend::{TurnContext, call_limit_failure};
 use crate::environment::Lookup;
+use crate::turn::Content;
 use crate::turn::{Failure, OutageKind, Pricing, Reply, Usage};
 
 async fn turn(
@@ -46,6 +47,9 @@ async fn turn(
         ctx,
     };
     let outcome = session.run_conversation().await;
+    if !session.state.turn.is_empty() {
+        program_turn.keep_if_cancelled(&session.state.thread, 0.0, ctx);
+    }
     session.peer.child.close().await;
     session.broker.close().await;
     outcome
@@ -278,8 +282,9 @@ impl Session<'_> {
     }
 }
 
-fn input(text: &str) -> Value {
-    json!([{"type": "text", "text": text}])
+fn input(Content { text, images }: &Content) -> Value {
+    let images = images.iter().map(|image| json!({"type": "image", "url": image.data_url()}));
+    [json!({"type": "text", "text": text})].into_iter().chain(images).collect()
 }
 
 fn program_error(error: &Value) -> ProgramError {

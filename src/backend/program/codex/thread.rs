@@ -8,6 +8,7 @@ use crate::backend::price_source::PriceSource;
 use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::value_ext::ValueExt as _;
 use crate::permissions::access;
+use crate::turn::Content;
 use crate::turn::{Access, Failure};
 
 impl Session<'_> {
@@ -48,7 +49,7 @@ impl Session<'_> {
     }
 
     /// Starts or forks a thread, and returns the first prompt to send to it.
-    pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
+    pub(super) async fn open_thread(&mut self) -> Result<Content, Failure> {
         let ProgramTurn { turn, model, tools, servers, earlier, .. } = self.program_turn;
         let is_sandboxed = self.program_turn.is_sandboxed();
         let untrusted = [&turn.tool_context.workspace, &turn.tool_context.cwd]

@@ -33,6 +33,7 @@ impl Run {
             step.history.blackboard_at_start = Some(self.blackboard.clone());
         }
         step.history.messages_sent = step.messages.len();
+        step.history.image_count = self.images.len();
         step.history.spans.push((at, None));
         self.running.insert(id);
         Some(())
@@ -67,9 +68,11 @@ impl Run {
                 prompt,
                 reply: reply.clone(),
                 conversation,
+                image_count: history.image_count,
             });
             let delivered = history.messages_sent.saturating_add(heard).min(step.messages.len());
             step.messages.drain(..delivered);
+            history.messages_sent = 0;
         }
         history.output = Some(reply);
         history.last_failure = None;
@@ -104,7 +107,8 @@ impl Run {
             }
             AttemptFailure::MessagePending
             | AttemptFailure::AmbiguousReply { .. }
-            | AttemptFailure::Paused => {}
+            | AttemptFailure::Paused
+            | AttemptFailure::InterruptedByOperator => {}
         }
         // If this attempt gave no reply, the agent must still be told what was wrong with the one
         // before.
@@ -118,6 +122,7 @@ impl Run {
                             | AttemptFailure::MessagePending
                             | AttemptFailure::AmbiguousReply { .. }
                             | AttemptFailure::Paused
+                            | AttemptFailure::InterruptedByOperator
                     )
                 )
         );
@@ -126,6 +131,7 @@ impl Run {
         }
         step.state = StepState::Pending;
         step.cancelling = false;
+        step.interrupting = false;
         self.update_readiness(id);
         Some(())
     }

@@ -1,5 +1,6 @@
 //! The part of the fold that keeps the links between steps, so that no event rescans the run.
 
+use crate::engine::StepRole;
 use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepSpec};
 
 impl Run {
@@ -21,7 +22,11 @@ impl Run {
         }
 
         let mut step = Step::new(id, self.rewinds.count(), spec);
-        if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == StepOrigin::Round) {
+        let begins_job = !matches!(step.spec.origin, StepOrigin::Continues { .. });
+        if begins_job && step.spec.role == StepRole::FollowUp {
+            self.follow_ups.push(id);
+        }
+        if let Some(resumed) = step.spec.resumes.filter(|_| begins_job) {
             step.reroute = self[resumed].reroute.clone();
         }
         match step.spec.origin {

@@ -5,6 +5,7 @@ pub(in crate::engine) mod links;
 
 use jiff::Timestamp;
 
+use crate::engine::AttachedImage;
 use crate::engine::RunState;
 use crate::engine::{
     Answer, Ask, AskId, AskKind, Event, EventEnvelope, ReachedLimit, Round, Run, Step, StepId,
@@ -92,6 +93,13 @@ impl Run {
             }
             Event::BlackboardFileSeen { file, content: None } => {
                 self.blackboard.remove(&file);
+            }
+            Event::EarlierRunDescribed { text } => self.earlier_run = Some(text),
+            Event::ImageAttached { step: Some(step), .. } if self.step(step).is_none() => {
+                return None;
+            }
+            Event::ImageAttached { step, media_type, base64 } => {
+                self.images.push(AttachedImage { step, media_type, base64 });
             }
             Event::CircuitSet { agent, circuit } => {
                 self.circuits.insert(agent, circuit);
@@ -190,6 +198,7 @@ impl Run {
             }
             Event::MessageSent { step, text } => self.step_mut(step)?.messages.push(text),
             Event::CancelRequested { step } => self.step_mut(step)?.cancelling = true,
+            Event::InterruptRequested { step } => self.step_mut(step)?.interrupting = true,
             Event::BreakpointSet { breakpoint } => self.stepping.add_breakpoint(breakpoint),
             Event::BreakpointCleared { breakpoint } => {
                 self.stepping.remove_breakpoint(&breakpoint);

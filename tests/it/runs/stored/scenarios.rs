@@ -158,6 +158,19 @@ pub fn play(stage: &Stage) {
 
     run(4, "Write unwanted.txt", "one", &["--check", "! test -e unwanted.txt"]);
 
+    let picture = stage.sandbox.home().join("shot.png");
+    fs::write(&picture, crate::support::png(40, 30)).unwrap();
+    run(0, "Write slow.txt again", "one", &["--detach"]);
+    stage.model.wait_for(|request| request.last_user_text().contains("slow.txt again"));
+    stage.exits(
+        0,
+        &["message", "Write quick.txt", "--interrupt", "--image", picture.to_str().unwrap()],
+    );
+    stage.at_rest();
+    stage.exits(0, &["message", "Write later.txt"]);
+    let earlier = stage.show()["run"].as_str().unwrap().to_owned();
+    run(0, "Go on from it", "one", &["--from", &earlier]);
+
     run(0, IN_PLACE, "one", &["--in-place"]);
 
     run(0, "Write reclaimed.txt", "one", &[]);
@@ -194,7 +207,7 @@ fn debug(stage: &Stage) {
     let to = Reroute { model: Some("mock-model".to_owned()), ..Reroute::default() };
     order(OperatorCommand::SetPace { pace: Pace::Plan }, &|_| true);
     order(OperatorCommand::SetBreakpoint { breakpoint: breakpoint.clone() }, &|_| true);
-    order(OperatorCommand::Message { step: lead, text: "Hurry".to_owned() }, &|_| true);
+    order(OperatorCommand::Message { step: lead, content: "Hurry".into() }, &|_| true);
     order(OperatorCommand::Interrupt, &|run| run.is_stopped());
     order(OperatorCommand::Resume, &|run| !run.asks.open().is_empty());
     order(OperatorCommand::EditPrompt { step: ann, prompt: "Write slow.txt".to_owned() }, &|_| {
