@@ -1,6 +1,6 @@
 //! Reads this process's environment variables, and sets those that a child process starts with.
 //!
-//! It never changes this process's own environment, and depends on no other module.
+//! This module never changes this process's own environment, and depends on no other module.
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -40,8 +40,8 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
-/// Returns `text` as a block quote, so that a heading in an agent's words isn't mistaken for one of
-/// the hub's.
+/// Returns `text` as a block quote, so that a heading in an agent's words isn't mistaken for a
+/// heading that the hub wrote.
 pub fn quote(text: &str) -> String {
     let lines = text.trim().lines().map(|line| format!("> {line}").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")

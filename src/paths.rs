@@ -1,6 +1,6 @@
 //! Resolves, normalizes and removes paths that need not exist, and copies folders.
 //!
-//! It applies no permission rules, and depends on no other module.
+//! This module applies no permission rules, and depends on no other module.
 
 use std::os::unix::fs::{PermissionsExt as _, symlink};
 use std::path::{Component, Path, PathBuf};

@@ -1,13 +1,14 @@
 //! Helpers that decode, shorten and format text for every layer.
 //!
-//! They do no I/O, never split a character, and depend on no other module.
+//! These functions do no I/O, never split a character, and depend on no other module.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
 
 /// Decodes a file as editors save it: UTF-8, or whatever its byte order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
+    let (text, _encoding, _had_errors) = encoding_rs::UTF_8.decode(bytes);
+    text
 }
 
 /// Decodes the next bytes of a stream, which may end in the middle of a character. An empty slice
@@ -97,8 +98,8 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// Names a few items for a sentence: `a, b, c and 2 more`.
 pub fn list(items: &[impl AsRef<str>]) -> String {
-    const NAMED: usize = 8;
-    let named: Vec<_> = items.iter().take(NAMED).map(AsRef::as_ref).collect();
+    const MAX_NAMED: usize = 8;
+    let named: Vec<_> = items.iter().take(MAX_NAMED).map(AsRef::as_ref).collect();
     match items.len() - named.len() {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),

@@ -56,8 +56,9 @@ impl Watch {
                 biased;
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
                 path = self.events.recv() => {
-                    let fresh = || (BTreeSet::new(), Instant::now() + DEBOUNCE);
-                    self.batch.get_or_insert_with(fresh).0.extend(path);
+                    let new_batch = || (BTreeSet::new(), Instant::now() + DEBOUNCE);
+                    let (paths, _) = self.batch.get_or_insert_with(new_batch);
+                    paths.extend(path);
                 }
             }
         }

@@ -129,8 +129,11 @@ impl Field {
         };
         let mut depth = 0_usize;
         let mut is_separator = |c: char| {
-            depth =
-                depth.saturating_add(usize::from(c == '{')).saturating_sub(usize::from(c == '}'));
+            match c {
+                '{' => depth += 1,
+                '}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
             c == ',' && depth == 0
         };
         let globs =

@@ -36,7 +36,7 @@ pub enum ProjectMarker {
 
 impl ProjectMarker {
     pub fn of(project: &Path, home: &Path) -> Self {
-        // A repository of dotfiles in the home folder is not the project's.
+        // A repository of dotfiles in the home folder is not treated as the project's repository.
         let top = up_to_git_top(project).pop().filter(|top| !home.starts_with(top));
         let Some((top, git_dir)) = top.and_then(|top| Some((top, git_dir(top)?))) else {
             return Self::InFolder(project.join(".harness/project-id"));
@@ -62,12 +62,19 @@ fn git_dir(top: &Path) -> Option<PathBuf> {
     Some(named.map_or(dot_git, |path| top.join(path))).filter(|dir| dir.join("HEAD").exists())
 }
 
+/// Whether a folder is in the project or in the user's home folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    Project,
+    User,
+}
+
 /// A folder of agents, skills or teams.
 pub(super) struct Folder {
     pub path: PathBuf,
-    /// Whether its files were written for this program, and not for another.
-    pub ours: bool,
-    /// Whether it came with the repository.
+    /// Whether the folder's files were written for harness-tui, and not for another tool.
+    pub is_native: bool,
+    /// Whether the folder came with the repository.
     pub in_project: bool,
 }
 
@@ -161,26 +168,26 @@ impl Locations {
 
     /// The existing folders called `name`, ours and those of `other_tools`, the strongest first.
     pub(super) fn folders(&self, name: &str, other_tools: &[&str]) -> Vec<Folder> {
-        let under = |root: &Path, in_project: bool| {
-            let tools = [(".harness", true)]
-                .into_iter()
-                .chain(other_tools.iter().map(|&tool| (tool, false)));
+        let under = |root: &Path, scope: Scope| {
+            let in_project = scope == Scope::Project;
+            let tools = std::iter::once(".harness").chain(other_tools.iter().copied());
             tools
-                .map(|(tool, ours)| Folder {
+                .map(|tool| Folder {
                     path: match tool {
                         ".claude" if !in_project => self.claude().join(name),
                         _ => root.join(tool).join(name),
                     },
-                    ours,
+                    is_native: tool == ".harness",
                     in_project,
                 })
                 .collect::<Vec<_>>()
         };
         let mut folders: Vec<_> =
-            self.roots().into_iter().flat_map(|root| under(root, true)).collect();
-        folders.push(Folder { path: self.config.join(name), ours: true, in_project: false });
-        folders.extend(under(&self.home, false));
-        // The project may be the home folder, and one tool's folder is often a link to another's.
+            self.roots().into_iter().flat_map(|root| under(root, Scope::Project)).collect();
+        folders.push(Folder { path: self.config.join(name), is_native: true, in_project: false });
+        folders.extend(under(&self.home, Scope::User));
+        // The project may be the home folder, and one tool's folder is often a link to the folder
+        // of another tool.
         let mut seen = HashSet::new();
         folders.retain(|folder| folder.path.canonicalize().is_ok_and(|real| seen.insert(real)));
         folders

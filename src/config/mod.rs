@@ -3,7 +3,7 @@
 //! [`Catalog`] is the entry point. It reports each problem with its file, its line and a hint. A
 //! project's setting that could do harm has no effect until the user has trusted it, and what is
 //! left out of the user's set-up for other programs is listed as an [`Omission`]. This module never
-//! starts a program.
+//! starts a subprocess.
 
 mod agents;
 mod claude;
@@ -324,7 +324,7 @@ impl Catalog {
             .missing(&file.agent, file.skills_line)
             .into_iter()
             .chain(self.unknown_backend_of(file))
-            .chain(self.missing_aides(file))
+            .chain(self.missing_support_agents(file))
             .collect()
     }
 

@@ -72,11 +72,13 @@ pub(super) fn one_line(text: &str) -> String {
 
 /// The hint for a name that isn't among `known`: its nearest spelling, or else the choices.
 pub(super) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 20;
+    const MAX_LISTED: usize = 20;
     let known: Vec<&str> = known.into_iter().collect();
     match text::nearest(word, known.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
-        None if known.len() > LISTED => format!("use one of: {}, …", known[..LISTED].join(", ")),
+        None if known.len() > MAX_LISTED => {
+            format!("use one of: {}, …", known[..MAX_LISTED].join(", "))
+        }
         None => format!("use one of: {}", known.join(", ")),
     }
 }

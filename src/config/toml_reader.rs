@@ -186,7 +186,17 @@ fn field(table: &Schema, name: &str) -> Option<&'static Schema> {
             fields.iter().find(|(key, _)| *key == name).map(|(_, schema)| schema)
         }
         Schema::Named(schema) => Some(schema),
-        _ => None,
+        Schema::Text(_)
+        | Schema::Word(_)
+        | Schema::Parsed(_)
+        | Schema::Flag
+        | Schema::Count(_)
+        | Schema::Port
+        | Schema::Dollars
+        | Schema::Fraction
+        | Schema::List(_)
+        | Schema::OneOrMore(_)
+        | Schema::OrTable(..) => None,
     }
 }
 

@@ -46,7 +46,7 @@ pub enum Reasoning {
     #[default]
     No,
     Yes,
-    /// It takes Anthropic's `adaptive` setting, and then decides how much to reason.
+    /// The model takes Anthropic's `adaptive` setting, and then decides how much to reason.
     Adaptive,
 }
 

@@ -21,6 +21,7 @@ impl ModelName {
         let words = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let mut name = Self { family: Vec::new(), version: Vec::new() };
         for word in words.skip_while(|word| !BRANDS.contains(word)) {
+            // A number of four or more digits is a year or a whole date, and not a version.
             let is_date = word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_digit());
             // Amazon Bedrock ends its ids in `-v1:0`.
             if is_date || word == "v1" {

@@ -2,6 +2,9 @@
 
 use reqwest::Url;
 
+/// The longest name that DNS allows, with its final dot.
+const MAX_HOST_BYTES: usize = 254;
+
 /// A pattern for hosts: `api.example.com`, `*.example.com` or `*`, with an optional `:port`.
 ///
 /// A pattern without a port matches every port. `*.example.com` matches subdomains at any depth,
@@ -64,7 +67,7 @@ pub(crate) fn normalize_host(text: &str) -> Option<String> {
         return Some(mapped.map_or_else(|| format!("[{address}]"), |address| address.to_string()));
     }
     let is_name_character = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
-    if text.len() > 254 || !text.chars().all(is_name_character) {
+    if text.len() > MAX_HOST_BYTES || !text.chars().all(is_name_character) {
         return None;
     }
     let url = Url::parse(&format!("http://{text}/")).ok()?;

@@ -5,8 +5,8 @@
 //! reading and an allow rule the narrower. A rule that is malformed is an error, except in an
 //! agent's tool list, where it grants nothing.
 //!
-//! It never runs anything and never asks the operator. The `tools` and `sandbox` modules apply the
-//! rules.
+//! This module never runs anything and never asks the operator. The `tools` and `sandbox` modules
+//! apply the rules.
 
 mod command;
 mod grant;

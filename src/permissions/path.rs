@@ -10,6 +10,15 @@ use globset::{GlobBuilder, GlobMatcher, GlobSet};
 
 use super::Effect;
 
+/// Where in the project a relative pattern matches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// The pattern is a path from the root.
+    Root,
+    /// The pattern is a name, which matches in any folder.
+    Any,
+}
+
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// The folders that path rules are resolved against for one step.
@@ -101,7 +110,7 @@ impl PathPattern {
         } else if let Some(rest) = pattern.strip_prefix("~/") {
             absolute.extend(globs_under(&home()?, rest, effect));
         } else if let Some(rest) = pattern.strip_prefix('/') {
-            relative.push(relative_glob(rest, false));
+            relative.push(relative_glob(rest, Depth::Root));
             // One slash means the project's root, but people write whole paths with it too.
             if !rest.is_empty() && !rest.starts_with('*') {
                 absolute.extend(globs_under(Path::new("/"), rest, effect));
@@ -114,7 +123,8 @@ impl PathPattern {
             } else {
                 !pattern.trim_end_matches('/').contains('/')
             };
-            relative.push(relative_glob(name, is_name));
+            let depth = if is_name { Depth::Any } else { Depth::Root };
+            relative.push(relative_glob(name, depth));
         }
         Ok(Self {
             relative: compile_all(&relative, effect)?,
@@ -163,8 +173,10 @@ impl PathPattern {
     /// Absolute patterns that match in the workspace what this one matches in the checkout.
     pub fn moved_to_workspace(&self, roots: &RuleRoots) -> Vec<String> {
         let mut rests = Vec::new();
-        for glob in self.absolute.iter().filter(|_| roots.workspace != roots.checkout) {
-            rests.extend(rests_below(glob.glob().glob(), &roots.checkout));
+        if roots.workspace != roots.checkout {
+            for glob in &self.absolute {
+                rests.extend(rests_below(glob.glob().glob(), &roots.checkout));
+            }
         }
         let workspace = escape(&roots.workspace);
         let mut patterns: Vec<_> =
@@ -204,10 +216,10 @@ fn rests_below(glob: &str, folder: &Path) -> Vec<String> {
     positions.into_iter().map(rest).collect()
 }
 
-fn relative_glob(pattern: &str, at_any_depth: bool) -> String {
+fn relative_glob(pattern: &str, depth: Depth) -> String {
     match without_contents(pattern.trim_end_matches('/')) {
         "" | "." => "**".to_owned(),
-        name if at_any_depth => format!("**/{name}"),
+        name if depth == Depth::Any => format!("**/{name}"),
         path => path.to_owned(),
     }
 }
@@ -222,11 +234,14 @@ fn globs_under(folder: &Path, pattern: &str, effect: Effect) -> Vec<String> {
         (start, _) => [&[start], rest].concat().join("/"),
     };
     let fixed = parts.iter().take_while(|part| !part.contains(WILDCARDS)).count();
-    let real = (0..=fixed).rev().filter(|_| effect.restricts()).find_map(|length| {
+    let with_links_followed = |length: usize| {
         let start = folder.join(parts[..length].join("/")).canonicalize().ok()?;
         Some(glob(&start, &parts[length..]))
-    });
-    let mut globs: Vec<_> = [glob(folder, &parts)].into_iter().chain(real).collect();
+    };
+    let mut globs = vec![glob(folder, &parts)];
+    if effect.restricts() {
+        globs.extend((0..=fixed).rev().find_map(with_links_followed));
+    }
     globs.dedup();
     globs
 }

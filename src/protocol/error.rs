@@ -120,6 +120,7 @@ impl ReplyError {
     }
 }
 
+/// How many characters of a name an error quotes.
 const NAME_WIDTH: usize = 60;
 
 /// Quotes an agent's words for a message, as one short line without control characters.

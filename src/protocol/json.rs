@@ -159,12 +159,15 @@ impl<'a> Parser<'a> {
     fn escape(&mut self, string: &mut String) -> Result<(), JsonError> {
         let from_backslash = &self.text[self.at - 1..];
         // A character takes one `\uXXXX`, or two if it is a surrogate pair.
-        let unicode =
-            [6, 12].into_iter().filter(|_| from_backslash.starts_with("\\u")).find_map(|length| {
-                let escape = from_backslash.get(..length)?;
-                Some((length, serde_json::from_str::<char>(&format!("\"{escape}\"")).ok()?))
-            });
-        if let Some((length, c)) = unicode {
+        let parse_unicode = |length: usize| {
+            let escape = from_backslash.get(..length)?;
+            Some((length, serde_json::from_str::<char>(&format!("\"{escape}\"")).ok()?))
+        };
+        let one_escape = r"\uXXXX".len();
+        if from_backslash.starts_with("\\u")
+            && let Some((length, c)) =
+                parse_unicode(one_escape).or_else(|| parse_unicode(2 * one_escape))
+        {
             self.at += length - 1;
             string.push(c);
             return Ok(());
@@ -217,7 +220,9 @@ impl<'a> Parser<'a> {
     /// Consumes the next character if it is `wanted`, and returns whether it was.
     fn eat(&mut self, wanted: char) -> Result<bool, JsonError> {
         let found = self.peek()? == wanted;
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         Ok(found)
     }
 

@@ -8,8 +8,8 @@ pub const REQUEST: &str = "delegation_request";
 pub const RESULTS: &str = "hub_results";
 /// The keys of a protocol object.
 pub const KEYS: [&str; 6] = [REQUEST, "plan", "question", "options", "notes", "decisions"];
-/// Keys that agents often put beside the protocol's. With any other key, an object that holds only
-/// a question or a note is treated as sample data.
+/// Keys that agents often put beside the protocol's own keys. With any other key, an object that
+/// holds only a question or a note is treated as sample data.
 const COMPANIONS: [&str; 11] = [
     "reason",
     "context",

@@ -46,15 +46,16 @@ pub const MAX_NESTING: usize = 64;
 /// What the parser must know about the agent whose reply it reads.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ParseContext<'a> {
-    /// The agents that it may delegate to. Empty if it may not delegate.
+    /// The agents that the replying agent may delegate to. Empty if it may not delegate.
     pub delegates: &'a [String],
-    /// The other agents that it may name in `return_to`.
+    /// The other agents that the replying agent may name in `return_to`.
     pub leads: &'a [String],
-    /// The names of its built-in tools.
+    /// The names of the replying agent's built-in tools.
     pub tools: &'a [&'a str],
-    /// Its previous request, if that has just fully succeeded. Its summary may quote that request.
+    /// The agent's previous delegation request, if that has just fully succeeded. The agent may
+    /// quote that request in its summary without making it again.
     pub completed_request: Option<&'a Fingerprint>,
-    /// Whether it has just been asked what it meant. If so, this reply is never treated as
+    /// Whether the agent has just been asked what it meant. If so, this reply is never treated as
     /// ambiguous.
     pub is_confirmed: bool,
     /// Whether the model ran into its output limit.

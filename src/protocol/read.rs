@@ -224,20 +224,20 @@ impl ReplyParser<'_> {
 /// The reply's question. Several questions are joined into one, because the operator answers once.
 fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
     let mut seen = HashSet::new();
-    let asked = messages(spans).filter_map(|message| message.question.as_ref());
-    let asked: Vec<_> = asked.filter(|question| seen.insert(&question.text)).collect();
-    if asked.iter().any(|question| is_placeholder(&question.text)) {
+    let questions = messages(spans).filter_map(|message| message.question.as_ref());
+    let questions: Vec<_> = questions.filter(|question| seen.insert(&question.text)).collect();
+    if questions.iter().any(|question| is_placeholder(&question.text)) {
         return Err(ReplyError::Echo);
     }
     let spelled_out = |question: &&Question| match question.options.as_slice() {
         [] => question.text.clone(),
         options => format!("{} ({})", question.text, options.join(" / ")),
     };
-    Ok(match asked.as_slice() {
+    Ok(match questions.as_slice() {
         [] => None,
         [only] => Some((*only).clone()),
         _ => Some(Question {
-            text: asked.iter().map(spelled_out).collect::<Vec<_>>().join("\n\n"),
+            text: questions.iter().map(spelled_out).collect::<Vec<_>>().join("\n\n"),
             options: Vec::new(),
         }),
     })

@@ -6,7 +6,7 @@
 //! text. A report that is too long for another agent is truncated, and its whole text is saved in a
 //! file.
 //!
-//! This module never starts a program, feeds the engine or changes the run.
+//! This module never starts a subprocess, feeds the engine or changes the run.
 
 pub(crate) mod check;
 pub(crate) mod outcome;
@@ -29,6 +29,9 @@ use crate::protocol::{self, StructuredOutput};
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::{command_headline, cut_middle, headline};
 use crate::turn::PermissionRequest;
+
+/// How much of a question or a command a caveat quotes.
+const CAVEAT_CHARS: usize = 200;
 
 /// The most changed files that a report for an agent lists.
 const FILES_LISTED: usize = 100;
@@ -134,7 +137,7 @@ fn caveats(run: &Run) -> Vec<String> {
                 Some(format!("{} (step {}) {}", step.name(), step.id, denial(wanted)))
             }
             (AskKind::Question(question), Choice::Assume) => {
-                let text = headline(&question.text, 200);
+                let text = headline(&question.text, CAVEAT_CHARS);
                 Some(format!("{} (step {}) made an assumption about: {text}", step.name(), step.id))
             }
             _ => None,
@@ -147,7 +150,7 @@ fn caveats(run: &Run) -> Vec<String> {
 
 /// What follows a step's name in the caveat about a permission that it didn't get.
 fn denial(wanted: &PermissionRequest) -> String {
-    let subject = command_headline(&wanted.subject, 200);
+    let subject = command_headline(&wanted.subject, CAVEAT_CHARS);
     match &*wanted.tool {
         // An ask rule overrides every setting. It is the only case in which the request suggests no
         // rule.
@@ -183,7 +186,11 @@ pub(crate) fn of_jobs(
             result: result.clone(),
             blocked_by: match result {
                 StepResult::Blocked { by } => Some(run[*by].name().to_owned()),
-                _ => None,
+                StepResult::Completed
+                | StepResult::Failed { .. }
+                | StepResult::Skipped
+                | StepResult::Cancelled
+                | StepResult::Superseded => None,
             },
             summary: summary(run, job, journal)?,
             files: run.job_files(job).into_iter().map(str::to_owned).collect(),

@@ -8,6 +8,9 @@ use crate::protocol::{Finding, Review};
 use crate::store::{Journal, Result};
 use crate::text::headline;
 
+/// How much of a failed job's error the outcome quotes.
+const ERROR_CHARS: usize = 200;
+
 /// Describes the outcome of a stage run in Markdown. It is empty if the agents' own results need no
 /// addition.
 pub(crate) fn of_stage_run(stage_run: StageRun, journal: &Journal) -> Result<String> {
@@ -89,11 +92,11 @@ fn verdict(run: &Run, stage_runs: &[StageRun]) -> String {
             && stage_run.outputs().into_iter().all(|job| run.review(job).is_some())
     };
     let begun = || stage_runs.iter().filter(|stage_run| judges(stage_run.stage));
-    let owed = run.team.stages.iter().filter(|stage| judges(stage)).count();
+    let verdicts_required = run.team.stages.iter().filter(|stage| judges(stage)).count();
     match run.objection() {
         Some(objection) => format!("Fail: {objection}"),
         None if begun().next().is_none() => String::new(),
-        None if begun().filter(is_given).count() == owed => "Pass.".to_owned(),
+        None if begun().filter(is_given).count() == verdicts_required => "Pass.".to_owned(),
         None => "None was given on the work as it stands.".to_owned(),
     }
 }
@@ -101,13 +104,20 @@ fn verdict(run: &Run, stage_runs: &[StageRun]) -> String {
 /// The branches, reviewers, mediators and delegates that gave no result, and the files that no member wrote.
 fn gaps(stage_run: StageRun) -> Vec<String> {
     let run = stage_run.run;
-    let is_missed = |job: &StepId| stage_run.is_review() || run.policy(&run[*job]).is_missed;
-    let jobs =
-        stage_run.jobs_without_result().filter(is_missed).chain(stage_run.missing_delegates());
+    let is_absence_reported =
+        |job: &StepId| stage_run.is_review() || run.policy(&run[*job]).is_absence_reported;
+    let jobs = stage_run
+        .jobs_without_result()
+        .filter(is_absence_reported)
+        .chain(stage_run.missing_delegates());
     let gap = |job: StepId| {
         let why = match run.job_result(job)? {
-            StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),
-            _ => format!("was {}", run.last_of(job).status()),
+            StepResult::Failed { error } => format!("failed: {}", headline(error, ERROR_CHARS)),
+            StepResult::Completed
+            | StepResult::Blocked { .. }
+            | StepResult::Skipped
+            | StepResult::Cancelled
+            | StepResult::Superseded => format!("was {}", run.last_of(job).status()),
         };
         let item = run[job]
             .prompt()

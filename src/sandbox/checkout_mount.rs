@@ -73,7 +73,7 @@ impl CheckoutMount {
             }
         }
         if let Some((objects, target)) = &self.git_objects {
-            files.replace(target, objects, false);
+            files.replace_read_only(target, objects);
         }
 
         let is_cleaning = removes_ignored_files(line)

@@ -9,7 +9,10 @@ use super::network::BlockedConnection;
 use super::policy::FilePolicy;
 use crate::text::headline;
 
-/// How programs report a file that they may not use. The last two are git's, when it can't read
+/// How much of a line of output a denial quotes to the operator.
+const QUOTED_CHARS: usize = 300;
+
+/// How programs report a file that they may not use. Git prints the last two when it can't read
 /// the key that it signs with.
 const FORBIDDEN: &[&str] = &[
     "read-only file system",
@@ -51,7 +54,7 @@ pub enum Denial {
     /// A file or folder of the workspace that a rule protects or that may hold secrets, and the
     /// line of output that names it.
     Protected { path: String, line: String },
-    /// A program ignored the proxy and found no network. This holds the line of output that says
+    /// A command ignored the proxy and found no network. This holds the line of output that says
     /// so.
     DirectConnection(String),
     /// The proxy or the command's loopback refused a connection.
@@ -120,10 +123,9 @@ impl Denial {
         is_named || has_any(&output.to_lowercase(), REFUSED)
     }
 
-    /// Returns the advice for the agent. `can_ask` says whether the command would get more access
-    /// if the operator allowed it.
-    pub fn advice(&self, can_ask: bool) -> String {
-        let mut advice = match self {
+    /// Returns the advice for the agent.
+    pub fn advice(&self) -> String {
+        match self {
             Self::File(_) => "The sandbox may have denied this. A command can write only to its \
                 workspace, the shared folders, package caches and $TMPDIR, so install tools and \
                 put files there. It can't read the home folder or files that a rule protects, nor \
@@ -148,8 +150,14 @@ impl Denial {
             Self::Connection(blocked @ BlockedConnection::HostAllowedLate(_)) => {
                 blocked.to_string()
             }
-        };
-        if can_ask && matches!(self, Self::File(_) | Self::Connection(BlockedConnection::Port(_))) {
+        }
+    }
+
+    /// Like [`Self::advice`], for a command that would get more access if the operator allowed it.
+    /// Where that access could help, the advice also says how to ask for it.
+    pub fn advice_with_how_to_ask(&self) -> String {
+        let mut advice = self.advice();
+        if matches!(self, Self::File(_) | Self::Connection(BlockedConnection::Port(_))) {
             advice += &format!(
                 " For what the operator has opened, begin the command with the line `{ASK_OPERATOR}`."
             );
@@ -186,7 +194,7 @@ impl fmt::Display for Denial {
             Self::DirectConnection(line) => ("programs must use its proxy, in $HTTPS_PROXY", line),
             Self::Connection(blocked) => return blocked.fmt(f),
         };
-        write!(f, "The sandbox may have denied this ({remedy}): {}", headline(line, 300))
+        write!(f, "The sandbox may have denied this ({remedy}): {}", headline(line, QUOTED_CHARS))
     }
 }
 

@@ -75,7 +75,10 @@ fn in_cache(
                 resolve(&location.resolve(home)).ok()?
             }
             PathView::Writable => layer.to_owned(),
-            _ => return None,
+            PathView::Replaced { .. }
+            | PathView::Hidden
+            | PathView::ReadOnly
+            | PathView::Link(_) => return None,
         };
         let folder = caches
             .overlays()

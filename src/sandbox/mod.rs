@@ -58,7 +58,7 @@ pub use self::temp_dir::remove_abandoned_temp_dirs;
 use crate::config::{Config, Locations};
 use crate::environment::{self, Variable};
 
-/// The tool under whose name a program asks to run a command outside its own sandbox.
+/// The tool under whose name an agent program asks to run a command outside its own sandbox.
 pub const UNSANDBOXED: &str = "Unsandboxed";
 
 /// A command that begins with this line asks for permission, and then runs as

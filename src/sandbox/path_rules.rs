@@ -62,10 +62,12 @@ pub(super) fn find(
 
 /// The rules for paths with their effects on commands, the strictest first.
 fn path_rules(spec: &SandboxSpec) -> Vec<(&Rule, Restriction)> {
-    let denied = spec.deny.iter().map(|rule| (rule, Restriction::Unreadable));
-    let asked = spec.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
+    let deny_rules = spec.deny.iter().map(|rule| (rule, Restriction::Unreadable));
+    let ask_rules = spec.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
     let mut rules = Vec::new();
-    for (rule, if_for_reading) in denied.chain(asked).filter(|(rule, _)| rule.is_about_paths()) {
+    for (rule, if_for_reading) in
+        deny_rules.chain(ask_rules).filter(|(rule, _)| rule.is_about_paths())
+    {
         if rule.is_for(Tool::Read) {
             rules.push((rule, if_for_reading));
         } else if rule.is_for(Tool::Edit) || rule.is_for(Tool::Write) {

@@ -132,12 +132,21 @@ impl FilePolicy {
         }
     }
 
-    /// Shows `source` in the place of a path.
-    pub fn replace(&mut self, path: &Path, source: &Path, writable: bool) {
+    /// Shows `source` in the place of a path, and lets commands only read it.
+    pub fn replace_read_only(&mut self, path: &Path, source: &Path) {
+        self.replace(path, source, |source| PathView::Replaced { source, writable: false });
+    }
+
+    /// Shows `source` in the place of a path, and lets commands write to it.
+    pub fn replace_writable(&mut self, path: &Path, source: &Path) {
+        self.replace(path, source, |source| PathView::Replaced { source, writable: true });
+    }
+
+    fn replace(&mut self, path: &Path, source: &Path, view_of: fn(PathBuf) -> PathView) {
         let (Some(real), Ok(source)) = (self.follow(path), source.canonicalize()) else { return };
         // A visible folder is read-only, so no mount point can be made in it.
         if real.exists() || !self.is_visible(&real) {
-            self.set(real, PathView::Replaced { source, writable });
+            self.set(real, view_of(source));
         }
     }
 

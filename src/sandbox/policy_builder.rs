@@ -12,6 +12,9 @@ use super::{AttemptResources, Privilege, relative_paths};
 use crate::config::{Config, Locations};
 use crate::permissions::Rule;
 
+/// The permission bit that lets a file's owner execute it.
+const OWNER_EXECUTE: u32 = 0o100;
+
 /// The folders that are hidden from commands, because they hold users' files or the sockets of
 /// running services.
 const PRIVATE_FOLDERS: &[&str] =
@@ -34,7 +37,7 @@ const ALWAYS_WRITABLE: &[&str] = &[
 ];
 
 /// The terminal devices and shared memory. A sandbox that can mount gives each command its own. Any
-/// other sandbox lets commands write to the machine's.
+/// other sandbox lets commands write to those of the machine.
 const TERMINALS_AND_MEMORY: &[&str] = &["/dev/ptmx", "/dev/pts", "/dev/shm"];
 
 /// The sockets of the services that look up the names of hosts.
@@ -216,7 +219,7 @@ impl FilePolicyBuilder {
         }
         if can_mount {
             for folder in paths(&["/tmp", "/var/tmp"]) {
-                files.replace(folder, temp, true);
+                files.replace_writable(folder, temp);
             }
         } else {
             for path in paths(TERMINALS_AND_MEMORY).chain([temp]) {
@@ -335,7 +338,7 @@ fn scripts_in(line: &str, home: &Path) -> Vec<PathBuf> {
             .extension()
             .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known));
         let file = path.metadata().ok().filter(|found| found.is_file());
-        file.is_some_and(|file| has_ending || file.permissions().mode() & 0o100 != 0)
+        file.is_some_and(|file| has_ending || file.permissions().mode() & OWNER_EXECUTE != 0)
     };
     expand_paths(&paths, home).into_iter().filter(is_script).collect()
 }

@@ -9,6 +9,9 @@ use super::policy::{FilePolicy, NetworkAccess, PathView, SandboxPolicy};
 use super::{Mechanism, system};
 use crate::text::{decode, headline};
 
+/// How much of an error is kept as the reason why the sandbox is unavailable.
+const CAUSE_CHARS: usize = 200;
+
 /// The probe's shell script. It prints the name of each access that succeeds. `$1` is the port of a
 /// server that must be unreachable, and `$PROXY_PORT` that of one which must be reachable.
 const SCRIPT: &str = r#"exec 2>/dev/null
@@ -59,7 +62,7 @@ fn strongest_protection() -> Protection {
     let mut first_cause = None;
     for &mechanism in system::MECHANISMS {
         let successes = run_probe(mechanism).unwrap_or_else(|cause| {
-            first_cause.get_or_insert(headline(&cause.to_string(), 200));
+            first_cause.get_or_insert(headline(&cause.to_string(), CAUSE_CHARS));
             Vec::new()
         });
         let cause =

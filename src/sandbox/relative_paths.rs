@@ -35,9 +35,9 @@ pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_command
     }
 }
 
-/// Links the entries of the checkout's `.agents/` into the worktree's, and returns the folder with
-/// those links. They are links and not mounts, so that `git clean` can't delete the files behind
-/// them.
+/// Links the entries of the checkout's `.agents/` into the same folder of the worktree, and returns
+/// the folder with those links. They are links and not mounts, so that `git clean` can't delete the
+/// files behind them.
 pub(super) fn link_agents_folders(
     live: &Path,
     SandboxSpec { workspace, cwd, .. }: &SandboxSpec,

@@ -69,7 +69,9 @@ pub(super) fn remove_from_settings(text: &str) -> String {
     for line in without_logins(&MAVEN_LOGINS.replace_all(text, "")).lines() {
         let mut rest = line;
         while let Some(setting) = SECRET_SETTING.find(rest) {
-            let value_start = setting.end() - usize::from(setting.as_str().ends_with('"'));
+            // If the match ends with the value's opening quote, that quote belongs to the value.
+            let value_start =
+                if setting.as_str().ends_with('"') { setting.end() - 1 } else { setting.end() };
             clean += &format!("{}\"\"", &rest[..value_start]);
             let value = &rest[value_start..];
             rest = QUOTED.find(value).map_or("", |quoted| &value[quoted.end()..]);

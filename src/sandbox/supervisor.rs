@@ -91,7 +91,8 @@ impl Supervisor {
         else {
             return Ok(());
         };
-        let endpoints = tokio::task::spawn_blocking(|| sandbox.wait()).await??;
+        let wait_result = tokio::task::spawn_blocking(|| sandbox.wait()).await?;
+        let endpoints = wait_result?;
         if let Some(Endpoints { proxy, mut forwarded, refused, network }) = endpoints {
             if let Some(networks) = share_in {
                 let forwarding = forward_ports(std::mem::take(&mut forwarded))?;

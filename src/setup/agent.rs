@@ -11,6 +11,9 @@ use crate::project::{RunOptions, Start};
 use crate::report;
 use crate::text::cut_middle;
 
+/// How much of the agent's explanation is shown to the operator.
+const EXPLANATION_BYTES: usize = 1_500;
+
 /// The most that the run may cost, unless the operator has set a budget.
 pub const BUDGET_USD: f64 = 1.0;
 
@@ -62,7 +65,10 @@ impl Procedure {
         let answer = report::of_run(client.run(), &self.project.journal()?)?.unwrap_or_default();
         let explanation = answer.split("```").next().unwrap_or_default().trim();
         if !explanation.is_empty() {
-            self.emit(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
+            self.emit(Event::Found(format!(
+                "the agent says: {}",
+                cut_middle(explanation, EXPLANATION_BYTES)
+            )));
         }
         let Some(Commands { setup, check }) = commands_in(&answer) else {
             let id = client.id();

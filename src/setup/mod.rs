@@ -1,4 +1,4 @@
-//! Finds the settings that make a project work in a worktree, proves them by running them, and
+//! Finds the settings that make a project work in a worktree, verifies them by running them, and
 //! saves them.
 //!
 //! The command line and the app share this procedure. It reports its progress through [`Event`]s,
@@ -8,8 +8,8 @@
 //! This module never draws or reads from the terminal.
 
 mod agent;
-mod proof;
 mod sandbox_grant;
+mod verification;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -17,15 +17,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::agent::BUDGET_USD as AGENT_BUDGET_USD;
-use self::proof::Proof;
 pub use self::sandbox_grant::SandboxGrant;
+use self::verification::Verification;
 use crate::config::{WorkspaceConfig, save};
 use crate::project::{Error, Project, Result, RunOptions};
 pub use crate::workspace::Proposal;
 use crate::workspace::{propose, sibling_dependencies};
 
-/// The most times that one proposal is proved, since each opened host or port may reveal another.
-const MAX_PROOFS: usize = 4;
+/// The most times that one proposal is verified, since each opened host or port may reveal another.
+const MAX_VERIFICATIONS: usize = 4;
 
 /// Progress or a question for the front end. Dropping a question's sender without an answer cancels
 /// the procedure.
@@ -43,7 +43,7 @@ pub enum Event {
 pub struct Review {
     pub proposal: Proposal,
     /// Why the settings don't work, once there is nothing else to try. `None` if they have yet to
-    /// be proved.
+    /// be verified.
     pub problem: Option<String>,
     /// The backend on which an agent could look for better ones.
     pub backend: Option<String>,
@@ -60,9 +60,10 @@ pub enum Decision {
 /// A proposal to let this project's commands reach something outside the sandbox.
 pub struct Offer {
     pub grant: SandboxGrant,
-    /// Whether the project doesn't seem to work without it.
+    /// Whether the project doesn't seem to work without the grant.
     pub is_needed: bool,
-    /// Whether only a person should agree to it. A command's output can name any path, such as a key's.
+    /// Whether only a person should agree to the grant. That is so for a path, because it comes
+    /// from a command's output, which could name the file of a private key.
     pub is_risky: bool,
 }
 
@@ -82,7 +83,7 @@ struct Procedure {
     /// The grants that the operator has been offered. `granted` holds those that they agreed to.
     offered: BTreeSet<SandboxGrant>,
     granted: Vec<SandboxGrant>,
-    /// The settings that have failed the proof, each with its problem.
+    /// The settings that have failed verification, each with its problem.
     failures: Vec<(WorkspaceConfig, String)>,
 }
 
@@ -144,13 +145,19 @@ impl Procedure {
             let review = Review { proposal: proposal.clone(), problem, backend: self.backend() };
             match self.ask(|answer| Event::Review(review, answer)).await? {
                 Decision::GiveUp => return Ok(Conclusion::NothingSaved),
-                Decision::SaveUnproven(proposal) => return self.save(&proposal, false),
+                Decision::SaveUnproven(proposal) => {
+                    self.save(&proposal)?;
+                    return Ok(Conclusion::Saved { is_proven: false });
+                }
                 Decision::AskAgent => match self.ask_agent(&proposal).await? {
                     Ok(found) => untried.push_front(found),
                     Err(problem) => last_problem = problem,
                 },
-                Decision::Prove(mut proposal) => match self.prove(&mut proposal).await? {
-                    None => return self.save(&proposal, true),
+                Decision::Prove(mut proposal) => match self.verify(&mut proposal).await? {
+                    None => {
+                        self.save(&proposal)?;
+                        return Ok(Conclusion::Saved { is_proven: true });
+                    }
                     Some(problem) => {
                         self.emit(Event::Found(problem.clone()));
                         self.failures.push((proposal.workspace.clone(), problem.clone()));
@@ -164,7 +171,7 @@ impl Procedure {
 
     /// Returns what is wrong with the proposal, if anything. Adds ignore rules for what its check
     /// leaves behind.
-    async fn prove(&mut self, proposal: &mut Proposal) -> ProcedureResult<Option<String>> {
+    async fn verify(&mut self, proposal: &mut Proposal) -> ProcedureResult<Option<String>> {
         let folder = self.project.catalog.locations.project.clone();
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
         let home = self.project.catalog.locations.home.clone();
@@ -172,14 +179,15 @@ impl Procedure {
         let offers = siblings.map(|grant| Offer { grant, is_needed: true, is_risky: false });
         self.offer(offers.collect()).await?;
 
-        let mut proofs_left = MAX_PROOFS;
+        let mut tries_left = MAX_VERIFICATIONS;
         loop {
-            proofs_left -= 1;
-            let Proof { problem, denials, ignore } = self.run_proof(&proposal.workspace).await?;
+            tries_left -= 1;
+            let Verification { problem, denials, ignore } =
+                self.verify_once(&proposal.workspace).await?;
             let grants = denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
             let is_needed = problem.is_some();
             let offers = grants.map(|grant| Offer { is_risky: grant.is_path(), grant, is_needed });
-            if !self.offer(offers.collect()).await? || proofs_left == 0 {
+            if !self.offer(offers.collect()).await? || tries_left == 0 {
                 proposal.workspace.ignore.extend(ignore);
                 return Ok(problem);
             }
@@ -210,14 +218,14 @@ impl Procedure {
         Ok(self.project.with_catalog(catalog))
     }
 
-    fn save(&self, proposal: &Proposal, is_proven: bool) -> ProcedureResult<Conclusion> {
+    fn save(&self, proposal: &Proposal) -> Result<()> {
         let catalog = &self.project.catalog;
         save::workspace(&catalog.locations, &catalog.config.workspace, &proposal.workspace)?;
         for grant in &self.granted {
             let (key, value) = grant.setting();
             save::open_sandbox(&catalog.locations, key, value)?;
         }
-        Ok(Conclusion::Saved { is_proven })
+        Ok(())
     }
 
     fn backend(&self) -> Option<String> {
@@ -258,7 +266,7 @@ fn proposals(project: &Project) -> VecDeque<Proposal> {
         return [Proposal { source: "your config".to_owned(), workspace: configured.clone() }]
             .into();
     }
-    let or = |own: &Vec<String>, found| if own.is_empty() { found } else { own.clone() };
+    let own_or_found = |own: &Vec<String>, found| if own.is_empty() { found } else { own.clone() };
     let mut all = propose(&project.catalog.locations.project);
     for Proposal { workspace, .. } in &mut all {
         let found = std::mem::take(workspace);
@@ -266,8 +274,8 @@ fn proposals(project: &Project) -> VecDeque<Proposal> {
             check: found.check,
             setup: configured.setup.clone().or(found.setup),
             teardown: configured.teardown.clone().or(found.teardown),
-            copy: or(&configured.copy, found.copy),
-            cache: or(&configured.cache, found.cache),
+            copy: own_or_found(&configured.copy, found.copy),
+            cache: own_or_found(&configured.cache, found.cache),
             ignore: configured.ignore.clone(),
         };
     }

@@ -5,6 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+/// The number of characters in a new id.
+const LENGTH: u32 = 7;
+
 /// Digits and lower-case letters, without the letters that are easily misread.
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
@@ -17,12 +20,14 @@ impl RunId {
     pub fn random() -> Self {
         let bits =
             getrandom::u64().unwrap_or_else(|_| Timestamp::now().as_microsecond().cast_unsigned());
-        Self((0..7).map(|i| char::from(ALPHABET[(bits >> (5 * i)) as usize % 32])).collect())
+        let base = ALPHABET.len() as u64;
+        let digit = |place| char::from(ALPHABET[(bits / base.pow(place) % base) as usize]);
+        Self((0..LENGTH).map(digit).collect())
     }
 
     /// Checks an id that was read from disk. An id becomes part of paths, and an old journal can
     /// come with a cloned repository, so it can't be trusted.
-    pub(super) fn stored(id: String) -> Option<Self> {
+    pub(super) fn from_stored(id: String) -> Option<Self> {
         (!id.is_empty() && id.bytes().all(|byte| ALPHABET.contains(&byte))).then_some(Self(id))
     }
 

@@ -257,7 +257,10 @@ pub(super) fn describe(outcome: CommandOutcome, filter: &PatchFilter, can_ask: b
             lines.push(format!("[{exit}]"))
         }
     }
-    lines.extend(outcome.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
+    for denial in &outcome.denials {
+        let advice = if can_ask { denial.advice_with_how_to_ask() } else { denial.advice() };
+        lines.push(format!("[{advice}]"));
+    }
     lines.retain(|line| !line.is_empty());
     ToolOutput {
         text: lines.join("\n"),

@@ -8,6 +8,9 @@ use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, Response, Url};
 
+/// A request follows no further redirect once it has visited this many addresses.
+const REDIRECT_LIMIT: usize = 5;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A client for the server of `url`. Proxy variables apply, except to loopback addresses.
@@ -36,7 +39,7 @@ pub(super) fn is_loopback(url: &Url) -> bool {
 pub fn client_for_one_server(url: &Url) -> ClientBuilder {
     let origin = url.origin();
     let redirects = Policy::custom(move |hop| {
-        let stays = hop.url().origin() == origin && hop.previous().len() < 5;
+        let stays = hop.url().origin() == origin && hop.previous().len() < REDIRECT_LIMIT;
         if stays { hop.follow() } else { hop.stop() }
     });
     client(url).redirect(redirects).connect_timeout(CONNECT_TIMEOUT)

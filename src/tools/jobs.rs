@@ -16,6 +16,12 @@ use super::shell::{CommandOutcome, Running, Shell};
 use super::{PatchFilter, ToolOutput, ToolSpec};
 use crate::text::command_headline;
 
+/// How much of a job's command is quoted when the agent is told that the job has ended.
+const ANNOUNCED_COMMAND_CHARS: usize = 60;
+
+/// How much of a job's command is shown to the operator.
+const DESCRIBED_COMMAND_CHARS: usize = 200;
+
 const MAX_RUNNING: usize = 8;
 /// How long a new job is watched, so that one which fails at once says so in the same call.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -126,8 +132,13 @@ impl Jobs {
 
     /// Describes the job that a BashOutput call names, for the operator.
     pub fn describe(&self, input: &Value) -> String {
-        let describe =
-            |at: usize| format!("job {}: {}", at + 1, command_headline(&self.0[at].command, 200));
+        let describe = |at: usize| {
+            format!(
+                "job {}: {}",
+                at + 1,
+                command_headline(&self.0[at].command, DESCRIBED_COMMAND_CHARS)
+            )
+        };
         self.position(input).map(describe).unwrap_or_default()
     }
 
@@ -143,7 +154,7 @@ impl Jobs {
                 output.text += &format!(
                     "\n[Job {} (`{}`) has ended: {exit}. {} gives its last output.]",
                     index + 1,
-                    command_headline(&job.command, 60),
+                    command_headline(&job.command, ANNOUNCED_COMMAND_CHARS),
                     Self::TOOL
                 );
             }

@@ -11,6 +11,9 @@ use crate::permissions::Tool;
 use crate::store::memory::{self, AccessLevel, AgentMemory, KeyQuery, LIFETIME, MemoryEntry};
 use crate::text::headline;
 
+/// How much of each value a listing shows.
+const PREVIEW_CHARS: usize = 80;
+
 /// The most entries that one call shows.
 const MAX_LISTED: usize = 100;
 
@@ -82,7 +85,7 @@ impl MemoryRequest {
             }
             MemoryAction::List => {
                 let entries = memory.find(KeyQuery::StartingWith(key), MAX_LISTED + 1)?;
-                describe(&entries, "begins", |value| headline(value, 80))
+                describe(&entries, "begins", |value| headline(value, PREVIEW_CHARS))
             }
             MemoryAction::Set { value, level, lifetime } => {
                 memory.set(key, value, *level, *lifetime)?;

@@ -9,6 +9,9 @@ use crate::config::Skill;
 use crate::permissions::Tool;
 use crate::text;
 
+/// How much of each skill's description goes into the description of the Skill tool.
+const SKILL_DESCRIPTION_CHARS: usize = 300;
+
 /// A tool's definition, as it is sent to a model.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
@@ -45,7 +48,10 @@ impl Tool {
         let mut description = self.description().to_owned();
         if self == Self::Skill {
             for skill in skills {
-                let about = text::headline(skill.description.as_deref().unwrap_or_default(), 300);
+                let about = text::headline(
+                    skill.description.as_deref().unwrap_or_default(),
+                    SKILL_DESCRIPTION_CHARS,
+                );
                 let _ = write!(description, "\n- {}: {about}", skill.name);
             }
         }

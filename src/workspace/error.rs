@@ -46,8 +46,8 @@ pub enum Error {
 
 /// The names of some files, for use in a sentence. A long list is cut short.
 pub(super) fn format_file_list(files: &[String]) -> String {
-    const SHOWN: usize = 20;
-    match files.split_at_checked(SHOWN) {
+    const MAX_SHOWN: usize = 20;
+    match files.split_at_checked(MAX_SHOWN) {
         Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => files.join(", "),
     }

@@ -23,6 +23,12 @@ use crate::text::{cut_middle, headline};
 use crate::tools::process::ProcessTree;
 use crate::tools::{ToolOutput, http};
 
+/// How much of the cause is quoted when a server can't be started or reached.
+const CONNECT_ERROR_CHARS: usize = 400;
+
+/// How much of the error of a failed tool call is given to the agent.
+const CALL_ERROR_BYTES: usize = 2000;
+
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -52,13 +58,13 @@ impl Connection {
     pub(super) async fn open(
         name: &str,
         transport: &McpTransport,
-        surroundings: &ServerLaunch<'_>,
+        launch: &ServerLaunch<'_>,
         logins: &Path,
     ) -> Result<Self, String> {
         let open = async {
             let (service, process) = match transport {
                 McpTransport::Stdio { command, env } => {
-                    let (service, process) = start(command, env, surroundings).await?;
+                    let (service, process) = start(command, env, launch).await?;
                     (service, Some(process))
                 }
                 McpTransport::Http { url, headers, .. } => {
@@ -77,8 +83,9 @@ impl Connection {
                 is_disconnected: false,
             })
         };
-        let late = |_| Err(format!("it wasn't ready after {START_TIMEOUT:?}; try it by itself"));
-        timeout(START_TIMEOUT, open).await.unwrap_or_else(late)
+        let timeout_error =
+            |_| Err(format!("it wasn't ready after {START_TIMEOUT:?}; try it by itself"));
+        timeout(START_TIMEOUT, open).await.unwrap_or_else(timeout_error)
     }
 
     pub fn tools(&self) -> &[McpTool] {
@@ -118,7 +125,8 @@ impl Connection {
                 "it stopped during this call, which may or may not have taken effect".to_owned()
             }
             Ok(Err(error)) => {
-                cut_middle(&tools::without_colour(&error.to_string()), 2000).into_owned()
+                cut_middle(&tools::without_colour(&error.to_string()), CALL_ERROR_BYTES)
+                    .into_owned()
             }
             Err(_) => format!("no answer in {CALL_TIMEOUT:?}"),
         };
@@ -159,22 +167,26 @@ impl Connection {
 async fn start(
     words: &[String],
     env: &BTreeMap<String, String>,
-    surroundings: &ServerLaunch<'_>,
+    launch: &ServerLaunch<'_>,
 ) -> Result<(Service, (ProcessTree, StderrTail)), String> {
     let program = words.first().map_or("", String::as_str);
-    let mut command = stdio::command(words, surroundings.cwd, surroundings.env);
+    let mut command = stdio::command(words, launch.cwd, launch.env);
     command.envs(env);
     let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|error| format!("can't start `{program}` ({error}); check its `command`"))?;
     let mut stderr = StderrTail::follow(tree.stderr.take());
-    let pipes = tree.stdout.take().zip(tree.stdin.take()).ok_or("it has no pipes")?;
-    match (Client { root: Url::from_file_path(surroundings.root).ok() }).serve(pipes).await {
+    let pipes = tree
+        .stdout
+        .take()
+        .zip(tree.stdin.take())
+        .ok_or("can't open the server's standard input and output")?;
+    match (Client { root: Url::from_file_path(launch.root).ok() }).serve(pipes).await {
         Ok(service) => Ok((service, (tree, stderr))),
         Err(error) => {
             tree.end().await;
             let printed = stderr.text().await;
             let last_line = printed.lines().rfind(|line| !line.trim().is_empty());
-            let cause = headline(last_line.unwrap_or(&error.to_string()), 400);
+            let cause = headline(last_line.unwrap_or(&error.to_string()), CONNECT_ERROR_CHARS);
             Err(format!("`{program}` didn't answer as an MCP server ({cause}); try it by itself"))
         }
     }
@@ -204,7 +216,8 @@ async fn connect(
     };
     served.map_err(|error: ClientInitializeError| {
         let origin = url.origin().ascii_serialization();
-        let cause = headline(&http::root_cause(&error).replace(url.as_str(), &origin), 400);
+        let cause =
+            headline(&http::root_cause(&error).replace(url.as_str(), &origin), CONNECT_ERROR_CHARS);
         if !error.is_authorization_required() {
             format!("can't connect to {origin} ({cause}); check its `url`")
         } else if has_own_login {

@@ -35,12 +35,12 @@ pub const TOKEN_VARIABLE: &str = "HARNESS_MCP_TICKET";
 
 pub const SERVER: &str = "harness";
 pub const TOOL: &str = "Memory";
-/// The tool's name in a program's permission requests.
+/// The tool's name in an agent program's permission requests.
 pub const FULL_TOOL_NAME: &str = "mcp__harness__memory";
 
 /// The MCP server for one turn's `Memory` tool. It serves until it is dropped.
 pub struct MemoryServer {
-    /// How a program starts its end of the connection.
+    /// How an agent program starts its end of the connection.
     pub transport: McpTransport,
     _folder: TempDir,
     _listener: AbortOnDropHandle<()>,

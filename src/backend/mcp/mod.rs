@@ -52,7 +52,8 @@ impl Servers {
         self.all.keys().map(String::as_str)
     }
 
-    /// The servers that come from the project's `.mcp.json`, for a program to connect to by itself.
+    /// The servers that come from the project's `.mcp.json`, for an agent program to connect to by
+    /// itself.
     pub(super) fn of_project(
         &self,
     ) -> impl Iterator<Item = (&str, Result<&McpTransport, ServerError>)> {
@@ -69,21 +70,23 @@ impl Servers {
         name: &str,
         tool_context: &ToolContext,
     ) -> Result<Connection, ServerError> {
-        let is_ours = self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
-        let cwd = if is_ours { tool_context.cwd.clone() } else { tool_context.cwd_in_checkout() };
+        let is_from_config =
+            self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
+        let cwd =
+            if is_from_config { tool_context.cwd.clone() } else { tool_context.cwd_in_checkout() };
         let env = super::program::environment::outside_the_sandbox(tool_context);
         self.connect_in(name, &ServerLaunch { cwd: &cwd, root: &tool_context.workspace, env: &env })
             .await
     }
 
-    /// Connects to a server, starting it in the given folder if it is a program.
+    /// Connects to a server, starting it in the given folder if it runs as a subprocess.
     pub async fn connect_in(
         &self,
         name: &str,
-        surroundings: &ServerLaunch<'_>,
+        launch: &ServerLaunch<'_>,
     ) -> Result<Connection, ServerError> {
-        let connected = Connection::open(name, self.transport(name)?, surroundings, &self.logins);
-        connected.await.map_err(|cause| ServerError { name: name.to_owned(), cause })
+        let connection = Connection::open(name, self.transport(name)?, launch, &self.logins);
+        connection.await.map_err(|cause| ServerError { name: name.to_owned(), cause })
     }
 
     /// How a server is reached, or why it can't be used.

@@ -19,6 +19,9 @@ use crate::config::OAuthClient;
 use crate::store::write_private;
 use crate::tools::http::root_cause;
 
+/// The most that is read of a browser's request.
+const MAX_REQUEST_BYTES: u64 = 64 << 10;
+
 const CALLBACK_PATH: &str = "/callback";
 
 /// A login that waits for the user's consent in a browser.
@@ -77,9 +80,11 @@ impl Login {
 
 /// Answers one request, and gives its target if it is the callback.
 async fn answer_browser(mut stream: tokio::net::TcpStream) -> Option<String> {
-    let mut lines = BufReader::new((&mut stream).take(64 << 10)).lines();
-    let target = lines.next_line().await.ok()??.split(' ').nth(1)?.to_owned();
-    while !lines.next_line().await.ok()??.is_empty() {}
+    let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
+    let request_line = lines.next_line().await.ok().flatten()?;
+    let target = request_line.split(' ').nth(1)?.to_owned();
+    // Skip the headers, which end with an empty line.
+    while !lines.next_line().await.ok().flatten()?.is_empty() {}
     let response = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n\
                     You can close this page, and go back to the terminal.\n";
     let _ = stream.write_all(response.as_bytes()).await;
@@ -89,7 +94,7 @@ async fn answer_browser(mut stream: tokio::net::TcpStream) -> Option<String> {
 /// Forgets the login for a server's address, and says whether there was one.
 pub fn log_out(address: &str, logins: &Path) -> io::Result<bool> {
     let url = Url::parse(address).map_err(io::Error::other)?;
-    match fs::remove_file(TokenFile::of(&url, logins).0) {
+    match fs::remove_file(TokenFile::of(&url, logins).path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         removed => removed.map(|()| true),
     }
@@ -100,7 +105,7 @@ pub(super) async fn resume(
     url: &Url,
     logins: &Path,
 ) -> Result<Option<AuthorizationManager>, String> {
-    if !TokenFile::of(url, logins).0.exists() {
+    if !TokenFile::of(url, logins).path.exists() {
         return Ok(None);
     }
     let mut manager = manager(url, logins).await.map_err(describe)?;
@@ -120,22 +125,25 @@ fn describe(error: AuthError) -> String {
 
 /// The file with one server's tokens. It is named for the address and not for the server's name, so
 /// that a project can't have a token sent elsewhere by using the same name.
-struct TokenFile(PathBuf);
+struct TokenFile {
+    path: PathBuf,
+}
 
 impl TokenFile {
     fn of(url: &Url, logins: &Path) -> Self {
-        Self(logins.join(hex::encode(&Sha256::digest(url.as_str())[..16])).with_extension("json"))
+        let name = hex::encode(&Sha256::digest(url.as_str())[..16]);
+        Self { path: logins.join(name).with_extension("json") }
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> AuthError {
-        AuthError::CredentialStoreError(format!("{}: {error}", self.0.display()))
+        AuthError::CredentialStoreError(format!("{}: {error}", self.path.display()))
     }
 }
 
 #[async_trait]
 impl CredentialStore for TokenFile {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        match fs::read(&self.0) {
+        match fs::read(&self.path) {
             Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| self.failed(error)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.failed(error)),
@@ -144,16 +152,16 @@ impl CredentialStore for TokenFile {
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let json = serde_json::to_vec(&credentials).map_err(|error| self.failed(error))?;
-        write_private(&self.0, &json).map_err(|error| self.failed(error))
+        write_private(&self.path, &json).map_err(|error| self.failed(error))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        crate::paths::remove_all(&self.0).map_err(|error| self.failed(error))
+        crate::paths::remove_all(&self.path).map_err(|error| self.failed(error))
     }
 
     /// A refresh token may be good for one use only, and several steps can need it at once.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let path = self.0.with_extension("lock");
+        let path = self.path.with_extension("lock");
         let lock = move || File::create(path).and_then(|file| file.lock().map(|()| file));
         let locked = tokio::task::spawn_blocking(lock).await.map_err(|error| self.failed(error))?;
         Ok(Some(CredentialRefreshGuard::new(locked.map_err(|error| self.failed(error))?)))

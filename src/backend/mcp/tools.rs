@@ -12,11 +12,15 @@ use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, ToolOutput, ToolSpec};
 use crate::turn::Image;
 
+/// The most branches of one `allOf`, `anyOf` or `oneOf` whose properties are collected.
+const MAX_BRANCHES: usize = 32;
+
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
-/// The size limit for an image, in bytes of Base64 text. It is Anthropic's, which is the lowest.
+/// The size limit for an image, in bytes of Base64 text. This is Anthropic's limit, which is the
+/// lowest among the providers.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_IMAGES: usize = 4;
 
@@ -108,8 +112,11 @@ fn collect_properties(
         }
     }
     let mut required = schema["required"].items().to_vec();
-    for key in COMBINATORS.into_iter().filter(|_| depth < MAX_DEPTH) {
-        let branches = schema[key].items().iter().take(32);
+    if depth >= MAX_DEPTH {
+        return required;
+    }
+    for key in COMBINATORS {
+        let branches = schema[key].items().iter().take(MAX_BRANCHES);
         let lists = branches.map(|branch| collect_properties(branch, whole, properties, depth + 1));
         let lists: Vec<_> = lists.collect();
         for name in lists.iter().flatten() {

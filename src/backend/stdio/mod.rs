@@ -23,6 +23,7 @@ use crate::text::decode;
 use crate::tools::process::ProcessTree;
 use crate::turn::Failure;
 
+/// The longest line of a child's output that is parsed, in MiB.
 const LINE_MIB: u64 = 32;
 const STALL_NOTICE_AFTER: Duration = Duration::from_secs(60);
 /// How long we wait for a child after an interrupt, after closing its input, and for its last
@@ -47,7 +48,7 @@ pub fn stall_notice_after(stall_timeout: Duration) -> Duration {
 #[derive(Clone)]
 pub struct ProgramLabel {
     pub program: String,
-    /// Where it is configured, such as `[backends.claude]`.
+    /// Where the agent program is configured, such as `[backends.claude]`.
     pub table: String,
 }
 
@@ -205,7 +206,7 @@ async fn write(
 /// never blocks on a full pipe.
 async fn read(stdout: Option<ChildStdout>, found: mpsc::Sender<Line>) -> Option<()> {
     let mut stdout = BufReader::new(stdout?);
-    let mut skipping = false;
+    let mut is_in_long_line = false;
     loop {
         let mut line = Vec::new();
         let size = (&mut stdout).take(LINE_MIB << 20).read_until(b'\n', &mut line).await.ok()?;
@@ -213,13 +214,18 @@ async fn read(stdout: Option<ChildStdout>, found: mpsc::Sender<Line>) -> Option<
             return None;
         }
         let is_cut = size as u64 == LINE_MIB << 20 && !line.ends_with(b"\n");
-        let line = match (std::mem::replace(&mut skipping, is_cut), is_cut) {
-            (true, _) => continue,
-            (false, true) => Line::TooLong,
-            (false, false) => match serde_json::from_str(&decode(&line)) {
-                Ok(message @ Value::Object(_)) => Line::Message(message),
-                _ => continue,
-            },
+        // A line that is too long is reported once, and the rest of it is skipped.
+        let continues_long_line = is_in_long_line;
+        is_in_long_line = is_cut;
+        if continues_long_line {
+            continue;
+        }
+        let line = if is_cut {
+            Line::TooLong
+        } else if let Ok(message @ Value::Object(_)) = serde_json::from_str(&decode(&line)) {
+            Line::Message(message)
+        } else {
+            continue;
         };
         let _ = found.send(line).await;
     }

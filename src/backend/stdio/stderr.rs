@@ -10,6 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{GRACE_PERIOD, spawn_io_task};
 use crate::text::decode;
 
+/// How much of the standard error is read at once.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
 /// How many bytes from the end of stderr a failure quotes.
 pub const QUOTED_BYTES: usize = 1800;
 
@@ -37,7 +40,7 @@ impl StderrTail {
 
 async fn keep_end(stderr: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) -> Option<()> {
     let mut stderr = stderr?;
-    let mut chunk = vec![0; 64 << 10];
+    let mut chunk = vec![0; READ_BUFFER_BYTES];
     loop {
         let size = stderr.read(&mut chunk).await.ok().filter(|size| *size > 0)?;
         let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);

@@ -81,7 +81,10 @@ pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> P
     let (name, file) = if source::has_extension(&source.path, "toml") {
         let mut problems = Vec::new();
         let table = toml_reader::read(source, &CODEX, &mut problems);
-        let file = problems.into_iter().next().map_or_else(|| codex(source, &table), Err);
+        let file = match problems.into_iter().next() {
+            Some(first_problem) => Err(first_problem),
+            None => codex(source, &table),
+        };
         (table.get("name").and_then(Node::string), file)
     } else if let Some(header) = Header::of(source) {
         (header.text("name"), markdown(source, &header, warnings))

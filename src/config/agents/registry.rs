@@ -9,17 +9,25 @@ use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem};
 use crate::engine::Agent;
 
-/// Whether the team that looks up an agent is built in or the user's. A built-in team ignores a
-/// file that was written for another program and has the name of a built-in agent.
+/// Whether the team that looks up an agent is built in or was written by the user. A built-in team
+/// ignores a file that was written for another program and has the name of a built-in agent.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::config) enum TeamOrigin {
     BuiltIn,
     User,
 }
 
+/// The agent files of one folder or plugin, or the built-in ones.
+struct ParsedFolder {
+    /// Whether the files were written for harness-tui, and not for another tool.
+    is_native: bool,
+    in_project: bool,
+    files: Vec<(PathBuf, ParsedAgent)>,
+}
+
 /// One of the files that define an agent of some name.
 struct Candidate {
-    ours: bool,
+    is_native: bool,
     in_project: bool,
     /// A broken file still overrides the weaker ones, because those may give the agent more tools.
     file: Result<AgentFile, Problem>,
@@ -41,7 +49,11 @@ impl AgentRegistry {
             let paths = source::walk(&folder.path, file::is_agent_file, warnings);
             let parsed_files =
                 paths.into_iter().map(|path| (path.clone(), file::open(&path, warnings)));
-            folders.push((folder.ours, folder.in_project, parsed_files.collect()));
+            folders.push(ParsedFolder {
+                is_native: folder.is_native,
+                in_project: folder.in_project,
+                files: parsed_files.collect(),
+            });
         }
         for plugin in plugins {
             let starts = plugin.paths("agents", "agents").into_iter();
@@ -50,16 +62,21 @@ impl AgentRegistry {
                 starts.flat_map(|start| source::files_at(&start, is_agent, warnings)).collect();
             let read =
                 |path: PathBuf| (path.clone(), file::open(&path, warnings).of_plugin(plugin));
-            folders.push((false, false, paths.into_iter().map(read).collect()));
+            let files = paths.into_iter().map(read).collect();
+            folders.push(ParsedFolder { is_native: false, in_project: false, files });
         }
-        folders.push((true, false, built_ins));
+        folders.push(ParsedFolder { is_native: true, in_project: false, files: built_ins });
 
         // The folder with the lowest precedence comes first, so that we know whether a file
         // overrides another.
         let mut registry = Self::default();
-        for (ours, in_project, parsed_files) in folders.into_iter().rev() {
-            for (name, file) in registry.pick_file_per_name(ours, parsed_files, warnings) {
-                registry.0.entry(name).or_default().insert(0, Candidate { ours, in_project, file });
+        for ParsedFolder { is_native, in_project, files } in folders.into_iter().rev() {
+            for (name, file) in registry.pick_file_per_name(is_native, files, warnings) {
+                registry
+                    .0
+                    .entry(name)
+                    .or_default()
+                    .insert(0, Candidate { is_native, in_project, file });
             }
         }
         registry
@@ -68,7 +85,7 @@ impl AgentRegistry {
     /// Picks one file for each name in a folder: the first that can be read.
     fn pick_file_per_name(
         &self,
-        ours: bool,
+        is_native: bool,
         parsed_files: Vec<(PathBuf, ParsedAgent)>,
         warnings: &mut Vec<Problem>,
     ) -> BTreeMap<String, Result<AgentFile, Problem>> {
@@ -92,7 +109,7 @@ impl AgentRegistry {
                     continue;
                 }
                 ParsedAgent::Broken { name, problem } => (name, problem),
-                ParsedAgent::NoHeader if ours && self.0.contains_key(&stem.to_lowercase()) => {
+                ParsedAgent::NoHeader if is_native && self.0.contains_key(&stem.to_lowercase()) => {
                     (stem, file::no_header(&path))
                 }
                 ParsedAgent::NoHeader => continue,
@@ -136,6 +153,6 @@ fn pick(entries: &[Candidate], asker: TeamOrigin) -> Option<Result<&AgentFile, &
     let is_built_in = |entry: &Candidate| {
         entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN)
     };
-    let only_ours = asker == TeamOrigin::BuiltIn && entries.last().is_some_and(is_built_in);
-    entries.iter().find(|entry| entry.ours || !only_ours).map(|entry| entry.file.as_ref())
+    let only_native = asker == TeamOrigin::BuiltIn && entries.last().is_some_and(is_built_in);
+    entries.iter().find(|entry| entry.is_native || !only_native).map(|entry| entry.file.as_ref())
 }

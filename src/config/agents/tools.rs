@@ -7,6 +7,9 @@ use crate::config::front_matter::{self, Field, Header, LIMITS};
 use crate::config::source::Source;
 use crate::permissions::{Tool, ToolLimit};
 
+/// The distance in Unicode from an ASCII character to its full-width form.
+const FULL_WIDTH_OFFSET: u32 = 0xfee0;
+
 /// The names of the built-in tools, and of `WebSearch`, which only agent programs have.
 fn tools() -> impl Iterator<Item = &'static str> {
     Tool::ALL.map(Tool::name).into_iter().chain(["WebSearch"])
@@ -142,7 +145,7 @@ pub(in crate::config) fn tool_limit(
 fn misspelt(entry: &str) -> Option<&'static str> {
     let name = entry.split('(').next()?;
     let narrow = |c: char| match c {
-        '！'..='～' => char::from_u32(u32::from(c) - 0xfee0),
+        '！'..='～' => char::from_u32(u32::from(c) - FULL_WIDTH_OFFSET),
         c => Some(c),
     };
     let letters: String = name.chars().filter_map(narrow).filter(|c| c.is_alphanumeric()).collect();

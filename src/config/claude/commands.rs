@@ -12,6 +12,9 @@ use crate::config::skills::registry;
 use crate::config::{Locations, Omission, Problem, Skill, source};
 use crate::text::headline;
 
+/// How much of a command's description is kept for listings.
+const DESCRIPTION_CHARS: usize = 200;
+
 /// `$ARGUMENTS`, `$ARGUMENTS[0]` or `$0`, perhaps after a backslash.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\\)?\$(?:ARGUMENTS\[(\d+)\]|ARGUMENTS\b|(\d+)\b)").expect("the pattern is valid")
@@ -40,7 +43,8 @@ pub struct SlashCommand {
     folder: Option<PathBuf>,
 }
 
-/// Every command by its name. The project's outrank the user's, and a skill outranks a command.
+/// Every command by its name. The project's commands outrank the user's commands, and a skill
+/// outranks a command.
 pub(in crate::config) fn find<'a>(
     locations: &Locations,
     plugins: &[Plugin],
@@ -73,7 +77,10 @@ impl SlashCommand {
     fn of_skill(skill: &Skill) -> Self {
         Self {
             name: skill.name.clone(),
-            description: headline(skill.description.as_deref().unwrap_or_default(), 200),
+            description: headline(
+                skill.description.as_deref().unwrap_or_default(),
+                DESCRIPTION_CHARS,
+            ),
             body: skill.body.clone(),
             folder: skill.folder.clone(),
         }
@@ -110,7 +117,9 @@ impl SlashCommand {
             field("argumenthint").map_or("", |field| field.raw.trim().trim_matches(['"', '\'']));
         Ok(Self {
             name: plugin.map_or(name.clone(), |plugin| plugin.qualify(&name)),
-            description: format!("{hint} {}", headline(&about, 200)).trim().to_owned(),
+            description: format!("{hint} {}", headline(&about, DESCRIPTION_CHARS))
+                .trim()
+                .to_owned(),
             body: plugin.map_or_else(|| body.to_owned(), |plugin| plugin.fill_in(body)),
             folder: None,
         })

@@ -61,17 +61,17 @@ impl ClaudeFiles {
         let mut state: State = state.unwrap_or_default();
         let project = locations.roots().into_iter().find_map(|root| state.projects.remove(root));
 
-        let mut paths = vec![(locations.claude().join("settings.json"), false)];
-        for root in locations.roots().into_iter().rev() {
-            let names = [".claude/settings.json", ".claude/settings.local.json"];
-            paths.extend(names.map(|name| (root.join(name), true)));
-        }
-        let read = |(path, in_project): (PathBuf, bool)| SettingsFile {
+        let read = |path: PathBuf| SettingsFile {
             json: read_json(&path, &mut Vec::new()),
             path,
-            in_project,
+            in_project: false,
         };
-        let settings: Vec<_> = paths.into_iter().map(read).collect();
+        let mut settings = vec![read(locations.claude().join("settings.json"))];
+        for root in locations.roots().into_iter().rev() {
+            for name in [".claude/settings.json", ".claude/settings.local.json"] {
+                settings.push(SettingsFile { in_project: true, ..read(root.join(name)) });
+            }
+        }
         Self {
             plugins: plugins::find(locations, &settings, omissions),
             state_file,

@@ -14,7 +14,7 @@ const MAX_IMPORT_DEPTH: usize = 5;
 /// The text of one instruction file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InstructionFile {
-    /// Its path from the repository's top, or from `~`.
+    /// The file's path from the repository's top, or from `~`.
     pub name: String,
     pub text: String,
 }
@@ -111,7 +111,8 @@ impl InstructionCollector {
         } else if self.bytes > MAX_BYTES {
             "the instructions before it are over 64 KiB already"
         } else {
-            // UTF-16 takes two bytes for one.
+            // A file in UTF-16 is up to twice as large as its text. The four extra bytes cover a
+            // byte order mark and one more character, which shows that the text is too long.
             let bytes = source::read_start(&real, 2 * MAX_BYTES as u64 + 4).ok()?;
             return Some(Source::new(&real, &bytes));
         };

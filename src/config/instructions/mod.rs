@@ -12,7 +12,7 @@ use self::files::{InstructionCollector, Owner};
 use super::front_matter::Header;
 use super::{Locations, Omission, source};
 
-/// Folders that hold other people's code, whose instructions aren't the project's.
+/// Folders that hold other people's code, whose instructions don't apply to the project.
 const FOREIGN_FOLDERS: &[&str] = &["node_modules", ".venv", "site-packages", "vendor", ".git"];
 
 /// The instructions of one project. They are read from the user's checkout, so that no agent can

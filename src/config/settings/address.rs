@@ -17,8 +17,8 @@ impl BackendConfig {
 
     /// The variable that the address comes from, if one does.
     ///
-    /// It is ignored if the config names another key than the usual one, because that key wasn't
-    /// meant for the server in the variable.
+    /// The variable is ignored if the config names another key than the usual one, because that key
+    /// wasn't meant for the server in the variable.
     pub fn address_variable(&self, env: Lookup<'_>) -> Option<&'static str> {
         let variable = self.kind.server?.variable;
         (self.base_url.is_none() && self.has_usual_key() && env(variable).is_some())
@@ -34,8 +34,8 @@ impl BackendConfig {
         }
     }
 
-    /// Whether a server other than the vendor's is assumed to have the vendor's models. That is so
-    /// for a ready-made backend with no `model`, and for an address from the SDK's variable.
+    /// Whether a server that the vendor doesn't run is assumed to have the vendor's models. That is
+    /// so for a ready-made backend with no `model`, and for an address from the SDK's variable.
     pub fn is_gateway(&self, name: &str) -> bool {
         let is_vendor_api = |kind: &BackendKind| kind.server.is_some() && kind.vendor.is_some();
         self.base_url.is_none()

@@ -18,14 +18,14 @@ pub struct BackendKind {
     /// The keys of `[backends.NAME]` that apply besides those that apply to every kind.
     pub keys: &'static [&'static str],
     pub defaults: BackendDefaults,
-    /// The server that it calls, if it is a model API.
+    /// The server that the backend calls, if the backend is a model API.
     pub server: Option<DefaultServer>,
-    /// The vendor whose models it uses, unless it can use any.
+    /// The vendor whose models the backend uses, unless it can use any.
     pub vendor: Option<Vendor>,
     pub credentials: Credentials,
     pub billing: BillingModel,
     pub capabilities: KindCapabilities,
-    /// Where it falls short of the built-in agent, as sentences for `doctor`. The table in
+    /// Where this kind falls short of the built-in agent, as sentences for `doctor`. The table in
     /// docs/reference/backends.md says the same.
     pub caveats: &'static [&'static str],
 }
@@ -35,8 +35,9 @@ pub struct BackendKind {
 pub enum KindSelector {
     /// By the kind's id, as the value of `kind`.
     Id,
-    /// It is a special case of the kind `parent`, for a program that we know. It is chosen for a
-    /// backend of that kind whose name is the id, or whose `command` names one of `programs`.
+    /// The kind is a special case of the kind `parent`, for an agent program that we know. It is
+    /// chosen for a backend of that kind whose name is the id, or whose `command` names one of
+    /// `programs`.
     Program { parent: &'static str, programs: &'static [&'static str] },
 }
 
@@ -72,21 +73,22 @@ pub struct Credentials {
 pub enum BillingModel {
     /// By the key in `api_key_env`. Without a key, the cost is unknown.
     Key,
-    /// By that key if it is set, and otherwise by whatever the program is logged in with.
+    /// By that key if it is set, and otherwise by whatever the agent program is logged in with.
     KeyOrLogin,
-    /// It is free without a key or headers, but the server may pass some models on to a hosted
-    /// service, so budgets still apply.
+    /// The server is free to use without a key or headers, but it may pass some models on to a
+    /// hosted service, so budgets still apply.
     LocalServer,
-    /// It calls no model, and so costs nothing.
+    /// The backend calls no model, and so costs nothing.
     NoModel,
 }
 
 /// What a kind of backend does by itself.
 pub struct KindCapabilities {
-    /// Whether it starts the program in `command`, which has tools of its own.
+    /// Whether the backend starts the agent program in `command`, which has tools of its own.
     pub is_program: bool,
     pub has_web_search: bool,
-    /// Whether it reads `~/.claude/CLAUDE.md` and the user's rules, so that we needn't send them.
+    /// Whether the agent program reads `~/.claude/CLAUDE.md` and the user's rules, so that we
+    /// needn't send them.
     pub reads_user_instructions: bool,
 }
 
@@ -141,7 +143,8 @@ impl BackendKind {
         }
     }
 
-    /// The special case of this kind for a program, given the program's name without a folder.
+    /// The special case of this kind for an agent program, given the program's name without a
+    /// folder.
     pub(super) fn for_program(&self, program: &str) -> Option<&'static Self> {
         KindRegistry::all().find(|kind| match kind.selector {
             KindSelector::Id => false,

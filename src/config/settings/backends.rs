@@ -93,8 +93,8 @@ impl BackendConfig {
         }
     }
 
-    /// Narrows the kind to that of a program that we know, by the backend's name or else by its
-    /// command, and fills in that kind's defaults for the command and the key.
+    /// Narrows the kind to that of an agent program that we know, by the backend's name or else by
+    /// its command, and fills in that kind's defaults for the command and the key.
     fn with_kind_of_program(mut self, name: &str) -> Self {
         let by_name = BackendKind::of_ready_made(name)
             .filter(|kind| *kind != self.kind && kind.config_name() == self.kind.id);

@@ -13,7 +13,8 @@ pub enum Billing {
     /// Whatever the program is logged in with, which may be a key as well as a subscription.
     Login,
     Free,
-    /// A server that takes no key, or a program of the user's. It may still cost money.
+    /// A server that takes no key, or an agent program that the user supplies. It may still cost
+    /// money.
     Unknown,
 }
 

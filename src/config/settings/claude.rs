@@ -80,7 +80,7 @@ pub(in crate::config) fn adopt_from_claude(
                 let (found, hint) = if effect.restricts() {
                     (&mut *problems, "correct or remove the rule")
                 } else {
-                    (&mut *warnings, "it allows nothing until you correct it")
+                    (&mut *warnings, "the rule allows nothing until you correct it")
                 };
                 found.push(Problem::new(file, bad.to_string(), hint).at(line_of(rule, &text)));
                 false

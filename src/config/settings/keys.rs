@@ -338,7 +338,8 @@ fn declare(
     ConfigKey { declaration: Declaration::new(key, schema, apply), needs_trust }
 }
 
-/// Whether a project's limit is higher than the user's. It can't be if the user has none.
+/// Whether a project's limit is higher than the user's limit. If the user has set no limit, the
+/// answer is no.
 fn exceeds<T: PartialOrd>(project: Option<T>, user: Option<T>) -> bool {
     user.is_some() && project > user
 }

@@ -92,7 +92,7 @@ impl McpTransport {
         Ok(expanded)
     }
 
-    /// Its variables or its headers, which may hold secrets.
+    /// The server's environment variables or HTTP headers, which may hold secrets.
     pub fn variables_or_headers(&self) -> &BTreeMap<String, String> {
         let (Self::Stdio { env: values, .. } | Self::Http { headers: values, .. }) = self;
         values
@@ -123,7 +123,8 @@ impl McpTransport {
 /// What one `[mcp.NAME]` sets.
 #[derive(Default)]
 pub(super) struct ServerTable {
-    /// The later of `command` and `url`, so that one layer can replace the other's.
+    /// Whichever of `command` and `url` was set last, so that a later config layer can replace one
+    /// with the other.
     command_or_url: Option<Node>,
     env: BTreeMap<String, String>,
     headers: BTreeMap<String, String>,

@@ -64,6 +64,8 @@ pub fn variable(text: &str) -> Result<(), &'static str> {
         && !has(|&c| !c.is_ascii_alphanumeric() && c != b'_');
     let mixed =
         has(u8::is_ascii_lowercase) && (has(u8::is_ascii_uppercase) || has(u8::is_ascii_digit));
+    // Names of variables are made of short words in one case. A very long word, or a long text that
+    // mixes lower case with capitals or digits, is more likely a key that was pasted by mistake.
     let is_random = text.split('_').any(|word| word.len() >= 24) || (mixed && text.len() >= 30);
     require(
         is_name && !is_random,

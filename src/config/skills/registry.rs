@@ -31,9 +31,10 @@ pub(in crate::config) struct SkillFile {
     folder_name: String,
     /// Empty for a skill that suits any project.
     stacks: Vec<String>,
-    /// Its header has `disable-model-invocation`, as that of a skill that deploys might.
+    /// Whether the skill's header has `disable-model-invocation`, so that only the user can invoke
+    /// it. A skill that deploys might set this.
     is_for_user_only: bool,
-    /// Its header has `user-invocable: false`.
+    /// Whether the skill's header has `user-invocable: false`, so that only a model can invoke it.
     is_for_model_only: bool,
 }
 

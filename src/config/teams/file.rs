@@ -110,7 +110,7 @@ impl Reader<'_> {
         table.get("prompt").into_iter().for_each(|node| self.check_template(node));
         let plain = Stage::new(self.pattern(table)?);
         self.check_fit(table, &plain.pattern);
-        let owes = match text("owes").as_deref() {
+        let required_output = match text("owes").as_deref() {
             Some("findings") if on_fail.is_none() => Some(RequiredOutput::Findings),
             Some(_) => Some(RequiredOutput::Verdict),
             None => on_fail.and(plain.pattern.output_for_sending_back()),
@@ -121,7 +121,7 @@ impl Reader<'_> {
             backend: text("backend"),
             model: text("model"),
             prompt: text("prompt"),
-            required_output: owes,
+            required_output,
             approve: table.get("approve").and_then(Node::flag).unwrap_or(false),
             on_fail,
             max_rounds: table.get("max_rounds").and_then(Node::count).unwrap_or(plain.max_rounds),
@@ -160,22 +160,22 @@ impl Reader<'_> {
         let stages = self.ids.iter().flatten().map(|id| (id.clone(), String::new())).collect();
         let values = PromptVariables { stages, round: 1, ..PromptVariables::default() };
         if let Some(Err(cause)) = node.text().map(|template| values.fill(template)) {
-            let hint = "it can use {{ task }}, {{ previous }}, {{ stages.ID }}, {{ item }} and {{ round }}";
+            let hint = "a prompt can use {{ task }}, {{ previous }}, {{ stages.ID }}, {{ item }} and {{ round }}";
             self.report(node.line, &format!("this prompt can't be filled in: {cause}"), hint);
         }
     }
 
     /// Reports the general keys that would do nothing on this pattern, or too much.
     fn check_fit(&mut self, table: &Node, pattern: &PatternConfig) {
-        let idle = pattern.unused_keys(table.get("on_fail").is_some());
-        for (key, node) in idle.iter().filter_map(|key| Some((key, table.get(key)?))) {
+        let inapplicable = pattern.inapplicable_keys(table.get("on_fail").is_some());
+        for (key, node) in inapplicable.iter().filter_map(|key| Some((key, table.get(key)?))) {
             self.report(
                 node.line,
                 &format!("`{key}` does nothing in this {} stage", pattern.name()),
                 "remove it",
             );
         }
-        if let Some(most) = pattern.own_rounds().and_then(|rounds| rounds.most)
+        if let Some(most) = pattern.own_rounds().and_then(|rounds| rounds.max)
             && let Some(node) = table.get("max_rounds")
             && node.count() > Some(most)
         {

@@ -29,7 +29,7 @@ impl Catalog {
         };
         for standing in [LoopStatus { iteration: 1, ..LoopStatus::default() }, later] {
             standing.fill(&source.text).map_err(|cause| {
-                let hint = "it can use {{ mode }}, {{ iteration }}, {{ max_iterations }}, {{ threshold }}, \
+                let hint = "this file can use {{ mode }}, {{ iteration }}, {{ max_iterations }}, {{ threshold }}, \
                     {{ open_issues }} and {{ last_score }}, which is `none` at first";
                 Problem::new(&path, format!("these rules can't be filled in: {cause}"), hint)
             })?;

@@ -17,18 +17,32 @@ pub struct ResolvedTeam {
     pub agents: Vec<Agent>,
 }
 
+/// Which agents have their work checked by a reflector.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reflection {
+    /// Only the agents whose own files ask for reflection.
+    AsConfigured,
+    /// Also the agents that name a reflector or, if none does, all agents that write.
+    TurnedOn,
+}
+
 impl Catalog {
     /// The team that `team` names, with its agents.
     pub fn resolve_team(&self, team: &str) -> Result<ResolvedTeam, Problems> {
-        self.resolve_team_with_reflection(team, false)
+        self.resolve(team, Reflection::AsConfigured)
     }
 
-    /// `reflect` turns reflection on: for the agents that name a reflector, or else for all that write.
+    /// Like [`Self::resolve_team`]. With `reflect`, reflection is turned on for the agents that
+    /// name a reflector or, if none does, for all agents that write.
     pub fn resolve_team_with_reflection(
         &self,
         team: &str,
         reflect: bool,
     ) -> Result<ResolvedTeam, Problems> {
+        self.resolve(team, if reflect { Reflection::TurnedOn } else { Reflection::AsConfigured })
+    }
+
+    fn resolve(&self, team: &str, reflection: Reflection) -> Result<ResolvedTeam, Problems> {
         let file = self.team(team)?;
         let asker = file.asker();
         let named = file
@@ -36,58 +50,72 @@ impl Catalog {
             .agents()
             .into_iter()
             .filter_map(|name| self.agent_registry.get(name, asker)?.ok());
-        let agents = self.with_aides(named.collect(), asker, reflect)?;
+        let agents = self.with_support_agents(named.collect(), asker, reflection)?;
         Ok(ResolvedTeam { agents, team: file.team })
     }
 
-    /// An agent that joins a run under way, with its reflector and its senior. Empty if no agent
-    /// has that name.
+    /// An agent that joins a run under way, with its reflector and its escalation target. Empty if
+    /// no agent has that name.
     pub fn newcomer(&self, name: &str) -> Result<Vec<Agent>, Problems> {
         let named = self.agent_registry.in_force().filter(|file| file.agent.name == name);
-        self.with_aides(named.collect(), TeamOrigin::User, false)
+        self.with_support_agents(named.collect(), TeamOrigin::User, Reflection::AsConfigured)
     }
 
-    fn with_aides(
+    /// Returns the named agents, together with the reflectors and escalation targets that they
+    /// need.
+    fn with_support_agents(
         &self,
         named: Vec<&AgentFile>,
         asker: TeamOrigin,
-        reflect: bool,
+        reflection: Reflection,
     ) -> Result<Vec<Agent>, Problems> {
-        let has_own = named.iter().any(|file| file.agent.safeguards.reflector.is_some());
-        let (mut agents, mut aides, mut problems) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let any_names_reflector =
+            named.iter().any(|file| file.agent.safeguards.reflector.is_some());
+        let (mut agents, mut support_agents, mut problems) =
+            (BTreeMap::new(), Vec::new(), Vec::new());
         for found in named {
             let mut agent = found.agent.clone();
             let writes = crate::permissions::access(&agent.tools) == crate::turn::Access::Write;
             let guards = &mut agent.safeguards;
-            guards.reflect |= reflect && if has_own { guards.reflector.is_some() } else { writes };
+            if reflection == Reflection::TurnedOn {
+                guards.reflect |=
+                    if any_names_reflector { guards.reflector.is_some() } else { writes };
+            }
             let reflector = guards.reflector.take().unwrap_or_else(|| REFLECTOR.to_owned());
             let mut exact = |name: String| {
-                let aide = self
-                    .aide(found, &name, asker)
+                let support_agent = self
+                    .find_support_agent(found, &name, asker)
                     .map_err(|problem| problems.push(problem))
                     .ok()?;
-                aides.push(aide);
-                Some(aide.name.clone())
+                support_agents.push(support_agent);
+                Some(support_agent.name.clone())
             };
             guards.reflector = guards.reflect.then_some(reflector).and_then(&mut exact);
             guards.escalate_to = guards.escalate_to.take().and_then(&mut exact);
             agents.insert(agent.name.clone(), agent);
         }
-        for aide in aides {
-            let plain = || Agent { safeguards: Default::default(), ..aide.clone() };
-            agents.entry(aide.name.clone()).or_insert_with(plain);
+        for support_agent in support_agents {
+            let plain = || Agent { safeguards: Default::default(), ..support_agent.clone() };
+            agents.entry(support_agent.name.clone()).or_insert_with(plain);
         }
         Problems::ok_if_none(problems, agents.into_values().collect())
     }
 
-    /// What is wrong with the reflector and the senior that an agent's file names.
-    pub(in crate::config) fn missing_aides(&self, file: &AgentFile) -> Vec<Problem> {
+    /// What is wrong with the reflector and the escalation target that an agent's file names.
+    pub(in crate::config) fn missing_support_agents(&self, file: &AgentFile) -> Vec<Problem> {
         let guards = &file.agent.safeguards;
         let names = guards.reflector.iter().chain(&guards.escalate_to);
-        names.filter_map(|name| self.aide(file, name, TeamOrigin::User).err()).collect()
+        names
+            .filter_map(|name| self.find_support_agent(file, name, TeamOrigin::User).err())
+            .collect()
     }
 
-    fn aide(&self, of: &AgentFile, name: &str, asker: TeamOrigin) -> Result<&Agent, Problem> {
+    fn find_support_agent(
+        &self,
+        of: &AgentFile,
+        name: &str,
+        asker: TeamOrigin,
+    ) -> Result<&Agent, Problem> {
         match self.agent_registry.get(name, asker) {
             Some(found) => found.map(|file| &file.agent).map_err(Clone::clone),
             None => {
@@ -95,8 +123,9 @@ impl Catalog {
                     name,
                     self.agent_registry.all(asker).map(|file| file.agent.name.as_str()),
                 );
-                let is_senior = of.agent.safeguards.escalate_to.as_deref() == Some(name);
-                let line = if is_senior { of.escalate_to_line } else { of.reflector_line };
+                let is_escalation_target = of.agent.safeguards.escalate_to.as_deref() == Some(name);
+                let line =
+                    if is_escalation_target { of.escalate_to_line } else { of.reflector_line };
                 Err(Problem::new(&of.agent.source, format!("unknown agent `{name}`"), hint)
                     .at(line))
             }

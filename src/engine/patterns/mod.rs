@@ -3,6 +3,7 @@
 //! A pattern implements [`Pattern`], and is listed below. Its folder holds everything that is
 //! particular to it, except for its drawing in `tui`.
 
+pub mod ballots;
 pub mod blackboard;
 pub mod command;
 pub mod consensus_loop;
@@ -13,11 +14,10 @@ mod interface;
 mod registry;
 pub mod single;
 pub mod vote;
-pub mod voting;
 
 pub use interface::job_policy::{Delegation, JobPolicy, JobPurpose, ReplyUse, StagePrompt};
 pub use interface::planning::{JobAction, NextAction, Parents, PlannedJob};
-pub use interface::syntax::{OwnRounds, PatternSyntax, StageReader};
+pub use interface::syntax::{PatternSyntax, RoundLimit, StageReader};
 pub use interface::{MAX_RESULT_BYTES, Participant, Pattern, PromptSources, TextSource};
 
 registry::register! {

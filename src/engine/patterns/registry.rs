@@ -64,7 +64,7 @@ macro_rules! register {
             }
 
             impl $module::Role {
-                /// The step's role, if it is one of this pattern's.
+                /// The step's role, if it is one that this pattern defines.
                 pub fn of(step: &crate::engine::Step) -> Option<Self> {
                     match step.spec.role {
                         crate::engine::StepRole::Pattern(PatternRole::$named(role)) => Some(role),

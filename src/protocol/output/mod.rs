@@ -128,7 +128,7 @@ impl OutputSchema {
         }
         let own = candidates.into_iter().filter(|(span, _)| !is_quoted(&text[..span.range.start]));
         let mut objects = own.map(|(_, object)| object);
-        let first = objects.next().ok_or("The reply lacks the JSON object that it owes")?;
+        let first = objects.next().ok_or("The reply lacks the required JSON object")?;
         let output = self.parse(first)?;
         if objects.any(|other| self.parse(other).as_ref() != Ok(&output)) {
             return Err("The reply holds two different answers".into());

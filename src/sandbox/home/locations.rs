@@ -34,7 +34,7 @@ pub const BASES: &[ToolPath] = &[
 
 pub const PNPM_STORE: ToolPath = at(".local/share/pnpm/store");
 
-/// Package caches. A command reads the user's, and what it writes goes to a private layer.
+/// Package caches. A command reads the user's caches, and what it writes goes to a private layer.
 pub const CACHES: &[ToolPath] = &[
     at(".cargo/registry"),
     at(".cargo/git"),
@@ -75,7 +75,7 @@ pub const CACHES: &[ToolPath] = &[
 ];
 
 /// Folders that tools must be able to write to. A command gets private ones, and never sees the
-/// user's, which may hold anything.
+/// user's folders, which may hold anything.
 pub const SCRATCH: &[ToolPath] = &[
     at(".cache"),
     at(".gradle"),

@@ -35,7 +35,7 @@ pub(super) struct SandboxHome {
     settings: Vec<SettingsFile>,
 }
 
-/// A settings file of the user's, with the paths of its two versions.
+/// One of the user's settings files, with the paths of its two versions.
 #[derive(Debug)]
 struct SettingsFile {
     location: ToolPath,
@@ -102,7 +102,7 @@ impl SandboxHome {
     pub fn add_to(&self, files: &mut FilePolicy, caches: &Caches, privilege: Privilege) {
         for (location, folder) in caches.layers() {
             if self.can_mount {
-                files.replace(&location.resolve(&self.real), folder, true);
+                files.replace_writable(&location.resolve(&self.real), folder);
             } else {
                 files.allow_write(folder);
             }
@@ -111,7 +111,7 @@ impl SandboxHome {
             let original = settings.location.resolve(&self.real);
             let shown = settings.file_for(privilege);
             if self.can_mount {
-                files.replace(&original, shown, false);
+                files.replace_read_only(&original, shown);
             } else {
                 // A system-wide file can't be moved with `$HOME`, and tools fail if they can't read
                 // it.

@@ -61,18 +61,19 @@ fn linked_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Returns the paths that the programs in the folder `programs` need in order to run.
-fn installation_paths(programs: &Path, home: &Path) -> Vec<PathBuf> {
+/// Returns the paths that the programs in the folder `bin_folder` need in order to run.
+fn installation_paths(bin_folder: &Path, home: &Path) -> Vec<PathBuf> {
     if let Some(packages) =
-        programs.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
+        bin_folder.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
     {
         return vec![packages.to_owned()];
     }
-    let prefix = programs.parent().filter(|prefix| programs.ends_with("bin") && *prefix != home);
+    let prefix =
+        bin_folder.parent().filter(|prefix| bin_folder.ends_with("bin") && *prefix != home);
     match prefix {
         // A virtualenv, such as pipx makes, also needs the Python that it was made with.
         Some(prefix) if prefix.join("pyvenv.cfg").exists() => {
-            let python = programs.join("python");
+            let python = bin_folder.join("python");
             let real = python.canonicalize().ok().filter(|real| !real.starts_with(prefix));
             let base = real
                 .as_deref()
@@ -88,7 +89,7 @@ fn installation_paths(programs: &Path, home: &Path) -> Vec<PathBuf> {
         }
         Some(prefix) => {
             let beside = BESIDE_PROGRAMS.iter().map(|name| prefix.join(name));
-            beside.chain([programs.to_owned()]).collect()
+            beside.chain([bin_folder.to_owned()]).collect()
         }
         None => Vec::new(),
     }

@@ -1,7 +1,8 @@
 //! The process that builds the sandbox for one command, and then runs the command in it.
 //!
-//! It forks once, because only a child can enter a new namespace for processes. That child is the
-//! namespace's first process. When it exits, the kernel kills whatever the command left running.
+//! The launcher forks once, because only a child can enter a new namespace for processes. That
+//! child is the namespace's first process. When it exits, the kernel kills whatever the command
+//! left running.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -25,8 +26,11 @@ use serde::{Deserialize, Serialize};
 use super::mounts::{self, Mount};
 use super::{check_return_value, error_context, landlock, loopback, namespaces};
 
+/// How often to check whether the processes that were told to end have exited.
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(5);
+
 /// How long the processes that a command leaves behind get to clean up after SIGTERM.
-const GRACE: Duration = Duration::from_secs(2);
+const TERMINATION_GRACE: Duration = Duration::from_secs(2);
 
 /// The hub's instructions to the launcher, which it passes in a file.
 #[derive(Serialize, Deserialize)]
@@ -145,8 +149,8 @@ fn wait_for(child: Pid) -> io::Result<i32> {
     }
 }
 
-/// Sends SIGTERM to the processes that the command left running, and waits up to [`GRACE`] for
-/// them.
+/// Sends SIGTERM to the processes that the command left running, and waits up to
+/// [`TERMINATION_GRACE`] for them.
 fn terminate_remaining_processes() {
     // SAFETY: this only makes a system call. As the first process of its namespace, we reach
     // exactly the processes that the command started.
@@ -154,12 +158,12 @@ fn terminate_remaining_processes() {
     unsafe {
         libc::kill(-1, libc::SIGTERM);
     }
-    let deadline = Instant::now() + GRACE;
+    let deadline = Instant::now() + TERMINATION_GRACE;
     while let Ok(ended) = wait(WaitOptions::NOHANG)
         && Instant::now() < deadline
     {
         if ended.is_none() {
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(EXIT_POLL_INTERVAL);
         }
     }
 }

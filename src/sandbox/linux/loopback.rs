@@ -11,6 +11,9 @@ use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, ipproto, re
 
 use super::{check_return_value, error_context};
 
+/// Enough of a packet to hold its IP header and its TCP header.
+const HEADER_BYTES: usize = 128;
+
 /// The proxy's port in a new network namespace. It lies above the ports that the kernel hands out,
 /// and no common server uses it.
 pub const PROXY_PORT: u16 = 63128;
@@ -73,6 +76,7 @@ fn bring_up(socket: &OwnedFd) -> io::Result<()> {
 /// A raw socket that gets a copy of each TCP packet which refuses a connection.
 fn watch_resets() -> io::Result<OwnedFd> {
     use libc::{BPF_B, BPF_IND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_LDX, BPF_MSH, BPF_RET};
+    /// The position of the byte of flags in a TCP header.
     const FLAGS_OFFSET: u32 = 13;
     const RESET_AND_ACKNOWLEDGE: u32 = 0x14;
 
@@ -95,7 +99,7 @@ fn watch_resets() -> io::Result<OwnedFd> {
     let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     let value = (&raw const filter).cast();
     let size = size_of_val(&filter) as libc::socklen_t;
-    // SAFETY: the filter and its steps outlive the call, and `size` is the filter's.
+    // SAFETY: the filter and its steps outlive the call, and `size` is the size of the filter.
     #[allow(unsafe_code)]
     check_return_value(unsafe {
         libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, size)
@@ -114,12 +118,16 @@ impl RefusedPorts {
     }
 
     pub fn collect(self) -> BTreeSet<u16> {
-        let (mut ports, mut packet) = (BTreeSet::new(), [0; 128]);
+        let (mut ports, mut packet) = (BTreeSet::new(), [0; HEADER_BYTES]);
         while recv(&self.0, &mut packet, RecvFlags::DONTWAIT).is_ok() {
-            let tcp = &packet[usize::from(packet[0] & 0x0f) * 4..];
+            // The low four bits of an IPv4 header give its length in words of four bytes.
+            let ip_header_bytes = usize::from(packet[0] & 0x0f) * 4;
+            let tcp = &packet[ip_header_bytes..];
+            let source_port = u16::from_be_bytes([tcp[0], tcp[1]]);
+            let sequence_number = &tcp[4..8];
             // A reset with a sequence number ends a connection that had been accepted.
-            if tcp[4..8] == [0; 4] {
-                ports.insert(u16::from_be_bytes([tcp[0], tcp[1]]));
+            if sequence_number == [0; 4] {
+                ports.insert(source_port);
             }
         }
         ports

@@ -29,6 +29,10 @@ pub use self::overlays::Overlays;
 use super::policy::{FilePolicy, NetworkAccess, PathView, SandboxPolicy};
 use super::{Endpoints, Mechanism};
 
+/// The exit code of a helper process that fails. `env` and `timeout` use the same code for their
+/// own failures.
+const HELPER_FAILED: i32 = 125;
+
 /// The mechanisms to try, the strongest first.
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Namespaces, Mechanism::Landlock];
 
@@ -53,7 +57,7 @@ pub fn run_if_helper() {
     };
     std::process::exit(outcome.unwrap_or_else(|cause| {
         eprintln!("{cause}");
-        125
+        HELPER_FAILED
     }))
 }
 

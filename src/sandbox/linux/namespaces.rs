@@ -54,19 +54,20 @@ pub fn join(process: u32) -> io::Result<()> {
 /// Joins the network that another launcher has made, given its namespaces for users and the
 /// network.
 pub fn join_network([user, network]: [OwnedFd; 2]) -> io::Result<()> {
-    let is_ours = rustix::fs::fstat(&user)?.st_ino == fs::metadata("/proc/self/ns/user")?.ino();
+    let is_in_user_namespace =
+        rustix::fs::fstat(&user)?.st_ino == fs::metadata("/proc/self/ns/user")?.ino();
     let enter = |namespace: OwnedFd| {
         move_into_link_name_space(namespace.as_fd(), None)
             .map_err(error_context("join the network of a background command"))
     };
-    if !is_ours {
+    if !is_in_user_namespace {
         enter(user)?;
     }
     enter(network)
 }
 
-/// Gives this process a new, empty session keyring. No namespace isolates the user's, in which
-/// Kerberos and others keep credentials.
+/// Gives this process a new, empty session keyring. No namespace isolates the user's keyring, in
+/// which Kerberos and others keep credentials.
 pub fn leave_keyring() {
     // SAFETY: with a null name, the call reads no memory. It fails where keyrings are turned off.
     #[allow(unsafe_code)]

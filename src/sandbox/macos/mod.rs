@@ -1,7 +1,7 @@
 //! The sandbox on macOS: a Seatbelt profile, which `sandbox-exec` applies.
 //!
-//! macOS has no private loopback. Commands share the machine's, and the profile refuses the ports
-//! on which a server was listening before the command started.
+//! macOS has no private loopback. Commands share the machine's loopback, and the profile refuses
+//! the ports on which a server was listening before the command started.
 
 mod profile;
 

@@ -26,6 +26,9 @@ use tower_service::Service;
 use super::destination::Destination;
 use super::{Resolver, UserEnvironment, lock};
 
+/// The port of a SOCKS proxy whose address names none.
+const DEFAULT_SOCKS_PORT: u16 = 1080;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a name lookup may take if the user has a proxy. Behind one, the local name service may
 /// never answer for outside names.
@@ -210,7 +213,7 @@ async fn http_tunnel(proxy: &Intercept, to: &Destination) -> io::Result<Box<dyn 
     let upgrade = async move {
         let response = sender.send_request(request).await.map_err(io::Error::other)?;
         if !response.status().is_success() {
-            return Err(io::Error::other(format!("it answered {}", response.status())));
+            return Err(io::Error::other(format!("the proxy answered {}", response.status())));
         }
         hyper::upgrade::on(response).await.map_err(io::Error::other)
     };
@@ -225,7 +228,7 @@ async fn socks_tunnel(proxy: &Intercept, to: &Destination) -> io::Result<Box<dyn
     connector.set_nodelay(true);
     let host = proxy.uri().host().unwrap_or_default();
     let port = proxy.uri().port_u16();
-    let address = format!("http://{host}:{}", port.unwrap_or(1080));
+    let address = format!("http://{host}:{}", port.unwrap_or(DEFAULT_SOCKS_PORT));
     let address = address.parse().map_err(io::Error::other)?;
     let target = uri("https", to)?;
     let stream = if matches!(proxy.uri().scheme_str(), Some("socks4" | "socks4a")) {

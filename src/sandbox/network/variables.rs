@@ -40,8 +40,9 @@ const JAVA_OPTIONS: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 
 /// The variables that send programs through a proxy on `127.0.0.1:port`.
 ///
-/// They also remove this process's other proxy variables, which may hold credentials. Where one
-/// extends a variable of the user's, it starts from that as `earlier_changes` have left it.
+/// The list also unsets this process's other proxy variables, which may hold credentials. A
+/// variable that adds to the user's own value, such as Java's options, starts from the value that
+/// it has after `earlier_changes`.
 pub fn proxy_variables(port: u16, earlier_changes: &[Variable]) -> Vec<Variable> {
     let mut user_env = UserEnvironment::current();
     for (name, value) in earlier_changes.iter().filter(|(name, _)| !is_proxy_setting(name)) {

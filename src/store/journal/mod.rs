@@ -25,17 +25,21 @@ use super::{Error, Layout, Result, RunId};
 use crate::engine::{AttemptFailure, Event, EventEnvelope, Run, StopReason, StoredText};
 use crate::turn::Usage;
 
-/// The schema's migrations. Its version is the number of those that have been applied.
+/// How long to wait for another process to release the database.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The schema's migrations. The schema's version is the number of migrations that have been
+/// applied.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("../migrations/1.sql"))];
 
 /// A run, as listings show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSummary {
     pub status: String,
-    /// The name of its verdict, once it has completed.
+    /// The run's verdict, once the run has completed.
     #[serde(default)]
     pub verdict: Option<String>,
-    /// Whether its check passed in a way that deserves a second look.
+    /// Whether the run's check passed in a way that deserves a second look.
     #[serde(default)]
     pub has_caveats: bool,
     pub team: String,
@@ -44,9 +48,10 @@ pub struct RunSummary {
     pub updated: Timestamp,
     pub steps: usize,
     pub usage: Usage,
-    /// The mode of its consensus loops, if it has any.
+    /// The mode of the run's consensus loops, if it has any.
     pub mode: Option<String>,
-    /// False if its hub was still at work, or died at it.
+    /// Whether the run had stopped when this summary was written. If not, its hub is either still
+    /// running or has died.
     stopped: bool,
 }
 
@@ -102,7 +107,7 @@ impl Journal {
         // With no write-ahead log beside it, nobody is writing, and SQLite needn't make one.
         uri.set_query((!path.with_extension("db-wal").exists()).then_some("immutable=1"));
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        let db = Connection::open_with_flags(uri.as_str(), flags).and_then(configured);
+        let db = Connection::open_with_flags(uri.as_str(), flags).and_then(configure_connection);
         Ok(Self {
             db: db.map_err(|cause| failed(&cause))?,
             path: path.into(),
@@ -120,7 +125,7 @@ impl Journal {
         let migration_lock =
             File::open(layout.folder()).and_then(|folder| folder.lock().map(|()| folder));
         let db = file.map_or_else(Connection::open_in_memory, Connection::open);
-        let db = db.and_then(configured).and_then(|db| {
+        let db = db.and_then(configure_connection).and_then(|db| {
             db.pragma_update(None, "journal_mode", "WAL")?;
             db.pragma_update(None, "synchronous", "FULL")?;
             // On macOS, a plain fsync leaves the data in the drive's cache.
@@ -143,7 +148,7 @@ impl Journal {
         let rows: Vec<(String, String)> =
             self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
         let read = |(id, summary): (String, String)| {
-            let id = RunId::stored(id)?;
+            let id = RunId::from_stored(id)?;
             let mut summary: RunSummary = serde_json::from_str(&summary).ok()?;
             if !summary.stopped && !self.layout.is_live(&id) {
                 StopReason::Interrupted.status().name().clone_into(&mut summary.status);
@@ -163,7 +168,7 @@ impl Journal {
         let sql =
             "SELECT id FROM runs WHERE substr(id, 1, length(?1)) = ?1 ORDER BY key DESC LIMIT 2";
         let ids: Vec<(String,)> = self.query(sql, [prefix.unwrap_or_default()])?;
-        let mut ids = ids.into_iter().filter_map(|(id,)| RunId::stored(id));
+        let mut ids = ids.into_iter().filter_map(|(id,)| RunId::from_stored(id));
         match (ids.next(), ids.next(), prefix) {
             (Some(_), Some(_), Some(prefix)) => Err(Error::AmbiguousRun(prefix.to_owned())),
             (Some(id), _, _) => Ok(id),
@@ -294,8 +299,8 @@ impl Journal {
     }
 }
 
-fn configured(db: Connection) -> rusqlite::Result<Connection> {
-    db.busy_timeout(Duration::from_secs(30))?;
+fn configure_connection(db: Connection) -> rusqlite::Result<Connection> {
+    db.busy_timeout(BUSY_TIMEOUT)?;
     // In a tampered journal, views and triggers could give each reader different data.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;

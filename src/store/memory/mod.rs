@@ -1,6 +1,7 @@
 //! A project's key-value memory, with expiry and five access levels.
 //!
-//! It lies in the user's state folder, where no file tool reaches and no repository can ship one.
+//! The database is in the user's state folder, where no file tool reaches and no repository can
+//! ship one.
 
 mod agent_memory;
 mod audience;
@@ -17,6 +18,9 @@ use super::Layout;
 use super::private::private_folder;
 use crate::engine::Run;
 use crate::text::escape_controls;
+
+/// How long to wait for another process to release the database.
+const BUSY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
 pub const KEY_BYTES: usize = 200;
 pub const VALUE_BYTES: usize = 32 << 10;
@@ -123,7 +127,7 @@ impl Memory {
         let failed = |cause: String| MemoryError::Database { path: self.path.clone(), cause };
         private_folder(&self.path).map_err(|cause| failed(cause.to_string()))?;
         let done = Connection::open(&self.path).and_then(|mut db| {
-            db.busy_timeout(std::time::Duration::from_secs(30))?;
+            db.busy_timeout(BUSY_TIMEOUT)?;
             db.pragma_update(None, "secure_delete", true)?;
             db.pragma_update(None, "fullfsync", true)?;
             let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;

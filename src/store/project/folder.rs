@@ -40,7 +40,7 @@ impl Folder {
         Ok(end)
     }
 
-    /// Writes a `.gitignore`, unless there is one already, which may be the user's.
+    /// Writes a `.gitignore`, unless there is one already, which the user may have written.
     pub fn ignore(&self, patterns: &str) -> Result<()> {
         match self.dir.symlink_metadata(".gitignore") {
             Ok(_) => Ok(()),

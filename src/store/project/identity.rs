@@ -25,6 +25,12 @@ use crate::config::{Locations, ProjectMarker};
 use crate::store::private::private_folder;
 use crate::store::{Error, Result};
 
+/// A marker file of this size or more is too large to hold only an id.
+const MARKER_BYTES_LIMIT: u64 = 64;
+
+/// How much of the project folder's name is kept in the name of its private repository.
+const NAME_CHARS: usize = 32;
+
 const REGISTRATION: &str = "project.json";
 
 /// A project's id and registration. The project may not have been registered yet.
@@ -89,8 +95,11 @@ impl StoreNames {
     pub fn new(project: &Path, seed: &Path) -> Self {
         let hash = |bytes: &[u8]| hex::encode(Sha256::digest(bytes));
         let name = project.file_name().unwrap_or_default().to_string_lossy();
-        let name: String =
-            name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').take(32).collect();
+        let name: String = name
+            .chars()
+            .filter(|&c| c.is_ascii_alphanumeric() || c == '-')
+            .take(NAME_CHARS)
+            .collect();
         let repository = format!("{name}-{}", &hash(seed.as_os_str().as_encoded_bytes())[..12]);
         Self {
             repository: repository.trim_start_matches('-').to_owned(),
@@ -248,7 +257,7 @@ fn marked_id(marker: &ProjectMarker) -> Option<String> {
     let is_small_file = marker
         .file()
         .symlink_metadata()
-        .is_ok_and(|metadata| metadata.is_file() && metadata.len() < 64);
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() < MARKER_BYTES_LIMIT);
     if !is_small_file {
         return None;
     }

@@ -26,6 +26,15 @@ use super::identity::{ProjectIdentity, Relocation};
 use crate::config::Locations;
 use crate::store::{Error, Result, RunId};
 
+/// How much of an unusual agent name is kept in the name of its folder, before the hash.
+const SIMPLIFIED_NAME_CHARS: usize = 48;
+
+/// The longest agent name that is used unchanged as the name of its folder.
+const MAX_PLAIN_NAME: usize = 64;
+
+/// The most that is read of one file on a blackboard.
+const BLACKBOARD_READ_BYTES: u64 = 1 << 20;
+
 /// The `.gitignore` of `.harness/`. It ignores itself too, so that `git status` stays clean while
 /// settings and teams can still be committed.
 const HARNESS_IGNORES: &str =
@@ -138,7 +147,7 @@ impl Layout {
     fn restore_blackboard_links(&self) {
         let folders = self.blackboards().read_dir().into_iter().flatten().flatten();
         for run in
-            folders.filter_map(|folder| RunId::stored(folder.file_name().into_string().ok()?))
+            folders.filter_map(|folder| RunId::from_stored(folder.file_name().into_string().ok()?))
         {
             let _ = self.prepare(&run);
         }
@@ -153,7 +162,11 @@ impl Layout {
 
     /// Reads a file of a run's blackboard. Of a large file, it reads the last MiB.
     pub fn read_blackboard_file(&self, run: &RunId, name: &str) -> Option<String> {
-        let bytes = self.open_in_state(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
+        let bytes = self
+            .open_in_state(self.blackboard(run))
+            .ok()?
+            .read_end(name, BLACKBOARD_READ_BYTES)
+            .ok()?;
         Some(crate::text::decode(&bytes).into_owned())
     }
 
@@ -194,10 +207,10 @@ fn open_below(root: &Path, path: &Path) -> Result<Folder> {
 /// unusual one is simplified and gets a hash that keeps it unique.
 pub fn agent_folder(name: &str) -> String {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
-    if name.chars().all(plain) && (1..=64).contains(&name.len()) && name != "skills" {
+    if name.chars().all(plain) && (1..=MAX_PLAIN_NAME).contains(&name.len()) && name != "skills" {
         return name.to_owned();
     }
-    let letters = name.chars().take(48).map(|c| c.to_ascii_lowercase());
+    let letters = name.chars().take(SIMPLIFIED_NAME_CHARS).map(|c| c.to_ascii_lowercase());
     let stem: String = letters.map(|c| if plain(c) { c } else { '-' }).collect();
     format!("{stem}.{}", hex::encode(&Sha256::digest(name)[..3]))
 }

@@ -125,7 +125,7 @@ impl OldJournal<'_> {
     fn own_runs(&self) -> Result<Vec<RunId>> {
         let state = &self.layout.locations.state;
         let ids: Vec<(String,)> = self.journal.query("SELECT id FROM runs ORDER BY key", [])?;
-        let runs: Vec<_> = ids.into_iter().filter_map(|(id,)| RunId::stored(id)).collect();
+        let runs: Vec<_> = ids.into_iter().filter_map(|(id,)| RunId::from_stored(id)).collect();
         let (ours, others): (Vec<_>, Vec<_>) = repositories(state)
             .partition(|repository| is_named(repository, self.layout.repository_name()));
         let mut is_copy = false;

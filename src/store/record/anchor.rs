@@ -13,6 +13,9 @@ use crate::store::private::private_folder;
 use crate::store::{Error, Journal, Result, RunId};
 use crate::text::decode;
 
+/// How much of the first event's hash goes into the name of an anchor file.
+const NAME_HASH_BYTES: usize = 8;
+
 /// A run's anchor file, open for writing.
 pub(in crate::store) struct Anchor {
     file: File,
@@ -32,7 +35,8 @@ impl Journal {
     pub(in crate::store) fn anchor_path(&self, run: &RunId, state: &Path) -> Result<PathBuf> {
         let sql = "SELECT hash FROM events WHERE run = ? ORDER BY seq LIMIT 1";
         let first: Vec<(Vec<u8>,)> = self.query(sql, [self.run_key(run)?])?;
-        let start: Vec<u8> = first.into_iter().flat_map(|(hash,)| hash).take(8).collect();
+        let start: Vec<u8> =
+            first.into_iter().flat_map(|(hash,)| hash).take(NAME_HASH_BYTES).collect();
         Ok(state.join("anchors").join(format!("{run}-{}", hex::encode(start))))
     }
 }

@@ -21,7 +21,9 @@ use super::{Error, Journal, PublicKey, RecordFault, Result, RunId, Signer, Verif
 use crate::engine::StoredText;
 use crate::text::decode;
 
+/// The version of the format of an export.
 const FORMAT: u32 = 1;
+/// The longest line of an export that is read, in MiB.
 const LINE_MIB: u64 = 256;
 
 /// A line of an export. Bodies are the stored bytes; hashes, keys and signatures are hexadecimal.

@@ -60,7 +60,6 @@ pub enum RecordFault {
     Blob { event: u64 },
     #[error("entry {entry} of the transcripts was changed, removed or moved")]
     Transcript { entry: u64 },
-    /// The hashes were made to fit, so only the transaction is known.
     #[error(
         "event {event}, or something stored with it up to event {last}, doesn't match its signature"
     )]

@@ -119,7 +119,8 @@ pub fn concerns(words: &[Word], cwd: &Path, policy: &PathPolicy) -> Vec<Concern>
             // A sed script can write without `-i`, so only `sed -n` counts as a read.
             let in_place = args.iter().any(|word| word.text.starts_with("-i"));
             let writes = program == "sed" && (in_place || !has_option("-n"));
-            for path in &paths[usize::from(has_script)..] {
+            let files = if has_script { &paths[1..] } else { &paths[..] };
+            for path in files {
                 read_set.check_read(path, None);
                 if writes {
                     read_set.check_write(path);

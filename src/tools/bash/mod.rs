@@ -30,6 +30,9 @@ use crate::paths::normalize;
 use crate::permissions::Tool;
 use crate::sandbox::{ASK_OPERATOR, Privilege};
 
+/// The most reasons that are given for asking about a command or refusing it.
+const MAX_REASONS: usize = 3;
+
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \
     workspace, such as ls, cat, grep, find, git diff and git log, without variables or redirects.";
 
@@ -161,7 +164,7 @@ pub(super) fn judge(
             None => return without_asking(Privilege::Minimal),
         }
     }
-    reasons.truncate(3);
+    reasons.truncate(MAX_REASONS);
     let reason = reasons.join("; ");
     if !may_write && !is_read_only && !policy.is_isolated {
         return Err(format!("{READ_ONLY} This is not one: {reason}."));

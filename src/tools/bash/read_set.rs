@@ -142,10 +142,10 @@ impl<'a> ReadSet<'a> {
     pub fn check_read(&mut self, path: &str, recursion: Option<&Recursion<'_>>) {
         for resolved in self.check_name(path) {
             // A folder outside the project isn't walked, because it can be as large as the disk.
-            let is_ours = resolved.root != Path::new("/")
+            let may_walk = resolved.root != Path::new("/")
                 || self.policy.roots.in_workspace(&resolved.real).is_some();
             match recursion {
-                Some(recursion) if resolved.real.is_dir() && is_ours => {
+                Some(recursion) if resolved.real.is_dir() && may_walk => {
                     self.check_folder(&resolved, recursion)
                 }
                 _ => self.check_secret(&resolved),

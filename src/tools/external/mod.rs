@@ -62,8 +62,8 @@ impl Toolbox {
         CallReview { permission, ..ruling }
     }
 
-    /// Whether a deny or ask rule names this tool. It matters for a program that would otherwise
-    /// use the tool without asking.
+    /// Whether a deny or ask rule names this tool. This matters for an agent program that would
+    /// otherwise use the tool without asking.
     pub fn is_restricted(&self, tool: &str) -> bool {
         let rules = &self.context.rules;
         rules.denied().iter().chain(rules.asked()).any(|rule| rule.is_for_name(tool))
@@ -104,8 +104,8 @@ impl Toolbox {
             && (self.has(&prefix) || listed.any(|entry| entry.starts_with(&prefix)))
     }
 
-    /// The deny rules that hide files, to be passed to a program whose search results we can't
-    /// filter.
+    /// The deny rules that hide files, to be passed to an agent program whose search results we
+    /// can't filter.
     ///
     /// The program reads them as one list, in which a negation narrows all earlier rules. The rules
     /// that have negations therefore come first. A rule for a path in the checkout is repeated for
@@ -123,8 +123,8 @@ impl Toolbox {
         rules.into_iter().flat_map(spelled).collect()
     }
 
-    /// Reads a file before a program changes it, and blocks while it does. Returns `None` for a
-    /// file that the file tools can't reach or that is too large.
+    /// Reads a file before an agent program changes it, and blocks while it does. Returns `None`
+    /// for a file that the file tools can't reach or that is too large.
     pub fn snapshot_file(&self, path: &Path) -> Option<FileSnapshot> {
         let policy = PathPolicy::new(&self.context).ok()?;
         let resolved = policy.locate(&policy.cwd, path.to_str()?).ok()?;

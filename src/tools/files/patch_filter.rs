@@ -154,7 +154,8 @@ fn unquote(path: &str) -> String {
         let (byte, length) = match *rest {
             [] => return String::from_utf8_lossy(&bytes).into_owned(),
             [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), 4)
+                // A backslash and three octal digits stand for one byte.
+                ((a - b'0') * 64 + (b - b'0') * 8 + (c - b'0'), 4)
             }
             [b'\\', letter, ..] => {
                 // The escapes `\a` to `\r` stand for the bytes 7 to 13.

@@ -94,8 +94,8 @@ impl PathPolicy {
         let (workspace, cwd) = (needed(&context.workspace)?, needed(&context.cwd)?);
         let shared: Vec<_> = context.shared_folders.iter().flat_map(real).collect();
         let grant = Grant::new(&context.limit);
-        let offered = context.skills.iter().filter(|_| grant.has(Tool::Skill));
-        let skill_folders = offered.flat_map(|skill| &skill.folder);
+        let skills = if grant.has(Tool::Skill) { &context.skills[..] } else { &[] };
+        let skill_folders = skills.iter().flat_map(|skill| &skill.folder);
         let read_only = skill_folders.chain(&context.readable_folders).flat_map(real).collect();
         let mut roots = RuleRoots::new(&workspace, &cwd, &needed(&context.checkout)?);
         // Relative rules also count from a shared folder's parent, so that `Edit(.agents/**)`

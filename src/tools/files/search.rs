@@ -19,6 +19,9 @@ use crate::text;
 use crate::tools::OUTPUT_LIMIT;
 use crate::tools::args::Args;
 
+/// The most notes about skipped files that one search adds to its results.
+const MAX_NOTES: usize = 10;
+
 const DEFAULT_LINES: usize = 500;
 const LINE_LIMIT: usize = 500;
 const CONTEXT_LIMIT: usize = 100;
@@ -147,7 +150,7 @@ impl Grep {
         cancel: &CancellationToken,
     ) -> Result<String, String> {
         let mut searcher = self.searcher.build();
-        let mut notes = OutputPage::new(0, 10);
+        let mut notes = OutputPage::new(0, MAX_NOTES);
         let start = self.start.clone();
         for entry in entries(&start, None, policy, cancel)? {
             let unwanted = self.glob.matched(&entry.path, false).is_ignore()

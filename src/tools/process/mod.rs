@@ -14,12 +14,15 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
+/// The index of the start time among the fields of `/proc/PID/stat` that follow the command's name.
+const START_TIME_FIELD: usize = 19;
+
 /// The name of the environment variable that identifies the processes of a tree.
 pub const MARKER_VARIABLE: &str = "HARNESS_TREE";
 
 /// How long processes get to clean up after SIGTERM.
-const GRACE: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(20);
+const TERMINATION_GRACE: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A child in a session of its own, and all that it starts. Dropping it ends them all.
 pub struct ProcessTree {
@@ -132,7 +135,7 @@ pub fn reap_orphans() {
 fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
     let mut members = HashSet::new();
     for signal in [Signal::TERM, Signal::KILL] {
-        let deadline = Instant::now() + GRACE;
+        let deadline = Instant::now() + TERMINATION_GRACE;
         let mut signalled = HashSet::new();
         while Instant::now() < deadline {
             // A process stays a member after its parent has ended.
@@ -145,7 +148,7 @@ fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
                     let _ = kill_process(pid, signal);
                 }
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
     Ok(())
@@ -216,7 +219,7 @@ impl Process {
             id,
             parent: parent.parse().ok()?,
             session: session.parse().ok()?,
-            started: fields.get(19)?.parse().ok()?,
+            started: fields.get(START_TIME_FIELD)?.parse().ok()?,
         })
     }
 }

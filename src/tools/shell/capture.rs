@@ -9,6 +9,9 @@ use tokio::sync::mpsc;
 
 use crate::text;
 
+/// How much of a command's output is read at once.
+const READ_BUFFER_BYTES: usize = 16 << 10;
+
 /// How many bytes are kept from each end of an output.
 pub(in crate::tools) const KEPT_BYTES: usize = 15_000;
 /// How many bytes a listener gets while the command runs. Of the rest, it gets only the last lines,
@@ -47,7 +50,7 @@ impl Capture {
     /// Reads a pipe to its end.
     pub async fn drain(&self, pipe: &mut pipe::Receiver) {
         let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        let mut bytes = vec![0; 16 << 10];
+        let mut bytes = vec![0; READ_BUFFER_BYTES];
         loop {
             let read = pipe.read(&mut bytes).await.unwrap_or(0);
             self.state().push(&text::decode_next(&mut decoder, &bytes[..read]));

@@ -20,8 +20,11 @@ use crate::environment::{self, Variable};
 use crate::sandbox::{self, Denial, Invocation, Privilege, Sandbox, Supervisor};
 use crate::text;
 
+/// How much of the output is quoted when a command's sandbox can't be set up.
+const SANDBOX_ERROR_CHARS: usize = 300;
+
 /// How long to wait for the pipe to close once every process that we know of has ended.
-const LINGER: Duration = Duration::from_millis(500);
+const PIPE_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 /// Bash's exit code for a file that can't be executed. Its "Permission denied" is then about the
 /// file's mode, and not about the sandbox.
 const NOT_EXECUTABLE: Exit = Exit::Code(126);
@@ -140,7 +143,7 @@ pub(super) struct Running {
     output: pipe::Receiver,
     supervisor: Supervisor,
     /// Whether the command's sandbox was set up.
-    connected: io::Result<()>,
+    sandbox_setup: io::Result<()>,
     lifetime: Lifetime,
 }
 
@@ -153,13 +156,13 @@ impl Running {
                 "can't start bash in {folder}: {error}"
             )))
         })?;
-        let connected = supervisor.connect().await;
-        Ok(Self { tree, output, supervisor, connected, lifetime: shell.lifetime })
+        let sandbox_setup = supervisor.connect().await;
+        Ok(Self { tree, output, supervisor, sandbox_setup, lifetime: shell.lifetime })
     }
 
     /// Waits for the command to end. The result has the output that nobody has taken from `capture`.
     pub async fn finish(self, cancel: &CancellationToken, capture: &Capture) -> CommandOutcome {
-        let Self { mut tree, mut output, supervisor, connected, lifetime } = self;
+        let Self { mut tree, mut output, supervisor, sandbox_setup, lifetime } = self;
         let ended = CancellationToken::new();
         let time_out = async {
             let Lifetime::Limited(limit) = lifetime else { return std::future::pending().await };
@@ -170,7 +173,7 @@ impl Running {
             let exit = tokio::select! {
                 status = tree.wait() => match status {
                     Ok(status) => status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code),
-                    Err(error) => Exit::Failed(format!("lost track of bash: {error}")),
+                    Err(error) => Exit::Failed(format!("can't wait for bash to exit: {error}")),
                 },
                 exit = time_out => exit,
                 () = cancel.cancelled() => Exit::Cancelled,
@@ -180,21 +183,21 @@ impl Running {
             exit
         };
         let listen = async {
-            let given_up = async {
+            let stop_waiting = async {
                 ended.cancelled().await;
-                tokio::time::sleep(LINGER).await;
+                tokio::time::sleep(PIPE_CLOSE_TIMEOUT).await;
             };
             tokio::select! {
                 biased;
                 () = capture.drain(&mut output) => {}
-                () = given_up => {}
+                () = stop_waiting => {}
             }
         };
         let (exit, ()) = tokio::join!(supervise, listen);
         let output = capture.finish();
-        if let Err(error) = connected {
-            let cause = text::headline(&output, 300);
-            let cause = format!("{error} ({cause}); `harness-tui doctor` tests it");
+        if let Err(error) = sandbox_setup {
+            let cause = text::headline(&output, SANDBOX_ERROR_CHARS);
+            let cause = format!("{error} ({cause}); run `harness-tui doctor` to test the sandbox");
             return CommandOutcome::not_started(Exit::Failed(cause));
         }
         let mut denials = supervisor.finish(&output, exit.success()).await;
@@ -208,10 +211,14 @@ async fn sleep_while_not_asking(mut limit: Duration, asking: Option<watch::Recei
     if let Some(mut asking) = asking {
         loop {
             let began = Instant::now();
-            let asked = async { asking.wait_for(|is_asking| *is_asking).await.is_ok() };
-            let asked = tokio::time::timeout(limit, asked).await;
+            let ask_begins = async { asking.wait_for(|is_asking| *is_asking).await.is_ok() };
+            let has_ask_begun = tokio::time::timeout(limit, ask_begins).await.unwrap_or(false);
             limit = limit.saturating_sub(began.elapsed());
-            if asked != Ok(true) || asking.wait_for(|is_asking| !is_asking).await.is_err() {
+            if !has_ask_begun {
+                break;
+            }
+            let has_ask_ended = asking.wait_for(|is_asking| !is_asking).await.is_ok();
+            if !has_ask_ended {
                 break;
             }
         }
@@ -232,7 +239,7 @@ impl CommandOutcome {
     /// The output, with the likely cause if the sandbox made the command fail.
     pub fn explained(&self) -> String {
         match self.cause() {
-            Some(denial) => format!("{}\n[{}]", self.output.trim_end(), denial.advice(false)),
+            Some(denial) => format!("{}\n[{}]", self.output.trim_end(), denial.advice()),
             None => self.output.clone(),
         }
     }
@@ -247,7 +254,8 @@ impl Shell {
     async fn start(&self) -> io::Result<(ProcessTree, pipe::Receiver, Supervisor)> {
         let shell = self.clone();
         let prepare = move || Ok::<_, io::Error>((shell.to_command()?, shell.stdin()?));
-        let ((command, supervisor), stdin) = tokio::task::spawn_blocking(prepare).await??;
+        let preparation = tokio::task::spawn_blocking(prepare).await?;
+        let ((command, supervisor), stdin) = preparation?;
         let (tree, output) = ProcessTree::spawn_merged(command.into(), stdin)?;
         Ok((tree, output, supervisor))
     }

@@ -15,6 +15,9 @@ use crate::tools::call::PermissionQuestion;
 use crate::tools::files::path_policy::PathPolicy;
 use crate::tools::http::{client, is_loopback, read_start, root_cause};
 
+/// How much of the page is quoted when a server answers with an error.
+const ERROR_PAGE_BYTES: usize = 2000;
+
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 const BODY_LIMIT: usize = 2 << 20;
@@ -125,6 +128,6 @@ fn page(response: &Response, body: &[u8]) -> Result<String, String> {
     if status.is_success() {
         Ok(page)
     } else {
-        Err(format!("{url} answers {status}.\n{}", text::cut_middle(&page, 2000)))
+        Err(format!("{url} answers {status}.\n{}", text::cut_middle(&page, ERROR_PAGE_BYTES)))
     }
 }

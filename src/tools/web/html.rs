@@ -1,7 +1,7 @@
 //! Turns a web page into text for a model.
 //!
-//! It reads the page as a flat stream of tags. Building a tree would take quadratic time on a page
-//! whose tags are never closed.
+//! This module reads the page as a flat stream of tags. Building a tree would take quadratic time
+//! on a page whose tags are never closed.
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 

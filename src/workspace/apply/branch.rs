@@ -19,6 +19,9 @@ use crate::workspace::merge::TreeMerge;
 use crate::workspace::repo::Repo;
 use crate::workspace::snapshot::submodules;
 
+/// How much of a list of files an error quotes.
+const FILE_LIST_BYTES: usize = 1000;
+
 const LAST_MESSAGE: &str = "Combine the steps";
 
 /// The file that maps the tip of each branch that was made of a run to the tree of its result.
@@ -96,7 +99,7 @@ impl Repo {
         }
         if !conflicts.is_empty() {
             let files = conflicts.join(", ");
-            let files = text::cut_middle(&files, 1000);
+            let files = text::cut_middle(&files, FILE_LIST_BYTES);
             return Err(refusal(&format!(
                 "the run builds on your uncommitted work in {files}, which a branch would leave out"
             )));

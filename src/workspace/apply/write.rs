@@ -223,6 +223,7 @@ fn write_temp_file(source: &Path, root: &Path, diff: &PathDiff, prefix: &str) ->
 fn permissions(old: u32, diff: &PathDiff) -> u32 {
     match diff.after {
         after if after == diff.before => old,
+        // Whoever may read the file may now execute it. Each execute bit is two below its read bit.
         Some(FileMode::Executable) => old | (old & 0o444) >> 2,
         Some(FileMode::File | FileMode::Symlink | FileMode::Submodule) | None => old & !0o111,
     }

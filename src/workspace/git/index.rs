@@ -13,6 +13,9 @@ use super::path_diff::{FileMode, PathDiff};
 use crate::workspace::error::{Error, Result};
 use crate::workspace::{disk, git};
 
+/// The permission bit by which git decides that a file is executable.
+const OWNER_EXECUTE: u32 = 0o100;
+
 /// The number of new files from which one pack is cheaper than a loose object for each.
 const PACK_FROM: usize = 200;
 
@@ -45,19 +48,25 @@ impl IndexScan {
     }
 }
 
+/// Whether work on an index is tried for the first time, or again after the index was emptied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attempt {
+    First,
+    Retry,
+}
+
 impl Index {
     pub fn new(git: &Git, file: PathBuf, folder: &Path) -> Self {
         let git = git.clone().working_in(folder).with_env("GIT_INDEX_FILE", &file);
         Self { git, file, folder: folder.to_owned() }
     }
 
-    /// Runs `work`. If it fails, empties the index and runs it once more, with `true` as its
-    /// argument.
+    /// Runs `work`. If it fails, empties the index and runs it once more.
     ///
     /// An index is only a cache. A crash can leave it locked or torn, and a file can vanish while
     /// git reads it.
-    pub fn retry_with_empty_index<T>(&self, work: impl Fn(bool) -> Result<T>) -> Result<T> {
-        work(false).or_else(|_| self.clear().and_then(|()| work(true)))
+    pub fn retry_with_empty_index<T>(&self, work: impl Fn(Attempt) -> Result<T>) -> Result<T> {
+        work(Attempt::First).or_else(|_| self.clear().and_then(|()| work(Attempt::Retry)))
     }
 
     fn clear(&self) -> Result<()> {
@@ -95,13 +104,13 @@ impl Index {
         wanted: &BTreeSet<PathBuf>,
         scan: Result<IndexScan>,
     ) -> Result<(String, BTreeSet<PathBuf>)> {
-        let attempt = |scan: Result<IndexScan>, is_careful| {
-            let unreadable = self.update_to(wanted, scan?, is_careful)?;
+        let update = |scan: Result<IndexScan>, attempt| {
+            let unreadable = self.update_to(wanted, scan?, attempt)?;
             Ok((self.write_tree()?, unreadable))
         };
-        let from_scratch = |_| self.clear().and_then(|()| attempt(self.scan(), true));
-        // A file can also begin to change during the careful attempt, so that one is repeated.
-        attempt(scan, false).or_else(from_scratch).or_else(from_scratch)
+        let from_scratch = |_| self.clear().and_then(|()| update(self.scan(), Attempt::Retry));
+        // A file can also begin to change during the retry, so there is a second retry.
+        update(scan, Attempt::First).or_else(from_scratch).or_else(from_scratch)
     }
 
     pub fn scan(&self) -> Result<IndexScan> {
@@ -110,13 +119,13 @@ impl Index {
         Ok(IndexScan { known: known?, changed, deleted })
     }
 
-    /// Updates the index to hold `wanted`, and returns the files that couldn't be read. With
-    /// `is_careful`, git isn't given the files that may still be changing.
+    /// Updates the index to hold `wanted`, and returns the files that couldn't be read. On a retry,
+    /// git isn't given the files that may still be changing.
     fn update_to(
         &self,
         wanted: &BTreeSet<PathBuf>,
         IndexScan { known, mut changed, mut deleted }: IndexScan,
-        is_careful: bool,
+        attempt: Attempt,
     ) -> Result<BTreeSet<PathBuf>> {
         // Git keeps the old entry of a file in a folder that it may not enter, and only warns.
         let mut closed: Vec<_> = wanted.iter().filter_map(|path| path.parent()).collect();
@@ -143,13 +152,13 @@ impl Index {
             let found = disk::metadata_no_follow(&self.folder, &path).filter(fs::Metadata::is_file);
             match found {
                 Some(_) if is_denied(fs::File::open(self.folder.join(&path))) => denied.push(path),
-                Some(found) if is_careful && is_recent(&found) => busy.push(path),
+                Some(found) if attempt == Attempt::Retry && is_recent(&found) => busy.push(path),
                 _ => quiet.push(path),
             }
         }
         self.remove(&denied)?;
         unreadable.extend(denied);
-        if is_careful {
+        if attempt == Attempt::Retry {
             self.add_by_halves(&quiet, &mut unreadable)?;
         } else {
             self.add(&quiet)?;
@@ -181,8 +190,11 @@ impl Index {
             Some(found) if found.is_symlink() => fs::read_link(&file)
                 .map(|target| (FileMode::Symlink, target.into_os_string().into_vec())),
             Some(found) if found.is_file() => {
-                let mode =
-                    if found.mode() & 0o100 == 0 { FileMode::File } else { FileMode::Executable };
+                let mode = if found.mode() & OWNER_EXECUTE == 0 {
+                    FileMode::File
+                } else {
+                    FileMode::Executable
+                };
                 fs::read(&file).map(|contents| (mode, contents))
             }
             _ => Err(ErrorKind::NotFound.into()),

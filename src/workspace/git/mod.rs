@@ -14,6 +14,15 @@ use std::{env, thread};
 use super::error::{Error, PathContext, Result};
 use crate::{environment, text};
 
+/// How many paths one command is given, to stay within the system's limit on arguments.
+pub const PATHS_PER_COMMAND: usize = 200;
+
+/// How much of git's error output an error quotes.
+const ERROR_BYTES: usize = 2000;
+
+/// The oldest version of git that works, as its major and minor number.
+const MIN_VERSION: [u32; 2] = [2, 38];
+
 /// The name under which this program commits.
 pub const NAME: &str = "harness-tui";
 pub const EMAIL: &str = "harness-tui@localhost";
@@ -127,7 +136,7 @@ impl Git {
     pub fn check_version(&self) -> Result<()> {
         let found = self.command(["version"]).text()?;
         let numbers = found.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
-        if numbers.lt([2, 38]) { Err(Error::GitTooOld { found }) } else { Ok(()) }
+        if numbers.lt(MIN_VERSION) { Err(Error::GitTooOld { found }) } else { Ok(()) }
     }
 }
 
@@ -272,7 +281,7 @@ impl GitCommand<'_> {
             place: self.git.folder.clone(),
             message: match stderr.trim() {
                 "" => output.status.to_string(),
-                message => text::cut_middle(message, 2000).into_owned(),
+                message => text::cut_middle(message, ERROR_BYTES).into_owned(),
             },
         }
     }

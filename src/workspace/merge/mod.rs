@@ -17,6 +17,9 @@ use super::repo::Repo;
 use crate::text;
 use crate::turn::{Commit, MergeSide};
 
+/// Git treats a file as binary if it finds a zero among this many bytes at its start.
+const BINARY_PROBE_BYTES: usize = 8000;
+
 /// The commit that a merge made, and whether it has conflicts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MergeOutcome {
@@ -52,7 +55,8 @@ struct ConflictVersion {
     blob: String,
 }
 
-/// The base's, our and their version of a path, where each has one.
+/// The versions of a path in the merge base, on our side and on their side, in that order. A
+/// version is `None` where the path doesn't exist.
 type ConflictVersions = [Option<ConflictVersion>; 3];
 
 /// The tree that `git merge-tree` made of two commits, with the details of its conflicts.
@@ -193,7 +197,7 @@ impl Repo {
     pub fn files_with_markers(&self, commit: &Commit, files: &[String]) -> Result<Vec<String>> {
         let prefix = format!("{commit}:");
         let mut marked = Vec::new();
-        for files in files.chunks(200) {
+        for files in files.chunks(git::PATHS_PER_COMMAND) {
             let grep = self.git.command([
                 "grep",
                 "-l",
@@ -303,7 +307,7 @@ impl Repo {
         let files = ["winner", "base", "loser"].map(|name| scratch.join(name));
         for (file, version) in files.iter().zip([&winner, &base, &loser]) {
             let contents = self.blob(version)?;
-            if contents.iter().take(8000).any(|&byte| byte == 0) {
+            if contents.iter().take(BINARY_PROBE_BYTES).any(|&byte| byte == 0) {
                 return Ok(ConflictVersion { mode, blob: winner.blob.clone() });
             }
             fs::write(file, contents).at(file)?;

@@ -64,8 +64,8 @@ impl Project {
             top => top?,
         };
         let top = top.canonicalize().at(&top)?;
-        // A repository of dotfiles in the home folder, or one that ignores the project, is not the
-        // project's.
+        // A repository of dotfiles in the home folder, or one that ignores the project, is not
+        // treated as the project's repository.
         let Ok(prefix) = folder.strip_prefix(&top) else { return Ok(plain) };
         if is_home_or_above(&top) || (top != folder && is_ignored(&top, prefix)?) {
             return Ok(plain);

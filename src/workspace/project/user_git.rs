@@ -88,8 +88,11 @@ impl Project {
         let git = git.with_sparse_checkout();
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"];
         let status = git.command(status).bytes()?;
-        let mut changed: BTreeSet<_> =
-            git::fields(&status).filter_map(|line| line.get(3..)).map(git::path).collect();
+        // Each record has two status letters and a space before its path.
+        let mut changed: BTreeSet<_> = git::fields(&status)
+            .filter_map(|line| line.get("XY ".len()..))
+            .map(git::path)
+            .collect();
         let commits =
             git.command(["rev-list", &format!("--max-age={}", time.as_second()), &head, "--"]);
         let diff =

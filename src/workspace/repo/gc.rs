@@ -30,9 +30,9 @@ pub struct GcReport {
 }
 
 impl Repo {
-    /// Drops a run's commits and records, and what it left in idle or parked worktrees.
+    /// Drops a run's commits and records, and what it left in idle or reserved worktrees.
     ///
-    /// It is refused while the run has an interrupted transaction, which needs those commits.
+    /// This fails while the run has an interrupted transaction, which needs those commits.
     pub fn forget(&self, run: &str) -> Result<()> {
         let _objects_lock = self.lock_objects()?;
         let _project_lock = self.lock_project()?;
@@ -60,8 +60,8 @@ impl Repo {
             .try_for_each(|record| disk::remove(&record.path()))
     }
 
-    /// Removes the worktrees that are neither leased nor parked, and the objects that no run refers
-    /// to.
+    /// Removes the worktrees that are neither leased nor reserved, and the objects that no run
+    /// refers to.
     ///
     /// Uncommitted work is rescued first, and then `teardown` runs in the worktree. If either
     /// fails, the worktree stays.
@@ -86,7 +86,7 @@ impl Repo {
     fn collect_slot(&self, number: u32, teardown: Option<Teardown<'_>>) -> Result<bool> {
         let objects_lock = self.lock_objects()?;
         let idle = self.with_slot(number, |mut slot| {
-            let is_idle = !slot.record.is_parked() && slot.index.folder.exists();
+            let is_idle = !slot.record.is_reserved() && slot.index.folder.exists();
             if !is_idle {
                 return Ok(None);
             }

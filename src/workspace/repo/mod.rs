@@ -1,4 +1,5 @@
-//! The private git repository, which holds the commits of a project's runs apart from the user's.
+//! The private git repository, which holds the commits of a project's runs apart from the user's
+//! repository.
 
 pub(super) mod diff;
 pub(super) mod gc;
@@ -161,13 +162,14 @@ impl Repo {
         self.is_project_file(path) && !self.copies.matches(path)
     }
 
-    /// Whether a file is the project's, and not one that this program keeps there.
+    /// Whether a file belongs to the project, and is not one that harness-tui keeps there.
     pub(super) fn is_project_file(&self, path: &Path) -> bool {
-        let is_ours = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
+        let is_harness_file = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
         // A crash can leave one of our temporary files behind.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_draft = name.starts_with(TEMP_FILE_AFFIXES.0) && name.ends_with(TEMP_FILE_AFFIXES.1);
-        !is_ours && !is_draft && !self.project.is_runtime_file(path)
+        let is_temp_file =
+            name.starts_with(TEMP_FILE_AFFIXES.0) && name.ends_with(TEMP_FILE_AFFIXES.1);
+        !is_harness_file && !is_temp_file && !self.project.is_runtime_file(path)
     }
 
     /// Takes the shared lock that keeps `gc` from pruning objects that have no ref yet. It must be

@@ -138,7 +138,7 @@ impl Repo {
         let _objects_lock = self.lock_objects()?;
         let since = if *from == self.empty_tree()? { None } else { Some(self.origin(from)?) };
         let mut tip = to.0.clone();
-        // With two origins, `from` is a commit of the user's and `to` a snapshot of their disk.
+        // With two origins, `from` is one of the user's commits and `to` a snapshot of their disk.
         if let Some(since) = &since
             && since.snapshot != self.origin(to)?.snapshot
         {
@@ -158,7 +158,7 @@ impl Repo {
                 .args(folders)
                 .paths()?;
             files.retain(|file| self.project.is_runtime_file(file) && is_wanted(file));
-            for files in files.chunks(200) {
+            for files in files.chunks(git::PATHS_PER_COMMAND) {
                 let diff = user_git.command(["diff-index", "--text", "--patch", &head, "--"]);
                 patch.extend(diff.args(files.iter().map(git::literal)).bytes()?);
             }
@@ -223,5 +223,6 @@ impl Repo {
 fn is_mostly_text(bytes: &[u8]) -> bool {
     let is_odd =
         |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    // The bytes count as text if fewer than a tenth of them are invalid or control characters.
     String::from_utf8_lossy(bytes).chars().filter(is_odd).count() * 10 < bytes.len()
 }

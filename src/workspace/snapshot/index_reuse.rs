@@ -25,8 +25,8 @@ const CONVERTED: &str = ":(exclude,attr:!filter !working-tree-encoding !ident)";
 struct UserIndexEntry<'a> {
     path: PathBuf,
     blob: &'a [u8],
-    /// Whether it is a file or a link without a conflict, which git doesn't just assume to be
-    /// unchanged.
+    /// Whether the entry is a file or a link without a conflict, which git doesn't just assume to
+    /// be unchanged.
     is_ordinary: bool,
 }
 
@@ -123,6 +123,8 @@ impl<'a> UserIndexEntry<'a> {
     fn parse(record: &'a [u8]) -> Option<Self> {
         let mut parts = record.splitn(5, |&byte| byte == b' ' || byte == b'\t');
         let (tag, mode, blob, stage) = (parts.next()?, parts.next()?, parts.next()?, parts.next()?);
+        // The tag `H` marks a plain tracked entry, mode 160000 a submodule, and stage 0 no
+        // conflict.
         let is_ordinary = tag == b"H" && mode != b"160000" && stage == b"0";
         Some(Self { path: git::path(parts.next()?), blob, is_ordinary })
     }

@@ -101,8 +101,8 @@ impl Repo {
             .collect())
     }
 
-    /// Commits the files of a branch, tag or commit of the user's, as their git would check them
-    /// out.
+    /// Commits the files of a branch, tag or commit in the user's repository, as their git would
+    /// check them out.
     pub fn snapshot_ref(&self, user_ref: &str, ref_prefix: &str) -> Result<Commit> {
         let head = self.resolve_user_ref(user_ref)?;
         let _objects_lock = self.lock_objects()?;
@@ -229,7 +229,7 @@ impl Repo {
         let _objects_lock = self.lock_objects()?;
         let (_scratch, index) = self.scratch_index(&self.git)?;
         index.read_tree(&before.0)?;
-        for files in files.chunks(200) {
+        for files in files.chunks(git::PATHS_PER_COMMAND) {
             index
                 .git
                 .command(["reset", "--quiet", &after.0, "--"])

@@ -23,7 +23,7 @@ const VARIABLES: [(&str, &str); 7] = [
 
 /// Another tool's commands for a new worktree, and for one that is about to be removed.
 pub struct ImportedScripts {
-    /// The file that they come from.
+    /// The file that the scripts come from.
     pub file: &'static str,
     pub setup: String,
     pub teardown: Option<String>,

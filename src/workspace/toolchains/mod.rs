@@ -2,9 +2,9 @@
 
 mod files;
 mod imported;
-mod proof;
 mod python;
 mod table;
+mod verification;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +14,9 @@ use self::files::{ProjectFiles, THIRD_PARTY};
 use self::table::{Recipe, Recipes};
 use super::is_manifest;
 use crate::config::{WorkspaceConfig, up_to_git_top};
+
+/// How many folders below the project's root a subproject may be.
+const MAX_SUBPROJECT_DEPTH: usize = 2;
 
 /// The most proposals that are offered. Each takes time to test.
 const MAX_PROPOSALS: usize = 3;
@@ -45,7 +48,7 @@ const PERIPHERAL: &[&str] = &[
 /// Settings that may make a project work in a worktree.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Proposal {
-    /// The tools or files that it comes from, such as `pnpm and Cargo`.
+    /// The tools or files that the proposal is based on, such as `pnpm and Cargo`.
     pub source: String,
     pub workspace: WorkspaceConfig,
 }
@@ -114,10 +117,11 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
 /// Returns one proposal for the projects in subfolders such as `web/`. It skips those whose
 /// language is `covered` by the check of the main project.
 fn subproject_proposal(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Proposal> {
+    let folder_depth = |file: &Path| file.iter().count().saturating_sub(1);
     let is_project_file = |path: &&PathBuf| {
         (is_manifest(path)
             || ["requirements.txt", "setup.py", "pom.xml"].iter().any(|name| path.ends_with(name)))
-            && (2..=3).contains(&path.iter().count())
+            && (1..=MAX_SUBPROJECT_DEPTH).contains(&folder_depth(path))
             && !path.iter().any(|part| PERIPHERAL.iter().any(|name| part == *name))
     };
     let folders = files.paths.iter().filter(is_project_file).filter_map(|path| path.parent());
@@ -271,6 +275,7 @@ pub(super) fn main_sources(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     let mut languages: Vec<_> = by_language.into_values().collect();
     languages.sort_by_key(|files| Reverse(files.len()));
     let most = languages.first().map_or(0, Vec::len);
+    // A language is left out if it has fewer than a tenth as many files as the most common one.
     languages.retain(|files| files.len() * 10 >= most);
     languages.truncate(MAX_LANGUAGES);
     for files in &mut languages {

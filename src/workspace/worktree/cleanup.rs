@@ -124,6 +124,7 @@ impl Slot {
         if caches == CacheHandling::Keep && is_cargo_target(&whole) {
             return Ok(());
         }
+        // The entries of a folder can be removed only if its owner may list it and write to it.
         if fs::read_dir(&whole).is_err() || whole.metadata().at(&whole)?.mode() & 0o200 == 0 {
             fs::set_permissions(&whole, fs::Permissions::from_mode(0o700)).at(&whole)?;
         }

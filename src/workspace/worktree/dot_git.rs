@@ -1,8 +1,8 @@
 //! The `.git` that an agent finds in its worktree.
 //!
-//! It is a throwaway repository that reads the private repository's objects, and has the user's
-//! history and refs. This module never reads its index, settings or refs to make a commit, so an
-//! agent may change it freely.
+//! This `.git` is a throwaway repository that reads the private repository's objects, and has the
+//! user's history and refs. This module never reads its index, settings or refs to make a commit,
+//! so an agent may change it freely.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,6 +16,9 @@ use crate::workspace::disk;
 use crate::workspace::error::{PathContext, Result};
 use crate::workspace::git::{EMAIL, Git, NAME};
 use crate::workspace::repo::{RAW_BYTES_ATTRIBUTES, refs_of};
+
+/// The length of a commit id in a repository that uses SHA-256.
+const SHA256_HEX_DIGITS: usize = 64;
 
 /// The branch that a worktree is on, so that an agent's commits move none of the user's branches.
 const BRANCH: &str = "refs/heads/harness-work";
@@ -197,7 +200,9 @@ fn amended_commits(agent_git: &Git) -> BTreeSet<String> {
 
 fn config(commit: &Commit) -> String {
     let format = match commit.0.len() {
-        64 => "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256",
+        SHA256_HEX_DIGITS => {
+            "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256"
+        }
         _ => "[core]\nrepositoryFormatVersion = 0",
     };
     format!(

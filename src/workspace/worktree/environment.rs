@@ -50,12 +50,12 @@ pub fn redirect(
     }
 
     let home = inherited.get("HOME").map(Path::new);
-    let programs = entries("PATH");
+    let path_folders = entries("PATH");
     let editable =
-        editable_installs::import_roots(&project.top, &project.folder(), home, &programs);
+        editable_installs::import_roots(&project.top, &project.folder(), home, &path_folders);
     let editable = editable.into_iter().map(in_worktree).filter(|root| root.is_dir());
     let search_paths: [(&str, Vec<PathBuf>); 3] = [
-        ("PATH", programs.iter().cloned().map(in_worktree).collect()),
+        ("PATH", path_folders.iter().cloned().map(in_worktree).collect()),
         (
             "PYTHONPATH",
             entries("PYTHONPATH").into_iter().map(in_worktree).chain(editable).collect(),

@@ -79,7 +79,8 @@ impl Slot {
         fs::create_dir_all(objects.join("pack")).at(store)?;
         let _extending = FileLock::exclusive(&store.join("lock"))?;
         let mut tips: BTreeSet<String> = disk::load(&tips_file)?;
-        // The worktree's fresh `.git` still sees all objects, and joins our commits to the user's.
+        // The worktree's fresh `.git` still sees all objects, and joins our commits to the user's
+        // history.
         let whole = Git::private(&self.index.folder.join(".git"));
         let mut wanted = self.user_ref_ids();
         wanted.push(commit.0.clone());

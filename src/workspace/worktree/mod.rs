@@ -34,6 +34,9 @@ use super::{disk, git};
 use crate::environment::Variable;
 use crate::turn::{Commit, MergeSide};
 
+/// How many paths one `git ls-tree` is given, to stay within the system's limit on arguments.
+const PATHS_PER_LISTING: usize = 500;
+
 /// Pathspecs of the files that decide what the set-up installs.
 const SETUP_INPUTS: [&str; 9] = [
     "*.lock",
@@ -113,7 +116,8 @@ impl Repo {
             prefer.into_iter().chain((1..u32::MAX).filter(|&number| Some(number) != prefer))
         {
             let vacant = self.with_slot(number, |mut slot| {
-                if slot.record.is_parked() || *slot.record.purpose.get_or_insert(purpose) != purpose
+                if slot.record.is_reserved()
+                    || *slot.record.purpose.get_or_insert(purpose) != purpose
                 {
                     Ok(None)
                 } else {
@@ -136,12 +140,12 @@ impl Repo {
     /// Returns the work of the owner's last lease, committed or not, if that lease has ended and
     /// changed anything.
     ///
-    /// `files` counts from the commit that was checked out. A parked slot is left to `reclaim`.
+    /// `files` counts from the commit that was checked out. A reserved slot is left to `reclaim`.
     pub fn recover(&self, owner: &str) -> Result<Option<SavedCommit>> {
         let _objects_lock = self.lock_objects()?;
         for number in self.slots_of(owner)? {
             self.with_slot(number, |mut slot| {
-                if slot.record.is_owned_by(owner) && !slot.record.is_parked() {
+                if slot.record.is_owned_by(owner) && !slot.record.is_reserved() {
                     slot.end_lease()
                 } else {
                     Ok(None)
@@ -153,15 +157,15 @@ impl Repo {
         Ok((!files.is_empty()).then_some(SavedCommit { commit: lease.head, files }))
     }
 
-    /// Leases again the worktree that the owner parked, with its contents untouched.
+    /// Leases again the worktree that the owner reserved, with its contents untouched.
     pub fn reclaim(&self, owner: &str) -> Result<Option<Worktree>> {
         for number in self.slots_of(owner)? {
-            let if_parked = |slot: Slot| {
-                let is_parked = slot.record.is_owned_by(owner) && slot.record.is_parked();
-                Ok(is_parked.then_some(slot))
+            let if_reserved = |slot: Slot| {
+                let is_reserved = slot.record.is_owned_by(owner) && slot.record.is_reserved();
+                Ok(is_reserved.then_some(slot))
             };
-            if let Some(mut slot) = self.with_slot(number, if_parked)? {
-                slot.update_lease(|lease| lease.parked = false)?;
+            if let Some(mut slot) = self.with_slot(number, if_reserved)? {
+                slot.update_lease(|lease| lease.is_reserved = false)?;
                 return Worktree::new(slot).map(Some);
             }
         }
@@ -205,7 +209,7 @@ impl Slot {
         withdrawn.retain(|path| !copies.contains(path));
         // A file that the commit tracks is never copied, even if a glob matches it.
         let candidates: Vec<_> = copies.union(&withdrawn).cloned().collect();
-        for batch in candidates.chunks(500) {
+        for batch in candidates.chunks(PATHS_PER_LISTING) {
             let list = repo.git.command(["ls-tree", "-z", "--name-only", &commit.0, "--"]);
             for tracked in list.args(batch.iter().map(git::literal)).paths()? {
                 copies.remove(&tracked);
@@ -227,7 +231,7 @@ impl Slot {
             since: Timestamp::now(),
             start,
             head: commit.clone(),
-            parked: false,
+            is_reserved: false,
             ended_clean: None,
         });
         self.save_record()?;
@@ -483,10 +487,10 @@ impl Worktree {
         self.locked().update_lease(|lease| lease.ended_clean = Some(Timestamp::now()))
     }
 
-    /// Releases the worktree, but reserves it as it is for its owner until [`Repo::reclaim`], even
+    /// Releases the worktree, but reserves it unchanged for its owner until [`Repo::reclaim`], even
     /// across processes.
     pub fn park(self) -> Result<()> {
-        self.locked().update_lease(|lease| lease.parked = true)
+        self.locked().update_lease(|lease| lease.is_reserved = true)
     }
 
     fn locked(&self) -> MutexGuard<'_, Slot> {

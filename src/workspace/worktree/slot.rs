@@ -15,7 +15,7 @@ use super::setup_output::{SetupOutput, is_lockfile, is_manifest};
 use crate::turn::Commit;
 use crate::workspace::disk::{self, FileLock};
 use crate::workspace::error::{PathContext, Result};
-use crate::workspace::git::index::Index;
+use crate::workspace::git::index::{Attempt, Index};
 use crate::workspace::repo::{Repo, SavedCommit};
 
 /// The record of the edits that killed `try` commands left, each as the commits before and after.
@@ -65,7 +65,8 @@ pub struct Lease {
     /// The latest commit of the worktree.
     pub head: Commit,
     /// Whether the worktree is reserved, as it is, until its owner reclaims it.
-    pub parked: bool,
+    #[serde(rename = "parked")]
+    pub is_reserved: bool,
     /// When the lease ended, if nothing had run in the worktree since `head` was made.
     #[serde(default)]
     pub ended_clean: Option<Timestamp>,
@@ -94,8 +95,8 @@ pub struct Slot {
 }
 
 impl SlotRecord {
-    pub fn is_parked(&self) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.parked)
+    pub fn is_reserved(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.is_reserved)
     }
 
     pub fn is_owned_by(&self, owner: &str) -> bool {
@@ -119,7 +120,8 @@ impl Repo {
         let Some(lease) = FileLock::try_exclusive(&folder.join("lease.lock"))? else {
             return Ok(None);
         };
-        // Tools name things after the folder they run in, so it is called what the user's is.
+        // Tools name things after the folder they run in, so the worktree gets the name of the
+        // user's folder.
         let root = folder.join("work").join(self.top().file_name().unwrap_or_default());
         let index = Index::new(&self.git, folder.join("index"), &root);
         then(Slot {
@@ -187,8 +189,8 @@ impl Slot {
     ) -> Result<SavedCommit> {
         let Self { index, repo, .. } = self;
         fs::create_dir_all(&index.folder).at(&index.folder)?;
-        let tree = index.retry_with_empty_index(|is_retry| {
-            if is_retry || !index.file.exists() {
+        let tree = index.retry_with_empty_index(|attempt| {
+            if attempt == Attempt::Retry || !index.file.exists() {
                 index.read_tree(&head.0)?;
             }
             index.stage_changes(

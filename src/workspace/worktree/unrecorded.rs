@@ -20,15 +20,15 @@ pub struct UnrecordedWork {
 /// Where unrecorded work came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UnrecordedKind {
-    /// An agent stashed it, or committed it outside the history of its final HEAD.
+    /// An agent stashed the work, or committed it outside the history of its final HEAD.
     /// `git_show` is a command that prints it as a patch.
     Aside { subject: String, git_show: String },
-    /// The operator edited it in a `try` that was killed.
+    /// The operator made the edits in a `try` that was killed.
     KilledTry,
-    /// The operator edited it in the worktree that is parked for resolving a conflict.
+    /// The operator made the edits in the worktree that is reserved for resolving a conflict.
     Parked { folder: PathBuf },
     /// A worktree that can't be committed, so nobody knows what work it holds.
-    /// Its one file is the worktree's folder.
+    /// The list of files then holds only the worktree's folder.
     Unsaved { cause: String },
 }
 
@@ -122,14 +122,14 @@ impl Repo {
 }
 
 impl Slot {
-    /// Commits what `run` left in this slot. A parked slot stays parked, and its edits are
+    /// Commits what `run` left in this slot. A reserved slot stays reserved, and its edits are
     /// returned.
     fn save_for(mut self, run: &str) -> Result<Option<UnrecordedWork>> {
         let is_runs = |owner: &str| owner.split('/').next() == Some(run);
         let Some(lease) = self.record.lease.clone().filter(|lease| is_runs(&lease.owner)) else {
             return Ok(None);
         };
-        if !lease.parked {
+        if !lease.is_reserved {
             return Ok(self.end_lease().err().map(|cause| UnrecordedWork {
                 kind: UnrecordedKind::Unsaved { cause: cause.to_string() },
                 files: git::display_paths([&self.index.folder]),

@@ -150,7 +150,7 @@ fn a_language_that_the_check_misses_is_named() {
     let stage = project(Model::play([]), "true", "sh src/greet.sh");
     stage.sandbox.write("src/app.py", "");
     let findings = [
-        "it fails with a syntax error in src/greet.sh\n",
+        "the check catches a deliberate syntax error in src/greet.sh\n",
         "warning: the check passes even with a syntax error in src/app.py\n",
     ];
     says(&stage.exits(0, &["setup", "--yes"]).stderr, &findings);

@@ -13,12 +13,15 @@ pub use self::plan::changed_inputs;
 use self::plan::last_turn;
 pub(super) use self::syntax::SYNTAX;
 use super::{
-    JobPolicy, JobPurpose, NextAction, OwnRounds, Participant, Pattern, ReplyUse, TextSource,
+    JobPolicy, JobPurpose, NextAction, Participant, Pattern, ReplyUse, RoundLimit, TextSource,
 };
 use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId};
 use crate::markdown::bullets;
 use crate::protocol::{OutputSchema, Review, StructuredOutput};
 use crate::text::count;
+
+/// The most rounds that a blackboard stage takes, unless its `max_rounds` says otherwise.
+const DEFAULT_MAX_ROUNDS: usize = 12;
 
 /// The settings of a `blackboard` stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,8 +99,8 @@ impl Pattern for Blackboard {
         plan::next(self, stage_run)
     }
 
-    fn own_rounds(&self) -> Option<OwnRounds> {
-        Some(OwnRounds { default: 12, most: None })
+    fn own_rounds(&self) -> Option<RoundLimit> {
+        Some(RoundLimit { default: DEFAULT_MAX_ROUNDS, max: None })
     }
 
     fn output_for_sending_back(&self) -> Option<RequiredOutput> {

@@ -32,7 +32,7 @@ impl Pattern for Command {
         )
     }
 
-    fn unused_keys(&self, _: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, _: bool) -> &'static [&'static str] {
         &["prompt", "owes", "delegates", "backend", "model", "escalate_to"]
     }
 

@@ -9,6 +9,9 @@ use crate::engine::{Choice, Engine, Event, StoredText};
 use crate::protocol::ProposedAction;
 use crate::text::headline;
 
+/// How much of a failed check's error a blocker quotes.
+const CHECK_ERROR_CHARS: usize = 200;
+
 /// A decision on one iteration of a consensus loop, by the hub or by the operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
@@ -159,7 +162,9 @@ impl fmt::Display for ConsensusBlocker {
         match self {
             Self::GateMissing => write!(f, "the gate didn't run to its end"),
             Self::NoChanges => write!(f, "no file was changed"),
-            Self::CheckFailed(error) => write!(f, "the check fails ({})", headline(error, 200)),
+            Self::CheckFailed(error) => {
+                write!(f, "the check fails ({})", headline(error, CHECK_ERROR_CHARS))
+            }
             Self::TreeChanged(files) => write!(f, "{} changed after the gate", files.join(", ")),
             Self::MissingVotes(validators) => {
                 write!(f, "the round is inconclusive, with no vote from {}", validators.join(", "))
@@ -186,6 +191,7 @@ pub struct RoundedScore(pub f64);
 
 impl RoundedScore {
     pub fn value(&self) -> f64 {
+        // The small addend keeps floating-point error from rounding an exact score down by 0.001.
         (self.0 * 1000.0 + 1e-6).floor() / 1000.0
     }
 }

@@ -61,12 +61,13 @@ impl<'a> StageRun<'a> {
         (1..).zip(starts.iter().zip(ends)).map(iteration).collect()
     }
 
-    /// The iteration that its last round is part of.
+    /// The iteration that the stage run's last round is part of.
     pub fn iteration(self) -> Option<Iteration<'a>> {
         self.iterations().pop()
     }
 
-    /// Its stage's iterations so far, the oldest first, also those before the work was sent back.
+    /// All iterations of this stage so far, oldest first, including those from before the work was
+    /// sent back.
     pub fn all_iterations(self) -> Vec<Iteration<'a>> {
         let stage_runs: Vec<_> =
             self.and_earlier().filter(|stage_run| stage_run.index == self.index).collect();
@@ -79,7 +80,7 @@ impl<'a> Iteration<'a> {
         self.rounds.first().map_or(&[], |round| &round.jobs)
     }
 
-    /// The rounds from its latest gate on.
+    /// The rounds from the iteration's latest gate on.
     pub(super) fn since_gate(self) -> &'a [Round] {
         let is_gate = |round: &Round| self.stage_run.run.role_of(round) == Some(StepRole::Gate);
         self.rounds.iter().rposition(is_gate).map_or(&[], |gate| &self.rounds[gate..])
@@ -93,7 +94,7 @@ impl<'a> Iteration<'a> {
         self.gate()?.history.gate_diff.as_ref()
     }
 
-    /// The command that its gate ran.
+    /// The command that the iteration's gate ran.
     pub fn check(self) -> Option<&'a str> {
         if let StepKind::Gate { check } = &self.gate()?.spec.kind { check.as_deref() } else { None }
     }
@@ -125,7 +126,8 @@ impl<'a> Iteration<'a> {
         self.rounds.last()?.decisions.last()
     }
 
-    /// The mode that it was decided in, or else the run's.
+    /// The mode in which the iteration was decided. Until it is decided, this is the run's current
+    /// mode.
     pub fn mode(self) -> Option<&'a ConsensusMode> {
         self.decision().map(|decision| &decision.mode).or(self.stage_run.run.mode())
     }

@@ -146,7 +146,7 @@ impl Pattern for ConsensusLoop {
         plan::next(stage_run, self)
     }
 
-    fn unused_keys(&self, can_send_back: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, can_send_back: bool) -> &'static [&'static str] {
         if can_send_back { &["owes"] } else { &["owes", "max_rounds"] }
     }
 

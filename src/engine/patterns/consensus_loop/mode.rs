@@ -39,7 +39,7 @@ impl ConsensusMode {
         Self { name, iterations, threshold, validators, budget_usd, sign_off, needs_check }
     }
 
-    /// Whether it demands anything that `other` doesn't.
+    /// Whether this mode demands anything that `other` doesn't.
     pub fn exceeds(&self, other: &Self) -> bool {
         self.threshold > other.threshold
             || self.validators > other.validators

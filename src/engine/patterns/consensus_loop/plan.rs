@@ -12,6 +12,9 @@ use crate::engine::{AskKind, StageRun, StepRole};
 use crate::protocol::{Proposal, ProposedAction};
 use crate::text::headline;
 
+/// How much of the owner's reason for a proposal is quoted.
+const REASON_CHARS: usize = 300;
+
 /// A loop has stalled if this many consecutive iterations improve the score by less than
 /// `MIN_GAIN`.
 const STALL_ITERATIONS: usize = 2;
@@ -43,7 +46,7 @@ pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
                         .filter(|_| decision.cause == DecisionCause::Proposal)
                     {
                         Some(Proposal { action, reason, .. }) => {
-                            format!("the owner would {action}: {}", headline(reason, 300))
+                            format!("the owner would {action}: {}", headline(reason, REASON_CHARS))
                         }
                         None => decision.reason(),
                     },
@@ -113,10 +116,18 @@ fn judge(current: Iteration, mode: &ConsensusMode) -> NextAction {
                 return NextAction::Assign(jobs);
             }
         }
-        _ if current.owner().is_none() => {
-            return NextAction::assign_all([&current.config.owner], Role::Decide);
+        Some(
+            ConsensusBlocker::Vetoed(_)
+            | ConsensusBlocker::BelowThreshold { .. }
+            | ConsensusBlocker::OperatorVoted(_)
+            | ConsensusBlocker::TooFewValidators(_)
+            | ConsensusBlocker::NoCheck,
+        )
+        | None => {
+            if current.owner().is_none() {
+                return NextAction::assign_all([&current.config.owner], Role::Decide);
+            }
         }
-        _ => {}
     }
     let (action, cause) = choose_action(current, mode, blocker);
     NextAction::Decide(current.decide(mode, action, cause))

@@ -254,7 +254,7 @@ fn votes(current: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) 
     let mut text = Sections::default();
     for (name, vote) in vote_set.votes() {
         let said = match current.stage_run.run.job_output(vote.job) {
-            // It named no issue, so its own words are all that there is to go on.
+            // The validator dissented without listing an issue, so its reply is quoted instead.
             Some(reply) if vote.score.issues.is_empty() && vote_set.dissents(vote) => {
                 cut_middle(&OutputSchema::Score.strip(&sources.text(reply)), MAX_RESULT_BYTES)
                     .into_owned()

@@ -16,7 +16,7 @@ pub struct VoteSet<'a> {
     /// The name and the vote, if any, of each validator that the mode uses.
     pub slots: Vec<(&'a str, Option<CastVote<'a>>)>,
     /// The `fail` votes of validators that are no longer used since a change to a less strict mode.
-    /// They still block the work.
+    /// These votes still block the work.
     pub vetoes: Vec<(&'a str, CastVote<'a>)>,
     pub threshold: f64,
 }
@@ -48,8 +48,9 @@ impl<'a> Iteration<'a> {
     }
 
     fn work_in(self, gate_diff: &'a GateDiff) -> VotedWork<'a> {
-        let workers = self.workers().iter().filter(|_| !self.expects_changes());
-        let replies = workers.filter_map(|job| self.stage_run.run.job_output(*job)).collect();
+        let workers = if self.expects_changes() { &[] } else { self.workers() };
+        let replies =
+            workers.iter().filter_map(|job| self.stage_run.run.job_output(*job)).collect();
         VotedWork { tree: &gate_diff.tree, replies }
     }
 

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::voting::{self, MAX_VOTES};
+use super::ballots::{self, MAX_VOTES, PollKind};
 use super::{
-    JobPolicy, NextAction, OwnRounds, Participant, Pattern, PatternConfig, PatternSyntax,
-    PlannedJob, StageReader, TextSource,
+    JobPolicy, NextAction, Participant, Pattern, PatternConfig, PatternSyntax, PlannedJob,
+    RoundLimit, StageReader, TextSource,
 };
 use crate::engine::{Run, Stage, StageRun, Step, StepRole};
 use crate::protocol::{OutputSchema, StructuredOutput};
@@ -153,8 +153,8 @@ impl Pattern for Debate {
         }
     }
 
-    fn own_rounds(&self) -> Option<OwnRounds> {
-        Some(OwnRounds { default: MAX_VOTES, most: Some(MAX_VOTES) })
+    fn own_rounds(&self) -> Option<RoundLimit> {
+        Some(RoundLimit { default: MAX_VOTES, max: Some(MAX_VOTES) })
     }
 
     fn job_policy<'a>(&'a self, run: &'a Run, step: &'a Step) -> JobPolicy<'a> {
@@ -176,7 +176,7 @@ impl Pattern for Debate {
         step: &Step,
         output: Option<&mut StructuredOutput>,
     ) -> Result<(), String> {
-        voting::order_ballot(run, step, output)
+        ballots::order_ballot(run, step, output)
     }
 
     fn can_spare(&self, _: StageRun, job: &Step) -> bool {
@@ -191,7 +191,7 @@ impl Pattern for Debate {
         let mut last_poll = stage_run.polls().next_back().into_iter().flat_map(|poll| &poll.jobs);
         let is_forced = last_poll
             .any(|job| Role::of(&stage_run.run[*job]) == Some(Role::Rule { forced: true }));
-        voting::report(stage_run, is_forced)
+        ballots::report(stage_run, if is_forced { PollKind::TieBreak } else { PollKind::Ordinary })
     }
 
     fn report_heading(&self) -> Option<&'static str> {
@@ -207,6 +207,6 @@ impl Pattern for Debate {
     }
 
     fn majority_verdict(&self, stage_run: StageRun) -> Option<Result<(), String>> {
-        voting::verdict_on_work(stage_run)
+        ballots::verdict_on_work(stage_run)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Role;
 use crate::engine::StageRun;
-use crate::engine::patterns::voting::{PASS_AND_FAIL, ballot_text, round_line};
+use crate::engine::patterns::ballots::{PASS_AND_FAIL, ballot_text, round_line};
 
 pub(super) fn instructions(stage_run: StageRun, role: Role) -> String {
     let ballot = ballot_text(stage_run);

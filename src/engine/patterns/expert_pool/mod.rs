@@ -69,7 +69,7 @@ impl Pattern for ExpertPool {
         plan_one_job(stage_run, PlannedJob::agent(&self.router, Role::Route))
     }
 
-    fn unused_keys(&self, _: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, _: bool) -> &'static [&'static str] {
         &["delegates"]
     }
 

@@ -95,8 +95,8 @@ impl Pattern for Each {
         NextAction::Assign(jobs)
     }
 
-    fn unused_keys(&self, can_send_back: bool) -> &'static [&'static str] {
-        self.fan_out.unused_keys(can_send_back)
+    fn inapplicable_keys(&self, can_send_back: bool) -> &'static [&'static str] {
+        self.fan_out.inapplicable_keys(can_send_back)
     }
 
     fn output_for_sending_back(&self) -> Option<RequiredOutput> {

@@ -113,7 +113,7 @@ impl Pattern for FanOut {
         self.after_branches(stage_run)
     }
 
-    fn unused_keys(&self, _: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, _: bool) -> &'static [&'static str] {
         &[]
     }
 
@@ -146,7 +146,7 @@ impl Pattern for FanOut {
             Some(Role::Join) => StagePrompt::Withheld,
             None => StagePrompt::Given,
         };
-        JobPolicy { stage_prompt, is_missed: true, ..JobPolicy::worker(run, step) }
+        JobPolicy { stage_prompt, is_absence_reported: true, ..JobPolicy::worker(run, step) }
     }
 
     fn has_branches(&self) -> bool {

@@ -6,32 +6,33 @@ use crate::protocol::OutputSchema;
 /// What a step may do, and what it must hand back.
 pub struct JobPolicy<'a> {
     pub purpose: JobPurpose,
-    /// The structured output that its final reply must hold.
+    /// The structured output that the step's final reply must hold.
     pub output: Option<OutputSchema>,
     pub delegation: Delegation<'a>,
-    /// After this many failed attempts it ends without a result. With `None` it escalates instead.
+    /// After this many failed attempts, the job ends without a result. With `None`, it escalates
+    /// instead.
     pub max_attempts: Option<usize>,
-    /// Whether the model in its agent's file outranks the stage's.
+    /// Whether the model in the agent's file takes precedence over the stage's model.
     pub prefers_own_model: bool,
-    /// Whether it must not learn what its peers think. It then has no memory, leaves no notes, and
-    /// isn't given the result of a stage in which such jobs took part.
+    /// Whether the job must not learn what its peers think. It then has no memory, leaves no notes,
+    /// and isn't given the result of a stage in which such jobs took part.
     pub is_isolated: bool,
-    /// The only declared files of the blackboard that it and its delegates may write.
+    /// The only declared files of the blackboard that the job and its delegates may write.
     pub own_files: Option<&'a [String]>,
     pub stage_prompt: StagePrompt,
     pub reply: ReplyUse,
-    /// Whether the run's result says so if the job gave no reply.
-    pub is_missed: bool,
+    /// Whether the run's result mentions the job if it gave no reply.
+    pub is_absence_reported: bool,
 }
 
 /// What a job is for, which decides what becomes of its changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum JobPurpose {
-    /// It does the work, and may be asked to fix a failing check.
+    /// The job does the work, and may be asked to fix a failing check.
     Build,
-    /// It frames, argues or votes. Any changes that it makes are kept.
+    /// The job frames, argues or votes. Any changes that it makes are kept.
     Discuss,
-    /// It only passes judgment. Its changes aren't kept, and no reflector checks it.
+    /// The job only passes judgment. Its changes aren't kept, and no reflector checks it.
     Judge,
 }
 
@@ -49,9 +50,9 @@ pub enum Delegation<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StagePrompt {
     Given,
-    /// It is given, and the job's own prompt is the item that it applies to.
+    /// The job is given the stage's prompt, and its own prompt is the item to apply that to.
     WithItem,
-    /// It is meant for the stage's other jobs.
+    /// The job is not given the stage's prompt, which is meant for the stage's other jobs.
     Withheld,
 }
 
@@ -92,7 +93,7 @@ impl JobPolicy<'_> {
             own_files: None,
             stage_prompt: StagePrompt::Given,
             reply: ReplyUse::Shared,
-            is_missed: false,
+            is_absence_reported: false,
         }
     }
 

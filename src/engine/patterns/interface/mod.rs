@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use self::job_policy::JobPolicy;
 use self::planning::NextAction;
-use self::syntax::OwnRounds;
+use self::syntax::RoundLimit;
 use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId, StepRole, StoredText};
 use crate::protocol::StructuredOutput;
 
@@ -41,13 +41,15 @@ pub trait Pattern {
 
     // The stage's settings.
 
-    /// How many rounds the pattern may take, if `max_rounds` bounds them.
-    fn own_rounds(&self) -> Option<OwnRounds> {
+    /// The default and the highest value of `max_rounds`, for a pattern that repeats its rounds
+    /// until it is done. With `None`, `max_rounds` limits how often the stage sends work back.
+    fn own_rounds(&self) -> Option<RoundLimit> {
         None
     }
 
-    /// The general keys of a stage that would do nothing here, which a team file may not set.
-    fn unused_keys(&self, _can_send_back: bool) -> &'static [&'static str] {
+    /// The general stage keys that have no effect with this pattern. A team file that sets one gets
+    /// an error. `can_send_back` says whether the stage has `on_fail`.
+    fn inapplicable_keys(&self, _can_send_back: bool) -> &'static [&'static str] {
         &["owes"]
     }
 
@@ -76,10 +78,11 @@ pub trait Pattern {
         Ok(())
     }
 
-    // Its jobs.
+    // The stage's jobs.
 
-    /// The rules for a step of this stage. The step may also be a delegate's or a repair's, whose
-    /// roles aren't the pattern's own.
+    /// The rules for a step of this stage. This is also called for steps that the pattern didn't
+    /// plan, such as a delegated step or the repair of a failing check, so the step's role may not
+    /// be one that the pattern defines.
     fn job_policy<'a>(&'a self, run: &'a Run, step: &'a Step) -> JobPolicy<'a> {
         JobPolicy::worker(run, step)
     }
@@ -95,22 +98,22 @@ pub trait Pattern {
         Ok(())
     }
 
-    /// Whether the run can go on if this job keeps failing. It is asked only about a job that is
-    /// one of several in its round.
+    /// Whether the run can continue without this job if the job keeps failing. The engine asks only
+    /// about a job that is one of several in its round.
     fn can_spare(&self, _stage_run: StageRun, _job: &Step) -> bool {
         false
     }
 
     // What agents are told.
 
-    /// What an agent is told of its part. This goes near the start of the prompt, where providers
-    /// can cache it. `blackboard` is the folder of the run's blackboard.
+    /// The instructions that explain an agent's role in the stage. They go near the start of the
+    /// prompt, where providers can cache them. `blackboard` is the folder of the run's blackboard.
     fn instructions(&self, _stage_run: StageRun, _job: &Step, _blackboard: &Path) -> String {
         String::new()
     }
 
-    /// What the job is told of the stage's earlier rounds, at the end of its prompt. With `None`, it
-    /// is given the replies of all of them.
+    /// An account of the stage's earlier rounds, which goes at the end of the job's prompt. With
+    /// `None`, the job is given the replies of all earlier rounds instead.
     fn progress(
         &self,
         _stage_run: StageRun,
@@ -135,7 +138,7 @@ pub trait Pattern {
         Vec::new()
     }
 
-    // Its result.
+    // The stage's result.
 
     /// The jobs whose replies are the stage's result.
     fn outputs(&self, stage_run: StageRun) -> Vec<StepId> {
@@ -163,12 +166,13 @@ pub trait Pattern {
         Vec::new()
     }
 
-    /// Whether its jobs each do a share of the work, so that a missing one leaves work undone.
+    /// Whether the stage splits the work among its jobs, so that a job without a result leaves work
+    /// undone.
     fn has_branches(&self) -> bool {
         false
     }
 
-    // How it judges work.
+    // How the stage judges work.
 
     /// Whether the stage only judges earlier work, so that the project's check should pass first.
     fn only_judges(&self, stage: &Stage) -> bool {
@@ -206,7 +210,8 @@ pub trait Pattern {
         None
     }
 
-    /// Why a stage that has ended has no verdict to go by.
+    /// Why a stage that has ended reached no usable verdict, such as that a reviewer failed.
+    /// Returns `None` if there is no such problem.
     fn inconclusive(&self, stage_run: StageRun) -> Option<String> {
         stage_run.failed_reviewer()
     }
@@ -216,12 +221,12 @@ pub trait Pattern {
 #[derive(Clone, Copy)]
 pub struct Participant<'a> {
     pub agent: &'a str,
-    /// What it does there, in a word or two.
+    /// The agent's role in the stage, in a word or two for display.
     pub part: &'static str,
 }
 
 impl<'a> Participant<'a> {
-    /// Each of these agents, in the same part.
+    /// Each of these agents, with the same role label.
     pub fn all(agents: impl IntoIterator<Item = &'a String>, part: &'static str) -> Vec<Self> {
         agents.into_iter().map(|agent| Self { agent, part }).collect()
     }

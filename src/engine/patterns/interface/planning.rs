@@ -34,7 +34,7 @@ pub struct PlannedJob {
 
 /// Who or what carries out a job.
 pub enum JobAction {
-    /// `prompt` is what the agent is told beyond the task and its part.
+    /// `prompt` is what the agent is told beyond the task and its role.
     Agent {
         agent: String,
         prompt: Option<String>,

@@ -15,12 +15,13 @@ pub struct PatternSyntax {
     pub read: fn(&mut dyn StageReader, &Node) -> Option<PatternConfig>,
 }
 
-/// The rounds of a pattern that repeats itself until it is done.
+/// The limit on the rounds of a pattern that repeats itself until it is done.
 #[derive(Clone, Copy)]
-pub struct OwnRounds {
+pub struct RoundLimit {
+    /// The limit if the team file doesn't set `max_rounds`.
     pub default: usize,
     /// The highest `max_rounds` that a team file may set.
-    pub most: Option<usize>,
+    pub max: Option<usize>,
 }
 
 /// Looks up names and collects problems while a team file is read.

@@ -28,7 +28,7 @@ impl Pattern for Single {
         plan_one_job(stage_run, PlannedJob::agent(&self.agent, StepRole::Work))
     }
 
-    fn unused_keys(&self, _: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, _: bool) -> &'static [&'static str] {
         &[]
     }
 

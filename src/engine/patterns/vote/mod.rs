@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::voting::{self, MAX_VOTES, PASS_AND_FAIL};
+use super::ballots::{self, MAX_VOTES, PASS_AND_FAIL, PollKind};
 use super::{
-    JobPolicy, NextAction, OwnRounds, Participant, Pattern, PatternConfig, PatternSyntax, ReplyUse,
-    StageReader, TextSource,
+    JobPolicy, NextAction, Participant, Pattern, PatternConfig, PatternSyntax, ReplyUse,
+    RoundLimit, StageReader, TextSource,
 };
 use crate::engine::{Run, Stage, StageRun, Step, StepId, StepRole};
 use crate::protocol::{OutputSchema, StructuredOutput};
@@ -85,8 +85,8 @@ impl Pattern for Vote {
         }
     }
 
-    fn own_rounds(&self) -> Option<OwnRounds> {
-        Some(OwnRounds { default: MAX_VOTES, most: Some(MAX_VOTES) })
+    fn own_rounds(&self) -> Option<RoundLimit> {
+        Some(RoundLimit { default: MAX_VOTES, max: Some(MAX_VOTES) })
     }
 
     fn job_policy<'a>(&'a self, run: &'a Run, step: &'a Step) -> JobPolicy<'a> {
@@ -96,7 +96,7 @@ impl Pattern for Vote {
                 let must_call_vote = run.stage(step).is_some_and(|stage| stage.on_fail.is_some());
                 let output =
                     if must_call_vote { OutputSchema::Sides } else { OutputSchema::Ballot };
-                JobPolicy { is_missed: true, ..JobPolicy::discussion(Some(output)) }
+                JobPolicy { is_absence_reported: true, ..JobPolicy::discussion(Some(output)) }
             }
             Some(Role::Vote) => {
                 let ballot = run.stage_run_of(step.job).and_then(StageRun::ballot);
@@ -114,7 +114,7 @@ impl Pattern for Vote {
         step: &Step,
         output: Option<&mut StructuredOutput>,
     ) -> Result<(), String> {
-        voting::order_ballot(run, step, output)
+        ballots::order_ballot(run, step, output)
     }
 
     fn can_spare(&self, _: StageRun, job: &Step) -> bool {
@@ -136,7 +136,7 @@ impl Pattern for Vote {
     }
 
     fn report(&self, stage_run: StageRun, _: &dyn TextSource) -> String {
-        voting::report(stage_run, false)
+        ballots::report(stage_run, PollKind::Ordinary)
     }
 
     fn report_heading(&self) -> Option<&'static str> {
@@ -159,7 +159,7 @@ impl Pattern for Vote {
     }
 
     fn majority_verdict(&self, stage_run: StageRun) -> Option<Result<(), String>> {
-        voting::verdict_on_work(stage_run)
+        ballots::verdict_on_work(stage_run)
     }
 
     fn inconclusive(&self, stage_run: StageRun) -> Option<String> {
@@ -190,7 +190,7 @@ fn voter_instructions(stage_run: StageRun) -> String {
     };
     format!(
         "Vote on this by your own judgment. {} Change your mind for an argument, never for a count.{effect}\n\n{}",
-        voting::round_line(stage_run, stage_run.polls().count()),
-        voting::ballot_text(stage_run),
+        ballots::round_line(stage_run, stage_run.polls().count()),
+        ballots::ballot_text(stage_run),
     )
 }

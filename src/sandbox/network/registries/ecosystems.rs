@@ -31,7 +31,7 @@ pub struct Probe {
     pub commands: &'static [&'static [&'static str]],
     /// Files to write into the folder first, by path.
     pub files: &'static [(&'static str, &'static str)],
-    /// Links to make in the folder, by path, and the files of the user's that they lead to.
+    /// Links to make in the folder, by path, and the user's files that they lead to.
     pub links: &'static [(&'static str, &'static str)],
     /// Variables to set. `{folder}` in a value stands for the folder.
     pub variables: &'static [(&'static str, &'static str)],
@@ -43,7 +43,8 @@ pub enum ProbeMethod {
     /// The program prints its registries.
     Output(Field),
     /// The program downloads a small package, and runs nothing of it. This also finds a download
-    /// host that differs from the index, and the defaults of a program that can't print them.
+    /// host that differs from the index, and the defaults of a package manager that can't print
+    /// them.
     Contacts,
 }
 

@@ -1,8 +1,9 @@
 //! The package registries that a project uses, which its commands reach without an ask.
 //!
-//! They come from the user's checkout, the user's package manager settings, the installed programs
-//! themselves, and the hosts that the set-up has contacted. A registry is only a name that needs no
-//! ask: whether its address may be reached is checked as for any other host.
+//! The registries are found in the user's checkout, the user's package manager settings, the
+//! installed package managers themselves, and the hosts that the set-up has contacted. A registry
+//! is only a name that needs no ask: whether its address may be reached is checked as for any other
+//! host.
 
 mod checkout;
 mod contacted;

@@ -33,7 +33,8 @@ use crate::sandbox::network::{listen, variables};
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
-/// Adds what the program reveals to `discovery`. A program that isn't installed reveals nothing.
+/// Adds the registries that a package manager reveals to `discovery`. One that isn't installed
+/// reveals nothing.
 pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
     let folder = prepare_folder(probe, discovery)?;
     let Some(mut command) = command(probe, discovery, folder.path()) else { return Ok(()) };
@@ -51,11 +52,13 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
     let stdout = group.0.stdout.take();
     let mut output = Vec::new();
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES);
-    let ended = timeout(TIME_LIMIT, async {
+    let read_until_exit = timeout(TIME_LIMIT, async {
         stdout.read_to_end(&mut output).await?;
         group.0.wait().await
     });
-    if ended.await??.success()
+    let finished_in_time = read_until_exit.await?;
+    let status = finished_in_time?;
+    if status.success()
         && let ProbeMethod::Output(field) = probe.method
     {
         let values = fields::values(&String::from_utf8_lossy(&output), &[field]);

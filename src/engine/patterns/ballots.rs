@@ -1,4 +1,5 @@
-//! What a vote and a debate share: the ballot, the count, and the words for both.
+//! Ballots, the counting of votes, and the text that describes them. The `vote` and `debate`
+//! patterns share this module, which is not a pattern itself.
 //!
 //! A ballot can be about the work itself. Then its first option passes the work, and every other
 //! fails it. The agent that frames the ballot says which is which, and the hub spells that out.
@@ -127,12 +128,22 @@ fn option_texts(stage_run: StageRun) -> Vec<String> {
     options.enumerate().map(label).collect()
 }
 
-/// The ballot, the latest count and each vote in it. `is_forced` says that this poll broke a tie.
-pub(super) fn report(stage_run: StageRun, is_forced: bool) -> String {
+/// Whether a poll is an ordinary round of votes, or a ruling that was forced to break a tie.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum PollKind {
+    Ordinary,
+    TieBreak,
+}
+
+/// Describes the ballot, the count of the latest poll, and each vote in that poll.
+pub(super) fn report(stage_run: StageRun, latest_poll: PollKind) -> String {
     let Some(poll) = stage_run.polls().next_back() else { return String::new() };
     let tally = stage_run.tally(poll);
     let options = option_texts(stage_run);
-    let rounds = count(stage_run.polls().count() - usize::from(is_forced), "round");
+    let is_forced = latest_poll == PollKind::TieBreak;
+    let polls = stage_run.polls().count();
+    // A tie-break doesn't count as a round.
+    let rounds = count(if is_forced { polls - 1 } else { polls }, "round");
     let mut text = Sections::default();
     text.plain(&ballot_text(stage_run));
     text.plain(&match tally.winner() {

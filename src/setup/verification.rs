@@ -1,4 +1,4 @@
-//! Proves workspace settings in a worktree, in the sandbox.
+//! Verifies workspace settings by running them in a worktree, in the sandbox.
 //!
 //! The set-up must succeed, and the check must pass on the project and fail on a broken copy of it.
 
@@ -23,12 +23,15 @@ use crate::text::{cut_middle, list};
 use crate::turn::{Activity, Commit, Failure, PermissionDecision};
 use crate::workspace::{ChangeKind, FileChange, Repo, SavedCommit};
 
+/// How many reports from the running command can wait to be handled.
+const REPORT_QUEUE_LENGTH: usize = 64;
+
 /// How much of a failed command's output a problem quotes.
 const QUOTED_BYTES: usize = 2_000;
 
 /// The result of testing a set of workspace settings.
 #[derive(Default)]
-pub(super) struct Proof {
+pub(super) struct Verification {
     /// What is wrong with the settings, if anything.
     pub problem: Option<String>,
     pub denials: Vec<Denial>,
@@ -36,14 +39,25 @@ pub(super) struct Proof {
     pub ignore: Vec<String>,
 }
 
-/// One proof under way.
-struct Prover<'a> {
+/// The state of a verification that is in progress.
+struct Verifier<'a> {
     procedure: &'a Procedure,
     context: Arc<RunContext>,
     repo: Repo,
     base: Commit,
     check: &'a str,
-    proof: Proof,
+    verification: Verification,
+}
+
+/// The files on which the set-up and the check run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trial {
+    /// The unmodified project, for the first time. Only this trial's set-up gets the user's logins.
+    Original,
+    /// A copy of the project to which syntax errors were added on purpose.
+    BrokenCopy,
+    /// The unmodified project again, with the set-up run as it is after an agent's work.
+    OriginalAgain,
 }
 
 /// How one run of the set-up and the check ended.
@@ -53,11 +67,14 @@ enum CheckOutcome {
 }
 
 impl Procedure {
-    pub(super) async fn run_proof(&self, workspace: &WorkspaceConfig) -> ProcedureResult<Proof> {
+    pub(super) async fn verify_once(
+        &self,
+        workspace: &WorkspaceConfig,
+    ) -> ProcedureResult<Verification> {
         let Some(check) = workspace.check.as_deref().filter(|check| !check.trim().is_empty())
         else {
             let problem = Some("no check was found, so runs would end untested".to_owned());
-            return Ok(Proof { problem, ..Proof::default() });
+            return Ok(Verification { problem, ..Verification::default() });
         };
         self.emit(Event::Started("Copying the project into a worktree".to_owned()));
         let project = self.project_with(workspace)?;
@@ -75,24 +92,34 @@ impl Procedure {
             ))
         };
         let (context, repo, base) = self.blocking(prepare).await?;
-        let mut prover =
-            Prover { procedure: self, context, repo, base, check, proof: Proof::default() };
-        let problem = prover.find_problem().await;
-        let Prover { context, repo, base, proof, .. } = prover;
+        let mut verifier = Verifier {
+            procedure: self,
+            context,
+            repo,
+            base,
+            check,
+            verification: Verification::default(),
+        };
+        let problem = verifier.find_problem().await;
+        let Verifier { context, repo, base, verification, .. } = verifier;
         if let Ok(None) = problem {
             self.emit(Event::Started("Preparing a worktree for the first run".to_owned()));
             let repo = repo.clone();
-            // It only saves time, so its failure is left for a run to report.
+            // Preparing a worktree now only makes the first run start sooner. If it fails, that run
+            // prepares its own worktree and reports any error.
             let _ = self.blocking(move || Ok(repo.prepare_first_worktree(&base)?)).await;
         }
         repo.forget(context.run.as_str())?;
-        Ok(Proof { problem: problem?.map(|text| context.secrets.redact(text)), ..proof })
+        Ok(Verification {
+            problem: problem?.map(|text| context.secrets.redact(text)),
+            ..verification
+        })
     }
 }
 
-impl Prover<'_> {
+impl Verifier<'_> {
     async fn find_problem(&mut self) -> ProcedureResult<Option<String>> {
-        let (result, changes, took) = match self.run(self.base.clone(), true).await? {
+        let (result, changes, took) = match self.run(self.base.clone(), Trial::Original).await? {
             CheckOutcome::SetupFailed(report) => return Ok(Some(report)),
             CheckOutcome::Checked { result, changes, took } => (result, changes, took),
         };
@@ -113,7 +140,7 @@ impl Prover<'_> {
     /// ones. They would otherwise be in the diff of every agent that runs the tests.
     async fn report_leftovers(&mut self, changes: Vec<FileChange>) -> ProcedureResult<()> {
         if changes.is_empty() {
-            self.report_finding("it leaves `git status` clean".to_owned());
+            self.report_finding("the check leaves `git status` clean".to_owned());
         }
         let (added, rewritten): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|file| file.kind == ChangeKind::Added);
@@ -121,7 +148,7 @@ impl Prover<'_> {
             |files: Vec<FileChange>| files.into_iter().map(|file| file.path).collect::<Vec<_>>();
         if !rewritten.is_empty() {
             self.report_finding(format!(
-                "warning: it rewrites {}, which will be in the diff of an agent that runs it",
+                "warning: the check rewrites {}, which will be in the diff of an agent that runs it",
                 list(&paths(rewritten))
             ));
         }
@@ -130,10 +157,10 @@ impl Prover<'_> {
             let base = self.base.clone();
             let added = paths(added);
             let rules = move || Ok(repo.ignore_rules(&base, &added)?);
-            self.proof.ignore = self.procedure.blocking(rules).await?;
+            self.verification.ignore = self.procedure.blocking(rules).await?;
             self.report_finding(format!(
-                "it leaves files that git doesn't ignore, which `ignore` will keep out of diffs: {}",
-                list(&self.proof.ignore)
+                "the check leaves files that git doesn't ignore, which `ignore` will keep out of diffs: {}",
+                list(&self.verification.ignore)
             ));
         }
         Ok(())
@@ -149,13 +176,13 @@ impl Prover<'_> {
             self.procedure.blocking(move || Ok(repo.break_sources(&base, &ref_name)?)).await?;
         if broken.is_empty() {
             self.report_finding(
-                "warning: no source file was recognized, so none was broken".to_owned(),
+                "warning: no source file was recognized, so the check was not tested against a syntax error".to_owned(),
             );
         }
         let languages = broken.len();
         let mut missed = Vec::new();
         for SavedCommit { commit, files } in broken {
-            match self.run(commit, false).await? {
+            match self.run(commit, Trial::BrokenCopy).await? {
                 CheckOutcome::Checked { result, .. } if result.error.is_none() => {
                     missed.push(format!(
                         "the check passes even with a syntax error in {}",
@@ -164,10 +191,11 @@ impl Prover<'_> {
                     continue;
                 }
                 CheckOutcome::Checked { .. } => {}
-                // A set-up may compile the sources. It may also fail on every changed tree.
+                // The set-up may have failed because it compiles the broken sources, or because it
+                // fails whenever it runs again. A run on the unmodified project tells which.
                 CheckOutcome::SetupFailed(_) => {
                     if let CheckOutcome::SetupFailed(report) =
-                        self.run(self.base.clone(), false).await?
+                        self.run(self.base.clone(), Trial::OriginalAgain).await?
                     {
                         return Ok(Some(format!(
                             "the set-up fails when it runs again, as it does after an agent's work. {report}"
@@ -175,10 +203,15 @@ impl Prover<'_> {
                     }
                 }
             }
-            self.report_finding(format!("it fails with a syntax error in {}", list(&files)));
+            self.report_finding(format!(
+                "the check catches a deliberate syntax error in {}",
+                list(&files)
+            ));
         }
-        if missed.len() == languages {
-            return Ok(missed.into_iter().next());
+        if let Some(first) = missed.first()
+            && missed.len() == languages
+        {
+            return Ok(Some(first.clone()));
         }
         for miss in &missed {
             self.report_finding(format!("warning: {miss}"));
@@ -186,23 +219,24 @@ impl Prover<'_> {
         Ok(None)
     }
 
-    async fn run(&mut self, commit: Commit, is_untouched: bool) -> ProcedureResult<CheckOutcome> {
-        let (sender, mut reports) = mpsc::channel(64);
-        let turn_context =
-            TurnContext::new(sender, watch::channel(Vec::new()).1, self.procedure.cancel.clone());
-        let tree = CheckedTree { commit, base: self.base.clone(), is_untouched };
+    async fn run(&mut self, commit: Commit, trial: Trial) -> ProcedureResult<CheckOutcome> {
+        let (sender, mut reports) = mpsc::channel(REPORT_QUEUE_LENGTH);
+        let (_, no_messages) = watch::channel(Vec::new());
+        let turn_context = TurnContext::new(sender, no_messages, self.procedure.cancel.clone());
+        let tree =
+            CheckedTree { commit, base: self.base.clone(), is_untouched: trial == Trial::Original };
         let checking = check_outside_run(self.context.clone(), self.check, tree, turn_context);
-        let following = async {
+        let follow_reports = async {
             let mut since = Instant::now();
             if self.context.project.catalog.config.workspace.setup.is_none() {
-                self.report_start("the check", is_untouched);
+                self.report_start("the check", trial);
             }
             while let Some(report) = reports.recv().await {
-                self.handle_report(report, is_untouched, &mut since);
+                self.handle_report(report, trial, &mut since);
             }
             since.elapsed()
         };
-        match tokio::join!(checking, following) {
+        match tokio::join!(checking, follow_reports) {
             (Ok((result, _)), _) if result.obstacle == Some(CheckObstacle::SetupFailed) => {
                 Ok(CheckOutcome::SetupFailed(result.output))
             }
@@ -214,23 +248,23 @@ impl Prover<'_> {
 
     /// Turns a report from the set-up or the check into progress events. `since` is when the
     /// running command began.
-    fn handle_report(&mut self, report: TurnReport, is_untouched: bool, since: &mut Instant) {
+    fn handle_report(&mut self, report: TurnReport, trial: Trial, since: &mut Instant) {
         match report {
             TurnReport::Activity(Activity::ToolStarted { .. }) => {
                 *since = Instant::now();
-                self.report_start("the set-up", is_untouched);
+                self.report_start("the set-up", trial);
             }
             TurnReport::Activity(Activity::ToolEnded { failed: false, .. }) => {
                 let took = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64();
-                if is_untouched {
+                if trial == Trial::Original {
                     self.report_finding(format!("the set-up succeeds in {took:.1} s"));
                 }
-                self.report_start("the check", is_untouched);
+                self.report_start("the check", trial);
             }
-            TurnReport::Denied(denial) => self.proof.denials.push(denial),
+            TurnReport::Denied(denial) => self.verification.denials.push(denial),
             TurnReport::Permission(_, answer) => {
-                let _ = answer
-                    .send(PermissionDecision::Deny { reason: "it is not allowed yet".to_owned() });
+                let reason = "the operator has not granted this access yet".to_owned();
+                let _ = answer.send(PermissionDecision::Deny { reason });
             }
             TurnReport::Activity(_)
             | TurnReport::Spent(_)
@@ -241,8 +275,12 @@ impl Prover<'_> {
         }
     }
 
-    fn report_start(&self, command: &str, is_untouched: bool) {
-        let tree = if is_untouched { "" } else { " on a broken copy" };
+    fn report_start(&self, command: &str, trial: Trial) {
+        let tree = match trial {
+            Trial::Original => "",
+            Trial::BrokenCopy => " on a broken copy",
+            Trial::OriginalAgain => " again on the unmodified project",
+        };
         self.procedure.emit(Event::Started(format!("Running {command}{tree}")));
     }
 
