@@ -63,7 +63,7 @@ pub fn apply_variables(command: &mut Command, variables: &[Variable]) {
 
 /// The folders in which package managers put a project's own programs, for a command that works in
 /// `cwd` below `root`. They need not exist yet.
-pub fn project_programs(root: &Path, cwd: &Path) -> Vec<PathBuf> {
+pub fn project_bin_folders(root: &Path, cwd: &Path) -> Vec<PathBuf> {
     let folders = cwd.ancestors().take_while(|folder| folder.starts_with(root));
     folders
         .flat_map(|folder| [folder.join(".venv/bin"), folder.join("node_modules/.bin")])

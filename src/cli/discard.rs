@@ -65,7 +65,7 @@ pub fn describe_work_at_stake(id: &RunId, task: &str, work: &[UnsavedWork]) -> S
             WorkSource::UnrecordedWork(UnrecordedKind::Unsaved { cause }) => {
                 format!("That is a worktree whose contents couldn't be committed: {cause}")
             }
-            WorkSource::UnrecordedWork(UnrecordedKind::Parked { folder }) => format!(
+            WorkSource::UnrecordedWork(UnrecordedKind::Reserved { folder }) => format!(
                 "You made them to resolve a conflict that is still open, in {}",
                 folder.display()
             ),

@@ -4,6 +4,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::{Global, Result, note, print_json, print_table};
+use crate::store::VerdictKind;
 use crate::text::headline;
 
 #[derive(clap::Args)]
@@ -43,8 +44,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         [
             id.to_string(),
             started,
-            run.status,
-            run.verdict.unwrap_or_default() + if run.has_caveats { ", with caveats" } else { "" },
+            run.status.to_string(),
+            run.verdict.map_or("", VerdictKind::name).to_owned()
+                + if run.has_caveats { ", with caveats" } else { "" },
             run.team,
             run.steps.to_string(),
             run.usage.to_string(),

@@ -59,8 +59,8 @@ fn conclude(project: &Project, conclusion: Conclusion, has_problem: bool) -> Res
     let catalog = &project.catalog;
     let file = short_path(&catalog.locations, catalog.locations.user_config());
     match conclusion {
-        Conclusion::Saved { is_proven } => {
-            let proven = if is_proven { "Proven" } else { "Not proven" };
+        Conclusion::Saved { is_verified } => {
+            let proven = if is_verified { "Proven" } else { "Not proven" };
             let settings = indented(&catalog.reload()?.config.workspace);
             print(format_args!("{proven}, and saved for this project in {file}:\n\n{settings}"))
         }
@@ -117,7 +117,7 @@ impl Prompter {
                 "Try them in a worktree? The set-up has your registry logins and the network.";
             let runs_nothing = proposal.workspace.check.is_none();
             let agreed = self.yes || runs_nothing || confirm(question);
-            return if agreed { Decision::Prove(proposal) } else { Decision::GiveUp };
+            return if agreed { Decision::Verify(proposal) } else { Decision::GiveUp };
         }
         self.has_problem = true;
         match backend {
@@ -137,7 +137,7 @@ impl Prompter {
         }
         let is_empty = proposal.workspace == WorkspaceConfig::default();
         if !self.yes && !is_empty && confirm(&format!("\n{settings}\n\nSave these all the same?")) {
-            return Decision::SaveUnproven(proposal);
+            return Decision::SaveUnverified(proposal);
         }
         Decision::GiveUp
     }

@@ -197,7 +197,7 @@ impl Attempt {
         workspace: Arc<StepWorkspace>,
         change: &Change,
     ) -> Result<()> {
-        let mut rules = [self.context.rules.denied(), self.context.rules.asked()].concat();
+        let mut rules = [self.context.rules.deny_rules(), self.context.rules.ask_rules()].concat();
         rules.retain(|rule| {
             rule.is_about_paths()
                 && [Tool::Read, Tool::Edit, Tool::Write].iter().any(|tool| rule.is_for(*tool))

@@ -147,7 +147,7 @@ pub(crate) fn prepare(
 
 /// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
 fn read_rules(context: &RunContext, request: &StepRequest) -> Vec<Rule> {
-    let mut rules = [context.rules.denied(), context.rules.asked()].concat();
+    let mut rules = [context.rules.deny_rules(), context.rules.ask_rules()].concat();
     if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &request.action
     {
         rules.extend(Grant::new(&agent.tools).denied);
@@ -276,7 +276,7 @@ impl StepWorkspace {
     /// Keeps the folder as it is for the operator to edit, and returns its path.
     pub fn park(self) -> std::result::Result<PathBuf, Failure> {
         if let Some(worktree) = self.worktree {
-            worktree.park()?;
+            worktree.reserve()?;
         }
         Ok(self.root)
     }

@@ -9,7 +9,7 @@ use super::checkout::{self, StepWorkspace};
 use super::gate::GateDiffRequest;
 use super::{Attempt, Result, blocking};
 use crate::engine::{AttemptResult, Change, CheckObstacle, StepUpdate};
-use crate::environment::project_programs;
+use crate::environment::project_bin_folders;
 use crate::project::COMMAND_TIMEOUT;
 use crate::sandbox::{Denial, Privilege, Sandbox};
 use crate::tools::shell::{self, CommandOutcome, Exit, Shell};
@@ -140,7 +140,7 @@ impl Attempt {
         let sandbox = self.sandbox(spec).map(|sandbox| (sandbox, Privilege::Granted));
         let shell = Shell {
             input: input.map(str::to_owned),
-            programs: project_programs(&workspace.root, &workspace.work_dir.folder),
+            path_folders: project_bin_folders(&workspace.root, &workspace.work_dir.folder),
             ..self.shell(command, workspace, sandbox)
         };
         let (ran, printed) = tokio::join!(self.run_shell(shell, Some(sender)), show);
@@ -170,7 +170,7 @@ impl Attempt {
             input: None,
             cwd: workspace.work_dir.folder.clone(),
             env: self.env(Some(workspace)),
-            programs: Vec::new(),
+            path_folders: Vec::new(),
             lifetime: shell::Lifetime::Limited(
                 self.context.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
             ),
@@ -188,6 +188,6 @@ impl Attempt {
         for denial in &ran.denials {
             self.turn_context.report_denial(denial.clone()).await;
         }
-        CommandOutcome { output: ran.explained(), ..ran }
+        CommandOutcome { output: ran.output_with_cause(), ..ran }
     }
 }

@@ -62,15 +62,15 @@ impl Rules {
         Ok(())
     }
 
-    pub(crate) fn allowed(&self) -> Vec<Rule> {
+    pub(crate) fn allow_rules(&self) -> Vec<Rule> {
         self.allow.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(crate) fn asked(&self) -> &[Rule] {
+    pub(crate) fn ask_rules(&self) -> &[Rule] {
         &self.ask
     }
 
-    pub(crate) fn denied(&self) -> &[Rule] {
+    pub(crate) fn deny_rules(&self) -> &[Rule] {
         &self.deny
     }
 }

@@ -150,7 +150,7 @@ impl Project {
         let shell = Shell {
             command: command.to_owned(),
             input: None,
-            programs: Vec::new(),
+            path_folders: Vec::new(),
             cwd: folders.cwd.clone(),
             env: env.into_iter().chain(Secrets::of(config).withheld()).collect(),
             lifetime: shell::Lifetime::Limited(config.command_timeout.unwrap_or(COMMAND_TIMEOUT)),
@@ -178,7 +178,7 @@ impl Project {
             "`{command}` failed in {} ({}); mend or unset workspace.teardown\n{}",
             cwd.display(),
             ran.exit,
-            cut_middle(self.redact(ran.explained()).trim_end(), 1_000)
+            cut_middle(self.redact(ran.output_with_cause()).trim_end(), 1_000)
         ))
     }
 }

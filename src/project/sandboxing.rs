@@ -61,8 +61,8 @@ impl Project {
             writable: Vec::new(),
             user_commands: own_commands.into_iter().flatten().cloned().collect(),
             caches: caches(self.layout.sandbox().join("caches")),
-            deny: rules.denied().to_vec(),
-            ask: rules.asked().to_vec(),
+            deny: rules.deny_rules().to_vec(),
+            ask: rules.ask_rules().to_vec(),
         };
         let Some(worktree) = worktree else { return in_place };
         SandboxSpec {

@@ -97,7 +97,7 @@ impl TryWorktree {
         let mut command = Command::new(program);
         environment::apply_variables(&mut command, &self.worktree.env());
         environment::apply_variables(&mut command, self.worktree.port_variable().as_slice());
-        let programs = environment::project_programs(self.worktree.root(), self.folder());
+        let programs = environment::project_bin_folders(self.worktree.root(), self.folder());
         environment::prepend_to_path(&mut command, &programs);
         command.args(args).current_dir(self.folder());
         command

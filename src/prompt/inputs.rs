@@ -36,7 +36,7 @@ impl PromptContext<'_> {
             return Ok(None);
         };
         with_sources(self.run, self.journal, |sources| {
-            stage_run.stage.pattern.progress(stage_run, job, sources)
+            stage_run.stage.pattern.describe_earlier_rounds(stage_run, job, sources)
         })
     }
 

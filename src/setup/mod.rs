@@ -51,8 +51,8 @@ pub struct Review {
 
 /// The operator's answer to a [`Review`].
 pub enum Decision {
-    Prove(Proposal),
-    SaveUnproven(Proposal),
+    Verify(Proposal),
+    SaveUnverified(Proposal),
     AskAgent,
     GiveUp,
 }
@@ -69,7 +69,7 @@ pub struct Offer {
 
 /// How the procedure ended.
 pub enum Conclusion {
-    Saved { is_proven: bool },
+    Saved { is_verified: bool },
     NothingSaved,
     Cancelled,
 }
@@ -145,18 +145,18 @@ impl Procedure {
             let review = Review { proposal: proposal.clone(), problem, backend: self.backend() };
             match self.ask(|answer| Event::Review(review, answer)).await? {
                 Decision::GiveUp => return Ok(Conclusion::NothingSaved),
-                Decision::SaveUnproven(proposal) => {
+                Decision::SaveUnverified(proposal) => {
                     self.save(&proposal)?;
-                    return Ok(Conclusion::Saved { is_proven: false });
+                    return Ok(Conclusion::Saved { is_verified: false });
                 }
                 Decision::AskAgent => match self.ask_agent(&proposal).await? {
                     Ok(found) => untried.push_front(found),
                     Err(problem) => last_problem = problem,
                 },
-                Decision::Prove(mut proposal) => match self.verify(&mut proposal).await? {
+                Decision::Verify(mut proposal) => match self.verify(&mut proposal).await? {
                     None => {
                         self.save(&proposal)?;
-                        return Ok(Conclusion::Saved { is_proven: true });
+                        return Ok(Conclusion::Saved { is_verified: true });
                     }
                     Some(problem) => {
                         self.emit(Event::Found(problem.clone()));

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 pub use self::redis::{Redis, RedisLoopState};
 pub use journal::transcript::TranscriptEntry;
 pub use journal::writer::JournalWriter;
-pub use journal::{Journal, RunSummary};
+pub use journal::{Journal, RunSummary, VerdictKind};
 pub use private::{make_secret, write_private};
 pub use project::identity::Relocation;
 pub use project::layout::{Layout, agent_folder};

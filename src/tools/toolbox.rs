@@ -17,7 +17,7 @@ use super::shell::{Lifetime, Shell};
 use super::spec::ToolSpec;
 use super::web::fetch::Fetch;
 use super::{PatchFilter, REDACTED, ToolContext, bash, memory};
-use crate::environment::project_programs;
+use crate::environment::project_bin_folders;
 use crate::permissions::{Grant, Rule, Tool};
 use crate::sandbox::{Privilege, Sandbox};
 use crate::text;
@@ -199,10 +199,10 @@ impl Toolbox {
                     env: self.context.env.clone(),
                     // Without isolation, a read-only `ls` must not be a program that the agent
                     // wrote.
-                    programs: if is_read_only && !policy.is_isolated {
+                    path_folders: if is_read_only && !policy.is_isolated {
                         Vec::new()
                     } else {
-                        project_programs(&policy.workspace, &policy.cwd)
+                        project_bin_folders(&policy.workspace, &policy.cwd)
                     },
                     lifetime: if is_background { Lifetime::Background } else { timeout(args)? },
                     sandbox: self
@@ -247,9 +247,9 @@ impl Toolbox {
         let rules = &self.context.rules;
         let grant = Grant::new(&self.context.limit);
         let covers = |rule: &&Rule| rule.is_for_name(tool) && rule.covers_arguments(input);
-        match rules.denied().iter().chain(&grant.denied).find(covers) {
+        match rules.deny_rules().iter().chain(&grant.denied).find(covers) {
             Some(rule) => Err(rule.refusal("this call")),
-            None => Ok(rules.asked().iter().find(covers).map(PermissionQuestion::by_rule)),
+            None => Ok(rules.ask_rules().iter().find(covers).map(PermissionQuestion::by_rule)),
         }
     }
 

@@ -175,7 +175,7 @@ impl Reader<'_> {
                 "remove it",
             );
         }
-        if let Some(most) = pattern.own_rounds().and_then(|rounds| rounds.max)
+        if let Some(most) = pattern.round_limit().and_then(|rounds| rounds.max)
             && let Some(node) = table.get("max_rounds")
             && node.count() > Some(most)
         {

@@ -56,7 +56,7 @@ impl Catalog {
 
     /// An agent that joins a run under way, with its reflector and its escalation target. Empty if
     /// no agent has that name.
-    pub fn newcomer(&self, name: &str) -> Result<Vec<Agent>, Problems> {
+    pub fn resolve_added_agent(&self, name: &str) -> Result<Vec<Agent>, Problems> {
         let named = self.agent_registry.in_force().filter(|file| file.agent.name == name);
         self.with_support_agents(named.collect(), TeamOrigin::User, Reflection::AsConfigured)
     }

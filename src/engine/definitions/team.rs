@@ -85,7 +85,7 @@ impl Team {
 impl Stage {
     /// A stage with this pattern, and the default of every other setting.
     pub fn new(pattern: PatternConfig) -> Self {
-        let own_rounds = pattern.own_rounds();
+        let round_limit = pattern.round_limit();
         Self {
             id: None,
             pattern,
@@ -96,8 +96,8 @@ impl Stage {
             required_output: None,
             approve: false,
             on_fail: None,
-            max_rounds: own_rounds.map_or(DEFAULT_SEND_BACKS, |rounds| rounds.default),
-            max_send_backs: own_rounds.map(|_| DEFAULT_SEND_BACKS),
+            max_rounds: round_limit.map_or(DEFAULT_SEND_BACKS, |rounds| rounds.default),
+            max_send_backs: round_limit.map(|_| DEFAULT_SEND_BACKS),
             escalate_to: None,
         }
     }

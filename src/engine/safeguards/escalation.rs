@@ -33,7 +33,9 @@ impl Run {
             .filter(|stage_run| stage_run.rounds.last().is_some_and(|round| round.jobs.len() > 1));
         job.is_delegate()
             || job.spec.role == StepRole::Repair
-            || branch.is_some_and(|stage_run| stage_run.stage.pattern.can_spare(stage_run, job))
+            || branch.is_some_and(|stage_run| {
+                stage_run.stage.pattern.can_continue_without(stage_run, job)
+            })
     }
 
     /// Why the job fails if it ends with this step. If the escalation agent has failed, the message

@@ -202,9 +202,9 @@ impl StageRun<'_> {
         // A consensus loop's earlier iterations have been judged, and sent back.
         let jobs =
             if self.stage.pattern.has_gate() { self.outputs() } else { self.jobs().collect() };
-        let has_branches = self.stage.pattern.has_branches();
+        let splits_work = self.stage.pattern.splits_work();
         let missing = jobs.into_iter().find_map(|job| {
-            if has_branches && run.is_left_undone(job) {
+            if splits_work && run.is_left_undone(job) {
                 Some(job)
             } else {
                 run.undone_delegate(job)

@@ -63,7 +63,7 @@ impl StageRun<'_> {
 
     /// Why the stage has ended with no verdict to go by, if it has.
     pub fn inconclusive(self) -> Option<String> {
-        if self.has_ended() { self.stage.pattern.inconclusive(self) } else { None }
+        if self.has_ended() { self.stage.pattern.inconclusive_reason(self) } else { None }
     }
 
     /// Names a reviewer that failed. One that the operator skipped or cancelled doesn't count here:

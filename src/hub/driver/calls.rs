@@ -119,8 +119,9 @@ impl Driver {
         if run.agents.contains_key(name) {
             return Ok(());
         }
-        let mut agents =
-            catalog.newcomer(name).map_err(|problems| CommandError::Hub(problems.to_string()))?;
+        let mut agents = catalog
+            .resolve_added_agent(name)
+            .map_err(|problems| CommandError::Hub(problems.to_string()))?;
         agents.retain(|agent| !run.agents.contains_key(&agent.name));
         let untrusted = catalog
             .untrusted()

@@ -27,17 +27,17 @@ impl NetworkPolicy {
     }
 
     pub fn deny_rule(&self, to: &Destination) -> Option<&Rule> {
-        self.rules.denied().iter().find(|rule| rule.covers_connection(&to.host, to.port))
+        self.rules.deny_rules().iter().find(|rule| rule.covers_connection(&to.host, to.port))
     }
 
     pub fn ask_rule(&self, to: &Destination) -> Option<&Rule> {
-        self.rules.asked().iter().find(|rule| rule.covers_connection(&to.host, to.port))
+        self.rules.ask_rules().iter().find(|rule| rule.covers_connection(&to.host, to.port))
     }
 
     /// Whether `sandbox.hosts` or an allow rule covers the destination.
     pub fn allows(&self, to: &Destination) -> bool {
         self.hosts.iter().any(|pattern| pattern.matches(&to.host, to.port))
-            || self.rules.allowed().iter().any(|rule| rule.covers_connection(&to.host, to.port))
+            || self.rules.allow_rules().iter().any(|rule| rule.covers_connection(&to.host, to.port))
     }
 
     /// Whether `sandbox.hosts` has this very address, and not just a wildcard that covers it.

@@ -22,7 +22,9 @@ use sha2::{Digest, Sha256};
 
 use super::record::chain::Chain;
 use super::{Error, Layout, Result, RunId};
-use crate::engine::{AttemptFailure, Event, EventEnvelope, Run, StopReason, StoredText};
+use crate::engine::{
+    AttemptFailure, Event, EventEnvelope, Run, RunStatus, RunVerdict, StopReason, StoredText,
+};
 use crate::turn::Usage;
 
 /// How long to wait for another process to release the database.
@@ -35,10 +37,10 @@ const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("../migrations/1.sql"))];
 /// A run, as listings show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSummary {
-    pub status: String,
+    pub status: RunStatus,
     /// The run's verdict, once the run has completed.
     #[serde(default)]
-    pub verdict: Option<String>,
+    pub verdict: Option<VerdictKind>,
     /// Whether the run's check passed in a way that deserves a second look.
     #[serde(default)]
     pub has_caveats: bool,
@@ -55,11 +57,38 @@ pub struct RunSummary {
     stopped: bool,
 }
 
+/// A [`RunVerdict`] without its details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VerdictKind {
+    Passed,
+    Untested,
+    Blocked,
+}
+
+impl VerdictKind {
+    fn of(verdict: &RunVerdict) -> Self {
+        match verdict {
+            RunVerdict::Passed { .. } => Self::Passed,
+            RunVerdict::Untested(_) => Self::Untested,
+            RunVerdict::Blocked(_) => Self::Blocked,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Untested => "untested",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
 impl RunSummary {
     pub(super) fn of(run: &Run) -> Self {
         Self {
-            status: run.status().name().to_owned(),
-            verdict: run.verdict().map(|verdict| verdict.name().to_owned()),
+            status: run.status(),
+            verdict: run.verdict().as_ref().map(VerdictKind::of),
             has_caveats: run.verdict().is_some() && !run.caveats().is_empty(),
             team: run.team.name.clone(),
             task: run.task.clone(),
@@ -151,10 +180,10 @@ impl Journal {
             let id = RunId::from_stored(id)?;
             let mut summary: RunSummary = serde_json::from_str(&summary).ok()?;
             if !summary.stopped && !self.layout.is_live(&id) {
-                StopReason::Interrupted.status().name().clone_into(&mut summary.status);
+                summary.status = RunStatus::Interrupted;
             }
             // Version 1 stored no verdict, and a signed summary can't be rewritten.
-            if summary.status == "completed" && summary.verdict.is_none() {
+            if summary.status == RunStatus::Completed && summary.verdict.is_none() {
                 summary.verdict =
                     self.replay(&id).ok().and_then(|run| RunSummary::of(&run).verdict);
             }

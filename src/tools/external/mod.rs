@@ -66,7 +66,7 @@ impl Toolbox {
     /// otherwise use the tool without asking.
     pub fn is_restricted(&self, tool: &str) -> bool {
         let rules = &self.context.rules;
-        rules.denied().iter().chain(rules.asked()).any(|rule| rule.is_for_name(tool))
+        rules.deny_rules().iter().chain(rules.ask_rules()).any(|rule| rule.is_for_name(tool))
     }
 
     /// Whether the agent has a tool, built in or not, wholly or in part.
@@ -93,7 +93,11 @@ impl Toolbox {
     }
 
     fn is_denied(&self, tool: &str) -> bool {
-        self.context.rules.denied().iter().any(|rule| rule.is_blanket() && rule.is_for_name(tool))
+        self.context
+            .rules
+            .deny_rules()
+            .iter()
+            .any(|rule| rule.is_blanket() && rule.is_for_name(tool))
     }
 
     /// Whether the agent could have any tool of an MCP server.

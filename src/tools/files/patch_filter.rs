@@ -46,8 +46,8 @@ impl FilteredPatch {
 impl PatchFilter {
     /// A filter for the patches of the repository at `top`, which contains the folder `project`.
     pub fn new(rules: &Rules, top: &Path, project: &Path) -> Self {
-        let restricting = [rules.denied(), rules.asked()].concat();
-        Self::with(top, RuleRoots::new(top, project, top), restricting, rules.allowed())
+        let restricting = [rules.deny_rules(), rules.ask_rules()].concat();
+        Self::with(top, RuleRoots::new(top, project, top), restricting, rules.allow_rules())
     }
 
     /// A filter for what git prints in a step's workspace.

@@ -112,13 +112,13 @@ impl PathPolicy {
         if let Some(parent) = harness.and_then(Path::parent) {
             roots.add_base(parent);
         }
-        let deny = [context.rules.denied(), &grant.denied].concat();
+        let deny = [context.rules.deny_rules(), &grant.denied].concat();
         Ok(Self {
             workspace,
             cwd,
             grant,
-            allow: context.rules.allowed(),
-            ask: context.rules.asked().to_vec(),
+            allow: context.rules.allow_rules(),
+            ask: context.rules.ask_rules().to_vec(),
             deny,
             roots,
             is_isolated: context.sandbox.iter().any(Sandbox::runs_without_asking),

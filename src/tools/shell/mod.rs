@@ -55,7 +55,7 @@ pub struct Shell {
     pub cwd: PathBuf,
     pub env: Vec<Variable>,
     /// The folders to put first on the command's `PATH`.
-    pub programs: Vec<PathBuf>,
+    pub path_folders: Vec<PathBuf>,
     pub lifetime: Lifetime,
     pub sandbox: Option<(Sandbox, Privilege)>,
 }
@@ -237,7 +237,7 @@ impl CommandOutcome {
     }
 
     /// The output, with the likely cause if the sandbox made the command fail.
-    pub fn explained(&self) -> String {
+    pub fn output_with_cause(&self) -> String {
         match self.cause() {
             Some(denial) => format!("{}\n[{}]", self.output.trim_end(), denial.advice()),
             None => self.output.clone(),
@@ -284,7 +284,7 @@ impl Shell {
             }
             None => (sandbox::unconfined(&argv, &env)?, Supervisor::default()),
         };
-        environment::prepend_to_path(command.current_dir(&self.cwd), &self.programs);
+        environment::prepend_to_path(command.current_dir(&self.cwd), &self.path_folders);
         Ok((command, supervisor))
     }
 }

@@ -161,7 +161,7 @@ impl App {
             proposal.source, proposal.workspace
         );
         let then = |app: &mut Self, answer| match answer {
-            Action::Yes => app.decide(open, |review| Decision::Prove(review.proposal)),
+            Action::Yes => app.decide(open, |review| Decision::Verify(review.proposal)),
             Action::EditSetup => app.edit_settings(open),
             _ => app.decide(open, |_| Decision::GiveUp),
         };
@@ -204,7 +204,7 @@ impl App {
             }));
         };
         add("try them", "In a worktree, and save them if they work", |review| {
-            Decision::Prove(review.proposal)
+            Decision::Verify(review.proposal)
         });
         if let Some(backend) = &review.backend {
             let about = format!(
@@ -212,7 +212,7 @@ impl App {
             );
             add("ask an agent", &about, |_| Decision::AskAgent);
         }
-        add("save untried", "As they are", |review| Decision::SaveUnproven(review.proposal));
+        add("save untried", "As they are", |review| Decision::SaveUnverified(review.proposal));
         add("go on without", "Save nothing", |_| Decision::GiveUp);
         let problem = first_and_last_lines(review.problem.as_deref().unwrap_or_default());
         self.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));

@@ -7,8 +7,9 @@ use ratatui::text::Line;
 
 use super::{Focus, Home};
 use crate::config::Catalog;
+use crate::engine::RunStatus;
 use crate::project::RunOptions;
-use crate::store::RunSummary;
+use crate::store::{RunSummary, VerdictKind};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::commands::{describe_billing, describe_pace};
@@ -189,16 +190,16 @@ fn run_row(
     appearance: &Appearance,
 ) -> Line<'static> {
     let glyphs = appearance.glyphs;
-    let word = run.verdict.as_ref().unwrap_or(&run.status);
-    let (tone, glyph) = match word.as_str() {
-        "passed" if run.has_caveats => (Tone::Warning, glyphs.done),
-        "passed" => (Tone::Success, glyphs.done),
-        "untested" => (Tone::Warning, glyphs.done),
-        "blocked" | "failed" => (Tone::Error, glyphs.failed),
-        "cancelled" => (Tone::Muted, glyphs.cancelled),
-        "running" => (Tone::Accent, glyphs.changed),
-        "waiting" => (Tone::Warning, glyphs.ask),
-        _ => (Tone::Warning, glyphs.held),
+    let word = run.verdict.map_or(run.status.name(), VerdictKind::name);
+    let (tone, glyph) = match (run.verdict, run.status) {
+        (Some(VerdictKind::Passed), _) if run.has_caveats => (Tone::Warning, glyphs.done),
+        (Some(VerdictKind::Passed), _) => (Tone::Success, glyphs.done),
+        (Some(VerdictKind::Untested), _) => (Tone::Warning, glyphs.done),
+        (Some(VerdictKind::Blocked), _) | (None, RunStatus::Failed) => (Tone::Error, glyphs.failed),
+        (None, RunStatus::Cancelled) => (Tone::Muted, glyphs.cancelled),
+        (None, RunStatus::Running) => (Tone::Accent, glyphs.changed),
+        (None, RunStatus::Waiting) => (Tone::Warning, glyphs.ask),
+        (None, RunStatus::Interrupted | RunStatus::Completed) => (Tone::Warning, glyphs.held),
     };
     let left = vec![
         appearance.span(tone, format!("{glyph} ")),

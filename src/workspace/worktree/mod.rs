@@ -489,7 +489,7 @@ impl Worktree {
 
     /// Releases the worktree, but reserves it unchanged for its owner until [`Repo::reclaim`], even
     /// across processes.
-    pub fn park(self) -> Result<()> {
+    pub fn reserve(self) -> Result<()> {
         self.locked().update_lease(|lease| lease.is_reserved = true)
     }
 

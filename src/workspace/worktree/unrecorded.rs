@@ -26,7 +26,7 @@ pub enum UnrecordedKind {
     /// The operator made the edits in a `try` that was killed.
     KilledTry,
     /// The operator made the edits in the worktree that is reserved for resolving a conflict.
-    Parked { folder: PathBuf },
+    Reserved { folder: PathBuf },
     /// A worktree that can't be committed, so nobody knows what work it holds.
     /// The list of files then holds only the worktree's folder.
     Unsaved { cause: String },
@@ -141,7 +141,7 @@ impl Slot {
         let files =
             self.commit_changes(&lease.head, "Edits in a parked worktree", &lease.owner)?.files;
         Ok(Some(UnrecordedWork {
-            kind: UnrecordedKind::Parked { folder: self.index.folder },
+            kind: UnrecordedKind::Reserved { folder: self.index.folder },
             files,
         }))
     }

@@ -41,8 +41,11 @@ fn proven_settings_are_saved_and_keep_the_checks_litter_out_of_a_diff() {
     stage.shell(BEGIN);
 
     let ran = stage.exits(0, &["setup", "--yes"]);
-    let findings =
-        ["set-up succeeds in", "check passes in", "fails with a syntax error in src/greet.sh"];
+    let findings = [
+        "set-up succeeds in",
+        "check passes in",
+        "catches a deliberate syntax error in src/greet.sh",
+    ];
     says(&ran.stderr, &findings);
     says(
         &ran.stdout,

@@ -15,7 +15,7 @@ fn shell(fixture: &Fixture, command: &str) -> Shell {
     Shell {
         command: command.into(),
         input: None,
-        programs: Vec::new(),
+        path_folders: Vec::new(),
         cwd,
         env,
         lifetime: shell::Lifetime::Limited(Duration::from_secs(600)),

@@ -195,7 +195,7 @@ fn a_parked_slot_waits_for_its_owner() {
     let (repo, base) = project.start();
     let worktree = repo.lease_worktree(&base, "run/1", None).unwrap();
     let root = worktree.root().to_owned();
-    worktree.park().unwrap();
+    worktree.reserve().unwrap();
     write(&root, &[("a", "mended")]);
 
     let repo = project.open();
@@ -299,7 +299,7 @@ fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
     write(parked.root(), &[("unwanted", "")]);
     let unwanted = parked.commit("step", "run1/1").unwrap().commit;
     write(repo.lease_worktree(&base, "run10/1", None).unwrap().root(), &[("unsaved", "")]);
-    parked.park().unwrap();
+    parked.reserve().unwrap();
     repo.forget("run1").unwrap();
 
     let failed = repo.gc(Some(&|_| Err("busy".into()))).unwrap();

@@ -99,7 +99,7 @@ impl Pattern for Blackboard {
         plan::next(self, stage_run)
     }
 
-    fn own_rounds(&self) -> Option<RoundLimit> {
+    fn round_limit(&self) -> Option<RoundLimit> {
         Some(RoundLimit { default: DEFAULT_MAX_ROUNDS, max: None })
     }
 

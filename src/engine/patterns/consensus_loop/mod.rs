@@ -176,13 +176,13 @@ impl Pattern for ConsensusLoop {
 
     /// The loop writes its own account of the earlier rounds, so that no validator sees another's
     /// vote.
-    fn progress(
+    fn describe_earlier_rounds(
         &self,
         stage_run: StageRun,
         job: &Step,
         sources: &dyn PromptSources,
     ) -> Option<String> {
-        Some(prompt::progress(stage_run, job, sources))
+        Some(prompt::describe_earlier_rounds(stage_run, job, sources))
     }
 
     fn script_input(

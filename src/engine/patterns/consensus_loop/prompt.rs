@@ -81,7 +81,11 @@ pub(super) fn instructions(job: &Step) -> &'static str {
 }
 
 /// The loop's status, followed by the material to judge or the feedback that the job works from.
-pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSources) -> String {
+pub(super) fn describe_earlier_rounds(
+    stage_run: StageRun,
+    job: &Step,
+    sources: &dyn PromptSources,
+) -> String {
     let run = stage_run.run;
     let mut text = Sections::default();
     let Some((current, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };

@@ -153,7 +153,7 @@ impl Pattern for Debate {
         }
     }
 
-    fn own_rounds(&self) -> Option<RoundLimit> {
+    fn round_limit(&self) -> Option<RoundLimit> {
         Some(RoundLimit { default: MAX_VOTES, max: Some(MAX_VOTES) })
     }
 
@@ -179,7 +179,7 @@ impl Pattern for Debate {
         ballots::order_ballot(run, step, output)
     }
 
-    fn can_spare(&self, _: StageRun, job: &Step) -> bool {
+    fn can_continue_without(&self, _: StageRun, job: &Step) -> bool {
         self.casts_vote(job.spec.role)
     }
 

@@ -137,15 +137,15 @@ impl Pattern for Each {
         self.fan_out.job_policy(run, step)
     }
 
-    fn can_spare(&self, stage_run: StageRun, job: &Step) -> bool {
-        self.fan_out.can_spare(stage_run, job)
+    fn can_continue_without(&self, stage_run: StageRun, job: &Step) -> bool {
+        self.fan_out.can_continue_without(stage_run, job)
     }
 
     fn instructions(&self, stage_run: StageRun, job: &Step, blackboard: &Path) -> String {
         self.fan_out.instructions(stage_run, job, blackboard)
     }
 
-    fn has_branches(&self) -> bool {
+    fn splits_work(&self) -> bool {
         true
     }
 }

@@ -122,7 +122,7 @@ impl Pattern for FanOut {
     }
 
     /// An aggregator names the gap that a branch leaves, and a branch that only reads leaves none.
-    fn can_spare(&self, stage_run: StageRun, job: &Step) -> bool {
+    fn can_continue_without(&self, stage_run: StageRun, job: &Step) -> bool {
         self.aggregator.is_some() || stage_run.run.access(job) != Access::Write
     }
 
@@ -149,7 +149,7 @@ impl Pattern for FanOut {
         JobPolicy { stage_prompt, is_absence_reported: true, ..JobPolicy::worker(run, step) }
     }
 
-    fn has_branches(&self) -> bool {
+    fn splits_work(&self) -> bool {
         true
     }
 

@@ -43,7 +43,7 @@ pub trait Pattern {
 
     /// The default and the highest value of `max_rounds`, for a pattern that repeats its rounds
     /// until it is done. With `None`, `max_rounds` limits how often the stage sends work back.
-    fn own_rounds(&self) -> Option<RoundLimit> {
+    fn round_limit(&self) -> Option<RoundLimit> {
         None
     }
 
@@ -100,7 +100,7 @@ pub trait Pattern {
 
     /// Whether the run can continue without this job if the job keeps failing. The engine asks only
     /// about a job that is one of several in its round.
-    fn can_spare(&self, _stage_run: StageRun, _job: &Step) -> bool {
+    fn can_continue_without(&self, _stage_run: StageRun, _job: &Step) -> bool {
         false
     }
 
@@ -114,7 +114,7 @@ pub trait Pattern {
 
     /// An account of the stage's earlier rounds, which goes at the end of the job's prompt. With
     /// `None`, the job is given the replies of all earlier rounds instead.
-    fn progress(
+    fn describe_earlier_rounds(
         &self,
         _stage_run: StageRun,
         _job: &Step,
@@ -168,7 +168,7 @@ pub trait Pattern {
 
     /// Whether the stage splits the work among its jobs, so that a job without a result leaves work
     /// undone.
-    fn has_branches(&self) -> bool {
+    fn splits_work(&self) -> bool {
         false
     }
 
@@ -212,7 +212,7 @@ pub trait Pattern {
 
     /// Why a stage that has ended reached no usable verdict, such as that a reviewer failed.
     /// Returns `None` if there is no such problem.
-    fn inconclusive(&self, stage_run: StageRun) -> Option<String> {
+    fn inconclusive_reason(&self, stage_run: StageRun) -> Option<String> {
         stage_run.failed_reviewer()
     }
 }
@@ -222,13 +222,16 @@ pub trait Pattern {
 pub struct Participant<'a> {
     pub agent: &'a str,
     /// The agent's role in the stage, in a word or two for display.
-    pub part: &'static str,
+    pub role_label: &'static str,
 }
 
 impl<'a> Participant<'a> {
     /// Each of these agents, with the same role label.
-    pub fn all(agents: impl IntoIterator<Item = &'a String>, part: &'static str) -> Vec<Self> {
-        agents.into_iter().map(|agent| Self { agent, part }).collect()
+    pub fn all(
+        agents: impl IntoIterator<Item = &'a String>,
+        role_label: &'static str,
+    ) -> Vec<Self> {
+        agents.into_iter().map(|agent| Self { agent, role_label }).collect()
     }
 }
 

@@ -85,7 +85,7 @@ impl Pattern for Vote {
         }
     }
 
-    fn own_rounds(&self) -> Option<RoundLimit> {
+    fn round_limit(&self) -> Option<RoundLimit> {
         Some(RoundLimit { default: MAX_VOTES, max: Some(MAX_VOTES) })
     }
 
@@ -117,7 +117,7 @@ impl Pattern for Vote {
         ballots::order_ballot(run, step, output)
     }
 
-    fn can_spare(&self, _: StageRun, job: &Step) -> bool {
+    fn can_continue_without(&self, _: StageRun, job: &Step) -> bool {
         self.casts_vote(job.spec.role)
     }
 
@@ -162,7 +162,7 @@ impl Pattern for Vote {
         ballots::verdict_on_work(stage_run)
     }
 
-    fn inconclusive(&self, stage_run: StageRun) -> Option<String> {
+    fn inconclusive_reason(&self, stage_run: StageRun) -> Option<String> {
         let is_over = stage_run.polls().count() >= stage_run.stage.max_rounds;
         (is_over && self.majority_verdict(stage_run).is_none())
             .then(|| "the vote on the work has no majority".to_owned())

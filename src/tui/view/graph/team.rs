@@ -27,7 +27,7 @@ fn leads(stage: &Stage) -> Vec<(&str, &'static str)> {
         pattern => pattern
             .participants()
             .iter()
-            .map(|participant| (participant.agent, participant.part))
+            .map(|participant| (participant.agent, participant.role_label))
             .collect(),
     }
 }
