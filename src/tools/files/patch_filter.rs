@@ -46,8 +46,8 @@ impl FilteredPatch {
 impl PatchFilter {
     /// A filter for the patches of the repository at `top`, which contains the folder `project`.
     pub fn new(rules: &Rules, top: &Path, project: &Path) -> Self {
-        let restricting = [rules.denied(), rules.asked()].concat();
-        Self::with(top, RuleRoots::new(top, project, top), restricting, rules.allowed())
+        let restricting = [rules.deny_rules(), rules.ask_rules()].concat();
+        Self::with(top, RuleRoots::new(top, project, top), restricting, rules.allow_rules())
     }
 
     /// A filter for what git prints in a step's workspace.
@@ -154,7 +154,8 @@ fn unquote(path: &str) -> String {
         let (byte, length) = match *rest {
             [] => return String::from_utf8_lossy(&bytes).into_owned(),
             [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), 4)
+                // A backslash and three octal digits stand for one byte.
+                ((a - b'0') * 64 + (b - b'0') * 8 + (c - b'0'), 4)
             }
             [b'\\', letter, ..] => {
                 // The escapes `\a` to `\r` stand for the bytes 7 to 13.

@@ -94,8 +94,8 @@ impl PathPolicy {
         let (workspace, cwd) = (needed(&context.workspace)?, needed(&context.cwd)?);
         let shared: Vec<_> = context.shared_folders.iter().flat_map(real).collect();
         let grant = Grant::new(&context.limit);
-        let offered = context.skills.iter().filter(|_| grant.has(Tool::Skill));
-        let skill_folders = offered.flat_map(|skill| &skill.folder);
+        let skills = if grant.has(Tool::Skill) { &context.skills[..] } else { &[] };
+        let skill_folders = skills.iter().flat_map(|skill| &skill.folder);
         let read_only = skill_folders.chain(&context.readable_folders).flat_map(real).collect();
         let mut roots = RuleRoots::new(&workspace, &cwd, &needed(&context.checkout)?);
         // Relative rules also count from a shared folder's parent, so that `Edit(.agents/**)`
@@ -112,13 +112,13 @@ impl PathPolicy {
         if let Some(parent) = harness.and_then(Path::parent) {
             roots.add_base(parent);
         }
-        let deny = [context.rules.denied(), &grant.denied].concat();
+        let deny = [context.rules.deny_rules(), &grant.denied].concat();
         Ok(Self {
             workspace,
             cwd,
             grant,
-            allow: context.rules.allowed(),
-            ask: context.rules.asked().to_vec(),
+            allow: context.rules.allow_rules(),
+            ask: context.rules.ask_rules().to_vec(),
             deny,
             roots,
             is_isolated: context.sandbox.iter().any(Sandbox::runs_without_asking),

@@ -41,8 +41,11 @@ fn proven_settings_are_saved_and_keep_the_checks_litter_out_of_a_diff() {
     stage.shell(BEGIN);
 
     let ran = stage.exits(0, &["setup", "--yes"]);
-    let findings =
-        ["set-up succeeds in", "check passes in", "fails with a syntax error in src/greet.sh"];
+    let findings = [
+        "set-up succeeds in",
+        "check passes in",
+        "catches a deliberate syntax error in src/greet.sh",
+    ];
     says(&ran.stderr, &findings);
     says(
         &ran.stdout,
@@ -150,7 +153,7 @@ fn a_language_that_the_check_misses_is_named() {
     let stage = project(Model::play([]), "true", "sh src/greet.sh");
     stage.sandbox.write("src/app.py", "");
     let findings = [
-        "it fails with a syntax error in src/greet.sh\n",
+        "the check catches a deliberate syntax error in src/greet.sh\n",
         "warning: the check passes even with a syntax error in src/app.py\n",
     ];
     says(&stage.exits(0, &["setup", "--yes"]).stderr, &findings);

@@ -146,7 +146,7 @@ impl Pattern for ConsensusLoop {
         plan::next(stage_run, self)
     }
 
-    fn unused_keys(&self, can_send_back: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, can_send_back: bool) -> &'static [&'static str] {
         if can_send_back { &["owes"] } else { &["owes", "max_rounds"] }
     }
 
@@ -176,13 +176,13 @@ impl Pattern for ConsensusLoop {
 
     /// The loop writes its own account of the earlier rounds, so that no validator sees another's
     /// vote.
-    fn progress(
+    fn describe_earlier_rounds(
         &self,
         stage_run: StageRun,
         job: &Step,
         sources: &dyn PromptSources,
     ) -> Option<String> {
-        Some(prompt::progress(stage_run, job, sources))
+        Some(prompt::describe_earlier_rounds(stage_run, job, sources))
     }
 
     fn script_input(

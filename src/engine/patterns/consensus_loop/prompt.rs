@@ -81,7 +81,11 @@ pub(super) fn instructions(job: &Step) -> &'static str {
 }
 
 /// The loop's status, followed by the material to judge or the feedback that the job works from.
-pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSources) -> String {
+pub(super) fn describe_earlier_rounds(
+    stage_run: StageRun,
+    job: &Step,
+    sources: &dyn PromptSources,
+) -> String {
     let run = stage_run.run;
     let mut text = Sections::default();
     let Some((current, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
@@ -254,7 +258,7 @@ fn votes(current: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) 
     let mut text = Sections::default();
     for (name, vote) in vote_set.votes() {
         let said = match current.stage_run.run.job_output(vote.job) {
-            // It named no issue, so its own words are all that there is to go on.
+            // The validator dissented without listing an issue, so its reply is quoted instead.
             Some(reply) if vote.score.issues.is_empty() && vote_set.dissents(vote) => {
                 cut_middle(&OutputSchema::Score.strip(&sources.text(reply)), MAX_RESULT_BYTES)
                     .into_owned()

@@ -113,7 +113,7 @@ impl Pattern for FanOut {
         self.after_branches(stage_run)
     }
 
-    fn unused_keys(&self, _: bool) -> &'static [&'static str] {
+    fn inapplicable_keys(&self, _: bool) -> &'static [&'static str] {
         &[]
     }
 
@@ -122,7 +122,7 @@ impl Pattern for FanOut {
     }
 
     /// An aggregator names the gap that a branch leaves, and a branch that only reads leaves none.
-    fn can_spare(&self, stage_run: StageRun, job: &Step) -> bool {
+    fn can_continue_without(&self, stage_run: StageRun, job: &Step) -> bool {
         self.aggregator.is_some() || stage_run.run.access(job) != Access::Write
     }
 
@@ -146,10 +146,10 @@ impl Pattern for FanOut {
             Some(Role::Join) => StagePrompt::Withheld,
             None => StagePrompt::Given,
         };
-        JobPolicy { stage_prompt, is_missed: true, ..JobPolicy::worker(run, step) }
+        JobPolicy { stage_prompt, is_absence_reported: true, ..JobPolicy::worker(run, step) }
     }
 
-    fn has_branches(&self) -> bool {
+    fn splits_work(&self) -> bool {
         true
     }
 
