@@ -274,7 +274,7 @@ impl StepWorkspace {
     }
 
     /// Keeps the folder as it is for the operator to edit, and returns its path.
-    pub fn park(self) -> std::result::Result<PathBuf, Failure> {
+    pub fn reserve(self) -> std::result::Result<PathBuf, Failure> {
         if let Some(worktree) = self.worktree {
             worktree.reserve()?;
         }

@@ -288,7 +288,7 @@ impl Attempt {
             }
             let edit_in = Arc::into_inner(workspace)
                 .filter(|_| by_hand)
-                .map(StepWorkspace::park)
+                .map(StepWorkspace::reserve)
                 .transpose()?;
             Ok(AttemptResult::Conflict { files, edit_in })
         });

@@ -156,6 +156,7 @@ impl Engine {
                 let is_interrupted = is_cancelled && self.run[id].interrupting;
                 let is_paused = is_cancelled && is_out_of_time && !is_interrupted;
                 if is_paused || is_interrupted || matches!(failure, Failure::Outage(_)) {
+                    // An exchange with an empty reply lets the next attempt go on from here.
                     let reply = self.store_text(String::new());
                     let conversation = Some(self.store_text(conversation));
                     self.emit(Event::Replied { step: id, reply, conversation, heard });

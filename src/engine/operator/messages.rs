@@ -68,6 +68,7 @@ impl Engine {
         } else {
             self.add_follow_up(job, earlier);
         }
+        self.close_breaker(id);
         self.emit(Event::StepReleased { step: id });
         self.mark_resumable();
         id

@@ -77,7 +77,7 @@ impl Run {
             output: None,
             max_attempts: None,
             reply: ReplyUse::Shared,
-            is_missed: false,
+            is_absence_reported: false,
             ..original.map_or_else(|| JobPolicy::discussion(None), |step| self.policy(step))
         }
     }

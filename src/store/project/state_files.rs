@@ -65,9 +65,13 @@ impl StateFiles {
             Some(RoundPhase::Baseline | RoundPhase::Check | RoundPhase::Closing) => "checking",
             _ if running().any(|step| step.spec.depth > 0) => "implementing",
             _ if run.steps.iter().any(|step| step.history.plan.is_some()) => "reviewing",
-            Some(RoundPhase::Stage(_) | RoundPhase::Pasted | RoundPhase::Repair) | None => {
-                "planning"
-            }
+            Some(
+                RoundPhase::Stage(_)
+                | RoundPhase::Pasted
+                | RoundPhase::Repair
+                | RoundPhase::FollowUp,
+            )
+            | None => "planning",
         };
         let state = json!({
             "current_task": {"id": id, "description": journal.text(&run.task)?, "status": run.status().name()},

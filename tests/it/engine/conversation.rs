@@ -112,6 +112,7 @@ fn a_change_during_the_review_is_reviewed_too() {
         (vec![4], vec![commit("c1"), commit("c3")])
     );
     bench.reply(4, FAULTY);
+    bench.finish(5, AttemptResult::Merged, Some(change("merged", "api")));
     assert!(bench.verdict().starts_with("blocked"));
 }
 
@@ -125,7 +126,7 @@ fn a_lead_delegates_again() {
     bench.write(5, "api");
     assert_eq!(bench.conversation(6).len(), 3);
     bench.reply(6, "Both are done.");
-    assert_eq!(bench.run().heads(), [commit("c5")]);
+    assert!(bench.run().is_completed() && bench.run().heads().contains(&commit("c5")));
     assert_eq!(bench.run().lead().unwrap().id, id(6));
 }
 

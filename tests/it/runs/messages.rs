@@ -86,7 +86,7 @@ fn a_message_reaches_a_run_in_the_background_or_starts_one() {
     assert_eq!(ran.stdout, "Changed course.\n");
     let request = stage.last_of("developer");
     says(request.last_user_text(), &["interrupted you", "Use JWT"]);
-    assert_eq!(request.tool_results().len(), 1);
+    assert_eq!(request.body["messages"][2]["tool_calls"][0]["function"]["name"], "Write");
     assert_eq!(column(&stage.at_rest()["steps"], "files"), json!([["half.txt"]]));
 
     stage.exits(0, &["message", "Thanks", "--detach"]);
