@@ -237,6 +237,7 @@ impl Rig {
         let model = json!({
             "cost": {"input": 50, "output": 200, "cache_read": 20},
             "limit": {"context": 100_000, "output": 4000},
+            "modalities": {"input": ["text", "image"], "output": ["text"]},
         });
         let opencode = json!({
             "$schema": "https://opencode.ai/config.json",
