@@ -5,7 +5,6 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures::StreamExt as _;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
@@ -25,8 +24,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let watch = Watch::new(app.watched_folders());
     let mut watch =
-        watch.map_err(|cause| app.show_error(format!("Can't watch files: {cause}"))).ok();
-    let mut screen = Screen::open(app.mouse)?;
+        watch.map_err(|cause| app.toast.error(format!("Can't watch files: {cause}"))).ok();
+    let mut screen = Screen::open(app.terminal.is_mouse_on())?;
     // The job, such as an editor, that is currently using the terminal.
     let mut foreground_job: Option<Job> = None;
     let mut last_frame = Instant::now();
@@ -36,7 +35,7 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     while !app.poll_exit(foreground_job.is_some()) {
         let mut outcome = Ok(());
         while screen.is_taken()
-            && let Some(request) = app.terminal_requests.pop_front()
+            && let Some(request) = app.terminal.pop()
         {
             outcome = outcome.and(handle_terminal_request(
                 request,
@@ -66,7 +65,7 @@ pub async fn run(app: &mut App) -> io::Result<()> {
                 Err(_) => lose_terminal(app, &mut screen),
             },
             update = app.page.next_update() => app.on_update(update),
-            Some(finish) = app.jobs.next() => {
+            Some(finish) = app.jobs.next_finished() => {
                 finish(app);
                 next_frame = last_frame + INPUT_FRAME_INTERVAL;
             }

@@ -4,10 +4,9 @@ use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Line;
-use tokio::time::Instant;
 
 use super::action::{Action, Scope, specs};
-use super::app::{App, Toast};
+use super::app::App;
 use super::hints::{self, Hint};
 use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 use crate::text::count;
@@ -20,9 +19,9 @@ impl App {
         let screen = buf.area;
         let now = Timestamp::now();
         self.appearance.clear(buf, screen);
-        self.toast.take_if(|toast| toast.until.is_some_and(|until| until <= Instant::now()));
+        self.toast.dismiss_if_expired();
         let too_small = screen.width < MIN_SCREEN_SIZE.0 || screen.height < MIN_SCREEN_SIZE.1;
-        let covered = too_small || !self.dialogs.is_empty() || self.busy.is_some();
+        let covered = too_small || !self.dialogs.is_empty() || self.jobs.is_busy();
         if let Some(run_screen) = &mut self.page.run_screen {
             run_screen.prepare(covered);
         }
@@ -53,24 +52,24 @@ impl App {
         put(buf, header, 0, &top, appearance);
 
         let asking = self.page.run_screen.as_ref().is_some_and(|c| c.current_ask().is_some());
-        let mut floating = self.toast.as_ref();
-        if let Some(label) = &self.busy {
+        let mut floating = self.toast.current();
+        if let Some(label) = self.jobs.busy_label() {
             let spinner = appearance.span(Tone::Accent, appearance.spinner(now));
             line = vec![spinner, appearance.span(Tone::Text, format!(" {label}"))].into();
             keys = Some(Line::default());
-        } else if let Some(toast) =
-            floating.take_if(|t| !asking && !t.text.contains('\n') && width(&t.text) <= max_width)
+        } else if let Some((tone, text)) = floating
+            .take_if(|(_, text)| !asking && !text.contains('\n') && width(text) <= max_width)
         {
-            line = appearance.span(toast.tone, &toast.text).into();
+            line = appearance.span(tone, text).into();
         }
         put(buf, status, 0, &line, appearance);
-        if let Some(dialog) = self.dialogs.last_mut() {
+        if let Some(dialog) = self.dialogs.top_mut() {
             fade(buf, body, appearance);
             dialog.draw(buf, body, keymap, appearance);
             keys = Some(hints::line(&dialog.hints(keymap), max_width, true, appearance));
         }
-        if let Some(toast) = floating {
-            draw_floating_toast(buf, body, toast, appearance);
+        if let Some((tone, text)) = floating {
+            draw_floating_toast(buf, body, tone, text, appearance);
         }
         put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(max_width)), appearance);
         // Text that was shortened outside the views has a Unicode ellipsis, which an ASCII terminal
@@ -123,16 +122,22 @@ fn fade(buf: &mut Buffer, area: Rect, appearance: &Appearance) {
 }
 
 /// Draws a message in a floating box, for when the status line has no room for it.
-fn draw_floating_toast(buf: &mut Buffer, area: Rect, toast: &Toast, appearance: &Appearance) {
+fn draw_floating_toast(
+    buf: &mut Buffer,
+    area: Rect,
+    tone: Tone,
+    text: &str,
+    appearance: &Appearance,
+) {
     let max_width = usize::from(area.width).saturating_sub(8).min(90);
-    let lines = toast.text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
+    let lines = text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
     let rows: Vec<_> =
         lines.flat_map(|line| wrap(&line, max_width)).take(area.height.into()).collect();
     let width = rows.iter().map(Line::width).max().unwrap_or(0).min(max_width) as u16 + 4;
     let height = (rows.len() as u16 + 2).min(area.height - 1);
     let place = Rect::new(area.right() - width - 2, area.bottom() - height - 1, width, height);
     appearance.clear(buf, place);
-    let inner = Panel::new("").border(appearance[toast.tone]).draw(buf, place, appearance);
+    let inner = Panel::new("").border(appearance[tone]).draw(buf, place, appearance);
     for (index, row) in rows.iter().enumerate() {
         put(buf, inner.inner(Margin::new(1, 0)), index, row, appearance);
     }

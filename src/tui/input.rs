@@ -6,7 +6,7 @@ use crossterm::event::{
 use ratatui::layout::Position;
 
 use super::action::{Action, Scope};
-use super::app::{App, TerminalRequest};
+use super::app::App;
 use super::dialog::Dialog;
 use super::guard::KeyGuard;
 use super::keymap::Key;
@@ -20,7 +20,7 @@ impl App {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.on_key(key),
             Event::Paste(text) => self.on_paste(&text),
-            Event::Mouse(mouse) if self.busy.is_none() => self.on_mouse(mouse),
+            Event::Mouse(mouse) if !self.jobs.is_busy() => self.on_mouse(mouse),
             _ => {}
         }
     }
@@ -38,7 +38,7 @@ impl App {
         if self.resolve_pending_answer(event) {
             return;
         }
-        let scopes = self.dialogs.last().map_or(self.scopes(), Dialog::scopes);
+        let scopes = self.dialogs.top().map_or(self.scopes(), Dialog::scopes);
         let typing = scopes.contains(&Scope::Text);
         let action = self.keymap.action(key, scopes).filter(|action| {
             // No task starts with `?` or `:`, so the empty task box lets those two through.
@@ -47,10 +47,12 @@ impl App {
                 && matches!(action, Action::Help | Action::Palette);
             !(typing && key.is_text()) || passes
         });
-        if self.busy.is_none() {
-            self.toast = None;
-            self.submitted = None;
-            self.report_failure_to_cli &= !self.dialogs.is_empty();
+        if !self.jobs.is_busy() {
+            self.toast.dismiss();
+            self.dialogs.forget_submitted();
+            if self.dialogs.is_empty() {
+                self.startup.finish();
+            }
         }
         if key.is_text() && !typing && self.dialogs.is_empty() {
             let is_prose_key = self.typing_guard.observe_key(action.is_none());
@@ -65,22 +67,20 @@ impl App {
             }
             if is_prose_key {
                 let help = self.keymap.label(Action::Help);
-                return self.show_info(format!(
+                return self.toast.info(format!(
                     "No text box is open, so letters are keys here; {help} lists them."
                 ));
             }
         }
         let answers = action
             .is_some_and(|action| is_answer(action) && self.unavailable_reason(action).is_none());
-        match (action, self.dialogs.last_mut()) {
-            (Some(Action::Suspend), _) => {
-                self.terminal_requests.push_back(TerminalRequest::Suspend)
+        match (action, self.dialogs.top_mut()) {
+            (Some(Action::Suspend), _) => self.terminal.suspend(),
+            (Some(Action::Back | Action::Quit), None) if self.jobs.can_cancel() => {
+                self.jobs.cancel()
             }
-            (Some(Action::Back | Action::Quit), None) if let Some(wait) = &self.cancel_busy => {
-                wait.cancel();
-            }
-            (Some(Action::Quit), None) if self.busy.is_some() => self.ask_to_quit(),
-            _ if self.busy.is_some() => {}
+            (Some(Action::Quit), None) if self.jobs.is_busy() => self.ask_to_quit(),
+            _ if self.jobs.is_busy() => {}
             (Some(action), Some(_)) => self.on_dialog_action(action),
             (None, Some(dialog)) => dialog.on_text_key(event),
             (Some(action), None) if answers => {
@@ -108,7 +108,7 @@ impl App {
         } else {
             self.typing_guard.observe_key(true);
             self.disarm_ask();
-            self.show_info("Not answered: another key followed at once. Press the key by itself.");
+            self.toast.info("Not answered: another key followed at once. Press the key by itself.");
         }
         true
     }
@@ -121,7 +121,7 @@ impl App {
     }
 
     fn on_paste(&mut self, text: &str) {
-        let taken = match (self.dialogs.last_mut(), &self.page.run_screen) {
+        let taken = match (self.dialogs.top_mut(), &self.page.run_screen) {
             (Some(dialog), _) => dialog.paste(text),
             (None, Some(_)) => false,
             (None, None) => {
@@ -130,7 +130,7 @@ impl App {
             }
         };
         if !taken {
-            self.show_info("The paste was ignored: there is no text box open.");
+            self.toast.info("The paste was ignored: there is no text box open.");
         }
     }
 
@@ -142,7 +142,7 @@ impl App {
             MouseEventKind::Down(MouseButton::Left) => None,
             _ => return,
         };
-        match (self.dialogs.last_mut(), &mut self.page.run_screen, rows) {
+        match (self.dialogs.top_mut(), &mut self.page.run_screen, rows) {
             (Some(Dialog::Pick(picker)), _, Some(rows)) => picker.scroll(rows.signum()),
             (Some(Dialog::Pick(picker)), _, None) => {
                 picker.click(at);
@@ -174,7 +174,7 @@ impl App {
     pub fn perform(&mut self, action: Action) {
         if let Some(reason) = self.unavailable_reason(action) {
             if !reason.is_empty() {
-                self.show_info(reason);
+                self.toast.info(reason);
             }
             return;
         }
@@ -221,7 +221,7 @@ impl App {
             Action::Sandbox => self.show_sandbox(),
             Action::Setup => self.ensure_trusted(None, |app| app.set_up_project(|_| {})),
             Action::Warnings => self.show_warnings(),
-            Action::Suspend => self.terminal_requests.push_back(TerminalRequest::Suspend),
+            Action::Suspend => self.terminal.suspend(),
             Action::Quit => self.ask_to_quit(),
 
             _ => {

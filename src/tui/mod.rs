@@ -81,7 +81,7 @@ pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<Exit
         // A broken config must not stop the operator from attaching to a live run.
         Err(problems) if matches!(initial_screen, InitialScreen::Attach(_)) => {
             let mut app = App::new(project, Keymap::default(), &Theme::default());
-            app.show_error(problems);
+            app.toast.error(problems);
             app
         }
         Err(problems) => return Err(problems.into()),

@@ -4,7 +4,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::engine::{Ask, AskKind, Choice, OperatorCommand};
 use crate::tui::action::Action;
-use crate::tui::app::{App, job};
+use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::keymap::Key;
 use crate::tui::run::{ChoiceAction, ChoiceKey, Mode, choice_keys};
@@ -30,7 +30,8 @@ impl App {
         if !run_screen.inbox.guard.admit() {
             let mark = self.appearance.glyphs.ask;
             return self
-                .show_info(format!("Too early: an ask takes keys once it is marked {mark}."));
+                .toast
+                .info(format!("Too early: an ask takes keys once it is marked {mark}."));
         }
         let allows = matches!(action, Action::Yes | Action::Always)
             || matches!(effect, ChoiceAction::Answer(Choice::Everywhere, _));
@@ -42,9 +43,8 @@ impl App {
         let takes_prose = matches!(effect, ChoiceAction::Write(choice) if choice != Choice::Always);
         match key.filter(|key| key.is_text() && !takes_prose) {
             Some(key) => {
-                self.show_info(format!(
-                    "Answering \"{label}\"; another key now would cancel that."
-                ));
+                self.toast
+                    .info(format!("Answering \"{label}\"; another key now would cancel that."));
                 self.delay_answer(PendingAnswer { ask: ask.id, effect, key, due: Instant::now() });
             }
             None => self.submit_answer(&ask, effect),
@@ -56,18 +56,18 @@ impl App {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let due = Instant::now() + PAUSE;
         run_screen.inbox.pending = Some(PendingAnswer { due, ..pending });
-        self.jobs.push(job(sleep_until(due), move |app, ()| {
+        self.jobs.start(sleep_until(due), move |app, ()| {
             let Some(run_screen) = &mut app.page.run_screen else { return };
             if let Some(pending) = run_screen.inbox.pending.take_if(|pending| pending.due == due) {
                 app.submit_pending_answer(pending);
             }
-        }));
+        });
     }
 
     /// Sends a delayed answer, unless its ask was answered elsewhere or is no longer the current
     /// one.
     pub fn submit_pending_answer(&mut self, PendingAnswer { ask, effect, .. }: PendingAnswer) {
-        self.toast = None;
+        self.toast.dismiss();
         let current = self.page.run_screen.as_ref().and_then(|run_screen| run_screen.current_ask());
         if let Some(ask) = current.filter(|shown| shown.id == ask).cloned() {
             // The next ask must be visible for a moment before it accepts a key.
@@ -84,10 +84,10 @@ impl App {
         let answer = move |choice, text| OperatorCommand::Answer { ask: id, choice, text };
         match effect {
             ChoiceAction::Answer(choice, text) => self.send(answer(choice, text)),
-            ChoiceAction::Write(choice) => self.open(prompt(ask, choice).note(sentence)),
+            ChoiceAction::Write(choice) => self.dialogs.open(prompt(ask, choice).note(sentence)),
             ChoiceAction::End(choice) => {
                 let text = "This ends the whole run, and cancels its running steps. The work so far is kept.";
-                self.open(Confirm::new("End the run?", text, "end it", move |app| {
+                self.dialogs.open(Confirm::new("End the run?", text, "end it", move |app| {
                     app.send(answer(choice, None))
                 }));
             }
@@ -95,15 +95,18 @@ impl App {
                 let text = format!(
                     "{sentence}.\n\nTo accept the work anyway is recorded as your override."
                 );
-                self.open(Confirm::new("Override the loop?", &text, "accept it", move |app| {
-                    app.send(answer(Choice::Override, None))
-                }));
+                self.dialogs.open(Confirm::new(
+                    "Override the loop?",
+                    &text,
+                    "accept it",
+                    move |app| app.send(answer(Choice::Override, None)),
+                ));
             }
             ChoiceAction::PickAgent => {
                 let writers = run.agents.values().filter(|agent| agent.access == Access::Write);
                 let writers =
                     writers.map(|agent| (agent.name.clone(), agent.summary.clone())).collect();
-                self.open(super::debug::agent_picker(
+                self.dialogs.open(super::debug::agent_picker(
                     "Who resolves it?",
                     writers,
                     move |app, agent| {
@@ -114,7 +117,7 @@ impl App {
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {
                 run_screen.inbox.move_by(run, 1);
-                self.show_info("Left open: every answer to this one has a price.");
+                self.toast.info("Left open: every answer to this one has a price.");
             }
         }
     }

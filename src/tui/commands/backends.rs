@@ -120,7 +120,7 @@ impl App {
                 );
             })
         });
-        self.open(Picker::new("Move the waiting steps to", items));
+        self.dialogs.open(Picker::new("Move the waiting steps to", items));
     }
 
     pub fn pick_backend(&mut self, then: Continuation) {
@@ -150,7 +150,7 @@ impl App {
         });
         let current = self.options.backend.as_ref().or(config.backend.as_ref());
         let picker = Picker::new("Choose a backend", items).note(note);
-        self.open(picker.starting_at(current.map_or("", String::as_str)));
+        self.dialogs.open(picker.starting_at(current.map_or("", String::as_str)));
     }
 
     fn select_backend(&mut self, name: &str, readiness: &Readiness, then: Continuation) {
@@ -164,10 +164,10 @@ impl App {
                 };
                 let note =
                     "The model's name, as the server knows it. It must be able to call tools.";
-                self.open(Prompt::line(title, "save", save).note(note));
+                self.dialogs.open(Prompt::line(title, "save", save).note(note));
             }
             Readiness::Missing { remedy, .. } => {
-                self.show_error(format!("{name} isn't ready: {remedy}."));
+                self.toast.error(format!("{name} isn't ready: {remedy}."));
                 self.pick_backend(then);
             }
         }

@@ -47,7 +47,7 @@ impl App {
             })
             .tag(Tone::Warning, self.appearance.glyphs.breakpoint)
         }));
-        self.open(Picker::new("Breakpoints", items));
+        self.dialogs.open(Picker::new("Breakpoints", items));
     }
 
     fn add_breakpoint(&mut self, breakpoint: Breakpoint) {
@@ -70,6 +70,6 @@ fn breakpoint_with_value(
         });
         let check =
             move |text: &str| parse(text.trim()).map(drop).ok_or(format!("give {format_hint}"));
-        app.open(prompt.note(format!("{name}: {format_hint}")).check(check));
+        app.dialogs.open(prompt.note(format!("{name}: {format_hint}")).check(check));
     })
 }

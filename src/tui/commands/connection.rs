@@ -4,7 +4,7 @@ use crate::engine::{Choice, Event, OperatorCommand, Pace, StopReason};
 use crate::hub::{Client, ClientRole, Update, background};
 use crate::project::RunOptions;
 use crate::tui::action::Action;
-use crate::tui::app::{App, LeaveMode, TerminalRequest};
+use crate::tui::app::{App, LeaveMode};
 use crate::tui::dialog::Confirm;
 
 /// How many queued updates are handled before the event loop reads input again.
@@ -55,7 +55,7 @@ impl App {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
         // A run keeps its own backend and budget, unless `resume` was given others for it.
         let options =
-            if self.report_failure_to_cli { self.options.clone() } else { RunOptions::default() };
+            if self.startup.is_pending() { self.options.clone() } else { RunOptions::default() };
         let project = self.project.clone();
         let open = move || match Client::connect(&project, &id, ClientRole::Operator)? {
             Some(client) => client.caught_up(),
@@ -66,7 +66,7 @@ impl App {
                 (Ok(client), Some(run_screen)) => {
                     run_screen.session.attach(client);
                     run_screen.reload_transcripts();
-                    app.report_failure_to_cli = false;
+                    app.startup.finish();
                     app.send_all(commands, resume);
                 }
                 (Ok(_), None) => {}
@@ -90,7 +90,7 @@ impl App {
 
     pub fn stop_run(&mut self) {
         let text = "Running steps are cancelled, and no more start. The work so far is kept.";
-        self.open(Confirm::new("Stop the run?", text, "stop", |app| {
+        self.dialogs.open(Confirm::new("Stop the run?", text, "stop", |app| {
             app.send(OperatorCommand::Stop)
         }));
     }
@@ -112,7 +112,7 @@ impl App {
         }
         // The selection is updated now, because a key may act on it before the next frame.
         if self.dialogs.is_empty()
-            && self.busy.is_none()
+            && !self.jobs.is_busy()
             && let Some(run_screen) = &mut self.page.run_screen
         {
             run_screen.follow();
@@ -136,8 +136,8 @@ impl App {
             }
             Update::Refused(refusal) => {
                 run_screen.session.resume_if_accepted = false;
-                self.drafts.extend(self.submitted.take());
-                self.show_error(format!("Not done: {refusal}"));
+                self.dialogs.save_submitted_as_draft();
+                self.toast.error(format!("Not done: {refusal}"));
             }
             Update::Broken(cause) => {
                 let id = run_screen.session.id.clone();
@@ -145,7 +145,7 @@ impl App {
                 let text = format!(
                     "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
                 );
-                self.show_error(format!("The hub can't go on: {text}"));
+                self.toast.error(format!("The hub can't go on: {text}"));
             }
         }
     }
@@ -154,24 +154,23 @@ impl App {
         let Some(run) = self.run() else { return };
         match event {
             Event::AskOpened { ask, .. } => {
-                let alert = run.ask(*ask).map(|ask| TerminalRequest::Alert(run.describe(ask)));
-                self.terminal_requests.extend(alert);
+                if let Some(text) = run.ask(*ask).map(|ask| run.describe(ask)) {
+                    self.terminal.alert(text);
+                }
             }
             Event::BreakpointHit { breakpoint, .. } => {
-                self.terminal_requests.push_back(TerminalRequest::Alert(format!(
-                    "paused at a breakpoint on {breakpoint}"
-                )));
+                self.terminal.alert(format!("paused at a breakpoint on {breakpoint}"));
             }
             Event::RunStopped { stop } => {
                 if matches!(stop, StopReason::Completed { .. } | StopReason::Failed { .. }) {
                     let word = run.verdict().map_or(stop.status().name(), |verdict| verdict.name());
                     let alert = format!("{word}: {}", run.task.headline());
-                    self.terminal_requests.push_back(TerminalRequest::Alert(alert));
+                    self.terminal.alert(alert);
                 }
                 self.refresh_changes_status();
             }
-            Event::NoticeAdded { step: None, text } => self.show_warning(text),
-            Event::RewindAbandoned { cause } => self.show_error(cause),
+            Event::NoticeAdded { step: None, text } => self.toast.warning(text),
+            Event::RewindAbandoned { cause } => self.toast.error(cause),
             _ => {}
         }
     }

@@ -37,26 +37,27 @@ impl App {
                 let send = move |app: &mut Self, prompt| {
                     app.send(OperatorCommand::EditPrompt { step, prompt })
                 };
-                self.open(Prompt::lines(title("Prompt of"), "save", send).text(&prompt));
+                self.dialogs.open(Prompt::lines(title("Prompt of"), "save", send).text(&prompt));
             }
             Action::AnswerByHand => {
                 let send = move |app: &mut Self, text| {
                     app.send(OperatorCommand::AnswerByHand { step, text })
                 };
                 let note = "No model is called. Your text counts as the agent's reply.";
-                self.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
+                self.dialogs.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
             }
             Action::Message => {
                 let send = move |app: &mut Self, text: String| {
                     if app.session().is_some_and(|session| session.run()[step].result().is_some()) {
                         return app
+                            .dialogs
                             .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
                     }
                     app.send(OperatorCommand::Message { step, text });
                 };
                 let note = "The agent reads it before its next call to the model.";
                 let commands = self.project.catalog.commands().cloned().collect();
-                self.open(
+                self.dialogs.open(
                     Prompt::lines(title("Message to"), "send", send)
                         .note(note)
                         .completing(commands),
@@ -66,7 +67,7 @@ impl App {
                 let text =
                     "The other steps go on. What it has written is kept, and it can be retried.";
                 let send = move |app: &mut Self| app.send(OperatorCommand::Cancel { step });
-                self.open(
+                self.dialogs.open(
                     Confirm::new(title("Cancel") + "?", text, "cancel it", send).or("let it run"),
                 );
             }
@@ -74,7 +75,7 @@ impl App {
                 let Some(route) = run.route(&selected) else { return };
                 let send =
                     move |app: &mut Self, to| app.send(OperatorCommand::Reroute { step, to });
-                self.open(Picker::new(title("Reroute"), reroute_items(route, send)));
+                self.dialogs.open(Picker::new(title("Reroute"), reroute_items(route, send)));
             }
             Action::Retry => {
                 self.send(OperatorCommand::Rewind { step, prompt: None, to: Reroute::default() })
@@ -91,7 +92,7 @@ impl App {
     /// returns `None`.
     pub(super) fn prompt_of(&mut self, step: &Step) -> Option<String> {
         let Some(prompt) = step.prompt() else { return Some(String::new()) };
-        self.session()?.journal.text(prompt).map_err(|cause| self.show_error(cause)).ok()
+        self.session()?.journal.text(prompt).map_err(|cause| self.toast.error(cause)).ok()
     }
 
     pub fn add_step(&mut self) {
@@ -102,7 +103,7 @@ impl App {
             after.map_or("after all the work so far".to_owned(), |id| format!("after step {id}"));
         self.pick_agent(&format!("Add a step {place}"), None, move |app, agent| {
             let title = format!("Prompt for {agent}, {place}");
-            app.open(Prompt::lines(title, "add", move |app, prompt| {
+            app.dialogs.open(Prompt::lines(title, "add", move |app, prompt| {
                 app.send(OperatorCommand::AddStep { agent, prompt, after });
             }));
         });
@@ -121,7 +122,7 @@ impl App {
         let run_agents =
             self.session().into_iter().flat_map(|session| session.run().agents.values());
         agents.extend(run_agents.map(|agent| (agent.name.clone(), agent.summary.clone())));
-        self.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
+        self.dialogs.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
     }
 
     pub(super) fn show_sent(&mut self, step: &Step) {
@@ -155,7 +156,8 @@ impl App {
         let document = parts.into_iter().fold(Document::plain(&facts), |all, (name, text)| {
             all.then(heading(name)).then(Document::plain(&session.show(text)))
         });
-        self.open(Reader::new(format!("Sent for step {}, {}", step.id, step.name()), document));
+        self.dialogs
+            .open(Reader::new(format!("Sent for step {}, {}", step.id, step.name()), document));
     }
 }
 
@@ -191,13 +193,13 @@ pub(super) fn reroute_items(
                 let to = Reroute { backend: Some(name.clone()), ..Reroute::default() };
                 Item::new(name, describe_billing(config), move |app| then(app, to))
             });
-            app.open(Picker::new("Backend", items).starting_at(&backend));
+            app.dialogs.open(Picker::new("Backend", items).starting_at(&backend));
         }),
         Item::new("Another model", now(&model), move |app| {
             let prompt = Prompt::line("Model", "choose", move |app, model| {
                 then(app, Reroute { model: Some(model), ..Reroute::default() });
             });
-            app.open(prompt.note("A model's name, or opus, sonnet, haiku or fable."));
+            app.dialogs.open(prompt.note("A model's name, or opus, sonnet, haiku or fable."));
         }),
     ]
 }

@@ -22,7 +22,7 @@ impl App {
             Ok(decode(&std::fs::read(file.path())?).trim_end().to_owned())
         };
         self.lend_terminal(edit, |app, edited: io::Result<_>| {
-            let text = edited.map_err(|cause| app.show_error(cause)).unwrap_or(before);
+            let text = edited.map_err(|cause| app.toast.error(cause)).unwrap_or(before);
             then(app, text);
         });
     }
@@ -31,7 +31,7 @@ impl App {
         let edit = move || files.iter().try_for_each(|file| run_editor(file));
         self.lend_terminal(edit, |app, edited| {
             if let Err(cause) = edited {
-                app.show_error(cause);
+                app.toast.error(cause);
             }
         });
     }
@@ -43,7 +43,7 @@ impl App {
         self.lend_terminal(edit, |app, edited| match (edited, &mut app.page.run_screen) {
             (Ok(path), Some(run_screen)) => run_screen.files.record_author(&path, "you"),
             (Ok(_), None) => {}
-            (Err(cause), _) => app.show_error(cause),
+            (Err(cause), _) => app.toast.error(cause),
         });
     }
 }

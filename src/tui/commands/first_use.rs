@@ -28,7 +28,7 @@ impl App {
             "{file}{since} asks for:\n\n{untrusted}\n\n\
              These can run commands, spend money and send your keys elsewhere. No run starts until you trust them."
         );
-        self.open(Confirm::unprompted(
+        self.dialogs.open(Confirm::unprompted(
             "Trust this project's settings?",
             &text,
             ["trust", "not now"],
@@ -56,7 +56,7 @@ impl App {
         then: impl FnOnce(&mut Self) + 'static,
     ) {
         if let Err(problem) = saved {
-            return self.show_error(problem);
+            return self.toast.error(problem);
         }
         let catalog = self.project.catalog.clone();
         self.wait_for(
@@ -70,7 +70,7 @@ impl App {
                     app.keymap = keymap;
                     then(app);
                 }
-                Err(problems) => app.show_error(problems),
+                Err(problems) => app.toast.error(problems),
             },
         );
     }

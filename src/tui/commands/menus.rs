@@ -41,7 +41,7 @@ impl App {
                 .into(),
             );
         }
-        self.open(Reader::new("Keys", Document::lines(lines)).narrow());
+        self.dialogs.open(Reader::new("Keys", Document::lines(lines)).narrow());
     }
 
     pub fn palette(&mut self) {
@@ -55,6 +55,6 @@ impl App {
             Item::new(spec.name, spec.about, |app| app.perform(spec.action))
                 .tag(Tone::Key, key.unwrap_or_default())
         });
-        self.open(Picker::new("Commands", items));
+        self.dialogs.open(Picker::new("Commands", items));
     }
 }

@@ -24,7 +24,7 @@ impl App {
         let picker = Picker::new("Mode", items.collect::<Vec<_>>())
             .note("Your choice is recorded as an override.")
             .starting_at(run.mode().map_or("", |mode| &mode.name));
-        self.open(picker);
+        self.dialogs.open(picker);
     }
 
     pub fn pick_breaker(&mut self) {
@@ -35,6 +35,6 @@ impl App {
             let reset = OperatorCommand::ResetBreaker { agent: agent.clone() };
             Item::new(agent, count(circuit.failures.len(), "failure"), |app| app.send(reset))
         });
-        self.open(Picker::new("Close the breaker of", items.collect::<Vec<_>>()));
+        self.dialogs.open(Picker::new("Close the breaker of", items.collect::<Vec<_>>()));
     }
 }

@@ -39,7 +39,7 @@ impl App {
         let send = move |app: &mut Self, text| app.send(OperatorCommand::AnswerPlan { step, text });
         let note =
             "The steps that haven't started are skipped, and the plan's author reads this instead.";
-        self.open(
+        self.dialogs.open(
             Prompt::lines(format!("Answer the plan of step {step}"), "answer", send).note(note),
         );
     }
@@ -68,7 +68,8 @@ impl App {
                 app.send_all(edits(&sections, &text).unwrap_or_default(), false);
             },
         );
-        self.open(prompt.text(&text.join("\n\n")).check(move |text| edits(&known, text).map(drop)));
+        self.dialogs
+            .open(prompt.text(&text.join("\n\n")).check(move |text| edits(&known, text).map(drop)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::config::save;
 use crate::engine::{OperatorCommand, Pace};
-use crate::tui::app::{App, TerminalRequest};
+use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker};
 use crate::tui::saved_state::SavedState;
 use crate::tui::view::Theme;
@@ -25,7 +25,7 @@ impl App {
             Item::new(name, about, move |app| app.set_pace(pace))
         });
         let picker = Picker::new("Pace", items).note("For this run, and remembered for the next.");
-        self.open(picker.starting_at(describe_pace(self.page.home.pace).0));
+        self.dialogs.open(picker.starting_at(describe_pace(self.page.home.pace).0));
     }
 
     pub fn next_pace(&mut self) {
@@ -44,7 +44,7 @@ impl App {
     pub fn update_saved_state(&mut self, change: impl FnOnce(&mut SavedState)) {
         let locations = &self.project.catalog.locations;
         if let Err(cause) = SavedState::update(locations, change) {
-            self.show_error(format!("Can't save to {}: {cause}", locations.state.display()));
+            self.toast.error(format!("Can't save to {}: {cause}", locations.state.display()));
         }
     }
 
@@ -55,17 +55,16 @@ impl App {
                 let applied =
                     Theme::load(&locations.config, &name).map(|theme| app.set_theme(&theme));
                 if let Err(problem) = applied.and_then(|()| save::theme(&locations, &name)) {
-                    app.show_error(problem);
+                    app.toast.error(problem);
                 }
             })
         });
-        self.open(Picker::new("Theme", items).starting_at(&self.theme));
+        self.dialogs.open(Picker::new("Theme", items).starting_at(self.theme_name()));
     }
 
     pub fn switch_mouse(&mut self) {
-        self.mouse = !self.mouse;
-        self.terminal_requests.push_back(TerminalRequest::Mouse(self.mouse));
-        self.show_info(if self.mouse {
+        self.terminal.toggle_mouse();
+        self.toast.info(if self.terminal.is_mouse_on() {
             "The mouse is on."
         } else {
             "The mouse is off, so the terminal can select text."

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::text::count;
 use crate::tui::action::Action;
-use crate::tui::app::{App, TerminalRequest};
+use crate::tui::app::App;
 use crate::tui::dialog::Prompt;
 use crate::tui::view::Document;
 
@@ -19,7 +19,7 @@ const CLIPBOARD_PROGRAMS: [(&str, &[&str]); 3] = [
 
 impl App {
     fn document(&mut self) -> Option<&mut Document> {
-        match self.dialogs.last_mut() {
+        match self.dialogs.top_mut() {
             Some(dialog) => dialog.document(),
             None => self.page.run_screen.as_mut()?.document(),
         }
@@ -48,9 +48,9 @@ impl App {
                 if let Some(run_screen) = &mut self.page.run_screen {
                     run_screen.stop_following_steps();
                 }
-                self.open(Prompt::line("Search", "find", |app, query| {
+                self.dialogs.open(Prompt::line("Search", "find", |app, query| {
                     if app.document().is_some_and(|document| !document.search(&query)) {
-                        app.show_info(format!("`{query}` isn't in this text."));
+                        app.toast.info(format!("`{query}` isn't in this text."));
                     }
                 }));
             }
@@ -66,9 +66,9 @@ impl App {
         self.spawn(
             move || (copy_by_program(&text), text),
             |app, (copied, text)| {
-                app.show_info(format!("Copied {}.", count(text.lines().count(), "line")));
+                app.toast.info(format!("Copied {}.", count(text.lines().count(), "line")));
                 if copied.is_none() {
-                    app.terminal_requests.push_back(TerminalRequest::Copy(text));
+                    app.terminal.copy(text);
                 }
             },
         );

@@ -9,7 +9,7 @@ use crate::tui::view::Document;
 impl App {
     pub fn show_notices(&mut self) {
         let notices = self.session().map(|session| session.run().notices.join("\n\n"));
-        self.open(Reader::plain("The hub's remarks", &notices.unwrap_or_default()));
+        self.dialogs.open(Reader::plain("The hub's remarks", &notices.unwrap_or_default()));
     }
 
     pub fn show_sandbox(&mut self) {
@@ -18,7 +18,7 @@ impl App {
             "Looking at this system",
             move || project.sandbox_status(),
             |app, text| {
-                app.open(Reader::plain("The sandbox", &text));
+                app.dialogs.open(Reader::plain("The sandbox", &text));
             },
         );
     }
@@ -26,7 +26,7 @@ impl App {
     pub fn show_warnings(&mut self) {
         let warnings: Vec<_> =
             self.project.catalog.warnings().iter().map(ToString::to_string).collect();
-        self.open(Reader::plain("Warnings", &warnings.join("\n\n")));
+        self.dialogs.open(Reader::plain("Warnings", &warnings.join("\n\n")));
     }
 
     pub fn show_stats(&mut self) {
@@ -35,9 +35,9 @@ impl App {
         self.wait_for("Reading the runs", gather, |app, stats| match stats {
             Ok(stats) => {
                 let tables: String = stats.tables().iter().map(markdown).collect();
-                app.open(Reader::new("Stats", Document::markdown(&tables)));
+                app.dialogs.open(Reader::new("Stats", Document::markdown(&tables)));
             }
-            Err(cause) => app.show_error(cause),
+            Err(cause) => app.toast.error(cause),
         });
     }
 }

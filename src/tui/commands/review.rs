@@ -48,8 +48,8 @@ impl App {
         let Some(work) = self.changes_task(step, work) else { return };
         self.wait_for(label, work, |app, outcome| match outcome {
             Ok(Some(outcome)) => then(app, outcome),
-            Ok(None) => app.show_info("No file was changed."),
-            Err(cause) => app.show_error(cause),
+            Ok(None) => app.toast.info("No file was changed."),
+            Err(cause) => app.toast.error(cause),
         });
     }
 
@@ -122,7 +122,7 @@ impl App {
         self.spawn(
             move || (changes.hunks(&file), file, changes),
             |app, (hunks, file, changes)| {
-                let hunks = hunks.map_err(|cause| app.show_error(cause)).unwrap_or_default();
+                let hunks = hunks.map_err(|cause| app.toast.error(cause)).unwrap_or_default();
                 if let Some(review) =
                     app.open_review().filter(|review| Arc::ptr_eq(&review.changes, &changes))
                 {
@@ -137,7 +137,7 @@ impl App {
     pub fn comment(&mut self) {
         let Some(review) = self.open_review() else { return };
         let Some((path, hunk)) = review.diff.selected_hunk() else {
-            return self.show_info("There is no hunk here to comment on.");
+            return self.toast.info("There is no hunk here to comment on.");
         };
         let path = path.to_owned();
         let step = review.step;
@@ -150,12 +150,11 @@ impl App {
         let title = format!("Comment on {path}");
         let note = hunk.clone();
         let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
-            let draft = app.submitted.clone();
-            app.drafts.extend(draft.clone());
+            let draft = app.dialogs.save_submitted_as_draft();
             let prompt = comment_prompt(&comment, &path, &hunk);
             app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
-                if let Some((title, _)) = &draft {
-                    app.drafts.remove(title);
+                if let Some(draft) = &draft {
+                    app.dialogs.discard_draft(draft);
                 }
                 if let Some(run_screen) = &mut app.page.run_screen {
                     run_screen.mode = Mode::Overview;
@@ -164,7 +163,7 @@ impl App {
                 app.send(OperatorCommand::AddStep { agent, prompt: prompt.clone(), after: None });
             });
         });
-        self.open(prompt.note(note));
+        self.dialogs.open(prompt.note(note));
     }
 
     pub fn apply(&mut self) {
@@ -185,7 +184,7 @@ impl App {
             );
             let anyway = if blocker.is_some() { ", although the run is blocked" } else { "" };
             let title = format!("Apply the changes to {}{anyway}?", count(files.len(), "file"));
-            app.open(
+            app.dialogs.open(
                 Confirm::new(title, &text, "apply", move |app| {
                     app.wait_for(
                         "Applying",
@@ -200,7 +199,7 @@ impl App {
 
     pub fn undo_apply(&mut self) {
         let text = "The run's changes leave your files again. Your own edits are kept.";
-        self.open(Confirm::new("Undo the apply?", text, "undo", |app| {
+        self.dialogs.open(Confirm::new("Undo the apply?", text, "undo", |app| {
             let undo = |changes: Changes| Ok(changes.undo_apply());
             app.with_changes("Undoing", None, undo, |app, done| app.report(done, "Took back"));
         }));
@@ -213,10 +212,10 @@ impl App {
         match outcome {
             Ok((ApplyOutcome::Done { files }, notes)) => {
                 let text = format!("{verb} the changes to {}.", count(files.len(), "file"));
-                self.show_info(with_notes(text, notes));
+                self.toast.info(with_notes(text, notes));
             }
             Ok((ApplyOutcome::Nothing, notes)) => {
-                self.show_info(with_notes(
+                self.toast.info(with_notes(
                     "Your files are as they should be already.".to_owned(),
                     notes,
                 ));
@@ -226,9 +225,9 @@ impl App {
                     "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
                     files.join(", ")
                 );
-                self.show_error(with_notes(text, notes));
+                self.toast.error(with_notes(text, notes));
             }
-            Err(cause) => self.show_error(cause),
+            Err(cause) => self.toast.error(cause),
         }
         self.refresh_changes_status();
     }
@@ -248,8 +247,8 @@ impl App {
             };
             app.lend_terminal(visit, |app, outcome| match outcome {
                 (_, Ok(Some(change))) => app.send(OperatorCommand::Adopt { change }),
-                (Err(cause), _) | (_, Err(cause)) => app.show_error(cause),
-                (Ok(_), Ok(None)) => app.show_info("You changed no file there."),
+                (Err(cause), _) | (_, Err(cause)) => app.toast.error(cause),
+                (Ok(_), Ok(None)) => app.toast.info("You changed no file there."),
             });
         });
     }

@@ -25,11 +25,11 @@ impl App {
             let title = format!("{title}: the new prompt");
             items.push(Item::new("Another prompt", target.title(), move |app| {
                 let send = move |app: &mut Self, text| redo(app, Some(text), Reroute::default());
-                app.open(Prompt::lines(title, "rewind", send).text(&prompt));
+                app.dialogs.open(Prompt::lines(title, "rewind", send).text(&prompt));
             }));
             items.extend(reroute_items(route, move |app, to| redo(app, None, to)));
         }
-        self.open(Picker::new(title, items).note(consequences(run, step)));
+        self.dialogs.open(Picker::new(title, items).note(consequences(run, step)));
     }
 
     pub fn undo_rewind(&mut self) {
@@ -41,7 +41,7 @@ impl App {
              The newer takes stay in the history, and doing this again returns to them.",
             latest.step
         );
-        self.open(Confirm::new("Return to the earlier take?", &text, "return", |app| {
+        self.dialogs.open(Confirm::new("Return to the earlier take?", &text, "return", |app| {
             app.send(OperatorCommand::UndoRewind)
         }));
     }
@@ -73,7 +73,7 @@ impl App {
                 Self::undo_rewind,
             ));
         }
-        self.open(Picker::new(format!("Earlier takes of step {id}"), items));
+        self.dialogs.open(Picker::new(format!("Earlier takes of step {id}"), items));
     }
 }
 

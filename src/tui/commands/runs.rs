@@ -10,7 +10,7 @@ use crate::project;
 use crate::project::Start;
 use crate::store::RunId;
 use crate::text::count;
-use crate::tui::app::{App, LeaveMode, job};
+use crate::tui::app::{App, LeaveMode};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::home::project_files;
 use crate::tui::run::{RunScreen, Session};
@@ -52,7 +52,7 @@ impl App {
                 session.attach(client);
                 session.is_controlled_here = true;
                 app.page.home.clear();
-                app.report_failure_to_cli = false;
+                app.startup.finish();
                 app.enter(session);
             }
             Err(error) => app.fail(error),
@@ -93,8 +93,8 @@ impl App {
         let is_live = session.is_live();
         let is_active = session.is_active();
         if is_live {
-            self.report_failure_to_cli = false;
-            self.show_info("The run was live already, and keeps its settings.");
+            self.startup.finish();
+            self.toast.info("The run was live already, and keeps its settings.");
         }
         if !is_active {
             self.send_and_resume(vec![OperatorCommand::SetPace { pace }]);
@@ -103,7 +103,7 @@ impl App {
 
     fn enter(&mut self, mut session: Session) {
         session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
-        self.drafts.clear();
+        self.dialogs.discard_all_drafts();
         self.page.run_screen = Some(RunScreen::new(session, &self.project));
         self.refresh_changes_status();
     }
@@ -111,18 +111,18 @@ impl App {
     /// Reports a failure to start or open a run. If the command line asked for the run, the app
     /// exits with the error. Otherwise the error is shown on screen.
     pub(super) fn fail(&mut self, error: project::Error) {
-        if self.report_failure_to_cli {
-            self.cli_error = Some(error);
+        if self.startup.is_pending() {
+            self.startup.fail(error);
             self.begin_exit(LeaveMode::Detach);
         } else {
-            self.drafts.extend(self.submitted.take());
+            self.dialogs.save_submitted_as_draft();
             match error {
                 // The new hub read the config again and may have seen changes, so the app reloads
                 // it too.
                 project::Error::Relayed(_) => {
-                    self.reload_after_save(Ok(()), |app| app.show_error(error))
+                    self.reload_after_save(Ok(()), |app| app.toast.error(error))
                 }
-                _ => self.show_error(error),
+                _ => self.toast.error(error),
             }
         }
     }
@@ -186,7 +186,7 @@ impl App {
         } else {
             "Leaving the run"
         };
-        self.busy = Some(busy_label.to_owned());
+
         if interrupts {
             client.send(OperatorCommand::Interrupt);
         }
@@ -196,14 +196,13 @@ impl App {
             while client.next().await.is_some() {}
             client.run().clone()
         };
-        self.jobs.push(job(drain, move |app, run| {
-            app.busy = None;
+        self.jobs.start_blocking(busy_label, None, drain, move |app, run| {
             if let Some(run_screen) = &mut app.page.run_screen {
                 run_screen.session.store(run);
                 run_screen.session.is_controlled_here |= interrupts;
             }
             then(app);
-        }));
+        });
     }
 
     /// Returns to the home screen, after asking what should happen to an active run.
@@ -268,19 +267,19 @@ impl App {
             }
         };
         let stop = Confirm::new(title, &text, verb, leave_with(LeaveMode::Interrupt));
-        self.open(stop.or_detach(leave_with(LeaveMode::Detach)));
+        self.dialogs.open(stop.or_detach(leave_with(LeaveMode::Detach)));
     }
 
     pub fn prompt_for_request(&mut self) {
         let prompt = Prompt::lines("Carry out a delegation request", "carry out", |app, text| {
             // The text is kept as a draft, so that it survives a question or an error before the
             // run begins.
-            app.drafts.extend(app.submitted.take());
+            app.dialogs.save_submitted_as_draft();
             let team = app.page.home.team().to_owned();
             let new = app.new_run(Task::Pasted(text), team, Start::Snapshot);
             app.leave(|app| app.launch(new));
         });
-        self.open(prompt.note("Paste any text that holds a delegation_request. It becomes a new run, and you get hub_results to copy back."));
+        self.dialogs.open(prompt.note("Paste any text that holds a delegation_request. It becomes a new run, and you get hub_results to copy back."));
     }
 
     pub fn follow_up(&mut self) {
@@ -293,12 +292,12 @@ impl App {
             Start::Run(earlier)
         };
         let prompt = Prompt::lines("Follow-up task", "start", |app, task| {
-            app.drafts.extend(app.submitted.take());
+            app.dialogs.save_submitted_as_draft();
             let new = app.new_run(Task::Text(task), team, start);
             app.page.home.prefill(&new, &app.project.catalog);
             app.leave(|app| app.launch(new));
         });
-        self.open(
+        self.dialogs.open(
             prompt.note(
                 "A new run goes on from this one's result, whether or not you have applied it.",
             ),

@@ -12,7 +12,7 @@ use crate::project;
 use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 use crate::text::{escape_controls, headline};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Continuation, job};
+use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
 
 /// A setting that can be edited as one text.
@@ -85,10 +85,10 @@ impl App {
     }
 
     fn follow_setup(&mut self, mut setup: Setup, busy_label: String) {
-        self.busy = Some(format!("{busy_label} ({} cancels)", self.keymap.label(Action::Back)));
-        self.cancel_busy = Some(setup.cancel.clone());
+        let label = format!("{busy_label} ({} cancels)", self.keymap.label(Action::Back));
+        let cancel = setup.cancel.clone();
         if !setup.findings.is_empty() {
-            self.show_pinned(setup.findings.join("\n"));
+            self.toast.pinned(setup.findings.join("\n"));
         }
         let next = async move {
             match setup.events.recv().await {
@@ -96,15 +96,13 @@ impl App {
                 None => Err((setup.task.await, setup.findings, setup.then)),
             }
         };
-        self.jobs.push(job(next, |app, next| {
-            app.busy = None;
-            app.cancel_busy = None;
-            app.toast = None;
+        self.jobs.start_blocking(&label, Some(cancel), next, |app, next| {
+            app.toast.dismiss();
             match next {
                 Ok((event, setup)) => app.on_setup_event(event, setup, busy_label),
                 Err((Ok(Ok(Conclusion::Saved { .. })), findings, then)) => {
                     app.reload_after_save(Ok(()), move |app| {
-                        app.show_info(
+                        app.toast.info(
                             [vec!["The settings are saved.".to_owned()], findings]
                                 .concat()
                                 .join("\n"),
@@ -113,11 +111,11 @@ impl App {
                     })
                 }
                 Err((Ok(Ok(Conclusion::NothingSaved)), _, then)) => then(app),
-                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.show_info("Nothing was saved."),
-                Err((Ok(Err(error)), ..)) => app.show_error(error),
-                Err((Err(panic), ..)) => app.show_error(panic),
+                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.toast.info("Nothing was saved."),
+                Err((Ok(Err(error)), ..)) => app.toast.error(error),
+                Err((Err(panic), ..)) => app.toast.error(panic),
             }
-        }));
+        });
     }
 
     fn on_setup_event(&mut self, event: Event, mut setup: Setup, busy_label: String) {
@@ -137,7 +135,7 @@ impl App {
                 let need = if is_needed { "seems to need that" } else { "passes without it" };
                 let text = format!("The sandbox doesn't let commands {opening}. The check {need}.");
                 let title = "Allow that in this project?";
-                self.open(Confirm::unprompted(
+                self.dialogs.open(Confirm::unprompted(
                     title,
                     &text,
                     ["allow", "keep it closed"],
@@ -173,7 +171,7 @@ impl App {
             (Action::EditSetup, "edit"),
             then,
         );
-        self.open(confirm);
+        self.dialogs.open(confirm);
     }
 
     fn edit_settings(&mut self, open: OpenReview) {
@@ -215,7 +213,7 @@ impl App {
         add("save untried", "As they are", |review| Decision::SaveUnproven(review.proposal));
         add("go on without", "Save nothing", |_| Decision::GiveUp);
         let problem = first_and_last_lines(review.problem.as_deref().unwrap_or_default());
-        self.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));
+        self.dialogs.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));
     }
 
     /// The list stays underneath, so that closing the text box leads back to it.
@@ -228,7 +226,7 @@ impl App {
             app.dialogs.pop();
             app.list_settings(review, open);
         });
-        self.open(prompt.note(field.about).text(&text).check(|_| Ok(())));
+        self.dialogs.open(prompt.note(field.about).text(&text).check(|_| Ok(())));
     }
 
     fn decide(&mut self, open: OpenReview, decide: fn(Review) -> Decision) {

@@ -100,7 +100,7 @@ impl Confirm {
         if self.is_third(answer) || self.guard.admit() {
             (self.then)(app, answer)
         } else {
-            app.open(self)
+            app.dialogs.open(self)
         }
     }
 

@@ -4,6 +4,7 @@ mod confirm;
 mod picker;
 mod prompt;
 mod reader;
+mod stack;
 
 use crossterm::event::KeyEvent;
 use ratatui::buffer::Buffer;
@@ -13,6 +14,7 @@ pub use confirm::Confirm;
 pub use picker::{Item, Picker};
 pub use prompt::Prompt;
 pub use reader::Reader;
+pub use stack::Dialogs;
 
 use super::action::{Action, Scope};
 use super::app::App;
@@ -112,21 +114,11 @@ impl Dialog {
 }
 
 impl App {
-    pub fn open(&mut self, dialog: impl Into<Dialog>) {
-        let mut dialog = dialog.into();
-        if let Dialog::Prompt(prompt) = &mut dialog
-            && let Some(draft) = self.drafts.remove(&prompt.title)
-        {
-            prompt.restore(&draft);
-        }
-        self.dialogs.push(dialog);
-    }
-
     pub(super) fn on_dialog_action(&mut self, action: Action) {
         let Some(dialog) = self.dialogs.pop() else { return };
         match (dialog, action) {
             (Dialog::Prompt(prompt), Action::Back | Action::Quit) => {
-                self.drafts.extend(prompt.draft());
+                self.dialogs.save_draft(prompt.draft());
             }
             (_, Action::Back | Action::Quit) | (Dialog::Read(_), Action::Help) => {}
             (Dialog::Confirm(confirm), Action::Yes | Action::No) => confirm.answer(self, action),
@@ -138,19 +130,19 @@ impl App {
             (Dialog::Prompt(mut prompt), Action::Editor) if prompt.field.is_multiline() => {
                 self.edit_text(&prompt.field.text(), |app, text| {
                     prompt.field.set(&text);
-                    app.dialogs.push(prompt.into());
+                    app.dialogs.put_back(prompt);
                 });
             }
             (Dialog::Prompt(mut prompt), Action::NextPane) => {
                 prompt.complete_command();
-                self.dialogs.push(prompt.into());
+                self.dialogs.put_back(prompt);
             }
             (mut dialog, Action::Newline) => {
                 dialog.paste("\n");
-                self.dialogs.push(dialog);
+                self.dialogs.put_back(dialog);
             }
             (dialog, _) => {
-                self.dialogs.push(dialog);
+                self.dialogs.put_back(dialog);
                 self.act_on_document(action);
             }
         }

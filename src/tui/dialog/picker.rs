@@ -114,7 +114,7 @@ impl Picker {
     pub(super) fn choose(mut self, app: &mut App) {
         match self.matches.get(self.list.cursor) {
             Some(index) => (self.items.swap_remove(*index).then)(app),
-            None => app.open(self),
+            None => app.dialogs.open(self),
         }
     }
 

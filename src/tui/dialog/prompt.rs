@@ -4,6 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
+use super::stack::Draft;
 use super::{Dialog, frame, inner_width};
 use crate::config::SlashCommand;
 use crate::text::headline;
@@ -101,9 +102,10 @@ impl Prompt {
         Self { check: Box::new(check), ..self }
     }
 
-    pub(super) fn draft(&self) -> Option<(String, String)> {
+    pub(super) fn draft(&self) -> Option<Draft> {
         let text = self.field.text();
-        (self.field.is_multiline() && text != self.initial).then(|| (self.title.clone(), text))
+        (self.field.is_multiline() && text != self.initial)
+            .then(|| Draft { title: self.title.clone(), text })
     }
 
     pub(super) fn restore(&mut self, draft: &str) {
@@ -115,12 +117,12 @@ impl Prompt {
         let text = self.field.text();
         match (self.check)(&text) {
             Ok(()) => {
-                app.submitted = self.draft();
+                app.dialogs.record_submitted(self.draft());
                 (self.then)(app, text);
             }
             Err(cause) => {
                 self.remark = Some((Tone::Error, cause));
-                app.open(self);
+                app.dialogs.open(self);
             }
         }
     }

@@ -195,7 +195,7 @@ impl App {
             home.task.remember(&task);
             self.update_saved_state(|state| state.add_task(&task));
         } else if !reviews {
-            return self.show_info("Type what the team should do first.");
+            return self.toast.info("Type what the team should do first.");
         }
         self.launch(self.new_run(Task::Text(task), team, start));
     }
