@@ -81,7 +81,7 @@ pub async fn run(app: &mut App) -> io::Result<()> {
             () = sleep_until(wake_at.unwrap_or(next_frame)), if wake_at.is_some() && screen.is_taken() => {}
             _ = terminate.recv() => app.quit(LeaveMode::InterruptIfControlled),
             _ = hangup.recv() => lose_terminal(app, &mut screen),
-            // While another program has the terminal, Ctrl-C is meant for that one.
+            // While another program has the terminal, Ctrl-C is meant for that program.
             _ = interrupt.recv() => if foreground_job.is_none() {
                 app.quit(LeaveMode::InterruptIfControlled);
             },

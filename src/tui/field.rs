@@ -1,4 +1,4 @@
-//! A box to type in.
+//! A text input, which the task box, prompts and pickers share.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
@@ -9,6 +9,9 @@ use ratatui_textarea::{TextArea, WrapMode};
 
 use super::view::{Appearance, Tone, width};
 
+/// The most rows that a field asks for. No terminal is this tall.
+const MAX_ROWS: usize = 200;
+
 /// A text input of one or more lines.
 pub struct Field {
     area: Box<TextArea<'static>>,
@@ -16,15 +19,15 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn line(placeholder: &str) -> Self {
+    pub fn single_line(placeholder: &str) -> Self {
         let mut area = Box::<TextArea>::default();
         area.set_cursor_line_style(Style::new());
         area.set_placeholder_text(placeholder);
         Self { area, multiline: false }
     }
 
-    pub fn lines(placeholder: &str) -> Self {
-        let mut field = Self { multiline: true, ..Self::line(placeholder) };
+    pub fn multiline(placeholder: &str) -> Self {
+        let mut field = Self { multiline: true, ..Self::single_line(placeholder) };
         field.area.set_wrap_mode(WrapMode::WordOrGlyph);
         field
     }
@@ -62,6 +65,8 @@ impl Field {
         let before = self.area.cursor();
         let changed = match (key.code, key.modifiers) {
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => self.area.delete_line_by_head(),
+            // Most terminals send the same byte for Ctrl-_ and Ctrl-7, and crossterm reports it as
+            // Ctrl-7.
             (KeyCode::Char('_' | '7'), KeyModifiers::CONTROL) => self.area.undo(),
             (KeyCode::Enter | KeyCode::Tab, _) => false,
             _ => self.area.input(key),
@@ -87,7 +92,7 @@ impl Field {
     pub fn rows(&self, columns: u16) -> u16 {
         let rows =
             self.area.lines().iter().map(|line| width(line) / usize::from(columns.max(1)) + 1);
-        rows.take(200).sum::<usize>().min(200) as u16
+        rows.take(MAX_ROWS).sum::<usize>().min(MAX_ROWS) as u16
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {

@@ -7,12 +7,16 @@ use ratatui::text::Line;
 
 use super::action::{Action, Scope, specs};
 use super::app::App;
-use super::hints::{self, Hint};
+use super::hints::{self, Hint, Keys};
 use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 use crate::text::count;
 
 /// Below this width or height, only a request to enlarge the window is drawn.
 const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
+
+/// From this width on, the footer also names the command palette and counts the warnings.
+const MIN_WIDTH_FOR_FULL_FOOTER: usize = 90;
+const MAX_TOAST_WIDTH: usize = 90;
 
 impl App {
     pub fn draw(&mut self, buf: &mut Buffer) {
@@ -66,7 +70,7 @@ impl App {
         if let Some(dialog) = self.dialogs.top_mut() {
             fade(buf, body, appearance);
             dialog.draw(buf, body, keymap, appearance);
-            keys = Some(hints::line(&dialog.hints(keymap), max_width, true, appearance));
+            keys = Some(hints::line(&dialog.hints(keymap), max_width, Keys::Accepted, appearance));
         }
         if let Some((tone, text)) = floating {
             draw_floating_toast(buf, body, tone, text, appearance);
@@ -98,15 +102,16 @@ impl App {
         let kept = [Action::Palette, Action::Help];
         let actions = specs(scopes).map(|spec| spec.action).filter(|action| !kept.contains(action));
         let left: Vec<_> = actions.filter_map(hint).collect();
-        let mut right: Vec<_> =
-            kept.into_iter().skip((max_width < 90).into()).filter_map(hint).collect();
+        let is_wide = max_width >= MIN_WIDTH_FOR_FULL_FOOTER;
+        let pinned: &[Action] = if is_wide { &kept } else { &[Action::Help] };
+        let mut right: Vec<_> = pinned.iter().copied().filter_map(hint).collect();
         let warnings = self.project.catalog.warnings().len();
-        if warnings > 0 && self.page.run_screen.is_some() && max_width >= 90 {
+        if warnings > 0 && self.page.run_screen.is_some() && is_wide {
             right.insert(0, Hint { key: ":".to_owned(), word: count(warnings, "warning") });
         }
         let spare = max_width.saturating_sub(hints::width_of(&right) + 2);
-        let left = hints::line(&left, spare, true, appearance);
-        let right = hints::line(&right, max_width, true, appearance);
+        let left = hints::line(&left, spare, Keys::Accepted, appearance);
+        let right = hints::line(&right, max_width, Keys::Accepted, appearance);
         spread(&left, &right, max_width, appearance)
     }
 }
@@ -129,7 +134,7 @@ fn draw_floating_toast(
     text: &str,
     appearance: &Appearance,
 ) {
-    let max_width = usize::from(area.width).saturating_sub(8).min(90);
+    let max_width = usize::from(area.width).saturating_sub(8).min(MAX_TOAST_WIDTH);
     let lines = text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
     let rows: Vec<_> =
         lines.flat_map(|line| wrap(&line, max_width)).take(area.height.into()).collect();

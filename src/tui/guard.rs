@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::hints::Keys;
 use super::view::Appearance;
 
 /// How long a question must be visible. This is longer than a keyboard's delay before it repeats a
@@ -34,6 +35,14 @@ impl KeyGuard {
     /// accepted.
     pub fn admit(&mut self) -> bool {
         std::mem::take(self) == Self::Armed
+    }
+
+    /// Whether the question accepts keys yet, for drawing its hints.
+    pub fn keys(self) -> Keys {
+        match self {
+            Self::Armed => Keys::Accepted,
+            Self::Unseen | Self::Arming(_) => Keys::Ignored,
+        }
     }
 
     /// The symbol that shows whether the question accepts keys yet.

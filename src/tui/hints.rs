@@ -28,16 +28,26 @@ pub fn width_of<'a>(hints: impl IntoIterator<Item = &'a Hint>) -> usize {
     hints.into_iter().map(|hint| hint.width() + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
 }
 
-/// Lays out as many whole hints as fit. Unless `live` is set, they are dimmed to show that the keys
-/// are not accepted yet.
+/// Whether the keys of some hints work right now.
+#[derive(Clone, Copy)]
+pub enum Keys {
+    Accepted,
+    /// The keys are ignored for the moment, so their hints are dimmed.
+    Ignored,
+}
+
+/// Lays out as many whole hints as fit.
 pub fn line(
     hints: &[Hint],
     max_width: usize,
-    live: bool,
+    keys: Keys,
     appearance: &Appearance,
 ) -> Line<'static> {
     let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= max_width);
-    let (key, word) = if live { (Tone::Key, Tone::Text) } else { (Tone::Muted, Tone::Muted) };
+    let (key, word) = match keys {
+        Keys::Accepted => (Tone::Key, Tone::Text),
+        Keys::Ignored => (Tone::Muted, Tone::Muted),
+    };
     let spans = hints[..fitting.unwrap_or(0)].iter().flat_map(|hint| {
         [
             Span::raw(GAP),

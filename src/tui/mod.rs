@@ -86,7 +86,7 @@ pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<Exit
         }
         Err(problems) => return Err(problems.into()),
     };
-    app.begin(initial_screen);
+    app.open_initial_screen(initial_screen);
     event_loop::run(&mut app).await?;
     Ok(app.exit_state())
 }

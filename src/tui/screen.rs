@@ -25,6 +25,11 @@ use crate::text::headline;
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
+const MAX_NOTIFICATION_WIDTH: usize = 120;
+/// Large enough for most frames, so that a frame reaches the terminal in one write.
+const OUTPUT_BUFFER_BYTES: usize = 64 * 1024;
+
+/// Whether the terminal is in raw mode and on the alternate screen, and so has to be restored.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 /// The messages of panics on other threads. They are printed once the terminal is restored.
 static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -48,7 +53,7 @@ impl Screen {
             rustix::stdio::dup2_stdin(io::stdout())?;
         }
         restore_on_panic();
-        let output = BufWriter::with_capacity(64 << 10, io::stdout());
+        let output = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout());
         let terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
         let mut screen = Self { terminal, input: None, mouse };
         screen.take()?;
@@ -117,7 +122,7 @@ impl Screen {
     pub fn alert(&mut self, text: &str, ui: &UiConfig) -> io::Result<()> {
         let mut out = io::stdout();
         if ui.notify {
-            let text = headline(&clean(text), 120).replace(';', ",");
+            let text = headline(&clean(text), MAX_NOTIFICATION_WIDTH).replace(';', ",");
             // Only one of the two sequences is sent, because a terminal that supports both would
             // notify twice.
             let knows_777 = ["VTE_VERSION", "KONSOLE_VERSION"].map(std::env::var_os);
@@ -159,9 +164,9 @@ fn restore() {
 
 fn restore_on_panic() {
     let report = std::panic::take_hook();
-    let ours = std::thread::current().id();
+    let app_thread = std::thread::current().id();
     std::panic::set_hook(Box::new(move |panic| {
-        if std::thread::current().id() != ours && TAKEN.load(Ordering::SeqCst) {
+        if std::thread::current().id() != app_thread && TAKEN.load(Ordering::SeqCst) {
             PANICS.lock().unwrap_or_else(PoisonError::into_inner).push(panic.to_string());
         } else {
             restore();

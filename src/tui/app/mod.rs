@@ -106,7 +106,7 @@ impl App {
         app
     }
 
-    pub fn begin(&mut self, initial_screen: InitialScreen) {
+    pub fn open_initial_screen(&mut self, initial_screen: InitialScreen) {
         self.startup = Startup::new(&initial_screen);
         self.show_home();
         match initial_screen {

@@ -130,17 +130,17 @@ fn prompt(ask: &Ask, choice: Choice) -> Prompt {
     };
     let title = |what: &str| format!("{what} (ask {id})");
     match (choice, &ask.kind) {
-        (Choice::Always, AskKind::Permission(request)) => Prompt::lines(
+        (Choice::Always, AskKind::Permission(request)) => Prompt::multiline(
             title("Always allow in this project, one rule a line"),
             "allow and save",
             send,
         )
         .text(&request.rules.join("\n")),
-        (Choice::Deny, _) => Prompt::lines(title("Why not?"), "deny", send),
-        (Choice::Raise, _) => Prompt::line(title("Raise the limit to"), "raise", send),
+        (Choice::Deny, _) => Prompt::multiline(title("Why not?"), "deny", send),
+        (Choice::Raise, _) => Prompt::single_line(title("Raise the limit to"), "raise", send),
         (Choice::Guidance, _) => {
-            Prompt::lines(title("Guidance for the next attempt"), "retry", send)
+            Prompt::multiline(title("Guidance for the next attempt"), "retry", send)
         }
-        _ => Prompt::lines(title("Your answer"), "answer", send),
+        _ => Prompt::multiline(title("Your answer"), "answer", send),
     }
 }

@@ -39,7 +39,8 @@ enum Readiness {
 }
 
 impl Readiness {
-    fn of(name: &str, backend: &BackendConfig, has_model: bool) -> Self {
+    /// `chosen_model` is the model that the operator has named outside the config, if any.
+    fn of(name: &str, backend: &BackendConfig, chosen_model: Option<&str>) -> Self {
         if let Some(program) = backend.command.first() {
             let remedy = || format!("install `{program}`, and log in to it");
             return if is_installed(Path::new(program)) {
@@ -54,7 +55,7 @@ impl Readiness {
                 let remedy = format!("export {key}, and start harness-tui again");
                 Self::Missing { what: "key is not set", remedy }
             }
-            _ if needs_model && !has_model && backend.model.is_none() => Self::NoModel,
+            _ if needs_model && chosen_model.is_none() && backend.model.is_none() => Self::NoModel,
             Some(key) if is_set(key) => Self::Ready("key is set"),
             _ => Self::Ready(""),
         }
@@ -79,7 +80,7 @@ pub fn ready_backends(config: &Config) -> Vec<String> {
         .backends
         .iter()
         .filter(|(name, backend)| {
-            backend.kind.calls_a_model() && Readiness::of(name, backend, false).is_ready()
+            backend.kind.calls_a_model() && Readiness::of(name, backend, None).is_ready()
         })
         .collect();
     ready.sort_by_key(|(_, backend)| !backend.kind.is_program());
@@ -125,10 +126,10 @@ impl App {
 
     pub fn pick_backend(&mut self, then: Continuation) {
         let config = &self.project.catalog.config;
-        let has_model = self.options.model.is_some();
+        let model = self.options.model.as_deref();
         let mut backends: Vec<_> = (config.backends.iter())
             .map(|(name, backend)| {
-                (name.clone(), describe_billing(backend), Readiness::of(name, backend, has_model))
+                (name.clone(), describe_billing(backend), Readiness::of(name, backend, model))
             })
             .collect();
         backends.sort_by_key(|(.., readiness)| !readiness.is_ready());
@@ -164,7 +165,7 @@ impl App {
                 };
                 let note =
                     "The model's name, as the server knows it. It must be able to call tools.";
-                self.dialogs.open(Prompt::line(title, "save", save).note(note));
+                self.dialogs.open(Prompt::single_line(title, "save", save).note(note));
             }
             Readiness::Missing { remedy, .. } => {
                 self.toast.error(format!("{name} isn't ready: {remedy}."));

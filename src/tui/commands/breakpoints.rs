@@ -63,7 +63,7 @@ fn breakpoint_with_value(
     parse: fn(&str) -> Option<Breakpoint>,
 ) -> Item {
     Item::new(name, about, move |app| {
-        let prompt = Prompt::line(format!("Break {about}"), "set", move |app, text| {
+        let prompt = Prompt::single_line(format!("Break {about}"), "set", move |app, text| {
             if let Some(breakpoint) = parse(&text) {
                 app.add_breakpoint(breakpoint);
             }

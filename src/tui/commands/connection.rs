@@ -10,6 +10,13 @@ use crate::tui::dialog::Confirm;
 /// How many queued updates are handled before the event loop reads input again.
 const MAX_UPDATES_PER_BATCH: usize = 512;
 
+/// What happens to a stopped run once the hub has accepted a command for it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfStopped {
+    Resume,
+    Stay,
+}
+
 impl App {
     /// Sends a command to the hub. If the command gives a stopped run more work, the run is also
     /// resumed.
@@ -30,28 +37,31 @@ impl App {
                     | OperatorCommand::AnswerPlan { .. }
             ),
         };
-        self.send_all(vec![command], gives_work);
+        self.send_all(vec![command], if gives_work { IfStopped::Resume } else { IfStopped::Stay });
     }
 
     pub fn send_and_resume(&mut self, mut commands: Vec<OperatorCommand>) {
         if self.session().is_some_and(|session| !session.is_active()) {
             commands.push(OperatorCommand::Resume);
         }
-        self.send_all(commands, false);
+        self.send_all(commands, IfStopped::Stay);
     }
 
-    pub fn send_all(&mut self, commands: Vec<OperatorCommand>, resume: bool) {
+    pub fn send_all(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let session = &mut run_screen.session;
-        session.resume_if_accepted |= resume && session.is_live() && !session.is_active();
+        session.resume_if_accepted |=
+            if_stopped == IfStopped::Resume && session.is_live() && !session.is_active();
         session.is_controlled_here |= session.is_live();
         match session.client() {
             Some(client) => commands.into_iter().for_each(|command| client.send(command)),
-            None => self.ensure_trusted(None, move |app| app.connect_and_send(commands, resume)),
+            None => {
+                self.ensure_trusted(None, move |app| app.connect_and_send(commands, if_stopped))
+            }
         }
     }
 
-    fn connect_and_send(&mut self, commands: Vec<OperatorCommand>, resume: bool) {
+    fn connect_and_send(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
         // A run keeps its own backend and budget, unless `resume` was given others for it.
         let options =
@@ -67,7 +77,7 @@ impl App {
                     run_screen.session.attach(client);
                     run_screen.reload_transcripts();
                     app.startup.finish();
-                    app.send_all(commands, resume);
+                    app.send_all(commands, if_stopped);
                 }
                 (Ok(_), None) => {}
                 (Err(error), _) => app.fail(error),

@@ -11,6 +11,9 @@ use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt, Reader};
 use crate::tui::view::{Document, Tone};
 
+/// How much of an agent's description a picker shows.
+const MAX_SUMMARY_WIDTH: usize = 120;
+
 impl App {
     pub fn act_on_step(&mut self, action: Action) {
         let Some(run_screen) = &self.page.run_screen else { return };
@@ -37,14 +40,16 @@ impl App {
                 let send = move |app: &mut Self, prompt| {
                     app.send(OperatorCommand::EditPrompt { step, prompt })
                 };
-                self.dialogs.open(Prompt::lines(title("Prompt of"), "save", send).text(&prompt));
+                self.dialogs
+                    .open(Prompt::multiline(title("Prompt of"), "save", send).text(&prompt));
             }
             Action::AnswerByHand => {
                 let send = move |app: &mut Self, text| {
                     app.send(OperatorCommand::AnswerByHand { step, text })
                 };
                 let note = "No model is called. Your text counts as the agent's reply.";
-                self.dialogs.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
+                self.dialogs
+                    .open(Prompt::multiline(title("Answer for"), "answer", send).note(note));
             }
             Action::Message => {
                 let send = move |app: &mut Self, text: String| {
@@ -58,7 +63,7 @@ impl App {
                 let note = "The agent reads it before its next call to the model.";
                 let commands = self.project.catalog.commands().cloned().collect();
                 self.dialogs.open(
-                    Prompt::lines(title("Message to"), "send", send)
+                    Prompt::multiline(title("Message to"), "send", send)
                         .note(note)
                         .completing(commands),
                 );
@@ -68,7 +73,8 @@ impl App {
                     "The other steps go on. What it has written is kept, and it can be retried.";
                 let send = move |app: &mut Self| app.send(OperatorCommand::Cancel { step });
                 self.dialogs.open(
-                    Confirm::new(title("Cancel") + "?", text, "cancel it", send).or("let it run"),
+                    Confirm::new(title("Cancel") + "?", text, "cancel it", send)
+                        .no_label("let it run"),
                 );
             }
             Action::Reroute => {
@@ -103,7 +109,7 @@ impl App {
             after.map_or("after all the work so far".to_owned(), |id| format!("after step {id}"));
         self.pick_agent(&format!("Add a step {place}"), None, move |app, agent| {
             let title = format!("Prompt for {agent}, {place}");
-            app.dialogs.open(Prompt::lines(title, "add", move |app, prompt| {
+            app.dialogs.open(Prompt::multiline(title, "add", move |app, prompt| {
                 app.send(OperatorCommand::AddStep { agent, prompt, after });
             }));
         });
@@ -117,8 +123,9 @@ impl App {
         then: impl Fn(&mut Self, String) + 'static,
     ) {
         let known = self.project.catalog.agents().into_iter();
-        let mut agents: BTreeMap<_, _> =
-            known.map(|agent| (agent.name.clone(), headline(&agent.description, 120))).collect();
+        let mut agents: BTreeMap<_, _> = known
+            .map(|agent| (agent.name.clone(), headline(&agent.description, MAX_SUMMARY_WIDTH)))
+            .collect();
         let run_agents =
             self.session().into_iter().flat_map(|session| session.run().agents.values());
         agents.extend(run_agents.map(|agent| (agent.name.clone(), agent.summary.clone())));
@@ -196,7 +203,7 @@ pub(super) fn reroute_items(
             app.dialogs.open(Picker::new("Backend", items).starting_at(&backend));
         }),
         Item::new("Another model", now(&model), move |app| {
-            let prompt = Prompt::line("Model", "choose", move |app, model| {
+            let prompt = Prompt::single_line("Model", "choose", move |app, model| {
                 then(app, Reroute { model: Some(model), ..Reroute::default() });
             });
             app.dialogs.open(prompt.note("A model's name, or opus, sonnet, haiku or fable."));

@@ -58,6 +58,11 @@ impl App {
         if let Err(problem) = saved {
             return self.toast.error(problem);
         }
+        self.reload_config(then);
+    }
+
+    /// Reads the config, agents, teams and keymap again, and calls `then` unless they are invalid.
+    pub(super) fn reload_config(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         let catalog = self.project.catalog.clone();
         self.wait_for(
             "Reading the config",

@@ -28,6 +28,7 @@ impl App {
             let keys: Vec<_> = self.keymap.keys(*action).iter().map(Key::to_string).collect();
             let keys = match &keys[..] {
                 [] => format!(":{name}"),
+                // A long list of keys is a range, such as the digits.
                 [first, _, _, _, .., last] => format!("{first} to {last}"),
                 keys => keys[..keys.len().min(2)].join(" "),
             };

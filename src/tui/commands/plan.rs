@@ -1,5 +1,6 @@
 //! Approving, editing and answering a whole plan at once.
 
+use super::connection::IfStopped;
 use crate::engine::{AskKind, OperatorCommand, Step, StepId};
 use crate::tui::app::App;
 use crate::tui::dialog::Prompt;
@@ -17,8 +18,8 @@ impl App {
     /// belongs to.
     fn plan(&self) -> Option<(Option<StepId>, Vec<Step>)> {
         let run_screen = self.page.run_screen.as_ref()?;
-        let asked = run_screen.current_ask().filter(|ask| ask.kind == AskKind::Plan);
-        let near = asked.and_then(|ask| ask.step).or(run_screen.selected().map(|step| step.id));
+        let plan_ask = run_screen.current_ask().filter(|ask| ask.kind == AskKind::Plan);
+        let near = plan_ask.and_then(|ask| ask.step).or(run_screen.selected().map(|step| step.id));
         let plan = run_screen.session.plan(near)?;
         Some((plan.author, plan.steps.into_iter().cloned().collect()))
     }
@@ -28,7 +29,7 @@ impl App {
             Some((Some(step), _)) => self.send(OperatorCommand::ApprovePlan { step }),
             Some((None, steps)) => {
                 let dispatch = |step: &Step| OperatorCommand::Dispatch { step: Some(step.id) };
-                self.send_all(steps.iter().map(dispatch).collect(), true);
+                self.send_all(steps.iter().map(dispatch).collect(), IfStopped::Resume);
             }
             None => {}
         }
@@ -40,7 +41,7 @@ impl App {
         let note =
             "The steps that haven't started are skipped, and the plan's author reads this instead.";
         self.dialogs.open(
-            Prompt::lines(format!("Answer the plan of step {step}"), "answer", send).note(note),
+            Prompt::multiline(format!("Answer the plan of step {step}"), "answer", send).note(note),
         );
     }
 
@@ -61,11 +62,11 @@ impl App {
             .collect();
         let ids: Vec<_> = sections.iter().map(|section| section.step.to_string()).collect();
         let known = sections.clone();
-        let prompt = Prompt::lines(
+        let prompt = Prompt::multiline(
             format!("Prompts of steps {}", ids.join(", ")),
             "save",
             move |app, text| {
-                app.send_all(edits(&sections, &text).unwrap_or_default(), false);
+                app.send_all(edits(&sections, &text).unwrap_or_default(), IfStopped::Stay);
             },
         );
         self.dialogs

@@ -11,7 +11,7 @@ use crate::tui::view::Document;
 
 /// Clipboard commands, each with the environment variable that shows that its display server is
 /// present.
-const CLIPBOARD_PROGRAMS: [(&str, &[&str]); 3] = [
+const CLIPBOARD_TOOLS: [(&str, &[&str]); 3] = [
     ("WAYLAND_DISPLAY", &["wl-copy"]),
     ("DISPLAY", &["xclip", "-selection", "clipboard"]),
     ("__CF_USER_TEXT_ENCODING", &["pbcopy"]),
@@ -48,7 +48,7 @@ impl App {
                 if let Some(run_screen) = &mut self.page.run_screen {
                     run_screen.stop_following_steps();
                 }
-                self.dialogs.open(Prompt::line("Search", "find", |app, query| {
+                self.dialogs.open(Prompt::single_line("Search", "find", |app, query| {
                     if app.document().is_some_and(|document| !document.search(&query)) {
                         app.toast.info(format!("`{query}` isn't in this text."));
                     }
@@ -64,7 +64,7 @@ impl App {
 
     fn copy(&mut self, text: String) {
         self.spawn(
-            move || (copy_by_program(&text), text),
+            move || (copy_with_clipboard_tool(&text), text),
             |app, (copied, text)| {
                 app.toast.info(format!("Copied {}.", count(text.lines().count(), "line")));
                 if copied.is_none() {
@@ -77,10 +77,12 @@ impl App {
 
 /// Copies text with a local clipboard program, and returns `None` if that fails. It is not tried
 /// over SSH, where the operator's clipboard is on another machine.
-fn copy_by_program(text: &str) -> Option<()> {
+fn copy_with_clipboard_tool(text: &str) -> Option<()> {
     let is_set = |variable| std::env::var_os(variable).is_some();
-    let (_, words) =
-        CLIPBOARD_PROGRAMS.iter().find(|(display, _)| is_set(*display) && !is_set("SSH_TTY"))?;
+    if is_set("SSH_TTY") {
+        return None;
+    }
+    let (_, words) = CLIPBOARD_TOOLS.iter().find(|(display, _)| is_set(display))?;
     let mut program = Command::new(words[0]);
     program.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = program.spawn().ok()?;

@@ -59,7 +59,7 @@ impl App {
         let Some(session) = self.session().filter(|session| session.run().is_stopped()) else {
             return;
         };
-        let asked = (session.id.clone(), session.run().seq);
+        let (run_id, seq) = (session.id.clone(), session.run().seq);
         let in_place = session.run().workspace.is_in_place();
         let classify = move |changes: Changes| {
             Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
@@ -72,9 +72,9 @@ impl App {
         let Some(work) = self.changes_task(None, classify) else { return };
         self.spawn(work, move |app, changes_status| {
             if let Some(run_screen) = &mut app.page.run_screen
-                && run_screen.session.id == asked.0
+                && run_screen.session.id == run_id
                 && run_screen.session.run().is_stopped()
-                && run_screen.changes_status_seq <= asked.1
+                && run_screen.changes_status_seq <= seq
             {
                 // An error is not shown here. It recurs, and is shown, when the operator acts on
                 // the changes.
@@ -82,7 +82,7 @@ impl App {
                     .map_or(ChangesStatus::Unknown, |status| {
                         status.unwrap_or(ChangesStatus::Unchanged)
                     });
-                run_screen.changes_status_seq = asked.1;
+                run_screen.changes_status_seq = seq;
             }
         });
     }
@@ -149,7 +149,7 @@ impl App {
             run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
         let title = format!("Comment on {path}");
         let note = hunk.clone();
-        let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
+        let prompt = Prompt::multiline(title, "choose the agent", move |app, comment| {
             let draft = app.dialogs.save_submitted_as_draft();
             let prompt = comment_prompt(&comment, &path, &hunk);
             app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {

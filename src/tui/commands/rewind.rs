@@ -9,7 +9,9 @@ use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
 use crate::tui::run::Mode;
 
+/// How many of the commands that a rewind can't undo are listed.
 const COMMANDS_LISTED: usize = 5;
+const MAX_COMMAND_WIDTH: usize = 64;
 
 impl App {
     pub(super) fn rewind(&mut self, target: &Step) {
@@ -25,7 +27,7 @@ impl App {
             let title = format!("{title}: the new prompt");
             items.push(Item::new("Another prompt", target.title(), move |app| {
                 let send = move |app: &mut Self, text| redo(app, Some(text), Reroute::default());
-                app.dialogs.open(Prompt::lines(title, "rewind", send).text(&prompt));
+                app.dialogs.open(Prompt::multiline(title, "rewind", send).text(&prompt));
             }));
             items.extend(reroute_items(route, move |app, to| redo(app, None, to)));
         }
@@ -93,9 +95,9 @@ fn consequences(run: &Run, step: StepId) -> String {
             "Files go back, but not what these commands did outside the workspace:".to_owned(),
         );
         let listed = commands.iter().take(COMMANDS_LISTED);
-        lines.extend(
-            listed.map(|(id, command)| format!("  {id}: {}", command_headline(command, 64))),
-        );
+        lines.extend(listed.map(|(id, command)| {
+            format!("  {id}: {}", command_headline(command, MAX_COMMAND_WIDTH))
+        }));
         if let more @ 1.. = commands.len().saturating_sub(COMMANDS_LISTED) {
             lines.push(format!("  and {more} more"));
         }

@@ -22,15 +22,14 @@ impl App {
 
     /// Asks any first-use questions that are still open, and then starts the run.
     pub fn launch(&mut self, new: NewRun) {
-        // This reads the config, agents and teams again, in case they have changed.
-        self.reload_after_save(Ok(()), |app| {
+        self.reload_config(|app| {
             app.ensure_trusted(Some(&new.team.clone()), |app| {
-                app.ensure_backend(|app| app.ensure_workspace_setup(|app| app.start(new)));
+                app.ensure_backend(|app| app.ensure_workspace_setup(|app| app.start_hub(new)));
             });
         });
     }
 
-    fn start(&mut self, new: NewRun) {
+    fn start_hub(&mut self, new: NewRun) {
         if self.is_quitting() {
             return;
         }
@@ -53,7 +52,7 @@ impl App {
                 session.is_controlled_here = true;
                 app.page.home.clear();
                 app.startup.finish();
-                app.enter(session);
+                app.show_run(session);
             }
             Err(error) => app.fail(error),
         });
@@ -75,11 +74,11 @@ impl App {
                 if let Some(client) = client {
                     session.attach(client);
                 }
-                app.enter(session);
+                app.show_run(session);
                 then(app);
             }
             Ok((session, Err(error))) => {
-                app.enter(session);
+                app.show_run(session);
                 app.fail(error);
             }
             Err(error) => app.fail(error),
@@ -101,7 +100,7 @@ impl App {
         }
     }
 
-    fn enter(&mut self, mut session: Session) {
+    fn show_run(&mut self, mut session: Session) {
         session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
         self.dialogs.discard_all_drafts();
         self.page.run_screen = Some(RunScreen::new(session, &self.project));
@@ -119,16 +118,14 @@ impl App {
             match error {
                 // The new hub read the config again and may have seen changes, so the app reloads
                 // it too.
-                project::Error::Relayed(_) => {
-                    self.reload_after_save(Ok(()), |app| app.toast.error(error))
-                }
+                project::Error::Relayed(_) => self.reload_config(|app| app.toast.error(error)),
                 _ => self.toast.error(error),
             }
         }
     }
 
-    /// Reads the config, agents and teams again, for the home screen. A file that is half edited is
-    /// no cause for alarm, so a problem is reported only when a run starts.
+    /// Reads the config, agents and teams again, for the home screen. A file may be only half
+    /// edited, so a problem is reported only when a run starts.
     pub fn refresh_catalog(&mut self) {
         let known = self.project.catalog.clone();
         let old = self.project.catalog.clone();
@@ -248,12 +245,12 @@ impl App {
         if run.stepping.pace() == Pace::Step && run.running.is_empty() && !session.is_working() {
             return then(self, LeaveMode::Detach);
         }
-        let cut = match run.running.len() {
+        let interrupted = match run.running.len() {
             0 => "the run".to_owned(),
             steps => count(steps, "running step"),
         };
         let text = format!(
-            "Stopping interrupts {cut}. The work so far is kept, and the run can be resumed.\n\n\
+            "Stopping interrupts {interrupted}. The work so far is kept, and the run can be resumed.\n\n\
              Detached, it goes on in the background. {}",
             hub::detach_warnings(run)
         );
@@ -271,14 +268,15 @@ impl App {
     }
 
     pub fn prompt_for_request(&mut self) {
-        let prompt = Prompt::lines("Carry out a delegation request", "carry out", |app, text| {
-            // The text is kept as a draft, so that it survives a question or an error before the
-            // run begins.
-            app.dialogs.save_submitted_as_draft();
-            let team = app.page.home.team().to_owned();
-            let new = app.new_run(Task::Pasted(text), team, Start::Snapshot);
-            app.leave(|app| app.launch(new));
-        });
+        let prompt =
+            Prompt::multiline("Carry out a delegation request", "carry out", |app, text| {
+                // The text is kept as a draft, so that it survives a question or an error before the
+                // run begins.
+                app.dialogs.save_submitted_as_draft();
+                let team = app.page.home.team().to_owned();
+                let new = app.new_run(Task::Pasted(text), team, Start::Snapshot);
+                app.leave(|app| app.launch(new));
+            });
         self.dialogs.open(prompt.note("Paste any text that holds a delegation_request. It becomes a new run, and you get hub_results to copy back."));
     }
 
@@ -291,7 +289,7 @@ impl App {
         } else {
             Start::Run(earlier)
         };
-        let prompt = Prompt::lines("Follow-up task", "start", |app, task| {
+        let prompt = Prompt::multiline("Follow-up task", "start", |app, task| {
             app.dialogs.save_submitted_as_draft();
             let new = app.new_run(Task::Text(task), team, start);
             app.page.home.prefill(&new, &app.project.catalog);

@@ -1,4 +1,4 @@
-//! The dialogs of `setup`, which finds and proves the project's workspace settings.
+//! The dialogs of `setup`, which finds and verifies the project's workspace settings.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,6 +14,10 @@ use crate::text::{escape_controls, headline};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
+
+const MAX_FINDING_WIDTH: usize = 300;
+/// How much of a setting's value the list of settings shows.
+const MAX_VALUE_WIDTH: usize = 200;
 
 /// A setting that can be edited as one text.
 struct Field {
@@ -58,7 +62,7 @@ struct Setup {
     events: mpsc::UnboundedReceiver<Event>,
     task: JoinHandle<project::Result<Conclusion>>,
     cancel: CancellationToken,
-    /// What the current proof has established so far.
+    /// What the current verification has established so far.
     findings: Vec<String>,
     then: Continuation,
 }
@@ -101,7 +105,7 @@ impl App {
             match next {
                 Ok((event, setup)) => app.on_setup_event(event, setup, busy_label),
                 Err((Ok(Ok(Conclusion::Saved { .. })), findings, then)) => {
-                    app.reload_after_save(Ok(()), move |app| {
+                    app.reload_config(move |app| {
                         app.toast.info(
                             [vec!["The settings are saved.".to_owned()], findings]
                                 .concat()
@@ -122,7 +126,7 @@ impl App {
         match event {
             Event::Started(busy_label) => self.follow_setup(setup, busy_label),
             Event::Found(finding) => {
-                setup.findings.push(format!("- {}", headline(&finding, 300)));
+                setup.findings.push(format!("- {}", headline(&finding, MAX_FINDING_WIDTH)));
                 self.follow_setup(setup, busy_label);
             }
             Event::Review(review, answer) if review.problem.is_some() => {
@@ -131,9 +135,9 @@ impl App {
             Event::Review(review, answer) => {
                 self.confirm_settings(OpenReview { setup, review, answer })
             }
-            Event::Offer(Offer { grant: opening, is_needed, .. }, answer) => {
+            Event::Offer(Offer { grant, is_needed, .. }, answer) => {
                 let need = if is_needed { "seems to need that" } else { "passes without it" };
-                let text = format!("The sandbox doesn't let commands {opening}. The check {need}.");
+                let text = format!("The sandbox doesn't let commands {grant}. The check {need}.");
                 let title = "Allow that in this project?";
                 self.dialogs.open(Confirm::unprompted(
                     title,
@@ -185,8 +189,10 @@ impl App {
         let mut items: Vec<_> = FIELDS
             .iter()
             .map(|field| {
-                let value =
-                    headline(&(field.read)(&review.proposal.workspace).replace('\n', " "), 200);
+                let value = headline(
+                    &(field.read)(&review.proposal.workspace).replace('\n', " "),
+                    MAX_VALUE_WIDTH,
+                );
                 let review = review.clone();
                 let open = open.clone();
                 Item::new(field.name, value, |app| app.edit_field(field, review, open))
@@ -220,7 +226,7 @@ impl App {
     fn edit_field(&mut self, field: &'static Field, mut review: Review, open: SharedReview) {
         self.list_settings(review.clone(), open.clone());
         let text = (field.read)(&review.proposal.workspace);
-        let prompt = Prompt::lines(field.name, "keep", move |app, text| {
+        let prompt = Prompt::multiline(field.name, "keep", move |app, text| {
             let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
             (field.write)(&mut review.proposal.workspace, text);
             app.dialogs.pop();
@@ -241,10 +247,12 @@ impl App {
 /// error at the end.
 fn first_and_last_lines(problem: &str) -> String {
     const LAST: usize = 4;
+    /// About one row of the dialog. The first line may take two rows.
+    const ROW_WIDTH: usize = 70;
     let mut lines: Vec<_> = problem.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.len() > LAST + 2 {
         lines.splice(1..lines.len() - LAST, ["…"]);
     }
-    let cut = |(at, line)| headline(line, if at == 0 { 140 } else { 70 });
+    let cut = |(at, line)| headline(line, if at == 0 { 2 * ROW_WIDTH } else { ROW_WIDTH });
     lines.into_iter().enumerate().map(cut).collect::<Vec<_>>().join("\n")
 }

@@ -4,12 +4,16 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, frame, inner_width};
+use super::{BORDER_ROWS, Dialog, frame, inner_width, to_rows};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Callback};
 use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::view::{Appearance, Document, Panel, Tone, put, reveal, wrap};
+
+const WIDTH: u16 = 76;
+/// The rows besides the text: one above it, one below it, and the keys.
+const EXTRA_ROWS: usize = 3;
 
 /// A dialog that asks for yes or no, and optionally offers a third answer.
 pub struct Confirm {
@@ -48,7 +52,12 @@ impl Confirm {
         answers: [&'static str; 2],
         then: impl FnOnce(&mut App, bool) + 'static,
     ) -> Self {
-        Self::unseen(title, text, answers, Box::new(|app, answer| then(app, answer == Action::Yes)))
+        Self::with_guard(
+            title,
+            text,
+            answers,
+            Box::new(|app, answer| then(app, answer == Action::Yes)),
+        )
     }
 
     /// Like [`Confirm::unprompted`], with a third answer. `then` receives the chosen action.
@@ -59,10 +68,10 @@ impl Confirm {
         third: (Action, &'static str),
         then: impl FnOnce(&mut App, Action) + 'static,
     ) -> Self {
-        Self { third: Some(third), ..Self::unseen(title, text, answers, Box::new(then)) }
+        Self { third: Some(third), ..Self::with_guard(title, text, answers, Box::new(then)) }
     }
 
-    fn unseen(
+    fn with_guard(
         title: impl Into<String>,
         text: &str,
         [yes, no]: [&'static str; 2],
@@ -81,7 +90,7 @@ impl Confirm {
     }
 
     /// Sets the label of the no answer.
-    pub fn or(self, no: &'static str) -> Self {
+    pub fn no_label(self, no: &'static str) -> Self {
         Self { no, ..self }
     }
 
@@ -116,18 +125,18 @@ impl Confirm {
         appearance: &Appearance,
     ) {
         self.guard.show();
-        let width = inner_width(area, 76);
+        let width = inner_width(area, WIDTH);
         let max_width = usize::from(width.saturating_sub(2));
         let rows: usize = self.lines.iter().map(|line| wrap(line, max_width).len()).sum();
         let mut panel = Panel::new(format!("{} {}", self.guard.mark(appearance), self.title));
-        if rows + 5 > area.height.into() {
+        if rows + EXTRA_ROWS + BORDER_ROWS > area.height.into() {
             panel = panel.bottom(appearance.span(Tone::Warning, "there is more: scroll down"));
         }
-        let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), appearance);
+        let inner = frame(buf, area, panel, (width, to_rows(rows + EXTRA_ROWS)), appearance);
         let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
         let [_, body, _, keys] = Layout::vertical(parts).areas(inner);
         self.body.draw(buf, body, appearance);
-        let line = hints::line(hints, max_width, self.guard == KeyGuard::Armed, appearance);
+        let line = hints::line(hints, max_width, self.guard.keys(), appearance);
         put(buf, Rect { x: keys.x + 1, ..keys }, 0, &line, appearance);
     }
 }

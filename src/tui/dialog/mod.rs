@@ -23,6 +23,12 @@ use super::hints::Hint;
 use super::keymap::Keymap;
 use super::view::{Appearance, Document, Panel};
 
+/// The columns that a dialog's border and padding take.
+const FRAME_COLUMNS: u16 = 4;
+const BORDER_ROWS: usize = 2;
+/// The narrowest strip of the screen that is left visible on each side of a dialog.
+const MIN_SIDE_MARGIN: u16 = 4;
+
 /// A dialog that is drawn over the screen and receives all keys.
 pub enum Dialog {
     Confirm(Confirm),
@@ -149,10 +155,16 @@ impl App {
     }
 }
 
+/// Converts a number of rows to a height. A dialog that is too tall is cut to the screen later.
+fn to_rows(count: usize) -> u16 {
+    u16::try_from(count).unwrap_or(u16::MAX)
+}
+
 /// The inner width of a dialog that should be `width` wide, limited by the screen.
 fn inner_width(area: Rect, width: u16) -> u16 {
     // If only a thin strip of the screen would show on each side, the dialog takes the full width.
-    if width + 8 <= area.width { width - 4 } else { area.width.saturating_sub(4) }
+    let is_roomy = width + 2 * MIN_SIDE_MARGIN <= area.width;
+    (if is_roomy { width } else { area.width }).saturating_sub(FRAME_COLUMNS)
 }
 
 /// Draws a centred frame whose inside has the given size, and returns that inner area.
@@ -163,7 +175,8 @@ fn frame(
     size: (u16, u16),
     appearance: &Appearance,
 ) -> Rect {
-    let (width, height) = (size.0.saturating_add(4), size.1.saturating_add(2));
+    let (width, height) =
+        (size.0.saturating_add(FRAME_COLUMNS), size.1.saturating_add(to_rows(BORDER_ROWS)));
     let place = area.centered(Constraint::Length(width), Constraint::Length(height));
     appearance.clear(buf, place);
     panel.focused(true).draw(buf, place, appearance).inner(Margin::new(1, 0))

@@ -1,11 +1,13 @@
 //! A list to choose from, which narrows as the operator types.
 
+use std::collections::HashSet;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, frame, inner_width};
+use super::{Dialog, frame, inner_width, to_rows};
 use crate::tui::app::{App, Continuation};
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
@@ -13,6 +15,11 @@ use crate::tui::list::List;
 use crate::tui::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 
 const MAX_ROWS: usize = 16;
+const WIDTH: u16 = 88;
+/// The descriptions are aligned after names of up to this width.
+const MAX_NAME_WIDTH: usize = 28;
+/// The rows of the filter and of the line under it.
+const FILTER_ROWS: u16 = 2;
 
 /// One entry of a [`Picker`], with the function that runs when it is chosen.
 pub struct Item {
@@ -57,7 +64,7 @@ impl Picker {
             note: String::new(),
             matches: (0..items.len()).collect(),
             items,
-            filter: Field::line("type to filter"),
+            filter: Field::single_line("type to filter"),
             list: List::default(),
         }
     }
@@ -105,9 +112,9 @@ impl Picker {
         let by_name = rank(&query, items.iter().map(|item| &item.name));
         let lower = query.to_lowercase();
         let by_about = (0..items.len()).filter(|i| items[*i].about.to_lowercase().contains(&lower));
-        let mut seen = vec![false; items.len()];
+        let mut seen = HashSet::new();
         let all = exact.into_iter().chain(by_name).chain(by_about);
-        self.matches = all.filter(|index| !std::mem::replace(&mut seen[*index], true)).collect();
+        self.matches = all.filter(|index| seen.insert(*index)).collect();
         self.list.cursor = 0;
     }
 
@@ -119,14 +126,14 @@ impl Picker {
     }
 
     pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
-        let max_width = inner_width(area, 88);
+        let max_width = inner_width(area, WIDTH);
         let note = self.note.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
         let mut note: Vec<_> = note.flat_map(|line| wrap(&line, max_width.into())).collect();
         if !note.is_empty() {
             note.push(Line::default());
         }
         let rows = self.items.len().clamp(1, MAX_ROWS) as u16;
-        let size = (max_width, note.len().min(200) as u16 + 2 + rows);
+        let size = (max_width, to_rows(note.len()).saturating_add(FILTER_ROWS + rows));
         let inner = frame(buf, area, Panel::new(self.title.as_str()), size, appearance);
         let parts = [Constraint::Fill(1), 1.into(), 1.into(), rows.into()];
         let [top, filter, rule, list] = Layout::vertical(parts).areas(inner);
@@ -148,7 +155,8 @@ impl Picker {
         if self.matches.is_empty() {
             empty(buf, list, "Nothing matches.", "", appearance);
         }
-        let names = self.items.iter().map(|item| width(&item.name)).max().unwrap_or(0).min(28);
+        let names =
+            self.items.iter().map(|item| width(&item.name)).max().unwrap_or(0).min(MAX_NAME_WIDTH);
         let row = |index: usize, max_width| {
             let Item { name, about, tag, .. } = &self.items[self.matches[index]];
             let gap = " ".repeat(names.saturating_sub(width(name)) + 2);

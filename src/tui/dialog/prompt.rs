@@ -13,7 +13,11 @@ use crate::tui::field::Field;
 use crate::tui::slash;
 use crate::tui::view::{Appearance, Panel, Tone, put, reveal, wrap};
 
+/// A longer note is cut off after this many rows.
 const NOTE_ROWS: usize = 8;
+const SINGLE_LINE_WIDTH: u16 = 70;
+const MULTILINE_WIDTH: u16 = 100;
+const MIN_MULTILINE_ROWS: u16 = 4;
 
 type Check = Box<dyn Fn(&str) -> Result<(), String>>;
 
@@ -33,35 +37,35 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn lines(
+    pub fn multiline(
         title: impl Into<String>,
         verb: &'static str,
         then: impl FnOnce(&mut App, String) + 'static,
     ) -> Self {
-        let filled = |text: &str| match text.trim() {
+        let require_text = |text: &str| match text.trim() {
             "" => Err("Type something first.".to_owned()),
             _ => Ok(()),
         };
         Self {
             title: title.into(),
-            field: Field::lines(""),
+            field: Field::multiline(""),
             verb,
             note: String::new(),
             commands: Vec::new(),
             initial: String::new(),
-            check: Box::new(filled),
+            check: Box::new(require_text),
             remark: None,
             then: Box::new(then),
         }
     }
 
-    pub fn line(
+    pub fn single_line(
         title: impl Into<String>,
         verb: &'static str,
         then: impl FnOnce(&mut App, String) + 'static,
     ) -> Self {
         let trimmed = |app: &mut App, text: String| then(app, text.trim().to_owned());
-        Self { field: Field::line(""), ..Self::lines(title, verb, trimmed) }
+        Self { field: Field::single_line(""), ..Self::multiline(title, verb, trimmed) }
     }
 
     pub fn note(self, note: impl Into<String>) -> Self {
@@ -129,7 +133,8 @@ impl Prompt {
 
     pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let multiline = self.field.is_multiline();
-        let max_width = inner_width(area, if multiline { 100 } else { 70 });
+        let max_width =
+            inner_width(area, if multiline { MULTILINE_WIDTH } else { SINGLE_LINE_WIDTH });
         let note = self.shown_note();
         let note = reveal(&note);
         let note = note
@@ -146,7 +151,8 @@ impl Prompt {
                     .into(),
             );
         }
-        let rows = if multiline { (self.field.rows(max_width) + 1).max(4) } else { 1 };
+        let rows =
+            if multiline { (self.field.rows(max_width) + 1).max(MIN_MULTILINE_ROWS) } else { 1 };
         let mut panel = Panel::new(self.title.as_str());
         if let Some((tone, remark)) = &self.remark {
             panel = panel.bottom(appearance.span(*tone, remark));

@@ -16,6 +16,13 @@ use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
 
 const COMPLETIONS_SHOWN: usize = 8;
+const COMPLETIONS_WIDTH: u16 = 64;
+/// The least height of the task box, including its border.
+const MIN_TASK_HEIGHT: u16 = 5;
+const MAX_TEAMS_HEIGHT: u16 = 21;
+const MAX_DESCRIPTION_WIDTH: usize = 200;
+/// From this width on, a run's row also shows its team and its number of steps.
+const MIN_WIDTH_FOR_RUN_SIZE: usize = 90;
 
 impl Home {
     pub fn header(
@@ -80,14 +87,14 @@ impl Home {
         area: Rect,
         keymap: &Keymap,
         appearance: &Appearance,
-        live: bool,
+        has_focus: bool,
     ) {
         let rows = self.task.field.rows(area.width.saturating_sub(4));
-        let task = (rows + 2).clamp(5, (area.height / 2).max(5));
-        let teams = (area.height.saturating_sub(task) * 3 / 5).min(21);
+        let task = (rows + 2).clamp(MIN_TASK_HEIGHT, (area.height / 2).max(MIN_TASK_HEIGHT));
+        let teams = (area.height.saturating_sub(task) * 3 / 5).min(MAX_TEAMS_HEIGHT);
         let parts = [task.into(), teams.into(), Constraint::Fill(1)];
         let [task, teams, runs] = Layout::vertical(parts).areas(area);
-        let focus = Some(self.focus).filter(|_| live);
+        let focus = Some(self.focus).filter(|_| has_focus);
 
         self.draw_teams(buf, teams, focus == Some(Focus::Teams), appearance);
         self.draw_runs(buf, runs, focus == Some(Focus::Runs), keymap, appearance);
@@ -107,7 +114,8 @@ impl Home {
         if self.task.is_completing() && focus == Some(Focus::Task) {
             let completions = &self.task.completions;
             let height = completions.len().min(COMPLETIONS_SHOWN) as u16 + 2;
-            let place = Rect::new(task.x + 2, task.bottom() - 1, 64, height).intersection(area);
+            let place = Rect::new(task.x + 2, task.bottom() - 1, COMPLETIONS_WIDTH, height)
+                .intersection(area);
             appearance.clear(buf, place);
             let inner = Panel::new(if self.task.field.word().starts_with('/') {
                 "Commands"
@@ -145,7 +153,7 @@ impl Home {
                 appearance,
             );
         };
-        let about = headline(&resolved.team.description, 200);
+        let about = headline(&resolved.team.description, MAX_DESCRIPTION_WIDTH);
         let panel = Panel::new(if about.is_empty() { resolved.team.name.clone() } else { about });
         let inner = panel.draw(buf, shape, appearance);
         team_shape(buf, inner, appearance, &resolved.team, &resolved.agents);
@@ -205,7 +213,7 @@ fn run_row(
         appearance.span(Tone::Text, run.task.headline()),
     ];
     let size = match max_width {
-        ..90 => String::new(),
+        ..MIN_WIDTH_FOR_RUN_SIZE => String::new(),
         _ => format!("{:<10} {:>9} ", headline(&run.team, 9), count(run.steps, "step")),
     };
     let figures = format!(" {size}{:>7} {:>9}", run.usage, ago(now.duration_since(run.updated)));

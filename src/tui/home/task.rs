@@ -30,7 +30,7 @@ pub struct TaskBox {
 
 impl TaskBox {
     pub fn new(history: Vec<String>) -> Self {
-        let field = Field::lines("What should the team do?");
+        let field = Field::multiline("What should the team do?");
 
         Self {
             field,

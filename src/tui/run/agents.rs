@@ -16,6 +16,11 @@ use crate::turn::Activity;
 /// journal again when needed.
 const MAX_IDLE_TRANSCRIPTS: usize = 8;
 
+/// From this width on, the title of a started step's pane names its backend and model.
+const MIN_WIDTH_FOR_MODEL: u16 = 60;
+/// From this width on, a pane's title also counts the tokens.
+const MIN_WIDTH_FOR_TOKENS: u16 = 80;
+
 /// Draws the agent panes, and caches their transcripts.
 #[derive(Default)]
 pub struct AgentPanes {
@@ -210,13 +215,16 @@ fn usage_summary(scene: Scene, step: &Step, width: u16) -> String {
         None => route.backend,
     }));
     if !history.spans.is_empty() {
-        if width < 60 {
+        if width < MIN_WIDTH_FOR_MODEL {
             parts.clear();
         }
         parts.push(clock(step.elapsed(scene.now)));
     }
     if history.usage.tokens() > 0 {
-        parts.extend((width >= 80).then(|| format!("{} tokens", tokens(history.usage.tokens()))));
+        parts.extend(
+            (width >= MIN_WIDTH_FOR_TOKENS)
+                .then(|| format!("{} tokens", tokens(history.usage.tokens()))),
+        );
         parts.push(history.usage.to_string());
     }
     parts.join(&format!(" {} ", scene.appearance.glyphs.dot))

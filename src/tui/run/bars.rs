@@ -10,13 +10,17 @@ use crate::engine::{AskKind, BudgetScope, BudgetUnit, Run, RunVerdict, StopReaso
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::commands::{describe_billing, describe_pace};
-use crate::tui::guard::KeyGuard;
-use crate::tui::hints::{self, Hint};
+
+use crate::tui::hints::{self, Hint, Keys};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Tone, clock, spread, tokens, width};
 
 /// The width that the header reserves for the team and the task.
 const MIN_TASK_WIDTH: usize = 28;
+
+const MIN_WIDTH_FOR_APP_NAME: usize = 110;
+/// The room for the hint that opens the inbox, after the keys of an ask.
+const DETAILS_HINT_WIDTH: usize = 12;
 
 impl RunScreen {
     pub fn header(
@@ -33,7 +37,7 @@ impl RunScreen {
                 .span(Tone::Muted, format!("{} {} ", run.team.name, appearance.glyphs.chevron)),
             appearance.span(Tone::Strong, run.task.headline()),
         ];
-        if max_width < 110 {
+        if max_width < MIN_WIDTH_FOR_APP_NAME {
             left.remove(0);
         }
 
@@ -110,7 +114,7 @@ impl RunScreen {
                 Hint::new(keymap, Action::PageDown, "scroll"),
                 Hint::new(keymap, Action::Back, "back"),
             ];
-        } else if hints::width_of(&keys) + 12 > max_width {
+        } else if hints::width_of(&keys) + DETAILS_HINT_WIDTH > max_width {
             keys.insert(keys.len().min(2), Hint::new(keymap, Action::Inbox, "all choices"));
         } else {
             if ask.kind == AskKind::Plan {
@@ -118,8 +122,10 @@ impl RunScreen {
             }
             keys.push(Hint::new(keymap, Action::Inbox, "details"));
         }
-        let live = self.inbox.guard == KeyGuard::Armed || self.inbox.needs_reading || in_inbox;
-        let keys = hints::line(&keys, max_width, live, appearance);
+        // The keys that only open or move in the inbox are never guarded.
+        let is_navigation = self.inbox.needs_reading || in_inbox;
+        let state = if is_navigation { Keys::Accepted } else { self.inbox.guard.keys() };
+        let keys = hints::line(&keys, max_width, state, appearance);
         if !in_inbox && line.width() + keys.width() + 3 <= max_width {
             (spread(&line, &keys, max_width, appearance), None)
         } else {

@@ -84,7 +84,7 @@ pub fn choice_keys(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
             ("say why not".to_owned(), ChoiceAction::Write(Choice::Deny)),
         ));
     }
-    let numbered = others.into_iter().take(9).enumerate();
+    let numbered = others.into_iter().take(Action::Choose.spec().keys.len()).enumerate();
     choice_keys.extend(numbered.map(|(index, other)| choice_key(Action::Choose, index, other)));
     choice_keys
 }

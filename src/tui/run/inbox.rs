@@ -17,6 +17,9 @@ use crate::tui::typing::PendingAnswer;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, clock, failures, put, reveal};
 use crate::turn::PermissionRequest;
 
+/// How much of a failure's cause the one-line summary of an ask shows.
+const MAX_CAUSE_WIDTH: usize = 160;
+
 /// Tracks which ask is current, and draws the list of asks with that ask's details.
 #[derive(Default)]
 pub struct Inbox {
@@ -163,7 +166,7 @@ impl Inbox {
             put(buf, rule, 0, &appearance.span(Tone::Warning, more).into(), appearance);
         }
         for (row, keys) in keys.iter().enumerate() {
-            let line = hints::line(keys, usize::MAX, self.guard == KeyGuard::Armed, appearance);
+            let line = hints::line(keys, usize::MAX, self.guard.keys(), appearance);
             put(buf, below.inner(Margin::new(1, 0)), row, &line, appearance);
         }
     }
@@ -188,7 +191,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
         AskKind::Permission(permission) => (permission.request_phrase(), &*permission.subject),
         kind @ AskKind::Escalation { .. } => {
             let cause = ask.step.and_then(|id| run[id].history.failures.last());
-            (format!("{kind}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
+            (format!("{kind}: {}", headline(cause.map_or("", |cause| cause), MAX_CAUSE_WIDTH)), "")
         }
         kind => (kind.to_string(), ""),
     };

@@ -124,6 +124,7 @@ impl Appearance {
         let named = color.map(|word| word.trim().to_lowercase()).and_then(|word| {
             self.palette.get(&word).copied().or_else(|| self.colors.reduce(color::parse(&word)?))
         });
+        // A simple polynomial hash, modulo a prime, gives a name the same colour in every release.
         let hash =
             name.bytes().fold(0_usize, |hash, byte| (hash * 31 + usize::from(byte)) % 65_521);
         let fg = named.or_else(|| self.palette.get(HUES[hash % HUES.len()]).copied());
@@ -144,7 +145,7 @@ impl Appearance {
         }
     }
 
-    /// Marks a drawn row as selected. Its first column takes the cursor.
+    /// Marks a drawn row as selected. The row's first column shows the cursor symbol.
     pub fn select(&self, buf: &mut Buffer, row: Rect, focused: bool) {
         let row = row.intersection(buf.area);
         let tone = if focused { Tone::Selection } else { Tone::SelectionBlur };

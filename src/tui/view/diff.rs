@@ -10,7 +10,7 @@ use crate::text::count;
 use crate::workspace::{ChangeKind, FileChange};
 
 /// From this width on, the files are beside the hunks.
-const WIDE: u16 = 100;
+const MIN_WIDTH_FOR_COLUMNS: u16 = 100;
 
 /// The state of the diff viewer. The caller loads each file's hunks when [`Diff::wants`] names it.
 pub struct Diff {
@@ -106,7 +106,7 @@ impl Diff {
                 appearance,
             );
         };
-        let is_wide = area.width >= WIDE;
+        let is_wide = area.width >= MIN_WIDTH_FOR_COLUMNS;
         let parts = |list| [Constraint::Length(list), Constraint::Length(1), Constraint::Fill(1)];
         let (layout, stroke) = if is_wide {
             (

@@ -227,7 +227,13 @@ fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'st
     let cells = |part: &Span| width(&part.content) + 1;
     let mut left = max_width.saturating_sub(last.as_ref().map_or(0, cells));
     let mut parts = marks(scene, step);
-    parts.retain(|mark| left.checked_sub(cells(mark)).map(|rest| left = rest).is_some());
+    parts.retain(|mark| {
+        let fits = cells(mark) <= left;
+        if fits {
+            left -= cells(mark);
+        }
+        fits
+    });
     parts.extend(last);
     parts.extend(figures.filter(|figures| cells(figures) + 2 * MIN_TITLE_WIDTH <= left));
     let right: Line = parts.into_iter().flat_map(|part| [" ".into(), part]).skip(1).collect();

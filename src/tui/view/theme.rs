@@ -36,7 +36,7 @@ macro_rules! tones {
         }
 
         impl Tone {
-            /// Each, with its key in a theme file.
+            /// Every tone, with its key in a theme file.
             pub const ALL: &[(Self, &str)] = &[$((Self::$tone, $key),)*];
         }
     };
@@ -55,14 +55,14 @@ tones! {
     Title "title",
     TitleFocus "title_focus",
     Selection "selection",
-    /// The selection in a pane that hasn't the focus.
+    /// The selection in a pane that doesn't have the focus.
     SelectionBlur "selection_blur",
     /// A key's name in a hint.
     Key "key",
     /// A word that stands out as a label, such as the pace.
     Badge "badge",
     Success "success",
-    /// Also whatever waits for the operator.
+    /// Warnings, and anything that waits for the operator.
     Warning "warning",
     Error "error",
     Match "match",

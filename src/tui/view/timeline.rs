@@ -14,7 +14,11 @@ use crate::engine::Step;
 const MIN_GAP_MS: i64 = 5_000;
 /// Room for a gap's length, such as `12m`.
 const GAP_COLUMNS: usize = 3;
+/// The least distance between two labels of the axis.
 const TICK_COLUMNS: usize = 12;
+/// The intervals at which the axis may be labelled, from one second to six hours.
+const TICK_SECONDS: [i64; 14] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600];
+const DAY_MS: i64 = 86_400_000;
 
 /// Maps the times of a run to the columns of the timeline.
 pub(super) struct Axis<'a> {
@@ -38,6 +42,7 @@ impl<'a> Axis<'a> {
         let mut spans: Vec<_> = scene.run.live_steps().flat_map(|step| axis.spans(step)).collect();
         spans.sort_by_key(|span| span.start);
         let busy = join(spans, 0);
+        // A gap is collapsed only if it is longer than a tenth of the working time.
         let long = (total(&busy) / 10).max(MIN_GAP_MS);
         let busy = join(busy, long);
 
@@ -83,10 +88,9 @@ impl<'a> Axis<'a> {
     fn ticks(&self) -> Vec<(usize, String)> {
         let mut ticks: Vec<(usize, String)> = Vec::new();
         for Stretch { time, columns_per_ms, .. } in &self.stretches {
-            let seconds = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600];
-            let mut steps = seconds.into_iter().map(|seconds: i64| seconds * 1000);
+            let mut steps = TICK_SECONDS.into_iter().map(|seconds| seconds * 1000);
             let step = steps.find(|step| *step as f64 * columns_per_ms >= TICK_COLUMNS as f64);
-            let step = step.unwrap_or(86_400_000);
+            let step = step.unwrap_or(DAY_MS);
             let round = (time.start / step + 1..=time.end / step).map(|count| count * step);
             for time in [time.start].into_iter().chain(round.take(self.columns)) {
                 let column = self.column(time);

@@ -35,7 +35,7 @@ pub struct Transcript {
     document: Document,
     has_header: bool,
     has_footer: bool,
-    /// The text or thought that is coming in. Its tail is the last block before the footer.
+    /// The text or thought that is coming in. The last block before the footer shows its end.
     open_stream: Option<OpenStream>,
     start: Start,
     /// The recent entries. All entries are kept while an older page may still be prepended.
@@ -46,9 +46,15 @@ pub struct Transcript {
     limit: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum StreamKind {
+    Text,
+    Thought,
+}
+
 struct OpenStream {
     splitter: Splitter,
-    is_thought: bool,
+    kind: StreamKind,
     /// Whether a segment of this stream has been completed already.
     has_begun: bool,
 }
@@ -58,7 +64,7 @@ struct OpenStream {
 enum Start {
     /// Nothing has been read from the journal.
     Unknown,
-    /// It begins with the stored entry at this position.
+    /// The loaded part begins with the stored entry at this position.
     At(u64),
     /// The oldest blocks were dropped. The cut doesn't match an entry's boundary, so scrolling back
     /// reads the journal again from its last page.
@@ -102,7 +108,7 @@ impl Transcript {
         if Some(entry.position) <= self.last_position {
             return;
         }
-        self.take(entry);
+        self.add_entry(entry);
         if self.bytes > if self.document.is_following() { self.limit } else { 2 * MAX_BYTES } {
             self.trim();
         }
@@ -139,7 +145,7 @@ impl Transcript {
         // A text may continue from the page into the loaded entries, so all blocks are rebuilt.
         let mut rebuilt = Self { start: Start::At(first), ..Self::new(self.format) };
         let held = self.entries.drain(..).filter(|entry| entry.position > last);
-        page.into_iter().chain(held).for_each(|entry| rebuilt.take(entry));
+        page.into_iter().chain(held).for_each(|entry| rebuilt.add_entry(entry));
         let body = self.body();
         let mut blocks = rebuilt.document.blocks;
         let old = self.document.blocks[body.clone()].iter().rev();
@@ -237,11 +243,11 @@ impl Transcript {
         self.has_header.into()..self.document.blocks.len() - usize::from(self.has_footer)
     }
 
-    fn take(&mut self, entry: TranscriptEntry) {
+    fn add_entry(&mut self, entry: TranscriptEntry) {
         self.last_position = Some(entry.position);
         match entry.activity.clone() {
-            Activity::Text { text } => self.stream(&text, false),
-            Activity::Thought { text } => self.stream(&text, true),
+            Activity::Text { text } => self.stream(&text, StreamKind::Text),
+            Activity::Thought { text } => self.stream(&text, StreamKind::Thought),
             Activity::ToolStarted { call, tool, subject } => {
                 self.append(Content::Call(Call {
                     id: call,
@@ -287,13 +293,14 @@ impl Transcript {
         }
     }
 
-    fn stream(&mut self, text: &str, is_thought: bool) {
+    fn stream(&mut self, text: &str, kind: StreamKind) {
+        let is_thought = kind == StreamKind::Thought;
         let format = if is_thought { Format::Plain } else { self.format };
         let mut open_stream = match self.open_stream.take() {
-            Some(open_stream) if open_stream.is_thought == is_thought => open_stream,
+            Some(open_stream) if open_stream.kind == kind => open_stream,
             _ => {
                 self.append(content(Segment::default(), format, is_thought.then_some(false)));
-                OpenStream { splitter: Splitter::new(format), is_thought, has_begun: false }
+                OpenStream { splitter: Splitter::new(format), kind, has_begun: false }
             }
         };
         self.bytes += text.len();

@@ -17,9 +17,9 @@ const MIN_TEXT_WIDTH: usize = 8;
 /// What a line break inside a paragraph means.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Breaks {
-    /// It stays a line break, as in a chat message.
+    /// The line break is kept, as in a chat message.
     Kept,
-    /// It becomes a space, as in a Markdown file.
+    /// The line break becomes a space, as in a Markdown file.
     Reflowed,
 }
 

@@ -88,9 +88,11 @@ fn plan_entry(
     rows
 }
 
-/// Entries get letters, since numbers would be taken for steps.
+/// The label of a plan's entry: `a` to `z`, then `aa` to `zz`, and so on. Numbers would be mistaken
+/// for step numbers.
 fn letter(index: usize) -> String {
-    char::from(b'a' + (index % 26) as u8).to_string().repeat(index / 26 + 1)
+    const LETTERS: usize = 26;
+    char::from(b'a' + (index % LETTERS) as u8).to_string().repeat(index / LETTERS + 1)
 }
 
 fn items(glyph: &str, items: &[String], context: &LayoutContext) -> Vec<Line<'static>> {

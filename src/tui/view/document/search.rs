@@ -24,11 +24,26 @@ pub struct Search {
 /// One letter of a block: its row and its columns.
 type Letter = (usize, Range<usize>);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Forward,
+    Backward,
+}
+
+/// What separates a letter on the screen from the letter before it.
+#[derive(Clone, Copy, PartialEq)]
+enum Gap {
+    Nothing,
+    Space,
+    /// The end of a full row, which may be a space or a break inside a long word.
+    Unknown,
+}
+
 impl Document {
     /// Goes to the first match from the top of the view on, and says whether there is one.
     pub fn search(&mut self, query: &str) -> bool {
         self.search = Search { query: query.trim().to_owned(), current: None };
-        self.seek(true)
+        self.seek(Direction::Forward)
     }
 
     pub fn query(&self) -> &str {
@@ -36,14 +51,15 @@ impl Document {
     }
 
     pub fn next_match(&mut self) -> bool {
-        self.seek(true)
+        self.seek(Direction::Forward)
     }
 
     pub fn previous_match(&mut self) -> bool {
-        self.seek(false)
+        self.seek(Direction::Backward)
     }
 
-    fn seek(&mut self, forward: bool) -> bool {
+    fn seek(&mut self, direction: Direction) -> bool {
+        let forward = direction == Direction::Forward;
         // Markup may stand between two words, but seldom inside one.
         let query = self.search.query.to_lowercase();
         let word = query.split_whitespace().max_by_key(|word| word.len());
@@ -114,26 +130,28 @@ impl Document {
     }
 }
 
-/// Each match's letters. Any run of spaces counts as one, and so does the end of a row, unless a
+/// Finds the letters of each match. Any run of spaces counts as one, and so does the end of a row, unless a
 /// word too long for the row was broken there.
 fn find(rows: &[Line], query: &str, limit: usize) -> Vec<Vec<Letter>> {
     let mut letters: Vec<(String, Letter)> = Vec::new();
-    // For each letter, whether a space must come before it, may, or must not.
-    let mut spaced: Vec<Option<bool>> = Vec::new();
-    let mut before = Some(true);
+    let mut gaps = Vec::new();
+    let mut gap = Gap::Space;
     for (row, line) in rows.iter().enumerate() {
         let mut column = 0;
         for grapheme in line.iter().flat_map(|span| span.content.graphemes(true)) {
             let columns = column..column + width(grapheme);
             column = columns.end;
             if grapheme == " " {
-                before = before.map(|_| true);
+                if gap == Gap::Nothing {
+                    gap = Gap::Space;
+                }
             } else {
                 letters.push((grapheme.to_lowercase(), (row, columns)));
-                spaced.push(before.replace(false));
+                gaps.push(std::mem::replace(&mut gap, Gap::Nothing));
             }
         }
-        before = (before == Some(true) || column + 1 < limit).then_some(true);
+        let is_row_full = column + 1 >= limit;
+        gap = if is_row_full && gap != Gap::Space { Gap::Unknown } else { Gap::Space };
     }
     let wanted: Vec<_> = (query.split_whitespace())
         .flat_map(|word| {
@@ -144,8 +162,12 @@ fn find(rows: &[Line], query: &str, limit: usize) -> Vec<Vec<Letter>> {
     let mut at = 0;
     while !wanted.is_empty() && at + wanted.len() <= letters.len() {
         let is_match = wanted.iter().enumerate().all(|(offset, (letter, starts_word))| {
-            letters[at + offset].0 == *letter
-                && (offset == 0 || spaced[at + offset].is_none_or(|spaced| spaced == *starts_word))
+            let gap_matches = match gaps[at + offset] {
+                Gap::Nothing => !starts_word,
+                Gap::Space => *starts_word,
+                Gap::Unknown => true,
+            };
+            letters[at + offset].0 == *letter && (offset == 0 || gap_matches)
         });
         if is_match {
             found.push(

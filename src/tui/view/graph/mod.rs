@@ -209,6 +209,7 @@ fn more(hidden: usize, glyph: Option<Span<'static>>, appearance: &Appearance) ->
 }
 
 fn label_width<'a>(names: impl Iterator<Item = &'a str>, has_more: bool) -> usize {
+    // The widest label that the node for the hidden agents is likely to have.
     let more = has_more.then_some("999 more");
     names.chain(more).map(width).max().unwrap_or(0) + 2
 }

@@ -52,6 +52,7 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
 
     let has_loops = run.team.stages.iter().any(|stage| stage.on_fail.is_some());
     let line = Pipeline { stages: &stages, current, gutter: if has_loops { GUTTER } else { 0 } };
+    // Each candidate says whether all stages are open or only the current one, and in what detail.
     let details = [
         (true, Detail::Full),
         (true, Detail::Normal),

@@ -3,9 +3,6 @@
 //! A spoke runs horizontally from its node, then turns into the hub's top or bottom. The farther
 //! node takes the inner lane, so no two spokes cross. If there are too few lanes, neighbours share
 //! one.
-//!
-//! A spoke runs level from its node, then turns into the hub's top or bottom. The farther node takes
-//! the inner lane, so no two spokes cross; where lanes run out, neighbours share one.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +30,8 @@ pub struct Node {
     pub label: Line<'static>,
     /// A short remark, such as whom the agent works for.
     pub caption: Line<'static>,
-    /// The style of its frame and spoke. A lit spoke wins where lanes are shared.
+    /// The style of the frame and the spoke of an active node. Where spokes share a lane, this
+    /// style is drawn on top.
     pub lit: Option<Style>,
     pub flow: Option<(Flow, Style)>,
     pub selected: bool,
@@ -79,6 +77,7 @@ impl Layout {
         };
         let fits = |rows: &[i32], frame: i32| 2 * (rows[rows.len() - 1] + frame).max(2) < height;
         let can_box = side >= label + 4 + MIN_SPOKE_LENGTH;
+        // Each candidate is the number of rows per pair of nodes, and whether nodes have a frame.
         let roomy = [(4, true), (3, true), (2, false)].into_iter().find_map(|(pitch, boxed)| {
             let rows = spaced(pitch);
             (fits(&rows, boxed.into()) && (can_box || !boxed)).then_some((rows, boxed))
