@@ -21,7 +21,7 @@ pub enum Scope {
 impl Scope {
     pub fn title(self) -> &'static str {
         match self {
-            Self::Ask => "The ask on show",
+            Self::Ask => "Answering a request",
             Self::Text => "Typing",
             Self::Home => "Home",
             Self::Diff => "The diff",
@@ -30,7 +30,7 @@ impl Scope {
             Self::Step => "The selected step",
             Self::Reading => "Reading",
             Self::Move => "Moving",
-            Self::Leaving => "Leaving a run at work",
+            Self::Leaving => "Leaving an active run",
             Self::Setup => "Proposed workspace settings",
             Self::App => "Anywhere",
         }
@@ -74,7 +74,7 @@ macro_rules! actions {
 actions! {
     Ask {
         Yes "yes" ["y"] "" "Take the first choice: allow, approve, retry",
-        No "no" ["n"] "" "Take the safe no, which never ends the run",
+        No "no" ["n"] "" "Decline, which never ends the run",
         Always "always" ["A"] "" "Allow, and save a rule for this project",
         Explain "deny_with_reason" ["N"] "" "Deny, and tell the agent why",
         Choose "choose" ["1", "2", "3", "4", "5", "6", "7", "8", "9"] "" "Take one of the other choices",
@@ -82,7 +82,7 @@ actions! {
     Text {
         Submit "submit" ["enter"] "submit" "Submit the text",
         Newline "newline" ["ctrl-j", "alt-enter", "shift-enter"] "" "Start a new line",
-        Editor "editor" ["ctrl-g"] "" "Go on in $EDITOR",
+        Editor "editor" ["ctrl-g"] "" "Edit the text in $EDITOR",
     }
     Home {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
@@ -100,45 +100,45 @@ actions! {
     }
     Run {
         Step "step" ["space"] "step" "Start the next step",
-        Continue "continue" ["c"] "continue" "Go on without stopping, or resume",
-        Pause "pause" ["p"] "pause" "Stop before each step",
+        Continue "continue" ["c"] "continue" "Continue without pausing, or resume",
+        Pause "pause" ["p"] "pause" "Pause before each step",
         DispatchReady "dispatch_ready" ["S"] "" "Start every step that is ready",
         Inbox "inbox" ["i"] "" "Open the inbox, with every ask in full",
         Apply "apply" ["a"] "apply" "Apply the run's changes to your files",
         DiffRun "diff" ["d"] "diff" "Review the changes of the whole run",
         Try "try" ["t"] "try" "Open a shell in a worktree of the result",
-        UndoApply "undo_apply" ["Z"] "undo apply" "Take the last apply back",
-        FollowUp "follow_up" ["F"] "follow up" "Give a new task that goes on from this result",
-        ApprovePlan "approve_plan" ["P"] "" "Let all the steps of the plan start in their turn",
+        UndoApply "undo_apply" ["Z"] "undo apply" "Undo the last apply",
+        FollowUp "follow_up" ["F"] "follow up" "Start a new task from this result",
+        ApprovePlan "approve_plan" ["P"] "" "Approve all the steps of the plan",
         EditPlan "edit_plan" ["E"] "" "Edit all the prompts of the plan as one text",
         AnswerPlan "answer_plan" ["W"] "" "Skip the plan, and answer its author instead",
-        SetMode "mode" [] "" "Hold the consensus loop to another mode",
-        MoveHeld "move_held" ["M"] "" "Move the held steps to another backend",
+        SetMode "mode" [] "" "Switch the consensus loop to another mode",
+        MoveHeld "move_held" ["M"] "" "Move waiting steps to another backend",
         ResetBreaker "reset_breaker" [] "" "Close an agent's circuit breaker",
         Breakpoints "breakpoints" ["B"] "" "Set and clear breakpoints of any kind",
-        UndoRewind "undo_rewind" ["U"] "" "Return to what the last rewind superseded",
-        Notices "notices" [] "" "Read the hub's remarks on this run",
+        UndoRewind "undo_rewind" ["U"] "" "Undo the last rewind",
+        Notices "notices" [] "" "Read the notices about this run",
         StopRun "stop" [] "" "Stop the run, keeping its work",
         GoHome "home" ["H"] "" "Leave the run for the home screen",
     }
     Step {
-        Dispatch "dispatch" ["s"] "" "Start it as soon as it can start",
-        EditPrompt "edit" ["e"] "edit" "Edit its prompt",
-        Reroute "reroute" ["r"] "reroute" "Give it another agent, backend or model",
-        Skip "skip" ["x"] "skip" "Skip it, or take back a skip or an answer",
-        AnswerByHand "answer" ["w"] "" "Write its answer by hand",
-        Message "message" ["m"] "message" "Send its agent a message",
-        Cancel "cancel" ["X"] "cancel" "Cancel it, while the others go on",
-        Break "break" ["b"] "break" "Set or clear a breakpoint on it",
-        Retry "retry" ["R"] "retry" "Retry it after a failure",
-        Rewind "rewind" ["u"] "rewind" "Redo it and its dependents",
-        Takes "takes" ["T"] "takes" "Look at its earlier takes",
+        Dispatch "dispatch" ["s"] "" "Start the step as soon as it is ready",
+        EditPrompt "edit" ["e"] "edit" "Edit the step's prompt",
+        Reroute "reroute" ["r"] "reroute" "Change the step's agent, backend or model",
+        Skip "skip" ["x"] "skip" "Skip the step, or undo a skip or an answer",
+        AnswerByHand "answer" ["w"] "" "Write the step's answer yourself",
+        Message "message" ["m"] "message" "Send the step's agent a message",
+        Cancel "cancel" ["X"] "cancel" "Cancel the step, while the others continue",
+        Break "break" ["b"] "break" "Set or clear a breakpoint on the step",
+        Retry "retry" ["R"] "retry" "Retry the step after a failure",
+        Rewind "rewind" ["u"] "rewind" "Redo the step and those that depend on it",
+        Takes "takes" ["T"] "takes" "View the step's earlier takes",
         AddStep "add_step" ["o"] "" "Add a step of your own",
         Sent "sent" ["v"] "sent" "Show exactly what was sent to the model",
-        DiffStep "diff_step" ["D"] "" "Review its changes",
+        DiffStep "diff_step" ["D"] "" "Review the step's changes",
         Timeline "timeline" ["]", "["] "" "Switch between the steps and the timeline",
         ShowFiles "files" ["f"] "" "Go to the shared files",
-        Zoom "zoom" ["z"] "zoom" "Give the pane the whole screen, or take it back",
+        Zoom "zoom" ["z"] "zoom" "Maximize the pane, or restore it",
     }
     Reading {
         Search "search" ["/"] "search" "Search the text",
@@ -159,7 +159,7 @@ actions! {
         Open "open" ["enter"] "open" "Open what is selected, or unfold it",
     }
     Leaving {
-        Detach "detach" ["d"] "" "Let the run go on in the background",
+        Detach "detach" ["d"] "" "Keep the run going in the background",
     }
     Setup {
         EditSetup "edit_setup" ["e"] "" "Edit the settings before they are tried",
@@ -175,7 +175,7 @@ actions! {
         Theme "theme" [] "" "Choose a theme",
         Mouse "mouse" [] "" "Switch the mouse on or off",
         Stats "stats" [] "" "See how all runs went, and what they cost",
-        Sandbox "sandbox" [] "" "See what keeps commands from your files and keys",
+        Sandbox "sandbox" [] "" "See how the sandbox restricts commands",
         Setup "setup" [] "" "Work out how to install and test the project",
         Warnings "warnings" [] "" "Read what is wrong with agent, skill and team files",
         Suspend "suspend" ["ctrl-z"] "" "Suspend to the shell",

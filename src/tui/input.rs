@@ -68,7 +68,7 @@ impl App {
             if is_prose_key {
                 let help = self.keymap.label(Action::Help);
                 return self.toast.info(format!(
-                    "No text box is open, so letters are keys here; {help} lists them."
+                    "No text box is open, so letters run commands; {help} lists them."
                 ));
             }
         }

@@ -29,9 +29,9 @@ impl App {
         };
         if !run_screen.inbox.guard.admit() {
             let mark = self.appearance.glyphs.ask;
-            return self
-                .toast
-                .info(format!("Too early: an ask takes keys once it is marked {mark}."));
+            return self.toast.info(format!(
+                "Too early: wait until the request is marked {mark}, then press the key."
+            ));
         }
         let allows = matches!(action, Action::Yes | Action::Always)
             || matches!(effect, ChoiceAction::Answer(Choice::Everywhere, _));
@@ -117,7 +117,7 @@ impl App {
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {
                 run_screen.inbox.move_by(run, 1);
-                self.toast.info("Left open: every answer to this one has a price.");
+                self.toast.info("Left open: this request has no harmless way to decline.");
             }
         }
     }

@@ -153,7 +153,7 @@ impl App {
                 let id = run_screen.session.id.clone();
                 self.disconnect(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(
-                    "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
+                    "{cause}\n\nThe work so far is kept. Once that is fixed, resume the run."
                 );
                 self.toast.error(format!("The hub can't go on: {text}"));
             }

@@ -70,7 +70,7 @@ impl App {
             }
             Action::Cancel => {
                 let text =
-                    "The other steps go on. What it has written is kept, and it can be retried.";
+                    "The other steps go on. This step's changes are kept, and you can retry it.";
                 let send = move |app: &mut Self| app.send(OperatorCommand::Cancel { step });
                 self.dialogs.open(
                     Confirm::new(title("Cancel") + "?", text, "cancel it", send)
@@ -140,7 +140,7 @@ impl App {
         let heading =
             |text: &str| Document::lines(vec![self.appearance.span(Tone::Heading, text).into()]);
         let backend = step.history.route.as_ref().map_or("", |route| &route.backend);
-        let model = sent_prompt.model.as_deref().unwrap_or("its own choice");
+        let model = sent_prompt.model.as_deref().unwrap_or("the backend's default");
         let tools = if sent_prompt.tools.is_empty() {
             "none".to_owned()
         } else {

@@ -9,7 +9,7 @@ use crate::tui::view::Document;
 impl App {
     pub fn show_notices(&mut self) {
         let notices = self.session().map(|session| session.run().notices.join("\n\n"));
-        self.dialogs.open(Reader::plain("The hub's remarks", &notices.unwrap_or_default()));
+        self.dialogs.open(Reader::plain("Notices", &notices.unwrap_or_default()));
     }
 
     pub fn show_sandbox(&mut self) {

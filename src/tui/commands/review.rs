@@ -216,7 +216,7 @@ impl App {
             }
             Ok((ApplyOutcome::Nothing, notes)) => {
                 self.toast.info(with_notes(
-                    "Your files are as they should be already.".to_owned(),
+                    "Your files already match, so nothing was changed.".to_owned(),
                     notes,
                 ));
             }

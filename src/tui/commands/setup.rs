@@ -157,7 +157,7 @@ impl App {
         let earlier =
             open.setup.findings.last().map(|finding| format!("{finding}\n\n")).unwrap_or_default();
         let text = format!(
-            "{earlier}Agents work in copies of the project. From {}, this would make it run there:\n\n{}\n\n\
+            "{earlier}Agents work in copies of the project. From {}, these settings would prepare and test a copy:\n\n{}\n\n\
              They are tried in a worktree, where the set-up has your registry logins and the network. \
              If they work, they are saved in your own config, for this project alone.",
             proposal.source, proposal.workspace
@@ -212,7 +212,7 @@ impl App {
         });
         if let Some(backend) = &review.backend {
             let about = format!(
-                "It reads the README and CI files, on {backend}, for at most ${AGENT_BUDGET_USD}"
+                "The agent reads the README and CI files, on {backend}, for at most ${AGENT_BUDGET_USD}"
             );
             add("ask an agent", &about, |_| Decision::AskAgent);
         }

@@ -52,9 +52,9 @@ impl RunScreen {
             ),
             ResetBreaker => unless(
                 run.circuits.values().any(|circuit| !circuit.failures.is_empty()),
-                "No agent has failures to forget.",
+                "No agent's circuit breaker has recorded a failure.",
             ),
-            Notices => unless(!run.notices.is_empty(), "The hub has made no remarks."),
+            Notices => unless(!run.notices.is_empty(), "This run has no notices."),
 
             DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
             DiffRun | Try if is_untouched() => Some("No file has been changed yet."),
@@ -150,7 +150,9 @@ fn short_reason(refusal: &CommandError) -> &'static str {
         CommandError::StepBlocked { .. } => "This step never ran. Rewind the step that blocked it.",
         CommandError::StepSuperseded(_) => "A rewind has superseded this step.",
         CommandError::MergeNotSkippable => "A merge can't be skipped. Take a side instead.",
-        CommandError::MergeNotCancellable => "A merge can't be cancelled. It is over in a moment.",
+        CommandError::MergeNotCancellable => {
+            "A merge can't be cancelled. Merging takes only a moment."
+        }
         _ => "That can't be done now.",
     }
 }

@@ -187,7 +187,7 @@ impl RunScreen {
             (None, _) if !self.session.is_live() => say(
                 Tone::Muted,
                 glyphs.bullet,
-                "The run's hub is out of reach; here it stands as it was last seen.".into(),
+                "Not connected to the run. This is its last known state.".into(),
             ),
             (None, _) if matches!(run.state, RunState::Stopping(_)) => {
                 say(Tone::Muted, glyphs.cancelled, "Stopping".into())
@@ -212,16 +212,18 @@ impl RunScreen {
                     _ if let Some(words) = self.outage_text(keymap) => words,
                     true if run.next_deadline().is_some() => {
                         let reset = keymap.label(Action::ResetBreaker);
-                        format!("Waiting for a breaker's trial; {reset} ends the wait.")
+                        format!(
+                            "Waiting for a circuit breaker to cool down; {reset} ends the wait."
+                        )
                     }
-                    true => "Nothing is at work".to_owned(),
+                    true => "No step is running".to_owned(),
                     false if run.repairs().any(|job| run.job_result(job).is_none()) => format!(
-                        "Fixing the failing check, try {} of at most {}. At work: {}",
+                        "Fixing the failing check, try {} of at most {}. Running: {}",
                         run.repairs().count(),
                         run.repairs_allowed(),
                         names.join(", ")
                     ),
-                    false => format!("At work: {}", names.join(", ")),
+                    false => format!("Running: {}", names.join(", ")),
                 };
                 vec![appearance.span(Tone::Muted, words)]
             }

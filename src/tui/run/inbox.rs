@@ -239,7 +239,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
                 }
                 false => format!("Always would allow: {}", request.rules.join(", ")),
             };
-            all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", request.reason)))
+            all.then(text(
+                Tone::Muted,
+                &format!("Why approval is needed: {}\n{rules}", request.reason),
+            ))
         }
         (AskKind::Question(question), _) => Document::markdown(&question.text),
         (AskKind::Plan, Some(author)) => {
@@ -266,10 +269,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
         }
         (AskKind::Escalation { .. }, Some(step)) => {
             section("What went wrong", text(Tone::Error, &failures(step).join("\n")))
-                .then(section("What it was asked", prompt(step)))
+                .then(section("The agent's prompt", prompt(step)))
         }
         (AskKind::Interrupted, Some(step)) => section(
-            "It had run these commands, and may run them again",
+            "The agent had run these commands, and may run them again",
             list(&step.history.commands),
         ),
         (AskKind::Conflict { files, edit_in }, _) => {

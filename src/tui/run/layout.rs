@@ -182,7 +182,7 @@ impl RunScreen {
         if hidden > 0 && max_tiles > 1 {
             let note = Line::from(
                 appearance
-                    .span(Tone::Accent, format!(" {hidden} more at work: select one in Steps ")),
+                    .span(Tone::Accent, format!(" {hidden} more running: select one in Steps ")),
             );
             put(
                 buf,

@@ -179,7 +179,7 @@ impl Theme {
         for (key, value) in file.palette {
             let color = color::parse(&value.get_ref().trim().to_lowercase()).ok_or_else(|| {
                 let hint =
-                    "write \"#rrggbb\", a number to 255 or an ANSI name such as \"bright-red\"";
+                    "write \"#rrggbb\", a number from 0 to 255 or an ANSI name such as \"bright-red\"";
                 problem(value.span(), format!("`{value}` is not a colour"), hint.to_owned())
             })?;
             theme.palette.insert(key.to_lowercase(), color);

@@ -67,7 +67,7 @@ pub(super) fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
 pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
     match run.circuits.get(step.name()).map(|circuit| circuit.state) {
         Some(CircuitState::Open) => return Some((Tone::Error, "breaker open".into())),
-        Some(CircuitState::HalfOpen) => return Some((Tone::Warning, "on trial".into())),
+        Some(CircuitState::HalfOpen) => return Some((Tone::Warning, "half open".into())),
         Some(CircuitState::Closed) | None => {}
     }
     Some(match (&step.history.structured_output, step.spec.role) {
