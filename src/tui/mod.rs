@@ -5,7 +5,7 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | `event_loop`, `screen` | Waiting, frames, signals and the terminal |
+//! | `event_loop`, `screen`, `fatal_signals` | Waiting, frames, signals and the terminal |
 //! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
 //! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
@@ -17,6 +17,7 @@ mod app;
 mod commands;
 mod dialog;
 mod event_loop;
+mod fatal_signals;
 mod field;
 mod frame;
 mod fuzzy;

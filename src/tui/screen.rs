@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, Event, EventStream};
-use crossterm::style::{Print, ResetColor};
-use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
-use crossterm::{cursor, execute};
+use crossterm::event::{EnableBracketedPaste, Event, EventStream};
+use crossterm::execute;
+use crossterm::style::Print;
+use crossterm::terminal::{self, EnterAlternateScreen};
 use futures::StreamExt as _;
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
 
+use super::fatal_signals::restore_terminal_on_fatal_signals;
 use super::view::clean;
 use crate::config::UiConfig;
 use crate::text::headline;
@@ -24,6 +25,15 @@ use crate::text::headline;
 /// which would wake the app.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+/// Returns the terminal to the state that a shell expects, apart from raw mode.
+pub(super) const RESTORE_SEQUENCE: &str = concat!(
+    "\x1b[?1006l\x1b[?1000l", // Stop reporting the mouse.
+    "\x1b[?2004l",            // Stop marking pastes.
+    "\x1b[0m",                // Reset colours and attributes.
+    "\x1b[?1049l",            // Leave the alternate screen.
+    "\x1b[?25h",              // Show the cursor.
+);
 
 const MAX_NOTIFICATION_WIDTH: usize = 120;
 /// Large enough for most frames, so that a frame reaches the terminal in one write.
@@ -53,6 +63,7 @@ impl Screen {
             rustix::stdio::dup2_stdin(io::stdout())?;
         }
         restore_on_panic();
+        restore_terminal_on_fatal_signals()?;
         let output = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout());
         let terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
         let mut screen = Self { terminal, input: None, mouse };
@@ -148,16 +159,14 @@ impl Drop for Screen {
     }
 }
 
+/// Records that the terminal is being restored, and returns whether it needed to be.
+pub(super) fn mark_restored() -> bool {
+    TAKEN.swap(false, Ordering::SeqCst)
+}
+
 fn restore() {
-    if TAKEN.swap(false, Ordering::SeqCst) {
-        let _ = execute!(
-            io::stdout(),
-            Print(MOUSE_OFF),
-            DisableBracketedPaste,
-            ResetColor,
-            LeaveAlternateScreen,
-            cursor::Show
-        );
+    if mark_restored() {
+        let _ = execute!(io::stdout(), Print(RESTORE_SEQUENCE));
         let _ = terminal::disable_raw_mode();
     }
 }

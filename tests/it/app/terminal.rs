@@ -104,3 +104,15 @@ fn a_key_that_comes_with_a_resize_is_not_held_back() {
         app.resize((100 + count, 30)).press("x").see(&"x".repeat(count.into()));
     }
 }
+
+#[test]
+fn sigquit_and_sigabrt_restore_the_terminal_and_leave_the_run_going() {
+    for signal in [Signal::QUIT, Signal::ABORT] {
+        let rig = hanging();
+        let mut app = rig.auto();
+        app.see("Half a thought").signal(signal);
+        assert_ne!(app.exit(), 0);
+        app.assert_restored();
+        assert_eq!(rig.sandbox.hubs().len(), 1);
+    }
+}
