@@ -137,11 +137,14 @@ impl Screen {
             // Only one of the two sequences is sent, because a terminal that supports both would
             // notify twice.
             let knows_777 = ["VTE_VERSION", "KONSOLE_VERSION"].map(std::env::var_os);
-            if knows_777.iter().any(Option::is_some) {
-                write!(out, "\x1b]777;notify;harness-tui;{text}\x1b\\")?
+            let sequence = if knows_777.iter().any(Option::is_some) {
+                format!("\x1b]777;notify;harness-tui;{text}\x1b\\")
             } else {
-                write!(out, "\x1b]9;harness-tui: {text}\x1b\\")?
-            }
+                format!("\x1b]9;harness-tui: {text}\x1b\\")
+            };
+            let is_in_tmux = std::env::var_os("TMUX").is_some_and(|socket| !socket.is_empty());
+            let sequence = if is_in_tmux { tmux_passthrough(&sequence) } else { sequence };
+            out.write_all(sequence.as_bytes())?;
         }
         if ui.bell {
             out.write_all(b"\x07")?;
@@ -157,6 +160,12 @@ impl Drop for Screen {
             let _ = writeln!(io::stderr(), "{panic}");
         }
     }
+}
+
+/// Wraps an escape sequence so that tmux forwards it to the outer terminal instead of dropping it.
+/// tmux requires each escape character inside the wrapper to be doubled.
+fn tmux_passthrough(sequence: &str) -> String {
+    format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b"))
 }
 
 /// Records that the terminal is being restored, and returns whether it needed to be.

@@ -116,3 +116,12 @@ fn sigquit_and_sigabrt_restore_the_terminal_and_leave_the_run_going() {
         assert_eq!(rig.sandbox.hubs().len(), 1);
     }
 }
+
+#[test]
+fn a_notification_is_wrapped_for_tmux() {
+    let mut rig = Rig::new(|_, _| Answer::text("Done."));
+    rig.sandbox.env("TMUX", "/nonexistent/socket,1,0");
+    let mut app = rig.auto();
+    let wrapped = "\x1bPtmux;\x1b\x1b]9;harness-tui: untested: Ship it\x1b\x1b\\\x1b\\\x07";
+    assert!(app.see("Completed.").output().contains(wrapped));
+}
