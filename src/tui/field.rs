@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::widgets::Widget;
 use ratatui_textarea::{TextArea, WrapMode};
@@ -12,10 +12,15 @@ use super::view::{Appearance, Tone, width};
 /// The most rows that a field asks for. No terminal is this tall.
 const MAX_ROWS: usize = 200;
 
+/// The text area doesn't say where it drew its caret, so the caret's cell is marked with this
+/// otherwise unused attribute. The mark is removed before the frame is shown.
+const CARET_MARK: Modifier = Modifier::RAPID_BLINK;
+
 /// A text input of one or more lines.
 pub struct Field {
     area: Box<TextArea<'static>>,
     multiline: bool,
+    caret: Option<Position>,
 }
 
 impl Field {
@@ -23,7 +28,7 @@ impl Field {
         let mut area = Box::<TextArea>::default();
         area.set_cursor_line_style(Style::new());
         area.set_placeholder_text(placeholder);
-        Self { area, multiline: false }
+        Self { area, multiline: false, caret: None }
     }
 
     pub fn multiline(placeholder: &str) -> Self {
@@ -95,13 +100,21 @@ impl Field {
         rows.take(MAX_ROWS).sum::<usize>().min(MAX_ROWS) as u16
     }
 
+    /// Where the caret was last drawn, or `None` if the field didn't have the focus.
+    pub fn caret(&self) -> Option<Position> {
+        self.caret
+    }
+
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {
-        let cursor = if focused { Modifier::REVERSED } else { Modifier::empty() };
+        let cursor = if focused { Modifier::REVERSED | CARET_MARK } else { Modifier::empty() };
         self.area.set_cursor_style(Style::new().add_modifier(cursor));
         self.area.set_placeholder_style(appearance[Tone::Muted]);
         self.area.set_selection_style(appearance[Tone::Selection]);
         if !area.is_empty() {
             self.area.render(area, buf);
         }
+        let area = area.intersection(buf.area);
+        self.caret = area.positions().find(|at| buf[*at].modifier.contains(CARET_MARK));
+        buf.set_style(area, Style::new().remove_modifier(CARET_MARK));
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::action::{Action, Scope, specs};
@@ -19,7 +19,8 @@ const MIN_WIDTH_FOR_FULL_FOOTER: usize = 90;
 const MAX_TOAST_WIDTH: usize = 90;
 
 impl App {
-    pub fn draw(&mut self, buf: &mut Buffer) {
+    /// Draws the frame, and returns the position of the caret if a text field has the focus.
+    pub fn draw(&mut self, buf: &mut Buffer) -> Option<Position> {
         let screen = buf.area;
         let now = Timestamp::now();
         self.appearance.clear(buf, screen);
@@ -30,7 +31,8 @@ impl App {
             run_screen.prepare(covered);
         }
         if too_small {
-            return empty(buf, screen, "Too small", "Enlarge the window.", &self.appearance);
+            empty(buf, screen, "Too small", "Enlarge the window.", &self.appearance);
+            return None;
         }
 
         let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
@@ -80,6 +82,11 @@ impl App {
         // can't show.
         for cell in buf.content.iter_mut().filter(|cell| cell.symbol() == "…") {
             cell.set_symbol(appearance.glyphs.ellipsis);
+        }
+        match (self.dialogs.top(), &self.page.run_screen) {
+            (Some(dialog), _) => dialog.caret(),
+            (None, Some(_)) => None,
+            (None, None) => self.page.home.task.field.caret(),
         }
     }
 

@@ -7,14 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use crossterm::clipboard::CopyToClipboard;
+use crossterm::cursor::MoveTo;
 use crossterm::event::{EnableBracketedPaste, Event, EventStream};
-use crossterm::execute;
 use crossterm::style::Print;
 use crossterm::terminal::{self, EnterAlternateScreen};
+use crossterm::{execute, queue};
 use futures::StreamExt as _;
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
+use ratatui::layout::Position;
 
 use super::fatal_signals::restore_terminal_on_fatal_signals;
 use super::view::clean;
@@ -115,8 +117,19 @@ impl Screen {
         }
     }
 
-    pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<()> {
-        self.terminal.draw(|frame| draw(frame.buffer_mut())).map(drop)
+    /// Draws a frame. `draw` returns the position of the caret, if a text field has the focus.
+    pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
+        self.terminal.autoresize()?;
+        let caret = draw(self.terminal.current_buffer_mut());
+        self.terminal.flush()?;
+        self.terminal.swap_buffers();
+        // An input method shows its candidates at the terminal's cursor. The cursor stays hidden,
+        // because the field draws its own caret.
+        if let Some(Position { x, y }) = caret {
+            queue!(self.terminal.backend_mut(), MoveTo(x, y))?;
+        }
+        self.terminal.hide_cursor()?;
+        self.terminal.backend_mut().flush()
     }
 
     pub fn set_mouse(&mut self, on: bool) -> io::Result<()> {

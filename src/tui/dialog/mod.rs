@@ -8,7 +8,7 @@ mod stack;
 
 use crossterm::event::KeyEvent;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Margin, Rect};
+use ratatui::layout::{Constraint, Margin, Position, Rect};
 
 pub use confirm::Confirm;
 pub use picker::{Item, Picker};
@@ -57,6 +57,15 @@ impl Dialog {
             Self::Confirm(confirm) => Some(&mut confirm.body),
             Self::Read(reader) => Some(&mut reader.document),
             Self::Pick(_) | Self::Prompt(_) => None,
+        }
+    }
+
+    /// Where the caret of the dialog's text field was last drawn.
+    pub fn caret(&self) -> Option<Position> {
+        match self {
+            Self::Pick(picker) => picker.filter.caret(),
+            Self::Prompt(prompt) => prompt.field.caret(),
+            Self::Confirm(_) | Self::Read(_) => None,
         }
     }
 

@@ -50,7 +50,7 @@ pub struct Picker {
     title: String,
     note: String,
     items: Vec<Item>,
-    filter: Field,
+    pub(super) filter: Field,
     /// The indices of the items that match the filter, best first.
     matches: Vec<usize>,
     list: List,

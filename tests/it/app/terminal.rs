@@ -6,7 +6,8 @@ use rustix::process::Signal;
 
 use super::{Rig, SIZE, TASK};
 use crate::support::model::Answer;
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{ESC, Terminal};
+use crate::support::until;
 
 fn hanging() -> Rig {
     Rig::new(|_, _| Answer::text("Half a thought\n").hang())
@@ -124,4 +125,26 @@ fn a_notification_is_wrapped_for_tmux() {
     let mut app = rig.auto();
     let wrapped = "\x1bPtmux;\x1b\x1b]9;harness-tui: untested: Ship it\x1b\x1b\\\x1b\\\x07";
     assert!(app.see("Completed.").output().contains(wrapped));
+}
+
+#[test]
+fn the_terminals_cursor_is_at_the_caret() {
+    /// The text of the cursor's row, up to the cursor.
+    fn before_cursor(app: &Terminal) -> String {
+        let screen = app.screen();
+        let (row, column) = screen.cursor_position();
+        screen.contents_between(row, 0, row, column)
+    }
+    let rig = Rig::planning("sequential", &["ann"]);
+    let mut app = rig.open(&[]);
+    app.see("No runs").press("first\n登录 page").see("登录 page");
+    until(|| before_cursor(&app) == "│ 登录 page");
+    app.press(&"\x1b[D".repeat(6));
+    until(|| before_cursor(&app) == "│ 登");
+
+    let mut app = rig.paused();
+    app.press("e").see("Prompt of step 2");
+    until(|| before_cursor(&app).ends_with("│ part 1"));
+    app.press(ESC).press(":the");
+    until(|| before_cursor(&app).ends_with("› the"));
 }
