@@ -8,7 +8,7 @@ use ratatui::text::Line;
 use super::action::{Action, Scope, specs};
 use super::app::App;
 use super::hints::{self, Hint, Keys};
-use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
+use super::view::{Appearance, Tone, empty, put, spread, wrap};
 use crate::text::count;
 
 /// Below this width or height, only a request to enlarge the window is drawn.
@@ -16,7 +16,6 @@ const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
 
 /// From this width on, the footer also names the command palette and counts the warnings.
 const MIN_WIDTH_FOR_FULL_FOOTER: usize = 90;
-const MAX_TOAST_WIDTH: usize = 90;
 
 impl App {
     /// Draws the frame, and returns the position of the caret if a text field has the focus.
@@ -35,13 +34,18 @@ impl App {
             return None;
         }
 
-        let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
-        let [header, body, status, footer] = Layout::vertical(parts).areas(screen);
-        let [header, status, footer] = [header, status, footer].map(|r| r.inner(Margin::new(1, 0)));
+        let max_width = usize::from(screen.width - 2);
+        // A toast has rows of its own, so that it hides neither the status line nor a dialog.
+        let toast_rows = self.toast_rows(max_width, usize::from(screen.height / 2));
+        let toast_height = toast_rows.len() as u16;
+        let parts = [1.into(), Constraint::Fill(1), toast_height.into(), 1.into(), 1.into()];
+        let [header, body, toast, status, footer] = Layout::vertical(parts).areas(screen);
+        let [header, toast, status, footer] =
+            [header, toast, status, footer].map(|row| row.inner(Margin::new(1, 0)));
         let catalog = &self.project.catalog;
         let keymap = &self.keymap;
         let appearance = &self.appearance;
-        let max_width = usize::from(header.width);
+
         let (top, mut line, mut keys) = match &mut self.page.run_screen {
             Some(run_screen) => {
                 run_screen.draw(buf, body, keymap, appearance, covered);
@@ -57,25 +61,19 @@ impl App {
         };
         put(buf, header, 0, &top, appearance);
 
-        let asking = self.page.run_screen.as_ref().is_some_and(|c| c.current_ask().is_some());
-        let mut floating = self.toast.current();
+        for (index, row) in toast_rows.iter().enumerate() {
+            put(buf, toast, index, row, appearance);
+        }
         if let Some(label) = self.jobs.busy_label() {
             let spinner = appearance.span(Tone::Accent, appearance.spinner(now));
             line = vec![spinner, appearance.span(Tone::Text, format!(" {label}"))].into();
             keys = Some(Line::default());
-        } else if let Some((tone, text)) = floating
-            .take_if(|(_, text)| !asking && !text.contains('\n') && width(text) <= max_width)
-        {
-            line = appearance.span(tone, text).into();
         }
         put(buf, status, 0, &line, appearance);
         if let Some(dialog) = self.dialogs.top_mut() {
             fade(buf, body, appearance);
             dialog.draw(buf, body, keymap, appearance);
             keys = Some(hints::line(&dialog.hints(keymap), max_width, Keys::Accepted, appearance));
-        }
-        if let Some((tone, text)) = floating {
-            draw_floating_toast(buf, body, tone, text, appearance);
         }
         put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(max_width)), appearance);
         // Text that was shortened outside the views has a Unicode ellipsis, which an ASCII terminal
@@ -88,6 +86,19 @@ impl App {
             (None, Some(_)) => None,
             (None, None) => self.page.home.task.field.caret(),
         }
+    }
+
+    /// The toast's text, wrapped to at most `max_rows` rows. The last row says if more was cut off.
+    fn toast_rows(&self, max_width: usize, max_rows: usize) -> Vec<Line<'static>> {
+        let Some((tone, text)) = self.toast.current() else { return Vec::new() };
+        let lines = text.lines().map(|line| Line::from(self.appearance.span(tone, line)));
+        let mut rows: Vec<_> = lines.flat_map(|line| wrap(&line, max_width)).collect();
+        if rows.len() > max_rows {
+            let hidden = rows.drain(max_rows - 1..).count();
+            let note = format!("and {}", count(hidden, "more line"));
+            rows.push(self.appearance.span(Tone::Muted, note).into());
+        }
+        rows
     }
 
     /// The hints for the actions that are available now. The help key is shown however narrow the
@@ -130,27 +141,5 @@ fn fade(buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let symbol = buf[position].symbol().to_owned();
         buf[position].reset();
         buf[position].set_symbol(&symbol).set_style(faint);
-    }
-}
-
-/// Draws a message in a floating box, for when the status line has no room for it.
-fn draw_floating_toast(
-    buf: &mut Buffer,
-    area: Rect,
-    tone: Tone,
-    text: &str,
-    appearance: &Appearance,
-) {
-    let max_width = usize::from(area.width).saturating_sub(8).min(MAX_TOAST_WIDTH);
-    let lines = text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
-    let rows: Vec<_> =
-        lines.flat_map(|line| wrap(&line, max_width)).take(area.height.into()).collect();
-    let width = rows.iter().map(Line::width).max().unwrap_or(0).min(max_width) as u16 + 4;
-    let height = (rows.len() as u16 + 2).min(area.height - 1);
-    let place = Rect::new(area.right() - width - 2, area.bottom() - height - 1, width, height);
-    appearance.clear(buf, place);
-    let inner = Panel::new("").border(appearance[tone]).draw(buf, place, appearance);
-    for (index, row) in rows.iter().enumerate() {
-        put(buf, inner.inner(Margin::new(1, 0)), index, row, appearance);
     }
 }

@@ -148,15 +148,14 @@ impl RunScreen {
         };
         let resume = format!("{} resumes it.", keymap.label(Action::Continue));
         let spans: Vec<Span> = match (run.stop(), run.awaiting_manual_start().next()) {
-            _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => say(
-                Tone::Error,
-                glyphs.failed,
-                format!(
-                    "Blocked: {}. {}",
-                    headline(&blocker.to_string(), max_width / 2),
-                    self.changes_status_text(keymap)
-                ),
-            ),
+            _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => {
+                // The reason is shortened, so that the key that applies the changes stays visible.
+                let changes = self.changes_status_text(keymap);
+                let reserved = width(&format!("{} Blocked: …. {changes}", glyphs.failed));
+                let reason =
+                    headline(&blocker.to_string(), max_width.saturating_sub(reserved).max(1));
+                say(Tone::Error, glyphs.failed, format!("Blocked: {reason}. {changes}"))
+            }
             _ if let Some(verdict) = run.verdict() => {
                 let is_unapplied = matches!(self.changes_status, ChangesStatus::Unapplied(_));
                 let tone = if is_unapplied { Tone::Warning } else { verdict_tone(&verdict) };

@@ -1,5 +1,7 @@
 //! Each of the app's own screens at three sizes.
 
+mod layout;
+
 use super::{Rig, SIZE, running, writing};
 use crate::support::terminal::{ESC, Terminal};
 
