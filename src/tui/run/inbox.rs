@@ -301,7 +301,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
             let time = clock(time);
             let left = run.live_steps().filter(|step| step.is_pending()).count();
             let used = format!("{steps}, {usage}, {tokens} tokens, {time}");
-            text(Tone::Text, &format!("So far: {used}. Still planned: {left}."))
+            text(
+                Tone::Text,
+                &format!("Counted against the limit: {used}. Steps still planned: {left}."),
+            )
         }
         _ => text(Tone::Text, &run.describe(ask)),
     }

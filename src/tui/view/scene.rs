@@ -8,6 +8,7 @@ use super::{Appearance, Tone, clock};
 use crate::engine::{
     AskKind, AttemptFailure, Run, Step, StepOverride, StepResult, StepState, Wait,
 };
+use crate::protocol::StructuredOutput;
 
 /// What a view needs to draw a run: the run, the appearance and the current time.
 #[derive(Clone, Copy)]
@@ -49,6 +50,9 @@ impl Scene<'_> {
                 Some(Wait::After(_)) if step.previous.is_some() => (Tone::Muted, glyphs.held),
                 _ => (Tone::Muted, glyphs.pending),
             },
+            StepState::Ended(StepResult::Completed) if has_voted_fail(step) => {
+                (Tone::Error, glyphs.failed)
+            }
             StepState::Ended(StepResult::Completed) => (Tone::Success, glyphs.done),
             StepState::Ended(StepResult::Failed { .. }) => (Tone::Error, glyphs.failed),
             StepState::Ended(StepResult::Blocked { .. }) => (Tone::Error, glyphs.blocked),
@@ -90,6 +94,9 @@ impl Scene<'_> {
                 wait @ (Wait::Breakpoint | Wait::Limit(_)) => (Tone::Warning, wait.to_string()),
                 wait => (Tone::Muted, wait.to_string()),
             },
+            (StepState::Ended(StepResult::Completed), _) if has_voted_fail(step) => {
+                (Tone::Error, "voted fail".into())
+            }
             (StepState::Running | StepState::Ended(StepResult::Completed), _) => return None,
             (StepState::Ended(StepResult::Blocked { by }), _) => {
                 (Tone::Error, format!("blocked by {by}"))
@@ -141,6 +148,22 @@ impl Scene<'_> {
             lines.extend(self.why(step).map(|why| vec![self.glyph(step), " ".into(), why].into()));
         }
         lines
+    }
+}
+
+/// Whether the step is that of a validator or a reviewer whose own verdict on the work is `fail`.
+fn has_voted_fail(step: &Step) -> bool {
+    match &step.history.structured_output {
+        Some(StructuredOutput::Score(score)) => score.failed,
+        Some(StructuredOutput::Review(review)) => review.failed,
+        Some(
+            StructuredOutput::Ballot(_)
+            | StructuredOutput::Vote(_)
+            | StructuredOutput::Proposal(_)
+            | StructuredOutput::Rating(_)
+            | StructuredOutput::Weights(_),
+        )
+        | None => false,
     }
 }
 

@@ -99,3 +99,28 @@ fn a_loop_shows_its_scores_and_its_escalation_takes_a_key_or_another_mode() {
     app.command("mode").see("0.85 from 2 validators").press("mvp\r").see("Completed.");
     app.command("stats").see("own to mvp (operator)").see("Cost by agent");
 }
+
+#[test]
+fn a_validator_that_voted_fail_has_no_tick() {
+    let rig = Rig::new(|agent, request| {
+        let vote = |verdict: &str, score: f64, issues: &[&str]| {
+            Answer::text(
+                json!({"vote": {"verdict": verdict, "score": score, "issues": issues}}).to_string(),
+            )
+        };
+        match agent {
+            "ann" => writing(request, "a.txt", "a"),
+            "bob" => vote("pass", 0.96, &[]),
+            "cy" => vote("fail", 0.3, &["Nothing is logged"]),
+            _ => Answer::text(r#"{"decision": {"action": "proceed"}}"#),
+        }
+    });
+    rig.configure("[modes.own]\nvalidators = 2\niterations = 1\n[consensus]\nmode = \"own\"");
+    let stage = "workers = \"ann\"\nvalidators = [\"bob\", \"cy\"]\nowner = \"lead\"";
+    team(&rig, &format!("[[stage]]\npattern = \"consensus-loop\"\n{stage}"));
+    let mut app = rig.auto();
+    let screen = app.see("no iterations are left").text();
+    assert!(screen.contains("✓ bob") && screen.contains("✗ cy"), "{screen}");
+    let step = screen.lines().find(|line| line.contains("voted fail")).expect(&screen);
+    assert!(step.starts_with("│ ✗") && step.contains(" cy "), "{screen}");
+}
