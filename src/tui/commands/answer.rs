@@ -2,6 +2,7 @@
 
 use tokio::time::{Instant, sleep_until};
 
+use super::pickers::{AgentChoice, agent_picker, team_agents};
 use crate::engine::{Ask, AskKind, Choice, OperatorCommand};
 use crate::tui::action::Action;
 use crate::tui::app::App;
@@ -9,7 +10,6 @@ use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::keymap::Key;
 use crate::tui::run::{ChoiceAction, ChoiceKey, Mode, choice_keys};
 use crate::tui::typing::{PAUSE, PendingAnswer};
-use crate::turn::Access;
 
 impl App {
     /// Answers the current ask. `key` is the key that was pressed, or `None` if the palette was
@@ -103,16 +103,10 @@ impl App {
                 ));
             }
             ChoiceAction::PickAgent => {
-                let writers = run.agents.values().filter(|agent| agent.access == Access::Write);
-                let writers =
-                    writers.map(|agent| (agent.name.clone(), agent.summary.clone())).collect();
-                self.dialogs.open(super::debug::agent_picker(
-                    "Who resolves it?",
-                    writers,
-                    move |app, agent| {
-                        app.send(answer(Choice::Agent, Some(agent)));
-                    },
-                ));
+                let writers = team_agents(run).filter(AgentChoice::can_write);
+                self.dialogs.open(agent_picker("Who resolves it?", writers, move |app, agent| {
+                    app.send(answer(Choice::Agent, Some(agent)));
+                }));
             }
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {

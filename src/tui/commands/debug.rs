@@ -1,18 +1,12 @@
 //! The debugger's commands on a single step.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-
 use super::describe_billing;
 use crate::engine::{Breakpoint, OperatorCommand, Reroute, Route, Step};
-use crate::text::headline;
+
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt, Reader};
 use crate::tui::view::{Document, Tone};
-
-/// How much of an agent's description a picker shows.
-const MAX_SUMMARY_WIDTH: usize = 120;
 
 impl App {
     pub fn act_on_step(&mut self, action: Action) {
@@ -115,23 +109,6 @@ impl App {
         });
     }
 
-    /// Opens a picker of the run's agents and all other agents in the catalog.
-    pub(super) fn pick_agent(
-        &mut self,
-        title: &str,
-        first: Option<&str>,
-        then: impl Fn(&mut Self, String) + 'static,
-    ) {
-        let known = self.project.catalog.agents().into_iter();
-        let mut agents: BTreeMap<_, _> = known
-            .map(|agent| (agent.name.clone(), headline(&agent.description, MAX_SUMMARY_WIDTH)))
-            .collect();
-        let run_agents =
-            self.session().into_iter().flat_map(|session| session.run().agents.values());
-        agents.extend(run_agents.map(|agent| (agent.name.clone(), agent.summary.clone())));
-        self.dialogs.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
-    }
-
     pub(super) fn show_sent(&mut self, step: &Step) {
         let Some((session, sent_prompt)) = self.session().zip(step.history.sent_prompt.as_ref())
         else {
@@ -168,25 +145,13 @@ impl App {
     }
 }
 
-pub(super) fn agent_picker(
-    title: &str,
-    agents: BTreeMap<String, String>,
-    then: impl Fn(&mut App, String) + 'static,
-) -> Picker {
-    let then = Rc::new(then);
-    let items = agents.into_iter().map(|(name, summary)| {
-        let then = then.clone();
-        Item::new(name.clone(), summary, move |app| then(app, name))
-    });
-    Picker::new(title, items)
-}
-
 /// The menu items that change a step's agent, backend or model.
 pub(super) fn reroute_items(
     Route { agent, backend, model }: Route,
     then: impl Fn(&mut App, Reroute) + Copy + 'static,
 ) -> [Item; 3] {
     let model = model.unwrap_or_default();
+    let model_backend = backend.clone();
     let now =
         |value: &str| format!("now {}", if value.is_empty() { "the backend's own" } else { value });
     [
@@ -203,10 +168,9 @@ pub(super) fn reroute_items(
             app.dialogs.open(Picker::new("Backend", items).starting_at(&backend));
         }),
         Item::new("Another model", now(&model), move |app| {
-            let prompt = Prompt::single_line("Model", "choose", move |app, model| {
+            app.pick_model(&model_backend, Some(&model), move |app, model| {
                 then(app, Reroute { model: Some(model), ..Reroute::default() });
             });
-            app.dialogs.open(prompt.note("A model's name, or opus, sonnet, haiku or fable."));
         }),
     ]
 }

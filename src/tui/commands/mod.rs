@@ -10,6 +10,7 @@ mod editor;
 mod first_use;
 mod menus;
 mod overrides;
+mod pickers;
 mod plan;
 mod preferences;
 mod reading;

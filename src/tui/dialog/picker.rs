@@ -45,11 +45,17 @@ impl Item {
     }
 }
 
+/// Builds the item for a text that the operator has typed into the filter.
+type TypedItem = Box<dyn Fn(&str) -> Item>;
+
 /// A dialog for choosing one item from a filtered list.
 pub struct Picker {
     title: String,
     note: String,
+    /// The items that the picker was given, followed by the item for the typed text if there is one.
     items: Vec<Item>,
+    given_items: usize,
+    typed_item: Option<TypedItem>,
     pub(super) filter: Field,
     /// The indices of the items that match the filter, best first.
     matches: Vec<usize>,
@@ -63,6 +69,8 @@ impl Picker {
             title: title.into(),
             note: String::new(),
             matches: (0..items.len()).collect(),
+            given_items: items.len(),
+            typed_item: None,
             items,
             filter: Field::single_line("type to filter"),
             list: List::default(),
@@ -72,6 +80,12 @@ impl Picker {
     /// Sets an explanation that is shown above the list.
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
+    }
+
+    /// Lets the operator choose a name that isn't listed. `item` builds the entry for it, which is
+    /// shown after the matches.
+    pub fn accepting_typed(self, item: impl Fn(&str) -> Item + 'static) -> Self {
+        Self { typed_item: Some(Box::new(item)), ..self }
     }
 
     pub fn starting_at(mut self, name: &str) -> Self {
@@ -107,6 +121,7 @@ impl Picker {
     /// descriptions.
     fn refilter(&mut self) {
         let query = self.filter.text();
+        self.items.truncate(self.given_items);
         let items = &self.items;
         let exact = items.iter().position(|item| item.name == query.trim());
         let by_name = rank(&query, items.iter().map(|item| &item.name));
@@ -116,6 +131,13 @@ impl Picker {
         let all = exact.into_iter().chain(by_name).chain(by_about);
         self.matches = all.filter(|index| seen.insert(*index)).collect();
         self.list.cursor = 0;
+        if let Some(typed_item) = &self.typed_item
+            && exact.is_none()
+            && !query.trim().is_empty()
+        {
+            self.matches.push(self.items.len());
+            self.items.push(typed_item(query.trim()));
+        }
     }
 
     pub(super) fn choose(mut self, app: &mut App) {
@@ -132,7 +154,8 @@ impl Picker {
         if !note.is_empty() {
             note.push(Line::default());
         }
-        let rows = self.items.len().clamp(1, MAX_ROWS) as u16;
+        let rows = self.given_items + usize::from(self.typed_item.is_some());
+        let rows = rows.clamp(1, MAX_ROWS) as u16;
         let size = (max_width, to_rows(note.len()).saturating_add(FILTER_ROWS + rows));
         let inner = frame(buf, area, Panel::new(self.title.as_str()), size, appearance);
         let parts = [Constraint::Fill(1), 1.into(), 1.into(), rows.into()];

@@ -221,3 +221,37 @@ fn a_cost_to_break_at_must_be_an_amount() {
     app.press("Bcost\rinf\r").see("give US dollars").press(CLEAR_LINE).press("$2.5\r");
     app.see("◆ ").see("$2.5").see("Next: 2");
 }
+
+#[test]
+fn the_agent_picker_leads_with_the_team_and_marks_read_only_agents() {
+    let rig = Rig::planning("sequential", &["ann"]);
+    let reader =
+        |name| format!("---\nname: {name}\ndescription: Reads\ntools: Read\n---\nYou are {name}.");
+    for name in ["cy", "aaron"] {
+        rig.sandbox
+            .write(rig.sandbox.places().config.join(format!("agents/{name}.md")), reader(name));
+    }
+    let screen = rig.paused().press("o").see("type to filter").text();
+    let rows: Vec<_> =
+        screen.lines().skip_while(|row| !row.contains("type to filter")).skip(2).collect();
+    let expected = [
+        ("ann ", "  team"),
+        ("bob ", "  team"),
+        ("cy ", " team, read-only"),
+        ("lead ", "  team"),
+        ("aaron ", "  read-only"),
+    ];
+    for (row, (name, tag)) in rows.iter().zip(expected) {
+        assert!(row.contains(name) && row.contains(tag), "{name}:\n{screen}");
+    }
+}
+
+#[test]
+fn the_model_picker_lists_the_backends_models() {
+    let rig = Rig::planning("sequential", &["ann"]);
+    rig.configure("[backends.mock.models]\nopus = 'mock-large'\nhaiku = 'mock-small'");
+    let mut app = rig.paused();
+    app.press("rmodel\r").see("mock-model  default").see("mock-small  haiku");
+    app.press(DOWN).press(ENTER).see("mock/mock-large").press(" ").see("Next: 3 lead");
+    assert_eq!(rig.sent("ann").model, "mock-large");
+}
