@@ -87,6 +87,7 @@ actions! {
     Home {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
         Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
+        TaskOptions "task_options" ["ctrl-t"] "model" "Choose the backend, model and effort for this task only",
     }
     Diff {
         NextFile "next_file" ["]", "l", "right", "tab"] "file" "Go to the next file",

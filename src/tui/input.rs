@@ -213,6 +213,7 @@ impl App {
             Action::Help => self.help(),
             Action::Hub => self.prompt_for_request(),
             Action::Backend => self.pick_backend(Box::new(|_| {})),
+            Action::TaskOptions => self.pick_task_options(),
             Action::Pace => self.pick_pace(),
             Action::NextPace => self.next_pace(),
             Action::Theme => self.pick_theme(),

@@ -27,7 +27,7 @@ pub fn describe_billing(backend: &BackendConfig) -> String {
 }
 
 /// Whether a backend looks usable, judged without starting a process or using the network.
-enum Readiness {
+pub(super) enum Readiness {
     /// The backend is usable. The text says what was found, such as "installed".
     Ready(&'static str),
     /// Only a model's name is missing, and the picker can ask for it.
@@ -40,7 +40,7 @@ enum Readiness {
 
 impl Readiness {
     /// `chosen_model` is the model that the operator has named outside the config, if any.
-    fn of(name: &str, backend: &BackendConfig, chosen_model: Option<&str>) -> Self {
+    pub(super) fn of(name: &str, backend: &BackendConfig, chosen_model: Option<&str>) -> Self {
         if let Some(program) = backend.command.first() {
             let remedy = || format!("install `{program}`, and log in to it");
             return if is_installed(Path::new(program)) {
@@ -61,11 +61,11 @@ impl Readiness {
         }
     }
 
-    fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         matches!(self, Self::Ready(_))
     }
 
-    fn tag(&self) -> (Tone, &'static str) {
+    pub(super) fn tag(&self) -> (Tone, &'static str) {
         match self {
             Self::Ready(found) => (Tone::Success, found),
             Self::NoModel => (Tone::Warning, "no model yet"),
@@ -97,9 +97,9 @@ fn is_set(variable: &str) -> bool {
 }
 
 impl App {
-    /// Calls `then` once a default backend is set, and asks for one if necessary.
+    /// Calls `then` once the next task has a backend, and asks for a default one if necessary.
     pub(super) fn ensure_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        if self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
+        if self.task_options().backend.is_some() || self.project.catalog.config.backend.is_some() {
             then(self)
         } else {
             self.pick_backend(Box::new(then))
@@ -181,6 +181,8 @@ impl App {
         if saved.is_ok() && self.options.backend.replace(name.to_owned()).is_some() {
             self.options.model = None;
         }
+        // A model that was chosen for the next task may not exist on the new default backend.
+        self.page.home.overrides.forget_backend_and_model();
         self.reload_after_save(saved, then);
     }
 }

@@ -19,6 +19,7 @@ mod review;
 mod rewind;
 mod runs;
 mod setup;
+mod task_options;
 
 pub use backends::describe_billing;
 pub use preferences::describe_pace;

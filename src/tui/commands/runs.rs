@@ -34,7 +34,7 @@ impl App {
             return;
         }
         let project = self.project.clone();
-        let new = NewRun { options: self.options.clone(), ..new };
+        let new = NewRun { options: self.task_options(), ..new };
         let busy_label = if new.team == hub::AUTO {
             "Picking a team"
         } else {

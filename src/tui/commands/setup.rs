@@ -82,7 +82,7 @@ impl App {
         let (sender, events) = mpsc::unbounded_channel();
         let cancel = CancellationToken::new();
         let project = self.project.clone();
-        let options = self.options.clone();
+        let options = self.task_options();
         let task = tokio::spawn(setup::run(project, options, sender, cancel.clone()));
         let setup = Setup { events, task, cancel, findings: Vec::new(), then: Box::new(then) };
         self.follow_setup(setup, "Looking at the project".to_owned());

@@ -63,12 +63,20 @@ impl Home {
             );
         }
         let config = &catalog.config;
+        let options = self.overrides.apply_to(options);
         let chosen = options.backend.as_ref().or(config.backend.as_ref());
         match chosen.and_then(|name| config.backends.get_key_value(name)) {
             Some((name, backend)) => {
                 let model = options.model.as_ref().or(backend.model.as_ref());
                 let model = model.map(|model| format!("/{model}")).unwrap_or_default();
-                line.push_span(appearance.span(Tone::Text, format!("Backend: {name}{model}")));
+                let effort = options.effort.map(|effort| format!(", {} effort", effort.name()));
+                let effort = effort.unwrap_or_default();
+                line.push_span(
+                    appearance.span(Tone::Text, format!("Backend: {name}{model}{effort}")),
+                );
+                if !self.overrides.is_empty() {
+                    line.push_span(appearance.span(Tone::Accent, " (this task only)"));
+                }
                 line.push_span(appearance.span(
                     Tone::Muted,
                     format!(" {} {}", appearance.glyphs.dot, describe_billing(backend)),

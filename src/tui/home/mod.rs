@@ -1,11 +1,13 @@
 //! The first screen: a task to type, a team to give it to, and the runs so far.
 
 mod draw;
+mod overrides;
 mod task;
 
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
+use self::overrides::TaskOverrides;
 use self::task::TaskBox;
 pub use self::task::project_files;
 use super::action::{Action, Scope};
@@ -32,6 +34,7 @@ enum Focus {
 pub struct Home {
     pub task: TaskBox,
     pub pace: Pace,
+    pub overrides: TaskOverrides,
     /// The project's runs, or `None` while they are being read.
     pub runs: Option<Result<Vec<(RunId, RunSummary)>, String>>,
     teams: Vec<(String, ResolvedTeam)>,
@@ -50,6 +53,7 @@ impl Home {
         let mut home = Self {
             task: TaskBox::new(tasks),
             pace,
+            overrides: TaskOverrides::default(),
             runs: None,
             teams: listed_teams(catalog),
             start: Start::Snapshot,
@@ -95,6 +99,7 @@ impl Home {
 
     pub fn clear(&mut self) {
         self.task.field.set("");
+        self.overrides.clear();
         self.start = Start::Snapshot;
         self.focus = Focus::Task;
         self.run_list.cursor = 0;

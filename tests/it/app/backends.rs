@@ -59,3 +59,26 @@ fn a_command_is_completed_as_a_task_and_as_a_message_and_the_pane_shows_the_to_d
     gate.open();
     rig.model.wait_for(|request| request.last_user_text().contains("Fix issue 13."));
 }
+
+#[test]
+fn backend_model_and_effort_are_chosen_for_one_task_only() {
+    let rig = Rig::new(|_, _| Answer::text("Done on the default."));
+    let spare = Model::play([Answer::text("Done on the spare.")]);
+    let url = spare.url();
+    rig.configure(&format!(
+        "[backends.spare]\nkind = 'openai'\nbase_url = '{url}'\nmodel = 'small'"
+    ));
+
+    let mut app = rig.open(&[]);
+    app.see("New task").press("\x14backend\rspare\r").see("Backend: spare/small (this task only)");
+    app.press("\x14model\rlarge\r\x14effort\rlow\r").see("spare/large, low effort");
+    app.press("First\r").see("Done on the spare.").see("Completed.");
+    assert_eq!(spare.requests()[0].model, "large");
+    assert_eq!(spare.requests()[0].body["reasoning_effort"], "low");
+
+    app.press("H").see("Backend: mock/mock-model ·").press("Second\r").see("Done on the default.");
+    let request = &rig.model.requests()[0];
+    assert_eq!(request.model, "mock-model");
+    assert!(request.body["reasoning_effort"].is_null());
+    assert!(!rig.sandbox.places().user_config().exists(), "a default was saved");
+}
