@@ -8,14 +8,29 @@ use super::{Focus, Mode, RunScreen};
 use crate::engine::StepId;
 use crate::tui::action::Action;
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Appearance, Panel, Steps, Tone, empty, put};
+use crate::tui::view::{Appearance, Graph, Panel, Steps, Tone, empty, put};
 
 /// The smallest width and height at which an agent's pane is readable.
-const MIN_TILE_SIZE: (u16, u16) = (56, 7);
+const MIN_TILE_SIZE: (u16, u16) = (56, 9);
 /// Narrower than this, only the pane in focus is shown.
 const MIN_TWO_COLUMN_WIDTH: u16 = 70;
 /// From this height on, the files pane is visible even without the focus.
 const MIN_HEIGHT_FOR_FILES: u16 = 30;
+
+const MAX_UNFOCUSED_FILES_HEIGHT: u16 = 14;
+/// The widest that the column of the graph and the steps gets. The transcripts take the rest.
+const MAX_STEPS_WIDTH: u16 = 64;
+const MIN_STEPS_WIDTH_FOR_WIDE_GRAPH: u16 = 38;
+/// The range of that column's width if there is no graph in it.
+const MIN_STEPS_WIDTH_WITHOUT_GRAPH: u16 = 24;
+const MAX_STEPS_WIDTH_WITHOUT_GRAPH: u16 = 44;
+/// In a lower column, the steps get all the rows.
+const MIN_HEIGHT_FOR_GRAPH: u16 = 16;
+const MAX_GRAPH_HEIGHT: u16 = 25;
+/// A timeline under the steps has room for at least this many of them, so that it seldom grows.
+const MIN_TIMELINE_STEPS: usize = 8;
+/// The rows that the timeline's border and axis take.
+const TIMELINE_FRAME_ROWS: usize = 4;
 
 impl RunScreen {
     pub fn draw(
@@ -56,19 +71,46 @@ impl RunScreen {
                 Focus::Files => self.draw_files(buf, area, appearance),
             };
         }
-        let map = (area.width / 9 * 4).clamp(area.width.min(80) / 2, 78);
-        let [map, rest] = Layout::horizontal([map.into(), Constraint::Fill(1)]).areas(area);
-        self.draw_steps_column(buf, map, keymap, appearance);
+        let parts = [self.steps_column_width(area, appearance).into(), Constraint::Fill(1)];
+        let [steps, rest] = Layout::horizontal(parts).areas(area);
+        self.draw_steps_column(buf, steps, keymap, appearance);
         let files = match (self.focus == Focus::Files, area.height >= MIN_HEIGHT_FOR_FILES) {
             (true, false) => return self.draw_files(buf, rest, appearance),
             (true, true) => area.height - area.height / 3,
-            (false, true) => (area.height / 4).min(14),
+            (false, true) => (area.height / 4).min(MAX_UNFOCUSED_FILES_HEIGHT),
             (false, false) => 0,
         };
         let [agents, files] = Layout::vertical([Constraint::Fill(1), files.into()]).areas(rest);
         self.draw_agents(buf, agents, usize::MAX, appearance);
         if !files.is_empty() {
             self.draw_files(buf, files, appearance);
+        }
+    }
+
+    /// The column of the graph and the steps takes three eighths of the width, or a quarter if it
+    /// has no graph.
+    fn steps_column_width(&self, area: Rect, appearance: &Appearance) -> u16 {
+        let least =
+            if Graph::is_wide(self.session.run()) { MIN_STEPS_WIDTH_FOR_WIDE_GRAPH } else { 0 };
+        let width = (area.width / 8 * 3).clamp(least, MAX_STEPS_WIDTH);
+        if self.graph_height(Rect { width, ..area }, appearance) > 0 {
+            width
+        } else {
+            (area.width / 4).clamp(MIN_STEPS_WIDTH_WITHOUT_GRAPH, MAX_STEPS_WIDTH_WITHOUT_GRAPH)
+        }
+    }
+
+    /// The height of the graph's pane in this column, or 0 if it isn't shown. The pane takes only
+    /// the rows that the graph needs, and at most half of the column.
+    fn graph_height(&self, column: Rect, appearance: &Appearance) -> u16 {
+        if column.height < MIN_HEIGHT_FOR_GRAPH {
+            return 0;
+        }
+        let largest = Rect { height: (column.height / 2).min(MAX_GRAPH_HEIGHT), ..column };
+        let inner = largest.inner(Margin::new(1, 1));
+        match Graph::height(self.session.scene(appearance), inner) {
+            0 => 0,
+            rows => rows + (largest.height - inner.height),
         }
     }
 
@@ -81,15 +123,20 @@ impl RunScreen {
         appearance: &Appearance,
     ) {
         self.pane_areas.push((area, Focus::Steps, None));
-        let graph = if area.height < 16 { 0 } else { (area.height / 2).min(25) };
+        let graph = self.graph_height(area, appearance);
         let [graph, steps] = Layout::vertical([graph.into(), Constraint::Fill(1)]).areas(area);
         let scene = self.session.scene(appearance);
         let focused = self.focus == Focus::Steps;
-        let inner = Panel::new("Graph").draw(buf, graph, appearance);
+        let idle = match Graph::idle_agents(scene.run) {
+            0 => String::new(),
+            agents => format!("{agents} idle"),
+        };
+        let inner = Panel::new("Graph").right(idle).draw(buf, graph, appearance);
         self.graph.draw(buf, inner, scene, self.steps.selected());
 
-        let rows = scene.run.live_steps().count().clamp(8, 200) as u16 + 4;
-        let below = if steps.height >= 2 * rows && !self.timeline { rows } else { 0 };
+        let rows = scene.run.live_steps().count().max(MIN_TIMELINE_STEPS) + TIMELINE_FRAME_ROWS;
+        let has_room = usize::from(steps.height) >= 2 * rows;
+        let below = if has_room && !self.timeline { rows as u16 } else { 0 };
         let [steps, below] = Layout::vertical([Constraint::Fill(1), below.into()]).areas(steps);
         if !below.is_empty() {
             let inner = Panel::new("Timeline").draw(buf, below, appearance);

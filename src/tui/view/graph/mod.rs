@@ -5,6 +5,7 @@ mod board;
 mod consensus;
 mod debate;
 mod flow;
+mod list;
 mod painter;
 mod pattern;
 mod row;
@@ -14,7 +15,8 @@ mod vote;
 mod wheel;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -25,12 +27,12 @@ pub use team::team_shape;
 use wheel::{Flow, Node};
 
 use super::{Appearance, Scene, Tone, empty, width};
+use crate::engine::patterns::PatternConfig;
 use crate::engine::{Run, Step, StepId, StepResult, StepState};
 use crate::text::count;
 
-/// If a team is too large to show whole, slots are added this many at a time, so that nodes seldom
-/// move.
-const SLOT_INCREMENT: usize = 12;
+/// In a narrower area, the agents are listed under the hub instead of drawn around it.
+const MIN_WIDTH_FOR_WHEEL: u16 = 38;
 
 /// The graph of a run. It remembers its last layout, for stable positions and for mouse clicks.
 #[derive(Debug, Default)]
@@ -43,7 +45,6 @@ pub struct Graph {
 /// How much an agent's state matters to the operator, the least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Urgency {
-    Idle,
     Ended,
     Planned,
     Ready,
@@ -51,12 +52,13 @@ enum Urgency {
     Asking,
 }
 
+/// An agent that has at least one step in the run.
 struct Member<'a> {
     name: &'a str,
     /// The agent's index in the team.
     order: usize,
     /// The step whose state the agent's node shows.
-    step: Option<&'a Step>,
+    step: &'a Step,
     urgency: Urgency,
     running: usize,
 }
@@ -67,11 +69,49 @@ impl Graph {
         self.places.iter().find(|(place, _)| place.contains(at)).map(|(_, step)| *step)
     }
 
+    /// How many rows of `area` the graph needs. It is 0 for a team of one agent, whose graph would
+    /// say nothing.
+    pub fn height(scene: Scene, area: Rect) -> u16 {
+        let rows = match stages::rows(scene, area) {
+            Some(rows) => rows.len().max(stages::MIN_HEIGHT),
+            None if scene.run.agents.len() <= 1 => 0,
+            None => {
+                let members = members(scene.run);
+                if area.width < MIN_WIDTH_FOR_WHEEL {
+                    list::height(members.len())
+                } else {
+                    let names = members.iter().map(|member| member.name);
+                    wheel::height(area, members.len(), label_width(names, None))
+                }
+            }
+        };
+        rows.min(area.height.into()) as u16
+    }
+
+    /// Whether the current stage's figure puts agents side by side, and so needs more width.
+    pub fn is_wide(run: &Run) -> bool {
+        run.latest_stage_run().is_some_and(|stage_run| {
+            matches!(
+                stage_run.stage.pattern,
+                PatternConfig::Debate(_) | PatternConfig::Blackboard(_)
+            )
+        })
+    }
+
+    /// How many of the run's agents have no step. The graph may leave them out.
+    pub fn idle_agents(run: &Run) -> usize {
+        run.agents.len().saturating_sub(members(run).len())
+    }
+
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, selected: Option<StepId>) {
         let area = area.intersection(buf.area);
         let selected = selected.and_then(|step| scene.run.step(step));
         match stages::rows(scene, area) {
             Some(rows) => self.places = row::draw(buf, area, rows, scene, selected),
+            None if area.width < MIN_WIDTH_FOR_WHEEL => {
+                let rows = list::rows(scene, &members(scene.run), area.height.into());
+                self.places = row::draw(buf, area, rows, scene, selected);
+            }
             None => self.draw_wheel(buf, area, scene, selected.and_then(Step::agent)),
         }
     }
@@ -87,27 +127,25 @@ impl Graph {
 
         let mut hidden = Vec::new();
         if members.len() > capacity {
-            let busy = members.iter().filter(|member| member.step.is_some()).count();
-            let slots = (busy + 1).next_multiple_of(SLOT_INCREMENT).min(capacity);
             members.sort_by_key(|member| {
                 let placed = self.slots.iter().any(|name| name == member.name);
                 Reverse((Some(member.name) == selected, member.urgency, placed))
             });
-            hidden = members.split_off(slots - 1);
+            hidden = members.split_off(capacity - 1);
             members.sort_by_key(|member| member.order);
         }
         let members = self.assign_slots(members);
-        let mut nodes: Vec<_> =
-            members.iter().map(|m| m.node(scene, Some(m.name) == selected)).collect();
+        let mut nodes: Vec<_> = members.iter().map(|m| m.node(scene, selected)).collect();
         let mut steps: Vec<_> = members.iter().map(|member| member.step).collect();
         if let Some(first) = hidden.first() {
-            let glyph = first.step.map(|step| scene.glyph(step));
+            let glyph = Some(scene.glyph(first.step));
             nodes.push(more(hidden.len(), glyph, scene.appearance));
             steps.push(first.step);
         }
-        let label = label_width(members.iter().map(|member| member.name), !hidden.is_empty());
+        let label =
+            label_width(members.iter().map(|member| member.name), NonZeroUsize::new(hidden.len()));
         let places = wheel::draw(buf, area, &nodes, label, scene.appearance).into_iter().zip(steps);
-        self.places = places.filter_map(|(place, step)| Some((place, step?.id))).collect();
+        self.places = places.map(|(place, step)| (place, step.id)).collect();
     }
 
     /// Orders the members by slot. Those that were shown before keep their slots, and the others
@@ -129,7 +167,8 @@ impl Graph {
     }
 }
 
-/// The team in its own order, then whoever else the operator has brought in.
+/// The agents that have a step: the team's in the team's order, and then any that the operator has
+/// brought in.
 fn members(run: &Run) -> Vec<Member<'_>> {
     let mut busy = BTreeMap::new();
     for step in run.live_steps() {
@@ -141,32 +180,25 @@ fn members(run: &Run) -> Vec<Member<'_>> {
             StepState::Pending => Urgency::Planned,
             StepState::Ended(_) => Urgency::Ended,
         };
-        let member = busy.entry(name).or_insert_with(|| Member::idle(name));
+        let member =
+            busy.entry(name).or_insert(Member { name, order: 0, step, urgency, running: 0 });
         member.running += usize::from(step.is_running());
         if urgency > member.urgency || member.urgency == Urgency::Ended {
-            member.step = Some(step);
+            member.step = step;
             member.urgency = urgency;
         }
     }
-    let mut seen = BTreeSet::new();
+
     let names = team::in_order(&run.team).chain(run.agents.keys().map(String::as_str));
-    let names = names.filter(|name| seen.insert(*name));
-    let members = names.map(|name| busy.remove(name).unwrap_or_else(|| Member::idle(name)));
+
+    let members = names.filter_map(|name| busy.remove(name));
     members.zip(0..).map(|(member, order)| Member { order, ..member }).collect()
 }
 
-impl<'a> Member<'a> {
-    fn idle(name: &'a str) -> Self {
-        Self { name, order: 0, step: None, urgency: Urgency::Idle, running: 0 }
-    }
-
-    fn node(&self, scene: Scene, selected: bool) -> Node {
+impl Member<'_> {
+    fn node(&self, scene: Scene, selected_agent: Option<&str>) -> Node {
         let Scene { run, appearance, .. } = scene;
-        let Some(step) = self.step else {
-            let label =
-                appearance.span(Tone::Muted, format!("{} {}", appearance.glyphs.dot, self.name));
-            return Node { label: label.into(), ..Node::default() };
-        };
+        let step = self.step;
         let color = scene.step_color(step);
         let is_active = self.urgency >= Urgency::Running;
         let bold = if is_active { Modifier::BOLD } else { Modifier::empty() };
@@ -197,7 +229,13 @@ impl<'a> Member<'a> {
             _ => Line::default(),
         };
         let label = vec![scene.glyph(step), " ".into(), name].into();
-        Node { label, caption, lit: is_active.then_some(color), flow, selected }
+        Node {
+            label,
+            caption,
+            lit: is_active.then_some(color),
+            flow,
+            selected: selected_agent == Some(self.name),
+        }
     }
 }
 
@@ -208,8 +246,8 @@ fn more(hidden: usize, glyph: Option<Span<'static>>, appearance: &Appearance) ->
     Node { label, ..Node::default() }
 }
 
-fn label_width<'a>(names: impl Iterator<Item = &'a str>, has_more: bool) -> usize {
+fn label_width<'a>(names: impl Iterator<Item = &'a str>, hidden: Option<NonZeroUsize>) -> usize {
     // The widest label that the node for the hidden agents is likely to have.
-    let more = has_more.then_some("999 more");
+    let more = hidden.map(|_| "999 more");
     names.chain(more).map(width).max().unwrap_or(0) + 2
 }

@@ -17,6 +17,7 @@ use crate::engine::{Approval, AskKind, StageRun, StopReason};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 const MIN_WIDTH: usize = 24;
+pub const MIN_HEIGHT: usize = 3;
 const MAX_WIDTH_WITHOUT_MARGINS: u16 = 40;
 const MAX_WIDTH: usize = 72;
 /// The width of the left margin, which holds the arrows along which work is sent back.
@@ -29,7 +30,7 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     let height = usize::from(area.height);
     let margins = if area.width > MAX_WIDTH_WITHOUT_MARGINS { 2 } else { 0 };
     let width = usize::from(area.width - margins).min(MAX_WIDTH);
-    if run.pasted.is_some() || width < MIN_WIDTH || height < 3 {
+    if run.pasted.is_some() || width < MIN_WIDTH || height < MIN_HEIGHT {
         return None;
     }
     let stage_runs = run.current_stage_runs();

@@ -1,6 +1,7 @@
 //! A team before any run: its stages in order, and who takes part.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
@@ -120,5 +121,11 @@ fn draw_wheel(
         .map(node)
         .chain((hidden > 0).then(|| more(hidden, None, appearance)))
         .collect();
-    wheel::draw(buf, area, &nodes, label_width(names.into_iter(), hidden > 0), appearance);
+    wheel::draw(
+        buf,
+        area,
+        &nodes,
+        label_width(names.into_iter(), NonZeroUsize::new(hidden)),
+        appearance,
+    );
 }

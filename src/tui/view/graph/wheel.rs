@@ -53,6 +53,18 @@ pub fn capacity(area: Rect) -> usize {
     2 * usize::from(area.height - 2)
 }
 
+/// How many rows of `area` it takes to draw this many nodes, with labels up to `label` cells wide.
+pub fn height(area: Rect, nodes: usize, label: usize) -> usize {
+    if nodes == 0 || nodes > capacity(area) {
+        return area.height.into();
+    }
+    let layout = Layout::new(area, nodes, label);
+    let farthest_node = layout.rows.iter().map(|row| row.unsigned_abs()).max().unwrap_or(0);
+    // One more row holds the node's frame or its caption.
+    let half = (farthest_node as usize + 1).max(2);
+    2 * half + 1
+}
+
 struct Layout {
     /// The middle of the hub.
     center: (i32, i32),
