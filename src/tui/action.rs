@@ -138,7 +138,7 @@ actions! {
         Sent "sent" ["v"] "sent" "Show exactly what was sent to the model",
         DiffStep "diff_step" ["D"] "" "Review the step's changes",
         Timeline "timeline" ["]", "["] "" "Switch between the steps and the timeline",
-        ShowFiles "files" ["f"] "" "Go to the shared files",
+        ShowFiles "files" ["f"] "" "Go to the files pane",
         Zoom "zoom" ["z"] "zoom" "Maximize the pane, or restore it",
     }
     Reading {

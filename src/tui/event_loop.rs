@@ -46,6 +46,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
         }
         if stale && screen.is_taken() && Instant::now() >= next_frame {
             outcome = outcome.and(screen.draw(|buf| app.draw(buf)));
+            // A preview is read only once a frame has shown that it is needed.
+            app.load_file_preview();
             last_frame = Instant::now();
             stale = false;
             next_frame = last_frame + FRAME_INTERVAL;

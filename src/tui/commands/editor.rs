@@ -38,7 +38,9 @@ impl App {
 
     pub fn edit_shown_file(&mut self) {
         let Some(run_screen) = &self.page.run_screen else { return };
-        let Some(path) = run_screen.files.selected().map(Path::to_owned) else { return };
+        let Some(path) = run_screen.files.selected_shared_file().map(Path::to_owned) else {
+            return;
+        };
         let edit = move || run_editor(&path).map(|()| path);
         self.lend_terminal(edit, |app, edited| match (edited, &mut app.page.run_screen) {
             (Ok(path), Some(run_screen)) => run_screen.files.record_author(&path, "you"),

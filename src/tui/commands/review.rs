@@ -11,8 +11,8 @@ use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::run::{ChangesStatus, Mode, Review};
-use crate::tui::view::Diff;
-use crate::workspace::ApplyOutcome;
+use crate::tui::view::{Diff, Document};
+use crate::workspace::{ApplyOutcome, FileChange};
 
 impl App {
     /// Builds a blocking task that runs `work` on the changes of `step`, or of the whole run if
@@ -132,6 +132,32 @@ impl App {
                 app.load_hunks();
             },
         );
+    }
+
+    /// Reads the diff that the files pane wants to preview, if any.
+    pub fn load_file_preview(&mut self) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let Some(file) = run_screen.files.preview.start_loading() else { return };
+        let step = run_screen.session.run()[file.step].clone();
+        let path = file.path.clone();
+        let read_hunks = move |changes: Changes| {
+            let is_wanted = |change: &FileChange| {
+                change.path == path || change.old_path.as_ref() == Some(&path)
+            };
+            let change = changes.files()?.into_iter().find(is_wanted);
+            change.map_or(Ok(String::new()), |change| changes.hunks(&change))
+        };
+        let Some(work) = self.changes_task(Some(step), read_hunks) else { return };
+        self.spawn(work, move |app, hunks| {
+            let diff = match hunks {
+                Ok(Some(hunks)) if hunks.contains("@@") => Document::diff(&file.path, &hunks),
+                Ok(_) => Document::plain("This change has no lines of text to show."),
+                Err(cause) => Document::plain(&format!("Can't read this change: {cause}")),
+            };
+            if let Some(run_screen) = &mut app.page.run_screen {
+                run_screen.files.preview.finish_loading(file, diff);
+            }
+        });
     }
 
     pub fn comment(&mut self) {

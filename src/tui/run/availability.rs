@@ -81,7 +81,10 @@ impl RunScreen {
                 unless(matches!(self.mode, Mode::Overview | Mode::Inbox), "")
             }
             NextMatch | PreviousMatch => unless(self.searching, "Search for something first."),
-            EditFile => unless(self.files.selected().is_some(), "No file is selected."),
+            EditFile => unless(
+                self.files.selected_shared_file().is_some(),
+                "Only a shared file, such as a note or a blackboard file, can be edited here.",
+            ),
             Zoom | Timeline | ShowFiles | AddStep => None,
             _ if action.spec().scope == Scope::Step && self.focus == Focus::Files => Some(""),
             _ if action.spec().scope == Scope::Step => {

@@ -156,6 +156,7 @@ impl RunScreen {
     /// Updates the screen's state before a frame. While the screen is `covered`, as by a dialog,
     /// the selection does not move.
     pub fn prepare(&mut self, covered: bool) {
+        self.files.update_changed_files(self.session.run());
         self.inbox.prepare(self.session.run(), covered);
         if matches!(self.mode, Mode::Inbox) && self.current_ask().is_none() {
             self.mode = Mode::Overview;
@@ -242,7 +243,7 @@ impl RunScreen {
             (Mode::Inbox, _) => &mut self.inbox.details,
             (Mode::Review(review), _) => review.diff.document(),
             (Mode::Take(step), _) => self.agents.document(&self.session, step),
-            (Mode::Overview, Focus::Files) => &mut self.files.preview,
+            (Mode::Overview, Focus::Files) => &mut self.files.preview.document,
             (Mode::Overview, _) if shows_result => self.result.as_mut()?,
             (Mode::Overview, _) => {
                 let step = self.session.run().step(self.steps.selected()?)?;

@@ -160,7 +160,12 @@ fn a_conflict_is_settled_by_taking_a_side() {
     });
     let mut app = rig.auto();
     app.armed("has a conflict in both.txt").press("i").see("2 take bob's (step 3)");
-    app.armed("has a conflict").press("2").see("not applied").press("d").see("1 + by bob");
+    app.armed("has a conflict")
+        .press("2")
+        .see("not applied")
+        .press("d")
+        .see("Changes of the whole run")
+        .see("1 + by bob");
 }
 
 #[test]

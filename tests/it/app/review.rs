@@ -16,6 +16,7 @@ fn a_comment_on_a_hunk_becomes_a_step_and_the_result_is_applied_and_taken_back()
     let mut app = rig.auto();
     app.see("1 file changed, not applied")
         .press("d")
+        .see("Changes of the whole run")
         .see("hello")
         .press("m")
         .see("Comment on greet.txt");
@@ -68,7 +69,12 @@ fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result
     app.press("cp greet.txt copy.txt; exit\r")
         .see("edits by hand")
         .see("2 files changed, not applied");
-    app.press("FOnce more\r").see("crew › Once more").see("Next: 2").press("d").see("copy.txt");
+    app.press("FOnce more\r")
+        .see("crew › Once more")
+        .see("Next: 2")
+        .press("d")
+        .see("Changes of the whole run")
+        .see("copy.txt");
     assert!(rig.sent("lead").last_user_text().contains("Once more"));
 }
 
@@ -82,7 +88,8 @@ fn no_key_is_shown_and_a_change_to_instructions_is_pointed_out() {
     let mut app = rig.auto();
     app.see("not applied");
     rig.sandbox.write(".agents/found.md", format!("found {KEY}"));
-    app.see("found [redacted]").press("d").see("use [redacted]");
+    app.press("fz").see_no("Steps").see("found.md").click("found.md");
+    app.see("found [redacted]").press("d").see("Changes of the whole run").see("use [redacted]");
     assert!(!app.output().contains(KEY));
     app.press("a").see("Careful: this changes what agents may do");
 }

@@ -20,11 +20,7 @@ fn snapshot(app: &mut Terminal, name: &str, landmark: &str) {
         )
     });
     app.resize(SIZE);
-    let filters = vec![
-        (r"\d\d:\d\d", "hh:mm"),
-        (r"\d:\d\d", "m:ss"),
-        (r"(blackboard/.*\n.*? )[0-9a-z]{7}/", "${1}the-run/"),
-    ];
+    let filters = vec![(r"\d\d:\d\d", "hh:mm"), (r"\d:\d\d", "m:ss")];
     insta::with_settings!({filters => filters, omit_expression => true}, {
         insta::assert_snapshot!(name, screens.join("\n\n"));
     });
@@ -78,10 +74,11 @@ fn a_run_and_its_dialogs() {
     snapshot(app.press("d"), "diff", "fn greet");
     drop(app);
 
-    // A reopened run has no marks, and previews its first file.
+    // A reopened run has no marks, and previews its first changed file.
     rig.sandbox.write(".agents/ann/notes.md", "# Greeting\n\n- It is **short**\n");
     let mut app = rig.open(&[]);
     app.see("untested").press("\t\t\r").see("not applied").press("gj");
+    app.until("the diff in both panes", |screen| screen.matches("fn greet").count() == 2);
     snapshot(&mut app, "overview", "greet.rs");
-    snapshot(app.press("f"), "files", "It is short");
+    snapshot(app.press("fjj"), "files", "It is short");
 }
