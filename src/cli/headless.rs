@@ -191,7 +191,7 @@ fn summarize(project: &Project, id: &RunId, run: &Run) -> Result {
         print_detach_notice(id, run);
         return Ok(());
     }
-    let steps = run.live_steps().filter(|step| !step.history.spans.is_empty()).count();
+    let steps = run.live_steps().count();
     note(format_args!(
         "run {id} {}: {}, {}",
         run.status(),

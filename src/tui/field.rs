@@ -1,30 +1,38 @@
-//! A box to type in.
+//! A text input, which the task box, prompts and pickers share.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::widgets::Widget;
 use ratatui_textarea::{TextArea, WrapMode};
 
 use super::view::{Appearance, Tone, width};
 
+/// The most rows that a field asks for. No terminal is this tall.
+const MAX_ROWS: usize = 200;
+
+/// The text area doesn't say where it drew its caret, so the caret's cell is marked with this
+/// otherwise unused attribute. The mark is removed before the frame is shown.
+const CARET_MARK: Modifier = Modifier::RAPID_BLINK;
+
 /// A text input of one or more lines.
 pub struct Field {
     area: Box<TextArea<'static>>,
     multiline: bool,
+    caret: Option<Position>,
 }
 
 impl Field {
-    pub fn line(placeholder: &str) -> Self {
+    pub fn single_line(placeholder: &str) -> Self {
         let mut area = Box::<TextArea>::default();
         area.set_cursor_line_style(Style::new());
         area.set_placeholder_text(placeholder);
-        Self { area, multiline: false }
+        Self { area, multiline: false, caret: None }
     }
 
-    pub fn lines(placeholder: &str) -> Self {
-        let mut field = Self { multiline: true, ..Self::line(placeholder) };
+    pub fn multiline(placeholder: &str) -> Self {
+        let mut field = Self { multiline: true, ..Self::single_line(placeholder) };
         field.area.set_wrap_mode(WrapMode::WordOrGlyph);
         field
     }
@@ -62,6 +70,8 @@ impl Field {
         let before = self.area.cursor();
         let changed = match (key.code, key.modifiers) {
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => self.area.delete_line_by_head(),
+            // Most terminals send the same byte for Ctrl-_ and Ctrl-7, and crossterm reports it as
+            // Ctrl-7.
             (KeyCode::Char('_' | '7'), KeyModifiers::CONTROL) => self.area.undo(),
             (KeyCode::Enter | KeyCode::Tab, _) => false,
             _ => self.area.input(key),
@@ -87,16 +97,24 @@ impl Field {
     pub fn rows(&self, columns: u16) -> u16 {
         let rows =
             self.area.lines().iter().map(|line| width(line) / usize::from(columns.max(1)) + 1);
-        rows.take(200).sum::<usize>().min(200) as u16
+        rows.take(MAX_ROWS).sum::<usize>().min(MAX_ROWS) as u16
+    }
+
+    /// Where the caret was last drawn, or `None` if the field didn't have the focus.
+    pub fn caret(&self) -> Option<Position> {
+        self.caret
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {
-        let cursor = if focused { Modifier::REVERSED } else { Modifier::empty() };
+        let cursor = if focused { Modifier::REVERSED | CARET_MARK } else { Modifier::empty() };
         self.area.set_cursor_style(Style::new().add_modifier(cursor));
         self.area.set_placeholder_style(appearance[Tone::Muted]);
         self.area.set_selection_style(appearance[Tone::Selection]);
         if !area.is_empty() {
             self.area.render(area, buf);
         }
+        let area = area.intersection(buf.area);
+        self.caret = area.positions().find(|at| buf[*at].modifier.contains(CARET_MARK));
+        buf.set_style(area, Style::new().remove_modifier(CARET_MARK));
     }
 }

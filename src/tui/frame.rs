@@ -2,41 +2,50 @@
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
-use tokio::time::Instant;
 
 use super::action::{Action, Scope, specs};
-use super::app::{App, Toast};
-use super::hints::{self, Hint};
-use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
+use super::app::App;
+use super::hints::{self, Hint, Keys};
+use super::view::{Appearance, Tone, empty, put, spread, wrap};
 use crate::text::count;
 
 /// Below this width or height, only a request to enlarge the window is drawn.
 const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
 
+/// From this width on, the footer also names the command palette and counts the warnings.
+const MIN_WIDTH_FOR_FULL_FOOTER: usize = 90;
+
 impl App {
-    pub fn draw(&mut self, buf: &mut Buffer) {
+    /// Draws the frame, and returns the position of the caret if a text field has the focus.
+    pub fn draw(&mut self, buf: &mut Buffer) -> Option<Position> {
         let screen = buf.area;
         let now = Timestamp::now();
         self.appearance.clear(buf, screen);
-        self.toast.take_if(|toast| toast.until.is_some_and(|until| until <= Instant::now()));
+        self.toast.dismiss_if_expired();
         let too_small = screen.width < MIN_SCREEN_SIZE.0 || screen.height < MIN_SCREEN_SIZE.1;
-        let covered = too_small || !self.dialogs.is_empty() || self.busy.is_some();
+        let covered = too_small || !self.dialogs.is_empty() || self.jobs.is_busy();
         if let Some(run_screen) = &mut self.page.run_screen {
             run_screen.prepare(covered);
         }
         if too_small {
-            return empty(buf, screen, "Too small", "Enlarge the window.", &self.appearance);
+            empty(buf, screen, "Too small", "Enlarge the window.", &self.appearance);
+            return None;
         }
 
-        let parts = [1.into(), Constraint::Fill(1), 1.into(), 1.into()];
-        let [header, body, status, footer] = Layout::vertical(parts).areas(screen);
-        let [header, status, footer] = [header, status, footer].map(|r| r.inner(Margin::new(1, 0)));
+        let max_width = usize::from(screen.width - 2);
+        // A toast has rows of its own, so that it hides neither the status line nor a dialog.
+        let toast_rows = self.toast_rows(max_width, usize::from(screen.height / 2));
+        let toast_height = toast_rows.len() as u16;
+        let parts = [1.into(), Constraint::Fill(1), toast_height.into(), 1.into(), 1.into()];
+        let [header, body, toast, status, footer] = Layout::vertical(parts).areas(screen);
+        let [header, toast, status, footer] =
+            [header, toast, status, footer].map(|row| row.inner(Margin::new(1, 0)));
         let catalog = &self.project.catalog;
         let keymap = &self.keymap;
         let appearance = &self.appearance;
-        let max_width = usize::from(header.width);
+
         let (top, mut line, mut keys) = match &mut self.page.run_screen {
             Some(run_screen) => {
                 run_screen.draw(buf, body, keymap, appearance, covered);
@@ -52,25 +61,19 @@ impl App {
         };
         put(buf, header, 0, &top, appearance);
 
-        let asking = self.page.run_screen.as_ref().is_some_and(|c| c.current_ask().is_some());
-        let mut floating = self.toast.as_ref();
-        if let Some(label) = &self.busy {
+        for (index, row) in toast_rows.iter().enumerate() {
+            put(buf, toast, index, row, appearance);
+        }
+        if let Some(label) = self.jobs.busy_label() {
             let spinner = appearance.span(Tone::Accent, appearance.spinner(now));
             line = vec![spinner, appearance.span(Tone::Text, format!(" {label}"))].into();
             keys = Some(Line::default());
-        } else if let Some(toast) =
-            floating.take_if(|t| !asking && !t.text.contains('\n') && width(&t.text) <= max_width)
-        {
-            line = appearance.span(toast.tone, &toast.text).into();
         }
         put(buf, status, 0, &line, appearance);
-        if let Some(dialog) = self.dialogs.last_mut() {
+        if let Some(dialog) = self.dialogs.top_mut() {
             fade(buf, body, appearance);
             dialog.draw(buf, body, keymap, appearance);
-            keys = Some(hints::line(&dialog.hints(keymap), max_width, true, appearance));
-        }
-        if let Some(toast) = floating {
-            draw_floating_toast(buf, body, toast, appearance);
+            keys = Some(hints::line(&dialog.hints(keymap), max_width, Keys::Accepted, appearance));
         }
         put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(max_width)), appearance);
         // Text that was shortened outside the views has a Unicode ellipsis, which an ASCII terminal
@@ -78,6 +81,24 @@ impl App {
         for cell in buf.content.iter_mut().filter(|cell| cell.symbol() == "…") {
             cell.set_symbol(appearance.glyphs.ellipsis);
         }
+        match (self.dialogs.top(), &self.page.run_screen) {
+            (Some(dialog), _) => dialog.caret(),
+            (None, Some(_)) => None,
+            (None, None) => self.page.home.task.field.caret(),
+        }
+    }
+
+    /// The toast's text, wrapped to at most `max_rows` rows. The last row says if more was cut off.
+    fn toast_rows(&self, max_width: usize, max_rows: usize) -> Vec<Line<'static>> {
+        let Some((tone, text)) = self.toast.current() else { return Vec::new() };
+        let lines = text.lines().map(|line| Line::from(self.appearance.span(tone, line)));
+        let mut rows: Vec<_> = lines.flat_map(|line| wrap(&line, max_width)).collect();
+        if rows.len() > max_rows {
+            let hidden = rows.drain(max_rows - 1..).count();
+            let note = format!("and {}", count(hidden, "more line"));
+            rows.push(self.appearance.span(Tone::Muted, note).into());
+        }
+        rows
     }
 
     /// The hints for the actions that are available now. The help key is shown however narrow the
@@ -99,15 +120,16 @@ impl App {
         let kept = [Action::Palette, Action::Help];
         let actions = specs(scopes).map(|spec| spec.action).filter(|action| !kept.contains(action));
         let left: Vec<_> = actions.filter_map(hint).collect();
-        let mut right: Vec<_> =
-            kept.into_iter().skip((max_width < 90).into()).filter_map(hint).collect();
+        let is_wide = max_width >= MIN_WIDTH_FOR_FULL_FOOTER;
+        let pinned: &[Action] = if is_wide { &kept } else { &[Action::Help] };
+        let mut right: Vec<_> = pinned.iter().copied().filter_map(hint).collect();
         let warnings = self.project.catalog.warnings().len();
-        if warnings > 0 && self.page.run_screen.is_some() && max_width >= 90 {
+        if warnings > 0 && self.page.run_screen.is_some() && is_wide {
             right.insert(0, Hint { key: ":".to_owned(), word: count(warnings, "warning") });
         }
         let spare = max_width.saturating_sub(hints::width_of(&right) + 2);
-        let left = hints::line(&left, spare, true, appearance);
-        let right = hints::line(&right, max_width, true, appearance);
+        let left = hints::line(&left, spare, Keys::Accepted, appearance);
+        let right = hints::line(&right, max_width, Keys::Accepted, appearance);
         spread(&left, &right, max_width, appearance)
     }
 }
@@ -119,21 +141,5 @@ fn fade(buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let symbol = buf[position].symbol().to_owned();
         buf[position].reset();
         buf[position].set_symbol(&symbol).set_style(faint);
-    }
-}
-
-/// Draws a message in a floating box, for when the status line has no room for it.
-fn draw_floating_toast(buf: &mut Buffer, area: Rect, toast: &Toast, appearance: &Appearance) {
-    let max_width = usize::from(area.width).saturating_sub(8).min(90);
-    let lines = toast.text.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
-    let rows: Vec<_> =
-        lines.flat_map(|line| wrap(&line, max_width)).take(area.height.into()).collect();
-    let width = rows.iter().map(Line::width).max().unwrap_or(0).min(max_width) as u16 + 4;
-    let height = (rows.len() as u16 + 2).min(area.height - 1);
-    let place = Rect::new(area.right() - width - 2, area.bottom() - height - 1, width, height);
-    appearance.clear(buf, place);
-    let inner = Panel::new("").border(appearance[toast.tone]).draw(buf, place, appearance);
-    for (index, row) in rows.iter().enumerate() {
-        put(buf, inner.inner(Margin::new(1, 0)), index, row, appearance);
     }
 }

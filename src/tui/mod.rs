@@ -5,7 +5,7 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | `event_loop`, `screen` | Waiting, frames, signals and the terminal |
+//! | `event_loop`, `screen`, `fatal_signals` | Waiting, frames, signals and the terminal |
 //! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
 //! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
@@ -17,6 +17,7 @@ mod app;
 mod commands;
 mod dialog;
 mod event_loop;
+mod fatal_signals;
 mod field;
 mod frame;
 mod fuzzy;
@@ -81,12 +82,12 @@ pub async fn run(project: Project, initial_screen: InitialScreen) -> Result<Exit
         // A broken config must not stop the operator from attaching to a live run.
         Err(problems) if matches!(initial_screen, InitialScreen::Attach(_)) => {
             let mut app = App::new(project, Keymap::default(), &Theme::default());
-            app.show_error(problems);
+            app.toast.error(problems);
             app
         }
         Err(problems) => return Err(problems.into()),
     };
-    app.begin(initial_screen);
+    app.open_initial_screen(initial_screen);
     event_loop::run(&mut app).await?;
     Ok(app.exit_state())
 }

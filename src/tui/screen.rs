@@ -7,15 +7,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, Event, EventStream};
-use crossterm::style::{Print, ResetColor};
-use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
-use crossterm::{cursor, execute};
+use crossterm::cursor::MoveTo;
+use crossterm::event::{EnableBracketedPaste, Event, EventStream};
+use crossterm::style::Print;
+use crossterm::terminal::{self, EnterAlternateScreen};
+use crossterm::{execute, queue};
 use futures::StreamExt as _;
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
+use ratatui::layout::Position;
 
+use super::fatal_signals::restore_terminal_on_fatal_signals;
 use super::view::clean;
 use crate::config::UiConfig;
 use crate::text::headline;
@@ -25,6 +28,20 @@ use crate::text::headline;
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
+/// Returns the terminal to the state that a shell expects, apart from raw mode.
+pub(super) const RESTORE_SEQUENCE: &str = concat!(
+    "\x1b[?1006l\x1b[?1000l", // Stop reporting the mouse.
+    "\x1b[?2004l",            // Stop marking pastes.
+    "\x1b[0m",                // Reset colours and attributes.
+    "\x1b[?1049l",            // Leave the alternate screen.
+    "\x1b[?25h",              // Show the cursor.
+);
+
+const MAX_NOTIFICATION_WIDTH: usize = 120;
+/// Large enough for most frames, so that a frame reaches the terminal in one write.
+const OUTPUT_BUFFER_BYTES: usize = 64 * 1024;
+
+/// Whether the terminal is in raw mode and on the alternate screen, and so has to be restored.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 /// The messages of panics on other threads. They are printed once the terminal is restored.
 static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -48,7 +65,8 @@ impl Screen {
             rustix::stdio::dup2_stdin(io::stdout())?;
         }
         restore_on_panic();
-        let output = BufWriter::with_capacity(64 << 10, io::stdout());
+        restore_terminal_on_fatal_signals()?;
+        let output = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout());
         let terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
         let mut screen = Self { terminal, input: None, mouse };
         screen.take()?;
@@ -99,8 +117,19 @@ impl Screen {
         }
     }
 
-    pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<()> {
-        self.terminal.draw(|frame| draw(frame.buffer_mut())).map(drop)
+    /// Draws a frame. `draw` returns the position of the caret, if a text field has the focus.
+    pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
+        self.terminal.autoresize()?;
+        let caret = draw(self.terminal.current_buffer_mut());
+        self.terminal.flush()?;
+        self.terminal.swap_buffers();
+        // An input method shows its candidates at the terminal's cursor. The cursor stays hidden,
+        // because the field draws its own caret.
+        if let Some(Position { x, y }) = caret {
+            queue!(self.terminal.backend_mut(), MoveTo(x, y))?;
+        }
+        self.terminal.hide_cursor()?;
+        self.terminal.backend_mut().flush()
     }
 
     pub fn set_mouse(&mut self, on: bool) -> io::Result<()> {
@@ -117,15 +146,18 @@ impl Screen {
     pub fn alert(&mut self, text: &str, ui: &UiConfig) -> io::Result<()> {
         let mut out = io::stdout();
         if ui.notify {
-            let text = headline(&clean(text), 120).replace(';', ",");
+            let text = headline(&clean(text), MAX_NOTIFICATION_WIDTH).replace(';', ",");
             // Only one of the two sequences is sent, because a terminal that supports both would
             // notify twice.
             let knows_777 = ["VTE_VERSION", "KONSOLE_VERSION"].map(std::env::var_os);
-            if knows_777.iter().any(Option::is_some) {
-                write!(out, "\x1b]777;notify;harness-tui;{text}\x1b\\")?
+            let sequence = if knows_777.iter().any(Option::is_some) {
+                format!("\x1b]777;notify;harness-tui;{text}\x1b\\")
             } else {
-                write!(out, "\x1b]9;harness-tui: {text}\x1b\\")?
-            }
+                format!("\x1b]9;harness-tui: {text}\x1b\\")
+            };
+            let is_in_tmux = std::env::var_os("TMUX").is_some_and(|socket| !socket.is_empty());
+            let sequence = if is_in_tmux { tmux_passthrough(&sequence) } else { sequence };
+            out.write_all(sequence.as_bytes())?;
         }
         if ui.bell {
             out.write_all(b"\x07")?;
@@ -143,25 +175,29 @@ impl Drop for Screen {
     }
 }
 
+/// Wraps an escape sequence so that tmux forwards it to the outer terminal instead of dropping it.
+/// tmux requires each escape character inside the wrapper to be doubled.
+fn tmux_passthrough(sequence: &str) -> String {
+    format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b"))
+}
+
+/// Records that the terminal is being restored, and returns whether it needed to be.
+pub(super) fn mark_restored() -> bool {
+    TAKEN.swap(false, Ordering::SeqCst)
+}
+
 fn restore() {
-    if TAKEN.swap(false, Ordering::SeqCst) {
-        let _ = execute!(
-            io::stdout(),
-            Print(MOUSE_OFF),
-            DisableBracketedPaste,
-            ResetColor,
-            LeaveAlternateScreen,
-            cursor::Show
-        );
+    if mark_restored() {
+        let _ = execute!(io::stdout(), Print(RESTORE_SEQUENCE));
         let _ = terminal::disable_raw_mode();
     }
 }
 
 fn restore_on_panic() {
     let report = std::panic::take_hook();
-    let ours = std::thread::current().id();
+    let app_thread = std::thread::current().id();
     std::panic::set_hook(Box::new(move |panic| {
-        if std::thread::current().id() != ours && TAKEN.load(Ordering::SeqCst) {
+        if std::thread::current().id() != app_thread && TAKEN.load(Ordering::SeqCst) {
             PANICS.lock().unwrap_or_else(PoisonError::into_inner).push(panic.to_string());
         } else {
             restore();

@@ -94,7 +94,7 @@ impl RunSummary {
             task: run.task.clone(),
             started: run.started,
             updated: run.updated,
-            steps: run.steps.len(),
+            steps: run.live_steps().count(),
             usage: run.usage,
             mode: run.mode().map(|mode| mode.name.clone()),
             stopped: run.is_stopped(),

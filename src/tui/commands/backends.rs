@@ -27,7 +27,7 @@ pub fn describe_billing(backend: &BackendConfig) -> String {
 }
 
 /// Whether a backend looks usable, judged without starting a process or using the network.
-enum Readiness {
+pub(super) enum Readiness {
     /// The backend is usable. The text says what was found, such as "installed".
     Ready(&'static str),
     /// Only a model's name is missing, and the picker can ask for it.
@@ -39,7 +39,8 @@ enum Readiness {
 }
 
 impl Readiness {
-    fn of(name: &str, backend: &BackendConfig, has_model: bool) -> Self {
+    /// `chosen_model` is the model that the operator has named outside the config, if any.
+    pub(super) fn of(name: &str, backend: &BackendConfig, chosen_model: Option<&str>) -> Self {
         if let Some(program) = backend.command.first() {
             let remedy = || format!("install `{program}`, and log in to it");
             return if is_installed(Path::new(program)) {
@@ -54,17 +55,17 @@ impl Readiness {
                 let remedy = format!("export {key}, and start harness-tui again");
                 Self::Missing { what: "key is not set", remedy }
             }
-            _ if needs_model && !has_model && backend.model.is_none() => Self::NoModel,
+            _ if needs_model && chosen_model.is_none() && backend.model.is_none() => Self::NoModel,
             Some(key) if is_set(key) => Self::Ready("key is set"),
             _ => Self::Ready(""),
         }
     }
 
-    fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         matches!(self, Self::Ready(_))
     }
 
-    fn tag(&self) -> (Tone, &'static str) {
+    pub(super) fn tag(&self) -> (Tone, &'static str) {
         match self {
             Self::Ready(found) => (Tone::Success, found),
             Self::NoModel => (Tone::Warning, "no model yet"),
@@ -79,7 +80,7 @@ pub fn ready_backends(config: &Config) -> Vec<String> {
         .backends
         .iter()
         .filter(|(name, backend)| {
-            backend.kind.calls_a_model() && Readiness::of(name, backend, false).is_ready()
+            backend.kind.calls_a_model() && Readiness::of(name, backend, None).is_ready()
         })
         .collect();
     ready.sort_by_key(|(_, backend)| !backend.kind.is_program());
@@ -96,9 +97,9 @@ fn is_set(variable: &str) -> bool {
 }
 
 impl App {
-    /// Calls `then` once a default backend is set, and asks for one if necessary.
+    /// Calls `then` once the next task has a backend, and asks for a default one if necessary.
     pub(super) fn ensure_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        if self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
+        if self.task_options().backend.is_some() || self.project.catalog.config.backend.is_some() {
             then(self)
         } else {
             self.pick_backend(Box::new(then))
@@ -120,15 +121,15 @@ impl App {
                 );
             })
         });
-        self.open(Picker::new("Move the waiting steps to", items));
+        self.dialogs.open(Picker::new("Move the waiting steps to", items));
     }
 
     pub fn pick_backend(&mut self, then: Continuation) {
         let config = &self.project.catalog.config;
-        let has_model = self.options.model.is_some();
+        let model = self.options.model.as_deref();
         let mut backends: Vec<_> = (config.backends.iter())
             .map(|(name, backend)| {
-                (name.clone(), describe_billing(backend), Readiness::of(name, backend, has_model))
+                (name.clone(), describe_billing(backend), Readiness::of(name, backend, model))
             })
             .collect();
         backends.sort_by_key(|(.., readiness)| !readiness.is_ready());
@@ -150,7 +151,7 @@ impl App {
         });
         let current = self.options.backend.as_ref().or(config.backend.as_ref());
         let picker = Picker::new("Choose a backend", items).note(note);
-        self.open(picker.starting_at(current.map_or("", String::as_str)));
+        self.dialogs.open(picker.starting_at(current.map_or("", String::as_str)));
     }
 
     fn select_backend(&mut self, name: &str, readiness: &Readiness, then: Continuation) {
@@ -164,10 +165,10 @@ impl App {
                 };
                 let note =
                     "The model's name, as the server knows it. It must be able to call tools.";
-                self.open(Prompt::line(title, "save", save).note(note));
+                self.dialogs.open(Prompt::single_line(title, "save", save).note(note));
             }
             Readiness::Missing { remedy, .. } => {
-                self.show_error(format!("{name} isn't ready: {remedy}."));
+                self.toast.error(format!("{name} isn't ready: {remedy}."));
                 self.pick_backend(then);
             }
         }
@@ -180,6 +181,8 @@ impl App {
         if saved.is_ok() && self.options.backend.replace(name.to_owned()).is_some() {
             self.options.model = None;
         }
+        // A model that was chosen for the next task may not exist on the new default backend.
+        self.page.home.overrides.forget_backend_and_model();
         self.reload_after_save(saved, then);
     }
 }

@@ -47,7 +47,7 @@ impl App {
             })
             .tag(Tone::Warning, self.appearance.glyphs.breakpoint)
         }));
-        self.open(Picker::new("Breakpoints", items));
+        self.dialogs.open(Picker::new("Breakpoints", items));
     }
 
     fn add_breakpoint(&mut self, breakpoint: Breakpoint) {
@@ -63,13 +63,13 @@ fn breakpoint_with_value(
     parse: fn(&str) -> Option<Breakpoint>,
 ) -> Item {
     Item::new(name, about, move |app| {
-        let prompt = Prompt::line(format!("Break {about}"), "set", move |app, text| {
+        let prompt = Prompt::single_line(format!("Break {about}"), "set", move |app, text| {
             if let Some(breakpoint) = parse(&text) {
                 app.add_breakpoint(breakpoint);
             }
         });
         let check =
             move |text: &str| parse(text.trim()).map(drop).ok_or(format!("give {format_hint}"));
-        app.open(prompt.note(format!("{name}: {format_hint}")).check(check));
+        app.dialogs.open(prompt.note(format!("{name}: {format_hint}")).check(check));
     })
 }

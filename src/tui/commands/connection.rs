@@ -4,11 +4,18 @@ use crate::engine::{Choice, Event, OperatorCommand, Pace, StopReason};
 use crate::hub::{Client, ClientRole, Update, background};
 use crate::project::RunOptions;
 use crate::tui::action::Action;
-use crate::tui::app::{App, LeaveMode, TerminalRequest};
+use crate::tui::app::{App, LeaveMode};
 use crate::tui::dialog::Confirm;
 
 /// How many queued updates are handled before the event loop reads input again.
 const MAX_UPDATES_PER_BATCH: usize = 512;
+
+/// What happens to a stopped run once the hub has accepted a command for it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfStopped {
+    Resume,
+    Stay,
+}
 
 impl App {
     /// Sends a command to the hub. If the command gives a stopped run more work, the run is also
@@ -30,32 +37,35 @@ impl App {
                     | OperatorCommand::AnswerPlan { .. }
             ),
         };
-        self.send_all(vec![command], gives_work);
+        self.send_all(vec![command], if gives_work { IfStopped::Resume } else { IfStopped::Stay });
     }
 
     pub fn send_and_resume(&mut self, mut commands: Vec<OperatorCommand>) {
         if self.session().is_some_and(|session| !session.is_active()) {
             commands.push(OperatorCommand::Resume);
         }
-        self.send_all(commands, false);
+        self.send_all(commands, IfStopped::Stay);
     }
 
-    pub fn send_all(&mut self, commands: Vec<OperatorCommand>, resume: bool) {
+    pub fn send_all(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let session = &mut run_screen.session;
-        session.resume_if_accepted |= resume && session.is_live() && !session.is_active();
+        session.resume_if_accepted |=
+            if_stopped == IfStopped::Resume && session.is_live() && !session.is_active();
         session.is_controlled_here |= session.is_live();
         match session.client() {
             Some(client) => commands.into_iter().for_each(|command| client.send(command)),
-            None => self.ensure_trusted(None, move |app| app.connect_and_send(commands, resume)),
+            None => {
+                self.ensure_trusted(None, move |app| app.connect_and_send(commands, if_stopped))
+            }
         }
     }
 
-    fn connect_and_send(&mut self, commands: Vec<OperatorCommand>, resume: bool) {
+    fn connect_and_send(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
         // A run keeps its own backend and budget, unless `resume` was given others for it.
         let options =
-            if self.report_failure_to_cli { self.options.clone() } else { RunOptions::default() };
+            if self.startup.is_pending() { self.options.clone() } else { RunOptions::default() };
         let project = self.project.clone();
         let open = move || match Client::connect(&project, &id, ClientRole::Operator)? {
             Some(client) => client.caught_up(),
@@ -66,8 +76,8 @@ impl App {
                 (Ok(client), Some(run_screen)) => {
                     run_screen.session.attach(client);
                     run_screen.reload_transcripts();
-                    app.report_failure_to_cli = false;
-                    app.send_all(commands, resume);
+                    app.startup.finish();
+                    app.send_all(commands, if_stopped);
                 }
                 (Ok(_), None) => {}
                 (Err(error), _) => app.fail(error),
@@ -90,7 +100,7 @@ impl App {
 
     pub fn stop_run(&mut self) {
         let text = "Running steps are cancelled, and no more start. The work so far is kept.";
-        self.open(Confirm::new("Stop the run?", text, "stop", |app| {
+        self.dialogs.open(Confirm::new("Stop the run?", text, "stop", |app| {
             app.send(OperatorCommand::Stop)
         }));
     }
@@ -112,7 +122,7 @@ impl App {
         }
         // The selection is updated now, because a key may act on it before the next frame.
         if self.dialogs.is_empty()
-            && self.busy.is_none()
+            && !self.jobs.is_busy()
             && let Some(run_screen) = &mut self.page.run_screen
         {
             run_screen.follow();
@@ -136,16 +146,16 @@ impl App {
             }
             Update::Refused(refusal) => {
                 run_screen.session.resume_if_accepted = false;
-                self.drafts.extend(self.submitted.take());
-                self.show_error(format!("Not done: {refusal}"));
+                self.dialogs.save_submitted_as_draft();
+                self.toast.error(format!("Not done: {refusal}"));
             }
             Update::Broken(cause) => {
                 let id = run_screen.session.id.clone();
                 self.disconnect(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(
-                    "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
+                    "{cause}\n\nThe work so far is kept. Once that is fixed, resume the run."
                 );
-                self.show_error(format!("The hub can't go on: {text}"));
+                self.toast.error(format!("The hub can't go on: {text}"));
             }
         }
     }
@@ -154,24 +164,23 @@ impl App {
         let Some(run) = self.run() else { return };
         match event {
             Event::AskOpened { ask, .. } => {
-                let alert = run.ask(*ask).map(|ask| TerminalRequest::Alert(run.describe(ask)));
-                self.terminal_requests.extend(alert);
+                if let Some(text) = run.ask(*ask).map(|ask| run.describe(ask)) {
+                    self.terminal.alert(text);
+                }
             }
             Event::BreakpointHit { breakpoint, .. } => {
-                self.terminal_requests.push_back(TerminalRequest::Alert(format!(
-                    "paused at a breakpoint on {breakpoint}"
-                )));
+                self.terminal.alert(format!("paused at a breakpoint on {breakpoint}"));
             }
             Event::RunStopped { stop } => {
                 if matches!(stop, StopReason::Completed { .. } | StopReason::Failed { .. }) {
                     let word = run.verdict().map_or(stop.status().name(), |verdict| verdict.name());
                     let alert = format!("{word}: {}", run.task.headline());
-                    self.terminal_requests.push_back(TerminalRequest::Alert(alert));
+                    self.terminal.alert(alert);
                 }
                 self.refresh_changes_status();
             }
-            Event::NoticeAdded { step: None, text } => self.show_warning(text),
-            Event::RewindAbandoned { cause } => self.show_error(cause),
+            Event::NoticeAdded { step: None, text } => self.toast.warning(text),
+            Event::RewindAbandoned { cause } => self.toast.error(cause),
             _ => {}
         }
     }

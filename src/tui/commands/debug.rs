@@ -1,11 +1,8 @@
 //! The debugger's commands on a single step.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-
 use super::describe_billing;
 use crate::engine::{Breakpoint, OperatorCommand, Reroute, Route, Step};
-use crate::text::headline;
+
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt, Reader};
@@ -37,44 +34,48 @@ impl App {
                 let send = move |app: &mut Self, prompt| {
                     app.send(OperatorCommand::EditPrompt { step, prompt })
                 };
-                self.open(Prompt::lines(title("Prompt of"), "save", send).text(&prompt));
+                self.dialogs
+                    .open(Prompt::multiline(title("Prompt of"), "save", send).text(&prompt));
             }
             Action::AnswerByHand => {
                 let send = move |app: &mut Self, text| {
                     app.send(OperatorCommand::AnswerByHand { step, text })
                 };
                 let note = "No model is called. Your text counts as the agent's reply.";
-                self.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
+                self.dialogs
+                    .open(Prompt::multiline(title("Answer for"), "answer", send).note(note));
             }
             Action::Message => {
                 let send = move |app: &mut Self, text: String| {
                     if app.session().is_some_and(|session| session.run()[step].result().is_some()) {
                         return app
+                            .dialogs
                             .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
                     }
                     app.send(OperatorCommand::Message { step, content: text.into() });
                 };
                 let note = "The agent reads it before its next call to the model.";
                 let commands = self.project.catalog.commands().cloned().collect();
-                self.open(
-                    Prompt::lines(title("Message to"), "send", send)
+                self.dialogs.open(
+                    Prompt::multiline(title("Message to"), "send", send)
                         .note(note)
                         .completing(commands),
                 );
             }
             Action::Cancel => {
                 let text =
-                    "The other steps go on. What it has written is kept, and it can be retried.";
+                    "The other steps go on. This step's changes are kept, and you can retry it.";
                 let send = move |app: &mut Self| app.send(OperatorCommand::Cancel { step });
-                self.open(
-                    Confirm::new(title("Cancel") + "?", text, "cancel it", send).or("let it run"),
+                self.dialogs.open(
+                    Confirm::new(title("Cancel") + "?", text, "cancel it", send)
+                        .no_label("let it run"),
                 );
             }
             Action::Reroute => {
                 let Some(route) = run.route(&selected) else { return };
                 let send =
                     move |app: &mut Self, to| app.send(OperatorCommand::Reroute { step, to });
-                self.open(Picker::new(title("Reroute"), reroute_items(route, send)));
+                self.dialogs.open(Picker::new(title("Reroute"), reroute_items(route, send)));
             }
             Action::Retry => {
                 self.send(OperatorCommand::Rewind { step, prompt: None, to: Reroute::default() })
@@ -91,7 +92,7 @@ impl App {
     /// returns `None`.
     pub(super) fn prompt_of(&mut self, step: &Step) -> Option<String> {
         let Some(prompt) = step.prompt() else { return Some(String::new()) };
-        self.session()?.journal.text(prompt).map_err(|cause| self.show_error(cause)).ok()
+        self.session()?.journal.text(prompt).map_err(|cause| self.toast.error(cause)).ok()
     }
 
     pub fn add_step(&mut self) {
@@ -102,26 +103,10 @@ impl App {
             after.map_or("after all the work so far".to_owned(), |id| format!("after step {id}"));
         self.pick_agent(&format!("Add a step {place}"), None, move |app, agent| {
             let title = format!("Prompt for {agent}, {place}");
-            app.open(Prompt::lines(title, "add", move |app, prompt| {
+            app.dialogs.open(Prompt::multiline(title, "add", move |app, prompt| {
                 app.send(OperatorCommand::AddStep { agent, prompt, after });
             }));
         });
-    }
-
-    /// Opens a picker of the run's agents and all other agents in the catalog.
-    pub(super) fn pick_agent(
-        &mut self,
-        title: &str,
-        first: Option<&str>,
-        then: impl Fn(&mut Self, String) + 'static,
-    ) {
-        let known = self.project.catalog.agents().into_iter();
-        let mut agents: BTreeMap<_, _> =
-            known.map(|agent| (agent.name.clone(), headline(&agent.description, 120))).collect();
-        let run_agents =
-            self.session().into_iter().flat_map(|session| session.run().agents.values());
-        agents.extend(run_agents.map(|agent| (agent.name.clone(), agent.summary.clone())));
-        self.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
     }
 
     pub(super) fn show_sent(&mut self, step: &Step) {
@@ -132,7 +117,7 @@ impl App {
         let heading =
             |text: &str| Document::lines(vec![self.appearance.span(Tone::Heading, text).into()]);
         let backend = step.history.route.as_ref().map_or("", |route| &route.backend);
-        let model = sent_prompt.model.as_deref().unwrap_or("its own choice");
+        let model = sent_prompt.model.as_deref().unwrap_or("the backend's default");
         let tools = if sent_prompt.tools.is_empty() {
             "none".to_owned()
         } else {
@@ -155,21 +140,9 @@ impl App {
         let document = parts.into_iter().fold(Document::plain(&facts), |all, (name, text)| {
             all.then(heading(name)).then(Document::plain(&session.show(text)))
         });
-        self.open(Reader::new(format!("Sent for step {}, {}", step.id, step.name()), document));
+        self.dialogs
+            .open(Reader::new(format!("Sent for step {}, {}", step.id, step.name()), document));
     }
-}
-
-pub(super) fn agent_picker(
-    title: &str,
-    agents: BTreeMap<String, String>,
-    then: impl Fn(&mut App, String) + 'static,
-) -> Picker {
-    let then = Rc::new(then);
-    let items = agents.into_iter().map(|(name, summary)| {
-        let then = then.clone();
-        Item::new(name.clone(), summary, move |app| then(app, name))
-    });
-    Picker::new(title, items)
 }
 
 /// The menu items that change a step's agent, backend or model.
@@ -178,6 +151,7 @@ pub(super) fn reroute_items(
     then: impl Fn(&mut App, Reroute) + Copy + 'static,
 ) -> [Item; 3] {
     let model = model.unwrap_or_default();
+    let model_backend = backend.clone();
     let now =
         |value: &str| format!("now {}", if value.is_empty() { "the backend's own" } else { value });
     [
@@ -191,13 +165,12 @@ pub(super) fn reroute_items(
                 let to = Reroute { backend: Some(name.clone()), ..Reroute::default() };
                 Item::new(name, describe_billing(config), move |app| then(app, to))
             });
-            app.open(Picker::new("Backend", items).starting_at(&backend));
+            app.dialogs.open(Picker::new("Backend", items).starting_at(&backend));
         }),
         Item::new("Another model", now(&model), move |app| {
-            let prompt = Prompt::line("Model", "choose", move |app, model| {
+            app.pick_model(&model_backend, Some(&model), move |app, model| {
                 then(app, Reroute { model: Some(model), ..Reroute::default() });
             });
-            app.open(prompt.note("A model's name, or opus, sonnet, haiku or fable."));
         }),
     ]
 }

@@ -28,6 +28,7 @@ impl App {
             let keys: Vec<_> = self.keymap.keys(*action).iter().map(Key::to_string).collect();
             let keys = match &keys[..] {
                 [] => format!(":{name}"),
+                // A long list of keys is a range, such as the digits.
                 [first, _, _, _, .., last] => format!("{first} to {last}"),
                 keys => keys[..keys.len().min(2)].join(" "),
             };
@@ -41,7 +42,7 @@ impl App {
                 .into(),
             );
         }
-        self.open(Reader::new("Keys", Document::lines(lines)).narrow());
+        self.dialogs.open(Reader::new("Keys", Document::lines(lines)).narrow());
     }
 
     pub fn palette(&mut self) {
@@ -55,6 +56,6 @@ impl App {
             Item::new(spec.name, spec.about, |app| app.perform(spec.action))
                 .tag(Tone::Key, key.unwrap_or_default())
         });
-        self.open(Picker::new("Commands", items));
+        self.dialogs.open(Picker::new("Commands", items));
     }
 }

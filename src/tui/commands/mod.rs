@@ -10,6 +10,7 @@ mod editor;
 mod first_use;
 mod menus;
 mod overrides;
+mod pickers;
 mod plan;
 mod preferences;
 mod reading;
@@ -18,6 +19,7 @@ mod review;
 mod rewind;
 mod runs;
 mod setup;
+mod task_options;
 
 pub use backends::describe_billing;
 pub use preferences::describe_pace;

@@ -11,8 +11,8 @@ use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::run::{ChangesStatus, Mode, Review};
-use crate::tui::view::Diff;
-use crate::workspace::ApplyOutcome;
+use crate::tui::view::{Diff, Document};
+use crate::workspace::{ApplyOutcome, FileChange};
 
 impl App {
     /// Builds a blocking task that runs `work` on the changes of `step`, or of the whole run if
@@ -48,8 +48,8 @@ impl App {
         let Some(work) = self.changes_task(step, work) else { return };
         self.wait_for(label, work, |app, outcome| match outcome {
             Ok(Some(outcome)) => then(app, outcome),
-            Ok(None) => app.show_info("No file was changed."),
-            Err(cause) => app.show_error(cause),
+            Ok(None) => app.toast.info("No file was changed."),
+            Err(cause) => app.toast.error(cause),
         });
     }
 
@@ -59,7 +59,7 @@ impl App {
         let Some(session) = self.session().filter(|session| session.run().is_stopped()) else {
             return;
         };
-        let asked = (session.id.clone(), session.run().seq);
+        let (run_id, seq) = (session.id.clone(), session.run().seq);
         let in_place = session.run().workspace.is_in_place();
         let classify = move |changes: Changes| {
             Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
@@ -72,9 +72,9 @@ impl App {
         let Some(work) = self.changes_task(None, classify) else { return };
         self.spawn(work, move |app, changes_status| {
             if let Some(run_screen) = &mut app.page.run_screen
-                && run_screen.session.id == asked.0
+                && run_screen.session.id == run_id
                 && run_screen.session.run().is_stopped()
-                && run_screen.changes_status_seq <= asked.1
+                && run_screen.changes_status_seq <= seq
             {
                 // An error is not shown here. It recurs, and is shown, when the operator acts on
                 // the changes.
@@ -82,7 +82,7 @@ impl App {
                     .map_or(ChangesStatus::Unknown, |status| {
                         status.unwrap_or(ChangesStatus::Unchanged)
                     });
-                run_screen.changes_status_seq = asked.1;
+                run_screen.changes_status_seq = seq;
             }
         });
     }
@@ -122,7 +122,7 @@ impl App {
         self.spawn(
             move || (changes.hunks(&file), file, changes),
             |app, (hunks, file, changes)| {
-                let hunks = hunks.map_err(|cause| app.show_error(cause)).unwrap_or_default();
+                let hunks = hunks.map_err(|cause| app.toast.error(cause)).unwrap_or_default();
                 if let Some(review) =
                     app.open_review().filter(|review| Arc::ptr_eq(&review.changes, &changes))
                 {
@@ -134,10 +134,36 @@ impl App {
         );
     }
 
+    /// Reads the diff that the files pane wants to preview, if any.
+    pub fn load_file_preview(&mut self) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let Some(file) = run_screen.files.preview.start_loading() else { return };
+        let step = run_screen.session.run()[file.step].clone();
+        let path = file.path.clone();
+        let read_hunks = move |changes: Changes| {
+            let is_wanted = |change: &FileChange| {
+                change.path == path || change.old_path.as_ref() == Some(&path)
+            };
+            let change = changes.files()?.into_iter().find(is_wanted);
+            change.map_or(Ok(String::new()), |change| changes.hunks(&change))
+        };
+        let Some(work) = self.changes_task(Some(step), read_hunks) else { return };
+        self.spawn(work, move |app, hunks| {
+            let diff = match hunks {
+                Ok(Some(hunks)) if hunks.contains("@@") => Document::diff(&file.path, &hunks),
+                Ok(_) => Document::plain("This change has no lines of text to show."),
+                Err(cause) => Document::plain(&format!("Can't read this change: {cause}")),
+            };
+            if let Some(run_screen) = &mut app.page.run_screen {
+                run_screen.files.preview.finish_loading(file, diff);
+            }
+        });
+    }
+
     pub fn comment(&mut self) {
         let Some(review) = self.open_review() else { return };
         let Some((path, hunk)) = review.diff.selected_hunk() else {
-            return self.show_info("There is no hunk here to comment on.");
+            return self.toast.info("There is no hunk here to comment on.");
         };
         let path = path.to_owned();
         let step = review.step;
@@ -149,13 +175,12 @@ impl App {
             run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
         let title = format!("Comment on {path}");
         let note = hunk.clone();
-        let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
-            let draft = app.submitted.clone();
-            app.drafts.extend(draft.clone());
+        let prompt = Prompt::multiline(title, "choose the agent", move |app, comment| {
+            let draft = app.dialogs.save_submitted_as_draft();
             let prompt = comment_prompt(&comment, &path, &hunk);
             app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
-                if let Some((title, _)) = &draft {
-                    app.drafts.remove(title);
+                if let Some(draft) = &draft {
+                    app.dialogs.discard_draft(draft);
                 }
                 if let Some(run_screen) = &mut app.page.run_screen {
                     run_screen.mode = Mode::Overview;
@@ -164,7 +189,7 @@ impl App {
                 app.send(OperatorCommand::AddStep { agent, prompt: prompt.clone(), after: None });
             });
         });
-        self.open(prompt.note(note));
+        self.dialogs.open(prompt.note(note));
     }
 
     pub fn apply(&mut self) {
@@ -185,7 +210,7 @@ impl App {
             );
             let anyway = if blocker.is_some() { ", although the run is blocked" } else { "" };
             let title = format!("Apply the changes to {}{anyway}?", count(files.len(), "file"));
-            app.open(
+            app.dialogs.open(
                 Confirm::new(title, &text, "apply", move |app| {
                     app.wait_for(
                         "Applying",
@@ -200,7 +225,7 @@ impl App {
 
     pub fn undo_apply(&mut self) {
         let text = "The run's changes leave your files again. Your own edits are kept.";
-        self.open(Confirm::new("Undo the apply?", text, "undo", |app| {
+        self.dialogs.open(Confirm::new("Undo the apply?", text, "undo", |app| {
             let undo = |changes: Changes| Ok(changes.undo_apply());
             app.with_changes("Undoing", None, undo, |app, done| app.report(done, "Took back"));
         }));
@@ -213,11 +238,11 @@ impl App {
         match outcome {
             Ok((ApplyOutcome::Done { files }, notes)) => {
                 let text = format!("{verb} the changes to {}.", count(files.len(), "file"));
-                self.show_info(with_notes(text, notes));
+                self.toast.info(with_notes(text, notes));
             }
             Ok((ApplyOutcome::Nothing, notes)) => {
-                self.show_info(with_notes(
-                    "Your files are as they should be already.".to_owned(),
+                self.toast.info(with_notes(
+                    "Your files already match, so nothing was changed.".to_owned(),
                     notes,
                 ));
             }
@@ -226,9 +251,9 @@ impl App {
                     "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
                     files.join(", ")
                 );
-                self.show_error(with_notes(text, notes));
+                self.toast.error(with_notes(text, notes));
             }
-            Err(cause) => self.show_error(cause),
+            Err(cause) => self.toast.error(cause),
         }
         self.refresh_changes_status();
     }
@@ -248,8 +273,8 @@ impl App {
             };
             app.lend_terminal(visit, |app, outcome| match outcome {
                 (_, Ok(Some(change))) => app.send(OperatorCommand::Adopt { change }),
-                (Err(cause), _) | (_, Err(cause)) => app.show_error(cause),
-                (Ok(_), Ok(None)) => app.show_info("You changed no file there."),
+                (Err(cause), _) | (_, Err(cause)) => app.toast.error(cause),
+                (Ok(_), Ok(None)) => app.toast.info("You changed no file there."),
             });
         });
     }

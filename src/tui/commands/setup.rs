@@ -1,4 +1,4 @@
-//! The dialogs of `setup`, which finds and proves the project's workspace settings.
+//! The dialogs of `setup`, which finds and verifies the project's workspace settings.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -12,8 +12,12 @@ use crate::project;
 use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 use crate::text::{escape_controls, headline};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Continuation, job};
+use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
+
+const MAX_FINDING_WIDTH: usize = 300;
+/// How much of a setting's value the list of settings shows.
+const MAX_VALUE_WIDTH: usize = 200;
 
 /// A setting that can be edited as one text.
 struct Field {
@@ -58,7 +62,7 @@ struct Setup {
     events: mpsc::UnboundedReceiver<Event>,
     task: JoinHandle<project::Result<Conclusion>>,
     cancel: CancellationToken,
-    /// What the current proof has established so far.
+    /// What the current verification has established so far.
     findings: Vec<String>,
     then: Continuation,
 }
@@ -78,17 +82,17 @@ impl App {
         let (sender, events) = mpsc::unbounded_channel();
         let cancel = CancellationToken::new();
         let project = self.project.clone();
-        let options = self.options.clone();
+        let options = self.task_options();
         let task = tokio::spawn(setup::run(project, options, sender, cancel.clone()));
         let setup = Setup { events, task, cancel, findings: Vec::new(), then: Box::new(then) };
         self.follow_setup(setup, "Looking at the project".to_owned());
     }
 
     fn follow_setup(&mut self, mut setup: Setup, busy_label: String) {
-        self.busy = Some(format!("{busy_label} ({} cancels)", self.keymap.label(Action::Back)));
-        self.cancel_busy = Some(setup.cancel.clone());
+        let label = format!("{busy_label} ({} cancels)", self.keymap.label(Action::Back));
+        let cancel = setup.cancel.clone();
         if !setup.findings.is_empty() {
-            self.show_pinned(setup.findings.join("\n"));
+            self.toast.pinned(setup.findings.join("\n"));
         }
         let next = async move {
             match setup.events.recv().await {
@@ -96,15 +100,13 @@ impl App {
                 None => Err((setup.task.await, setup.findings, setup.then)),
             }
         };
-        self.jobs.push(job(next, |app, next| {
-            app.busy = None;
-            app.cancel_busy = None;
-            app.toast = None;
+        self.jobs.start_blocking(&label, Some(cancel), next, |app, next| {
+            app.toast.dismiss();
             match next {
                 Ok((event, setup)) => app.on_setup_event(event, setup, busy_label),
                 Err((Ok(Ok(Conclusion::Saved { .. })), findings, then)) => {
-                    app.reload_after_save(Ok(()), move |app| {
-                        app.show_info(
+                    app.reload_config(move |app| {
+                        app.toast.info(
                             [vec!["The settings are saved.".to_owned()], findings]
                                 .concat()
                                 .join("\n"),
@@ -113,18 +115,18 @@ impl App {
                     })
                 }
                 Err((Ok(Ok(Conclusion::NothingSaved)), _, then)) => then(app),
-                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.show_info("Nothing was saved."),
-                Err((Ok(Err(error)), ..)) => app.show_error(error),
-                Err((Err(panic), ..)) => app.show_error(panic),
+                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.toast.info("Nothing was saved."),
+                Err((Ok(Err(error)), ..)) => app.toast.error(error),
+                Err((Err(panic), ..)) => app.toast.error(panic),
             }
-        }));
+        });
     }
 
     fn on_setup_event(&mut self, event: Event, mut setup: Setup, busy_label: String) {
         match event {
             Event::Started(busy_label) => self.follow_setup(setup, busy_label),
             Event::Found(finding) => {
-                setup.findings.push(format!("- {}", headline(&finding, 300)));
+                setup.findings.push(format!("- {}", headline(&finding, MAX_FINDING_WIDTH)));
                 self.follow_setup(setup, busy_label);
             }
             Event::Review(review, answer) if review.problem.is_some() => {
@@ -133,11 +135,11 @@ impl App {
             Event::Review(review, answer) => {
                 self.confirm_settings(OpenReview { setup, review, answer })
             }
-            Event::Offer(Offer { grant: opening, is_needed, .. }, answer) => {
+            Event::Offer(Offer { grant, is_needed, .. }, answer) => {
                 let need = if is_needed { "seems to need that" } else { "passes without it" };
-                let text = format!("The sandbox doesn't let commands {opening}. The check {need}.");
+                let text = format!("The sandbox doesn't let commands {grant}. The check {need}.");
                 let title = "Allow that in this project?";
-                self.open(Confirm::unprompted(
+                self.dialogs.open(Confirm::unprompted(
                     title,
                     &text,
                     ["allow", "keep it closed"],
@@ -155,7 +157,7 @@ impl App {
         let earlier =
             open.setup.findings.last().map(|finding| format!("{finding}\n\n")).unwrap_or_default();
         let text = format!(
-            "{earlier}Agents work in copies of the project. From {}, this would make it run there:\n\n{}\n\n\
+            "{earlier}Agents work in copies of the project. From {}, these settings would prepare and test a copy:\n\n{}\n\n\
              They are tried in a worktree, where the set-up has your registry logins and the network. \
              If they work, they are saved in your own config, for this project alone.",
             proposal.source, proposal.workspace
@@ -173,7 +175,7 @@ impl App {
             (Action::EditSetup, "edit"),
             then,
         );
-        self.open(confirm);
+        self.dialogs.open(confirm);
     }
 
     fn edit_settings(&mut self, open: OpenReview) {
@@ -187,8 +189,10 @@ impl App {
         let mut items: Vec<_> = FIELDS
             .iter()
             .map(|field| {
-                let value =
-                    headline(&(field.read)(&review.proposal.workspace).replace('\n', " "), 200);
+                let value = headline(
+                    &(field.read)(&review.proposal.workspace).replace('\n', " "),
+                    MAX_VALUE_WIDTH,
+                );
                 let review = review.clone();
                 let open = open.clone();
                 Item::new(field.name, value, |app| app.edit_field(field, review, open))
@@ -208,27 +212,27 @@ impl App {
         });
         if let Some(backend) = &review.backend {
             let about = format!(
-                "It reads the README and CI files, on {backend}, for at most ${AGENT_BUDGET_USD}"
+                "The agent reads the README and CI files, on {backend}, for at most ${AGENT_BUDGET_USD}"
             );
             add("ask an agent", &about, |_| Decision::AskAgent);
         }
         add("save untried", "As they are", |review| Decision::SaveUnverified(review.proposal));
         add("go on without", "Save nothing", |_| Decision::GiveUp);
         let problem = first_and_last_lines(review.problem.as_deref().unwrap_or_default());
-        self.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));
+        self.dialogs.open(Picker::new("Workspace settings", items).note(escape_controls(&problem)));
     }
 
     /// The list stays underneath, so that closing the text box leads back to it.
     fn edit_field(&mut self, field: &'static Field, mut review: Review, open: SharedReview) {
         self.list_settings(review.clone(), open.clone());
         let text = (field.read)(&review.proposal.workspace);
-        let prompt = Prompt::lines(field.name, "keep", move |app, text| {
+        let prompt = Prompt::multiline(field.name, "keep", move |app, text| {
             let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
             (field.write)(&mut review.proposal.workspace, text);
             app.dialogs.pop();
             app.list_settings(review, open);
         });
-        self.open(prompt.note(field.about).text(&text).check(|_| Ok(())));
+        self.dialogs.open(prompt.note(field.about).text(&text).check(|_| Ok(())));
     }
 
     fn decide(&mut self, open: OpenReview, decide: fn(Review) -> Decision) {
@@ -243,10 +247,12 @@ impl App {
 /// error at the end.
 fn first_and_last_lines(problem: &str) -> String {
     const LAST: usize = 4;
+    /// About one row of the dialog. The first line may take two rows.
+    const ROW_WIDTH: usize = 70;
     let mut lines: Vec<_> = problem.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.len() > LAST + 2 {
         lines.splice(1..lines.len() - LAST, ["…"]);
     }
-    let cut = |(at, line)| headline(line, if at == 0 { 140 } else { 70 });
+    let cut = |(at, line)| headline(line, if at == 0 { 2 * ROW_WIDTH } else { ROW_WIDTH });
     lines.into_iter().enumerate().map(cut).collect::<Vec<_>>().join("\n")
 }

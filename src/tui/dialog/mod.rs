@@ -4,15 +4,17 @@ mod confirm;
 mod picker;
 mod prompt;
 mod reader;
+mod stack;
 
 use crossterm::event::KeyEvent;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Margin, Rect};
+use ratatui::layout::{Constraint, Margin, Position, Rect};
 
 pub use confirm::Confirm;
 pub use picker::{Item, Picker};
 pub use prompt::Prompt;
 pub use reader::Reader;
+pub use stack::Dialogs;
 
 use super::action::{Action, Scope};
 use super::app::App;
@@ -20,6 +22,12 @@ use super::guard::KeyGuard;
 use super::hints::Hint;
 use super::keymap::Keymap;
 use super::view::{Appearance, Document, Panel};
+
+/// The columns that a dialog's border and padding take.
+const FRAME_COLUMNS: u16 = 4;
+const BORDER_ROWS: usize = 2;
+/// The narrowest strip of the screen that is left visible on each side of a dialog.
+const MIN_SIDE_MARGIN: u16 = 4;
 
 /// A dialog that is drawn over the screen and receives all keys.
 pub enum Dialog {
@@ -49,6 +57,15 @@ impl Dialog {
             Self::Confirm(confirm) => Some(&mut confirm.body),
             Self::Read(reader) => Some(&mut reader.document),
             Self::Pick(_) | Self::Prompt(_) => None,
+        }
+    }
+
+    /// Where the caret of the dialog's text field was last drawn.
+    pub fn caret(&self) -> Option<Position> {
+        match self {
+            Self::Pick(picker) => picker.filter.caret(),
+            Self::Prompt(prompt) => prompt.field.caret(),
+            Self::Confirm(_) | Self::Read(_) => None,
         }
     }
 
@@ -112,21 +129,11 @@ impl Dialog {
 }
 
 impl App {
-    pub fn open(&mut self, dialog: impl Into<Dialog>) {
-        let mut dialog = dialog.into();
-        if let Dialog::Prompt(prompt) = &mut dialog
-            && let Some(draft) = self.drafts.remove(&prompt.title)
-        {
-            prompt.restore(&draft);
-        }
-        self.dialogs.push(dialog);
-    }
-
     pub(super) fn on_dialog_action(&mut self, action: Action) {
         let Some(dialog) = self.dialogs.pop() else { return };
         match (dialog, action) {
             (Dialog::Prompt(prompt), Action::Back | Action::Quit) => {
-                self.drafts.extend(prompt.draft());
+                self.dialogs.save_draft(prompt.draft());
             }
             (_, Action::Back | Action::Quit) | (Dialog::Read(_), Action::Help) => {}
             (Dialog::Confirm(confirm), Action::Yes | Action::No) => confirm.answer(self, action),
@@ -138,29 +145,35 @@ impl App {
             (Dialog::Prompt(mut prompt), Action::Editor) if prompt.field.is_multiline() => {
                 self.edit_text(&prompt.field.text(), |app, text| {
                     prompt.field.set(&text);
-                    app.dialogs.push(prompt.into());
+                    app.dialogs.put_back(prompt);
                 });
             }
             (Dialog::Prompt(mut prompt), Action::NextPane) => {
                 prompt.complete_command();
-                self.dialogs.push(prompt.into());
+                self.dialogs.put_back(prompt);
             }
             (mut dialog, Action::Newline) => {
                 dialog.paste("\n");
-                self.dialogs.push(dialog);
+                self.dialogs.put_back(dialog);
             }
             (dialog, _) => {
-                self.dialogs.push(dialog);
+                self.dialogs.put_back(dialog);
                 self.act_on_document(action);
             }
         }
     }
 }
 
+/// Converts a number of rows to a height. A dialog that is too tall is cut to the screen later.
+fn to_rows(count: usize) -> u16 {
+    u16::try_from(count).unwrap_or(u16::MAX)
+}
+
 /// The inner width of a dialog that should be `width` wide, limited by the screen.
 fn inner_width(area: Rect, width: u16) -> u16 {
     // If only a thin strip of the screen would show on each side, the dialog takes the full width.
-    if width + 8 <= area.width { width - 4 } else { area.width.saturating_sub(4) }
+    let is_roomy = width + 2 * MIN_SIDE_MARGIN <= area.width;
+    (if is_roomy { width } else { area.width }).saturating_sub(FRAME_COLUMNS)
 }
 
 /// Draws a centred frame whose inside has the given size, and returns that inner area.
@@ -171,7 +184,8 @@ fn frame(
     size: (u16, u16),
     appearance: &Appearance,
 ) -> Rect {
-    let (width, height) = (size.0.saturating_add(4), size.1.saturating_add(2));
+    let (width, height) =
+        (size.0.saturating_add(FRAME_COLUMNS), size.1.saturating_add(to_rows(BORDER_ROWS)));
     let place = area.centered(Constraint::Length(width), Constraint::Length(height));
     appearance.clear(buf, place);
     panel.focused(true).draw(buf, place, appearance).inner(Margin::new(1, 0))

@@ -1,11 +1,13 @@
 //! A list to choose from, which narrows as the operator types.
 
+use std::collections::HashSet;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
-use super::{Dialog, frame, inner_width};
+use super::{Dialog, frame, inner_width, to_rows};
 use crate::tui::app::{App, Continuation};
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
@@ -13,6 +15,11 @@ use crate::tui::list::List;
 use crate::tui::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 
 const MAX_ROWS: usize = 16;
+const WIDTH: u16 = 88;
+/// The descriptions are aligned after names of up to this width.
+const MAX_NAME_WIDTH: usize = 28;
+/// The rows of the filter and of the line under it.
+const FILTER_ROWS: u16 = 2;
 
 /// One entry of a [`Picker`], with the function that runs when it is chosen.
 pub struct Item {
@@ -38,12 +45,18 @@ impl Item {
     }
 }
 
+/// Builds the item for a text that the operator has typed into the filter.
+type TypedItem = Box<dyn Fn(&str) -> Item>;
+
 /// A dialog for choosing one item from a filtered list.
 pub struct Picker {
     title: String,
     note: String,
+    /// The items that the picker was given, followed by the item for the typed text if there is one.
     items: Vec<Item>,
-    filter: Field,
+    given_items: usize,
+    typed_item: Option<TypedItem>,
+    pub(super) filter: Field,
     /// The indices of the items that match the filter, best first.
     matches: Vec<usize>,
     list: List,
@@ -56,8 +69,10 @@ impl Picker {
             title: title.into(),
             note: String::new(),
             matches: (0..items.len()).collect(),
+            given_items: items.len(),
+            typed_item: None,
             items,
-            filter: Field::line("type to filter"),
+            filter: Field::single_line("type to filter"),
             list: List::default(),
         }
     }
@@ -65,6 +80,12 @@ impl Picker {
     /// Sets an explanation that is shown above the list.
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
+    }
+
+    /// Lets the operator choose a name that isn't listed. `item` builds the entry for it, which is
+    /// shown after the matches.
+    pub fn accepting_typed(self, item: impl Fn(&str) -> Item + 'static) -> Self {
+        Self { typed_item: Some(Box::new(item)), ..self }
     }
 
     pub fn starting_at(mut self, name: &str) -> Self {
@@ -100,33 +121,42 @@ impl Picker {
     /// descriptions.
     fn refilter(&mut self) {
         let query = self.filter.text();
+        self.items.truncate(self.given_items);
         let items = &self.items;
         let exact = items.iter().position(|item| item.name == query.trim());
         let by_name = rank(&query, items.iter().map(|item| &item.name));
         let lower = query.to_lowercase();
         let by_about = (0..items.len()).filter(|i| items[*i].about.to_lowercase().contains(&lower));
-        let mut seen = vec![false; items.len()];
+        let mut seen = HashSet::new();
         let all = exact.into_iter().chain(by_name).chain(by_about);
-        self.matches = all.filter(|index| !std::mem::replace(&mut seen[*index], true)).collect();
+        self.matches = all.filter(|index| seen.insert(*index)).collect();
         self.list.cursor = 0;
+        if let Some(typed_item) = &self.typed_item
+            && exact.is_none()
+            && !query.trim().is_empty()
+        {
+            self.matches.push(self.items.len());
+            self.items.push(typed_item(query.trim()));
+        }
     }
 
     pub(super) fn choose(mut self, app: &mut App) {
         match self.matches.get(self.list.cursor) {
             Some(index) => (self.items.swap_remove(*index).then)(app),
-            None => app.open(self),
+            None => app.dialogs.open(self),
         }
     }
 
     pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
-        let max_width = inner_width(area, 88);
+        let max_width = inner_width(area, WIDTH);
         let note = self.note.lines().map(|line| Line::from(appearance.span(Tone::Text, line)));
         let mut note: Vec<_> = note.flat_map(|line| wrap(&line, max_width.into())).collect();
         if !note.is_empty() {
             note.push(Line::default());
         }
-        let rows = self.items.len().clamp(1, MAX_ROWS) as u16;
-        let size = (max_width, note.len().min(200) as u16 + 2 + rows);
+        let rows = self.given_items + usize::from(self.typed_item.is_some());
+        let rows = rows.clamp(1, MAX_ROWS) as u16;
+        let size = (max_width, to_rows(note.len()).saturating_add(FILTER_ROWS + rows));
         let inner = frame(buf, area, Panel::new(self.title.as_str()), size, appearance);
         let parts = [Constraint::Fill(1), 1.into(), 1.into(), rows.into()];
         let [top, filter, rule, list] = Layout::vertical(parts).areas(inner);
@@ -148,7 +178,8 @@ impl Picker {
         if self.matches.is_empty() {
             empty(buf, list, "Nothing matches.", "", appearance);
         }
-        let names = self.items.iter().map(|item| width(&item.name)).max().unwrap_or(0).min(28);
+        let names =
+            self.items.iter().map(|item| width(&item.name)).max().unwrap_or(0).min(MAX_NAME_WIDTH);
         let row = |index: usize, max_width| {
             let Item { name, about, tag, .. } = &self.items[self.matches[index]];
             let gap = " ".repeat(names.saturating_sub(width(name)) + 2);

@@ -10,13 +10,17 @@ use crate::engine::{AskKind, BudgetScope, BudgetUnit, Run, RunVerdict, StopReaso
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::commands::{describe_billing, describe_pace};
-use crate::tui::guard::KeyGuard;
-use crate::tui::hints::{self, Hint};
+
+use crate::tui::hints::{self, Hint, Keys};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Tone, clock, spread, tokens, width};
 
 /// The width that the header reserves for the team and the task.
 const MIN_TASK_WIDTH: usize = 28;
+
+const MIN_WIDTH_FOR_APP_NAME: usize = 110;
+/// The room for the hint that opens the inbox, after the keys of an ask.
+const DETAILS_HINT_WIDTH: usize = 12;
 
 impl RunScreen {
     pub fn header(
@@ -33,7 +37,7 @@ impl RunScreen {
                 .span(Tone::Muted, format!("{} {} ", run.team.name, appearance.glyphs.chevron)),
             appearance.span(Tone::Strong, run.task.headline()),
         ];
-        if max_width < 110 {
+        if max_width < MIN_WIDTH_FOR_APP_NAME {
             left.remove(0);
         }
 
@@ -110,7 +114,7 @@ impl RunScreen {
                 Hint::new(keymap, Action::PageDown, "scroll"),
                 Hint::new(keymap, Action::Back, "back"),
             ];
-        } else if hints::width_of(&keys) + 12 > max_width {
+        } else if hints::width_of(&keys) + DETAILS_HINT_WIDTH > max_width {
             keys.insert(keys.len().min(2), Hint::new(keymap, Action::Inbox, "all choices"));
         } else {
             if ask.kind == AskKind::Plan {
@@ -118,8 +122,10 @@ impl RunScreen {
             }
             keys.push(Hint::new(keymap, Action::Inbox, "details"));
         }
-        let live = self.inbox.guard == KeyGuard::Armed || self.inbox.needs_reading || in_inbox;
-        let keys = hints::line(&keys, max_width, live, appearance);
+        // The keys that only open or move in the inbox are never guarded.
+        let is_navigation = self.inbox.needs_reading || in_inbox;
+        let state = if is_navigation { Keys::Accepted } else { self.inbox.guard.keys() };
+        let keys = hints::line(&keys, max_width, state, appearance);
         if !in_inbox && line.width() + keys.width() + 3 <= max_width {
             (spread(&line, &keys, max_width, appearance), None)
         } else {
@@ -142,15 +148,14 @@ impl RunScreen {
         };
         let resume = format!("{} resumes it.", keymap.label(Action::Continue));
         let spans: Vec<Span> = match (run.stop(), run.awaiting_manual_start().next()) {
-            _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => say(
-                Tone::Error,
-                glyphs.failed,
-                format!(
-                    "Blocked: {}. {}",
-                    headline(&blocker.to_string(), max_width / 2),
-                    self.changes_status_text(keymap)
-                ),
-            ),
+            _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => {
+                // The reason is shortened, so that the key that applies the changes stays visible.
+                let changes = self.changes_status_text(keymap);
+                let reserved = width(&format!("{} Blocked: …. {changes}", glyphs.failed));
+                let reason =
+                    headline(&blocker.to_string(), max_width.saturating_sub(reserved).max(1));
+                say(Tone::Error, glyphs.failed, format!("Blocked: {reason}. {changes}"))
+            }
             _ if let Some(verdict) = run.verdict() => {
                 let is_unapplied = matches!(self.changes_status, ChangesStatus::Unapplied(_));
                 let tone = if is_unapplied { Tone::Warning } else { verdict_tone(&verdict) };
@@ -181,7 +186,7 @@ impl RunScreen {
             (None, _) if !self.session.is_live() => say(
                 Tone::Muted,
                 glyphs.bullet,
-                "The run's hub is out of reach; here it stands as it was last seen.".into(),
+                "Not connected to the run. This is its last known state.".into(),
             ),
             (None, _) if matches!(run.state, RunState::Stopping(_)) => {
                 say(Tone::Muted, glyphs.cancelled, "Stopping".into())
@@ -206,16 +211,18 @@ impl RunScreen {
                     _ if let Some(words) = self.outage_text(keymap) => words,
                     true if run.next_deadline().is_some() => {
                         let reset = keymap.label(Action::ResetBreaker);
-                        format!("Waiting for a breaker's trial; {reset} ends the wait.")
+                        format!(
+                            "Waiting for a circuit breaker to cool down; {reset} ends the wait."
+                        )
                     }
-                    true => "Nothing is at work".to_owned(),
+                    true => "No step is running".to_owned(),
                     false if run.repairs().any(|job| run.job_result(job).is_none()) => format!(
-                        "Fixing the failing check, try {} of at most {}. At work: {}",
+                        "Fixing the failing check, try {} of at most {}. Running: {}",
                         run.repairs().count(),
                         run.repairs_allowed(),
                         names.join(", ")
                     ),
-                    false => format!("At work: {}", names.join(", ")),
+                    false => format!("Running: {}", names.join(", ")),
                 };
                 vec![appearance.span(Tone::Muted, words)]
             }

@@ -17,6 +17,9 @@ use crate::tui::typing::PendingAnswer;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, clock, failures, put, reveal};
 use crate::turn::PermissionRequest;
 
+/// How much of a failure's cause the one-line summary of an ask shows.
+const MAX_CAUSE_WIDTH: usize = 160;
+
 /// Tracks which ask is current, and draws the list of asks with that ask's details.
 #[derive(Default)]
 pub struct Inbox {
@@ -163,7 +166,7 @@ impl Inbox {
             put(buf, rule, 0, &appearance.span(Tone::Warning, more).into(), appearance);
         }
         for (row, keys) in keys.iter().enumerate() {
-            let line = hints::line(keys, usize::MAX, self.guard == KeyGuard::Armed, appearance);
+            let line = hints::line(keys, usize::MAX, self.guard.keys(), appearance);
             put(buf, below.inner(Margin::new(1, 0)), row, &line, appearance);
         }
     }
@@ -188,7 +191,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
         AskKind::Permission(permission) => (permission.request_phrase(), &*permission.subject),
         kind @ AskKind::Escalation { .. } => {
             let cause = ask.step.and_then(|id| run[id].history.failures.last());
-            (format!("{kind}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
+            (format!("{kind}: {}", headline(cause.map_or("", |cause| cause), MAX_CAUSE_WIDTH)), "")
         }
         kind => (kind.to_string(), ""),
     };
@@ -236,7 +239,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
                 }
                 false => format!("Always would allow: {}", request.rules.join(", ")),
             };
-            all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", request.reason)))
+            all.then(text(
+                Tone::Muted,
+                &format!("Why approval is needed: {}\n{rules}", request.reason),
+            ))
         }
         (AskKind::Question(question), _) => Document::markdown(&question.text),
         (AskKind::Plan, Some(author)) => {
@@ -263,10 +269,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
         }
         (AskKind::Escalation { .. }, Some(step)) => {
             section("What went wrong", text(Tone::Error, &failures(step).join("\n")))
-                .then(section("What it was asked", prompt(step)))
+                .then(section("The agent's prompt", prompt(step)))
         }
         (AskKind::Interrupted, Some(step)) => section(
-            "It had run these commands, and may run them again",
+            "The agent had run these commands, and may run them again",
             list(&step.history.commands),
         ),
         (AskKind::Conflict { files, edit_in }, _) => {
@@ -295,7 +301,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
             let time = clock(time);
             let left = run.live_steps().filter(|step| step.is_pending()).count();
             let used = format!("{steps}, {usage}, {tokens} tokens, {time}");
-            text(Tone::Text, &format!("So far: {used}. Still planned: {left}."))
+            text(
+                Tone::Text,
+                &format!("Counted against the limit: {used}. Steps still planned: {left}."),
+            )
         }
         _ => text(Tone::Text, &run.describe(ask)),
     }
