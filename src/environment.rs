@@ -94,3 +94,8 @@ pub fn end_with_this_thread(command: &mut Command) {
     #[cfg(not(target_os = "linux"))]
     let _ = command;
 }
+
+/// The operator's own shell.
+pub fn shell() -> std::ffi::OsString {
+    std::env::var_os("SHELL").unwrap_or_else(|| "sh".into())
+}

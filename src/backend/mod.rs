@@ -36,6 +36,7 @@ pub use program::relay::wire::{RelayRequest, RelayResponse};
 pub use turn_context::{TurnContext, TurnReport};
 
 use self::descriptor::{Descriptor, OpenRequest};
+pub use self::program::interactive::{InteractiveProgram, SessionRequest};
 use crate::config::Config;
 use crate::environment::{self, Lookup};
 use crate::models::Effort;
@@ -109,6 +110,11 @@ pub trait Backend: Send + Sync {
 
     /// Finds out, without spending anything, whether a turn could start. Says what it found.
     fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
+
+    /// The backend's own interface for the operator, if it has one that can open its sessions.
+    fn interactive(&self) -> Option<InteractiveProgram<'_>> {
+        None
+    }
 
     /// Lets an agent work until it has a final reply.
     ///

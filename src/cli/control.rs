@@ -9,7 +9,6 @@ use super::runtime::{Signals, runtime};
 use super::{Error, Result};
 use crate::engine::{OperatorCommand, Run};
 use crate::hub::{self, Client, ClientRole, Update};
-use crate::project;
 use crate::project::Project;
 use crate::store::RunId;
 
@@ -35,33 +34,30 @@ pub struct RunController {
     client: Client,
     runtime: Runtime,
     /// While this process owns the run, Ctrl-C doesn't end it.
-    _signals: Option<Signals>,
+    signals: Option<Signals>,
 }
 
 impl RunController {
     pub fn connect(project: &Project, id: RunId) -> Result<Self> {
-        Self::open_with(|| match Client::connect(project, &id, ClientRole::Observer)? {
+        // The flag says whether the hub is in this process.
+        let open = || match Client::connect(project, &id, ClientRole::Observer)? {
             Some(client) => Ok((client.caught_up()?, false)),
             None => Ok((hub::open_exclusive(project, id.clone())?, true)),
-        })
-    }
-
-    /// Opens the run in this process, so that no other process can act on it meanwhile.
-    pub fn open_exclusive(project: &Project, id: RunId) -> Result<Self> {
-        Self::open_with(|| Ok((hub::open_exclusive(project, id.clone())?, true)))
-    }
-
-    /// Connects with `open`, which returns the client and whether its hub is in this process.
-    fn open_with(open: impl FnMut() -> project::Result<(Client, bool)>) -> Result<Self> {
+        };
         let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
         let (client, owns) = hub::retry_while_locked(open)?;
-        Ok(Self { client, _signals: owns.then(Signals::new).transpose()?, runtime })
+        Ok(Self { client, signals: owns.then(Signals::new).transpose()?, runtime })
     }
 
     pub fn run(&self) -> &Run {
         self.client.run()
+    }
+
+    /// Whether the run's hub is in this process.
+    pub fn owns_run(&self) -> bool {
+        self.signals.is_some()
     }
 
     pub fn send_command(&mut self, command: OperatorCommand) -> Result {

@@ -191,7 +191,7 @@ fn summarize(project: &Project, id: &RunId, run: &Run) -> Result {
         print_detach_notice(id, run);
         return Ok(());
     }
-    let steps = run.live_steps().count();
+    let steps = run.live_step_count();
     note(format_args!(
         "run {id} {}: {}, {}",
         run.status(),

@@ -18,11 +18,8 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let (project, id, _) = global.stored_run(args.run.as_deref())?;
-    // The run is opened exclusively from the start, so that it is sure to accept the edits
-    // afterwards.
-    let mut owned = control::RunController::open_exclusive(&project, id.clone())?;
-    let changes = Changes::of_run(&project, &id, owned.run())?;
+    let (project, id, run) = global.stored_run(args.run.as_deref())?;
+    let changes = Changes::of_run(&project, &id, &run)?;
     let changes = changes.ok_or_else(|| {
         Error::usage(format!("run {id} has no files to try: its agents have no tools"))
     })?;
@@ -38,17 +35,19 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut outcome = Ok(());
     if let Some(change) = worktree.finish()? {
         let files = count(change.files.len(), "file");
+        let mut controller = control::RunController::connect(&project, id.clone())?;
         // All that a completed run has left to do is to merge the edits and check them.
-        let completed = owned.run().is_completed();
-        owned.send_command(OperatorCommand::Adopt { change })?;
-        if completed {
-            note(format_args!("Your edits to {files} are a step of run {id} now."));
-            outcome = owned.resume(&project);
+        let was_completed = controller.run().is_completed();
+        controller.wait_until(|run| run.rewinds.in_progress().is_none())?;
+        controller.send_command(OperatorCommand::Adopt { change })?;
+        note(format_args!("Your edits to {files} are a step of run {id} now."));
+        if was_completed && controller.owns_run() {
+            outcome = controller.resume(&project);
         } else {
-            owned.close()?;
-            note(format_args!(
-                "Your edits to {files} join the run with `harness-tui resume {id}`."
-            ));
+            if was_completed {
+                controller.send_command(OperatorCommand::Resume)?;
+            }
+            note(control::resume_hint(&id, &controller.close()?));
         }
     }
     match status.code().or(status.signal().map(|signal| 128 + signal)) {

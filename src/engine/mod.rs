@@ -34,7 +34,7 @@ pub use events::id::{AskId, StepId, Take};
 pub use events::stored_text::{Blob, StoredText};
 pub use operator::ask::{Answer, Ask, AskKind, Choice, ReachedLimit};
 pub use operator::breakpoint::Breakpoint;
-pub use operator::command::OperatorCommand;
+pub use operator::command::{ContinuedSession, OperatorCommand};
 pub use operator::error::CommandError;
 pub use operator::preconditions::{RunOperation, StepOperation};
 pub use rewind::plan::RewindPlan;

@@ -22,6 +22,7 @@ mod ipc;
 mod launch;
 mod observers;
 mod reclaim;
+mod take_over;
 mod team_choice;
 
 pub use auto::pick_team;
@@ -33,4 +34,5 @@ pub use ipc::wire::ClientRole;
 pub use ipc::wire::Update;
 pub use launch::{NewRun, Task};
 pub use reclaim::recorded_commands;
+pub use take_over::{Takeover, TakeoverTool};
 pub use team_choice::AUTO;

@@ -26,15 +26,23 @@ pub struct TryWorktree {
 impl TryWorktree {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
         changes.ensure_not_in_place()?;
-        let owner = format!("{}/try", changes.run);
-        let worktree = changes.repo.lease_try_worktree(&changes.to, &owner)?;
-        Ok(Self {
-            repo: changes.repo.clone(),
-            worktree,
-            owner,
-            project: project.clone(),
-            before: changes.to.clone(),
-        })
+        Self::lease(project, changes.repo.clone(), &changes.to, format!("{}/try", changes.run))
+    }
+
+    /// Leases a worktree that holds `commit`. Edits that a killed process has left behind come back
+    /// in the next lease of the same `owner`.
+    pub(crate) fn lease(
+        project: &Project,
+        repo: Repo,
+        commit: &Commit,
+        owner: String,
+    ) -> Result<Self> {
+        let worktree = repo.lease_try_worktree(commit, &owner)?;
+        Ok(Self { repo, worktree, owner, project: project.clone(), before: commit.clone() })
+    }
+
+    pub fn root(&self) -> &Path {
+        self.worktree.root()
     }
 
     pub fn folder(&self) -> &Path {
@@ -44,6 +52,15 @@ impl TryWorktree {
     /// Runs the set-up command if it is due, and then `command`, which takes over the terminal. If
     /// `command` is empty, it starts the operator's shell.
     pub fn run(&mut self, command: &[OsString]) -> Result<ExitStatus> {
+        self.prepare()?;
+        match command.split_first() {
+            Some((program, args)) => self.spawn(program, args),
+            None => self.spawn(&environment::shell(), &[]),
+        }
+    }
+
+    /// Runs the set-up command if it is due, and restores the edits of a lease that was killed.
+    pub fn prepare(&mut self) -> Result<()> {
         let setup = self.project.catalog.config.workspace.setup.as_ref();
         if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
             let succeeded = self.set_up(setup)?;
@@ -52,15 +69,11 @@ impl TryWorktree {
                 self.worktree.record_setup_success(setup)?;
             }
         }
-        self.worktree.restore_killed_try_edits()?;
-        match command.split_first() {
-            Some((program, args)) => self.spawn(program, args),
-            None => self.spawn(&std::env::var_os("SHELL").unwrap_or_else(|| "sh".into()), &[]),
-        }
+        Ok(self.worktree.restore_killed_try_edits()?)
     }
 
     /// Commits and returns what the operator changed, for
-    /// [`Command::Adopt`](crate::engine::Command::Adopt).
+    /// [`OperatorCommand::Adopt`](crate::engine::OperatorCommand::Adopt).
     pub fn finish(self) -> Result<Option<Change>> {
         let SavedCommit { commit: after, files } =
             self.worktree.commit("operator: edits by hand", &self.owner)?;

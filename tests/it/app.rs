@@ -9,6 +9,7 @@ mod habits;
 mod home;
 mod review;
 mod screens;
+mod take_over;
 mod teams;
 mod terminal;
 

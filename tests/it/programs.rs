@@ -33,3 +33,4 @@ mod escapes;
 mod planted_files;
 mod quirks;
 pub mod rig;
+mod take_over;

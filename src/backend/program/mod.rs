@@ -11,6 +11,7 @@ pub(super) mod codex;
 mod driver;
 pub(super) mod environment;
 mod error;
+pub(super) mod interactive;
 pub(super) mod isolation;
 mod permission_broker;
 mod program_turn;
@@ -31,6 +32,7 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use self::driver::Driver;
+use self::interactive::InteractiveProgram;
 use self::program_turn::ProgramTurn;
 use self::version::Version;
 use super::descriptor::OpenRequest;
@@ -184,6 +186,10 @@ impl Backend for AgentProgram {
 
     fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         self.driver.check(self, ctx)
+    }
+
+    fn interactive(&self) -> Option<InteractiveProgram<'_>> {
+        Some(InteractiveProgram { program: self, arguments: self.driver.interactive_arguments()? })
     }
 
     fn turn<'a>(

@@ -44,7 +44,7 @@ pub(super) struct SessionRef {
     pub session: String,
     pub cwd: PathBuf,
     /// A digest of the system prompt that the session has seen.
-    system: String,
+    pub system: String,
     /// The session's total cost in dollars, which its forks inherit.
     pub usd: f64,
     /// Whether the session's commands ran in our sandbox.

@@ -1,5 +1,7 @@
 //! What happens in a run. The serialized forms are the journal's format.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -272,6 +274,13 @@ pub enum Event {
     },
     CancelRequested {
         step: StepId,
+    },
+    /// The operator has continued the step's conversation in the agent's own program, in `folder`.
+    /// `conversation` replaces the handle of the step's last exchange.
+    SessionContinued {
+        step: StepId,
+        conversation: StoredText,
+        folder: PathBuf,
     },
     InterruptRequested {
         step: StepId,

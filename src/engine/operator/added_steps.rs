@@ -1,5 +1,6 @@
 //! The steps that the operator adds to a run: for an agent, or of edits made by hand.
 
+use crate::engine::StepResult;
 use crate::engine::operator::preconditions::non_blank;
 use crate::engine::patterns::{Parents, PlannedJob};
 use crate::engine::{
@@ -24,6 +25,22 @@ impl Run {
             receiver.history.changes.is_empty() && receiver.history.exchanges.is_empty();
         (receiver.is_pending() && is_untouched)
             .then_some(OpenPlan { requester, receiver: receiver.id })
+    }
+
+    /// The delegates that have completed, at any depth, within the jobs that haven't ended.
+    fn finished_delegates_of_open_jobs(&self) -> Vec<StepId> {
+        let mut finished = Vec::new();
+        let mut open: Vec<_> = self.unfinished_jobs.iter().copied().collect();
+        while let Some(job) = open.pop() {
+            for &delegate in self.job(job).flat_map(|step| &step.history.delegates) {
+                match self.job_result(delegate) {
+                    None => open.push(delegate),
+                    Some(StepResult::Completed) => finished.push(delegate),
+                    Some(_) => {}
+                }
+            }
+        }
+        finished
     }
 
     /// The plan that the step's job is part of, if it is still open.
@@ -105,9 +122,17 @@ impl Engine {
         Ok(())
     }
 
+    /// Plans a step that merges the operator's edits. The agents that haven't started wait for it.
     pub(in crate::engine) fn plan_edits(&mut self, change: Change) {
         let kind = StepKind::Operator { change };
-        let after = self.finished_work();
+        // The edits were made on all the work so far, including that of delegates whose lead has
+        // yet to sum up.
+        let mut after = self.finished_work();
+        after.extend(self.run.finished_delegates_of_open_jobs());
+        let unstarted = self.run.live_steps().filter(|step| {
+            step.is_pending() && step.history.spans.is_empty() && step.spec.kind.is_agent()
+        });
+        let unstarted: Vec<_> = unstarted.map(|step| step.id).collect();
         let step = self.plan_step(StepSpec {
             kind,
             origin: StepOrigin::Added,
@@ -118,6 +143,9 @@ impl Engine {
             resumes: None,
         });
         self.emit(Event::StepReleased { step });
+        for waiter in unstarted {
+            self.emit(Event::StepJoined { step, waiter });
+        }
     }
 
     /// The current round's jobs that have ended, and the round before it unless they all have.

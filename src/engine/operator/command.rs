@@ -1,5 +1,7 @@
 //! What the operator can do to a run.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
@@ -73,6 +75,13 @@ pub enum OperatorCommand {
     InterruptStep {
         step: StepId,
     },
+    /// Ends the operator's take-over of a step. `change` holds their edits, and `session` the
+    /// agent's conversation if they have continued it. An interrupted step then goes on.
+    HandBack {
+        step: StepId,
+        change: Option<Change>,
+        session: Option<ContinuedSession>,
+    },
     Cancel {
         step: StepId,
     },
@@ -118,4 +127,13 @@ pub enum OperatorCommand {
     Interrupt,
     /// Ends the running steps, keeping their work, and leaves the run cancelled.
     Stop,
+}
+
+/// An agent's conversation, after the operator has continued it in the agent's own program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ContinuedSession {
+    /// The backend's handle for the conversation.
+    pub conversation: String,
+    /// The folder in which the program was opened.
+    pub folder: PathBuf,
 }

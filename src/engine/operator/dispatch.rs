@@ -71,6 +71,9 @@ impl Engine {
                 self.interrupt_with(step, content)?
             }
             OperatorCommand::InterruptStep { step } => self.interrupt_step(step)?,
+            OperatorCommand::HandBack { step, change, session } => {
+                self.hand_back(step, change, session)?
+            }
             OperatorCommand::Cancel { step } => {
                 self.run.check_operation(step, StepOperation::Cancel)?;
                 self.emit(Event::CancelRequested { step });

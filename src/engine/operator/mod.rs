@@ -8,6 +8,7 @@ mod checked_answer;
 pub(super) mod command;
 pub(super) mod dispatch;
 pub(super) mod error;
+mod hand_back;
 mod messages;
 pub(super) mod preconditions;
 pub(super) mod presence;

@@ -61,6 +61,8 @@ pub struct Run {
 
     pub rewinds: RewindLog,
     pub(in crate::engine) budgets: BudgetLedger,
+    /// How many of `steps` a rewind has superseded.
+    pub(in crate::engine) superseded_count: usize,
     /// The first step of every follow-up, including superseded ones.
     pub(in crate::engine) follow_ups: Vec<StepId>,
     /// How many turns each agent has begun, by the agent's name.
@@ -145,6 +147,7 @@ impl Run {
             earlier_run: None,
             images: Vec::new(),
             follow_ups: Vec::new(),
+            superseded_count: 0,
             consensus: ConsensusState::default(),
             blackboard: BTreeMap::new(),
             circuits: BTreeMap::new(),
@@ -177,6 +180,10 @@ impl Run {
     /// The steps that no rewind has superseded.
     pub fn live_steps(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().filter(|step| !step.is_superseded())
+    }
+
+    pub fn live_step_count(&self) -> usize {
+        self.steps.len() - self.superseded_count
     }
 
     pub fn ask(&self, id: AskId) -> Option<&Ask> {

@@ -94,7 +94,7 @@ impl RunSummary {
             task: run.task.clone(),
             started: run.started,
             updated: run.updated,
-            steps: run.live_steps().count(),
+            steps: run.live_step_count(),
             usage: run.usage,
             mode: run.mode().map(|mode| mode.name.clone()),
             stopped: run.is_stopped(),

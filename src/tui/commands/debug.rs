@@ -2,6 +2,7 @@
 
 use super::describe_billing;
 use crate::engine::{Breakpoint, OperatorCommand, Reroute, Route, Step};
+use crate::hub::TakeoverTool;
 
 use crate::tui::action::Action;
 use crate::tui::app::App;
@@ -62,6 +63,9 @@ impl App {
                         .completing(commands),
                 );
             }
+            Action::TakeOver => self.take_over(step, TakeoverTool::Shell),
+            Action::TakeOverInEditor => self.take_over_in_editor(step),
+            Action::OpenSession => self.take_over(step, TakeoverTool::AgentSession),
             Action::Cancel => {
                 let text =
                     "The other steps go on. This step's changes are kept, and you can retry it.";

@@ -1,5 +1,6 @@
 //! Opens a text or a file in the operator's own editor.
 
+use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -50,13 +51,22 @@ impl App {
     }
 }
 
-/// Runs `$VISUAL` or `$EDITOR` on a file. As in git, a shell interprets the variable, because it
-/// may contain arguments. The shell never interprets the path.
-fn run_editor(path: &Path) -> io::Result<()> {
+/// The operator's editor: `$VISUAL`, or else `$EDITOR`.
+fn editor() -> String {
     let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
-    let status =
-        Command::new("sh").args(["-c", &format!("{editor} \"$@\""), "sh"]).arg(path).status()?;
+    named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned())
+}
+
+/// The program and arguments that open a path in the editor. As in git, a shell interprets the
+/// variable, because it may contain arguments. The shell never interprets the path.
+pub(super) fn editor_command(path: &Path) -> Vec<OsString> {
+    vec!["sh".into(), "-c".into(), format!("{} \"$@\"", editor()).into(), "sh".into(), path.into()]
+}
+
+fn run_editor(path: &Path) -> io::Result<()> {
+    let words = editor_command(path);
+    let status = Command::new(&words[0]).args(&words[1..]).status()?;
+    let editor = editor();
     if status.success() {
         Ok(())
     } else {

@@ -19,6 +19,7 @@ mod review;
 mod rewind;
 mod runs;
 mod setup;
+mod take_over;
 mod task_options;
 
 pub use backends::describe_billing;

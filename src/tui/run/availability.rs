@@ -105,6 +105,7 @@ impl RunScreen {
             EditPrompt | Reroute | AnswerByHand => Some(StepOperation::Edit),
             Skip => Some(StepOperation::Skip),
             Message => Some(StepOperation::Message),
+            TakeOver | TakeOverInEditor | OpenSession => Some(StepOperation::Message),
             Cancel => Some(StepOperation::Cancel),
             Rewind => Some(StepOperation::Rewind),
             _ => None,

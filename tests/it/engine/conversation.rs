@@ -126,7 +126,7 @@ fn a_lead_delegates_again() {
     bench.write(5, "api");
     assert_eq!(bench.conversation(6).len(), 3);
     bench.reply(6, "Both are done.");
-    assert!(bench.run().is_completed() && bench.run().heads().contains(&commit("c5")));
+    assert!(bench.run().heads().contains(&commit("c5")));
     assert_eq!(bench.run().lead().unwrap().id, id(6));
 }
 

@@ -398,7 +398,7 @@ impl World {
             Breakpoint::Failure,
             Breakpoint::Path("shared".into()),
         ]);
-        match (dice.below(32), run.inbox().last()) {
+        match (dice.below(33), run.inbox().last()) {
             (0, _) => {
                 OperatorCommand::SetPace { pace: dice.pick(&[Pace::Step, Pace::Plan, Pace::Auto]) }
             }
@@ -418,6 +418,17 @@ impl World {
             (10, _) => OperatorCommand::Message { step, content: text.into() },
             (25, _) => OperatorCommand::InterruptStep { step },
             (26, _) => OperatorCommand::InterruptWith { step, content: text.into() },
+            (27, _) => {
+                let before = run.step(step).and_then(|step| run.unfinished_work(step)).cloned();
+                let change = change(&format!("taken{}", run.seq), "shared");
+                let change = Change { before: before.unwrap_or(change.before), ..change };
+                let session = ContinuedSession { conversation: text, folder: "/elsewhere".into() };
+                OperatorCommand::HandBack {
+                    step,
+                    change: dice.one_in(2).then_some(change),
+                    session: dice.one_in(2).then_some(session),
+                }
+            }
             (11, _) => OperatorCommand::Cancel { step },
             (12, _) => OperatorCommand::ApprovePlan { step },
             (13, _) => OperatorCommand::AnswerPlan { step, text },
@@ -525,7 +536,7 @@ fn check_graph(run: &Run) {
             assert!(!run[dependency].is_superseded(), "{id} follows superseded {dependency}");
             assert!(!began || ending.is_some(), "{id} began before {dependency} ended");
         }
-        if began && step.is_delegate() {
+        if began && step.is_delegate() && step.spec.role != StepRole::FollowUp {
             assert!(
                 step.spec
                     .after

@@ -33,12 +33,16 @@ struct Display {
     parser: vt100::Parser,
     bytes: Vec<u8>,
     closed: bool,
+    /// Whether programs other than ours may draw, whose frames have no known end.
+    shows_other_programs: bool,
 }
 
 impl Display {
     /// No test should see half a frame.
     fn is_settled(&self) -> bool {
-        self.bytes.ends_with(FRAME_END) || !self.parser.screen().alternate_screen()
+        self.shows_other_programs
+            || self.bytes.ends_with(FRAME_END)
+            || !self.parser.screen().alternate_screen()
     }
 
     fn text(&self) -> String {
@@ -67,6 +71,7 @@ impl Terminal {
             parser: vt100::Parser::new(cells(rows), cells(cols), 0),
             bytes: Vec::new(),
             closed: false,
+            shows_other_programs: false,
         };
         let shared = Arc::new((Mutex::new(display), Condvar::new()));
         let (mut output, theirs) = (pair.master.try_clone_reader().unwrap(), shared.clone());
@@ -89,6 +94,13 @@ impl Terminal {
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    /// From now on, the screen counts even in the middle of a frame. Another full-screen program
+    /// doesn't end its frames as ours does.
+    pub fn allow_other_programs(&mut self) -> &mut Self {
+        self.shared.0.lock().unwrap().shows_other_programs = true;
         self
     }
 

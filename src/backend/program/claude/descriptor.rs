@@ -6,6 +6,7 @@ use crate::backend::TurnContext;
 use crate::backend::api::descriptors::ANTHROPIC_TOKEN;
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
 use crate::backend::program::driver::Driver;
+use crate::backend::program::interactive::InteractiveArguments;
 use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::version::{SupportedVersions, Version};
 use crate::backend::program::{AgentProgram, CONFIG_KEYS};
@@ -63,6 +64,10 @@ impl Driver for ClaudeCode {
         ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(super::check(program, ctx))
+    }
+
+    fn interactive_arguments(&self) -> Option<InteractiveArguments> {
+        Some(super::launch::interactive_arguments)
     }
 
     fn supported_versions(&self) -> Option<SupportedVersions> {

@@ -92,6 +92,7 @@ impl Run {
             }
         }
         let ids: Vec<_> = self.live_steps().map(|step| step.id).collect();
+        self.superseded_count = self.steps.len() - ids.len();
         for &id in &ids {
             self.attach(id);
         }

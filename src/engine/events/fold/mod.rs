@@ -198,6 +198,11 @@ impl Run {
             }
             Event::MessageSent { step, text } => self.step_mut(step)?.messages.push(text),
             Event::CancelRequested { step } => self.step_mut(step)?.cancelling = true,
+            Event::SessionContinued { step, conversation, folder } => {
+                let exchange = self.step_mut(step)?.history.exchanges.last_mut()?;
+                exchange.conversation = Some(conversation);
+                exchange.folder = Some(folder);
+            }
             Event::InterruptRequested { step } => self.step_mut(step)?.interrupting = true,
             Event::BreakpointSet { breakpoint } => self.stepping.add_breakpoint(breakpoint),
             Event::BreakpointCleared { breakpoint } => {
