@@ -3,15 +3,23 @@
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
 
+use super::runtime::{Signals, runtime};
 use super::{Error, Global, Result, control, note};
 use crate::engine::OperatorCommand;
+use crate::project::DevServer;
 use crate::project::{Changes, TryWorktree};
 use crate::text::count;
+
+/// The exit code of a shell whose command was ended by Ctrl-C.
+const INTERRUPTED: i32 = 130;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's id, or the start of it [default: the latest]
     run: Option<String>,
+    /// Start the dev server that `workspace.run` names, on a free port
+    #[arg(long, conflicts_with = "command")]
+    serve: bool,
     /// What to run there [default: your shell]
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -23,6 +31,18 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let changes = changes.ok_or_else(|| {
         Error::usage(format!("run {id} has no files to try: its agents have no tools"))
     })?;
+    // Ctrl-C is for the operator's program. This process must live on to record what it did.
+    let runtime = runtime()?;
+    let _signals = runtime.block_on(async { Signals::new() })?;
+    if args.serve {
+        let server = DevServer::prepare(&project, &changes)?;
+        note(server.announcement());
+        return match server.run()?.code() {
+            Some(0 | INTERRUPTED) | None => Ok(()),
+            Some(code) => Err(Error::failed(format!("the dev server ended with exit code {code}"))
+                .hint("check `run` under [workspace] in the config")),
+        };
+    }
     let mut worktree = TryWorktree::begin(&project, &changes)?;
     if args.command.is_empty() {
         let folder = worktree.folder().display();

@@ -12,6 +12,7 @@ mod attachments;
 pub(crate) mod blackboard_writers;
 pub(crate) mod changes;
 pub(crate) mod consensus;
+mod dev_server;
 mod error;
 mod gc;
 pub(crate) mod options;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 pub use attachments::Attachment;
 pub use changes::Changes;
+pub use dev_server::DevServer;
 pub use error::{Error, Relayed, Result};
 pub use gc::{UnsavedWork, WorkSource};
 pub use options::{RunOptions, Start};

@@ -108,6 +108,7 @@ actions! {
         Apply "apply" ["a"] "apply" "Apply the run's changes to your files",
         DiffRun "diff" ["d"] "diff" "Review the changes of the whole run",
         Try "try" ["t"] "try" "Open a shell in a worktree of the result",
+        Serve "serve" ["V"] "" "Start the dev server on the result",
         UndoApply "undo_apply" ["Z"] "undo apply" "Undo the last apply",
         FollowUp "follow_up" ["F"] "follow up" "Start a new task from this result",
         ApprovePlan "approve_plan" ["P"] "" "Approve all the steps of the plan",

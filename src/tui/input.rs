@@ -205,6 +205,7 @@ impl App {
             Action::Comment => self.comment(),
             Action::Apply => self.apply(),
             Action::UndoApply => self.undo_apply(),
+            Action::Serve => self.serve_result(),
             Action::Try => self.try_result(),
             Action::FollowUp => self.follow_up(),
             Action::EditFile => self.edit_shown_file(),

@@ -195,6 +195,9 @@ static KEYS: LazyLock<Vec<ConfigKey>> = LazyLock::new(|| {
         declare("workspace.check_retries", Count(0), Always, |config, setting| {
             config.check_retries = setting.count();
         }),
+        declare("workspace.run", TEXT, Always, |config, setting| {
+            config.dev_server = setting.string();
+        }),
         declare("workspace.setup", TEXT, Always, |config, setting| {
             config.workspace.setup = setting.string();
         }),

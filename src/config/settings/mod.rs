@@ -57,6 +57,8 @@ pub struct Config {
     pub permissions: WrittenRules,
     pub workspace: WorkspaceConfig,
     pub sandbox: SandboxConfig,
+    /// The command that starts the project's dev server, from `workspace.run`.
+    pub dev_server: Option<String>,
     /// The timeout for the check, the set-up and a team's commands.
     pub command_timeout: Option<Duration>,
     /// How many times a failing check may be sent back to an agent.

@@ -6,6 +6,7 @@ mod backends;
 mod breakpoints;
 mod connection;
 mod debug;
+mod dev_server;
 mod editor;
 mod first_use;
 mod menus;

@@ -38,7 +38,7 @@ impl App {
         })
     }
 
-    fn with_changes<T: Send + 'static>(
+    pub(super) fn with_changes<T: Send + 'static>(
         &mut self,
         label: &str,
         step: Option<Step>,

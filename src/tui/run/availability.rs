@@ -58,7 +58,7 @@ impl RunScreen {
 
             DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
             DiffRun | Try if is_untouched() => Some("No file has been changed yet."),
-            Apply | UndoApply | Try if !has_worktrees => {
+            Apply | UndoApply | Try | Serve if !has_worktrees => {
                 Some("This run has no worktrees: whatever it changed is in your files already.")
             }
             Apply | UndoApply | FollowUp if !run.is_stopped() => {

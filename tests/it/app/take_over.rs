@@ -72,3 +72,28 @@ fn edits_made_beside_the_app_reach_the_steps_that_have_not_started() {
     });
     assert_eq!(changed_files(&rig), ["a.txt", "late.txt"]);
 }
+
+#[test]
+fn the_dev_server_serves_the_result_on_a_free_port_and_changes_nothing() {
+    let rig = Rig::with_plan("sequential", &["ann"], |_, request| {
+        writing(request, "page.txt", "the page\n")
+    });
+    let mut app = rig.auto();
+    app.see("Completed.").press("V").see("no dev server is set").press("q").exit();
+
+    rig.configure("[workspace]\nrun = 'touch cache.txt; echo \"$(cat page.txt) on port $PORT.\"; exec sleep 600'");
+    let announced_port = |terminal: &mut Terminal| {
+        let screen = terminal.see("the page on port").text();
+        let port = screen.split_once("http://localhost:").unwrap().1.split(' ').next().unwrap();
+        assert!(screen.contains(&format!("the page on port {port}.")), "{screen}");
+    };
+    let mut app = rig.open(&["attach"]);
+    announced_port(app.see("Completed.").press("V"));
+    app.press("\x03").see("The dev server has ended");
+
+    let mut command = rig.open(&["try", "--serve"]);
+    announced_port(&mut command);
+    assert_eq!(command.press("\x03").exit(), 0);
+    rig.sandbox.exits(0, &["try", "--", "true"]);
+    assert_eq!(changed_files(&rig), ["page.txt"]);
+}

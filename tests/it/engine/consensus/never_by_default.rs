@@ -102,7 +102,14 @@ impl Game {
             (step.this_take(), step.spec.role == StepRole::Gate, step.spec.kind.is_command());
         let role = Role::of(step);
         let is_merge = step.spec.kind.merges();
-        let (tree, dice) = (self.tree(), &mut self.dice);
+        // A vote is on the tree that its gate saw, even if an added step has changed it since.
+        let earlier = self.bench.run().live_steps().filter(|earlier| earlier.id < step.id);
+        let gate_diff = earlier.filter_map(|earlier| earlier.history.gate_diff.as_ref()).last();
+        let tree = match (role, gate_diff) {
+            (Some(Role::Score(_)), Some(gate_diff)) => gate_diff.commit.0.clone(),
+            _ => self.tree(),
+        };
+        let dice = &mut self.dice;
         self.books.remove(&take);
         match role {
             _ if is_merge => self.bench.finish(number, AttemptResult::Merged, None),

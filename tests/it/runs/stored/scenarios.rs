@@ -6,7 +6,9 @@
 use std::sync::Mutex;
 
 use harness_tui::config::Catalog;
-use harness_tui::engine::{Breakpoint, OperatorCommand, Pace, Reroute, Run, StepId};
+use harness_tui::engine::{
+    Breakpoint, ContinuedSession, OperatorCommand, Pace, Reroute, Run, StepId,
+};
 use harness_tui::hub::{Client, ClientRole, Update};
 use harness_tui::project::Project;
 use rustix::process::{Signal, kill_process};
@@ -220,6 +222,10 @@ fn debug(stage: &Stage) {
     order(OperatorCommand::Skip { step: StepId::from_index(3) }, &|_| true);
     order(OperatorCommand::Unset { step: StepId::from_index(3) }, &|_| true);
     order(OperatorCommand::Cancel { step: ann }, &|run| run[ann].result().is_some());
+    let session = ContinuedSession { conversation: "[]".to_owned(), folder: "/elsewhere".into() };
+    order(OperatorCommand::HandBack { step: lead, change: None, session: Some(session) }, &|_| {
+        true
+    });
     order(OperatorCommand::Stop, &|run| run.is_stopped());
     drop(client);
     stage.at_rest();
