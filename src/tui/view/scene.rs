@@ -50,7 +50,7 @@ impl Scene<'_> {
                 Some(Wait::After(_)) if step.previous.is_some() => (Tone::Muted, glyphs.held),
                 _ => (Tone::Muted, glyphs.pending),
             },
-            StepState::Ended(StepResult::Completed) if has_voted_fail(step) => {
+            StepState::Ended(StepResult::Completed) if has_voted_fail(self.run, step) => {
                 (Tone::Error, glyphs.failed)
             }
             StepState::Ended(StepResult::Completed) => (Tone::Success, glyphs.done),
@@ -94,7 +94,7 @@ impl Scene<'_> {
                 wait @ (Wait::Breakpoint | Wait::Limit(_)) => (Tone::Warning, wait.to_string()),
                 wait => (Tone::Muted, wait.to_string()),
             },
-            (StepState::Ended(StepResult::Completed), _) if has_voted_fail(step) => {
+            (StepState::Ended(StepResult::Completed), _) if has_voted_fail(self.run, step) => {
                 (Tone::Error, "voted fail".into())
             }
             (StepState::Running | StepState::Ended(StepResult::Completed), _) => return None,
@@ -151,14 +151,18 @@ impl Scene<'_> {
     }
 }
 
-/// Whether the step is that of a validator or a reviewer whose own verdict on the work is `fail`.
-fn has_voted_fail(step: &Step) -> bool {
+/// Whether the step's own verdict is against the work: a validator's `fail`, a review that blocks,
+/// or a vote for an option that fails the work.
+fn has_voted_fail(run: &Run, step: &Step) -> bool {
     match &step.history.structured_output {
         Some(StructuredOutput::Score(score)) => score.failed,
-        Some(StructuredOutput::Review(review)) => review.failed,
+        Some(StructuredOutput::Review(review)) => review.blocks(),
+        Some(StructuredOutput::Vote(vote)) => {
+            let poll = run.stage_run_of(step.job).zip(vote.option);
+            poll.and_then(|(stage_run, option)| stage_run.effect_of(option)) == Some("Fail")
+        }
         Some(
             StructuredOutput::Ballot(_)
-            | StructuredOutput::Vote(_)
             | StructuredOutput::Proposal(_)
             | StructuredOutput::Rating(_)
             | StructuredOutput::Weights(_),
