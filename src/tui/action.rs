@@ -6,7 +6,10 @@
 pub enum Scope {
     Ask,
     Text,
+    MessageBox,
+    Attachments,
     Home,
+    Conversation,
     Diff,
     Files,
     Run,
@@ -23,7 +26,10 @@ impl Scope {
         match self {
             Self::Ask => "Answering a request",
             Self::Text => "Typing",
+            Self::MessageBox => "The message box",
+            Self::Attachments => "Attaching files to a task or a message",
             Self::Home => "Home",
+            Self::Conversation => "Talking to agents",
             Self::Diff => "The diff",
             Self::Files => "Files",
             Self::Run => "The run",
@@ -84,10 +90,25 @@ actions! {
         Newline "newline" ["ctrl-j", "alt-enter", "shift-enter"] "" "Start a new line",
         Editor "editor" ["ctrl-g"] "" "Edit the text in $EDITOR",
     }
+    MessageBox {
+        InterruptAndSend "interrupt_and_send" ["ctrl-s"] "" "Interrupt the agent, and send the message",
+        EditMessage "edit_message" ["ctrl-r"] "" "Edit an earlier message, and send it again",
+        ScrollUp "scroll_up" ["pageup"] "" "Scroll the conversation a page up",
+        ScrollDown "scroll_down" ["pagedown"] "" "Scroll the conversation a page down",
+    }
+    Attachments {
+        PasteImage "paste_image" ["ctrl-v"] "" "Attach the image on the clipboard",
+        RemoveAttachment "remove_attachment" ["ctrl-x"] "remove file" "Remove an attached file",
+    }
     Home {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
         Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
         TaskOptions "task_options" ["ctrl-t"] "model" "Choose the backend, model and effort for this task only",
+    }
+    Conversation {
+        Message "message" ["m"] "message" "Write to the selected agent, or else to the lead",
+        Fix "fix" ["ctrl-f"] "fix" "Ask for a fix of the failed check or the findings",
+        Interrupt "interrupt" ["ctrl-s"] "interrupt" "Interrupt the selected agent, keeping its work",
     }
     Diff {
         NextFile "next_file" ["]", "l", "right", "tab"] "file" "Go to the next file",
@@ -109,7 +130,7 @@ actions! {
         DiffRun "diff" ["d"] "diff" "Review the changes of the whole run",
         Try "try" ["t"] "try" "Open a shell in a worktree of the result",
         UndoApply "undo_apply" ["Z"] "undo apply" "Undo the last apply",
-        FollowUp "follow_up" ["F"] "follow up" "Start a new task from this result",
+        FollowUp "follow_up" ["F"] "new task" "Start a new task from this result",
         ApprovePlan "approve_plan" ["P"] "" "Approve all the steps of the plan",
         EditPlan "edit_plan" ["E"] "" "Edit all the prompts of the plan as one text",
         AnswerPlan "answer_plan" ["W"] "" "Skip the plan, and answer its author instead",
@@ -124,11 +145,10 @@ actions! {
     }
     Step {
         Dispatch "dispatch" ["s"] "" "Start the step as soon as it is ready",
-        EditPrompt "edit" ["e"] "edit" "Edit the step's prompt",
+        EditPrompt "edit" ["e"] "edit" "Edit the step's prompt, or the message that it answers",
         Reroute "reroute" ["r"] "reroute" "Change the step's agent, backend or model",
         Skip "skip" ["x"] "skip" "Skip the step, or undo a skip or an answer",
         AnswerByHand "answer" ["w"] "" "Write the step's answer yourself",
-        Message "message" ["m"] "message" "Send the step's agent a message",
         Cancel "cancel" ["X"] "cancel" "Cancel the step, while the others continue",
         Break "break" ["b"] "break" "Set or clear a breakpoint on the step",
         Retry "retry" ["R"] "retry" "Retry the step after a failure",

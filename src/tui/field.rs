@@ -1,4 +1,4 @@
-//! A text input, which the task box, prompts and pickers share.
+//! A text input, which composers, prompts and pickers share.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
@@ -77,6 +77,14 @@ impl Field {
             _ => self.area.input(key),
         };
         changed || self.area.cursor() != before
+    }
+
+    pub fn text_before_cursor(&self) -> String {
+        let cursor = self.area.cursor();
+        let lines = self.area.lines();
+        let mut text: String = lines[..cursor.0].iter().flat_map(|line| [line, "\n"]).collect();
+        text.extend(lines[cursor.0].chars().take(cursor.1));
+        text
     }
 
     /// The word that ends at the cursor.

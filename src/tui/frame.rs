@@ -83,8 +83,8 @@ impl App {
         }
         match (self.dialogs.top(), &self.page.run_screen) {
             (Some(dialog), _) => dialog.caret(),
-            (None, Some(_)) => None,
-            (None, None) => self.page.home.task.field.caret(),
+            (None, Some(run_screen)) if !run_screen.message_box.is_focused() => None,
+            (None, _) => self.page.composer().caret(),
         }
     }
 
@@ -106,6 +106,10 @@ impl App {
     fn footer(&self, max_width: usize) -> Line<'static> {
         let keymap = &self.keymap;
         let appearance = &self.appearance;
+        if let Some(run_screen) = self.page.writing_message() {
+            let hints = run_screen.message_box_hints(keymap);
+            return hints::line(&hints, max_width, Keys::Accepted, appearance);
+        }
         let scopes = self.scopes();
         let typing = scopes.contains(&Scope::Text) && !self.page.home.is_blank();
         let hint = |action: Action| {

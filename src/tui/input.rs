@@ -43,6 +43,7 @@ impl App {
         let action = self.keymap.action(key, scopes).filter(|action| {
             // No task starts with `?` or `:`, so the empty task box lets those two through.
             let passes = self.dialogs.is_empty()
+                && self.page.run_screen.is_none()
                 && self.page.home.is_blank()
                 && matches!(action, Action::Help | Action::Palette);
             !(typing && key.is_text()) || passes
@@ -87,9 +88,19 @@ impl App {
                 self.answer(action, Some(key));
             }
             (Some(action), None) => self.perform(action),
-            (None, None) if typing => self.page.home.on_text_key(event),
+            (None, None) if typing => self.on_composer_key(event),
             (None, None) => {}
         }
+    }
+
+    fn on_composer_key(&mut self, event: KeyEvent) {
+        match &mut self.page.run_screen {
+            Some(run_screen) => {
+                run_screen.message_box.composer.on_key(event);
+            }
+            None => self.page.home.task.on_key(event),
+        }
+        self.refresh_attachments();
     }
 
     /// Lets a key confirm, prolong or cancel a delayed answer. Returns whether the key was
@@ -121,11 +132,20 @@ impl App {
     }
 
     fn on_paste(&mut self, text: &str) {
+        // A file that is dropped on a run's screen can only be meant for a message.
+        if self.dialogs.is_empty()
+            && self.scopes().contains(&Scope::Conversation)
+            && self.project.dropped_files(text).is_some()
+        {
+            self.write_message();
+        }
         let taken = match (self.dialogs.top_mut(), &self.page.run_screen) {
             (Some(dialog), _) => dialog.paste(text),
-            (None, Some(_)) => false,
-            (None, None) => {
-                self.page.home.paste(text);
+            (None, Some(run_screen)) if !run_screen.message_box.is_focused() => false,
+            (None, _) => {
+                self.page.home.focus_task();
+                self.page.composer_mut().paste(text, &self.project);
+                self.refresh_attachments();
                 true
             }
         };
@@ -153,6 +173,9 @@ impl App {
                 }
             }
             (None, Some(run_screen), Some(rows)) => run_screen.wheel(at, rows),
+            (None, Some(run_screen), None) if run_screen.message_box.contains(at) => {
+                self.write_message();
+            }
             (None, Some(run_screen), None) => run_screen.click(at),
             (None, None, Some(rows)) => self.page.home.wheel(at, rows.signum()),
             (None, None, None) => self.page.home.click(at),
@@ -178,11 +201,20 @@ impl App {
             }
             return;
         }
+        if self.page.writing_message().is_some() && self.on_message_box_action(action) {
+            return;
+        }
         match action {
             _ if is_answer(action) => self.answer(action, None),
             Action::Step | Action::Continue | Action::Pause | Action::DispatchReady => {
                 self.control_pace(action);
             }
+            Action::Message => self.write_message(),
+            Action::Interrupt => self.interrupt_agent(),
+            Action::Fix => self.request_fix(),
+            Action::PasteImage => self.paste_image(),
+            Action::RemoveAttachment => self.remove_attachment(),
+
             Action::ApprovePlan => self.approve_plan(),
             Action::EditPlan => self.edit_plan(),
             Action::AnswerPlan => self.answer_plan(),

@@ -141,8 +141,10 @@ fn fixed_key(spec: &ActionSpec) -> Option<Key> {
 fn overlap(a: Scope, b: Scope) -> bool {
     use Scope::*;
     let apart = |a, b| match a {
-        Text => !matches!(b, Text | Home | App),
-        Home => !matches!(b, Text | Home | Move | App),
+        Text | Attachments => !matches!(b, Text | MessageBox | Attachments | Home | App),
+        MessageBox => !matches!(b, Text | MessageBox | Attachments | App),
+        Home => !matches!(b, Text | Attachments | Home | Move | App),
+        Conversation => b == Diff,
         Leaving => !matches!(b, Leaving | Ask | Move | App),
         Setup => !matches!(b, Setup | Ask | Move | App),
         Diff | Files => b != a && matches!(b, Diff | Files | Step),

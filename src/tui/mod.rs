@@ -9,12 +9,14 @@
 //! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
 //! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
+//! | `composer` | The text and the attachments of a task or a message |
 //! | `commands` | What the operator can do, as chains of dialogs that end in a command |
 //! | `view` | Widgets that only draw, and handle no input |
 
 mod action;
 mod app;
 mod commands;
+mod composer;
 mod dialog;
 mod event_loop;
 mod fatal_signals;

@@ -1,12 +1,14 @@
 //! The app, driven by keys in a pseudo-terminal. Only the model is a mock.
 
 mod asks;
+mod attachments;
 mod backends;
 mod debugger;
 mod detach;
 mod files;
 mod habits;
 mod home;
+mod messages;
 mod review;
 mod screens;
 mod teams;

@@ -6,6 +6,7 @@ mod startup;
 mod terminal;
 mod toast;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tokio::time::Instant;
@@ -16,15 +17,17 @@ use self::startup::Startup;
 pub use self::terminal::TerminalRequest;
 use self::terminal::TerminalRequests;
 use self::toast::Toast;
+use super::composer::Composer;
 use super::dialog::Dialogs;
 use super::home::Home;
 use super::keymap::Keymap;
-use super::run::RunScreen;
+use super::run::{MessageBox, RunScreen};
 use super::typing::TypingGuard;
 use super::view::{Appearance, SPINNER_INTERVAL, Terminal, Theme};
 use super::{ExitState, InitialScreen};
 use crate::hub::Update;
 use crate::project::{Project, RunOptions};
+use crate::store::RunId;
 
 /// A function that receives a dialog's answer.
 pub type Callback<T> = Box<dyn FnOnce(&mut App, T)>;
@@ -36,6 +39,8 @@ pub struct Page {
     pub home: Home,
     /// The screen of the open run, which is shown instead of the home screen.
     pub run_screen: Option<RunScreen>,
+    /// The message boxes of the runs that were open before, so that their drafts are not lost.
+    message_boxes: BTreeMap<RunId, MessageBox>,
 }
 
 /// What happens to an active run when the app leaves it.
@@ -75,6 +80,45 @@ pub struct App {
 }
 
 impl Page {
+    /// Shows a run's screen, with the draft that its message box had when it was last open.
+    pub fn open_run(&mut self, mut run_screen: RunScreen) {
+        self.close_run();
+        if let Some(message_box) = self.message_boxes.remove(&run_screen.session.id) {
+            run_screen.message_box = message_box;
+        }
+        self.run_screen = Some(run_screen);
+    }
+
+    /// Closes the run's screen, and returns whether one was open.
+    pub fn close_run(&mut self) -> bool {
+        let Some(RunScreen { session, mut message_box, .. }) = self.run_screen.take() else {
+            return false;
+        };
+        message_box.put_back_unconfirmed();
+        self.message_boxes.insert(session.id, message_box);
+        true
+    }
+
+    /// The composer of the visible screen: the message box of a run, or else the task box.
+    pub fn composer(&self) -> &Composer {
+        match &self.run_screen {
+            Some(run_screen) => &run_screen.message_box.composer,
+            None => &self.home.task.composer,
+        }
+    }
+
+    pub fn composer_mut(&mut self) -> &mut Composer {
+        match &mut self.run_screen {
+            Some(run_screen) => &mut run_screen.message_box.composer,
+            None => &mut self.home.task.composer,
+        }
+    }
+
+    /// The run's screen, if its message box has the focus.
+    pub fn writing_message(&self) -> Option<&RunScreen> {
+        self.run_screen.as_ref().filter(|run_screen| run_screen.message_box.is_focused())
+    }
+
     /// Waits for the hub's next update, and returns `None` once the hub has ended. If no hub is
     /// connected, it waits forever.
     pub async fn next_update(&mut self) -> Option<Update> {
@@ -92,7 +136,11 @@ impl App {
             keymap,
             appearance: Appearance::default(),
             theme_name: String::new(),
-            page: Page { home: Home::new(&project.catalog), run_screen: None },
+            page: Page {
+                home: Home::new(&project.catalog),
+                run_screen: None,
+                message_boxes: BTreeMap::new(),
+            },
             dialogs: Dialogs::default(),
             toast: Toast::default(),
             typing_guard: TypingGuard::default(),
@@ -114,6 +162,7 @@ impl App {
             InitialScreen::New(new) => {
                 self.options = new.options.clone();
                 self.page.home.prefill(&new, &self.project.catalog);
+                self.refresh_attachments();
                 self.launch(new);
             }
             InitialScreen::Resume { run, options, pace } => {

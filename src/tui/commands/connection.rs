@@ -31,6 +31,8 @@ impl App {
                     | OperatorCommand::UndoRewind
                     | OperatorCommand::AddStep { .. }
                     | OperatorCommand::Adopt { .. }
+                    | OperatorCommand::Message { .. }
+                    | OperatorCommand::InterruptWith { .. }
                     | OperatorCommand::Dispatch { .. }
                     | OperatorCommand::DispatchReady
                     | OperatorCommand::ApprovePlan { .. }
@@ -53,11 +55,10 @@ impl App {
         session.resume_if_accepted |=
             if_stopped == IfStopped::Resume && session.is_live() && !session.is_active();
         session.is_controlled_here |= session.is_live();
-        match session.client() {
-            Some(client) => commands.into_iter().for_each(|command| client.send(command)),
-            None => {
-                self.ensure_trusted(None, move |app| app.connect_and_send(commands, if_stopped))
-            }
+        if session.is_live() {
+            commands.into_iter().for_each(|command| session.send(command));
+        } else {
+            self.ensure_trusted(None, move |app| app.connect_and_send(commands, if_stopped));
         }
     }
 
@@ -87,7 +88,9 @@ impl App {
 
     pub fn control_pace(&mut self, action: Action) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
-        run_screen.following |= action != Action::Pause;
+        if action != Action::Pause {
+            run_screen.resume_following();
+        }
         let pace = |pace| OperatorCommand::SetPace { pace };
         match action {
             Action::Continue => self.send_and_resume(vec![pace(Pace::Auto)]),
@@ -138,13 +141,11 @@ impl App {
                 self.announce(&record.event);
             }
             Update::Skipped => run_screen.reload_transcripts(),
-            Update::Accepted => {
-                if std::mem::take(&mut run_screen.session.resume_if_accepted) {
-                    run_screen.following = true;
-                    self.send_and_resume(Vec::new());
-                }
-            }
+            Update::Accepted => self.on_accepted(),
             Update::Refused(refusal) => {
+                if let Some(command) = run_screen.session.take_replied_command() {
+                    run_screen.message_box.on_refused(&command);
+                }
                 run_screen.session.resume_if_accepted = false;
                 self.dialogs.save_submitted_as_draft();
                 self.toast.error(format!("Not done: {refusal}"));
@@ -157,6 +158,22 @@ impl App {
                 );
                 self.toast.error(format!("The hub can't go on: {text}"));
             }
+        }
+    }
+
+    fn on_accepted(&mut self) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let command = run_screen.session.take_replied_command();
+        if let Some(
+            message @ (OperatorCommand::Message { step, .. }
+            | OperatorCommand::InterruptWith { step, .. }),
+        ) = &command
+            && run_screen.message_box.on_accepted(message)
+        {
+            self.on_message_accepted(*step);
+        } else if std::mem::take(&mut run_screen.session.resume_if_accepted) {
+            run_screen.following = true;
+            self.send_and_resume(Vec::new());
         }
     }
 

@@ -29,6 +29,9 @@ impl App {
                     OperatorCommand::SetBreakpoint { breakpoint }
                 });
             }
+            Action::EditPrompt if run.follow_ups().any(|job| job.id == step) => {
+                self.edit_message(step)
+            }
             Action::EditPrompt => {
                 let Some(prompt) = self.prompt_of(&selected) else { return };
                 let send = move |app: &mut Self, prompt| {
@@ -44,23 +47,6 @@ impl App {
                 let note = "No model is called. Your text counts as the agent's reply.";
                 self.dialogs
                     .open(Prompt::multiline(title("Answer for"), "answer", send).note(note));
-            }
-            Action::Message => {
-                let send = move |app: &mut Self, text: String| {
-                    if app.session().is_some_and(|session| session.run()[step].result().is_some()) {
-                        return app
-                            .dialogs
-                            .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
-                    }
-                    app.send(OperatorCommand::Message { step, content: text.into() });
-                };
-                let note = "The agent reads it before its next call to the model.";
-                let commands = self.project.catalog.commands().cloned().collect();
-                self.dialogs.open(
-                    Prompt::multiline(title("Message to"), "send", send)
-                        .note(note)
-                        .completing(commands),
-                );
             }
             Action::Cancel => {
                 let text =

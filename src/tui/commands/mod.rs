@@ -2,6 +2,7 @@
 //! command to the hub.
 
 mod answer;
+mod attachments;
 mod backends;
 mod breakpoints;
 mod connection;
@@ -9,6 +10,7 @@ mod debug;
 mod editor;
 mod first_use;
 mod menus;
+mod messages;
 mod overrides;
 mod pickers;
 mod plan;

@@ -80,7 +80,7 @@ impl App {
 }
 
 /// Describes what a rewind would redo, what it would drop and what it could not undo.
-fn consequences(run: &Run, step: StepId) -> String {
+pub(super) fn consequences(run: &Run, step: StepId) -> String {
     let plan = run.plan_rewind(step);
     let names = |steps: &BTreeSet<StepId>| {
         steps.iter().map(|id| format!("{id} {}", run[*id].name())).collect::<Vec<_>>().join(", ")

@@ -11,8 +11,8 @@ use crate::project::Start;
 use crate::store::RunId;
 use crate::text::count;
 use crate::tui::app::{App, LeaveMode};
+use crate::tui::composer::project_files;
 use crate::tui::dialog::{Confirm, Prompt};
-use crate::tui::home::project_files;
 use crate::tui::run::{RunScreen, Session};
 
 impl App {
@@ -103,7 +103,7 @@ impl App {
     fn show_run(&mut self, mut session: Session) {
         session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
         self.dialogs.discard_all_drafts();
-        self.page.run_screen = Some(RunScreen::new(session, &self.project));
+        self.page.open_run(RunScreen::new(session, &self.project));
         self.refresh_changes_status();
     }
 
@@ -144,7 +144,7 @@ impl App {
     }
 
     pub fn show_home(&mut self) {
-        if self.page.run_screen.take().is_some() {
+        if self.page.close_run() {
             self.refresh_catalog();
         }
         let project = self.project.clone();
@@ -152,13 +152,15 @@ impl App {
         self.spawn(runs, |app, runs: project::Result<_>| {
             app.page.home.runs = Some(runs.map_err(|cause| cause.to_string()));
         });
-        self.page.home.task.commands = self.project.catalog.commands().cloned().collect();
+        self.page.home.task.composer.completions.commands =
+            self.project.catalog.commands().cloned().collect();
         let folder = self.project.catalog.locations.project.clone();
         self.spawn(
             move || project_files(&folder),
             |app, files| {
-                app.page.home.task.files = files;
-                app.page.home.task.update_completions();
+                let composer = &mut app.page.home.task.composer;
+                composer.completions.files = Rc::new(files);
+                composer.update_completions();
             },
         );
     }
@@ -219,7 +221,7 @@ impl App {
     }
 
     pub fn ask_to_quit(&mut self) {
-        let unsent = self.page.home.task.field.text();
+        let unsent = self.page.home.task.composer.text();
         if !unsent.trim().is_empty() {
             self.update_saved_state(|state| state.add_task(&unsent));
         }
@@ -281,24 +283,30 @@ impl App {
     }
 
     pub fn follow_up(&mut self) {
+        if let Some(run) = self.run() {
+            self.prompt_for_next_run(run.team.name.clone(), "");
+        }
+    }
+
+    /// Asks for the task of a new run, which starts from the open run's result and keeps its pace.
+    pub(super) fn prompt_for_next_run(&mut self, team: String, suggested_task: &str) {
         let Some(session) = self.session() else { return };
         let earlier = session.id.clone();
-        let team = session.run().team.name.clone();
+        let pace = session.run().stepping.pace();
         let start = if session.run().workspace.is_in_place() {
             Start::InPlace
         } else {
             Start::Run(earlier)
         };
-        let prompt = Prompt::multiline("Follow-up task", "start", |app, task| {
+        let note = format!(
+            "A new run of the team {team} goes on from this one's result, whether or not you have applied it."
+        );
+        let prompt = Prompt::multiline("Task for a new run", "start", move |app, task| {
             app.dialogs.save_submitted_as_draft();
-            let new = app.new_run(Task::Text(task.into()), team, start);
+            let new = NewRun { pace, ..app.new_run(Task::Text(task.into()), team, start) };
             app.page.home.prefill(&new, &app.project.catalog);
             app.leave(|app| app.launch(new));
         });
-        self.dialogs.open(
-            prompt.note(
-                "A new run goes on from this one's result, whether or not you have applied it.",
-            ),
-        );
+        self.dialogs.open(prompt.note(note).text(suggested_task));
     }
 }

@@ -148,10 +148,6 @@ impl App {
                     app.dialogs.put_back(prompt);
                 });
             }
-            (Dialog::Prompt(mut prompt), Action::NextPane) => {
-                prompt.complete_command();
-                self.dialogs.put_back(prompt);
-            }
             (mut dialog, Action::Newline) => {
                 dialog.paste("\n");
                 self.dialogs.put_back(dialog);

@@ -6,11 +6,8 @@ use ratatui::text::Line;
 
 use super::stack::Draft;
 use super::{Dialog, frame, inner_width};
-use crate::config::SlashCommand;
-use crate::text::headline;
 use crate::tui::app::{App, Callback};
 use crate::tui::field::Field;
-use crate::tui::slash;
 use crate::tui::view::{Appearance, Panel, Tone, put, reveal, wrap};
 
 /// A longer note is cut off after this many rows.
@@ -28,8 +25,6 @@ pub struct Prompt {
     pub(super) field: Field,
     pub(super) verb: &'static str,
     note: String,
-    /// The slash commands that Tab completes.
-    commands: Vec<SlashCommand>,
     initial: String,
     check: Check,
     remark: Option<(Tone, String)>,
@@ -51,7 +46,6 @@ impl Prompt {
             field: Field::multiline(""),
             verb,
             note: String::new(),
-            commands: Vec::new(),
             initial: String::new(),
             check: Box::new(require_text),
             remark: None,
@@ -70,29 +64,6 @@ impl Prompt {
 
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
-    }
-
-    pub fn completing(self, commands: Vec<SlashCommand>) -> Self {
-        Self { commands, ..self }
-    }
-
-    pub(super) fn complete_command(&mut self) {
-        if let Some(command) = slash::matching(&self.field, &self.commands).first() {
-            self.field.replace_word(&format!("/{} ", command.name));
-        }
-    }
-
-    /// The text above the field: the matching slash commands if there are any, or else the note.
-    fn shown_note(&self) -> String {
-        let commands = slash::matching(&self.field, &self.commands);
-        let lines = commands
-            .iter()
-            .map(|command| format!("\n/{}  {}", command.name, headline(&command.description, 50)));
-        if commands.is_empty() {
-            self.note.clone()
-        } else {
-            format!("Tab completes the first of these.{}", String::from_iter(lines))
-        }
     }
 
     pub fn text(mut self, text: &str) -> Self {
@@ -135,8 +106,7 @@ impl Prompt {
         let multiline = self.field.is_multiline();
         let max_width =
             inner_width(area, if multiline { MULTILINE_WIDTH } else { SINGLE_LINE_WIDTH });
-        let note = self.shown_note();
-        let note = reveal(&note);
+        let note = reveal(&self.note);
         let note = note
             .lines()
             .flat_map(|line| wrap(&appearance.span(Tone::Muted, line).into(), max_width.into()));

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Focus, Home};
@@ -16,8 +16,6 @@ use crate::tui::commands::{describe_billing, describe_pace};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
 
-const COMPLETIONS_SHOWN: usize = 8;
-const COMPLETIONS_WIDTH: u16 = 64;
 /// The least height of the task box, including its border.
 const MIN_TASK_HEIGHT: u16 = 5;
 const MAX_TEAMS_HEIGHT: u16 = 21;
@@ -98,7 +96,7 @@ impl Home {
         appearance: &Appearance,
         has_focus: bool,
     ) {
-        let rows = self.task.field.rows(area.width.saturating_sub(4));
+        let rows = self.task.composer.height(area.width.saturating_sub(4), appearance);
         let task = (rows + 2).clamp(MIN_TASK_HEIGHT, (area.height / 2).max(MIN_TASK_HEIGHT));
         let teams = (area.height.saturating_sub(task) * 3 / 5).min(MAX_TEAMS_HEIGHT);
         let parts = [task.into(), teams.into(), Constraint::Fill(1)];
@@ -107,42 +105,24 @@ impl Home {
 
         self.draw_teams(buf, teams, focus == Some(Focus::Teams), appearance);
         self.draw_runs(buf, runs, focus == Some(Focus::Runs), keymap, appearance);
-        let [newline, editor] = [Action::Newline, Action::Editor].map(|a| keymap.label(a));
-        let tips =
-            ["@ file", "up history", &format!("{newline} new line"), &format!("{editor} editor")]
-                .join(&format!(" {} ", appearance.glyphs.dot));
+        let keys = [
+            (Action::PasteImage, "image"),
+            (Action::Newline, "new line"),
+            (Action::Editor, "editor"),
+        ];
+        let [image, newline, editor] =
+            keys.map(|(action, word)| format!("{} {word}", keymap.label(action)));
+        let tips = ["@ file", &image, "up history", &newline, &editor]
+            .join(&format!(" {} ", appearance.glyphs.dot));
         let panel = Panel::new("New task").right(format!("for {}", self.team())).bottom(tips);
         let inner = panel.focused(focus == Some(Focus::Task)).draw(buf, task, appearance);
         self.task_area = task;
-        self.task.field.draw(
-            buf,
-            inner.inner(Margin::new(1, 0)),
-            focus == Some(Focus::Task),
-            appearance,
-        );
-        if self.task.is_completing() && focus == Some(Focus::Task) {
-            let completions = &self.task.completions;
-            let height = completions.len().min(COMPLETIONS_SHOWN) as u16 + 2;
-            let place = Rect::new(task.x + 2, task.bottom() - 1, COMPLETIONS_WIDTH, height)
-                .intersection(area);
-            appearance.clear(buf, place);
-            let inner = Panel::new(if self.task.field.word().starts_with('/') {
-                "Commands"
-            } else {
-                "Files"
-            })
-            .focused(true)
-            .draw(buf, place, appearance);
-            let row = |index: usize, _| {
-                let (completion, about) = &completions[index];
-                vec![
-                    appearance.span(Tone::Text, completion),
-                    appearance.span(Tone::Muted, format!("  {about}")),
-                ]
-                .into()
-            };
-            self.task.list.draw(buf, inner, (completions.len(), true), appearance, row);
-        }
+        let composer = &mut self.task.composer;
+        let focused = focus == Some(Focus::Task);
+        composer.draw(buf, inner.inner(Margin::new(1, 0)), focused, appearance);
+        let corner = Position::new(task.x + 2, task.bottom().saturating_sub(1));
+        let popup = Rect::from((corner, composer.completions.size())).intersection(area);
+        composer.completions.draw(buf, popup, focused, appearance);
     }
 
     fn draw_teams(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {

@@ -4,12 +4,10 @@ mod draw;
 mod overrides;
 mod task;
 
-use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
 use self::overrides::TaskOverrides;
 use self::task::TaskBox;
-pub use self::task::project_files;
 use super::action::{Action, Scope};
 use super::app::App;
 use super::list::List;
@@ -91,14 +89,14 @@ impl Home {
     /// cancels a question on the way.
     pub fn prefill(&mut self, new: &NewRun, catalog: &Catalog) {
         if let Task::Text(task) = &new.task {
-            self.task.field.set(&task.text);
+            self.task.composer.set_content(task);
         }
         self.select_team(&new.team, catalog);
         self.start = new.start.clone();
     }
 
     pub fn clear(&mut self) {
-        self.task.field.set("");
+        self.task.composer.clear();
         self.overrides.clear();
         self.start = Start::Snapshot;
         self.focus = Focus::Task;
@@ -114,28 +112,28 @@ impl Home {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.task.field.is_empty()
+        self.task.composer.has_no_text()
     }
 
     pub fn scopes(&self) -> &'static [Scope] {
         match self.focus {
-            Focus::Task => &[Scope::Text, Scope::Home, Scope::App],
+            Focus::Task => &[Scope::Text, Scope::Attachments, Scope::Home, Scope::App],
             Focus::Teams | Focus::Runs => &[Scope::Move, Scope::Home, Scope::App],
         }
     }
 
     pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
-        let is_idle = self.focus == Focus::Task && !self.task.is_completing();
-        (action == Action::Back && is_idle).then_some("")
+        let composer = &self.task.composer;
+        let is_unavailable = match action {
+            Action::Back => self.focus == Focus::Task && !composer.completions.is_open(),
+            Action::RemoveAttachment => composer.attachments.is_empty(),
+            _ => false,
+        };
+        is_unavailable.then_some("")
     }
 
-    pub fn on_text_key(&mut self, key: KeyEvent) {
-        self.task.on_key(key);
-    }
-
-    pub fn paste(&mut self, text: &str) {
+    pub fn focus_task(&mut self) {
         self.focus = Focus::Task;
-        self.task.field.insert(text);
     }
 
     pub fn click(&mut self, at: Position) {
@@ -161,14 +159,13 @@ impl App {
     pub(super) fn on_home_action(&mut self, action: Action) {
         let home = &mut self.page.home;
         match (action, home.focus) {
-            (Action::Submit | Action::NextPane, Focus::Task) if home.task.complete() => {}
-            (Action::Submit, _) => self.submit_task(),
-            (Action::Newline, _) => home.task.field.insert("\n"),
-            (Action::Editor, _) => {
-                let task = home.task.field.text();
-                self.edit_text(&task, |app, task| app.page.home.task.field.set(&task));
+            (Action::Submit | Action::NextPane, Focus::Task) if home.task.composer.complete() => {
+                self.refresh_attachments()
             }
-            (Action::Back, Focus::Task) => home.task.dismiss(),
+            (Action::Submit, _) => self.submit_task(),
+            (Action::Newline, _) => home.task.composer.insert("\n"),
+            (Action::Editor, _) => self.edit_composer_text(),
+            (Action::Back, Focus::Task) => home.task.composer.completions.dismiss(),
             (Action::NextPane, Focus::Task) | (Action::PreviousPane, Focus::Runs) => {
                 home.focus = Focus::Teams;
             }
@@ -189,7 +186,7 @@ impl App {
 
     fn submit_task(&mut self) {
         let home = &mut self.page.home;
-        let task = home.task.field.text();
+        let task = home.task.composer.text();
         let team = home.team().to_owned();
         let start = home.start.clone();
         let reviews = home
@@ -202,7 +199,7 @@ impl App {
         } else if !reviews {
             return self.toast.info("Type what the team should do first.");
         }
-        self.launch(self.new_run(Task::Text(task.into()), team, start));
+        self.compose(|app, task| app.launch(app.new_run(Task::Text(task), team, start)));
     }
 }
 

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::Session;
-use crate::engine::{ContinuationKind, Step, StepOrigin, StoredText, Take};
+use crate::engine::{ContinuationKind, Step, StepOrigin, StepRole, StoredText, Take};
 use crate::store::TranscriptEntry;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, Transcript, clock, tokens};
 use crate::turn::Activity;
@@ -38,6 +38,8 @@ struct CachedTranscript {
     /// The step as it was when the header was built. Long texts are read again only when it
     /// changes.
     header: Option<Step>,
+    /// The take before this one in the conversation. The earlier steps are read again if it changes.
+    previous: Option<Take>,
     /// The operator's messages that the transcript shows already.
     delivered_messages: Vec<StoredText>,
 }
@@ -87,6 +89,7 @@ impl AgentPanes {
                 last_access: 0,
                 transcript,
                 header: None,
+                previous: None,
                 delivered_messages: Vec::new(),
             };
             cached.read_older(session);
@@ -111,6 +114,7 @@ impl AgentPanes {
         let has_changed = cached.refresh_header(session, step);
         let mut footer = cached.undelivered_messages(step, appearance);
         footer.extend(scene.footer(step));
+        footer.extend(continuation_note(scene, step));
         cached.transcript.set_footer(footer);
         let mut title =
             Line::from(vec![scene.glyph(step), format!(" {} ", step.id).into(), scene.name(step)]);
@@ -124,13 +128,14 @@ impl AgentPanes {
         }
         let inner = panel.draw(buf, area, appearance);
         cached.transcript.draw(buf, inner, scene, step);
-        // The prompt of an unstarted step is shown from its top. Scrolling there needs the layout,
-        // so it follows the draw.
-        let scrolls_to_top = has_changed && step.history.spans.is_empty();
+        let grew = cached.read_older(session) || cached.read_earlier_step(session, step);
+        // The prompt that begins a conversation is shown from its top until its step starts.
+        // Scrolling there needs the layout, so it follows the draw.
+        let scrolls_to_top =
+            has_changed && step.history.spans.is_empty() && cached.previous.is_none();
         if scrolls_to_top {
             cached.transcript.document().top();
         }
-        let grew = cached.read_older(session);
         self.wants_frame |= grew || scrolls_to_top;
     }
 }
@@ -140,9 +145,8 @@ impl CachedTranscript {
     /// only once it is read.
     fn undelivered_messages(&self, step: &Step, appearance: &Appearance) -> Vec<Line<'static>> {
         let sent = if step.is_running() { step.history.messages_sent } else { 0 };
-        let waits = |text: &&StoredText| {
-            step.is_pending() || step.is_running() && !self.delivered_messages.contains(text)
-        };
+        let waits =
+            |text: &&StoredText| step.result().is_none() && !self.delivered_messages.contains(text);
         let line = |text: &StoredText| {
             vec![
                 appearance.span(Tone::Accent, "Yet to read: "),
@@ -161,6 +165,28 @@ impl CachedTranscript {
         self.transcript.wants_older() != Some(range)
     }
 
+    /// Loads one more of the conversation's earlier steps if the view is near the start, and returns
+    /// whether anything changed. So a long conversation is read only as far as it is scrolled.
+    fn read_earlier_step(&mut self, session: &Session, step: &Step) -> bool {
+        let run = session.run();
+        let previous = run.previous_conversation(step).map(Step::this_take);
+        if std::mem::replace(&mut self.previous, previous) != previous {
+            self.transcript.remove_earlier_steps();
+            return true;
+        }
+        if !self.transcript.wants_earlier_step() {
+            return false;
+        }
+        let earliest = self.transcript.earliest_step().map_or(step, |id| &run[id]);
+        let Some(earlier) = run.previous_conversation(earliest) else { return false };
+        let mut transcript = Transcript::of_ended_step(earlier.id, |range| {
+            session.journal.transcript(&session.id, earlier.this_take(), range).unwrap_or_default()
+        });
+        set_header(&mut transcript, session, earlier);
+        self.transcript.prepend_step(earlier.id, transcript);
+        true
+    }
+
     /// Rebuilds the transcript's header if the step has changed, and returns whether it had.
     fn refresh_header(&mut self, session: &Session, step: &Step) -> bool {
         let is_current = |seen: &Step| {
@@ -174,31 +200,51 @@ impl CachedTranscript {
         if self.header.replace(step.clone()).is_some_and(|seen| seen.history.spans.is_empty()) {
             self.transcript.document().follow();
         }
-        let run = session.run();
-        let by_hand = step.history.output.as_ref().filter(|_| step.history.spans.is_empty());
-        let is_given_task = step.agent().is_some()
-            && step.spec.origin == StepOrigin::Round
-            && step.spec.resumes.is_none();
-        let label = match &step.spec.origin {
-            _ if by_hand.is_some() => "Answered by you".to_owned(),
-            StepOrigin::Delegated { by } => format!("Asked by {}", run[*by].name()),
-            StepOrigin::Added => "Asked by you".to_owned(),
-            StepOrigin::Continues { with: ContinuationKind::Answer, .. } => {
-                "Your answer".to_owned()
-            }
-            StepOrigin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
-            StepOrigin::Round if is_given_task => "Task".to_owned(),
-            StepOrigin::Round
-            | StepOrigin::Continues { .. }
-            | StepOrigin::Conflict { .. }
-            | StepOrigin::ResultsCheck { .. } => "To do".to_owned(),
-        };
-        let task = is_given_task.then_some(&run.task);
-        let text = by_hand.or(step.prompt()).or(task);
-        self.transcript
-            .set_header(&label, &text.map_or_else(|| step.title(), |text| session.show(text)));
+        set_header(&mut self.transcript, session, step);
         true
     }
+}
+
+/// Heads a transcript with what its step was asked, and by whom.
+fn set_header(transcript: &mut Transcript, session: &Session, step: &Step) {
+    let run = session.run();
+    let by_hand = step.history.output.as_ref().filter(|_| step.history.spans.is_empty());
+    let answers_message = step.spec.role == StepRole::FollowUp && step.job == step.id;
+    if answers_message
+        && by_hand.is_none()
+        && let Some(message) = step.prompt()
+    {
+        return transcript.set_message_as_header(&session.show(message));
+    }
+    let is_given_task = step.agent().is_some()
+        && step.spec.origin == StepOrigin::Round
+        && step.spec.resumes.is_none();
+    let label = match &step.spec.origin {
+        _ if by_hand.is_some() => "Answered by you".to_owned(),
+        StepOrigin::Delegated { by } => format!("Asked by {}", run[*by].name()),
+        StepOrigin::Added => "Asked by you".to_owned(),
+        StepOrigin::Continues { with: ContinuationKind::Answer, .. } => "Your answer".to_owned(),
+        StepOrigin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
+        StepOrigin::Round if is_given_task => "Task".to_owned(),
+        StepOrigin::Round
+        | StepOrigin::Continues { .. }
+        | StepOrigin::Conflict { .. }
+        | StepOrigin::ResultsCheck { .. } => "To do".to_owned(),
+    };
+    let task = is_given_task.then_some(&run.task);
+    let text = by_hand.or(step.prompt()).or(task);
+    transcript.set_header(&label, &text.map_or_else(|| step.title(), |text| session.show(text)));
+}
+
+/// For an ended step whose agent has gone on in a later one, a line that says so.
+fn continuation_note(scene: Scene, step: &Step) -> Option<Line<'static>> {
+    if step.this_take() != scene.run[step.id].this_take() {
+        return None;
+    }
+    let newest = scene.run.recipient(step);
+    let note = format!("The conversation goes on in step {}.", newest.id);
+    let has_gone_on = newest.id != step.id && !newest.history.spans.is_empty();
+    has_gone_on.then(|| scene.appearance.span(Tone::Muted, note).into())
 }
 
 /// The step's backend and model, and the time, tokens and money that it has used.

@@ -28,7 +28,7 @@ impl RunScreen {
             }
             Continue if run.check_run_operation(RunOperation::Resume).is_ok() => None,
             Step | Continue | Pause | DispatchReady if session.is_completed() => {
-                Some("The run has completed. Rewind a step, add one, or follow up.")
+                Some("The run has completed. Send a message to go on, or rewind a step.")
             }
             Step | DispatchReady if session.is_active() => refusal(RunOperation::Dispatch),
             StopRun => refusal(RunOperation::Stop),
@@ -36,6 +36,20 @@ impl RunScreen {
                 unless(run.stepping.pace() != engine::Pace::Auto, "")
             }
             Pause => unless(session.is_active() && !run.stepping.is_paused(), ""),
+            Message => unless(self.recipient().is_some(), "No agent has a step in this run."),
+            Interrupt => unless(
+                session.is_live() && self.recipient().is_some_and(|step| step.is_running()),
+                "This agent isn't working.",
+            ),
+            Fix => unless(
+                self.fix_request.is_some(),
+                "There is nothing to fix: that takes a completed run with a failed check or findings.",
+            ),
+            EditMessage => unless(
+                run.follow_ups().next().is_some(),
+                "No message can be edited: that takes one that was sent after its agent had finished.",
+            ),
+            RemoveAttachment => unless(!self.message_box.composer.attachments.is_empty(), ""),
             ApprovePlan | EditPlan => unless(plan().is_some(), "No plan is waiting to start."),
             AnswerPlan => unless(
                 plan().is_some_and(|plan| plan.author.is_some()),
@@ -102,9 +116,9 @@ impl RunScreen {
             matches!(step.result(), Some(StepResult::Failed { .. } | StepResult::Cancelled));
         let operation = match action {
             Dispatch | Break => Some(StepOperation::Dispatch),
+            EditPrompt if self.session.run().follow_ups().any(|job| job.id == step.id) => None,
             EditPrompt | Reroute | AnswerByHand => Some(StepOperation::Edit),
             Skip => Some(StepOperation::Skip),
-            Message => Some(StepOperation::Message),
             Cancel => Some(StepOperation::Cancel),
             Rewind => Some(StepOperation::Rewind),
             _ => None,
@@ -137,7 +151,9 @@ impl RunScreen {
 fn short_reason(refusal: &CommandError) -> &'static str {
     match refusal {
         CommandError::NotAnAgentStep { .. } => "No agent does this step.",
-        CommandError::AlreadyEnded => "The run has ended. Rewind a step, add one, or follow up.",
+        CommandError::AlreadyEnded => {
+            "The run has ended. Send a message to go on, or rewind a step."
+        }
         CommandError::NoStepReady => "No step is ready to start.",
         CommandError::NothingRewound => "Nothing has been rewound.",
         CommandError::RewindOutdated => {

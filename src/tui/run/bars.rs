@@ -94,6 +94,10 @@ impl RunScreen {
             return (self.activity_line(max_width, keymap, appearance), None);
         };
         let (line, whole) = self.inbox.summary(self.session.scene(appearance), ask, max_width);
+        // Letters are text in the message box, so the ask's keys are not offered.
+        if self.message_box.is_focused() {
+            return (line, None);
+        }
         let is_conflict = matches!(ask.kind, AskKind::Conflict { .. });
         let in_inbox = matches!(self.mode, Mode::Inbox);
         let mut keys: Vec<_> =
@@ -119,6 +123,9 @@ impl RunScreen {
         } else {
             if ask.kind == AskKind::Plan {
                 keys.push(Hint::new(keymap, Action::EditPlan, "edit"));
+            }
+            if ask.kind == AskKind::Paused {
+                keys.push(Hint::new(keymap, Action::Message, "message"));
             }
             keys.push(Hint::new(keymap, Action::Inbox, "details"));
         }

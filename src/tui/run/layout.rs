@@ -11,7 +11,7 @@ use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Graph, Panel, Steps, Tone, empty, put};
 
 /// The smallest width and height at which an agent's pane is readable.
-const MIN_TILE_SIZE: (u16, u16) = (56, 9);
+const MIN_TILE_SIZE: (u16, u16) = (56, 8);
 /// Narrower than this, only the pane in focus is shown.
 const MIN_TWO_COLUMN_WIDTH: u16 = 70;
 /// From this height on, the files pane is visible even without the focus.
@@ -43,6 +43,7 @@ impl RunScreen {
     ) {
         self.pane_areas.clear();
         self.agents.begin_frame();
+        self.message_box.begin_frame();
         match &mut self.mode {
             Mode::Overview => self.draw_overview(buf, area, keymap, appearance),
             Mode::Inbox => self.inbox.draw(buf, area, &self.session, keymap, appearance),
@@ -65,9 +66,10 @@ impl RunScreen {
         appearance: &Appearance,
     ) {
         if self.zoomed || area.width < MIN_TWO_COLUMN_WIDTH {
-            return match self.focus {
+            let pane = if self.message_box.is_focused() { Focus::Agent } else { self.focus };
+            return match pane {
                 Focus::Steps => self.draw_steps_column(buf, area, keymap, appearance),
-                Focus::Agent => self.draw_agents(buf, area, 1, appearance),
+                Focus::Agent => self.draw_conversation(buf, area, 1, keymap, appearance),
                 Focus::Files => self.draw_files(buf, area, appearance),
             };
         }
@@ -81,7 +83,7 @@ impl RunScreen {
             (false, false) => 0,
         };
         let [agents, files] = Layout::vertical([Constraint::Fill(1), files.into()]).areas(rest);
-        self.draw_agents(buf, agents, usize::MAX, appearance);
+        self.draw_conversation(buf, agents, usize::MAX, keymap, appearance);
         if !files.is_empty() {
             self.draw_files(buf, files, appearance);
         }
@@ -126,7 +128,7 @@ impl RunScreen {
         let graph = self.graph_height(area, appearance);
         let [graph, steps] = Layout::vertical([graph.into(), Constraint::Fill(1)]).areas(area);
         let scene = self.session.scene(appearance);
-        let focused = self.focus == Focus::Steps;
+        let focused = self.has_focus(Focus::Steps);
         let idle = match Graph::idle_agents(scene.run) {
             0 => String::new(),
             agents => format!("{agents} idle"),
@@ -172,6 +174,21 @@ impl RunScreen {
         self.files.draw(buf, area, self.focus == Focus::Files, appearance);
     }
 
+    /// Draws the agents' panes, and the message box under them.
+    fn draw_conversation(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        max_tiles: usize,
+        keymap: &Keymap,
+        appearance: &Appearance,
+    ) {
+        let parts = [Constraint::Fill(1), self.message_box_height(area, appearance).into()];
+        let [agents, message_box] = Layout::vertical(parts).areas(area);
+        self.draw_agents(buf, agents, max_tiles, appearance);
+        self.draw_message_box(buf, [agents, message_box], keymap, appearance);
+    }
+
     fn draw_agents(
         &mut self,
         buf: &mut Buffer,
@@ -179,8 +196,10 @@ impl RunScreen {
         max_tiles: usize,
         appearance: &Appearance,
     ) {
-        let focused = self.focus == Focus::Agent;
-        if let Some(result) = self.result.as_mut().filter(|_| self.following) {
+        let focused = self.has_focus(Focus::Agent);
+        if self.shows_result()
+            && let Some(result) = &mut self.result
+        {
             self.pane_areas.push((area, Focus::Agent, None));
             let title = if self.session.run().pasted.is_some() { "hub_results" } else { "Result" };
             let title = Line::from(appearance.span(Tone::Strong, title));
@@ -242,16 +261,27 @@ impl RunScreen {
     }
 
     /// Chooses the steps that get an agent pane: the selected step, the step of the current ask and
-    /// the running steps. If none is running, the step that ended last is included.
+    /// the running steps. If none is running, the step that ended last is included, unless the
+    /// selection follows a conversation.
     fn tiles(&self, max_tiles: usize) -> Vec<StepId> {
         let run = self.session.run();
-        let just_ended = self
-            .last_ended
-            .filter(|id| self.following && run.running.is_empty() && !run[*id].is_superseded());
+        let is_between_steps =
+            self.following && self.followed_thread.is_none() && run.running.is_empty();
+        let just_ended = if is_between_steps {
+            // The selected step's pane already shows the step before it in its conversation.
+            let shown = self.selected().and_then(|step| run.previous_conversation(step));
+            let is_shown = |id: StepId| shown.is_some_and(|step| step.id == id);
+            self.last_ended.filter(|id| !run[*id].is_superseded() && !is_shown(*id))
+        } else {
+            None
+        };
         let selected = self.steps.selected();
         let asking = self.current_ask().and_then(|ask| ask.step);
+        // A check must not take rows from the answer that the operator is reading.
+        let gets_tile = |id: &StepId| self.followed_thread.is_none() || run[*id].agent().is_some();
+        let running = run.running.iter().copied().filter(gets_tile);
         let mut tiles = Vec::new();
-        for id in selected.into_iter().chain(asking).chain(run.running.clone()).chain(just_ended) {
+        for id in selected.into_iter().chain(asking).chain(running).chain(just_ended) {
             if tiles.len() < max_tiles && !tiles.contains(&id) {
                 tiles.push(id);
             }

@@ -5,8 +5,10 @@ mod availability;
 mod bars;
 mod choices;
 mod files;
+mod following;
 mod inbox;
 mod layout;
+mod message_box;
 mod navigate;
 mod session;
 
@@ -20,6 +22,7 @@ use self::agents::AgentPanes;
 pub use self::choices::{ChoiceAction, ChoiceKey, choice_keys};
 use self::files::Files;
 use self::inbox::Inbox;
+pub use self::message_box::MessageBox;
 pub use self::session::Session;
 use super::action::Scope;
 use super::view::{Diff, Document, Graph, Steps};
@@ -72,6 +75,9 @@ pub struct RunScreen {
     pub mode: Mode,
     pub inbox: Inbox,
     pub files: Files,
+    pub message_box: MessageBox,
+    /// The message that asks for a fix, if the run has completed with a failed check or findings.
+    pub fix_request: Option<String>,
     pub changes_status: ChangesStatus,
     /// The event number at which `changes_status` was computed. It stops a slow result from
     /// replacing a newer one.
@@ -79,6 +85,8 @@ pub struct RunScreen {
     /// Whether the selection follows the run's progress. Moving the selection by hand turns this
     /// off.
     pub following: bool,
+    /// A step of the conversation that the selection follows instead of the whole run.
+    followed_thread: Option<StepId>,
     focus: Focus,
     zoomed: bool,
     /// Whether the focused document has an active search.
@@ -99,13 +107,21 @@ impl RunScreen {
     pub fn new(session: Session, project: &Project) -> Self {
         let ended = |step: &&Step| step.history.spans.last().and_then(|(_, end)| *end);
         let steps = session.run().live_steps().filter(|step| ended(step).is_some());
+        let last_follow_up = if session.is_completed() {
+            session.run().follow_ups().last().map(|job| job.id)
+        } else {
+            None
+        };
         let mut run_screen = Self {
             mode: Mode::Overview,
             inbox: Inbox::default(),
             files: Files::new(project, &session.id),
             changes_status: ChangesStatus::Unknown,
             changes_status_seq: 0,
+            message_box: MessageBox::default(),
+            fix_request: None,
             following: true,
+            followed_thread: last_follow_up,
             focus: Focus::Steps,
             zoomed: false,
             searching: false,
@@ -126,11 +142,14 @@ impl RunScreen {
     pub fn scopes(&self) -> &'static [Scope] {
         use Scope::*;
         match (&self.mode, self.focus) {
+            _ if self.message_box.is_focused() => &[Text, MessageBox, Attachments, App],
             (Mode::Review(_), _) => &[Ask, Diff, Run, Reading, Move, App],
-            (Mode::Inbox | Mode::Take(_), _) => &[Ask, Run, Reading, Move, App],
-            (Mode::Overview, Focus::Files) => &[Ask, Files, Run, Reading, Step, Move, App],
-            (Mode::Overview, Focus::Agent) => &[Ask, Run, Reading, Step, Move, App],
-            (Mode::Overview, Focus::Steps) => &[Ask, Run, Step, Reading, Move, App],
+            (Mode::Inbox | Mode::Take(_), _) => &[Ask, Conversation, Run, Reading, Move, App],
+            (Mode::Overview, Focus::Files) => {
+                &[Ask, Files, Conversation, Run, Reading, Step, Move, App]
+            }
+            (Mode::Overview, Focus::Agent) => &[Ask, Conversation, Run, Reading, Step, Move, App],
+            (Mode::Overview, Focus::Steps) => &[Ask, Conversation, Run, Step, Reading, Move, App],
         }
     }
 
@@ -157,7 +176,12 @@ impl RunScreen {
     /// the selection does not move.
     pub fn prepare(&mut self, covered: bool) {
         self.files.update_changed_files(self.session.run());
-        self.inbox.prepare(self.session.run(), covered);
+        self.inbox.prepare(self.session.run(), covered || self.message_box.is_focused());
+        // A message can be on its way to a run without a hub only while the app asks for trust or
+        // opens the run, and both of those cover the screen.
+        if !covered && !self.session.is_live() {
+            self.message_box.put_back_unconfirmed();
+        }
         if matches!(self.mode, Mode::Inbox) && self.current_ask().is_none() {
             self.mode = Mode::Overview;
         }
@@ -165,24 +189,6 @@ impl RunScreen {
             self.follow();
         }
         self.searching = self.document().is_some_and(|document| !document.query().is_empty());
-    }
-
-    pub fn follow(&mut self) {
-        let run = self.session.run();
-        let selected = self.selected().filter(|step| !step.is_superseded());
-        if !self.following && selected.is_some() {
-            return;
-        }
-        let step = (selected.filter(|step| step.is_running()).map(|step| step.id))
-            .or_else(|| run.running.first().copied())
-            .or_else(|| self.current_ask()?.step)
-            .or_else(|| run.awaiting_manual_start().next().map(|step| step.id))
-            .or_else(|| self.session.held_step().map(|step| step.id))
-            .or(self.last_ended.filter(|id| !run[*id].is_superseded()))
-            .or_else(|| run.live_steps().next().map(|step| step.id));
-        if let Some(step) = step {
-            self.steps.select(step);
-        }
     }
 
     pub fn on_event(&mut self, event: &Event) {
@@ -226,6 +232,12 @@ impl RunScreen {
         let result = run.stop().and_then(|_| {
             report::of_run(run, journal).unwrap_or_else(|cause| Some(cause.to_string()))
         });
+        self.fix_request = if run.is_completed() {
+            // An error in reading the journal is already shown in place of the result.
+            report::hand_off::fix_request(run, journal).unwrap_or_default()
+        } else {
+            None
+        };
         self.result = result.map(|text| match run.pasted {
             Some(_) => Document::source("hub_results.json", &text),
             None => Document::markdown(&report::with_verdict(run, &text)),
@@ -233,7 +245,12 @@ impl RunScreen {
     }
 
     fn shows_result(&self) -> bool {
-        self.following && self.result.is_some()
+        self.following && self.followed_thread.is_none() && self.result.is_some()
+    }
+
+    /// Whether this pane gets the keys. None does while the message box has the focus.
+    fn has_focus(&self, pane: Focus) -> bool {
+        self.focus == pane && !self.message_box.is_focused()
     }
 
     /// The document that scrolling, searching and copying act on.

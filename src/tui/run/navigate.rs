@@ -48,6 +48,7 @@ impl RunScreen {
                 };
                 self.steps.move_by(self.session.run(), rows);
                 self.following = false;
+                self.followed_thread = None;
             }
             _ => return false,
         }
@@ -86,7 +87,8 @@ impl RunScreen {
         } else if self.focus != Focus::Steps {
             self.focus = Focus::Steps;
         } else {
-            return !std::mem::replace(&mut self.following, true);
+            let was_on_thread = self.followed_thread.take().is_some();
+            return !std::mem::replace(&mut self.following, true) || was_on_thread;
         }
         true
     }
@@ -96,11 +98,14 @@ impl RunScreen {
             || self.zoomed
             || self.focus != Focus::Steps
             || !self.following
+            || self.followed_thread.is_some()
+            || self.message_box.is_focused()
     }
 
     fn select(&mut self, step: StepId) {
         self.steps.select(step);
         self.following = false;
+        self.followed_thread = None;
     }
 
     fn pane_at(&self, at: Position) -> Option<(Focus, Option<StepId>)> {
@@ -111,6 +116,7 @@ impl RunScreen {
     }
 
     pub fn click(&mut self, at: Position) {
+        self.message_box.leave();
         let pane = self.pane_at(at);
         match (&mut self.mode, pane) {
             (Mode::Review(review), _) => review.diff.click(at),

@@ -1,9 +1,13 @@
 //! The app's access to the open run, through its hub or from the journal.
 
+use std::collections::VecDeque;
+
 use jiff::Timestamp;
 
 use crate::engine::RunStatus;
-use crate::engine::{ReachedLimit, Run, Step, StepId, StoredText, Wait, WorkspaceMode};
+use crate::engine::{
+    OperatorCommand, ReachedLimit, Run, Step, StepId, StoredText, Wait, WorkspaceMode,
+};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
 use crate::tui::view::{Appearance, Scene};
@@ -25,6 +29,8 @@ pub struct Session {
     /// The backends that seemed ready when the run was opened.
     pub ready_backends: Vec<String>,
     source: RunSource,
+    /// The commands that the hub has yet to accept or refuse. It replies in the order of sending.
+    awaiting_reply: VecDeque<OperatorCommand>,
 }
 
 /// The steps of one delegation request that haven't started.
@@ -44,11 +50,30 @@ impl Session {
             resume_if_accepted: false,
             ready_backends: Vec::new(),
             source,
+            awaiting_reply: VecDeque::new(),
         }
     }
 
     pub fn attach(&mut self, client: Client) {
         self.source = RunSource::Live(Box::new(client));
+        self.awaiting_reply.clear();
+    }
+
+    /// Sends a command to the hub, if one is connected.
+    pub fn send(&mut self, command: OperatorCommand) {
+        if let RunSource::Live(client) = &self.source {
+            client.send(command.clone());
+            self.awaiting_reply.push_back(command);
+        }
+    }
+
+    /// The command that the hub has just accepted or refused. Call it once for each reply.
+    pub fn take_replied_command(&mut self) -> Option<OperatorCommand> {
+        self.awaiting_reply.pop_front()
+    }
+
+    pub fn is_awaiting_reply_to(&self, command: &OperatorCommand) -> bool {
+        self.awaiting_reply.contains(command)
     }
 
     pub fn detach(&mut self) -> Option<Client> {

@@ -1,4 +1,5 @@
-//! The transcript of one take of a step. Only part of a long transcript is kept in memory.
+//! The transcript of one take of a step, under the earlier steps of the same conversation. Only
+//! part of a long transcript is kept in memory.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,7 +10,7 @@ use ratatui::text::Line;
 
 use super::document::{Block, Call, CallState, Content, Format, Segment, Splitter};
 use super::{Document, Scene, Tone, empty, put};
-use crate::engine::{AskKind, Step};
+use crate::engine::{AskKind, Step, StepId};
 use crate::store::TranscriptEntry;
 use crate::turn::Activity;
 
@@ -29,10 +30,15 @@ const LIVE_BLOCKS: usize = 64;
 ///
 /// Add live entries with [`Self::push`]. After each draw, call [`Self::wants_older`], and pass the
 /// page that it asks for to [`Self::prepend`]. The first page of stored entries is loaded that way
-/// too.
+/// too. Once the step's beginning is loaded, [`Self::wants_earlier_step`] asks for the steps before
+/// it in the same way.
 pub struct Transcript {
     format: Format,
     document: Document,
+    /// How many blocks at the start belong to earlier steps of the conversation.
+    earlier_blocks: usize,
+    /// The oldest of those steps.
+    earliest_step: Option<StepId>,
     has_header: bool,
     has_footer: bool,
     /// The text or thought that is coming in. The last block before the footer shows its end.
@@ -88,6 +94,8 @@ impl Transcript {
         Self {
             format,
             document,
+            earlier_blocks: 0,
+            earliest_step: None,
             has_header: false,
             has_footer: false,
             open_stream: None,
@@ -164,11 +172,62 @@ impl Transcript {
         self.start = if first == 0 { Start::Beginning } else { Start::At(first) };
     }
 
+    /// Whether the view is near the start of what is loaded, and that is the start of a step.
+    pub fn wants_earlier_step(&self) -> bool {
+        self.start == Start::Beginning && self.document.is_near_start()
+    }
+
+    /// The oldest step that [`Self::prepend_step`] has added.
+    pub fn earliest_step(&self) -> Option<StepId> {
+        self.earliest_step
+    }
+
+    /// Builds the transcript of an ended step from the end of its stored entries. `read_page`
+    /// returns the last page of a range of positions.
+    pub fn of_ended_step(
+        step: StepId,
+        mut read_page: impl FnMut(Range<u64>) -> Vec<TranscriptEntry>,
+    ) -> Self {
+        let mut transcript = Self::agent();
+        transcript.prepend(read_page(0..u64::MAX));
+        while let Start::At(first) = transcript.start {
+            if transcript.bytes >= KEPT_BYTES {
+                let notice = format!("Select step {step} to read this turn from its beginning.");
+                transcript.document.splice(0..0, vec![Content::Notice(notice).into()]);
+                break;
+            }
+            transcript.prepend(read_page(0..first));
+        }
+        transcript
+    }
+
+    /// Adds the transcript of the conversation's next older step above all that is loaded.
+    pub fn prepend_step(&mut self, step: StepId, transcript: Self) {
+        self.earlier_blocks += transcript.document.blocks.len();
+        self.earliest_step = Some(step);
+        self.document.splice(0..0, transcript.document.blocks);
+    }
+
+    pub fn remove_earlier_steps(&mut self) {
+        if self.earliest_step.take().is_some() {
+            self.document.splice(0..std::mem::take(&mut self.earlier_blocks), Vec::new());
+        }
+    }
+
     /// Sets the step's prompt as the header, under a label such as `Asked by architect`.
     pub fn set_header(&mut self, label: &str, markdown: &str) {
-        let header = Content::Header { label: label.to_owned(), text: markdown.to_owned() };
-        if !self.has_header || self.document.blocks[0].content != header {
-            self.document.splice(0..self.has_header.into(), vec![header.into()]);
+        self.replace_header(Content::Header { label: label.to_owned(), text: markdown.to_owned() });
+    }
+
+    /// Sets the operator's message, which the step answers, as the header.
+    pub fn set_message_as_header(&mut self, text: &str) {
+        self.replace_header(Content::Message(text.to_owned()));
+    }
+
+    fn replace_header(&mut self, header: Content) {
+        let place = self.earlier_blocks..self.body().start;
+        if !self.has_header || self.document.blocks[place.start].content != header {
+            self.document.splice(place, vec![header.into()]);
             self.has_header = true;
         }
     }
@@ -240,7 +299,8 @@ impl Transcript {
 
     /// The blocks between the header and the footer.
     fn body(&self) -> Range<usize> {
-        self.has_header.into()..self.document.blocks.len() - usize::from(self.has_footer)
+        self.earlier_blocks + usize::from(self.has_header)
+            ..self.document.blocks.len() - usize::from(self.has_footer)
     }
 
     fn add_entry(&mut self, entry: TranscriptEntry) {
@@ -336,6 +396,7 @@ impl Transcript {
         self.limit = self.bytes + KEPT_BYTES;
         if first_kept > body.start || matches!(self.start, Start::At(_)) {
             self.document.splice(body.start..first_kept, Vec::new());
+            self.remove_earlier_steps();
             self.start = Start::Trimmed;
         }
     }

@@ -173,7 +173,7 @@ fn a_sentence_with_no_text_box_answers_and_steers_nothing() {
     let rig = Rig::with_plan("sequential", &["ann"], |_, request| running(request, "sh -c true"));
     let mut app = rig.auto();
     app.armed("wants to run").press("i").see("Inbox").armed("wants to run");
-    app.press("maybe pass the tests").see("No text box is open");
+    app.press("look, maybe pass the tests").see("No text box is open");
     assert_eq!(rig.callers(), ["lead", "ann"]);
     app.see("AUTO").armed("wants to run").press("n");
     assert!(result_of(&rig, 1).contains("denied"));

@@ -49,12 +49,7 @@ fn a_command_is_completed_as_a_task_and_as_a_message_and_the_pane_shows_the_to_d
     app.press("\r").see("To do").see("Find the bug");
     assert!(rig.model.requests()[0].last_user_text().contains("Fix issue 12."));
 
-    app.press("m")
-        .see("Message to")
-        .press("/f")
-        .see("Tab completes")
-        .press("\t13\r")
-        .see_no("Message to");
+    app.press("m/f").see("/fix  Fixes an issue").press("\t13\r");
     app.see("Yet to read: /fix 13");
     gate.open();
     rig.model.wait_for(|request| request.last_user_text().contains("Fix issue 13."));

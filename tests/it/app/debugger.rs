@@ -92,7 +92,7 @@ fn a_running_step_takes_a_message_or_is_cancelled_alone_and_retried() {
     gate.open();
     app.see("Next: 4 lead");
     assert!(rig.sent("ann").last_user_text().contains("Use tabs"));
-    app.press("jR").see("✓ 3 bob");
+    app.press("gjjR").see("✓ 3 bob");
     assert_eq!(rig.callers().iter().filter(|agent| *agent == "bob").count(), 2);
 }
 

@@ -18,6 +18,8 @@ use crate::turn::{Todo, TodoStatus};
 
 /// How many rows of a step's prompt are shown while it is folded.
 const HEADER_ROWS: usize = 3;
+/// How many rows of an operator's message are shown while it is folded.
+const MESSAGE_ROWS: usize = 6;
 
 /// What a block holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,7 @@ pub enum Content {
         joined: bool,
     },
     Call(Call),
+    /// A message from the operator.
     Message(String),
     Notice(String),
     Todos(Vec<Todo>),
@@ -121,7 +124,10 @@ impl Content {
     }
 
     pub fn folds(&self) -> bool {
-        matches!(self, Self::Header { .. } | Self::Thought { .. } | Self::Call(_))
+        matches!(
+            self,
+            Self::Header { .. } | Self::Thought { .. } | Self::Call(_) | Self::Message(_)
+        )
     }
 
     /// Whether it is a later part of the block before it.
@@ -198,9 +204,7 @@ impl Content {
                     .collect()
             }
             Self::Call(call) => call.rows(open, context),
-            Self::Message(text) => reply::card("Message", Tone::Accent, context, |context| {
-                context.plain(text, Tone::Text)
-            }),
+            Self::Message(text) => message(text, open, context),
             Self::Notice(text) => {
                 let bullet =
                     appearance.span(Tone::Warning, format!("{} ", appearance.glyphs.bullet));
@@ -225,6 +229,18 @@ fn todo_rows(item: &Todo, context: &LayoutContext) -> Vec<Line<'static>> {
         &appearance.span(tone, &item.content).into(),
         context.width,
     )
+}
+
+fn message(text: &str, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
+    reply::card("You", Tone::Accent, context, |context| {
+        let mut rows = context.plain(text, Tone::Text);
+        if !open && rows.len() > MESSAGE_ROWS + 1 {
+            let more = rows.drain(MESSAGE_ROWS..).count();
+            let note = context.appearance.span(Tone::Muted, format!(" {more} more lines"));
+            rows.push(vec![context.fold_mark(open), note].into());
+        }
+        rows
+    })
 }
 
 fn header(label: &str, text: &str, open: bool, context: &mut LayoutContext) -> Vec<Line<'static>> {
