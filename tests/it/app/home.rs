@@ -72,7 +72,7 @@ fn the_operator_steps_through_the_architects_delegations() {
 }
 
 #[test]
-fn the_demo_runs_to_its_diff_and_says_that_it_is_a_script() {
+fn the_demo_runs_to_its_follow_ups_and_its_diff_and_says_that_it_is_a_script() {
     let mut sandbox = Sandbox::new();
     let temp = sandbox.home();
     sandbox.env("TMPDIR", temp.to_str().unwrap());
@@ -85,7 +85,12 @@ fn the_demo_runs_to_its_diff_and_says_that_it_is_a_script() {
     {
         app.press("y").until("the ask answered", |screen| !is_armed(screen));
     }
-    app.press("d").see("Changes of the whole run").see("auth");
+    app.resize((80, 24)).see("Try a follow-up").see("Message to architect");
+    app.press("mWhy not JWTs?\r").see("Select its step").see("not applied");
+    app.press("gjj").see("Message to backend").press("mAdd the rate limit\r");
+    app.see("five attempts a minute").see("not applied");
+    app.resize(SIZE).press("D").see("Changes of step").see("countAttempt(email.toLowerCase())");
+    app.press(ESC).press("d").see("Changes of the whole run").see("auth");
     assert_eq!(app.press("q").exit(), 0);
 }
 
