@@ -34,7 +34,7 @@ pub enum Activity {
         failed: bool,
         edit: Option<FileEdit>,
     },
-    /// A message that the operator or the hub sent to the agent during its step.
+    /// A message that the operator sent to the agent during its step.
     Message {
         text: String,
     },

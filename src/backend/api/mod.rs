@@ -210,7 +210,7 @@ async fn run_conversation(
         conversation.messages.extend(instructions.map(|text| Message::User(text.into())));
         if let Some(text) = warning {
             conversation.messages.push(Message::User(text.as_str().into()));
-            ctx.show(Activity::Message { text }).await;
+            ctx.notice(format!("The agent is told: {text}")).await;
         }
     }
     Err(Interruption::Failed(call_limit_failure(call_limit)))

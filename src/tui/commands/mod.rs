@@ -2,6 +2,7 @@
 //! command to the hub.
 
 mod answer;
+mod attachments;
 mod backends;
 mod breakpoints;
 mod connection;
@@ -10,6 +11,7 @@ mod dev_server;
 mod editor;
 mod first_use;
 mod menus;
+mod messages;
 mod overrides;
 mod pickers;
 mod plan;

@@ -71,7 +71,7 @@ fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result
         .see("2 files changed, not applied");
     app.press("FOnce more\r")
         .see("crew › Once more")
-        .see("Next: 2")
+        .see("Completed.")
         .press("d")
         .see("Changes of the whole run")
         .see("copy.txt");
