@@ -37,8 +37,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if args.undo {
         return report(run_despite_signal(move || changes.undo_apply())?, &id, true);
     }
-    if let Some(blocker) =
-        run.apply_blocker().filter(|_| !args.force && !run.workspace.is_in_place())
+    if let Some(blocker) = run.apply_blocker()
+        && !args.force
+        && !run.workspace.is_in_place()
     {
         let cause = format!("run {id} was not applied, because {blocker}");
         let hint =

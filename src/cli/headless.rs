@@ -92,7 +92,9 @@ pub async fn follow(
                     awaiting = Awaiting::Stop;
                 }
                 let answered = answering.take_if(|job| run.job_result(*job).is_some());
-                if let Some(job) = answered.filter(|_| format == OutputFormat::Text) {
+                if let Some(job) = answered
+                    && format == OutputFormat::Text
+                {
                     print(report::summary(run, job, &journal)?)?;
                 }
                 let is_done = match awaiting {
@@ -250,7 +252,9 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
 
 /// Suggests `harness-tui setup` if the run uses worktrees and workspace settings can be proposed.
 pub fn suggest_setup(project: &Project, run: &Run) {
-    if let Some(proposal) = project.proposal().filter(|_| run.workspace.base().is_some()) {
+    if let Some(proposal) = project.proposal()
+        && run.workspace.base().is_some()
+    {
         note(format_args!(
             "note: agents work in fresh checkouts. For the project to run there, use `harness-tui setup`. \
              It would try:\n  [workspace]\n{}",

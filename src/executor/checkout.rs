@@ -184,7 +184,9 @@ impl StepWorkspace {
 
     /// Keeps what these rules cover out of the git history of a worktree that was just leased.
     fn with_read_rules(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
-        if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
+        if let Some(worktree) = self.worktree.as_mut()
+            && !rules.is_empty()
+        {
             let top = &self.root;
             let roots = RuleRoots::new(&self.root, &self.work_dir.folder, self.repo.top());
             let covers =

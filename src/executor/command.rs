@@ -57,8 +57,8 @@ impl Attempt {
         };
         if let AttemptResult::Checked { .. } = outcome {
             let context = self.context.clone();
-            let take = move || Ok(diff_request.capture(&repo, commit, &context)?);
-            let (gate_diff, notice) = blocking(take).await?;
+            let capture_diff = move || Ok(diff_request.capture(&repo, commit, &context)?);
+            let (gate_diff, notice) = blocking(capture_diff).await?;
             if let Some(notice) = notice {
                 self.send_update(StepUpdate::Notice(notice)).await;
             }

@@ -240,9 +240,11 @@ impl Attempt {
         let worktree = workspace.and_then(|workspace| workspace.worktree.as_ref());
         let is_check =
             matches!(self.request.action, StepAction::Check(_) | StepAction::Gate { .. });
-        let port = worktree
-            .and_then(Worktree::port_variable)
-            .filter(|_| !self.has_own_loopback() && !is_check);
+        let port = if !self.has_own_loopback() && !is_check {
+            worktree.and_then(Worktree::port_variable)
+        } else {
+            None
+        };
         let own = worktree.map(Worktree::env).unwrap_or_default();
         own.into_iter().chain(port).chain(self.context.secrets.withheld()).collect()
     }

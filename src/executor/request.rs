@@ -257,7 +257,8 @@ fn history_and_new_images(
     };
     let mut history = Vec::new();
     for exchange in run.conversation(step) {
-        let own = exchange.conversation.as_ref().filter(|_| exchange.backend == route.backend);
+        let own =
+            if exchange.backend == route.backend { exchange.conversation.as_ref() } else { None };
         history.push(Exchange {
             prompt: Content {
                 text: journal.text(&exchange.prompt)?,

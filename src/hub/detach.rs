@@ -40,7 +40,7 @@ pub fn detach_warnings(run: &Run) -> String {
     let is_paid =
         run.settings.backends.get(&run.settings.backend).is_some_and(|backend| backend.is_paid);
     let unpriced =
-        run.budget_limit(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
+        if is_paid { run.budget_limit(BudgetScope::Run, BudgetUnit::UnpricedTokens) } else { None };
     lines.extend(
         unpriced.map(|cap| format!("On a model with no known price, {cap} instead of dollars.")),
     );

@@ -154,7 +154,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let id = RunId::random();
     let rules = rules(project, &options, &settings)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
-    if let Some(repo) = repo.as_ref().filter(|_| start != Start::InPlace) {
+    if let Some(repo) = repo.as_ref()
+        && start != Start::InPlace
+    {
         project.refuse_checkout_paths(repo, &settings, &team)?;
     }
     let mut workspace = repo
@@ -253,8 +255,9 @@ pub(super) fn launch_stored(
     if let Some(repo) = &repo {
         repo.remove_stale_ref_locks(id.as_str())?;
     }
-    if let Some(repo) =
-        repo.as_ref().filter(|_| options.check.is_some() && !run.workspace.is_in_place())
+    if let Some(repo) = repo.as_ref()
+        && options.check.is_some()
+        && !run.workspace.is_in_place()
     {
         project.refuse_checkout_paths(repo, &settings, &run.team)?;
     }

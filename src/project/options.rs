@@ -63,7 +63,7 @@ pub(crate) fn settings(
     {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
-    let kept = earlier.filter(|_| options.backend.is_none());
+    let kept = if options.backend.is_none() { earlier } else { None };
     let backend =
         options.backend.as_ref().or(kept.map(|kept| &kept.backend)).or(config.backend.as_ref());
     let backend = backend.ok_or(Error::NoBackend)?;

@@ -33,8 +33,8 @@ impl PromptContext<'_> {
                 "Your part",
                 &stage_run.stage.pattern.instructions(stage_run, job, &self.context.blackboard()),
             );
-            if let Some(template) =
-                stage_run.stage.prompt.as_ref().filter(|_| stage_prompt != StagePrompt::Withheld)
+            if let Some(template) = stage_run.stage.prompt.as_ref()
+                && stage_prompt != StagePrompt::Withheld
             {
                 let filled = self.template_variables(template, stage_run, job)?.fill(template);
                 text.section("Instructions for this stage", &or_unfilled(filled, template));
@@ -52,7 +52,8 @@ impl PromptContext<'_> {
         let run = self.run;
         let mut text = Sections::default();
         // An agent that has never replied has no conversation in which it was given its part.
-        if let Some(earlier) = job.spec.resumes.filter(|_| run.previous_conversation(job).is_none())
+        if let Some(earlier) = job.spec.resumes
+            && run.previous_conversation(job).is_none()
         {
             text.section(
                 "What you were asked before",

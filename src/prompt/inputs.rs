@@ -15,7 +15,9 @@ impl PromptContext<'_> {
         let run = self.run;
         let mut jobs = job.spec.after.clone();
         let mut stage_runs = Vec::new();
-        if let Some(stage_run) = run.stage_run_of(job.id).filter(|_| job.is_of_stage()) {
+        if let Some(stage_run) = run.stage_run_of(job.id)
+            && job.is_of_stage()
+        {
             let earlier = &stage_run.rounds[..stage_run.rounds.len() - 1];
             if self.progress(job)?.is_some() {
                 jobs.clear();

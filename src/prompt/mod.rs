@@ -104,7 +104,8 @@ impl PromptTemplate {
         if step.previous.is_some() && step.history.exchanges.is_empty() {
             sources.write_continuation(&mut opening, step)?;
         }
-        if let Some(schema) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty())
+        if let Some(schema) = run.output_schema(step)
+            && step.history.exchanges.is_empty()
         {
             opening.section("What to hand back", &schema.instructions());
         }
@@ -162,7 +163,7 @@ impl PromptTemplate {
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
             writes: run.access(step) == Access::Write,
             delegates: !run.delegates(step).is_empty(),
-            check: run.settings.check.clone().filter(|_| runs_commands && !has_history),
+            check: if runs_commands && !has_history { run.settings.check.clone() } else { None },
         })
     }
 

@@ -294,11 +294,11 @@ impl<'a> PermissionBroker<'a> {
 
     /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
     async fn review_command(&self, action: &ToolAction) -> (CallReview, Option<AuthorizedCommand>) {
-        let command = action.command.clone().filter(|_| self.program_turn.is_sandboxed());
+        let command = if self.program_turn.is_sandboxed() { action.command.clone() } else { None };
         let tool_context = &self.program_turn.turn.tool_context;
         let input = action.bash_input();
         let prepare = async |tool_context: &ToolContext, is_sandboxed: bool| {
-            let sandbox = tool_context.sandbox.clone().filter(|_| is_sandboxed);
+            let sandbox = if is_sandboxed { tool_context.sandbox.clone() } else { None };
             Toolbox::new(ToolContext { sandbox, ..tool_context.clone() })
                 .prepare("Bash", &input)
                 .await

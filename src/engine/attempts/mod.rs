@@ -34,7 +34,7 @@ pub enum AttemptResult {
         error: Option<String>,
     },
     Merged,
-    /// The work that the step starts from conflicts; or, in a merge step, it still does.
+    /// The step's parents conflict, or a merge step has left conflicts unresolved.
     Conflict {
         files: Vec<String>,
         edit_in: Option<PathBuf>,
@@ -108,6 +108,7 @@ impl Engine {
             AttemptResult::Replied { reply, heard } => self.on_reply(id, reply, heard),
             AttemptResult::Checked { output, error } => self.on_checked(id, output, error),
             AttemptResult::Merged => self.end_step(id, StepResult::Completed),
+            // The arms above have a result to record first, even if the step is being cancelled.
             _ if self.run[id].cancelling => self.on_cancelled(id),
             AttemptResult::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
             AttemptResult::NeedsSide { files } => {
@@ -145,7 +146,7 @@ impl Engine {
             }
             AttemptResult::Failed(Failure::Setup(cause)) => {
                 self.end_attempt(id, AttemptFailure::Unavailable { cause: cause.clone() });
-                self.begin_stopping(StopReason::Failed { reason: cause }, false);
+                self.begin_stopping(StopReason::Failed { reason: cause });
                 if self.run.is_baseline(id) {
                     self.cancel_repeatable_steps();
                 }
@@ -193,14 +194,16 @@ impl Engine {
     /// Reacts to a failure that was just added to the step's history. If the step has failed too
     /// often, it ends or escalates. Otherwise it is tried again.
     pub(super) fn on_failure_counted(&mut self, id: StepId) {
-        let tripped = self.count_failure(id);
+        let has_opened_breaker = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
         let step = &self.run[id];
         match (self.run.policy(step).max_attempts, step.history.consecutive_failures) {
             (Some(max_attempts), consecutive_failures) if consecutive_failures >= max_attempts => {
                 self.end_step(id, StepResult::Failed { error: self.run.last_failure(step) });
             }
-            (None, consecutive_failures) if tripped || consecutive_failures >= MAX_ATTEMPTS => {
+            (None, consecutive_failures)
+                if has_opened_breaker || consecutive_failures >= MAX_ATTEMPTS =>
+            {
                 self.escalate(id)
             }
             _ => {}
@@ -211,8 +214,11 @@ impl Engine {
     /// conflict again.
     fn escalate(&mut self, id: StepId) {
         let step = &self.run[id];
-        let conflict = || self.last_asked(id, |kind| matches!(kind, AskKind::Conflict { .. }));
-        let kind = step.spec.kind.merges().then(conflict).flatten();
+        let kind = if step.spec.kind.merges() {
+            self.last_asked(id, |kind| matches!(kind, AskKind::Conflict { .. }))
+        } else {
+            None
+        };
         self.open_ask(Some(id), kind.unwrap_or_else(|| self.run.escalation_ask(step)));
     }
 

@@ -58,8 +58,8 @@ impl Engine {
         if parsed.intent == Intent::Done && step.next.is_none() {
             let mut output =
                 self.run.output_schema(step).map(|schema| schema.read(text)).transpose();
-            if let Some(stage) =
-                self.run.stage(step).filter(|_| step.spec.role != StepRole::FollowUp)
+            if let Some(stage) = self.run.stage(step)
+                && step.spec.role != StepRole::FollowUp
             {
                 let structured = output.as_mut().ok().and_then(Option::as_mut);
                 stage.pattern.check_reply(&self.run, step, structured)?;
@@ -102,6 +102,6 @@ impl Engine {
         let succeeded = |job: &StepId| self.run.job_result(*job) == Some(&StepResult::Completed);
         let settled =
             with == ContinuationKind::OwnWork || requester.delegates.iter().all(succeeded);
-        requester.plan.as_ref().filter(|_| settled).map(|plan| &plan.fingerprint)
+        if settled { Some(&requester.plan.as_ref()?.fingerprint) } else { None }
     }
 }

@@ -145,7 +145,7 @@ impl Engine {
     /// interrupted, and no longer waits.
     fn apply_answer(&mut self, answer: CheckedAnswer, has_lapsed: bool) {
         match answer {
-            CheckedAnswer::Stop => self.begin_stopping(StopReason::Cancelled, true),
+            CheckedAnswer::Stop => self.stop_now(StopReason::Cancelled),
             CheckedAnswer::Permission { step, request, answer } => {
                 let call = request.call.clone();
                 let verdict = self.apply_permission_answer(request, answer);
@@ -175,7 +175,7 @@ impl Engine {
             CheckedAnswer::Consensus { choice, guidance } => {
                 self.decide_by_hand(choice, guidance);
                 if choice == Choice::Abort {
-                    self.begin_stopping(StopReason::Cancelled, true);
+                    self.stop_now(StopReason::Cancelled);
                 }
             }
             CheckedAnswer::RaiseLimit(limit) => self.emit(Event::LimitRaised { limit }),

@@ -73,8 +73,10 @@ impl Engine {
         step: StepId,
         applies: impl Fn(&Breakpoint, &Step) -> bool,
     ) -> bool {
-        let mut breakpoints =
-            self.run.stepping.breakpoints().iter().filter(|_| !self.run.is_headless());
+        if self.run.is_headless() {
+            return false;
+        }
+        let mut breakpoints = self.run.stepping.breakpoints().iter();
         let Some(breakpoint) =
             breakpoints.find(|breakpoint| applies(breakpoint, &self.run[step])).cloned()
         else {

@@ -94,9 +94,9 @@ impl Run {
             return Err(CommandError::ChoiceNeedsText(choice));
         }
         let step = || ask.step.ok_or_else(wrong_choice);
-        let approval = |text: Option<String>| match text.filter(|_| choice == Choice::Answer) {
-            Some(text) => ApprovalAnswer::Reject(text),
-            None => ApprovalAnswer::Approve,
+        let approval = |text: Option<String>| match text {
+            Some(text) if choice == Choice::Answer => ApprovalAnswer::Reject(text),
+            _ => ApprovalAnswer::Approve,
         };
         Ok(match &ask.kind {
             AskKind::ConsensusEscalation { .. } | AskKind::SignOff => {
@@ -107,6 +107,7 @@ impl Run {
                 }
                 CheckedAnswer::Consensus { choice, guidance: text }
             }
+            // A consensus loop records an abort as its decision, which is why its asks come first.
             _ if matches!(choice, Choice::Abort | Choice::Stop) => CheckedAnswer::Stop,
             AskKind::Permission(request) => CheckedAnswer::Permission {
                 step: step()?,
@@ -115,7 +116,7 @@ impl Run {
             },
             AskKind::Question(_) => CheckedAnswer::Question {
                 step: step()?,
-                answer: text.filter(|_| choice == Choice::Answer),
+                answer: if choice == Choice::Answer { text } else { None },
             },
             AskKind::Plan => CheckedAnswer::Plan { step: step()?, answer: approval(text) },
             AskKind::Approval => CheckedAnswer::StageResult(approval(text)),

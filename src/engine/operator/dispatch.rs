@@ -102,10 +102,10 @@ impl Engine {
 
             OperatorCommand::Resume => self.resume(self.run.settings.clone())?,
             OperatorCommand::Interrupt if self.run.is_stopped() => {}
-            OperatorCommand::Interrupt => self.begin_stopping(StopReason::Interrupted, true),
+            OperatorCommand::Interrupt => self.stop_now(StopReason::Interrupted),
             OperatorCommand::Stop => {
                 self.run.check_run_operation(RunOperation::Stop)?;
-                self.begin_stopping(StopReason::Cancelled, true);
+                self.stop_now(StopReason::Cancelled);
             }
         }
         Ok(())

@@ -50,7 +50,7 @@ impl Run {
         };
         let earlier = self.asks.all()[..ask.id.index()].iter().rev();
         let last = earlier.take_while(|earlier| earlier.opened >= began).find(is_same)?;
-        last.answer.as_ref().filter(|_| last.lapsed)
+        if last.lapsed { last.answer.as_ref() } else { None }
     }
 }
 

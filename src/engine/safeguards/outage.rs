@@ -169,7 +169,7 @@ impl Engine {
         } else if self.run.has_alternative(&usual, &backend) {
             LASTING_HOLD
         } else {
-            return self.begin_stopping(StopReason::Failed { reason: message }, false);
+            return self.begin_stopping(StopReason::Failed { reason: message });
         };
         let until = self.now.saturating_add(wait.max(SHORTEST_HOLD)).unwrap_or(self.now);
         self.emit(Event::BackendHeld { backend, until, reason: kind });

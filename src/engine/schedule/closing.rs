@@ -57,7 +57,9 @@ impl Engine {
             None => (next, StageEntryReason::Onward),
         };
         if self.run.begins_judging(index) {
-            if let Some(check) = self.project_check().filter(|_| !self.run.is_check_settled()) {
+            if let Some(check) = self.project_check()
+                && !self.run.is_check_settled()
+            {
                 return self.begin_closing_round(RoundPhase::Check, check);
             }
             if self.awaits_baseline() || self.begin_repair() {

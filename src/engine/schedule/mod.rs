@@ -60,18 +60,21 @@ impl Engine {
         self.withdraw_obsolete_plan_ask(id);
     }
 
-    /// Stops the run once its running steps have ended. With `cancel`, it cancels them too.
-    pub(super) fn begin_stopping(&mut self, stop: StopReason, cancel: bool) {
+    /// Stops the run once its running steps have ended.
+    pub(super) fn begin_stopping(&mut self, stop: StopReason) {
         if self.run.is_stopped() {
             return self.emit(Event::RunStopped { stop });
         }
         if self.run.state == RunState::Active || stop == StopReason::Cancelled {
             self.emit(Event::RunStopping { stop });
         }
-        if cancel {
-            let cancels = self.run.running.iter().map(|&step| Effect::Cancel { step });
-            self.output.effects.extend(cancels);
-        }
+    }
+
+    /// Cancels the running steps, and stops the run once they have ended.
+    pub(super) fn stop_now(&mut self, stop: StopReason) {
+        self.begin_stopping(stop);
+        let cancels = self.run.running.iter().map(|&step| Effect::Cancel { step });
+        self.output.effects.extend(cancels);
     }
 
     /// Marks a stopped run as interrupted, because it has new work to do when it is resumed.
@@ -125,7 +128,8 @@ impl Engine {
             let failed = |job: &&StepId| {
                 self.run.job_result(**job).is_some_and(|result| !result.unblocks_dependents())
             };
-            let due = step.pending_override.clone().filter(|_| self.run.ready.contains(&id));
+            let due =
+                if self.run.ready.contains(&id) { step.pending_override.clone() } else { None };
             if step.is_delegate()
                 && step.spec.role != StepRole::FollowUp
                 && let Some(&by) = step.spec.after.iter().find(failed)

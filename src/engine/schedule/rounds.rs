@@ -105,7 +105,7 @@ impl Engine {
         let Some(stage_run) = self.run.latest_stage_run() else { return self.close() };
         let StageRun { index, stage, .. } = stage_run;
         let send_back_to =
-            stage.on_fail.filter(|_| self.run.send_backs(index) < stage.send_back_limit());
+            if self.run.send_backs(index) < stage.send_back_limit() { stage.on_fail } else { None };
         let next = stage.pattern.next(stage_run);
         let has_failed = match &next {
             NextAction::Assign(_)
@@ -116,7 +116,9 @@ impl Engine {
             NextAction::Unsettled(_) | NextAction::NoOutput(_) => true,
             NextAction::Fail => self.first_failure(&stage_run.outputs()).is_some(),
         };
-        if let Some(target) = send_back_to.filter(|_| has_failed) {
+        if let Some(target) = send_back_to
+            && has_failed
+        {
             return self.enter_stage(target, StageEntryReason::SentBack { by: index });
         }
         match next {
@@ -162,7 +164,7 @@ impl Engine {
 
     /// Moves on from a stage that is done, once the operator has approved its result if it needs that.
     fn leave_stage(&mut self, index: usize) {
-        let round = self.run.rounds.last().filter(|_| self.run.team.stages[index].approve);
+        let round = if self.run.team.stages[index].approve { self.run.rounds.last() } else { None };
         match round.and_then(|round| Some((round.approval.clone(), *round.jobs.last()?))) {
             None | Some((Some(Approval::Granted), _)) => self.enter_next_stage(),
             Some((Some(Approval::Refused(text)), _)) => {

@@ -100,7 +100,9 @@ impl Driver {
         let project = old.project.with_catalog(old.project.catalog.reload()?);
         let settings = options::settings(&project, options, Some(&run.settings))?;
         let repo = old.repo.as_ref().map(|_| project.repo_of(&old.run)).transpose()?;
-        if let Some(repo) = repo.as_ref().filter(|_| !run.workspace.is_in_place()) {
+        if let Some(repo) = repo.as_ref()
+            && !run.workspace.is_in_place()
+        {
             project.refuse_checkout_paths(repo, &settings, &run.team)?;
         }
         let rules = options::rules(&project, options, &settings)?;
@@ -137,7 +139,9 @@ impl Driver {
                 .is_some_and(|capabilities| capabilities.is_program)
         };
         let program = agents.iter().flat_map(|agent| &agent.backend).find(is_program);
-        if let Some(backend) = program.filter(|_| run.workspace == WorkspaceMode::None) {
+        if let Some(backend) = program
+            && run.workspace == WorkspaceMode::None
+        {
             return Err(CommandError::Hub(format!(
                 "{name} needs {backend}, which starts a program, and this run took no snapshot \
                  of the project; start a new run with it"

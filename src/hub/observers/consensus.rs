@@ -28,11 +28,11 @@ impl ConsensusPublisher {
         on_warning: impl Fn(String) + Clone + Send + 'static,
     ) -> Self {
         let catalog = &context.project.catalog;
-        let url = catalog
-            .config
-            .redis_url
-            .as_ref()
-            .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
+        let url = if ConsensusLoop::all_in(&run.team).next().is_some() {
+            catalog.config.redis_url.as_ref()
+        } else {
+            None
+        };
         let start = |url: &String| {
             let state = &catalog.locations.state;
             let on_warning = on_warning.clone();

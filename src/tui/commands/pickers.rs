@@ -111,7 +111,7 @@ pub(super) fn agent_picker(
 /// the word `default` or the aliases that lead to it.
 fn known_models(backend: &BackendConfig) -> Vec<(String, Vec<&'static str>)> {
     // A server at another address need not have the vendor's models.
-    let vendor = backend.kind.vendor.filter(|_| backend.base_url.is_none());
+    let vendor = if backend.base_url.is_none() { backend.kind.vendor } else { None };
     let aliased = ALIASES_STRONGEST_FIRST.into_iter().filter_map(|alias| {
         let configured = backend.models.get(alias.name()).map(String::as_str);
         Some((configured.or_else(|| alias.model(vendor?))?, alias.name()))

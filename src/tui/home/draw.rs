@@ -101,7 +101,7 @@ impl Home {
         let teams = (area.height.saturating_sub(task) * 3 / 5).min(MAX_TEAMS_HEIGHT);
         let parts = [task.into(), teams.into(), Constraint::Fill(1)];
         let [task, teams, runs] = Layout::vertical(parts).areas(area);
-        let focus = Some(self.focus).filter(|_| has_focus);
+        let focus = if has_focus { Some(self.focus) } else { None };
 
         self.draw_teams(buf, teams, focus == Some(Focus::Teams), appearance);
         self.draw_runs(buf, runs, focus == Some(Focus::Runs), keymap, appearance);

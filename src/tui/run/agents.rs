@@ -208,7 +208,7 @@ impl CachedTranscript {
 /// Heads a transcript with what its step was asked, and by whom.
 fn set_header(transcript: &mut Transcript, session: &Session, step: &Step) {
     let run = session.run();
-    let by_hand = step.history.output.as_ref().filter(|_| step.history.spans.is_empty());
+    let by_hand = if step.history.spans.is_empty() { step.history.output.as_ref() } else { None };
     let answers_message = step.spec.role == StepRole::FollowUp && step.job == step.id;
     if answers_message
         && by_hand.is_none()

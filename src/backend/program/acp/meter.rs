@@ -130,8 +130,8 @@ impl<'a> Meter<'a> {
         let UsageUpdate { used, cost } = self.program.parse("a cost", update)?;
         self.estimate.context = used;
         let cost = cost.filter(|cost| cost.currency == "USD" && cost.amount > self.session_usd);
-        if let Some(cost) =
-            cost.filter(|_| !matches!(self.price_source(None), PriceSource::Configured(_)))
+        if let Some(cost) = cost
+            && !matches!(self.price_source(None), PriceSource::Configured(_))
         {
             self.catch_up().await;
             let added = cost.amount - std::mem::replace(&mut self.session_usd, cost.amount);

@@ -198,7 +198,9 @@ impl Session<'_> {
         let actions = call.actions(&self.broker, self.profile);
         self.state.reply.clear();
         let is_command = call.is_command(self.profile);
-        if let Some(relay) = self.relay.as_ref().filter(|_| !is_command) {
+        if let Some(relay) = self.relay.as_ref()
+            && !is_command
+        {
             relay.hold_commands(id).await;
         }
         // An "allow always" would be written into the program's own config, so we only ever answer
@@ -264,7 +266,9 @@ impl Session<'_> {
         let status = update["status"].text();
         let has_ended = matches!(status, "completed" | "failed");
         let is_command = call.is_command(self.profile);
-        if let Some(relay) = self.relay.as_ref().filter(|_| has_ended) {
+        if let Some(relay) = self.relay.as_ref()
+            && has_ended
+        {
             let arrival = relay.finish(self.program, id, is_command && call.has_run());
             if arrival == Some(Arrival::Unexpected) && !self.broker.is_open(id) {
                 self.state.calls.remove(id);

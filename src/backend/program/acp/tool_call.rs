@@ -73,7 +73,8 @@ impl ToolCallState {
         let title = self.fields["title"].text();
         let paths = self.paths();
         let is_gemini = profile == Some(Profile::GeminiCli);
-        let gemini_tool = self.fields["toolCallId"].text().split("__").next().filter(|_| is_gemini);
+        let gemini_tool =
+            if is_gemini { self.fields["toolCallId"].text().split("__").next() } else { None };
         let actions = match self.fields["kind"].text() {
             _ if let Some(name) = self.mcp_name(profile) => {
                 vec![ToolAction::new(

@@ -61,7 +61,9 @@ impl Session<'_> {
         let id = request["tool_use_id"].text();
         let tool = request["tool_name"].text();
         let input = &request["input"];
-        if let Some(relay) = self.relay.as_ref().filter(|_| FILE_TOOLS.contains(&tool)) {
+        if let Some(relay) = self.relay.as_ref()
+            && FILE_TOOLS.contains(&tool)
+        {
             relay.hold_commands(id).await;
         }
         let verdict = match tool {

@@ -26,7 +26,9 @@ impl Run {
         if begins_job && step.spec.role == StepRole::FollowUp {
             self.follow_ups.push(id);
         }
-        if let Some(resumed) = step.spec.resumes.filter(|_| begins_job) {
+        if let Some(resumed) = step.spec.resumes
+            && begins_job
+        {
             step.reroute = self[resumed].reroute.clone();
         }
         match step.spec.origin {

@@ -95,7 +95,7 @@ impl Splitter {
         let is_blank = line.trim().is_empty();
         let after_blank = replace(&mut self.after_blank, is_blank);
         let at_margin = !line.starts_with(char::is_whitespace);
-        let fence = fence_of(line).filter(|_| self.format != Format::Plain);
+        let fence = if self.format != Format::Plain { fence_of(line) } else { None };
         let open = self.fence.clone();
         // Whether the new segment is joined, and the code block in which it starts.
         let cut = match (open.as_deref().and_then(fence_of), fence) {
@@ -132,7 +132,9 @@ impl Splitter {
         let text = self.tail.text.split_off(start);
         self.line_start = text.len();
         self.next_try = 0;
-        if let Some(opener) = fence.as_ref().filter(|_| self.tail.text.ends_with('\n')) {
+        if let Some(opener) = fence.as_ref()
+            && self.tail.text.ends_with('\n')
+        {
             self.tail.closer = opener.trim_end_matches(|c| !matches!(c, '`' | '~')).to_owned();
         }
         Some(replace(&mut self.tail, Segment { text, fence, closer: String::new(), joined }))

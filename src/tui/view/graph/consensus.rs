@@ -108,7 +108,7 @@ fn vote(painter: GraphPainter, votes: &VoteSet, cast_vote: &CastVote) -> Row {
         let rest = painter.text(Tone::Border, glyphs.broken_bar.repeat(BAR - filled));
         row = painter.text(tone, glyphs.bar.repeat(filled)) + rest + " ";
     }
-    let issue = score.issues.first().filter(|_| painter.width >= MIN_WIDTH_FOR_BARS);
+    let issue = if painter.width >= MIN_WIDTH_FOR_BARS { score.issues.first() } else { None };
     let issue = issue.map(|issue| painter.remark(Tone::Muted, issue)).unwrap_or_default();
     row + painter.text(tone, format!("{}{stance}", RoundedScore(score.value))) + issue
 }
