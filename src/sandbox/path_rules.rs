@@ -7,9 +7,6 @@ use super::SandboxSpec;
 use super::policy::FilePolicy;
 use crate::permissions::{Rule, RuleRoots, Tool};
 
-/// How many entries are looked at below the fixed start of a rule for a path outside the project.
-const OUTSIDE_LIMIT: usize = 50_000;
-
 /// How a rule restricts a file or a whole folder. The strictest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Restriction {
@@ -45,15 +42,27 @@ pub(super) fn find(
     let folders: BTreeSet<_> = [workspace, checkout].into_iter().chain(writable).collect();
     for folder in folders {
         if files.is_visible(folder) {
-            search(folder, usize::MAX, &restriction_of, &mut found);
+            search(folder, Restriction::Unreadable, &restriction_of, &mut found);
         }
     }
-    for start in rules.iter().flat_map(|(rule, _)| rule.fixed_folders()) {
-        if !start.starts_with(checkout) && !checkout.starts_with(&start) {
+    // A rule with an absolute path can only match at or below the part before its first wildcard.
+    let starts: Vec<_> = rules
+        .iter()
+        .flat_map(|(rule, restriction)| {
+            rule.fixed_folders().into_iter().map(|start| (start, *restriction))
+        })
+        .collect();
+    for (start, restriction) in &starts {
+        if !start.starts_with(checkout) && !checkout.starts_with(start) {
             let inside =
-                files.entries().map(|(path, _)| path).filter(|path| path.starts_with(&start));
+                files.entries().map(|(path, _)| path).filter(|path| path.starts_with(start));
             for path in inside.chain([start.as_path()]).filter(|path| files.is_visible(path)) {
-                search(path, OUTSIDE_LIMIT, &restriction_of, &mut found);
+                // A stricter rule that starts further down gets a search of its own.
+                let strictest = starts
+                    .iter()
+                    .filter(|(start, _)| path.starts_with(start))
+                    .fold(*restriction, |strictest, (_, other)| strictest.min(*other));
+                search(path, strictest, &restriction_of, &mut found);
             }
         }
     }
@@ -78,22 +87,26 @@ fn path_rules(spec: &SandboxSpec) -> Vec<(&Rule, Restriction)> {
     rules
 }
 
-/// Adds the outermost paths at or below `start` that have each restriction. It looks at no more
-/// than `limit` entries, and follows a link only if a rule covers the link.
+/// Adds the outermost paths at or below `start` that have each restriction. It doesn't look
+/// inside a folder that is already restricted at least as much as `strictest`, and it follows a
+/// link only if a rule covers the link.
+///
+/// The number of entries has no limit, because a file that the search missed would be unprotected.
 fn search(
     start: &Path,
-    limit: usize,
+    strictest: Restriction,
     restriction_of: &dyn Fn(&Path) -> Option<Restriction>,
     found: &mut Vec<(PathBuf, Restriction)>,
 ) {
     let mut pending = vec![(start.to_owned(), None)];
-    for _ in 0..limit {
-        let Some((path, inherited)) = pending.pop() else { break };
+    while let Some((path, inherited)) = pending.pop() {
         if is_installed_or_built(&path) {
             continue;
         }
         let mut restriction = restriction_of(&path);
-        if restriction != Some(Restriction::Unreadable) && holds_project_files(&path) {
+        if restriction.is_none_or(|restriction| restriction > strictest)
+            && holds_project_files(&path)
+        {
             match path.read_dir() {
                 Ok(entries) => {
                     pending.extend(entries.flatten().map(|entry| (entry.path(), restriction)))

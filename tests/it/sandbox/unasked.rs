@@ -128,6 +128,27 @@ fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_deny_rule_covers_every_file_of_a_large_folder_outside_the_project() {
+    let fixture = Fixture::new();
+    // Each folder is large, so the second key comes late whichever folder is searched first.
+    for folder in ["shared/a", "shared/b"] {
+        fixture.user.write(fixture.home(folder).join("server.key"), "PRIVATE\n");
+        for number in 0..50_000 {
+            std::fs::File::create(fixture.home(folder).join(number.to_string())).unwrap();
+        }
+    }
+    fixture.user.write(fixture.home("shared/a/readme"), "PUBLIC\n");
+    fixture.configure_without_rules(
+        "[sandbox]\nread = ['~/shared']\n[permissions]\ndeny = ['Read(~/shared/**/*.key)']",
+    );
+    fixture.user.write("read.sh", "cd ~/shared && cat a/readme a/server.key b/server.key");
+    fixture.run(0, &[], &["sh read.sh"]);
+    let output = &fixture.outputs()[0];
+    assert!(output.contains("PUBLIC") && !output.contains("PRIVATE"), "{output}");
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_read_only_agent_runs_tests_and_its_changes_are_thrown_away() {
     let fixture = Fixture::new();
     let agent = "---\nname: reader\ndescription: Reads.\npermissionMode: plan\n---\nRead.";
