@@ -1,7 +1,5 @@
 //! Reads the arguments of a tool call.
 
-use std::str::FromStr;
-
 use serde_json::{Map, Value};
 
 /// The JSON arguments of a tool call. Small models put numbers in quotes and send `null` for an
@@ -28,7 +26,10 @@ impl<'a> Args<'a> {
     }
 
     pub fn number(&self, key: &str) -> Result<Option<usize>, String> {
-        self.scalar(key, "a whole number, zero or more")
+        // Some models write a whole number as `2.0`.
+        self.scalar(key, "a whole number, zero or more", |text| {
+            text.strip_suffix(".0").unwrap_or(text).parse().ok()
+        })
     }
 
     pub fn required_number(&self, key: &str) -> Result<usize, String> {
@@ -36,18 +37,24 @@ impl<'a> Args<'a> {
     }
 
     pub fn flag(&self, key: &str) -> Result<bool, String> {
-        Ok(self.scalar(key, "true or false")?.unwrap_or(false))
+        Ok(self.scalar(key, "true or false", |text| text.parse().ok())?.unwrap_or(false))
     }
 
     fn given(&self, key: &str) -> Option<&'a Value> {
         self.0.get(key).filter(|value| !value.is_null() && *value != "")
     }
 
-    fn scalar<T: FromStr>(&self, key: &str, expected: &str) -> Result<Option<T>, String> {
+    fn scalar<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, String> {
         let Some(value) = self.given(key) else { return Ok(None) };
         let written = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
-        let parsed = written.trim_end_matches(".0").parse();
-        parsed.map(Some).map_err(|_| format!("`{key}` must be {expected}. Call again with that."))
+        parse(&written)
+            .map(Some)
+            .ok_or_else(|| format!("`{key}` must be {expected}. Call again with that."))
     }
 }
 

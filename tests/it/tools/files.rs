@@ -256,3 +256,17 @@ async fn a_readable_folder_can_be_read_and_searched_but_not_changed_or_left() {
     fixture.fails("Read", file("../manual/denied.md"), "denies").await;
     fixture.fails("Read", file("../manual/leak"), "outside the workspace").await;
 }
+
+#[tokio::test]
+async fn only_a_number_may_end_in_point_zero_and_only_once() {
+    let fixture = Fixture::new();
+    let read_from = |offset: Value| json!({"file_path": "src/a.txt", "offset": offset});
+    for offset in [json!(2.0), json!("2.0")] {
+        assert!(fixture.text("Read", read_from(offset)).await.starts_with("     2\tbeta"));
+    }
+    fixture.fails("Read", read_from(json!("1.0.0")), "must be a whole number").await;
+
+    let mut input = edit("src/a.txt", "alpha", "gamma");
+    input["replace_all"] = json!("true.0");
+    fixture.fails("Edit", input, "must be true or false").await;
+}
