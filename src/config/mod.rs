@@ -313,8 +313,13 @@ impl Catalog {
         }
         all.extend(self.instructions().omissions);
         all.extend(claude::omissions::of_other_programs(&self.locations));
-        all.dedup();
-        all
+        let mut distinct = Vec::new();
+        for omission in all {
+            if !distinct.contains(&omission) {
+                distinct.push(omission);
+            }
+        }
+        distinct
     }
 
     /// A problem for each skill, backend, reflector or escalation agent that an agent's file names

@@ -230,3 +230,12 @@ fn a_bad_host_port_or_variable_says_what_is_wanted() {
         assert!(matches!(&found[..], [only] if only.contains(wanted)), "{setting}: {found:?}");
     }
 }
+
+#[test]
+fn an_omission_is_listed_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write("CLAUDE.md", "See @docs/a.md and @docs/b.md and again @docs/a.md first.\n");
+    let omissions = load(&sandbox).omissions();
+    let subjects: Vec<_> = omissions.iter().map(|omission| omission.what.as_str()).collect();
+    assert_eq!(subjects, ["The import `@docs/a.md`", "The import `@docs/b.md`"]);
+}
