@@ -105,7 +105,8 @@ impl Catalog {
         let (catalog, mut config_problems) =
             Self::read(self.locations.clone(), files, flag.as_deref());
         config_problems.extend(missing);
-        Self { config_problems, ..catalog }
+        // `reload` reads the project itself, so it needs the original path of the `--config` file.
+        Self { config_problems, config_file: self.config_file.clone(), ..catalog }
     }
 
     /// Fails if the config has problems.
@@ -113,7 +114,7 @@ impl Catalog {
         Problems::ok_if_none(self.config_problems.clone(), ())
     }
 
-    /// Loads the catalog again from the same locations.
+    /// Loads the catalog again from the project itself, even if this one was read from a copy.
     pub fn reload(&self) -> Result<Self, Problems> {
         Self::load(self.locations.clone(), self.config_file.as_deref())
     }

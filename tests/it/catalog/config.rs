@@ -239,3 +239,14 @@ fn an_omission_is_listed_once() {
     let subjects: Vec<_> = omissions.iter().map(|omission| omission.what.as_str()).collect();
     assert_eq!(subjects, ["The import `@docs/a.md`", "The import `@docs/b.md`"]);
 }
+
+#[test]
+fn a_catalog_of_a_copy_reloads_the_config_file_of_the_project_itself() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.write("extra.toml", "[workspace]\ncheck = 'original'");
+    let copy = sandbox.home().join("copy");
+    sandbox.write(copy.join("extra.toml"), "[workspace]\ncheck = 'copied'");
+    let of_copy = Catalog::load(sandbox.places(), Some(&file)).unwrap().as_of(&copy);
+    assert_eq!(of_copy.config.workspace.check.as_deref(), Some("copied"));
+    assert_eq!(of_copy.reload().unwrap().config.workspace.check.as_deref(), Some("original"));
+}
