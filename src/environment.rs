@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A variable to set, or with `None` to remove.
+/// The name and new value of an environment variable. A value of `None` removes the variable.
 pub type Variable = (String, Option<String>);
 
 /// Gives the value of a variable, or `None` if it is unset or empty.
@@ -74,7 +74,10 @@ pub fn project_bin_folders(root: &Path, cwd: &Path) -> Vec<PathBuf> {
 pub fn prepend_to_path(command: &mut Command, folders: &[PathBuf]) {
     let changed = command.get_envs().find(|(name, _)| *name == "PATH");
     let path = changed.map_or_else(|| env::var_os("PATH"), |(_, path)| path.map(Into::into));
-    let Some(path) = path.filter(|_| !folders.is_empty()) else { return };
+    let Some(path) = path else { return };
+    if folders.is_empty() {
+        return;
+    }
     // A folder whose name has a colon can't be on a `PATH`.
     if let Ok(path) = env::join_paths(folders.iter().cloned().chain(env::split_paths(&path))) {
         command.env("PATH", path);

@@ -31,6 +31,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a stray process may keep the pipes open once the program has ended.
 const PIPE_CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const REPLY_MIB: usize = 4;
+const REPLY_BYTES: usize = REPLY_MIB << 20;
 /// Past this many bytes, stderr is no sign of progress.
 const STDERR_PROGRESS_BYTES: usize = 16 << 20;
 
@@ -222,7 +223,7 @@ impl CapturedOutput {
     async fn add_stdout(&mut self, bytes: &[u8], ctx: &TurnContext) -> Result<(), String> {
         let text = decode_next(&mut self.decoder, bytes);
         self.reply.push_str(&text);
-        if self.reply.len() > REPLY_MIB << 20 {
+        if self.reply.len() > REPLY_BYTES {
             return Err(format!("printed more than {REPLY_MIB} MiB; send its logs to stderr"));
         }
         ctx.show(Activity::Text { text }).await;
@@ -246,14 +247,14 @@ fn system_file(system: &str) -> io::Result<NamedTempFile> {
 
 /// Puts the earlier exchanges before the prompt, for a program that has no memory of them.
 pub(super) fn prompt_with_history(history: &[Exchange], prompt: &Content) -> Content {
-    let mut whole = Content::default();
+    let mut combined = Content::default();
     for Exchange { prompt: Content { text, images }, reply, .. } in history {
-        whole.text += &format!(
+        combined.text += &format!(
             "<earlier_prompt>\n{text}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n"
         );
-        whole.images.extend(images.iter().cloned());
+        combined.images.extend(images.iter().cloned());
     }
-    whole.text += &prompt.text;
-    whole.images.extend(prompt.images.iter().cloned());
-    whole
+    combined.text += &prompt.text;
+    combined.images.extend(prompt.images.iter().cloned());
+    combined
 }

@@ -118,6 +118,8 @@ impl ErrorClass {
     /// Classifies an error by its HTTP status and its body.
     pub fn of_status(status: u16, body: &str) -> Self {
         let says = mentions(body);
+        // The first arm that matches wins. Providers use the same status for different errors, so a
+        // phrase in the body takes precedence over the statuses that are listed below it.
         match status {
             300..=399 => Self::Redirected,
             _ if status == 402 || says(NO_CREDIT) => Self::Outage(OutageKind::NoCredit),
@@ -139,8 +141,8 @@ impl ErrorClass {
     /// text matches no known phrase.
     pub fn of_words(words: &str, otherwise: u16) -> Self {
         let says = mentions(words);
-        let known = STATUS_BY_WORDS.iter().find(|(_, phrases)| says(phrases));
-        Self::of_status(known.map_or(otherwise, |(status, _)| *status), words)
+        let matching_entry = STATUS_BY_WORDS.iter().find(|(_, phrases)| says(phrases));
+        Self::of_status(matching_entry.map_or(otherwise, |(status, _)| *status), words)
     }
 }
 

@@ -75,10 +75,12 @@ pub fn open_with(
     env: Lookup<'_>,
 ) -> Result<Arc<dyn Backend>, Failure> {
     let backend = config.backends.get(name).ok_or_else(|| {
-        let known: Vec<_> = config.backends.keys().map(String::as_str).collect();
-        Failure::Setup(match nearest(name, known.iter().copied()) {
+        let backend_names: Vec<_> = config.backends.keys().map(String::as_str).collect();
+        Failure::Setup(match nearest(name, backend_names.iter().copied()) {
             Some(near) => format!("there is no backend `{name}`; did you mean `{near}`?"),
-            None => format!("there is no backend `{name}`; choose from {}", known.join(", ")),
+            None => {
+                format!("there is no backend `{name}`; choose from {}", backend_names.join(", "))
+            }
         })
     })?;
     (Descriptor::of(backend.kind).open)(&OpenRequest { name, backend, config, env })

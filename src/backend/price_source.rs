@@ -23,7 +23,8 @@ pub enum PriceSource {
 }
 
 impl PriceSource {
-    /// `at_vendor` says that the vendor itself bills the calls, and no gateway or cloud does.
+    /// Finds where the price of `model` comes from. `at_vendor` is true if the model's vendor bills
+    /// the calls, and false if a gateway or a cloud provider does.
     pub fn of(model: &str, prices: &BTreeMap<String, Price>, at_vendor: bool) -> Self {
         match (prices.get(model), models::lookup(model)) {
             (Some(price), _) => Self::Configured(*price),

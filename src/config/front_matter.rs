@@ -231,7 +231,7 @@ fn yaml(text: &str) -> Option<Map<String, Value>> {
 
 fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
     let mut pieces = split_at_keys(lines, first_line);
-    let Some(whole) = yaml(&(lines.join("\n") + "\n")) else {
+    let Some(parsed_header) = yaml(&(lines.join("\n") + "\n")) else {
         for piece in &mut pieces {
             let alone = yaml(&format!("key: {}\n", piece.raw)).filter(|map| map.len() == 1);
             piece.value = alone.and_then(|mut map| map.remove("key"));
@@ -249,7 +249,7 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
             None => Field { key, line: first_line, raw: value.to_string(), value: Some(value) },
         }
     };
-    let mut fields: Vec<Field> = whole.into_iter().map(field).collect();
+    let mut fields: Vec<Field> = parsed_header.into_iter().map(field).collect();
     // A quote that closes too late hides the keys inside it from YAML, but a limit still counts.
     fields.extend(LIMITS.iter().filter_map(|limit| by_key.remove(*limit)).flatten());
     fields

@@ -57,7 +57,7 @@ impl ProjectMarker {
 /// file that names it.
 fn git_dir(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
-    let pointer = dot_git.is_file().then(|| std::fs::read_to_string(&dot_git).ok()).flatten();
+    let pointer = if dot_git.is_file() { std::fs::read_to_string(&dot_git).ok() } else { None };
     let named = pointer.as_ref().and_then(|text| text.trim_end().strip_prefix("gitdir: "));
     Some(named.map_or(dot_git, |path| top.join(path))).filter(|dir| dir.join("HEAD").exists())
 }
@@ -80,7 +80,7 @@ pub(super) struct Folder {
 
 impl Locations {
     /// Finds the locations for `dir`. The project is the nearest folder that has a `.harness` or a
-    /// [`Marker`], from `dir` up to the top of its repository. Without one, it is `dir`.
+    /// [`ProjectMarker`], from `dir` up to the top of its repository. Without one, it is `dir`.
     pub fn find(dir: &Path) -> Result<Self, Problem> {
         let dir = dir.canonicalize().map_err(|error| {
             Problem::new(dir, format!("can't open this folder: {error}"), "check the path")
@@ -132,13 +132,13 @@ impl Locations {
 
     /// The path in `copy` of a file that the operator named. A file outside the repository keeps
     /// its path.
-    pub(super) fn as_in(&self, copy: &Self, file: &Path) -> Result<PathBuf, Problem> {
+    pub(super) fn path_in_copy(&self, copy: &Self, file: &Path) -> Result<PathBuf, Problem> {
         let roots = self.roots();
         let copies = copy.roots();
         if self == copy {
             return Ok(file.to_owned());
         }
-        let (Some(top), Some(copy), Ok(whole)) =
+        let (Some(top), Some(copy), Ok(absolute)) =
             (roots.last(), copies.last(), std::path::absolute(file))
         else {
             return Ok(file.to_owned());
@@ -146,7 +146,7 @@ impl Locations {
         // The change under review can point a link in the repository anywhere, so none of those is
         // followed.
         let mut real = PathBuf::new();
-        for part in whole.components() {
+        for part in absolute.components() {
             match part {
                 Component::ParentDir => {
                     real.pop();

@@ -1,9 +1,9 @@
 //! Finds, reads and validates settings, agents, skills, teams and instructions.
 //!
 //! [`Catalog`] is the entry point. It reports each problem with its file, its line and a hint. A
-//! project's setting that could do harm has no effect until the user has trusted it, and what is
-//! left out of the user's set-up for other programs is listed as an [`Omission`]. This module never
-//! starts a subprocess.
+//! project's setting that could do harm has no effect until the user has trusted it, and anything
+//! that the user has configured for another program but that is ignored here is listed as an
+//! [`Omission`]. This module never starts a subprocess.
 
 mod agents;
 mod claude;
@@ -57,8 +57,8 @@ pub const SETUP_TEAM: &str = "find-setup";
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
     pub locations: Locations,
-    /// Where the files are read from. It differs from `places` if they are read from a copy of the
-    /// project.
+    /// Where the files are read from. It differs from `locations` if they are read from a copy of
+    /// the project.
     file_locations: Locations,
     pub config: Config,
     config_file: Option<PathBuf>,
@@ -86,7 +86,7 @@ impl Catalog {
     }
 
     /// Loads the catalog even if its config has problems, for a run that may take its rules from
-    /// another commit. Call [`Self::sound`] before using the config.
+    /// another commit. Call [`Self::ensure_valid`] before using the config.
     pub fn load_unchecked(locations: Locations, config_file: Option<&Path>) -> Self {
         let (catalog, config_problems) = Self::read(locations.clone(), locations, config_file);
         Self { config_problems, ..catalog }
@@ -96,14 +96,17 @@ impl Catalog {
     /// `copy`, such as a checkout of another commit. Any file of the repository that is named by
     /// its path is read from there too.
     pub fn as_of(&self, copy: &Path) -> Self {
-        let files = Locations { project: copy.to_owned(), ..self.locations.clone() };
-        let flag = self.config_file.as_deref().map(|file| self.locations.as_in(&files, file));
-        let (flag, missing) = match flag.transpose() {
-            Ok(flag) => (flag, None),
+        let file_locations = Locations { project: copy.to_owned(), ..self.locations.clone() };
+        let config_file = self
+            .config_file
+            .as_deref()
+            .map(|file| self.locations.path_in_copy(&file_locations, file));
+        let (config_file, missing) = match config_file.transpose() {
+            Ok(config_file) => (config_file, None),
             Err(problem) => (None, Some(problem)),
         };
         let (catalog, mut config_problems) =
-            Self::read(self.locations.clone(), files, flag.as_deref());
+            Self::read(self.locations.clone(), file_locations, config_file.as_deref());
         config_problems.extend(missing);
         // `reload` reads the project itself, so it needs the original path of the `--config` file.
         Self { config_problems, config_file: self.config_file.clone(), ..catalog }
@@ -122,34 +125,47 @@ impl Catalog {
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(
         locations: Locations,
-        files: Locations,
+        file_locations: Locations,
         config_file: Option<&Path>,
     ) -> (Self, Vec<Problem>) {
         let mut problems = Vec::new();
         let mut warnings = Vec::new();
         let mut omissions = Vec::new();
-        let claude = ClaudeFiles::read(&files, &mut omissions);
-        let agent_registry = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
-        let skill_registry = SkillRegistry::find(&files, &claude.plugins, &mut warnings);
-        let mut servers = ProjectServers::find(&files, &claude, &mut omissions);
+        let claude = ClaudeFiles::read(&file_locations, &mut omissions);
+        let agent_registry = AgentRegistry::find(&file_locations, &claude.plugins, &mut warnings);
+        let skill_registry = SkillRegistry::find(&file_locations, &claude.plugins, &mut warnings);
+        let mut servers = ProjectServers::find(&file_locations, &claude, &mut omissions);
         let needing_trust = std::mem::take(&mut servers.needing_trust);
         let (mut config, untrusted) = settings::load(
             &locations,
-            &files,
+            &file_locations,
             config_file,
             &agent_registry,
             needing_trust,
             &mut problems,
         );
-        settings::adopt_from_claude(&mut config, &files, &claude, &mut problems, &mut warnings);
-        let waiting = untrusted.as_ref().and_then(Untrusted::file_of_servers);
-        settings::adopt_servers(&mut config, &claude, servers, waiting.is_none(), &mut omissions);
-        let why = "they wait for `harness-tui trust`";
-        omissions.extend(waiting.map(|file| Omission::new("The MCP servers", file, why)));
+        settings::adopt_from_claude(
+            &mut config,
+            &file_locations,
+            &claude,
+            &mut problems,
+            &mut warnings,
+        );
+        let untrusted_servers_file = untrusted.as_ref().and_then(Untrusted::file_of_servers);
+        settings::adopt_servers(
+            &mut config,
+            &claude,
+            servers,
+            untrusted_servers_file.is_none(),
+            &mut omissions,
+        );
+        let why = "they are disabled until you run `harness-tui trust`";
+        omissions
+            .extend(untrusted_servers_file.map(|file| Omission::new("The MCP servers", file, why)));
         omissions.extend(claude::omissions::of_settings_and_plugins(&claude));
         let mut catalog = Self {
             commands: claude::commands::find(
-                &files,
+                &file_locations,
                 &claude.plugins,
                 skill_registry.callable(),
                 &mut omissions,
@@ -163,7 +179,7 @@ impl Catalog {
             warnings: Vec::new(),
             config_problems: Vec::new(),
             locations,
-            file_locations: files,
+            file_locations,
             config,
             config_file: config_file.map(Path::to_owned),
             untrusted,
@@ -222,7 +238,7 @@ impl Catalog {
 
     /// Whether the built-in teams use a different agent of the same name instead of this one.
     pub fn is_passed_over(&self, agent: &Agent) -> bool {
-        self.agent_registry.is_passed_over(agent)
+        self.agent_registry.is_replaced_in_built_in_teams(agent)
     }
 
     /// The teams that a user can give a task to.
@@ -238,7 +254,7 @@ impl Catalog {
     pub fn team(&self, team: &str) -> Result<TeamFile, Problems> {
         if team.contains('/') || source::has_extension(Path::new(team), "toml") {
             return teams::file::open(
-                &self.locations.as_in(&self.file_locations, Path::new(team))?,
+                &self.locations.path_in_copy(&self.file_locations, Path::new(team))?,
                 self,
             );
         }
@@ -306,7 +322,8 @@ impl Catalog {
         Some(format!("there is no command `/{name}`, so the agents get it as plain text{hint}"))
     }
 
-    /// What agents don't get of the user's set-up for other programs.
+    /// Lists what the user has configured for other programs, such as Claude Code's hooks, that is
+    /// ignored here or applies only to some backends.
     pub fn omissions(&self) -> Vec<Omission> {
         let mut all = self.omissions.clone();
         for file in self.agent_registry.in_force().filter(|file| file.agent.source != BUILT_IN) {

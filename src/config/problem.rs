@@ -71,14 +71,14 @@ pub(super) fn one_line(text: &str) -> String {
 }
 
 /// The hint for a name that isn't among `known`: its nearest spelling, or else the choices.
-pub(super) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn suggest<'a>(word: &str, valid_names: impl IntoIterator<Item = &'a str>) -> String {
     const MAX_LISTED: usize = 20;
-    let known: Vec<&str> = known.into_iter().collect();
-    match text::nearest(word, known.iter().copied()) {
+    let valid_names: Vec<&str> = valid_names.into_iter().collect();
+    match text::nearest(word, valid_names.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
-        None if known.len() > MAX_LISTED => {
-            format!("use one of: {}, …", known[..MAX_LISTED].join(", "))
+        None if valid_names.len() > MAX_LISTED => {
+            format!("use one of: {}, …", valid_names[..MAX_LISTED].join(", "))
         }
-        None => format!("use one of: {}", known.join(", ")),
+        None => format!("use one of: {}", valid_names.join(", ")),
     }
 }

@@ -11,7 +11,7 @@ use include_dir::{Dir, include_dir};
 use super::Problem;
 use crate::text;
 
-/// What stands in for the path of a file that is compiled in.
+/// The placeholder that is used as the path of a file that is compiled into the program.
 pub const BUILT_IN: &str = "built-in";
 
 const MAX_BYTES: u64 = 1024 * 1024;

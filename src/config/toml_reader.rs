@@ -154,8 +154,9 @@ impl Reader<'_> {
 
     fn unknown(&mut self, table: &Schema, name: &str, line: usize) {
         let (Schema::Table(fields) | Schema::Foreign(fields)) = table else { return };
-        let known = || fields.iter().map(|(key, _)| *key);
-        let misspelt = || known().any(|key| strsim::osa_distance(key, &name.to_lowercase()) <= 1);
+        let known_keys = || fields.iter().map(|(key, _)| *key);
+        let misspelt =
+            || known_keys().any(|key| strsim::osa_distance(key, &name.to_lowercase()) <= 1);
         if matches!(table, Schema::Foreign(_)) && !misspelt() {
             return;
         }
@@ -170,7 +171,7 @@ impl Reader<'_> {
             None if name.starts_with(|c: char| c.is_ascii_digit()) => {
                 "put a name that holds a dot in quotes".to_owned()
             }
-            None => suggest(name, known()),
+            None => suggest(name, known_keys()),
         };
         self.problems.push(self.source.problem(
             line,

@@ -44,11 +44,11 @@ impl Catalog {
             Some(Kind::Config) => {
                 let is_projects =
                     path.canonicalize().ok() == self.locations.project_config().canonicalize().ok();
-                let flag = (!is_projects).then_some(path);
+                let config_file = (!is_projects).then_some(path);
                 settings::load(
                     &self.locations,
                     &self.locations,
-                    flag,
+                    config_file,
                     &self.agent_registry,
                     Vec::new(),
                     problems,

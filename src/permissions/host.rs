@@ -27,14 +27,16 @@ impl HostPattern {
     /// Parses a pattern. Returns `None` for other text, such as a URL or a name with a wildcard in
     /// its middle.
     pub fn parse(text: &str) -> Option<Self> {
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+        // The colons of an IPv6 address in brackets don't start a port.
+        let host_and_port = if text.ends_with(']') { None } else { text.rsplit_once(':') };
+        let (host, port) = match host_and_port {
             Some((host, "*")) => (host, None),
             Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port > 0)?)),
             None => (text, None),
         };
         let hosts = match host.strip_prefix("*.") {
-            _ if host == "*" => Hosts::All,
             Some(domain) => Hosts::Subdomains(format!(".{}", normalize_host(domain)?)),
+            None if host == "*" => Hosts::All,
             None => Hosts::One(normalize_host(host)?),
         };
         Some(Self { hosts, port })
@@ -43,7 +45,7 @@ impl HostPattern {
     /// Whether the pattern covers a connection. `host` must be in the form that [`normalize_host`]
     /// gives.
     pub(crate) fn matches(&self, host: &str, port: u16) -> bool {
-        self.port.is_none_or(|own| own == port)
+        self.port.is_none_or(|required| required == port)
             && match &self.hosts {
                 Hosts::All => true,
                 Hosts::Subdomains(suffix) => host.ends_with(suffix),

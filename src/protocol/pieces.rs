@@ -113,7 +113,7 @@ fn parts<'a>(message: &HubMessage, source: &'a str) -> Vec<Piece<'a>> {
 /// Returns `None` if there are none, or if they enclose more than the object.
 fn strip_fence<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
     if !in_fence {
-        return before.strip_suffix('`').zip(after.strip_prefix('`'));
+        return Some((before.strip_suffix('`')?, after.strip_prefix('`')?));
     }
     let opener = before.trim_end().trim_end_matches(|c: char| c.is_ascii_alphanumeric());
     let closer = after.trim_start();

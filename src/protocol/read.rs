@@ -43,8 +43,9 @@ pub fn read(text: &str, context: &ParseContext) -> Result<ParsedReply, ReplyErro
     if text.trim_end().ends_with(':') {
         parser.ambiguity.get_or_insert(ReplyAmbiguity::BrokenOff);
     }
+    let is_unconfirmed_result = intent == Intent::Done && !context.is_confirmed;
     Ok(ParsedReply {
-        ambiguity: parser.ambiguity.filter(|_| intent == Intent::Done && !context.is_confirmed),
+        ambiguity: if is_unconfirmed_result { parser.ambiguity } else { None },
         intent,
         structured_output: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
@@ -106,6 +107,7 @@ impl ReplyParser<'_> {
                 } => {
                     return Err(match error {
                         JsonError::TooDeep => ReplyError::TooDeep,
+                        // Correcting the syntax wouldn't help an agent that may not delegate.
                         _ if topic == Topic::Request && self.context.delegates.is_empty() => {
                             ReplyError::MayNotDelegate
                         }
@@ -130,7 +132,8 @@ impl ReplyParser<'_> {
     /// if there are two different ones.
     fn request(&mut self, spans: &[Span]) -> Result<Option<DelegationRequest>, ReplyError> {
         let mut found: Option<DelegationRequest> = None;
-        let quotable = self.context.completed_request.filter(|_| !self.context.is_confirmed);
+        let quotable =
+            if self.context.is_confirmed { None } else { self.context.completed_request };
         for message in messages(spans) {
             let mut requests = message.requests();
             let Some(written) = requests.next() else { continue };
@@ -189,7 +192,8 @@ impl ReplyParser<'_> {
                 "Dropped the dependency of {agent} on {absent}, which has no entry in this request."
             ));
         }
-        let return_to = raw.return_to.filter(|_| !self.pasted).map(|name| {
+        let return_to = if self.pasted { None } else { raw.return_to };
+        let return_to = return_to.map(|name| {
             anyone(name)
                 .ok_or_else(|| ReplyError::unknown_agent(name, leads.iter().chain(delegates)))
         });
@@ -206,8 +210,11 @@ impl ReplyParser<'_> {
 
     /// Whether there is a prompt for one of the agent's delegates anywhere in `object`.
     fn is_misplaced_request(&self, object: &Object) -> bool {
-        let agent =
-            object.get("agent").and_then(Json::text).filter(|_| object.get("prompt").is_some());
+        let agent = if object.get("prompt").is_some() {
+            object.get("agent").and_then(Json::text)
+        } else {
+            None
+        };
         let mut inner =
             object.0.iter().filter(|(key, _)| key != RESULTS).flat_map(|(_, value)| value.items());
         agent.is_some_and(|name| spelling(name, self.context.delegates).is_some())

@@ -203,7 +203,7 @@ impl Scanner<'_> {
         };
         // Broken notes don't make a reply unusable, so the text after their error is still scanned.
         let past = if topic == Topic::Notes { end } else { self.block_end(start).max(end) };
-        self.last_failure = Some((start..end, error)).filter(|_| topic == Topic::Notes);
+        self.last_failure = if topic == Topic::Notes { Some((start..end, error)) } else { None };
         self.push(start..past, SpanKind::Broken { topic, error, at: end })
     }
 

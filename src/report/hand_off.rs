@@ -45,7 +45,9 @@ pub fn fix_request(run: &Run, journal: &Journal) -> Result<Option<String>> {
         "Fix these findings of the review. If one is wrong, leave the code and say why.",
         &bullets(findings),
     );
-    if let Some(Blocker::Objection(reason)) = run.apply_blocker().filter(|_| text.0.is_empty()) {
+    if text.0.is_empty()
+        && let Some(Blocker::Objection(reason)) = run.apply_blocker()
+    {
         text.under("Fix what keeps the work from passing:", &quote(&reason));
     }
     Ok(Some(text.0).filter(|text| !text.is_empty()))

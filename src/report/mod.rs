@@ -105,7 +105,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
             report.summary = schema.strip(&report.summary);
         }
     }
-    let said = match reports.as_slice() {
+    let replies = match reports.as_slice() {
         [only] if only.result == StepResult::Completed => only.summary.clone(),
         _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
@@ -113,7 +113,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         .and_then(|stage_run| stage_run.stage.pattern.replies_heading())
         .unwrap_or_default();
     let mut text = Sections::default();
-    for part in [&outcome, heading, &said, &outcome::of_run(run, journal)?] {
+    for part in [&outcome, heading, &replies, &outcome::of_run(run, journal)?] {
         text.plain(part);
     }
     if !caveats.is_empty() {
@@ -157,7 +157,7 @@ fn caveats(run: &Run) -> Vec<String> {
     caveats
 }
 
-/// What follows a step's name in the caveat about a permission that it didn't get.
+/// Describes a denied permission, as the part of a caveat that follows the step's name.
 fn denial(wanted: &PermissionRequest) -> String {
     let subject = command_headline(&wanted.subject, CAVEAT_CHARS);
     match &*wanted.tool {
@@ -211,6 +211,7 @@ pub(crate) fn of_jobs(
 pub fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
     let last = run.last_of(job);
     let mut summary = match (&last.spec.kind, &last.history.output) {
+        // The output of work that was set aside is never shown, whatever the kind of step.
         _ if run.is_set_aside(job) => "Its work was never accepted, and is set aside.".to_owned(),
         (StepKind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
         (StepKind::Check { command }, Some(output)) => match fenced("", &journal.text(output)?) {
@@ -299,7 +300,7 @@ impl JobReport {
         }
         if self.summary.len() > MAX_RESULT_BYTES {
             let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
-            let whole = match context.project.layout.write_result_file(
+            let full_text_note = match context.project.layout.write_result_file(
                 &context.run,
                 &name,
                 &self.summary,
@@ -308,7 +309,8 @@ impl JobReport {
                 Err(cause) => format!("The whole text couldn't be saved: {cause}"),
             };
             let kept = cut_middle(&self.summary, MAX_RESULT_BYTES);
-            self.summary = format!("{kept}\n\n[Cut to {MAX_RESULT_BYTES} bytes. {whole} ]");
+            self.summary =
+                format!("{kept}\n\n[Cut to {MAX_RESULT_BYTES} bytes. {full_text_note} ]");
         }
         self
     }

@@ -18,14 +18,14 @@ pub(crate) fn of_stage_run(stage_run: StageRun, journal: &Journal) -> Result<Str
         stage_run.stage.pattern.report(stage_run, sources)
     })?;
     // If the judge found no fault, the agent that gets the work back must still learn why.
-    Ok(match stage_run.overruling().filter(|_| report.is_empty()) {
-        Some(why) => {
+    Ok(match stage_run.overruling() {
+        Some(why) if report.is_empty() => {
             format!(
                 "**A count overrules the judge:** {why}.\n\n{}",
                 bullets(high_findings(stage_run.run))
             )
         }
-        None => report,
+        _ => report,
     })
 }
 

@@ -13,7 +13,7 @@ pub fn sarif(run: &Run) -> Option<Value> {
     let is_whole = |stage_run: &StageRun| {
         stage_run.jobs_without_result().chain(stage_run.missing_delegates()).next().is_none()
     };
-    let whole =
+    let is_complete_review =
         run.status() == RunStatus::Completed && run.current_stage_runs().iter().all(is_whole);
     Some(json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -24,7 +24,7 @@ pub fn sarif(run: &Run) -> Option<Value> {
                 "version": env!("CARGO_PKG_VERSION"),
                 "rules": [{"id": "review", "shortDescription": {"text": "A finding of a reviewing agent"}}],
             }},
-            "invocations": [{"executionSuccessful": whole}],
+            "invocations": [{"executionSuccessful": is_complete_review}],
             "results": results,
         }],
     }))
@@ -41,7 +41,9 @@ fn result(finding: &Finding) -> Value {
     // GitHub rejects a whole upload if one result has no location, so this falls back on the top folder.
     let mut place =
         json!({"artifactLocation": {"uri": finding.file.as_deref().map_or(".".to_owned(), uri)}});
-    if let Some(line) = finding.line.filter(|_| finding.file.is_some()) {
+    if finding.file.is_some()
+        && let Some(line) = finding.line
+    {
         place["region"] = json!({"startLine": line});
     }
     result["locations"] = json!([{"physicalLocation": place}]);

@@ -70,8 +70,8 @@ impl Caches {
         let shared = CACHES.iter().map(|cache| (*cache, Some(cache.resolve(home))));
         for (location, users) in shared.chain(SCRATCH.iter().map(|scratch| (*scratch, None))) {
             let name = location.default_path.replace('/', "_");
-            let own = folder.join(&name);
-            fs::create_dir_all(own.join(FILES))?;
+            let cache_folder = folder.join(&name);
+            fs::create_dir_all(cache_folder.join(FILES))?;
             let downloaded = downloads.as_ref().map(|downloads| downloads.join(&name).join(FILES));
             let has_files = |folder: &PathBuf| {
                 folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
@@ -79,12 +79,12 @@ impl Caches {
             let downloaded = downloaded.filter(has_files);
             let lower: Vec<_> = downloaded.iter().cloned().chain(users.filter(has_files)).collect();
             if !lower.is_empty() {
-                let upper = own.join(FILES);
-                let work = own.join("work");
-                let merged = own.join("merged");
+                let upper = cache_folder.join(FILES);
+                let work = cache_folder.join("work");
+                let merged = cache_folder.join("merged");
                 overlays.push((layers.len(), downloaded, Overlay { lower, upper, work, merged }));
             }
-            layers.push((location, own.join(FILES)));
+            layers.push((location, cache_folder.join(FILES)));
         }
 
         let wanted: Vec<_> = overlays.iter().map(|(.., overlay)| overlay.clone()).collect();

@@ -61,10 +61,10 @@ impl CheckoutMount {
         let makes_its_own =
             line.split([' ', ';', '&', '|']).any(|word| ENVIRONMENT_TOOLS.contains(&word));
         let named = self.virtualenvs.iter().filter(|venv| {
-            let own = venv.strip_prefix(checkout).map(|path| worktree.join(path));
+            let in_worktree = venv.strip_prefix(checkout).map(|path| worktree.join(path));
             let venv = venv.to_string_lossy();
             (line.contains(&*venv) || (search_path.contains(&*venv) && !makes_its_own))
-                && own.is_ok_and(|own| !own.join("pyvenv.cfg").exists())
+                && in_worktree.is_ok_and(|in_worktree| !in_worktree.join("pyvenv.cfg").exists())
         });
         files.set(checkout, PathView::Replaced { source: worktree.to_owned(), writable: true });
         for folder in self.shared.iter().chain(named).chain(opened.iter().copied()) {

@@ -116,8 +116,11 @@ fn search(
                 Err(_) => restriction = Some(Restriction::Unreadable),
             }
         }
-        if restriction != inherited {
-            found.extend(path.canonicalize().ok().zip(restriction));
+        if restriction != inherited
+            && let Some(restriction) = restriction
+            && let Ok(real) = path.canonicalize()
+        {
+            found.push((real, restriction));
         }
     }
 }
@@ -128,8 +131,9 @@ fn holds_project_files(path: &Path) -> bool {
 }
 
 /// Whether a folder holds dependencies or build output. Those are large, and a rule such as
-/// `Read(*.pem)` or `Read(node_modules/**)` would break every build. They are known by name,
-/// because a command could put a marker file into any folder.
+/// `Read(*.pem)` or `Read(node_modules/**)` would break every build. A marker file such as
+/// `CACHEDIR.TAG` only counts in a folder with the matching name, because a command could put one
+/// into any folder.
 fn is_installed_or_built(path: &Path) -> bool {
     match path.file_name().and_then(|name| name.to_str()) {
         Some("node_modules" | ".tox") => path.is_dir(),

@@ -117,7 +117,7 @@ impl FilePolicy {
         }
     }
 
-    /// Makes a path readable if it exists, and leaves it writable if it is.
+    /// Makes a path readable if it exists. A path that is already writable stays writable.
     pub fn allow_read(&mut self, path: &Path) {
         if let Some(real) = self.follow(path).filter(|real| real.exists() && !self.is_visible(real))
         {

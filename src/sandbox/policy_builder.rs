@@ -158,7 +158,7 @@ impl FilePolicyBuilder {
         for path in &self.hide {
             files.hide(path);
         }
-        let mount = self.checkout_mount().filter(|_| *can_mount);
+        let mount = if *can_mount { self.checkout_mount() } else { None };
         // The user's git directory may hold logins, and the history of files that rules protect.
         if mount.is_none() && workspace != checkout && privilege < Privilege::Logins {
             files.hide(&checkout.join(".git"));
@@ -197,12 +197,13 @@ impl FilePolicyBuilder {
 
     /// Returns the checkout mount, unless it would hide a path that the config opens.
     pub fn checkout_mount(&self) -> Option<&CheckoutMount> {
-        let SandboxSpec { workspace, checkout, checkout_mount: cover, .. } = &self.spec;
+        let SandboxSpec { workspace, checkout, checkout_mount, .. } = &self.spec;
+        let mount = checkout_mount.as_ref()?;
         let opened = self.read.iter().chain(&self.write);
         // If the project was moved during the run, there is no folder left to mount on.
-        cover.as_ref().filter(|_| {
-            checkout.is_dir() && CheckoutMount::keeps_reachable(checkout, workspace, opened)
-        })
+        let is_usable =
+            checkout.is_dir() && CheckoutMount::keeps_reachable(checkout, workspace, opened);
+        is_usable.then_some(mount)
     }
 
     /// Returns the policy that every command starts from: the system is readable, and its private
@@ -311,7 +312,7 @@ impl FilePolicyBuilder {
                 .take_while(|folder| inside.is_some() && folder != workspace);
             let above: Vec<_> = above.map(|folder| (folder, files.view(folder).clone())).collect();
             for (path, view) in above.into_iter().chain([(path.as_path(), view)]) {
-                if let Some(inside) = path.strip_prefix(workspace).ok().filter(|_| is_mounted) {
+                if is_mounted && let Ok(inside) = path.strip_prefix(workspace) {
                     let source = path.to_owned();
                     let writable = view.is_writable();
                     let mounted_view = if view == PathView::Hidden {

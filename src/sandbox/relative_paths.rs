@@ -42,8 +42,8 @@ pub(super) fn link_agents_folders(
     live: &Path,
     SandboxSpec { workspace, cwd, .. }: &SandboxSpec,
 ) -> Option<PathBuf> {
-    let own = cwd.join(".agents");
-    let inside = own
+    let agents_folder = cwd.join(".agents");
+    let inside = agents_folder
         .strip_prefix(workspace)
         .ok()
         .filter(|inside| live.is_dir() && create_real_folder(workspace, inside))?;
@@ -57,5 +57,5 @@ pub(super) fn link_agents_folders(
         // Whatever the worktree has there already stays.
         let _ = top.symlink_contents(entry.path(), inside.join(entry.file_name()));
     }
-    Some(own)
+    Some(agents_folder)
 }

@@ -131,7 +131,9 @@ impl Supervisor {
                     closed.filter(|port| tried.contains(port) && !open_ports.contains(port));
                 blocked.extend(closed.map(BlockedConnection::Port));
             }
-            direct = Denial::find_direct_connection(output).filter(|_| !succeeded);
+            if !succeeded {
+                direct = Denial::find_direct_connection(output);
+            }
         }
         let file = self.files.and_then(|files| Denial::find_file(output, succeeded, &files));
         blocked.into_iter().map(Denial::Connection).chain(direct).chain(file).collect()

@@ -29,8 +29,8 @@ pub(super) fn for_command(
         changes.extend(secrets::remove_from_variables(set));
     }
     for name in passed {
-        changes
-            .push((name.clone(), env::var(name).ok().filter(|_| privilege >= Privilege::Granted)));
+        let value = if privilege >= Privilege::Granted { env::var(name).ok() } else { None };
+        changes.push((name.clone(), value));
     }
     changes
 }

@@ -1,7 +1,7 @@
 //! Describes the shape that a TOML file must have, and holds the values that have been checked
 //! against it.
 //!
-//! A [`Schema`] is constant data, and a [`Node`] keeps its line for error messages. This module
+//! A `Schema` is constant data, and a `Node` keeps its line for error messages. This module
 //! never reads a file.
 
 mod node;

@@ -266,7 +266,9 @@ fn proposals(project: &Project) -> VecDeque<Proposal> {
         return [Proposal { source: "your config".to_owned(), workspace: configured.clone() }]
             .into();
     }
-    let own_or_found = |own: &Vec<String>, found| if own.is_empty() { found } else { own.clone() };
+    let configured_or_found = |configured: &Vec<String>, found| {
+        if configured.is_empty() { found } else { configured.clone() }
+    };
     let mut all = propose(&project.catalog.locations.project);
     for Proposal { workspace, .. } in &mut all {
         let found = std::mem::take(workspace);
@@ -274,8 +276,8 @@ fn proposals(project: &Project) -> VecDeque<Proposal> {
             check: found.check,
             setup: configured.setup.clone().or(found.setup),
             teardown: configured.teardown.clone().or(found.teardown),
-            copy: own_or_found(&configured.copy, found.copy),
-            cache: own_or_found(&configured.cache, found.cache),
+            copy: configured_or_found(&configured.copy, found.copy),
+            cache: configured_or_found(&configured.cache, found.cache),
             ignore: configured.ignore.clone(),
         };
     }

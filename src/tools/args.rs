@@ -21,7 +21,7 @@ impl<'a> Args<'a> {
     }
 
     /// Returns an optional string argument. An empty string counts as not given.
-    pub fn optional(&self, key: &str) -> Result<Option<&'a str>, String> {
+    pub fn optional_text(&self, key: &str) -> Result<Option<&'a str>, String> {
         self.given(key).map(|_| self.text(key)).transpose()
     }
 

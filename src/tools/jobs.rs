@@ -214,8 +214,8 @@ impl Job {
     /// Takes what a running job has printed since the agent last looked.
     fn output_so_far(&self, number: usize) -> ToolOutput {
         let printed = call::output_for_model(&self.output.take(), &self.filter);
-        let state = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
-        ToolOutput::success(format!("{printed}\n{state}").trim_start().to_owned())
+        let status_line = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
+        ToolOutput::success(format!("{printed}\n{status_line}").trim_start().to_owned())
     }
 
     /// Waits up to `wait` for the job to end, and gives its new output.

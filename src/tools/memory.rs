@@ -65,7 +65,7 @@ impl MemoryRequest {
             }
         };
         let key = match action {
-            MemoryAction::List => args.optional("key")?.unwrap_or_default(),
+            MemoryAction::List => args.optional_text("key")?.unwrap_or_default(),
             MemoryAction::Get | MemoryAction::Set { .. } | MemoryAction::Delete { .. } => {
                 args.text("key")?
             }

@@ -37,9 +37,9 @@ impl Tool {
     /// Describes what a call acts on, for the operator.
     pub fn describe_subject(self, input: &Value) -> String {
         let subject = input[self.subject()].as_str().unwrap_or_default();
-        match input["key"].as_str().filter(|_| self == Self::Memory) {
-            Some(key) => format!("{subject} {key}"),
-            None => subject.to_owned(),
+        match input["key"].as_str() {
+            Some(key) if self == Self::Memory => format!("{subject} {key}"),
+            _ => subject.to_owned(),
         }
     }
 

@@ -214,7 +214,7 @@ impl Toolbox {
                 CallWork::Shell {
                     shell: Box::new(shell),
                     has_external_effects: !is_read_only && privilege > Privilege::Minimal,
-                    preparation: self.context.preparation.clone().filter(|_| !is_read_only),
+                    preparation: if is_read_only { None } else { self.context.preparation.clone() },
                     filter: Box::new(PatchFilter::of_step(&policy)),
                 }
             }

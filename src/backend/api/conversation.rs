@@ -200,8 +200,8 @@ pub fn has_started_job(messages: &[Message]) -> bool {
     let is_notice = |message: &Message| matches!(message, Message::User(content) if content.text == JOBS_HAVE_ENDED);
     let starts_job = |call: &ToolCall| {
         // Some models write the flag as a string, which the Bash tool accepts.
-        let flag = &call.input["run_in_background"];
-        call.name == "Bash" && (*flag == true || *flag == "true")
+        let in_background = &call.input["run_in_background"];
+        call.name == "Bash" && (*in_background == true || *in_background == "true")
     };
     messages.iter().rev().take_while(|message| !is_notice(message)).any(|message| {
         matches!(message, Message::Summary { has_started_job: true, .. })

@@ -71,10 +71,10 @@ impl Endpoint {
             Some(Err(_)) if !config.needs_key(env) => None,
             key => key.transpose()?,
         };
-        let headers =
-            headers(family, config, &base, variable.zip(key.as_deref()), env).map_err(|cause| {
-                Failure::Setup(format!("{cause}; check `headers` under [backends.{name}]"))
-            })?;
+        let variable_and_key = variable.zip(key.as_deref());
+        let headers = headers(family, config, &base, variable_and_key, env).map_err(|cause| {
+            Failure::Setup(format!("{cause}; check `headers` under [backends.{name}]"))
+        })?;
         let stall_timeout = config.stall_timeout.unwrap_or(STALL_TIMEOUT);
         let http = http::client_for_one_server(&base).read_timeout(stall_timeout).build();
         let http = http.map_err(|error| {
@@ -86,7 +86,7 @@ impl Endpoint {
             family,
             is_vendor_hosted: config.kind.vendor.is_some() && !config.has_custom_server(env),
             address_setting,
-            key_variable: variable.filter(|_| key.is_some()).map(str::to_owned),
+            key_variable: if key.is_some() { variable.map(str::to_owned) } else { None },
             stall_timeout,
             flush_clock: FlushClock::starting_now(),
             base,
@@ -122,9 +122,9 @@ impl Endpoint {
 
     /// Removes the key from a server's message, since some servers quote it.
     pub fn redact(&self, text: &str) -> String {
-        match self.key_variable.as_ref().zip(self.key.as_ref()) {
-            Some((variable, key)) => text.replace(key, &format!("${variable}")),
-            None => text.to_owned(),
+        match (&self.key_variable, &self.key) {
+            (Some(variable), Some(key)) => text.replace(key, &format!("${variable}")),
+            _ => text.to_owned(),
         }
     }
 }
@@ -204,7 +204,8 @@ fn headers(
     }
     if family == ApiFamily::Anthropic {
         all.push(http::header("anthropic-version", "2023-06-01")?);
-        let lines = env(ANTHROPIC_HEADERS).filter(|_| config.address_variable(env).is_some());
+        let lines =
+            if config.address_variable(env).is_some() { env(ANTHROPIC_HEADERS) } else { None };
         for (name, value) in
             lines.iter().flat_map(|text| text.lines()).flat_map(|line| line.split_once(':'))
         {

@@ -36,8 +36,8 @@ pub enum Cause {
     Broken,
     /// The server sent nothing, or nothing but keep-alives, for too long.
     Stalled,
-    /// The reply grew past every sensible size.
-    Endless,
+    /// The reply, or one event of it, is over its size limit.
+    ResponseTooLarge,
     /// The model wrote something that the server couldn't turn into a reply.
     Malformed,
 }
@@ -96,7 +96,7 @@ impl CallError {
             Cause::Reported(ErrorClass::Outage(kind)) => Some(kind),
             Cause::Unreachable if !endpoint.has_answered() => Some(OutageKind::Unreachable),
             Cause::Unreachable | Cause::Broken | Cause::Stalled => Some(OutageKind::ServerError),
-            Cause::Reported(_) | Cause::Endless | Cause::Malformed => None,
+            Cause::Reported(_) | Cause::ResponseTooLarge | Cause::Malformed => None,
         }
     }
 
@@ -137,7 +137,7 @@ impl CallError {
                     "{endpoint} sent {detail}; if it is only slow, raise `stall_timeout` under {table}"
                 );
             }
-            Cause::Endless => {
+            Cause::ResponseTooLarge => {
                 return format!(
                     "`{model}` at {endpoint} didn't stop ({detail}); set an output limit on the \
                      server, or use another model"

@@ -3,6 +3,7 @@
 use super::error::{CallError, Cause};
 
 const MAX_EVENT_MIB: usize = 16;
+const MAX_EVENT_BYTES: usize = MAX_EVENT_MIB << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// How a protocol separates its events.
@@ -41,9 +42,9 @@ impl EventDecoder {
     ) -> Result<(), CallError> {
         for piece in chunk.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
             let after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
-            if self.line.len() + self.data.len() + piece.len() > MAX_EVENT_MIB << 20 {
+            if self.line.len() + self.data.len() + piece.len() > MAX_EVENT_BYTES {
                 let detail = format!("a piece of the reply is over {MAX_EVENT_MIB} MiB");
-                return Err(CallError::new(Cause::Endless, detail));
+                return Err(CallError::new(Cause::ResponseTooLarge, detail));
             }
             match piece {
                 b"\n" if after_cr => {}
@@ -62,6 +63,8 @@ impl EventDecoder {
         mut self,
         on_event: impl FnMut(&str) -> Result<(), CallError>,
     ) -> Result<(), CallError> {
+        // The first line end finishes the last line, and the second adds the empty line that ends
+        // an event. They are CRs because an LF would be skipped if the body ended in a CR.
         self.push(b"\r\r", on_event)
     }
 

@@ -54,11 +54,9 @@ impl Api {
     fn new(request: &OpenRequest<'_>, family: ApiFamily) -> Result<Self, Failure> {
         let &OpenRequest { name, backend, config, env } = request;
         let endpoint = Endpoint::new(name, family, backend, env)?;
+        let serves_vendor_models = endpoint.is_vendor_hosted || backend.is_gateway(name);
         Ok(Self {
-            alias_vendor: backend
-                .kind
-                .vendor
-                .filter(|_| endpoint.is_vendor_hosted || backend.is_gateway(name)),
+            alias_vendor: if serves_vendor_models { backend.kind.vendor } else { None },
             is_free: backend.billing(env) == Billing::Free,
             endpoint,
             config: backend.clone(),

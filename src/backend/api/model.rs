@@ -68,6 +68,7 @@ impl Model {
         let is_hosted = id.ends_with("-cloud") || id.ends_with(":cloud");
         let price_source = match PriceSource::of(&id, prices, endpoint.is_vendor_hosted) {
             configured @ PriceSource::Configured(_) => configured,
+            // A local model is free, unless the user has configured a price for it.
             _ if is_local && !is_hosted => PriceSource::Free,
             price_source => price_source,
         };

@@ -69,6 +69,8 @@ impl Options {
                 self.protocol = Protocol::Chat;
                 self.can_switch = false;
             }
+            // The protocol may be switched after other errors too, but the options below only
+            // change if the server rejected the request.
             _ if !is_rejected => return false,
             _ if self.cache_marks && says(&["cache_control"]) => self.cache_marks = false,
             // OpenAI gives summaries only to verified organizations.

@@ -27,6 +27,7 @@ const MAX_FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 /// The limit on a reply's text, reasoning and tool calls together. No model writes so much in one
 /// call. Signatures and the like may take four times as much.
 const MAX_REPLY_MIB: usize = 8;
+const MAX_REPLY_BYTES: usize = MAX_REPLY_MIB << 20;
 /// A server that sends only keep-alives gets this many times as long as a silent one, because its
 /// model may be reasoning without showing it.
 const KEEP_ALIVE_FACTOR: u32 = 6;
@@ -137,9 +138,9 @@ impl<'a> ReplyProgress<'a> {
     }
 
     fn check_limits(&mut self, now: Instant) -> Result<(), CallError> {
-        if self.generated.max(self.overhead / 4) > MAX_REPLY_MIB << 20 {
+        if self.generated.max(self.overhead / 4) > MAX_REPLY_BYTES {
             let detail = format!("the reply went on past {MAX_REPLY_MIB} MiB");
-            return Err(CallError::new(Cause::Endless, detail));
+            return Err(CallError::new(Cause::ResponseTooLarge, detail));
         }
         let (grew_at, generated_then) = self.last_growth;
         if self.generated > generated_then {

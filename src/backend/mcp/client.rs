@@ -175,12 +175,10 @@ async fn start(
     let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|error| format!("can't start `{program}` ({error}); check its `command`"))?;
     let mut stderr = StderrTail::follow(tree.stderr.take());
-    let pipes = tree
-        .stdout
-        .take()
-        .zip(tree.stdin.take())
-        .ok_or("can't open the server's standard input and output")?;
-    match (Client { root: Url::from_file_path(launch.root).ok() }).serve(pipes).await {
+    let (Some(stdout), Some(stdin)) = (tree.stdout.take(), tree.stdin.take()) else {
+        return Err("can't open the server's standard input and output".into());
+    };
+    match (Client { root: Url::from_file_path(launch.root).ok() }).serve((stdout, stdin)).await {
         Ok(service) => Ok((service, (tree, stderr))),
         Err(error) => {
             tree.end().await;

@@ -67,17 +67,17 @@ fn name_for_model(full_name: &str) -> String {
 
 /// Makes a schema a plain object with properties. The server still checks the arguments by its own.
 fn schema_for_model(schema: Map<String, Value>) -> Value {
-    let whole = Value::Object(schema);
+    let original = Value::Object(schema);
     let mut properties = Map::new();
-    let required = collect_properties(&whole, &whole, &mut properties, 0);
+    let required = collect_properties(&original, &original, &mut properties, 0);
     let mut flat = json!({"type": "object", "properties": properties});
     if !required.is_empty() {
         flat["required"] = required.into();
     }
-    let is_combined = COMBINATORS.iter().any(|key| whole.get(key).is_some());
+    let is_combined = COMBINATORS.iter().any(|key| original.get(key).is_some());
     for key in ["description", "$defs", "definitions", "additionalProperties"] {
-        if let Some(value) =
-            whole.get(key).filter(|_| !is_combined || key != "additionalProperties")
+        if let Some(value) = original.get(key)
+            && (!is_combined || key != "additionalProperties")
         {
             flat[key] = value.clone();
         }

@@ -25,6 +25,7 @@ use crate::turn::Failure;
 
 /// The longest line of a child's output that is parsed, in MiB.
 const LINE_MIB: u64 = 32;
+const LINE_BYTES: u64 = LINE_MIB << 20;
 const STALL_NOTICE_AFTER: Duration = Duration::from_secs(60);
 /// How long we wait for a child after an interrupt, after closing its input, and for its last
 /// output after it has exited.
@@ -209,11 +210,11 @@ async fn read(stdout: Option<ChildStdout>, found: mpsc::Sender<Line>) -> Option<
     let mut is_in_long_line = false;
     loop {
         let mut line = Vec::new();
-        let size = (&mut stdout).take(LINE_MIB << 20).read_until(b'\n', &mut line).await.ok()?;
+        let size = (&mut stdout).take(LINE_BYTES).read_until(b'\n', &mut line).await.ok()?;
         if size == 0 {
             return None;
         }
-        let is_cut = size as u64 == LINE_MIB << 20 && !line.ends_with(b"\n");
+        let is_cut = size as u64 == LINE_BYTES && !line.ends_with(b"\n");
         // A line that is too long is reported once, and the rest of it is skipped.
         let continues_long_line = is_in_long_line;
         is_in_long_line = is_cut;

@@ -143,7 +143,7 @@ impl AgentRegistry {
     }
 
     /// Whether the built-in teams use another agent of this name.
-    pub fn is_passed_over(&self, agent: &Agent) -> bool {
+    pub fn is_replaced_in_built_in_teams(&self, agent: &Agent) -> bool {
         self.get(&agent.name, TeamOrigin::BuiltIn)
             .is_some_and(|file| !file.is_ok_and(|file| file.agent.source == agent.source))
     }

@@ -115,7 +115,7 @@ pub(in crate::config) fn tool_limit(
     }
     if let Some(mode) = header.text("permissionmode").map(|mode| mode.to_lowercase()) {
         limit.read_only = mode == "plan";
-        let known = [
+        let known_modes = [
             "plan",
             "default",
             "manual",
@@ -126,7 +126,7 @@ pub(in crate::config) fn tool_limit(
             "delegate",
             "ignore",
         ];
-        if !known.contains(&mode.as_str()) {
+        if !known_modes.contains(&mode.as_str()) {
             limit.read_only = true;
             let cause = "unknown `permissionMode`, so this agent may change nothing";
             warnings.push(source.problem(

@@ -53,12 +53,12 @@ pub(in crate::config) fn find<'a>(
 ) -> BTreeMap<String, SlashCommand> {
     let mut commands: BTreeMap<_, _> =
         skills.map(|skill| (skill.name.clone(), SlashCommand::of_skill(skill))).collect();
-    let own =
+    let command_folders =
         locations.folders("commands", &[".claude"]).into_iter().map(|folder| (folder.path, None));
     let of_plugins = plugins.iter().flat_map(|plugin| {
         plugin.paths("commands", "commands").into_iter().map(move |path| (path, Some(plugin)))
     });
-    for (start, plugin) in own.chain(of_plugins) {
+    for (start, plugin) in command_folders.chain(of_plugins) {
         for file in
             source::files_at(&start, |path| source::has_extension(path, "md"), &mut Vec::new())
         {
@@ -129,8 +129,11 @@ impl SlashCommand {
     pub fn expand(&self, arguments: &str) -> String {
         let by_spaces = || arguments.split_whitespace().map(str::to_owned).collect();
         // shlex would take `#12` for a comment.
-        let words: Vec<String> =
-            shlex::split(arguments).filter(|_| !arguments.contains('#')).unwrap_or_else(by_spaces);
+        let words: Vec<String> = if arguments.contains('#') {
+            by_spaces()
+        } else {
+            shlex::split(arguments).unwrap_or_else(by_spaces)
+        };
         // Claude Code runs these first. Here the agent does, in the sandbox and under the rules.
         let body = SHELL_OUTPUT.replace_all(&self.body, "$1(run $2, and use its output here)");
         let mut uses_arguments = false;

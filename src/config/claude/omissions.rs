@@ -1,4 +1,5 @@
-//! The parts of the user's set-up for other programs that agents don't get here, for `doctor`.
+//! Finds what the user has configured for other programs that is ignored here, or applies only to
+//! some backends. `doctor` shows the list.
 
 use std::path::{Path, PathBuf};
 
@@ -164,9 +165,10 @@ pub(in crate::config) fn of_agent(agent: &Agent, ignored_keys: &[(&str, &str)]) 
     found
 }
 
-/// The files of other programs that exist, and that only those programs read, or none does.
+/// Lists the files that the user or the project has for Codex, Gemini CLI and opencode. Each is
+/// either read only by that program's backend, or not used at all.
 pub(in crate::config) fn of_other_programs(locations: &Locations) -> Vec<Omission> {
-    let own = [
+    let of_user = [
         (".codex/AGENTS.md", "Your instructions for Codex", "only the backend `codex` reads them"),
         (".codex/prompts", "Your prompts for Codex", "copy them to ~/.claude/commands to use them"),
         (".gemini/GEMINI.md", "Your instructions for Gemini CLI", "only `gemini-cli` reads them"),
@@ -177,7 +179,7 @@ pub(in crate::config) fn of_other_programs(locations: &Locations) -> Vec<Omissio
         (".gemini/settings.json", "The project's settings for Gemini CLI", off),
         ("opencode.json", "The project's settings for opencode", off),
     ];
-    let files = own.map(|(name, what, why)| (locations.home.join(name), what, why)).into_iter();
+    let files = of_user.map(|(name, what, why)| (locations.home.join(name), what, why)).into_iter();
     let files =
         files.chain(of_project.map(|(name, what, why)| (locations.project.join(name), what, why)));
     let existing = files.filter(|(file, ..)| file.exists());

@@ -66,9 +66,9 @@ impl Instructions {
         }
         omissions.extend(collector.omissions);
         // The project may be the home folder.
-        collector
-            .files
-            .retain(|instructions| of_user.iter().all(|own| own.text != instructions.text));
+        collector.files.retain(|instructions| {
+            of_user.iter().all(|users_file| users_file.text != instructions.text)
+        });
         Self { of_user, of_project: collector.files, omissions, roots, path_rules }
     }
 
@@ -117,14 +117,14 @@ fn add_rules(
         let header = Header::of(&source);
         let globs = header.as_ref().and_then(|header| header.get("paths")?.globs());
         let body = header.as_ref().and_then(|header| header.body(&source).ok());
-        // A rule whose paths can't be read applies everywhere, so that it isn't lost.
-        match globs.and_then(|globs| globs.iter().map(|glob| matcher(glob)).collect()).zip(body) {
-            None => collector.add_with_imports(&file, owner),
-            Some((globs, text)) => {
-                let instructions =
-                    InstructionFile { name: owner.name(&source.path), text: text.to_owned() };
-                rules.push(PathRule { base: base.to_owned(), globs, instructions });
-            }
+        let globs = globs.and_then(|globs| globs.iter().map(|glob| matcher(glob)).collect());
+        if let (Some(globs), Some(text)) = (globs, body) {
+            let instructions =
+                InstructionFile { name: owner.name(&source.path), text: text.to_owned() };
+            rules.push(PathRule { base: base.to_owned(), globs, instructions });
+        } else {
+            // A rule whose paths can't be read applies everywhere, so that it isn't lost.
+            collector.add_with_imports(&file, owner);
         }
     }
     rules

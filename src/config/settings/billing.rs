@@ -36,10 +36,14 @@ impl BackendConfig {
     /// Every variable that may hold a key of this backend. They are kept from the programs of other
     /// backends.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        let usual = self.kind.credentials.program_variables;
+        let program_variables = self.kind.credentials.program_variables;
         let credentials = self.headers.iter().filter(|(name, _)| is_credential_header(name));
         let in_headers = credentials.flat_map(|(_, value)| environment::named_in(value));
-        self.api_key_env.as_deref().into_iter().chain(usual.iter().copied()).chain(in_headers)
+        self.api_key_env
+            .as_deref()
+            .into_iter()
+            .chain(program_variables.iter().copied())
+            .chain(in_headers)
     }
 }
 

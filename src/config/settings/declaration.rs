@@ -50,7 +50,9 @@ pub(super) fn apply_in_table<T>(
     target: &mut T,
     setting: &Setting,
 ) {
-    if let Some(declaration) = declarations.iter().find(|known| known.matches(&setting.key[2..])) {
+    if let Some(declaration) =
+        declarations.iter().find(|declaration| declaration.matches(&setting.key[2..]))
+    {
         declaration.apply(target, setting);
     }
 }
@@ -62,7 +64,8 @@ pub(super) fn apply_in_table<T>(
 pub(super) fn schema_of<'a, T: 'a>(
     declarations: impl IntoIterator<Item = &'a Declaration<T>>,
 ) -> Schema {
-    let keys: Vec<_> = declarations.into_iter().map(|known| (known.key, known.schema)).collect();
+    let keys: Vec<_> =
+        declarations.into_iter().map(|declaration| (declaration.key, declaration.schema)).collect();
     nest(&keys)
 }
 

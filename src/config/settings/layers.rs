@@ -29,17 +29,17 @@ impl Setting {
 }
 
 /// Loads the config in force, and the settings that were left out of it because they aren't
-/// trusted.
+/// trusted. The project's files are read from `file_locations`, and `config_file` is the path given
+/// with `--config`.
 pub(in crate::config) fn load(
     locations: &Locations,
-    files: &Locations,
-    flag: Option<&Path>,
+    file_locations: &Locations,
+    config_file: Option<&Path>,
     agent_registry: &AgentRegistry,
     servers: Vec<Setting>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
-    let flag_file = flag.map(Path::to_owned);
-    let is_flag = |path: &Path| flag.is_some_and(|flag| is_same(flag, path));
+    let is_config_file = |path: &Path| config_file.is_some_and(|file| is_same(file, path));
     let mut layer = |source: Result<Option<Source>, Problem>, layer| match source {
         Ok(source) => {
             source.map(|source| read(&source, layer, locations, problems)).unwrap_or_default()
@@ -49,31 +49,41 @@ pub(in crate::config) fn load(
             File::default()
         }
     };
-    let usual = |path: &Path| if is_flag(path) { Ok(None) } else { Source::read_if_present(path) };
-    let user = layer(usual(&locations.user_config()), Layer::User);
-    let project = layer(usual(&files.project_config()), Layer::Project).general;
-    let flag = layer(flag.map(Source::read).transpose(), Layer::Flag);
+    let read_unless_config_file =
+        |path: &Path| if is_config_file(path) { Ok(None) } else { Source::read_if_present(path) };
+    let user = layer(read_unless_config_file(&locations.user_config()), Layer::User);
+    let project =
+        layer(read_unless_config_file(&file_locations.project_config()), Layer::Project).general;
+    let from_flag = layer(config_file.map(Source::read).transpose(), Layer::Flag);
 
     let stack = |project: &[Setting]| {
-        [&user.general, project, &user.here, &flag.general, &flag.here].concat()
+        [&user.general, project, &user.for_project, &from_flag.general, &from_flag.for_project]
+            .concat()
     };
     // Untrusted settings are checked too, so that no one is asked to trust a file that won't load.
-    let whole = merge(&stack(&project), problems);
+    let config_if_trusted = merge(&stack(&project), problems);
     let users_limits = merge(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| keys::needs_trust(setting, &users_limits));
     let (config, untrusted) = match Untrusted::unless_trusted(
         gated,
-        trust::of_teams_and_agents(files, agent_registry),
+        trust::of_teams_and_agents(file_locations, agent_registry),
         servers,
         locations,
     ) {
         Some(untrusted) if untrusted.has_config_settings() => {
             (merge(&stack(&harmless), &mut Vec::new()), Some(untrusted))
         }
-        untrusted => (whole, untrusted),
+        untrusted => (config_if_trusted, untrusted),
     };
-    (Config { flag_file, mcp_logins: locations.state.join("mcp-logins"), ..config }, untrusted)
+    (
+        Config {
+            flag_file: config_file.map(Path::to_owned),
+            mcp_logins: locations.state.join("mcp-logins"),
+            ..config
+        },
+        untrusted,
+    )
 }
 
 /// What is wrong with `source` as the user's config, with no other layer.
@@ -93,7 +103,7 @@ fn is_same(a: &Path, b: &Path) -> bool {
 struct File {
     general: Vec<Setting>,
     /// The settings from this project's table under `[projects]`.
-    here: Vec<Setting>,
+    for_project: Vec<Setting>,
 }
 
 fn read(source: &Source, layer: Layer, locations: &Locations, problems: &mut Vec<Problem>) -> File {
@@ -111,11 +121,11 @@ fn read(source: &Source, layer: Layer, locations: &Locations, problems: &mut Vec
             ["projects", folder, ..] if !Path::new(folder).is_absolute() => {
                 problems.push(setting.problem(
                     format!("`{folder}` is not an absolute path"),
-                    "name the project from / down, with no ~",
+                    "use an absolute path; `~` isn't expanded",
                 ))
             }
             ["projects", folder, ..] if is_same(Path::new(folder), &locations.project) => {
-                file.here.push(Setting { key: setting.key[2..].to_vec(), ..setting });
+                file.for_project.push(Setting { key: setting.key[2..].to_vec(), ..setting });
             }
             ["projects", ..] => {}
             _ => file.general.push(setting),

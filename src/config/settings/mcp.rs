@@ -102,10 +102,12 @@ impl McpTransport {
     fn from_claude(server: &Value) -> Result<Self, String> {
         let server = ClaudeServer::deserialize(server)
             .map_err(|error| format!("it can't be read: {error}"))?;
+        if server.headers_helper.is_some() {
+            return Err(
+                "`headersHelper` isn't supported; use `headers` with `${VARIABLE}`".to_owned()
+            );
+        }
         match (server.kind.as_deref(), server.command, server.url) {
-            _ if server.headers_helper.is_some() => {
-                Err("`headersHelper` isn't supported; use `headers` with `${VARIABLE}`".to_owned())
-            }
             (None | Some("stdio"), Some(program), _) => {
                 Ok(Self::Stdio { command: [vec![program], server.args].concat(), env: server.env })
             }

@@ -121,23 +121,22 @@ fn edit(
     let _lock = lock(locations).map_err(|error| source::unwritable(&locations.config, &error))?;
     let target = follow_links(path.clone());
     let old = Source::read_if_present(&target)?.unwrap_or_else(|| Source::new(&target, b""));
-    let known = layers::check_alone(&old, locations);
-    let edited =
-        old.text.parse::<DocumentMut>().ok().filter(|_| old.encoding_problem().is_none()).and_then(
-            |mut document| {
-                change(document.as_table_mut())?;
-                Some(document.to_string())
-            },
-        );
+    let old_problems = layers::check_alone(&old, locations);
+    let edited = match old.text.parse::<DocumentMut>() {
+        Ok(mut document) if old.encoding_problem().is_none() => {
+            change(document.as_table_mut()).map(|()| document.to_string())
+        }
+        _ => None,
+    };
     let Some(text) = edited else {
         let unusable =
             || Problem::new(&path, "this file can't be edited", "run `harness-tui validate`");
-        return Err(known.into_iter().next().unwrap_or_else(unusable));
+        return Err(old_problems.into_iter().next().unwrap_or_else(unusable));
     };
     // A backend that only one project defines, say, would break the config for all the others.
     let caused = layers::check_alone(&Source::new(&target, text.as_bytes()), locations)
         .into_iter()
-        .find(|problem| known.iter().all(|old| old.cause != problem.cause));
+        .find(|problem| old_problems.iter().all(|old| old.cause != problem.cause));
     match caused {
         Some(problem) => {
             Err(Problem::new(path, format!("not saved: {}", problem.cause), problem.hint))
@@ -195,8 +194,8 @@ fn append(root: &mut Table, path: &[&str], key: &str, entry: impl Into<Value>) -
         *item = Array::from_iter([only.clone().decorated("", "")]).into();
     }
     let list = item.as_array_mut()?;
-    let is_same = |known: &Value| {
-        (known.as_str(), known.as_integer()) == (entry.as_str(), entry.as_integer())
+    let is_same = |old_value: &Value| {
+        (old_value.as_str(), old_value.as_integer()) == (entry.as_str(), entry.as_integer())
     };
     if !list.iter().any(is_same) {
         list.push(entry);

@@ -30,7 +30,7 @@ pub struct Untrusted {
 
 /// The settings in the project's own team and agent files that could run commands or spend money.
 pub(super) fn of_teams_and_agents(
-    files: &Locations,
+    locations: &Locations,
     agent_registry: &AgentRegistry,
 ) -> Vec<Setting> {
     let mut found = Vec::new();
@@ -38,7 +38,7 @@ pub(super) fn of_teams_and_agents(
         let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
         found.push(Setting { key: key.map(str::to_owned).into(), origin, node });
     };
-    for root in files.roots() {
+    for root in locations.roots() {
         let is_team = |path: &Path| source::has_extension(path, "toml");
         for file in source::walk(&root.join(".harness/teams"), is_team, &mut Vec::new()) {
             let Ok(team) = source::Source::read(&file) else { continue };

@@ -93,7 +93,10 @@ pub(super) fn order_ballot(
 
 /// What the latest poll says of the work, if it was about the work and has a majority.
 pub(super) fn verdict_on_work(stage_run: StageRun) -> Option<Result<(), String>> {
-    let poll = stage_run.polls().next_back().filter(|_| stage_run.votes_on_work())?;
+    let poll = stage_run.polls().next_back()?;
+    if !stage_run.votes_on_work() {
+        return None;
+    }
     let tally = stage_run.tally(poll);
     // Voters who differ only on why the work fails still fail it together.
     let against: usize = tally.votes.iter().skip(1).sum();

@@ -108,11 +108,11 @@ impl Run {
         if let Some(round) = self.rounds.last_mut() {
             round.approval = None;
         }
-        let take = self.rewinds.count() + 1;
+        let take_number = self.rewinds.count() + 1;
         for id in plan.steps() {
             let step = &mut self.steps[id.index()];
             if plan.redone.contains(&id) {
-                step.start_over(take);
+                step.start_over(take_number);
             } else {
                 step.state = StepState::Ended(StepResult::Superseded);
                 if let StepKind::Operator { change } = &step.spec.kind {

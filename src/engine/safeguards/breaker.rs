@@ -30,13 +30,19 @@ pub enum CircuitState {
 impl Run {
     /// The name of the step's agent, if that agent has a circuit breaker.
     fn agent_with_breaker(&self, step: &Step) -> Option<&str> {
-        let agent = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
+        if step.spec.kind.merges() {
+            return None;
+        }
+        let agent = self.agent_of(step)?;
         agent.safeguards.breaker.unwrap_or(agent.access == Access::Write).then_some(&agent.name)
     }
 
     /// When an open breaker allows its trial.
     pub fn trial_at(&self, circuit: &Circuit) -> Option<Timestamp> {
-        let opened = circuit.opened_at.filter(|_| circuit.state == CircuitState::Open)?;
+        if circuit.state != CircuitState::Open {
+            return None;
+        }
+        let opened = circuit.opened_at?;
         Some(opened.saturating_add(self.settings.limits.breaker.cooldown).unwrap_or(opened))
     }
 
@@ -72,7 +78,8 @@ impl Run {
 }
 
 impl Engine {
-    /// Counts a failure against the step's agent, and says whether that tripped its breaker.
+    /// Counts a failure against the step's agent, and returns whether that opened a breaker that
+    /// was closed.
     pub(in crate::engine) fn count_failure(&mut self, step: StepId) -> bool {
         let Some(agent) = self.run.agent_with_breaker(&self.run[step]).map(str::to_owned) else {
             return false;
@@ -80,18 +87,18 @@ impl Engine {
         let settings = self.run.settings.limits.breaker;
         let now = self.now;
         let mut circuit = self.run.circuits.get(&agent).cloned().unwrap_or_default();
-        let closed = circuit.state == CircuitState::Closed;
+        let was_closed = circuit.state == CircuitState::Closed;
         circuit
             .failures
-            .retain(|at| !closed || now.duration_since(*at).unsigned_abs() <= settings.window);
+            .retain(|at| !was_closed || now.duration_since(*at).unsigned_abs() <= settings.window);
         circuit.failures.push(now);
-        let tripped = closed && circuit.failures.len() >= settings.failures;
-        if tripped || circuit.state == CircuitState::HalfOpen {
+        let reached_limit = was_closed && circuit.failures.len() >= settings.failures;
+        if reached_limit || circuit.state == CircuitState::HalfOpen {
             circuit.state = CircuitState::Open;
             circuit.opened_at = Some(now);
         }
         self.emit(Event::CircuitSet { agent, circuit });
-        tripped
+        reached_limit
     }
 
     /// Counts a success for the step's agent, which closes its breaker. If the breaker is open, the

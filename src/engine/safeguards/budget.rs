@@ -109,7 +109,7 @@ impl Run {
 
     fn configured_limit(&self, scope: BudgetScope, unit: BudgetUnit) -> Option<f64> {
         let limits = &self.settings.limits;
-        let mode = self.mode().filter(|_| !self.settings.budget_set);
+        let mode = if self.settings.budget_set { None } else { self.mode() };
         let budget = match scope {
             BudgetScope::Run => Budget {
                 budget_usd: Some(mode.map_or(limits.budget_usd, |mode| mode.budget_usd)),
@@ -144,9 +144,10 @@ impl Run {
         let totals = self.usage_of(BudgetScope::Run);
         let is_covered =
             totals.covered_usd > 0.0 && self.counted_dollars(BudgetScope::Run, totals) <= 0.0;
-        self.budget_limit(BudgetScope::Run, BudgetUnit::Dollars)
-            .filter(|_| !is_covered)
-            .map(|limit| limit.amount)
+        if is_covered {
+            return None;
+        }
+        self.budget_limit(BudgetScope::Run, BudgetUnit::Dollars).map(|limit| limit.amount)
     }
 
     /// The first exhausted budget that applies to the step. `unreported` is an estimate of the
@@ -334,7 +335,7 @@ impl BudgetLimit {
             BudgetUnit::Dollars => parse_dollars(to),
             BudgetUnit::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
             BudgetUnit::Steps | BudgetUnit::Tokens | BudgetUnit::UnpricedTokens => {
-                to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64)
+                to.replace(['_', ','], "").parse().ok().map(|count: u64| count as f64)
             }
         };
         let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);

@@ -10,13 +10,11 @@ use crate::models::{self, Alias};
 impl Run {
     /// The agent that would plan the step's job again. A job is escalated to an agent at most once.
     fn escalation_agent(&self, step: &Step) -> Option<String> {
-        let own = self
-            .agent_of(step)
-            .filter(|_| !step.spec.kind.merges())?
-            .safeguards
-            .escalate_to
-            .as_ref();
-        let escalation_agent = own.or(self.stage(step)?.escalate_to.as_ref())?;
+        if step.spec.kind.merges() {
+            return None;
+        }
+        let set_by_agent = self.agent_of(step)?.safeguards.escalate_to.as_ref();
+        let escalation_agent = set_by_agent.or(self.stage(step)?.escalate_to.as_ref())?;
         let spent = step.spec.role.is_supervisor()
             || self.job(step.job).any(|step| step.spec.role == StepRole::Replan);
         (!spent

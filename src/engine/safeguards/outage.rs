@@ -80,18 +80,23 @@ impl BackendHolds {
 }
 
 impl Run {
-    /// The route that stands in for `usual`, if its backend is held and a fallback isn't.
-    pub(in crate::engine) fn fallback_route(&self, usual: &Route) -> Option<Route> {
-        let backend = self.fallback(&usual.backend).filter(|_| self.is_held(&usual.backend))?;
+    /// The route to use instead of `usual_route`, if its backend is held and a fallback isn't.
+    pub(in crate::engine) fn fallback_route(&self, usual_route: &Route) -> Option<Route> {
+        if !self.is_held(&usual_route.backend) {
+            return None;
+        }
+        let backend = self.fallback(&usual_route.backend)?;
         // An alias means something on every backend, but a model's own name doesn't.
-        let model = usual.model.clone().filter(|model| Alias::parse(model).is_some());
-        Some(Route { agent: usual.agent.clone(), backend: backend.clone(), model })
+        let model = usual_route.model.clone().filter(|model| Alias::parse(model).is_some());
+        Some(Route { agent: usual_route.agent.clone(), backend: backend.clone(), model })
     }
 
     /// Whether the step's latest attempt ran on another backend than its usual one.
     pub(in crate::engine) fn ran_on_fallback(&self, id: StepId) -> bool {
-        let routes = self[id].history.route.as_ref().zip(self.usual_route(&self[id]));
-        routes.is_some_and(|(used, usual)| used.backend != usual.backend)
+        match (&self[id].history.route, self.usual_route(&self[id])) {
+            (Some(used_route), Some(usual_route)) => used_route.backend != usual_route.backend,
+            _ => false,
+        }
     }
 
     /// The first of a backend's fallbacks that could take a step now.
@@ -147,9 +152,9 @@ impl Engine {
     ) {
         self.end_attempt(id, AttemptFailure::Unavailable { cause: message.clone() });
         let Some(Route { backend, .. }) = self.run[id].history.route.clone() else { return };
-        let usual =
+        let usual_backend =
             self.run.usual_route(&self.run[id]).map_or(backend.clone(), |route| route.backend);
-        let must_wait = usual == backend && self.run.fallback(&backend).is_none();
+        let must_wait = usual_backend == backend && self.run.fallback(&backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
         let max_holds = if retry_after.is_some() {
             MAX_HOLDS_WITH_RESET_TIME
@@ -166,10 +171,12 @@ impl Engine {
             }
             let doublings = hold.count.min(MAX_HOLDS_WITHOUT_RESET_TIME);
             retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(doublings))
-        } else if self.run.has_alternative(&usual, &backend) {
+        } else if self.run.has_alternative(&usual_backend, &backend) {
             LASTING_HOLD
         } else {
-            return self.begin_stopping(StopReason::Failed { reason: message }, false);
+            let cancel_running_steps = false;
+            return self
+                .begin_stopping(StopReason::Failed { reason: message }, cancel_running_steps);
         };
         let until = self.now.saturating_add(wait.max(SHORTEST_HOLD)).unwrap_or(self.now);
         self.emit(Event::BackendHeld { backend, until, reason: kind });
@@ -177,13 +184,19 @@ impl Engine {
 
     /// Adds a notice if the step is about to start on a fallback.
     pub(in crate::engine) fn announce_fallback(&mut self, id: StepId) {
-        let Some(usual) = self.run.usual_route(&self.run[id]) else { return };
-        if let Some(Route { backend, .. }) = self.run.fallback_route(&usual) {
-            let reason =
-                self.run.holds.get(&usual.backend).map(|hold| hold.reason).unwrap_or_default();
+        let Some(usual_route) = self.run.usual_route(&self.run[id]) else { return };
+        if let Some(Route { backend, .. }) = self.run.fallback_route(&usual_route) {
+            let reason = self
+                .run
+                .holds
+                .get(&usual_route.backend)
+                .map(|hold| hold.reason)
+                .unwrap_or_default();
             let name = self.run[id].name();
-            let text =
-                format!("{} {reason}, so step {id} ({name}) moves to {backend}", usual.backend);
+            let text = format!(
+                "{} {reason}, so step {id} ({name}) moves to {backend}",
+                usual_route.backend
+            );
             self.emit(Event::NoticeAdded { step: None, text });
         }
     }

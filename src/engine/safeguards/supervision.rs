@@ -19,6 +19,7 @@ impl Engine {
             StepRole::Replan => {
                 self.return_to_worker(id, ContinuationKind::Retry, None, MAX_ATTEMPTS - 1);
             }
+            // A step that judges the work of others is not reflected on.
             _ if self.run.policy(step).judges() => self.count_success(id),
             _ => {
                 let reflector =

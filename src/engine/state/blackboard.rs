@@ -51,9 +51,9 @@ impl Run {
 
     /// The declared files that the step must leave alone.
     pub fn protected_blackboard_files(&self, step: &Step) -> Vec<String> {
-        let Some(own) = self.own_blackboard_files(step) else { return Vec::new() };
+        let Some(writable_files) = self.own_blackboard_files(step) else { return Vec::new() };
         let files = self.team.blackboard_files().into_iter().map(str::to_owned);
-        files.filter(|file| !own.contains(file)).collect()
+        files.filter(|file| !writable_files.contains(file)).collect()
     }
 }
 

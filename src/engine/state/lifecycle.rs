@@ -32,7 +32,7 @@ pub enum StopReason {
     Waiting,
     Interrupted,
     /// `blocking` tells readers of the event stream why the run is blocked. Within this program,
-    /// ask [`Run::verdict`].
+    /// ask [`Run::verdict`](crate::engine::Run::verdict).
     Completed {
         blocking: Option<String>,
     },

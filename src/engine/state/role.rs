@@ -111,7 +111,7 @@ impl Run {
     pub fn structured_output(&self, job: StepId) -> Option<&StructuredOutput> {
         let last = self.job(job).filter(|step| !step.spec.role.is_supervisor()).last()?;
         let is_completed = self.job_result(job) == Some(&StepResult::Completed);
-        last.history.structured_output.as_ref().filter(|_| is_completed)
+        if is_completed { last.history.structured_output.as_ref() } else { None }
     }
 
     pub fn review(&self, job: StepId) -> Option<&Review> {

@@ -238,8 +238,8 @@ impl Run {
 
     /// The agent, backend and model that the step's next attempt would use.
     pub fn route(&self, step: &Step) -> Option<Route> {
-        let usual = self.usual_route(step)?;
-        Some(self.fallback_route(&usual).unwrap_or(usual))
+        let usual_route = self.usual_route(step)?;
+        Some(self.fallback_route(&usual_route).unwrap_or(usual_route))
     }
 
     /// The route that the step uses when no backend has an outage.
@@ -250,9 +250,13 @@ impl Run {
             .or(stage.and_then(|stage| stage.backend.as_ref()))
             .or(agent.backend.as_ref())
             .unwrap_or(&self.settings.backend);
+        let run_model =
+            if *backend == self.settings.backend { self.settings.model.as_ref() } else { None };
+        let preferred_agent_model =
+            if self.policy(step).prefers_own_model { agent.model.as_ref() } else { None };
         let model = (step.reroute.model.as_ref())
-            .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
-            .or(agent.model.as_ref().filter(|_| self.policy(step).prefers_own_model))
+            .or(run_model)
+            .or(preferred_agent_model)
             .or(stage.and_then(|stage| stage.model.as_ref()))
             .or(agent.model.as_ref());
         Some(Route { agent: agent.name.clone(), backend: backend.clone(), model: model.cloned() })

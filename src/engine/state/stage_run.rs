@@ -153,8 +153,9 @@ impl<'a> StageRun<'a> {
     /// The stage runs whose results this one starts from, in order. A command stage forwards its
     /// own inputs. A stage that begins again also gets its first input and its own last result.
     pub fn inputs(self) -> Vec<Self> {
-        let mut own = self.and_earlier().filter(|stage_run| stage_run.index == self.index);
-        let first = own
+        let mut runs_of_stage =
+            self.and_earlier().filter(|stage_run| stage_run.index == self.index);
+        let first = runs_of_stage
             .find(|stage_run| stage_run.entry() == Some(&StageEntryReason::Onward))
             .unwrap_or(self);
         let mut inputs = Vec::new();

@@ -57,7 +57,8 @@ pub struct Reroute {
     pub model: Option<String>,
 }
 
-/// What the operator has chosen to happen instead when a step's turn comes.
+/// An action that the operator has chosen in place of running a step. It takes effect when the
+/// step is due to start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum StepOverride {
@@ -157,7 +158,7 @@ impl Step {
             self.history.exchanges.clear();
         }
         // A model's name means nothing on another backend.
-        let model = self.reroute.model.take().filter(|_| to.backend.is_none());
+        let model = if to.backend.is_none() { self.reroute.model.take() } else { None };
         let backend = to.backend.or(self.reroute.backend.take());
         self.reroute = Reroute { agent: None, backend, model: to.model.or(model) };
     }

@@ -32,9 +32,9 @@ impl Ballot {
     pub fn put_pass_first(&mut self) -> Result<(), String> {
         let labelled = |wanted: &str| -> Vec<_> {
             let parts = self.options.iter().filter_map(|option| option.split_once(':'));
-            let own =
+            let with_label =
                 parts.filter(|(label, _)| label.trim_matches('*').eq_ignore_ascii_case(wanted));
-            own.map(|(_, text)| text.trim_start_matches('*').trim().to_owned()).collect()
+            with_label.map(|(_, text)| text.trim_start_matches('*').trim().to_owned()).collect()
         };
         if self.options.is_empty() {
             return Ok(());

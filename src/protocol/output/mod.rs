@@ -126,8 +126,9 @@ impl OutputSchema {
         if candidates.len() > MAX_ANSWERS {
             return Err("The reply holds too many answers".into());
         }
-        let own = candidates.into_iter().filter(|(span, _)| !is_quoted(&text[..span.range.start]));
-        let mut objects = own.map(|(_, object)| object);
+        let unquoted =
+            candidates.into_iter().filter(|(span, _)| !is_quoted(&text[..span.range.start]));
+        let mut objects = unquoted.map(|(_, object)| object);
         let first = objects.next().ok_or("The reply lacks the required JSON object")?;
         let output = self.parse(first)?;
         if objects.any(|other| self.parse(other).as_ref() != Ok(&output)) {
@@ -199,9 +200,13 @@ impl OutputSchema {
             .rfind(|span| object(span).is_some_and(|object| self.has_schema_key(object)));
         let Some(Span { range, .. }) = candidates else { return text };
         let (before, after) = (text[..range.start].trim_end(), text[range.end..].trim_start());
-        let fenced =
-            before.trim_end_matches("json").strip_suffix("```").zip(after.strip_prefix("```"));
-        let (before, after) = fenced.unwrap_or((before, after));
+        let (before, after) = match (
+            before.trim_end_matches("json").strip_suffix("```"),
+            after.strip_prefix("```"),
+        ) {
+            (Some(before_fence), Some(after_fence)) => (before_fence, after_fence),
+            _ => (before, after),
+        };
         [before.trim(), after.trim()].join("\n\n").trim().to_owned()
     }
 }

@@ -54,14 +54,14 @@ impl Graph<'_, '_> {
         let mut optional = BTreeSet::new();
         for (index, entry) in self.raw.entries.iter().enumerate() {
             for &name in &entry.depends_on {
-                let own = normalize_name(name) == self.names[index];
+                let is_own_name = normalize_name(name) == self.names[index];
                 let (earlier, mut later): (Vec<_>, Vec<_>) =
                     self.named(name).partition(|&other| other < index);
-                if own {
+                if is_own_name {
                     later.clear();
                 }
                 let required = match (earlier.as_slice(), later.as_slice()) {
-                    ([], []) if own => {
+                    ([], []) if is_own_name => {
                         self.notices.push(format!(
                             "Dropped the dependency of {} on itself.",
                             quote_briefly(entry.agent)

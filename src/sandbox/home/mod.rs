@@ -87,10 +87,12 @@ impl SandboxHome {
     }
 
     fn pnpm_store(&self, caches: &Caches) -> PathBuf {
-        let own =
+        let layer =
             caches.layers().find(|(location, _)| location.default_path == PNPM_STORE.default_path);
-        let own = own.filter(|_| !self.can_mount).map(|(_, folder)| folder.to_owned());
-        own.unwrap_or_else(|| PNPM_STORE.resolve(&self.real))
+        match layer {
+            Some((_, folder)) if !self.can_mount => folder.to_owned(),
+            _ => PNPM_STORE.resolve(&self.real),
+        }
     }
 
     /// Returns the paths of the user's toolchains, which may also lie outside the home folder.
@@ -197,17 +199,19 @@ impl SandboxHome {
             let name = path.strip_prefix(&self.real).ok()?.to_owned();
             Some((name, path))
         });
-        let own = caches.layers().chain(
+        let caches_and_settings = caches.layers().chain(
             self.settings.iter().map(|settings| (settings.location, settings.file_for(privilege))),
         );
-        let own = own.filter(|(location, _)| Path::new(location.default_path).is_relative());
-        let own = own.map(|(location, target)| (location.default_path.into(), target.to_owned()));
+        let caches_and_settings = caches_and_settings
+            .filter(|(location, _)| Path::new(location.default_path).is_relative());
+        let caches_and_settings = caches_and_settings
+            .map(|(location, target)| (location.default_path.into(), target.to_owned()));
         // Later entries win, so an installed toolchain replaces an empty cache at the same path.
-        let own: Vec<(PathBuf, PathBuf)> = own.collect();
+        let caches_and_settings: Vec<(PathBuf, PathBuf)> = caches_and_settings.collect();
         let installed = self.toolchains.iter().filter_map(|path| {
             Some((path.strip_prefix(&self.real).ok()?.to_owned(), path.clone()))
         });
-        visible.chain(own).chain(installed).collect()
+        visible.chain(caches_and_settings).chain(installed).collect()
     }
 }
 

@@ -87,15 +87,15 @@ pub fn confine(
     let mut files = policy.files.clone();
     hide_sockets(&mut files);
     let namespaces = joined.map(SharedNetwork::namespaces).transpose()?;
-    let network = match (&policy.network, joined.zip(namespaces.as_ref())) {
-        (NetworkAccess::Open, _) => NetworkNamespace::Host,
-        (NetworkAccess::Isolated { local_ports }, None) => {
-            NetworkNamespace::New(local_ports.clone())
+    let network = match (&policy.network, joined, &namespaces) {
+        (NetworkAccess::Open, ..) => NetworkNamespace::Host,
+        (NetworkAccess::Isolated { .. }, Some(joined), Some(namespaces)) => {
+            NetworkNamespace::Joined {
+                namespaces: namespaces.each_ref().map(|fd| fd.as_raw_fd()),
+                proxy_port: joined.next_proxy_port(),
+            }
         }
-        (NetworkAccess::Isolated { .. }, Some((joined, namespaces))) => NetworkNamespace::Joined {
-            namespaces: namespaces.each_ref().map(|fd| fd.as_raw_fd()),
-            proxy_port: joined.next_proxy_port(),
-        },
+        (NetworkAccess::Isolated { local_ports }, ..) => NetworkNamespace::New(local_ports.clone()),
     };
     let proxy_port = network.proxy_port();
     let plan = LaunchPlan {

@@ -53,7 +53,9 @@ impl Overlays {
 
         let input = result.holder.stdin.as_mut();
         let output = result.holder.stdout.take();
-        let (input, output) = input.zip(output).ok_or(io::ErrorKind::BrokenPipe)?;
+        let (Some(input), Some(output)) = (input, output) else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
         input.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())?;
         let answer = BufReader::new(output).lines().next();
         let answer = answer.ok_or_else(|| io::Error::other("can't mount the package caches"))?;

@@ -100,7 +100,9 @@ impl AddressScope {
 fn is_own_address(address: IpAddr) -> bool {
     // Linux can be set to let a socket bind to any address, but then finds no route from it.
     match UdpSocket::bind((address, 0)) {
-        Ok(socket) => socket.local_addr().and_then(|own| socket.connect(own)).is_ok(),
+        Ok(socket) => {
+            socket.local_addr().and_then(|local_address| socket.connect(local_address)).is_ok()
+        }
         // Any other failure, such as a lack of descriptors, must not open this machine's ports.
         Err(error) => ![rustix::io::Errno::ADDRNOTAVAIL, rustix::io::Errno::AFNOSUPPORT]
             .iter()

@@ -158,6 +158,7 @@ impl Route {
                 socks_tunnel(proxy, resolved.as_ref().unwrap_or(to)).await?
             }
             Some("socks4" | "socks4a" | "socks5" | "socks5h") => socks_tunnel(proxy, to).await?,
+            // Any other proxy speaks HTTP.
             _ if protocol == Protocol::Tunnel => http_tunnel(proxy, to).await?,
             _ => {
                 let peer = Peer::Proxy(proxy.basic_auth().cloned());

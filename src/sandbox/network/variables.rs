@@ -59,8 +59,8 @@ pub fn proxy_variables(port: u16, earlier_changes: &[Variable]) -> Vec<Variable>
     // These versions of Node warn at every start that their proxy support is experimental. The
     // option that stops this is only for them, because some older versions refuse to start with it.
     if matches!(NODE_VERSION.get_or_init(|| node_major_version(&user_env)), Some(22..=24)) {
-        let own = user_env.variable("NODE_OPTIONS").unwrap_or_default();
-        let options = format!("{own} --disable-warning=UNDICI-EHPA");
+        let user_options = user_env.variable("NODE_OPTIONS").unwrap_or_default();
+        let options = format!("{user_options} --disable-warning=UNDICI-EHPA");
         variables.push(("NODE_OPTIONS".into(), Some(options.trim().into())));
     }
     variables
@@ -93,15 +93,16 @@ fn is_proxy_setting(name: &str) -> bool {
     name.ends_with("_proxy") || name.ends_with("_noproxy")
 }
 
-/// Returns the user's `own` JVM options without those about proxies, followed by the options for
+/// Returns the user's JVM options without those about proxies, followed by the options for
 /// our proxy.
-fn java_options(own: &str, port: u16) -> String {
+fn java_options(user_options: &str, port: u16) -> String {
     let is_about_proxies = |option: &str| {
         let name = option.split('=').next().unwrap_or_default();
         name.starts_with("-D") && name.to_ascii_lowercase().contains("proxy")
     };
-    let own = own.split(' ').filter(|option| !option.is_empty() && !is_about_proxies(option));
-    let mut options: Vec<String> = own.map(str::to_owned).collect();
+    let user_options =
+        user_options.split(' ').filter(|option| !option.is_empty() && !is_about_proxies(option));
+    let mut options: Vec<String> = user_options.map(str::to_owned).collect();
     for scheme in ["http", "https"] {
         options.push(format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
     }

@@ -1,5 +1,7 @@
 //! Whether the operator applied or discarded a run's changes. This is not an event, because no hub
 //! is running when it happens.
+//!
+//! The status is stored in the table `fates`, which has one row for each run that has a status.
 
 use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::store::{Journal, Result, RunId};

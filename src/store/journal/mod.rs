@@ -319,8 +319,8 @@ impl Journal {
     /// Starts a read transaction, unless one is open. Until the result is dropped, every read sees
     /// the journal as the first one did.
     pub fn begin_read(&self) -> Result<Option<impl Sized + '_>> {
-        let frozen = self.db.is_autocommit().then(|| self.db.unchecked_transaction());
-        frozen.transpose().map_err(|cause| self.failed(cause))
+        let read_transaction = self.db.is_autocommit().then(|| self.db.unchecked_transaction());
+        read_transaction.transpose().map_err(|cause| self.failed(cause))
     }
 
     pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {

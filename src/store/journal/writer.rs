@@ -166,11 +166,11 @@ impl JournalWriter {
         }
         for TranscriptEntry { take, position, activity } in self.unsaved.values().flatten() {
             let step = take.step.index() + 1;
-            let take = take.take;
+            let take_number = take.take;
             let body = json(activity)?;
-            let hash = head.push_entry(step, take, *position, &body);
+            let hash = head.push_entry(step, take_number, *position, &body);
             tx.prepare_cached("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?)")?
-                .execute((key, step, take, position, body, head.entries.length, hash))?;
+                .execute((key, step, take_number, position, body, head.entries.length, hash))?;
         }
         head.seals += 1;
         let summary = digest(&summary);

@@ -172,14 +172,11 @@ impl<'a> NewEntry<'a> {
                 "a value may have {VALUE_BYTES} bytes at most; put the text in a file, and store its path"
             )));
         }
-        let expiry = |lifetime: SignedDuration| {
-            let end =
-                Timestamp::now().checked_add(lifetime).ok().filter(|_| lifetime.is_positive());
-            end.ok_or_else(|| {
-                MemoryError::Refused(
-                    "the lifetime must be above zero, and end before the year 9999".into(),
-                )
-            })
+        let expiry = |lifetime: SignedDuration| match Timestamp::now().checked_add(lifetime) {
+            Ok(end) if lifetime.is_positive() => Ok(end),
+            _ => Err(MemoryError::Refused(
+                "the lifetime must be above zero, and end before the year 9999".into(),
+            )),
         };
         Ok(Self { author, audience, key, value, expires: lifetime.map(expiry).transpose()? })
     }

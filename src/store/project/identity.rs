@@ -109,36 +109,36 @@ impl StoreNames {
 }
 
 impl ProjectIdentity {
-    /// Finds the project in `places.project`, and notes where it is now. A folder that is no
-    /// project yet gets an identity that is stored only by [`Identity::register`].
+    /// Finds the project in `locations.project`, and notes where it is now. A folder that is no
+    /// project yet gets an identity that is stored only by [`Self::register`].
     pub fn find(locations: &Locations) -> Result<Self> {
         let registry = Registry(locations.state.join("projects"));
         let project = &locations.project;
         let _lock = registry.lock()?;
         let marked = marked_id(&ProjectMarker::of(project, &locations.home));
         let marked = marked.map(|id| registry.load(id)).transpose()?.flatten();
-        let known = match marked {
-            Some(known) if known.registration.path == *project => Some(known),
+        let identity = match marked {
+            Some(identity) if identity.registration.path == *project => Some(identity),
             marked => {
                 let by_inode =
-                    registry.all()?.into_iter().find(|known| known.has_folder(locations));
-                by_inode.or(marked.filter(|known| !known.is_still_in_place(&locations.home)))
+                    registry.all()?.into_iter().find(|identity| identity.has_folder(locations));
+                by_inode.or(marked.filter(|identity| !identity.is_still_in_place(&locations.home)))
             }
         };
-        let Some(mut known) = known else { return Self::new(locations, &registry) };
+        let Some(mut identity) = identity else { return Self::new(locations, &registry) };
 
-        let last = known.registration.clone();
+        let last = identity.registration.clone();
         if last.path != *project {
             let moved_from = Some(last.path.clone().into());
-            known.relocation = Relocation { replaced: registry.vacate(project)?, moved_from };
+            identity.relocation = Relocation { replaced: registry.vacate(project)?, moved_from };
         }
-        known.registration.path = project.into();
-        known.registration.inode = Inode::of(project);
-        known.registration.git_marker = known.mark(locations).or(last.git_marker.clone());
-        if known.registration != last {
-            registry.save(&known)?;
+        identity.registration.path = project.into();
+        identity.registration.inode = Inode::of(project);
+        identity.registration.git_marker = identity.mark(locations).or(last.git_marker.clone());
+        if identity.registration != last {
+            registry.save(&identity)?;
         }
-        Ok(known)
+        Ok(identity)
     }
 
     /// Stores a new project's identity. If two processes start in one folder at once, both compute
@@ -202,15 +202,15 @@ impl ProjectIdentity {
         Ok(Self { id, registration, relocation, is_registered: false })
     }
 
-    /// Whether `places.project` is the same folder, by its inode, as the one in which this project
-    /// was first or last seen.
+    /// Whether `locations.project` is the same folder, by its inode, as the one in which this
+    /// project was first or last seen.
     fn has_folder(&self, locations: &Locations) -> bool {
         let Registration { path, first_inode, inode, git_marker, .. } = &self.registration;
-        let here = Inode::of(&locations.project);
+        let current_inode = Inode::of(&locations.project);
         // A snapshot of a file system has the same inodes, on another device.
         let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
-        let is_snapshot =
-            Inode::of(path.as_ref()) == here && device(path.as_ref()) != device(&locations.project);
+        let is_snapshot = Inode::of(path.as_ref()) == current_inode
+            && device(path.as_ref()) != device(&locations.project);
         // A folder that was emptied, and then given another repository, is another project. If only
         // its `.git` is new, it still has the links to this project's blackboards.
         let links = locations.project.join(".harness/blackboard").read_dir().into_iter().flatten();
@@ -224,8 +224,8 @@ impl ProjectIdentity {
                 }
                 _ => false,
             };
-        here.is_some()
-            && [*first_inode, *inode].contains(&here)
+        current_inode.is_some()
+            && [*first_inode, *inode].contains(&current_inode)
             && !is_snapshot
             && !(is_emptied && has_other_repository)
     }
@@ -315,7 +315,7 @@ impl Registry {
     /// placeholder path that it gets.
     fn vacate(&self, path: &Path) -> Result<Option<PathBuf>> {
         let Some(mut earlier) =
-            self.all()?.into_iter().find(|known| known.registration.path == *path)
+            self.all()?.into_iter().find(|identity| identity.registration.path == *path)
         else {
             return Ok(None);
         };

@@ -50,8 +50,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Finds the project in `places.project`, and migrates any runs of format version 1. It stores
-    /// nothing for a folder that has never had a run.
+    /// Finds the project in `locations.project`, and migrates any runs of format version 1. It
+    /// stores nothing for a folder that has never had a run.
     pub fn open(locations: &Locations) -> Result<Self> {
         let mut layout =
             Self { locations: locations.clone(), identity: ProjectIdentity::find(locations)? };

@@ -60,18 +60,26 @@ impl StateFiles {
         self.stale = false;
         layout.prepare(id)?;
         let running = || run.running.iter().map(|step| &run[*step]);
-        let phase = match run.rounds.last().map(|round| round.phase) {
-            _ if run.is_stopped() => run.status().name(),
-            Some(RoundPhase::Baseline | RoundPhase::Check | RoundPhase::Closing) => "checking",
-            _ if running().any(|step| step.spec.depth > 0) => "implementing",
-            _ if run.steps.iter().any(|step| step.history.plan.is_some()) => "reviewing",
+        let is_checking = match run.rounds.last().map(|round| round.phase) {
+            Some(RoundPhase::Baseline | RoundPhase::Check | RoundPhase::Closing) => true,
             Some(
                 RoundPhase::Stage(_)
                 | RoundPhase::Pasted
                 | RoundPhase::Repair
                 | RoundPhase::FollowUp,
             )
-            | None => "planning",
+            | None => false,
+        };
+        let phase = if run.is_stopped() {
+            run.status().name()
+        } else if is_checking {
+            "checking"
+        } else if running().any(|step| step.spec.depth > 0) {
+            "implementing"
+        } else if run.steps.iter().any(|step| step.history.plan.is_some()) {
+            "reviewing"
+        } else {
+            "planning"
         };
         let state = json!({
             "current_task": {"id": id, "description": journal.text(&run.task)?, "status": run.status().name()},
@@ -103,7 +111,10 @@ impl StateFiles {
         let pasted = run.rounds.first().filter(|round| round.phase == RoundPhase::Pasted);
         let current = match self.planner.map(|step| &run[step].history) {
             Some(progress) => progress.plan.as_ref().map(|plan| (plan, &progress.delegates)),
-            None => run.pasted.as_ref().zip(pasted.map(|round| &round.jobs)),
+            None => match (&run.pasted, pasted) {
+                (Some(plan), Some(round)) => Some((plan, &round.jobs)),
+                _ => None,
+            },
         };
         if let Some((plan, jobs)) = current {
             let plan = plan_view(journal, id, run, plan, jobs)?;

@@ -28,7 +28,8 @@ const JOURNAL: &str = ".harness/journal.db";
 /// migration.
 const MIGRATED: &str = "migrated-from-version-1";
 
-/// The lock that a hub of version 1 holds on a run, or with `in-place` on the project.
+/// The path of a lock file of version 1. `name` is a run's id, or `in-place` for the lock that a
+/// run holds while it works in the project folder itself.
 pub(in crate::store) fn lock_file(project: &Path, name: &str) -> PathBuf {
     project.join(".harness/locks").join(name)
 }
@@ -41,12 +42,14 @@ pub(in crate::store) fn is_of_earlier_project(locations: &Locations, names: &Sto
         repositories(&locations.state).filter(|repository| is_named(repository, &names.repository));
     let last_use =
         repositories.chain([memory]).filter_map(|store| store.metadata().ok()?.modified().ok());
-    let is_older = last_use
-        .max()
-        .zip(creation_time(&locations.project))
-        .is_some_and(|(used, creation_time)| used < creation_time);
-    // A project that was restored from a backup is younger than its data, too.
-    is_older && !locations.project.join(JOURNAL).exists()
+    let (Some(last_used), Some(folder_created)) =
+        (last_use.max(), creation_time(&locations.project))
+    else {
+        return false;
+    };
+    // A folder that was restored from a backup was also created after the stores were last used. It
+    // is the same project, which shows in that it still has its journal.
+    last_used < folder_created && !locations.project.join(JOURNAL).exists()
 }
 
 impl Layout {
@@ -62,36 +65,43 @@ impl Layout {
         let version = |path: &Path| {
             path.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()))
         };
-        let state = format!("{:?} {:?}", version(&path), version(&path.with_extension("db-wal")));
-        let note = self.folder().join(MIGRATED);
-        if fs::read_to_string(&note).is_ok_and(|migrated| migrated == state) {
+        let fingerprint =
+            format!("{:?} {:?}", version(&path), version(&path.with_extension("db-wal")));
+        let fingerprint_file = self.folder().join(MIGRATED);
+        if fs::read_to_string(&fingerprint_file).is_ok_and(|migrated| migrated == fingerprint) {
             return Ok(());
         }
 
         let new = Journal::create(self)?;
-        let lock =
-            File::create(note.with_extension("lock")).and_then(|file| file.lock().map(|()| file));
-        let _one_at_a_time = lock.map_err(Error::file(&note))?;
+        let lock = File::create(fingerprint_file.with_extension("lock"))
+            .and_then(|file| file.lock().map(|()| file));
+        let _one_at_a_time = lock.map_err(Error::file(&fingerprint_file))?;
         let old = OldJournal { journal: Journal::open_foreign(self, &path)?, path, layout: self };
-        let frozen = old.journal.begin_read()?;
+        let read_transaction = old.journal.begin_read()?;
         let earlier_names = old.names_before_a_move()?;
         let mut is_final = true;
         for run in old.own_runs()? {
             old.copy_run(&run, &new)?;
-            let claim = old.claim(&run)?;
-            let claimed = private_folder(&claim).and_then(|_| fs::write(&claim, self.id()));
-            claimed.map_err(Error::file(&claim))?;
+            let claim_file = old.claim_file(&run)?;
+            let claimed =
+                private_folder(&claim_file).and_then(|_| fs::write(&claim_file, self.id()));
+            claimed.map_err(Error::file(&claim_file))?;
             if self.is_live(&run) {
                 is_final = false;
             } else {
                 self.move_blackboard(&run)?;
             }
         }
-        drop(frozen);
+        drop(read_transaction);
         if let Some(names) = earlier_names {
             self.identity.adopt(&self.locations, names)?;
         }
-        if is_final { replace(&note, state.as_bytes()).map_err(Error::file(&note)) } else { Ok(()) }
+        if is_final {
+            replace(&fingerprint_file, fingerprint.as_bytes())
+                .map_err(Error::file(&fingerprint_file))
+        } else {
+            Ok(())
+        }
     }
 
     /// Moves a run's blackboard into the state folder, and leaves a link in its place.
@@ -119,65 +129,70 @@ struct OldJournal<'a> {
 impl OldJournal<'_> {
     /// The runs that this user made in this folder, oldest first.
     ///
-    /// That is certain where the journal's file is older than a run's anchor, since a copy or a
-    /// checkout would be younger. Otherwise a run must be signed with the user's key, and nothing
-    /// may show that the journal came from another of their projects.
+    /// A run certainly counts if the journal's file was created before the run's anchor, because a
+    /// copy or a checkout of the file would have been created later. Any other run must be signed
+    /// with the user's key, and nothing may show that the journal came from another of their
+    /// projects.
     fn own_runs(&self) -> Result<Vec<RunId>> {
-        let state = &self.layout.locations.state;
+        let state_folder = &self.layout.locations.state;
         let ids: Vec<(String,)> = self.journal.query("SELECT id FROM runs ORDER BY key", [])?;
         let runs: Vec<_> = ids.into_iter().filter_map(|(id,)| RunId::from_stored(id)).collect();
-        let (ours, others): (Vec<_>, Vec<_>) = repositories(state)
+        let (ours, others): (Vec<_>, Vec<_>) = repositories(state_folder)
             .partition(|repository| is_named(repository, self.layout.repository_name()));
         let mut is_copy = false;
         for run in &runs {
-            let claimed_by = fs::read_to_string(self.claim(run)?).ok();
+            let claimed_by = fs::read_to_string(self.claim_file(run)?).ok();
             is_copy |= others.iter().any(|repository| holds(repository, run))
                 || claimed_by.is_some_and(|id| id != self.layout.id());
         }
 
-        let key = Signer::existing(state)?.map(|signer| signer.public_key());
-        let mut own = Vec::new();
+        let key = Signer::existing(state_folder)?.map(|signer| signer.public_key());
+        let mut own_runs = Vec::new();
         for run in runs {
             let is_from_here = !is_copy || ours.iter().any(|repository| holds(repository, &run));
             let is_signed = || {
-                let verification = self.journal.verify(&run, state, key)?;
+                let verification = self.journal.verify(&run, state_folder, key)?;
                 Ok::<_, Error>(matches!(verification, Ok(_) | Err(RecordFault::CutOff { .. })))
             };
             if self.is_original_of(&run)? || (is_from_here && is_signed()?) {
-                own.push(run);
+                own_runs.push(run);
             }
         }
-        Ok(own)
+        Ok(own_runs)
     }
 
     /// Whether the run was written to this file itself, and not to one of which this is a copy.
     fn is_original_of(&self, run: &RunId) -> Result<bool> {
         let anchored = creation_time(&self.journal.anchor_path(run, &self.layout.locations.state)?);
-        Ok(creation_time(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run))
+        Ok(match (creation_time(&self.path), anchored) {
+            (Some(file_created), Some(anchor_created)) => file_created <= anchor_created,
+            _ => false,
+        })
     }
 
     /// The names of the project's stores, if it was moved before this version first saw it.
     fn names_before_a_move(&self) -> Result<Option<StoreNames>> {
-        let state = &self.layout.locations.state;
-        if repositories(state)
+        let state_folder = &self.layout.locations.state;
+        if repositories(state_folder)
             .any(|repository| is_named(&repository, self.layout.repository_name()))
         {
             return Ok(None);
         }
         for run in self.own_runs()?.iter().rev() {
-            if let Some(repository) = repositories(state).find(|repository| holds(repository, run))
+            if let Some(repository) =
+                repositories(state_folder).find(|repository| holds(repository, run))
             {
-                return Ok(names_of(state, &repository));
+                return Ok(names_of(state_folder, &repository));
             }
         }
         Ok(None)
     }
 
     /// The path of the file that names the project into which a run was migrated.
-    fn claim(&self, run: &RunId) -> Result<PathBuf> {
-        let state = &self.layout.locations.state;
-        let anchor = self.journal.anchor_path(run, state)?;
-        Ok(state.join("migrated").join(anchor.file_name().unwrap_or_default()))
+    fn claim_file(&self, run: &RunId) -> Result<PathBuf> {
+        let state_folder = &self.layout.locations.state;
+        let anchor = self.journal.anchor_path(run, state_folder)?;
+        Ok(state_folder.join("migrated").join(anchor.file_name().unwrap_or_default()))
     }
 
     /// Copies the rows that `new` lacks, and commits them only if both journals then read the same.
@@ -264,8 +279,14 @@ fn record_hash(journal: &Journal, run: &RunId) -> Result<Hash> {
 }
 
 /// The private repositories of all projects.
-fn repositories(state: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    state.join("workspaces").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+fn repositories(state_folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    state_folder
+        .join("workspaces")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// A repository's name. Its folder's name adds a suffix that says how deep the project lies in its
@@ -280,10 +301,10 @@ fn is_named(repository: &Path, name: &str) -> bool {
 
 /// The store names of the project that a repository belongs to. The repository's name ends with the
 /// start of the hash that names the project's memory.
-fn names_of(state: &Path, repository: &Path) -> Option<StoreNames> {
+fn names_of(state_folder: &Path, repository: &Path) -> Option<StoreNames> {
     let repository = name_of(repository)?.to_owned();
     let hash = repository.rsplit('-').next()?;
-    let files = state.join("memory").read_dir().into_iter().flatten().flatten();
+    let files = state_folder.join("memory").read_dir().into_iter().flatten().flatten();
     let mut stems = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned()));
     let memory = stems.find(|stem| stem.starts_with(hash)).unwrap_or_else(|| hash.to_owned());
     Some(StoreNames { repository, memory })

@@ -32,12 +32,16 @@ pub(in crate::store) struct AnchoredLength {
 impl Journal {
     /// The path of a run's anchor. Its name includes the hash of the first event, because runs of
     /// two projects may share an id.
-    pub(in crate::store) fn anchor_path(&self, run: &RunId, state: &Path) -> Result<PathBuf> {
+    pub(in crate::store) fn anchor_path(
+        &self,
+        run: &RunId,
+        state_folder: &Path,
+    ) -> Result<PathBuf> {
         let sql = "SELECT hash FROM events WHERE run = ? ORDER BY seq LIMIT 1";
         let first: Vec<(Vec<u8>,)> = self.query(sql, [self.run_key(run)?])?;
         let start: Vec<u8> =
             first.into_iter().flat_map(|(hash,)| hash).take(NAME_HASH_BYTES).collect();
-        Ok(state.join("anchors").join(format!("{run}-{}", hex::encode(start))))
+        Ok(state_folder.join("anchors").join(format!("{run}-{}", hex::encode(start))))
     }
 }
 
@@ -65,6 +69,7 @@ impl AnchoredLength {
         };
         let text = decode(&bytes);
         let mut numbers = text.split_whitespace().flat_map(str::parse);
-        Ok(numbers.next().zip(numbers.next()).map(|(seals, events)| Self { seals, events }))
+        let (Some(seals), Some(events)) = (numbers.next(), numbers.next()) else { return Ok(None) };
+        Ok(Some(Self { seals, events }))
     }
 }

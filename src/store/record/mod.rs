@@ -25,6 +25,7 @@ use crate::text::decode;
 const FORMAT: u32 = 1;
 /// The longest line of an export that is read, in MiB.
 const LINE_MIB: u64 = 256;
+const LINE_BYTES: u64 = LINE_MIB << 20;
 
 /// A line of an export. Bodies are the stored bytes; hashes, keys and signatures are hexadecimal.
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,10 +78,10 @@ impl Journal {
     pub fn verify(
         &self,
         run: &RunId,
-        state: &Path,
+        state_folder: &Path,
         key: Option<PublicKey>,
     ) -> Result<Verification> {
-        self.verify_lines(run, state, key, |_| Ok(()))
+        self.verify_lines(run, state_folder, key, |_| Ok(()))
     }
 
     /// The key that the run's last transaction names as its signer. Only [`Journal::verify`] shows
@@ -96,13 +97,17 @@ impl Journal {
     pub fn export<E: From<Error>>(
         &self,
         run: &RunId,
-        state: &Path,
+        state_folder: &Path,
         mut write: impl FnMut(&RecordLine) -> Visited<E>,
     ) -> std::result::Result<Verification, E> {
-        let signer = Signer::existing(state)?;
+        let signer = Signer::existing(state_folder)?;
         write(&RecordLine::Run { format: FORMAT, run: run.to_string() })?;
-        let verification =
-            self.verify_lines(run, state, signer.as_ref().map(Signer::public_key), &mut write)?;
+        let verification = self.verify_lines(
+            run,
+            state_folder,
+            signer.as_ref().map(Signer::public_key),
+            &mut write,
+        )?;
         if let (Ok(verified), Some(signer)) = (&verification, signer) {
             let exported = format!("{:.0}", Timestamp::now());
             let anchored = verified.anchored;
@@ -115,14 +120,14 @@ impl Journal {
     fn verify_lines<E: From<Error>>(
         &self,
         run: &RunId,
-        state: &Path,
+        state_folder: &Path,
         key: Option<PublicKey>,
         mut also: impl FnMut(&RecordLine) -> Visited<E>,
     ) -> std::result::Result<Verification, E> {
         // Read the anchor first, so that a live run's anchor is never ahead of the journal that we
         // see.
-        let anchored_length = AnchoredLength::read(&self.anchor_path(run, state)?)?;
-        let _frozen = self.begin_read()?;
+        let anchored_length = AnchoredLength::read(&self.anchor_path(run, state_folder)?)?;
+        let _read_transaction = self.begin_read()?;
         let mut verifier = Verifier::new(run.as_str(), key);
         self.each_line(run, |line| {
             verifier.add_line(&line);
@@ -187,8 +192,8 @@ pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Resu
     let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
-        let length = (&mut file).take(LINE_MIB << 20).read_until(b'\n', &mut bytes)? as u64;
-        if length == LINE_MIB << 20 {
+        let length = (&mut file).take(LINE_BYTES).read_until(b'\n', &mut bytes)? as u64;
+        if length == LINE_BYTES {
             return Err(io::Error::other(format!("line {number} is longer than {LINE_MIB} MiB")));
         }
         if length == 0 {

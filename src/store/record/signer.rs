@@ -21,8 +21,8 @@ pub struct PublicKey(VerifyingKey);
 
 impl Signer {
     /// The key in the user's state folder, which is made on first use.
-    pub fn open(state: &Path) -> Result<Self> {
-        let path = key_file(state);
+    pub fn open(state_folder: &Path) -> Result<Self> {
+        let path = key_file(state_folder);
         if !path.exists() {
             make_secret(&path).map_err(Error::file(&path))?;
         }
@@ -30,8 +30,8 @@ impl Signer {
     }
 
     /// The user's key, if there is one. Unlike [`Self::open`], this never makes a key.
-    pub fn existing(state: &Path) -> Result<Option<Self>> {
-        let path = key_file(state);
+    pub fn existing(state_folder: &Path) -> Result<Option<Self>> {
+        let path = key_file(state_folder);
         path.exists().then(|| Self::read(path)).transpose()
     }
 
@@ -39,6 +39,7 @@ impl Signer {
         let mode = fs::metadata(&path).map_err(Error::file(&path))?.permissions().mode();
         let bytes = fs::read(&path).map_err(Error::file(&path))?;
         let problem = match <[u8; 32]>::from_hex(decode(&bytes).trim()) {
+            // Even a valid key is refused if the file's group or others have any permission on it.
             _ if mode & 0o077 != 0 => "other users have access to it; run `chmod 600` on it",
             Ok(seed) => return Ok(Self(SigningKey::from_bytes(&seed))),
             Err(_) => {
@@ -86,6 +87,6 @@ impl FromStr for PublicKey {
     }
 }
 
-fn key_file(state: &Path) -> PathBuf {
-    state.join("keys/signing-key")
+fn key_file(state_folder: &Path) -> PathBuf {
+    state_folder.join("keys/signing-key")
 }

@@ -213,7 +213,8 @@ impl Verifier {
     fn close(self, anchored: bool) -> Verification {
         let is_sealed = self.sealed.events > 0 && self.sealed == self.lengths();
         let Self { key, head, fault, status, end, sealed, reclaims, .. } = self;
-        match (fault, key.filter(|_| is_sealed)) {
+        let sealing_key = if is_sealed { key } else { None };
+        match (fault, sealing_key) {
             (Some(fault), _) => Err(fault),
             (None, None) => Err(RecordFault::Unsigned { event: sealed.events + 1 }),
             (None, Some(key)) => Ok(Verified {

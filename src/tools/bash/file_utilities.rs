@@ -149,8 +149,8 @@ fn copy(read_set: &mut ReadSet<'_>, paths: &[String], removes_sources: bool) {
         if removes_sources {
             read_set.check_write(source);
         }
-        if let Some(name) =
-            Path::new(source).file_name().filter(|_| read_set.cwd.join(target).is_dir())
+        if let Some(name) = Path::new(source).file_name()
+            && read_set.cwd.join(target).is_dir()
         {
             read_set.check_write(&Path::new(target).join(name).to_string_lossy());
         }

@@ -95,7 +95,7 @@ pub(super) fn judge(
     let may_write = !context.limit.read_only;
     let rules: Vec<_> =
         policy.allow.iter().filter(|rule| may_write && rule.is_for(Tool::Bash)).collect();
-    let check = context.check.as_deref().map(str::trim).filter(|_| may_write);
+    let check = if may_write { context.check.as_deref().map(str::trim) } else { None };
     let check_script = Script::parse(check.unwrap_or_default());
     let has_rule = |words: &[Word]| {
         prefixes::is_covered(words, |words| rules.iter().any(|rule| rule.covers_command(words)))
@@ -143,9 +143,9 @@ pub(super) fn judge(
         }
         push_new(&mut reasons, reason);
     }
-    let whole = Some(line.trim());
-    let is_allowed_whole =
-        check == whole || rules.iter().any(|rule| rule.is_blanket() || rule.line() == whole);
+    let whole_line = Some(line.trim());
+    let is_allowed_whole = check == whole_line
+        || rules.iter().any(|rule| rule.is_blanket() || rule.line() == whole_line);
     let without_asking = |privilege| {
         Ok(Judgement { question: None, is_read_only, privilege, hidden: hidden.clone() })
     };
@@ -216,7 +216,8 @@ fn check_commands<'a>(
             _ if prefixes::is_covered(words, |words| matches!(words, ["cd" | "pushd", ..])) => None,
             _ => continue,
         };
-        match targets.filter(|_| folders.len() < FOLDER_LIMIT) {
+        let targets = if folders.len() < FOLDER_LIMIT { targets } else { None };
+        match targets {
             None => {
                 is_cwd_unknown = true;
                 // The deny and ask rules are still applied to later commands, from the likely

@@ -120,7 +120,9 @@ fn check_command<'a>(
         for path in arguments.operands {
             check_operand(read_set, path, operands, recursion.as_ref());
             // git's `HEAD:.env` and `:(top).env` name a file too.
-            if let Some((_, path)) = path.rsplit_once([':', ')']).filter(|_| program == "git") {
+            if program == "git"
+                && let Some((_, path)) = path.rsplit_once([':', ')'])
+            {
                 check_operand(read_set, path, operands, None);
                 check_operand(
                     read_set,

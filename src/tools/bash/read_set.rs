@@ -167,9 +167,10 @@ impl<'a> ReadSet<'a> {
         // unchanged.
         let guards_files = !policy.is_isolated
             && policy.deny.iter().chain(&policy.ask).any(|rule| rule.is_for(Tool::Read));
-        let Some(folder) = policy.locate(self.cwd, path).ok().filter(|_| guards_files) else {
+        if !guards_files {
             return;
-        };
+        }
+        let Ok(folder) = policy.locate(self.cwd, path) else { return };
         for entry in
             walk(&folder, |entry| entry.name() != ".git" && !entry.ignore_match.is_ignore())
         {

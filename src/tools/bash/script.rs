@@ -104,9 +104,11 @@ impl Script {
             },
             "variable_assignment" => {
                 let word = Word::new(&line[node.byte_range()]);
-                let known =
-                    word.text.split_once('=').filter(|_| word.expansion != Expansion::Unknown);
-                self.variables.extend(known.map(|(name, value)| (name.into(), value.into())));
+                if word.expansion != Expansion::Unknown
+                    && let Some((name, value)) = word.text.split_once('=')
+                {
+                    self.variables.push((name.into(), value.into()));
+                }
                 self.set_obstacle("it sets a variable");
             }
             "variable_assignments" | "declaration_command" | "unset_command" => {

@@ -101,7 +101,10 @@ impl Word {
             let end = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
             let braced = part.strip_prefix('{').and_then(|part| part.split_once('}'));
             let (name, rest) = braced.unwrap_or_else(|| part.split_at(end.unwrap_or(part.len())));
-            text.extend([value_of(name).filter(|_| text.len() < LONGEST)?, rest]);
+            if text.len() >= LONGEST {
+                return None;
+            }
+            text.extend([value_of(name)?, rest]);
         }
         let expansion =
             if text.contains(['*', '?', '[']) { Expansion::Glob } else { Expansion::Literal };

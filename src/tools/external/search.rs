@@ -66,8 +66,12 @@ impl ExternalSearch {
                     ));
                 }
                 None if question.is_none() => {
-                    question = PermissionQuestion::about_file(Tool::Grep, &resolved, policy)
-                        .filter(|_| self.may_match(&resolved));
+                    if let Some(about_file) =
+                        PermissionQuestion::about_file(Tool::Grep, &resolved, policy)
+                        && self.may_match(&resolved)
+                    {
+                        question = Some(about_file);
+                    }
                 }
                 Some(_) | None => {}
             }

@@ -41,8 +41,8 @@ pub(in crate::tools) fn apply(
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(read::unreadable(resolved, &error)),
     };
-    let whole = before.as_deref().unwrap_or_default();
-    let body = whole.strip_prefix(BOM).unwrap_or(whole);
+    let old_text = before.as_deref().unwrap_or_default();
+    let body = old_text.strip_prefix(BOM).unwrap_or(old_text);
     let mut after = match change {
         Change::Write { content } if is_crlf(body) => to_lf(content).replace('\n', "\r\n"),
         Change::Write { content } => content.clone(),
@@ -55,7 +55,7 @@ pub(in crate::tools) fn apply(
         Change::Edit { old, new, all } => replace(body, &to_lf(old), &to_lf(new), *all)
             .map_err(|problem| format!("`{path}` is unchanged: {problem}"))?,
     };
-    if whole.starts_with(BOM) && !after.starts_with(BOM) {
+    if old_text.starts_with(BOM) && !after.starts_with(BOM) {
         after.insert_str(0, BOM);
     }
     if before.as_ref() == Some(&after) {

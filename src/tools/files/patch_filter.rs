@@ -135,7 +135,8 @@ fn paths_of(section: &[&str]) -> Vec<String> {
         return moved;
     }
     // Otherwise the header has the same path twice, and that may have spaces in it.
-    let halves = header.split_at_checked(header.len() / 2).filter(|_| section[0].contains("--git"));
+    let halves =
+        if section[0].contains("--git") { header.split_at_checked(header.len() / 2) } else { None };
     match halves.and_then(|(old, new)| Some((unquote(old), unquote(new.strip_prefix(' ')?)))) {
         Some((old, new)) if old == new => vec![old],
         Some((old, _)) => vec![old.split_once('/').map_or(&*old, |(_, path)| path).to_owned()],

@@ -137,10 +137,14 @@ impl PathPolicy {
         let joined = self.redirect_to_shared_agents(from.join(path));
         let real = resolve(&joined).map_err(|error| format!("Can't follow `{path}`: {error}."))?;
         let holds = |root: &&PathBuf| real.starts_with(root);
-        let own = self.shared.iter().chain([&self.workspace]).filter(holds).max();
+        let writable_root = self.shared.iter().chain([&self.workspace]).filter(holds).max();
         let at_home = path == "~" || path.starts_with("~/");
-        let Some(root) = own.or_else(|| self.read_only.iter().find(holds)).filter(|_| !at_home)
-        else {
+        let root = if at_home {
+            None
+        } else {
+            writable_root.or_else(|| self.read_only.iter().find(holds))
+        };
+        let Some(root) = root else {
             return Err(format!(
                 "`{path}` leads outside the workspace. Use a path in {}",
                 self.workspace.display()
@@ -157,7 +161,10 @@ impl PathPolicy {
     /// Resolves a path in a package cache or a toolchain, provided that commands may read
     /// everything in that folder.
     fn locate_dependency(&self, path: &str) -> Option<ResolvedPath> {
-        let sandbox = self.sandbox.as_ref().filter(|_| path.len() <= PATH_LIMIT)?;
+        if path.len() > PATH_LIMIT {
+            return None;
+        }
+        let sandbox = self.sandbox.as_ref()?;
         let DependencyPath { visible_path: named, folder, relative_path: inner } =
             sandbox.dependency(&self.cwd, path)?;
         // Commands can write to the caches, so a link in one may lead anywhere.
@@ -191,16 +198,17 @@ impl PathPolicy {
     /// A path in the checkout leads to the worktree's file inside the sandbox, and to the user's
     /// own file without one, so both are returned.
     pub fn resolve_outside(&self, from: &Path, path: &str) -> Vec<ResolvedPath> {
-        let joined = from.join(path);
-        let Some(real) = resolve(&joined).ok().filter(|_| path.len() <= PATH_LIMIT) else {
+        if path.len() > PATH_LIMIT {
             return Vec::new();
-        };
+        }
+        let joined = from.join(path);
+        let Ok(real) = resolve(&joined) else { return Vec::new() };
         let named = normalize(&joined);
         let in_worktree =
             self.roots.in_workspace(&named).or_else(|| self.roots.in_workspace(&real));
         let in_worktree = in_worktree.and_then(|in_worktree| self.locate(&in_worktree, ".").ok());
-        let own = ResolvedPath { shown: self.show(&real), named, root: "/".into(), real };
-        in_worktree.into_iter().chain([own]).collect()
+        let outside_path = ResolvedPath { shown: self.show(&real), named, root: "/".into(), real };
+        in_worktree.into_iter().chain([outside_path]).collect()
     }
 
     /// Resolves a file that was found by walking `folder` without following links.

@@ -36,11 +36,12 @@ pub(in crate::tools) struct Glob {
 
 impl Glob {
     pub fn new(args: &Args<'_>, policy: &PathPolicy) -> Result<Self, String> {
-        let whole = args.text("pattern")?;
+        let full_pattern = args.text("pattern")?;
         // The pattern's leading folders say where to look, so it may be absolute.
-        let fixed = &whole[..whole.find(['*', '?', '[', '{', '\\']).unwrap_or(whole.len())];
-        let (lead, pattern) = whole.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
-        let folder = Path::new(args.optional("path")?.unwrap_or_default()).join(lead);
+        let fixed = &full_pattern
+            [..full_pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(full_pattern.len())];
+        let (lead, pattern) = full_pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
+        let folder = Path::new(args.optional_text("path")?.unwrap_or_default()).join(lead);
         let glob = GlobBuilder::new(if pattern.is_empty() { "*" } else { pattern })
             .literal_separator(true)
             .build()
@@ -97,8 +98,8 @@ pub(in crate::tools) struct Grep {
 
 impl Grep {
     pub fn new(args: &Args<'_>, policy: &PathPolicy) -> Result<Self, String> {
-        let start = policy.check_access(Tool::Grep, args.optional("path")?.unwrap_or("."))?;
-        let mode = match args.optional("output_mode")? {
+        let start = policy.check_access(Tool::Grep, args.optional_text("path")?.unwrap_or("."))?;
+        let mode = match args.optional_text("output_mode")? {
             None | Some("files_with_matches") => OutputMode::Files,
             Some("content") => OutputMode::Content,
             Some("count") => OutputMode::Count,
@@ -129,12 +130,12 @@ impl Grep {
 
         let bad = |error| format!("Can't choose files by that: {error}. Try a `glob` like `*.rs`.");
         let mut glob = OverrideBuilder::new(&start.real);
-        if let Some(pattern) = args.optional("glob")? {
+        if let Some(pattern) = args.optional_text("glob")? {
             let inner = pattern.strip_prefix(&format!("{}/", start.shown));
             glob.add(inner.unwrap_or(pattern)).map_err(bad)?;
         }
         let mut types = TypesBuilder::new();
-        if let Some(name) = args.optional("type")? {
+        if let Some(name) = args.optional_text("type")? {
             types.add_defaults().select(name);
         }
         let lines = args.number("head_limit")?.filter(|lines| *lines > 0).unwrap_or(DEFAULT_LINES);
@@ -153,8 +154,9 @@ impl Grep {
         let mut notes = OutputPage::new(0, MAX_NOTES);
         let start = self.start.clone();
         for entry in entries(&start, None, policy, cancel)? {
-            let unwanted = self.glob.matched(&entry.path, false).is_ignore()
-                || self.types.matched(&entry.path, false).is_ignore();
+            let is_dir = false;
+            let unwanted = self.glob.matched(&entry.path, is_dir).is_ignore()
+                || self.types.matched(&entry.path, is_dir).is_ignore();
             if unwanted || !entry.kind.is_file() {
                 continue;
             }

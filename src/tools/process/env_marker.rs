@@ -63,8 +63,9 @@ impl EnvMarker {
 
 /// Whether a process has the marker of a hub that is no longer running.
 pub(super) fn is_orphan(process: &Process) -> bool {
-    EnvMarker::of(process).zip(*THIS_HUB).is_some_and(|(EnvMarker { hub, .. }, this)| {
-        hub.namespace_hash == this.namespace_hash
-            && Process::find(hub.id).is_none_or(|found| found.started != hub.started)
-    })
+    let (Some(EnvMarker { hub, .. }), Some(this_hub)) = (EnvMarker::of(process), *THIS_HUB) else {
+        return false;
+    };
+    hub.namespace_hash == this_hub.namespace_hash
+        && Process::find(hub.id).is_none_or(|found| found.started != hub.started)
 }

@@ -160,13 +160,13 @@ fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32
     let mut members: HashSet<_> =
         alive.iter().filter(|process| chosen(process)).map(|process| process.id).collect();
     loop {
-        let known = members.len();
+        let count_before = members.len();
         for process in &alive {
             if members.contains(&process.parent) {
                 members.insert(process.id);
             }
         }
-        if members.len() == known {
+        if members.len() == count_before {
             return Ok(members);
         }
     }

@@ -94,7 +94,9 @@ impl CaptureState {
     }
 
     fn send(&self, text: &str) {
-        if let Some(listener) = self.listener.as_ref().filter(|_| !text.is_empty()) {
+        if !text.is_empty()
+            && let Some(listener) = &self.listener
+        {
             let _ = listener.send(text.to_owned());
         }
     }

@@ -106,8 +106,11 @@ fn host(url: &Url) -> &str {
 }
 
 fn redirect(response: &Response) -> Option<Url> {
+    if !response.status().is_redirection() {
+        return None;
+    }
     let location = response.headers().get(LOCATION)?.to_str().ok()?;
-    response.url().join(location).ok().filter(|_| response.status().is_redirection())
+    response.url().join(location).ok()
 }
 
 /// Turns a response into text for the model.

@@ -126,8 +126,8 @@ impl WireFormat for Chat {
             }
             self.finish_reason = Some(reason);
         }
-        let whole = choice.message.filter(|_| progress.generated == 0);
-        if let Some(delta) = choice.delta.or(whole) {
+        let complete_message = if progress.generated == 0 { choice.message } else { None };
+        if let Some(delta) = choice.delta.or(complete_message) {
             self.add(delta, progress);
         }
         Ok(())

@@ -132,15 +132,16 @@ impl WireFormat for Responses {
         let reason = self.stop_reason?;
         let of_kind =
             |kind: &'static str| self.items.iter().filter(move |item| item["type"] == kind);
-        let words = |field: &str, with_commentary: bool| {
-            let messages = of_kind("message");
-            let messages = messages.filter(|item| with_commentary || item["phase"] != "commentary");
-            let texts = messages.map(|item| joined(&item["content"], field));
+        let all_messages: Vec<_> = of_kind("message").collect();
+        // Commentary is what the model says along the way, and no part of its answer.
+        let answers: Vec<_> =
+            of_kind("message").filter(|item| item["phase"] != "commentary").collect();
+        let words = |field: &str, messages: &[&Value]| {
+            let texts = messages.iter().map(|item| joined(&item["content"], field));
             texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
         };
-        let refusal = words("refusal", true);
-        // Commentary is what the model says along the way, and no part of its answer.
-        let texts = [words("text", false), words("text", true), self.streamed.clone()];
+        let refusal = words("refusal", &all_messages);
+        let texts = [words("text", &answers), words("text", &all_messages), self.streamed.clone()];
         let assistant_message = AssistantMessage {
             text: texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
             calls: of_kind("function_call").map(tool_call).collect(),

@@ -62,7 +62,7 @@ impl Blackboard {
 
     /// The index of the member that gives the verdict, in a stage that can send work back.
     fn judge(&self, stage: &Stage) -> Option<usize> {
-        self.members.len().checked_sub(1).filter(|_| stage.on_fail.is_some())
+        if stage.on_fail.is_some() { self.members.len().checked_sub(1) } else { None }
     }
 
     /// The files that members write, in the members' order.
@@ -155,8 +155,9 @@ impl Pattern for Blackboard {
             Write only the files that are yours.\n"
                 .to_owned();
         for file in &member.reads {
-            let state = if changed.contains(&file.as_str()) { ", which has changed" } else { "" };
-            text += &format!("\n- Read {}{state}", blackboard.join(file).display());
+            let change_note =
+                if changed.contains(&file.as_str()) { ", which has changed" } else { "" };
+            text += &format!("\n- Read {}{change_note}", blackboard.join(file).display());
         }
         for file in &member.writes {
             text += &format!("\n- Write {}", blackboard.join(file).display());

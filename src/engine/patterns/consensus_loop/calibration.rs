@@ -56,6 +56,7 @@ impl Iteration<'_> {
         let is_refused = last.cause.is_operators() && last.action != ProposedAction::Proceed;
         match apply_status {
             Some(ApplyStatus::Discarded) => Some(VoteOutcome::Discarded),
+            // Overridden work that was then discarded counts as discarded.
             _ if last.cause == DecisionCause::Override => Some(VoteOutcome::Overridden),
             Some(ApplyStatus::Applied) => Some(VoteOutcome::Applied),
             None => (is_refused && last.blocker.is_none()).then_some(VoteOutcome::Refused),
@@ -68,10 +69,10 @@ impl Run {
     pub fn calibration_samples(&self, apply_status: Option<ApplyStatus>) -> Vec<CalibrationSample> {
         let mut samples = Vec::new();
         for iterations in self.current_stage_runs().into_iter().map(StageRun::all_iterations) {
-            for (place, iteration) in (1..).zip(&iterations) {
-                let outcome =
-                    iteration.vote_outcome(apply_status.filter(|_| place == iterations.len()));
-                let Some((outcome, mode)) = outcome.zip(iteration.mode()) else { continue };
+            for (index, iteration) in iterations.iter().enumerate() {
+                let is_last = index + 1 == iterations.len();
+                let outcome = iteration.vote_outcome(if is_last { apply_status } else { None });
+                let (Some(outcome), Some(mode)) = (outcome, iteration.mode()) else { continue };
                 samples.extend(iteration.vote_set(mode).votes().map(|(validator, vote)| {
                     CalibrationSample {
                         validator: validator.to_owned(),
@@ -86,20 +87,30 @@ impl Run {
     }
 }
 
-/// Computes the validators' weights. Each is the mean squared error of all votes, divided by that
-/// of the validator's own votes.
+/// Computes a weight for each validator that has at least [`MIN_SAMPLES`] samples.
+///
+/// A vote's error is the difference between its score and the outcome, which is 1 if the work was
+/// kept and 0 if not. A vote that failed the work counts as a score of 0. The weight is
+/// `(mean squared error of all votes + DAMPING) / (that of the validator's votes + DAMPING)`,
+/// clamped to [`WEIGHTS`].
 pub fn learn_weights(samples: &[CalibrationSample]) -> Weights {
-    let error = |sample: &CalibrationSample| {
-        let said = if sample.failed { 0.0 } else { sample.score };
-        (said - f64::from(u8::from(sample.outcome.is_kept()))).powi(2)
+    let squared_error = |sample: &CalibrationSample| {
+        let predicted = if sample.failed { 0.0 } else { sample.score };
+        let actual = if sample.outcome.is_kept() { 1.0 } else { 0.0 };
+        (predicted - actual).powi(2)
     };
     let damped = |errors: &[f64]| errors.iter().sum::<f64>() / errors.len() as f64 + DAMPING;
-    let mut own = BTreeMap::<_, Vec<_>>::new();
+    let mut errors_by_validator = BTreeMap::<_, Vec<_>>::new();
     for sample in samples {
-        own.entry(sample.validator.clone()).or_default().push(error(sample));
+        errors_by_validator
+            .entry(sample.validator.clone())
+            .or_default()
+            .push(squared_error(sample));
     }
-    let all = damped(&samples.iter().map(error).collect::<Vec<_>>());
-    let weight = |errors: &[f64]| (all / damped(errors)).clamp(*WEIGHTS.start(), *WEIGHTS.end());
-    let known = own.into_iter().filter(|(_, errors)| errors.len() >= MIN_SAMPLES);
-    known.map(|(validator, errors)| (validator, weight(&errors))).collect()
+    let overall_error = damped(&samples.iter().map(squared_error).collect::<Vec<_>>());
+    let weight =
+        |errors: &[f64]| (overall_error / damped(errors)).clamp(*WEIGHTS.start(), *WEIGHTS.end());
+    let with_enough_samples =
+        errors_by_validator.into_iter().filter(|(_, errors)| errors.len() >= MIN_SAMPLES);
+    with_enough_samples.map(|(validator, errors)| (validator, weight(&errors))).collect()
 }

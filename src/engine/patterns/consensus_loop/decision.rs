@@ -148,10 +148,12 @@ impl Decision {
 /// One line, such as "iterate, not proceed: the consensus of 0.8 is below 0.9".
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.overruled_proposal() {
-            _ if self.rechecks() => f.write_str("check again")?,
-            Some(proposed) => write!(f, "{}, not {proposed}", self.action)?,
-            None => write!(f, "{}", self.action)?,
+        if self.rechecks() {
+            f.write_str("check again")?;
+        } else if let Some(proposed) = self.overruled_proposal() {
+            write!(f, "{}, not {proposed}", self.action)?;
+        } else {
+            write!(f, "{}", self.action)?;
         }
         write!(f, ": {}", self.reason())
     }
@@ -223,7 +225,7 @@ impl Iteration<'_> {
             stage: self.stage_run.index,
             iteration: self.number,
             mode: mode.clone(),
-            consensus: self.vote_set(mode).consensus().filter(|_| is_gated),
+            consensus: if is_gated { self.vote_set(mode).consensus() } else { None },
             proposed: self.proposal().map(|proposal| proposal.action),
             action,
             cause,
@@ -237,7 +239,7 @@ impl Engine {
     pub(in crate::engine) fn decide_by_hand(&mut self, choice: Choice, text: Option<String>) {
         let text = text.map(|text| self.store_text(text));
         let current = self.run.latest_stage_run().and_then(|stage_run| stage_run.iteration());
-        let Some((current, mode)) = current.zip(self.run.mode()) else { return };
+        let (Some(current), Some(mode)) = (current, self.run.mode()) else { return };
         let (action, cause) = match choice {
             // Steps that were added while the ask was open may have changed the work.
             Choice::Approve if current.blocker(mode).is_none() => {

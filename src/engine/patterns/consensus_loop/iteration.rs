@@ -102,10 +102,8 @@ impl<'a> Iteration<'a> {
     /// The owner's job, if nothing has happened since.
     pub fn owner(self) -> Option<StepId> {
         let last = self.rounds.last()?;
-        last.jobs
-            .first()
-            .copied()
-            .filter(|_| self.stage_run.run.role_of(last) == Some(Role::Decide.into()))
+        let is_decision = self.stage_run.run.role_of(last) == Some(Role::Decide.into());
+        if is_decision { last.jobs.first().copied() } else { None }
     }
 
     pub fn proposal(self) -> Option<&'a Proposal> {
@@ -156,10 +154,10 @@ impl<'a> Iteration<'a> {
         else {
             return Some(ConsensusBlocker::GateMissing);
         };
+        if self.expects_changes() && !self.has_changed(gate_diff) {
+            return Some(ConsensusBlocker::NoChanges);
+        }
         match result {
-            _ if self.expects_changes() && !self.has_changed(gate_diff) => {
-                return Some(ConsensusBlocker::NoChanges);
-            }
             StepResult::Completed => {}
             StepResult::Failed { error } => {
                 return Some(ConsensusBlocker::CheckFailed(error.clone()));

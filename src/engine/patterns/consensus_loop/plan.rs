@@ -41,14 +41,13 @@ pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
             ProposedAction::Proceed => NextAction::Ask(AskKind::SignOff),
             ProposedAction::Escalate | ProposedAction::Abort => {
                 NextAction::Ask(AskKind::ConsensusEscalation {
-                    reason: match current
-                        .proposal()
-                        .filter(|_| decision.cause == DecisionCause::Proposal)
-                    {
-                        Some(Proposal { action, reason, .. }) => {
+                    reason: match current.proposal() {
+                        Some(Proposal { action, reason, .. })
+                            if decision.cause == DecisionCause::Proposal =>
+                        {
                             format!("the owner would {action}: {}", headline(reason, REASON_CHARS))
                         }
-                        None => decision.reason(),
+                        _ => decision.reason(),
                     },
                     inconclusive: matches!(
                         decision.blocker,
@@ -73,6 +72,7 @@ fn opening_jobs(
         PlannedJob::new(JobAction::Script { name: name.to_owned(), run: run.clone() }, role)
     };
     let rate = match &settings.selection {
+        // A run that already has a mode needs no rating.
         _ if stage_run.run.mode().is_some() => None,
         ModeSelection::Step(Some(run)) => Some(command("rater", run, Role::Rate)),
         ModeSelection::Step(None) | ModeSelection::Named(_) | ModeSelection::Rated(_) => {
@@ -195,9 +195,9 @@ fn has_stalled(current: Iteration, mode: &ConsensusMode) -> bool {
     let scores = earlier.iter().filter_map(|earlier| earlier.decision()?.consensus);
     let scores: Vec<_> = std::iter::once(latest).chain(scores).collect();
     let best = |scores: &[f64]| scores.iter().copied().reduce(f64::max);
-    scores.split_at_checked(STALL_ITERATIONS).is_some_and(|(recent, before)| {
-        best(recent)
-            .zip(best(before))
-            .is_some_and(|(recent, before)| recent - before < MIN_GAIN - 1e-9)
-    })
+    let Some((recent, before)) = scores.split_at_checked(STALL_ITERATIONS) else { return false };
+    let (Some(recent), Some(before)) = (best(recent), best(before)) else { return false };
+    // The small margin keeps a rounding error from turning a gain of exactly `MIN_GAIN` into a
+    // stall.
+    recent - before < MIN_GAIN - 1e-9
 }

@@ -88,7 +88,7 @@ pub(super) fn describe_earlier_rounds(
 ) -> String {
     let run = stage_run.run;
     let mut text = Sections::default();
-    let Some((current, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
+    let (Some(current), Some(mode)) = (stage_run.iteration(), run.mode()) else { return text.0 };
     let status = loop_status(current, mode, Role::of(job));
     text.section("Where the loop stands", &rules(&status, mode));
     if let Some(rules) =
@@ -125,15 +125,15 @@ pub(super) fn describe_earlier_rounds(
     text.0
 }
 
-/// What a command that stands in for an agent is sent.
+/// The fields that a consensus loop adds to the JSON input of a command that replaces an agent.
 pub(super) fn script_input(
     settings: &ConsensusLoop,
     stage_run: StageRun,
     step: &Step,
     texts: &dyn TextSource,
 ) -> Map<String, Value> {
-    let fields = match (Role::of(step), stage_run.iteration().zip(stage_run.run.mode())) {
-        (role @ Some(Role::Score(slot)), Some((current, mode))) => {
+    let fields = match (Role::of(step), stage_run.iteration(), stage_run.run.mode()) {
+        (role @ Some(Role::Score(slot)), Some(current), Some(mode)) => {
             let gate_diff = current.gate_diff();
             vec![
                 ("rules", json!(loop_status(current, mode, role))),
@@ -151,7 +151,7 @@ pub(super) fn script_input(
                 ("check_files", json!(current.touched_checks())),
             ]
         }
-        (Some(Role::Weigh), _) => {
+        (Some(Role::Weigh), ..) => {
             vec![("validators", settings.validators.iter().map(Validator::name).collect())]
         }
         _ => Vec::new(),
@@ -219,7 +219,7 @@ fn diff_since_vote(
 
 fn check_output(current: Iteration, sources: &dyn TextSource) -> Option<String> {
     let output = current.gate().and_then(|gate| gate.history.output.as_ref());
-    output.filter(|_| current.check().is_some()).map(|output| sources.text(output))
+    if current.check().is_some() { output.map(|output| sources.text(output)) } else { None }
 }
 
 fn check(text: &mut Sections, current: Iteration, sources: &dyn PromptSources) {
@@ -257,7 +257,7 @@ fn votes(current: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) 
     let vote_set = current.vote_set(mode);
     let mut text = Sections::default();
     for (name, vote) in vote_set.votes() {
-        let said = match current.stage_run.run.job_output(vote.job) {
+        let feedback = match current.stage_run.run.job_output(vote.job) {
             // The validator dissented without listing an issue, so its reply is quoted instead.
             Some(reply) if vote.score.issues.is_empty() && vote_set.dissents(vote) => {
                 cut_middle(&OutputSchema::Score.strip(&sources.text(reply)), MAX_RESULT_BYTES)
@@ -265,7 +265,7 @@ fn votes(current: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) 
             }
             _ => report::list(&vote.score.issues),
         };
-        text.plain(&format!("## {name}: {}\n\n{}", report::vote(vote), quote(&said)));
+        text.plain(&format!("## {name}: {}\n\n{}", report::vote(vote), quote(&feedback)));
     }
     text.0
 }

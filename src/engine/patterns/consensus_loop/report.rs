@@ -25,6 +25,7 @@ pub fn report(stage_run: StageRun) -> String {
     let verdict = match decision.cause {
         DecisionCause::Override => "Accepted by the operator's override",
         DecisionCause::SignOff => "Passed, and signed off",
+        // In the remaining cases the operator has neither overridden the votes nor signed off.
         _ if last.is_accepted() && last.check().is_none() => "Passed, untested",
         _ if last.is_accepted() => "Passed",
         _ if decision.blocker.is_none() && decision.action == ProposedAction::Proceed => {
@@ -46,7 +47,7 @@ pub fn report(stage_run: StageRun) -> String {
         blocker.unwrap_or_default(),
         check(last),
     ));
-    if let Some((mean, consensus)) = vote_set.mean().zip(decision.consensus)
+    if let (Some(mean), Some(consensus)) = (vote_set.mean(), decision.consensus)
         && RoundedScore(mean).value() > RoundedScore(consensus).value()
     {
         text.plain(&format!(
@@ -82,11 +83,11 @@ pub fn report(stage_run: StageRun) -> String {
 }
 
 fn decisions(iteration: Iteration) -> Vec<String> {
-    let said =
+    let owner_reason =
         iteration.proposal().map(|proposal| &proposal.reason).filter(|reason| !reason.is_empty());
-    let lines = iteration.decisions().map(|decision| match said {
-        Some(said) if decision.proposed.is_some() && !decision.cause.is_operators() => {
-            format!("Iteration {}: {decision}. The owner says: {said}", decision.iteration)
+    let lines = iteration.decisions().map(|decision| match owner_reason {
+        Some(owner_reason) if decision.proposed.is_some() && !decision.cause.is_operators() => {
+            format!("Iteration {}: {decision}. The owner says: {owner_reason}", decision.iteration)
         }
         _ => format!("Iteration {}: {decision}", decision.iteration),
     });

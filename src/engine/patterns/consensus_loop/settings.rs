@@ -128,6 +128,7 @@ impl ConsensusSettings {
                 (Some(StructuredOutput::Rating(rating)), _) => {
                     changes.extend(self.by_rating(rating))
                 }
+                // A rating step that gave no rating counts as the default rating.
                 _ if run[job].spec.role == Role::Rate.into() => {
                     changes.extend(self.by_rating(&Rating::default()));
                 }
@@ -213,7 +214,7 @@ fn check_validator_count(mode: &ConsensusMode, team: &Team) -> Result<(), Comman
     }
 }
 
-/// What a run keeps for all of its consensus loops.
+/// The state that all of a run's consensus loops share.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsensusState {
     /// `None` if the team has no loop.
@@ -259,9 +260,10 @@ impl Engine {
     }
 
     pub(in crate::engine) fn change_mode(&mut self, mode_change: ModeChange) {
-        let untested = Some(&mode_change.mode).filter(|_| self.run.settings.check.is_none());
+        let mode = &mode_change.mode;
+        let lacks_check = mode.needs_check && self.run.settings.check.is_none();
         let was_optional = self.run.mode().is_none_or(|current| !current.needs_check);
-        let warning = untested.filter(|mode| mode.needs_check && was_optional).map(|mode| {
+        let warning = (lacks_check && was_optional).then(|| {
             format!("no check is configured, so in the mode {} only your override can pass the work; --check CMD sets one", mode.name)
         });
         self.emit(Event::ModeSet { mode_change });

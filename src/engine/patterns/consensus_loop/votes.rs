@@ -116,8 +116,10 @@ impl<'a> StageRun<'a> {
             from_command.or(self.run.consensus.settings.as_ref().map(|settings| &settings.weights));
         let validator =
             ConsensusLoop::of(self.stage).and_then(|config| config.validators.get(slot));
-        let weight =
-            weights.zip(validator).and_then(|(weights, validator)| weights.get(validator.name()));
+        let weight = match (weights, validator) {
+            (Some(weights), Some(validator)) => weights.get(validator.name()),
+            _ => None,
+        };
         weight.map_or(1.0, |weight| weight.clamp(*WEIGHTS.start(), *WEIGHTS.end()))
     }
 }

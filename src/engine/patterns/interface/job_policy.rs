@@ -71,8 +71,11 @@ impl JobPolicy<'_> {
     /// The policy of an ordinary job. One that a stage assigned must give its required output.
     pub fn worker(run: &Run, step: &Step) -> Self {
         let is_required = run[step.job].is_of_stage() && step.spec.role != StepRole::Repair;
-        let required =
-            run.stage(step).and_then(|stage| stage.required_output).filter(|_| is_required);
+        let required = if is_required {
+            run.stage(step).and_then(|stage| stage.required_output)
+        } else {
+            None
+        };
         let output = required.map(|required| match required {
             RequiredOutput::Findings => OutputSchema::Review,
             RequiredOutput::Verdict => OutputSchema::Verdict,

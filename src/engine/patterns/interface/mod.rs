@@ -123,7 +123,8 @@ pub trait Pattern {
         None
     }
 
-    /// What a command that stands in for an agent is sent, beside the task and the team's name.
+    /// The fields that the pattern adds to the JSON input of a command that replaces an agent. That
+    /// input always has the task and the team's name.
     fn script_input(
         &self,
         _stage_run: StageRun,

@@ -131,7 +131,7 @@ impl Pattern for Vote {
 
     /// The mediator's reply, and the last round of votes if there was one.
     fn outputs(&self, stage_run: StageRun) -> Vec<StepId> {
-        let mediator = stage_run.jobs().next().filter(|_| stage_run.rounds.len() > 1);
+        let mediator = if stage_run.rounds.len() > 1 { stage_run.jobs().next() } else { None };
         mediator.into_iter().chain(stage_run.last_round_jobs()).collect()
     }
 

@@ -109,7 +109,7 @@ fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Comman
         let mut paths = value.split([':', '=', ' ']).chain([value]).map(Path::new);
         paths.any(|path| path.is_absolute() && is_in_project(path))
     };
-    let own = probe.variables.iter();
+    let probe_variables = probe.variables.iter();
     let mut command = Command::new(program);
     command
         .args(arguments)
@@ -117,7 +117,10 @@ fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Comman
         .env_clear()
         .envs(user_env.variables.iter().filter(|(_, value)| !leads_into_project(value)))
         .env("PATH", env::join_paths(search_path).ok()?)
-        .envs(own.map(|(name, value)| (name, value.replace("{folder}", &folder.to_string_lossy()))))
+        .envs(
+            probe_variables
+                .map(|(name, value)| (name, value.replace("{folder}", &folder.to_string_lossy()))),
+        )
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
