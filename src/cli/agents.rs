@@ -30,7 +30,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         ]
     };
     print_table(["AGENT", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"], agents.iter().map(row))?;
-    for agent in agents.iter().filter(|agent| catalog.is_passed_over(agent)) {
+    for agent in agents.iter().filter(|agent| catalog.is_replaced_in_built_in_teams(agent)) {
         let name = &agent.name;
         let file = short_path(&catalog.locations, &agent.source);
         note(format_args!(

@@ -59,7 +59,10 @@ async fn list(catalog: &Catalog, servers: &Servers) -> Result {
         note("note: this project's settings are left out until `harness-tui trust`");
     }
     if let Some(file) = catalog.untrusted().and_then(|untrusted| untrusted.file_of_servers()) {
-        print(format_args!("The servers in {} are disabled until you run `harness-tui trust`.", file.display()))?;
+        print(format_args!(
+            "The servers in {} are disabled until you run `harness-tui trust`.",
+            file.display()
+        ))?;
     } else if catalog.config.mcp.is_empty() {
         return print(
             "No MCP server is set up. Add one under [mcp] in the config, or to .mcp.json.",

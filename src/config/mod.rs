@@ -95,7 +95,7 @@ impl Catalog {
     /// This catalog with the project's config, agents, skills, teams and instructions read from
     /// `copy`, such as a checkout of another commit. Any file of the repository that is named by
     /// its path is read from there too.
-    pub fn as_of(&self, copy: &Path) -> Self {
+    pub fn read_from_copy(&self, copy: &Path) -> Self {
         let file_locations = Locations { project: copy.to_owned(), ..self.locations.clone() };
         let config_file = self
             .config_file
@@ -237,7 +237,7 @@ impl Catalog {
     }
 
     /// Whether the built-in teams use a different agent of the same name instead of this one.
-    pub fn is_passed_over(&self, agent: &Agent) -> bool {
+    pub fn is_replaced_in_built_in_teams(&self, agent: &Agent) -> bool {
         self.agent_registry.is_replaced_in_built_in_teams(agent)
     }
 

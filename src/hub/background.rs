@@ -74,7 +74,7 @@ fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Clien
     let request = SpawnRequest {
         folders: [folder, home, settings, state].map(PathBuf::into_os_string),
         claude_config: claude_config.map(PathBuf::into_os_string),
-        config_file: config.flag_file.clone().map(PathBuf::into_os_string),
+        config_file: config.config_file.clone().map(PathBuf::into_os_string),
         role,
         job,
     };

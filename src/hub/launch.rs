@@ -247,7 +247,7 @@ pub(super) fn launch_stored(
     }
     let base = run.review_target.as_ref().and_then(|target| target.base.as_ref());
     let project = &match base {
-        Some(base) => project.as_of(base)?.0,
+        Some(base) => project.read_from_copy(base)?.0,
         None => project.clone(),
     };
     let settings = settings(project, options, Some(&run.settings))?;

@@ -18,7 +18,7 @@ const MAX_DIFF_BYTES: usize = 400 << 10;
 impl Project {
     /// Returns the project with the config, agents, teams and instructions of the user's git ref
     /// `name`, and the id of that commit.
-    pub(crate) fn as_of(&self, name: &str) -> Result<(Self, String)> {
+    pub(crate) fn read_from_copy(&self, name: &str) -> Result<(Self, String)> {
         let (at_commit, commit) = self.read_at(name)?;
         at_commit.catalog.ensure_valid()?;
         Ok((at_commit, commit))
@@ -28,7 +28,7 @@ impl Project {
         let repo = self.repo()?;
         let (copy, commit) = repo.export_to_temp_dir(name)?;
         let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
-        let catalog = self.catalog.as_of(&folder.join(self.path_in_repo(&repo)));
+        let catalog = self.catalog.read_from_copy(&folder.join(self.path_in_repo(&repo)));
         Ok((
             Self {
                 catalog: Arc::new(catalog),

@@ -153,7 +153,8 @@ fn caveats(run: &Run) -> Vec<String> {
         }
     });
     let mut caveats: Vec<_> = unattended.collect();
-    caveats.dedup();
+    let mut seen = BTreeSet::new();
+    caveats.retain(|caveat| seen.insert(caveat.clone()));
     caveats
 }
 

@@ -334,7 +334,7 @@ impl Sandbox {
             networks: SharedNetworks::default(),
         };
         let visible = || policy_builder.build(&resources, Privilege::Granted, "");
-        resources.restricted = path_rules::find(&policy_builder.spec, visible);
+        resources.restricted = path_rules::find(policy_builder, visible);
         Ok(slot.insert(Arc::new(resources)).clone())
     }
 }

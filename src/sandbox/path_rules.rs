@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::SandboxSpec;
 use super::policy::FilePolicy;
+use super::policy_builder::FilePolicyBuilder;
 use crate::permissions::{Rule, RuleRoots, Tool};
 
 /// How a rule restricts a file or a whole folder. The strictest comes first.
@@ -21,9 +22,10 @@ pub(super) enum Restriction {
 /// Finds the restricted paths in the workspace, and in any other visible folder that a rule could
 /// cover. `visible` gives the policy that says which folders are visible.
 pub(super) fn find(
-    spec: &SandboxSpec,
+    policy_builder: &FilePolicyBuilder,
     visible: impl FnOnce() -> FilePolicy,
 ) -> Vec<(PathBuf, Restriction)> {
+    let spec = &policy_builder.spec;
     let rules = path_rules(spec);
     if rules.is_empty() {
         return Vec::new();
@@ -53,7 +55,16 @@ pub(super) fn find(
         })
         .collect();
     for (start, restriction) in &starts {
-        if !start.starts_with(checkout) && !checkout.starts_with(start) {
+        if checkout.starts_with(start) && start != checkout {
+            // Such a rule reaches the system's and the toolchains' folders too. Those are too large
+            // to search, and hiding their files would break builds.
+            for opened in policy_builder.opened_paths(*restriction) {
+                if opened.starts_with(start) || start.starts_with(opened) {
+                    // Of two paths of which one holds the other, the inner one sorts last.
+                    search(opened.max(start), Restriction::Unreadable, &restriction_of, &mut found);
+                }
+            }
+        } else if !start.starts_with(checkout) {
             let inside =
                 files.entries().map(|(path, _)| path).filter(|path| path.starts_with(start));
             for path in inside.chain([start.as_path()]).filter(|path| files.is_visible(path)) {

@@ -100,12 +100,21 @@ pub(super) fn expand_paths(paths: &[String], home: &Path) -> Vec<PathBuf> {
 }
 
 impl FilePolicyBuilder {
+    /// The paths that the config opens to commands, among those on which `restriction` has an effect.
+    pub fn opened_paths(&self, restriction: Restriction) -> impl Iterator<Item = &PathBuf> {
+        let read = match restriction {
+            Restriction::Unreadable | Restriction::ReadableIfAllowed => self.read.as_slice(),
+            Restriction::WritableIfAllowed => &[],
+        };
+        read.iter().chain(&self.write)
+    }
+
     pub fn new(locations: &Locations, config: &Config, spec: SandboxSpec) -> Self {
         let home = locations.home.canonicalize().unwrap_or_else(|_| locations.home.clone());
         let own_paths =
             [locations.state.clone(), locations.config.clone(), locations.user_config()];
         Self {
-            own_paths: own_paths.into_iter().chain(config.flag_file.clone()).collect(),
+            own_paths: own_paths.into_iter().chain(config.config_file.clone()).collect(),
             agents_folder: locations.project.join(".agents"),
             read: expand_paths(&config.sandbox.read, &home),
             write: expand_paths(&config.sandbox.write, &home),

@@ -78,7 +78,7 @@ pub(in crate::config) fn load(
     };
     (
         Config {
-            flag_file: config_file.map(Path::to_owned),
+            config_file: config_file.map(Path::to_owned),
             mcp_logins: locations.state.join("mcp-logins"),
             ..config
         },

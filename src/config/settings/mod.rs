@@ -68,7 +68,7 @@ pub struct Config {
     pub redis_url: Option<String>,
     pub ui: UiConfig,
     /// The file named by `--config`.
-    pub flag_file: Option<PathBuf>,
+    pub config_file: Option<PathBuf>,
     /// Where each setting was last set, by its dotted key. A default has no entry.
     pub origins: BTreeMap<String, Origin>,
 }

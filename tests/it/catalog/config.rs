@@ -246,7 +246,7 @@ fn a_catalog_of_a_copy_reloads_the_config_file_of_the_project_itself() {
     let file = sandbox.write("extra.toml", "[workspace]\ncheck = 'original'");
     let copy = sandbox.home().join("copy");
     sandbox.write(copy.join("extra.toml"), "[workspace]\ncheck = 'copied'");
-    let of_copy = Catalog::load(sandbox.places(), Some(&file)).unwrap().as_of(&copy);
+    let of_copy = Catalog::load(sandbox.places(), Some(&file)).unwrap().read_from_copy(&copy);
     assert_eq!(of_copy.config.workspace.check.as_deref(), Some("copied"));
     assert_eq!(of_copy.reload().unwrap().config.workspace.check.as_deref(), Some("original"));
 }

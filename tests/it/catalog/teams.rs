@@ -110,7 +110,7 @@ fn a_built_in_team_is_changed_only_by_our_own_folders() {
     assert_eq!(sources, [Some(BUILT_IN), Some(BUILT_IN), None, extra.to_str(), own.to_str()]);
     assert!(hub.team.stages[0].delegates.contains(&"reviewer".to_owned()));
     assert_eq!(source_in(&catalog.resolve_team("mine").unwrap(), "Backend"), old.to_str());
-    assert!(catalog.is_passed_over(&agent(&catalog, "Backend").unwrap()));
+    assert!(catalog.is_replaced_in_built_in_teams(&agent(&catalog, "Backend").unwrap()));
 }
 
 #[test]

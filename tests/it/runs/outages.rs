@@ -63,7 +63,7 @@ fn a_step_moves_to_the_fallback_with_its_files_and_a_summary() {
 }
 
 #[test]
-fn a_fallback_that_lacks_its_key_is_passed_over() {
+fn a_fallback_that_lacks_its_key_is_replaced_in_built_in_teams() {
     let spare = Model::play([Answer::text("Done.")]);
     let stage =
         with_fallback(Model::play([Answer::status(429, &[("retry-after", "3600")])]), &spare);

@@ -149,6 +149,23 @@ fn a_deny_rule_covers_every_file_of_a_large_folder_outside_the_project() {
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_deny_rule_that_starts_above_the_project_covers_the_folders_that_the_config_opens() {
+    for rule in ["Read(~/**/*.key)", "Read(//**/*.key)"] {
+        let fixture = Fixture::new();
+        fixture.user.write(fixture.home("shared/deep/server.key"), "PRIVATE\n");
+        fixture.user.write(fixture.home("shared/readme"), "PUBLIC\n");
+        fixture.configure_without_rules(&format!(
+            "[sandbox]\nread = ['~/shared']\n[permissions]\ndeny = ['{rule}']"
+        ));
+        fixture.user.write("read.sh", "cd ~/shared && cat readme deep/server.key");
+        fixture.run(0, &[], &["sh read.sh"]);
+        let output = &fixture.outputs()[0];
+        assert!(output.contains("PUBLIC") && !output.contains("PRIVATE"), "{rule}: {output}");
+    }
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_read_only_agent_runs_tests_and_its_changes_are_thrown_away() {
     let fixture = Fixture::new();
     let agent = "---\nname: reader\ndescription: Reads.\npermissionMode: plan\n---\nRead.";
