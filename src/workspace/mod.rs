@@ -31,7 +31,8 @@
 //! - What is applied is judged from the user's files, compared as their git compares them.
 //! - A file that can't be read is left out of a snapshot and named, and is never taken for deleted.
 //!   In a worktree it is an error.
-//! - A commit is on disk, and a ref of its run points to it, before it is returned.
+//! - A commit is on disk, and a ref of its run points to it, before it is returned. The exceptions
+//!   are for display: the commits of work in progress, and those of `merge_without_ref`.
 //! - The private repository has its own copy of every file in its commits and depends on no other,
 //!   so no `git gc`, rebase or deleted `.git` of the user's can hurt a run. Only a worktree's own
 //!   `.git` borrows the user's objects, so that `git log` shows their history.
@@ -66,7 +67,8 @@
 //! STATE/workspaces/PROJECT/
 //!   git/                  the private repository; refs/runs/PREFIX/COMMIT keeps each commit
 //!   index                 makes the next snapshot quick
-//!   runs/RUN/             the apply history, an open transaction, and each step's last lease
+//!   runs/RUN/             the apply history, an open transaction, each step's last lease, and
+//!                         the operator's review notes
 //!   slots/N/work/NAME/    a worktree; its locks, record and index are in slots/N
 //! ```
 
@@ -87,6 +89,8 @@ pub use error::Error;
 pub use merge::MergeOutcome;
 pub use repo::diff::{ChangeKind, FileChange};
 pub use repo::gc::{GcReport, IdleWorktree};
+pub use repo::lines::{BlamedLines, HunkRange, LineMap, LineRange};
+pub use repo::revert::RevertedPart;
 pub use repo::{Repo, SavedCommit};
 pub use toolchains::{Proposal, propose, sibling_dependencies};
 pub use worktree::Worktree;

@@ -145,6 +145,22 @@ impl Repo {
         side: Option<MergeSide>,
         ref_prefix: &str,
     ) -> Result<MergeOutcome> {
+        if commits.iter().all(|commit| Some(commit) == commits.first()) {
+            return self.merge_without_ref(commits, side);
+        }
+        let _objects_lock = self.lock_objects()?;
+        let (commit, files) = self.merge_without_ref(commits, side)?.into_parts();
+        self.pin(&commit, ref_prefix)?;
+        Ok(MergeOutcome::new(commit, files))
+    }
+
+    /// Like [`Repo::merge`], but no ref points to the new commit. The caller must
+    /// [pin](Repo::pin) it in order to keep it.
+    pub fn merge_without_ref(
+        &self,
+        commits: &[Commit],
+        side: Option<MergeSide>,
+    ) -> Result<MergeOutcome> {
         let Some(first) = commits.first() else {
             return Err(Error::Refused("there are no commits to merge".to_owned()));
         };
@@ -168,9 +184,7 @@ impl Repo {
             };
             merged = self.git.commit(&tree, &[&merged, tip], "Merge parallel steps")?;
         }
-        let commit = Commit(merged);
-        self.pin(&commit, ref_prefix)?;
-        Ok(MergeOutcome::new(commit, files))
+        Ok(MergeOutcome::new(Commit(merged), files))
     }
 
     /// Commits the change from `before` to `after` on top of `onto`, without the rest of their

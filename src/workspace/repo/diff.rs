@@ -1,7 +1,9 @@
 //! Lists the changed files between two commits, and produces their patches.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt as _, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -9,6 +11,7 @@ use super::Repo;
 use crate::text;
 use crate::turn::Commit;
 use crate::workspace::error::Result;
+use crate::workspace::git::path_diff::{FileMode, PathDiff};
 use crate::workspace::git::{self, GitCommand};
 
 /// The most bytes of one file's diff that are shown.
@@ -31,6 +34,18 @@ pub struct FileChange {
     /// invalid bytes or a redacted key.
     #[serde(skip)]
     pub real_paths: Vec<Vec<u8>>,
+}
+
+impl FileChange {
+    /// The exact path of the file after the change, or of the file that was deleted.
+    pub fn real_path(&self) -> PathBuf {
+        self.real_paths.last().map(|path| git::path(path)).unwrap_or_default()
+    }
+
+    /// The exact path of the file before the change. Only a rename makes it differ.
+    pub(super) fn real_old_path(&self) -> PathBuf {
+        self.real_paths.first().map(|path| git::path(path)).unwrap_or_default()
+    }
 }
 
 /// What happened to a changed file.
@@ -88,6 +103,15 @@ impl Repo {
         Ok(changes)
     }
 
+    /// For each path on which two commits differ, a text that identifies its mode and contents in
+    /// `to`.
+    pub fn file_versions(&self, from: &Commit, to: &Commit) -> Result<BTreeMap<PathBuf, String>> {
+        let version = |PathDiff { path, after, blob, .. }| {
+            (path, format!("{} {blob}", after.map_or("deleted", FileMode::octal)))
+        };
+        Ok(PathDiff::between(&self.git, &from.0, &to.0)?.into_iter().map(version).collect())
+    }
+
     /// A patch that `git apply` takes.
     pub fn patch(&self, from: &Commit, to: &Commit) -> Result<Vec<u8>> {
         diff(&self.git, from, to, &["--patch", "--binary"]).bytes()
@@ -102,10 +126,7 @@ impl Repo {
         if change.binary {
             return Ok(String::new());
         }
-        // As a pathspec, a file that took the place of a folder would bring the folder's files
-        // along.
-        let paths = change.real_paths.iter();
-        let paths = paths.flat_map(|path| [git::literal(git::path(path)), nothing_under(path)]);
+        let paths = change.real_paths.iter().flat_map(|path| only_file(&git::path(path)));
         let patch = diff(&self.git, from, to, &["--patch"]).args(paths).bytes()?;
         let mut lines = patch.split_inclusive(|&byte| byte == b'\n');
         let mut shown = String::new();
@@ -127,6 +148,12 @@ impl Repo {
 
 fn diff<'a>(git: &'a git::Git, from: &Commit, to: &Commit, format: &[&str]) -> GitCommand<'a> {
     git.command(["diff-tree", "-r", "--find-renames"]).args(format).args([&from.0, &to.0, "--"])
+}
+
+/// The pathspecs for exactly one file. With its name alone, a file that took the place of a folder
+/// would bring the folder's files along.
+pub(super) fn only_file(path: &Path) -> [OsString; 2] {
+    [git::literal(path), nothing_under(path.as_os_str().as_bytes())]
 }
 
 /// A pathspec that leaves out what a folder of this name holds.

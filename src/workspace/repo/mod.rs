@@ -3,6 +3,8 @@
 
 pub(super) mod diff;
 pub(super) mod gc;
+pub(super) mod lines;
+pub(super) mod revert;
 mod review;
 pub(super) mod tree;
 
@@ -12,6 +14,8 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::disk::{self, FileLock};
@@ -93,6 +97,11 @@ impl Repo {
     /// The folder that commits cover, and that every reported path is relative to.
     pub fn top(&self) -> &Path {
         &self.project.top
+    }
+
+    /// The path from [`Repo::top`] to the project's folder. It is empty if they are the same.
+    pub fn project_prefix(&self) -> &Path {
+        &self.project.prefix
     }
 
     /// The user's git directory. In a linked worktree or a submodule, it lies outside the checkout.
@@ -227,7 +236,8 @@ impl Repo {
         self.git.command(["cat-file", "blob"]).args([name]).bytes()
     }
 
-    pub(super) fn paths_in(&self, commit: &Commit) -> Result<Vec<PathBuf>> {
+    /// The paths of all files and symlinks in a commit.
+    pub fn paths_in(&self, commit: &Commit) -> Result<Vec<PathBuf>> {
         self.git.command(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
     }
 
@@ -236,6 +246,16 @@ impl Repo {
         Ok(git::display_paths(
             PathDiff::between(&self.git, from, to)?.iter().map(|diff| &diff.path),
         ))
+    }
+
+    /// Reads a record that [`Repo::save_record`] has stored, or else returns the default value.
+    pub fn load_record<T: DeserializeOwned + Default>(&self, run: &str, name: &str) -> Result<T> {
+        disk::load(&self.record_path(run, name))
+    }
+
+    /// Stores a record about a run atomically. It is removed when the run is forgotten.
+    pub fn save_record(&self, run: &str, name: &str, record: &impl Serialize) -> Result<()> {
+        disk::save(&self.record_path(run, name), record)
     }
 
     /// Returns the path of a record about a run or one of its steps.

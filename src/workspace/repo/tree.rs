@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Repo;
 use crate::text;
+use crate::turn::Commit;
 use crate::workspace::error::{PathContext, Result};
 use crate::workspace::git::path_diff::FileMode;
 use crate::workspace::git::{self, Git};
@@ -111,6 +112,23 @@ impl Repo {
         let empty = self.git.empty_tree()?;
         let added = FileDiff::between(&self.git, &empty, tree)?.into_iter();
         Ok(added.filter_map(|diff| diff.new).map(|file| (file.path, file.entry)).collect())
+    }
+
+    /// The file or symlink that a commit has at `path`, if it has one.
+    pub(super) fn entry(&self, commit: &Commit, path: &Path) -> Result<Option<TreeEntry>> {
+        let list = self.git.command(["ls-tree", "-z", &commit.0, "--"]);
+        let listed = list.args([git::literal(path)]).text()?;
+        let parse = || {
+            let (header, _) = listed.split_once('\t')?;
+            let [mode, _, blob] = header.split(' ').collect::<Vec<_>>().try_into().ok()?;
+            Some(TreeEntry { mode: FileMode::parse(mode.as_bytes())?, blob: blob.to_owned() })
+        };
+        Ok(parse())
+    }
+
+    /// Whether a commit has a file at `path` that is not a symlink.
+    pub fn has_regular_file(&self, commit: &Commit, path: &Path) -> Result<bool> {
+        Ok(self.entry(commit, path)?.is_some_and(|entry| entry.mode.is_regular()))
     }
 
     /// The paths on which two trees or commits differ.

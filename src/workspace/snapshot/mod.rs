@@ -183,18 +183,30 @@ impl Repo {
     ) -> Result<(Commit, SavedCommit)> {
         let _objects_lock = self.lock_objects()?;
         let _project_lock = self.lock_project()?;
-        let (parent, mut known) = self.start_of_changes(ref_prefix, parent)?;
-        known.extend(self.paths_in(&parent)?);
-        let on_disk = self.read_project(&known)?;
-        let mut tree = on_disk.tree.clone();
-        if !on_disk.unreadable.is_empty() {
-            let entries = self.entries(&parent.0)?.into_iter();
-            let unread = entries.filter(|(path, _)| on_disk.is_unreadable(path));
-            tree =
-                self.edit_tree(&tree, &unread.map(|(path, entry)| (path, Some(entry))).collect())?;
-        }
+        let (parent, known) = self.start_of_changes(ref_prefix, parent)?;
+        let tree = self.tree_in_place(&parent, known)?;
         let saved = self.commit_if_changed(&tree, &parent, message, ref_prefix)?;
         Ok((parent, saved))
+    }
+
+    /// Like [`Repo::work_in_progress`], for a step that began at `parent` in the project itself.
+    pub fn work_in_progress_in_place(&self, parent: &Commit) -> Result<Commit> {
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
+        self.commit_work_in_progress(&self.tree_in_place(parent, BTreeSet::new())?, parent)
+    }
+
+    /// Reads the project into a tree. The files of `parent` and those in `known` are included even
+    /// if they are ignored, and a file that can't be read stays as it is in `parent`.
+    fn tree_in_place(&self, parent: &Commit, mut known: BTreeSet<PathBuf>) -> Result<String> {
+        known.extend(self.paths_in(parent)?);
+        let on_disk = self.read_project(&known)?;
+        if on_disk.unreadable.is_empty() {
+            return Ok(on_disk.tree);
+        }
+        let entries = self.entries(&parent.0)?.into_iter();
+        let unread = entries.filter(|(path, _)| on_disk.is_unreadable(path));
+        self.edit_tree(&on_disk.tree, &unread.map(|(path, entry)| (path, Some(entry))).collect())
     }
 
     /// Commits every file in a plain folder, such as a blackboard. A missing folder counts as

@@ -8,6 +8,7 @@ mod editable_installs;
 mod environment;
 pub(super) mod filtered_history;
 pub(super) mod folders;
+mod in_progress;
 mod prewarm;
 pub(super) mod setup_output;
 mod siblings;

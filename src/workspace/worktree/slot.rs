@@ -102,6 +102,42 @@ impl SlotRecord {
     pub fn is_owned_by(&self, owner: &str) -> bool {
         self.lease.as_ref().is_some_and(|lease| lease.owner == owner)
     }
+
+    fn may_commit(&self, repo: &Repo, path: &Path) -> bool {
+        repo.may_commit(path) && !self.copied.iter().any(|copy| path == copy)
+    }
+
+    fn is_work(&self, repo: &Repo, root: &Path, path: &Path) -> bool {
+        self.may_commit(repo, path) && !self.setup_output.covers(root, path)
+    }
+
+    /// Stages the owner's work in `index`, and returns the tree. `head` is the worktree's latest
+    /// commit.
+    pub(super) fn write_work_tree(
+        &self,
+        repo: &Repo,
+        index: &Index,
+        head: &Commit,
+    ) -> Result<String> {
+        index.retry_with_empty_index(|attempt| {
+            if attempt == Attempt::Retry || !index.file.exists() {
+                index.read_tree(&head.0)?;
+            }
+            index.stage_changes(
+                |path| self.is_work(repo, &index.folder, path),
+                |edited| self.leave_out_setup_changes(&index.folder, edited),
+            )?;
+            index.write_tree()
+        })
+    }
+
+    /// Removes the set-up's changes from a list of edited files. A lockfile stays, whoever wrote
+    /// it, if the owner has changed a manifest too.
+    fn leave_out_setup_changes(&self, root: &Path, edited: &mut Vec<PathBuf>) {
+        let is_setups = |path: &PathBuf| self.setup_output.covers(root, path);
+        let follows_manifest = edited.iter().any(|path| is_manifest(path) && !is_setups(path));
+        edited.retain(|path| !is_setups(path) || (follows_manifest && is_lockfile(path)));
+    }
 }
 
 impl Repo {
@@ -120,17 +156,22 @@ impl Repo {
         let Some(lease) = FileLock::try_exclusive(&folder.join("lease.lock"))? else {
             return Ok(None);
         };
-        // Tools name things after the folder they run in, so the worktree gets the name of the
-        // user's folder.
-        let root = folder.join("work").join(self.top().file_name().unwrap_or_default());
-        let index = Index::new(&self.git, folder.join("index"), &root);
         then(Slot {
             number,
             record: self.slot_record(number)?,
-            index,
+            index: self.slot_index(number),
             repo: self.clone(),
             _lock: lease,
         })
+    }
+
+    /// The index of a slot's worktree. Only the holder of the slot's lock may run git on it.
+    pub(super) fn slot_index(&self, number: u32) -> Index {
+        let folder = self.slot_folder(number);
+        // Tools name things after the folder they run in, so the worktree gets the name of the
+        // user's folder.
+        let root = folder.join("work").join(self.top().file_name().unwrap_or_default());
+        Index::new(&self.git, folder.join("index"), &root)
     }
 
     /// The numbers of the slots that exist, in order.
@@ -171,13 +212,13 @@ impl Slot {
     /// Whether an untracked file may enter a commit. A `copy` file may not, even if
     /// `workspace.copy` has changed since it was copied.
     pub fn may_commit(&self, path: &Path) -> bool {
-        self.repo.may_commit(path) && !self.record.copied.iter().any(|copy| path == copy)
+        self.record.may_commit(&self.repo, path)
     }
 
     /// Whether an untracked file is the owner's work: it may be committed, and isn't the set-up's
     /// output.
     pub fn is_work(&self, path: &Path) -> bool {
-        self.may_commit(path) && !self.record.setup_output.covers(&self.index.folder, path)
+        self.record.is_work(&self.repo, &self.index.folder, path)
     }
 
     /// Commits what differs from `head`.
@@ -189,25 +230,8 @@ impl Slot {
     ) -> Result<SavedCommit> {
         let Self { index, repo, .. } = self;
         fs::create_dir_all(&index.folder).at(&index.folder)?;
-        let tree = index.retry_with_empty_index(|attempt| {
-            if attempt == Attempt::Retry || !index.file.exists() {
-                index.read_tree(&head.0)?;
-            }
-            index.stage_changes(
-                |path| self.is_work(path),
-                |edited| self.leave_out_setup_changes(edited),
-            )?;
-            index.write_tree()
-        })?;
+        let tree = self.record.write_work_tree(repo, index, head)?;
         repo.commit_if_changed(&tree, head, message, ref_prefix)
-    }
-
-    /// Removes the set-up's changes from a list of edited files. A lockfile stays, whoever wrote
-    /// it, if the owner has changed a manifest too.
-    fn leave_out_setup_changes(&self, edited: &mut Vec<PathBuf>) {
-        let is_setups = |path: &PathBuf| self.record.setup_output.covers(&self.index.folder, path);
-        let follows_manifest = edited.iter().any(|path| is_manifest(path) && !is_setups(path));
-        edited.retain(|path| !is_setups(path) || (follows_manifest && is_lockfile(path)));
     }
 
     /// Ends the slot's lease, and commits what its owner left so that the worktree may be

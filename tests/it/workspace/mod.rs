@@ -8,6 +8,7 @@ mod diff;
 mod index_reuse;
 mod merge;
 mod propose;
+mod review;
 mod snapshot;
 mod unusual_projects;
 mod worktree;
