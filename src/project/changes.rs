@@ -18,7 +18,7 @@ pub struct Changes {
     pub(crate) repo: Repo,
     pub(crate) run: RunId,
     project: Project,
-    from: Commit,
+    pub(super) from: Commit,
     pub(crate) to: Commit,
     /// Whether the changes were made in the project itself, so that there is nothing to apply.
     pub(crate) in_place: bool,
