@@ -16,6 +16,7 @@ mod error;
 mod gc;
 pub(crate) mod options;
 pub(crate) mod redact;
+pub mod review;
 pub(crate) mod review_target;
 pub(crate) mod run_context;
 mod sandboxing;

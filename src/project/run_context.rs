@@ -77,6 +77,11 @@ impl RunContext {
 
     /// The name under which the private repository knows a take's lease and commits.
     pub fn owner(&self, take: Take) -> String {
-        format!("{}/{}-{}", self.run, take.step, take.take)
+        owner_of(&self.run, take)
     }
+}
+
+/// The name under which the private repository knows the lease and the commits of a run's take.
+pub(super) fn owner_of(run: &RunId, take: Take) -> String {
+    format!("{run}/{}-{}", take.step, take.take)
 }
