@@ -1,37 +1,18 @@
 //! From a finished run to the operator's files.
 
 use super::{Rig, writing};
-use crate::support::terminal::ENTER;
 
 fn rig() -> Rig {
-    Rig::with_plan("sequential", &["ann"], |_, request| match request.last_user_text() {
-        prompt if prompt.contains("Say please") => writing(request, "polite.txt", "please\n"),
-        _ => writing(request, "greet.txt", "hello\n"),
-    })
+    Rig::with_plan("sequential", &["ann"], |_, request| writing(request, "greet.txt", "hello\n"))
 }
 
 #[test]
-fn a_comment_on_a_hunk_becomes_a_step_and_the_result_is_applied_and_taken_back() {
+fn the_result_is_applied_and_taken_back() {
     let rig = rig();
     let mut app = rig.auto();
-    app.see("1 file changed, not applied")
-        .press("d")
-        .see("Changes of the whole run")
-        .see("hello")
-        .press("m")
-        .see("Comment on greet.txt");
-    app.press("Say please\r")
-        .see("Who takes it on?")
-        .press(ENTER)
-        .see("2 files changed, not applied");
-    let prompt = rig.sent("ann").last_user_text().to_owned();
-    assert!(
-        prompt.contains("change to greet.txt:\n\n```diff\n@@") && prompt.contains("+hello"),
-        "{prompt}"
-    );
-
-    app.press("a").see("polite.txt").confirm("Apply the changes", "y").see("Z undo apply");
-    assert_eq!(rig.sandbox.read("polite.txt"), "please\n");
+    app.see("1 file changed, not applied");
+    app.press("a").see("greet.txt").confirm("Apply the changes", "y").see("Z undo apply");
+    assert_eq!(rig.sandbox.read("greet.txt"), "hello\n");
     app.press("Zy").see("Took back");
     assert!(!rig.sandbox.project().join("greet.txt").exists());
 }

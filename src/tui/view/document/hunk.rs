@@ -1,5 +1,8 @@
-//! Unified hunks, with line numbers, syntax colours and the changed words marked.
+//! Unified hunks, with line numbers, syntax colours, the changed words marked, and annotations
+//! between their lines.
 
+use std::collections::HashMap;
+use std::iter::once;
 use std::ops::Range;
 
 use ratatui::text::{Line, Span};
@@ -7,8 +10,9 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::syntax::Highlighter;
-use crate::tui::view::line::{line_width, wrap_code};
-use crate::tui::view::{Appearance, Tone, fit, reveal};
+use crate::tui::view::line::{indent, line_width, wrap_code};
+use crate::tui::view::{Appearance, Tone, fit, reveal, width, wrap};
+use crate::workspace::HunkRange;
 
 /// A longer hunk is laid out in parts.
 const PART_LINES: usize = 200;
@@ -17,8 +21,69 @@ const MAX_COMPARED_BYTES: usize = 400;
 /// From this width on, both line numbers are shown.
 const WIDE: usize = 70;
 
-/// One hunk of a unified diff, or a part of a long one.
+/// Which versions of the file a line of a diff is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LineKind {
+    Added,
+    Removed,
+    Context,
+}
+
+/// One line of a hunk. In a version that lacks the line, its number is that of the next line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiffLine {
+    pub kind: LineKind,
+    pub old: usize,
+    pub new: usize,
+    /// The line with its sign, and without its line ending.
+    pub text: String,
+}
+
+/// The number of a line in the old or in the new version of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LineNumber {
+    Old(usize),
+    New(usize),
+}
+
+/// A text that is shown between the lines of a diff, such as a comment.
 #[derive(Clone, Debug, PartialEq)]
+pub struct Annotation {
+    /// The line that it follows. If there is none, or the diff lacks it, it comes before all hunks.
+    pub after: Option<LineNumber>,
+    pub tone: Tone,
+    pub heading: String,
+    pub text: String,
+}
+
+/// Something in a hunk that the cursor can be on.
+pub enum Stop {
+    Line(DiffLine),
+    /// An annotation, by its index in the list that was given for the file.
+    Annotation(usize),
+}
+
+impl Stop {
+    pub fn line(&self) -> Option<&DiffLine> {
+        match self {
+            Self::Line(line) => Some(line),
+            Self::Annotation(_) => None,
+        }
+    }
+}
+
+/// An annotation that has been given its place in a hunk.
+#[derive(Clone, Debug, PartialEq)]
+struct PlacedAnnotation {
+    /// How many lines of the hunk's text come before it.
+    lines_before: usize,
+    /// Its index in the list that was given for the file.
+    index: usize,
+    annotation: Annotation,
+}
+
+/// One hunk of a unified diff, or a part of a long one.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hunk {
     path: String,
     /// The hunk's text. It starts with the `@@` line, unless this is a later part.
@@ -26,6 +91,7 @@ pub struct Hunk {
     /// The numbers of its first old line and its first new one.
     start: [usize; 2],
     digits: usize,
+    annotations: Vec<PlacedAnnotation>,
 }
 
 impl Hunk {
@@ -38,12 +104,7 @@ impl Hunk {
             if header.is_some() || lines == PART_LINES {
                 numbers = header.unwrap_or(numbers);
                 lines = 0;
-                hunks.push(Self {
-                    path: path.to_owned(),
-                    text: String::new(),
-                    start: numbers,
-                    digits: 0,
-                });
+                hunks.push(Self { path: path.to_owned(), start: numbers, ..Self::default() });
             }
             advance(&mut numbers, line);
             lines += 1;
@@ -55,11 +116,79 @@ impl Hunk {
         hunks.into_iter().map(|hunk| Self { digits, ..hunk }).collect()
     }
 
+    /// Like [`Hunk::split`], with each annotation after its line. Those that have no line here get a
+    /// first block of their own, which has no text.
+    pub fn split_annotated(path: &str, diff: &str, annotations: &[Annotation]) -> Vec<Self> {
+        let mut hunks = Self::split(path, diff);
+        let mut places = HashMap::new();
+        for (block, hunk) in hunks.iter().enumerate() {
+            for (lines_before, DiffLine { kind, old, new, .. }) in hunk.lines() {
+                let number = match kind {
+                    LineKind::Removed => LineNumber::Old(old),
+                    LineKind::Added | LineKind::Context => LineNumber::New(new),
+                };
+                places.insert(number, (block, lines_before + 1));
+            }
+        }
+        let mut leading = Self::default();
+        for (index, annotation) in annotations.iter().cloned().enumerate() {
+            let (hunk, lines_before) = match annotation.after.and_then(|line| places.get(&line)) {
+                Some(&(block, lines_before)) => (&mut hunks[block], lines_before),
+                None => (&mut leading, 0),
+            };
+            hunk.annotations.push(PlacedAnnotation { lines_before, index, annotation });
+        }
+        if !leading.annotations.is_empty() {
+            hunks.insert(0, leading);
+        }
+        hunks
+    }
+
+    /// The lines that the whole hunk covers, unless this is a later part.
+    pub fn range(&self) -> Option<HunkRange> {
+        HunkRange::parse(self.text.lines().next()?)
+    }
+
+    /// The lines of the file, each with its index among the lines of the hunk's text.
+    fn lines(&self) -> impl Iterator<Item = (usize, DiffLine)> {
+        let mut numbers = self.start;
+        self.text.lines().enumerate().filter_map(move |(index, text)| {
+            let [old, new] = numbers;
+            let kind = match advance(&mut numbers, text) {
+                [false, true] => LineKind::Added,
+                [true, false] => LineKind::Removed,
+                [true, true] => LineKind::Context,
+                [false, false] => return None,
+            };
+            Some((index, DiffLine { kind, old, new, text: text.to_owned() }))
+        })
+    }
+
+    fn annotations_after(&self, lines: usize) -> impl Iterator<Item = &PlacedAnnotation> {
+        self.annotations.iter().filter(move |placed| placed.lines_before == lines)
+    }
+
+    /// The lines and annotations, in the order in which they are shown.
+    pub fn stops(&self) -> Vec<Stop> {
+        let annotations =
+            |lines| self.annotations_after(lines).map(|placed| Stop::Annotation(placed.index));
+        let mut stops: Vec<_> = annotations(0).collect();
+        for (index, line) in self.lines() {
+            stops.push(Stop::Line(line));
+            stops.extend(annotations(index + 1));
+        }
+        stops
+    }
+
     pub fn has_header(&self) -> bool {
         self.text.starts_with("@@")
     }
 
     pub fn rows(&self, limit: usize, appearance: &Appearance) -> Vec<Line<'static>> {
+        self.layout(limit, appearance).rows
+    }
+
+    pub fn layout(&self, limit: usize, appearance: &Appearance) -> HunkLayout {
         let lines: Vec<_> = self.text.lines().collect();
         let code: Vec<_> =
             lines.iter().map(|line| reveal(line.get(1..).unwrap_or_default())).collect();
@@ -67,8 +196,14 @@ impl Hunk {
         let mut old = Highlighter::new(&self.path);
         let mut new = old.clone();
         let mut numbers = self.start;
-        let mut rows = Vec::new();
-        for ((line, code), changed) in lines.iter().zip(&code).zip(changed) {
+        let mut layout = HunkLayout::default();
+        let add_annotations = |layout: &mut HunkLayout, lines_before, margin| {
+            for placed in self.annotations_after(lines_before) {
+                layout.add_stop(placed.annotation.rows(margin, limit, appearance));
+            }
+        };
+        add_annotations(&mut layout, 0, 0);
+        for (index, ((line, code), changed)) in lines.iter().zip(&code).zip(changed).enumerate() {
             let at = numbers;
             let sides = advance(&mut numbers, line);
             let (sign, runs, [sign_tone, line_tone, word_tone]) = match sides {
@@ -83,7 +218,7 @@ impl Hunk {
                     (' ', new.runs(code), [Tone::Muted, Tone::Text, Tone::Text])
                 }
                 [false, false] => {
-                    rows.push(remark(line, limit, appearance));
+                    layout.rows.push(remark(line, limit, appearance));
                     continue;
                 }
             };
@@ -107,6 +242,7 @@ impl Hunk {
                 if limit >= WIDE { number(0) + &number(1) } else { number(sides[1].into()) };
             let max_width = limit.saturating_sub(gutter.len() + 2);
             let mut sign = format!("{sign} ");
+            let mut rows = Vec::new();
             for row in wrap_code(&text, max_width) {
                 let fill = Span::styled(
                     " ".repeat(max_width.saturating_sub(line_width(&row))),
@@ -120,8 +256,38 @@ impl Hunk {
                 gutter = " ".repeat(gutter.len());
                 sign = "  ".to_owned();
             }
+            layout.add_stop(rows);
+            add_annotations(&mut layout, index + 1, gutter.len());
         }
-        rows
+        layout
+    }
+}
+
+/// The rows of a hunk at one width.
+#[derive(Default)]
+pub struct HunkLayout {
+    pub rows: Vec<Line<'static>>,
+    /// The rows of each of [`Hunk::stops`].
+    pub stops: Vec<Range<usize>>,
+}
+
+impl HunkLayout {
+    fn add_stop(&mut self, rows: Vec<Line<'static>>) {
+        self.stops.push(self.rows.len()..self.rows.len() + rows.len());
+        self.rows.extend(rows);
+    }
+}
+
+impl Annotation {
+    /// The heading and the text beside a bar, which is `margin` columns from the left edge.
+    fn rows(&self, margin: usize, limit: usize, appearance: &Appearance) -> Vec<Line<'static>> {
+        let bar = format!("{:margin$}{} ", "", appearance.glyphs.quote);
+        let max_width = limit.saturating_sub(width(&bar));
+        let text = reveal(&self.text);
+        let heading = appearance.span(self.tone, reveal(&self.heading));
+        let lines = text.lines().map(|line| appearance.span(Tone::Text, line));
+        let rows = once(heading).chain(lines).flat_map(|line| wrap(&line.into(), max_width));
+        indent(&appearance.span(self.tone, bar), rows.collect())
     }
 }
 

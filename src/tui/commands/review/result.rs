@@ -1,7 +1,6 @@
-//! A run's changes: reading them, commenting on them, trying them and applying them.
+//! A run's recorded changes: previewing them, trying them and applying them.
 
 use std::io::{self, Write as _};
-use std::sync::Arc;
 
 use crate::engine::{OperatorCommand, Run, Step};
 use crate::project;
@@ -9,9 +8,9 @@ use crate::project::{Changes, TryWorktree};
 use crate::text::{count, escape_controls};
 use crate::tui::action::Action;
 use crate::tui::app::App;
-use crate::tui::dialog::{Confirm, Prompt};
-use crate::tui::run::{ChangesStatus, Mode, Review};
-use crate::tui::view::{Diff, Document};
+use crate::tui::dialog::Confirm;
+use crate::tui::run::ChangesStatus;
+use crate::tui::view::Document;
 use crate::workspace::{ApplyOutcome, FileChange};
 
 impl App {
@@ -38,7 +37,7 @@ impl App {
         })
     }
 
-    fn with_changes<T: Send + 'static>(
+    pub(super) fn with_changes<T: Send + 'static>(
         &mut self,
         label: &str,
         step: Option<Step>,
@@ -55,7 +54,7 @@ impl App {
 
     /// Checks in the background whether a stopped run's changes have been applied to the operator's
     /// files.
-    pub(super) fn refresh_changes_status(&mut self) {
+    pub(in crate::tui::commands) fn refresh_changes_status(&mut self) {
         let Some(session) = self.session().filter(|session| session.run().is_stopped()) else {
             return;
         };
@@ -87,53 +86,6 @@ impl App {
         });
     }
 
-    /// Opens the diff of a step, which may be an earlier take, or of the whole run if `step` is
-    /// `None`.
-    pub fn review(&mut self, step: Option<Step>) {
-        let id = step.as_ref().map(|step| step.id);
-        let title = step.as_ref().map_or("Changes of the whole run".to_owned(), |step| {
-            format!("Changes of step {}, {}", step.id, step.name())
-        });
-        let files = |changes: Changes| Ok((changes.files()?, Arc::new(changes)));
-        self.with_changes("Reading the changes", step, files, move |app, (files, changes)| {
-            if let Some(run_screen) = &mut app.page.run_screen {
-                let review =
-                    Review { title, step: id, changes, diff: Diff::new(files), loading: false };
-                run_screen.mode = Mode::Review(Box::new(review));
-            }
-            app.load_hunks();
-        });
-    }
-
-    fn open_review(&mut self) -> Option<&mut Review> {
-        match &mut self.page.run_screen.as_mut()?.mode {
-            Mode::Review(review) => Some(review),
-            Mode::Overview | Mode::Inbox | Mode::Take(_) => None,
-        }
-    }
-
-    /// Loads the hunks of the selected file. Only one load runs at a time, so that holding a key
-    /// does not start git for every file that it passes.
-    pub fn load_hunks(&mut self) {
-        let Some(review) = self.open_review().filter(|review| !review.loading) else { return };
-        let Some(file) = review.diff.wants().cloned() else { return };
-        review.loading = true;
-        let changes = review.changes.clone();
-        self.spawn(
-            move || (changes.hunks(&file), file, changes),
-            |app, (hunks, file, changes)| {
-                let hunks = hunks.map_err(|cause| app.toast.error(cause)).unwrap_or_default();
-                if let Some(review) =
-                    app.open_review().filter(|review| Arc::ptr_eq(&review.changes, &changes))
-                {
-                    review.loading = false;
-                    review.diff.set_hunks(&file.path, &hunks);
-                }
-                app.load_hunks();
-            },
-        );
-    }
-
     /// Reads the diff that the files pane wants to preview, if any.
     pub fn load_file_preview(&mut self) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
@@ -158,38 +110,6 @@ impl App {
                 run_screen.files.preview.finish_loading(file, diff);
             }
         });
-    }
-
-    pub fn comment(&mut self) {
-        let Some(review) = self.open_review() else { return };
-        let Some((path, hunk)) = review.diff.selected_hunk() else {
-            return self.toast.info("There is no hunk here to comment on.");
-        };
-        let path = path.to_owned();
-        let step = review.step;
-        let Some(run) = self.run() else { return };
-        let wrote = |candidate: &&Step| {
-            step.is_none_or(|id| id == candidate.id) && candidate.files().contains(path.as_str())
-        };
-        let author =
-            run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
-        let title = format!("Comment on {path}");
-        let note = hunk.clone();
-        let prompt = Prompt::multiline(title, "choose the agent", move |app, comment| {
-            let draft = app.dialogs.save_submitted_as_draft();
-            let prompt = comment_prompt(&comment, &path, &hunk);
-            app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
-                if let Some(draft) = &draft {
-                    app.dialogs.discard_draft(draft);
-                }
-                if let Some(run_screen) = &mut app.page.run_screen {
-                    run_screen.mode = Mode::Overview;
-                    run_screen.following = true;
-                }
-                app.send(OperatorCommand::AddStep { agent, prompt: prompt.clone(), after: None });
-            });
-        });
-        self.dialogs.open(prompt.note(note));
     }
 
     pub fn apply(&mut self) {
@@ -278,16 +198,4 @@ impl App {
             });
         });
     }
-}
-
-/// Builds a prompt from a comment and its hunk. The code fence is longer than any run of backticks
-/// in the hunk.
-fn comment_prompt(comment: &str, path: &str, hunk: &str) -> String {
-    let longest = hunk.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!(
-        "{}\n\nThis is about the following change to {path}:\n\n{fence}diff\n{}\n{fence}",
-        comment.trim(),
-        hunk.trim_end()
-    )
 }

@@ -1,0 +1,143 @@
+//! Changes the run's result from the diff: drops a hunk or a file, or opens a line in `$EDITOR`.
+//! Each change becomes a step of the operator's, which can be taken back.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::engine::{OperatorCommand, Reroute, StepId};
+use crate::project::review::EditorTarget;
+use crate::project::{Changes, TryWorktree};
+use crate::tui::app::App;
+use crate::tui::commands::connection::IfStopped;
+use crate::tui::commands::editor::{chosen_editor, editor_failure};
+use crate::tui::dialog::Confirm;
+use crate::workspace::{ChangeKind, HunkRange, RevertedPart};
+
+/// The editors that take a line as `FILE:LINE`. Others are given the usual `+LINE FILE`.
+const EDITORS_WITH_LINE_SUFFIX: [&str; 5] = ["hx", "helix", "subl", "zed", "zeditor"];
+/// The editors that take a line as `--goto FILE:LINE`.
+const EDITORS_WITH_GOTO: [&str; 4] = ["code", "code-insiders", "codium", "cursor"];
+
+impl App {
+    pub fn drop_hunk(&mut self) {
+        match self.open_review().and_then(|review| review.diff.hunks.selected_hunk().cloned()) {
+            Some(hunk) => self.confirm_drop(RevertedPart::Hunk(hunk)),
+            None => self.toast.info("The cursor isn't in a hunk."),
+        }
+    }
+
+    pub fn drop_file(&mut self) {
+        self.confirm_drop(RevertedPart::File);
+    }
+
+    fn confirm_drop(&mut self, part: RevertedPart) {
+        let Some(shown) = self.open_review().and_then(|review| review.shown_file()) else {
+            return self.toast.info("The file is still being read.");
+        };
+        let Some(file) = shown.file.change.clone() else { return };
+        let listing = shown.listing.clone();
+        let path = &file.path;
+        let effect = match (&part, file.kind) {
+            (_, ChangeKind::Added) => format!("{path} is removed."),
+            (_, ChangeKind::Deleted) => format!("{path} is restored."),
+            (RevertedPart::Hunk(HunkRange { new, .. }), _) => {
+                format!("The hunk at line {} of {path} is taken back.", new.start + 1)
+            }
+            (RevertedPart::File, ChangeKind::Modified) => {
+                format!("Every change shown for {path} is taken back.")
+            }
+            (RevertedPart::File, ChangeKind::Renamed) => {
+                format!("{path} gets its old name and contents back.")
+            }
+        };
+        let title = match part {
+            RevertedPart::File => "Drop this file's changes from the result?",
+            RevertedPart::Hunk(_) => "Drop this hunk from the result?",
+        };
+        let text = format!("{effect}\n\nThis becomes a step of yours, which you can rewind.");
+        let edit = move |result: Changes| listing.comparison.drop_from(&result, &file, &part);
+        self.dialogs.open(Confirm::new(title, &text, "drop", |app| {
+            app.with_changes("Dropping the change", None, edit, |app, change| {
+                app.send(OperatorCommand::Adopt { change });
+            });
+        }));
+    }
+
+    /// Takes back a step of edits by hand in a stopped run. A rewind alone would make the edits
+    /// again, so the step is skipped once the hub reports that the rewind is done.
+    pub(in crate::tui::commands) fn take_back_edits(&mut self, step: StepId) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        run_screen.session.skip_after_rewind = Some(step);
+        let rewind = OperatorCommand::Rewind { step, prompt: None, to: Reroute::default() };
+        self.send_all(vec![rewind], IfStopped::Stay);
+    }
+
+    /// After a rewind, skips the step that is being taken back, if any, and resumes the run.
+    pub(in crate::tui::commands) fn finish_taking_back_edits(&mut self) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let session = &mut run_screen.session;
+        if let Some(step) = session.skip_after_rewind.take()
+            && session.run().rewinds.latest().is_some_and(|latest| latest.step == step)
+        {
+            run_screen.following = true;
+            self.send_and_resume(vec![OperatorCommand::Skip { step }]);
+        }
+    }
+
+    /// Opens the selected line in the operator's editor, in a worktree of the result.
+    pub fn edit_line(&mut self) {
+        let project = self.project.clone();
+        let Some(review) = self.open_review() else { return };
+        let Some(shown) = review.shown_file() else {
+            return self.toast.info("The file is still being read.");
+        };
+        if shown.file.path.is_whole_project() {
+            return self.toast.info("This isn't about one file.");
+        }
+        let (listing, path) = (shown.listing.clone(), shown.file.path.clone());
+        let line = review.diff.hunks.nearest_line().map_or(1, |line| line.new);
+        let begin = move |result: Changes| {
+            let target = listing.comparison.editor_target(&result, &path, line)?;
+            Ok((TryWorktree::begin(&project, &result)?, target))
+        };
+        let label = "Preparing a worktree of the result";
+        self.with_changes(label, None, begin, |app, (mut worktree, target)| {
+            let editor = chosen_editor();
+            let command = editor_command(&editor, &target);
+            let edit = move || (worktree.run(&command), worktree.finish());
+            app.lend_terminal(edit, move |app, outcome| match outcome {
+                (_, Ok(Some(change))) => app.send(OperatorCommand::Adopt { change }),
+                (Err(cause), _) | (_, Err(cause)) => app.toast.error(cause),
+                (Ok(status), Ok(None)) if status.success() => {
+                    app.toast.info("You changed no file there.");
+                }
+                (Ok(status), Ok(None)) => app.toast.error(editor_failure(&editor, status)),
+            });
+        });
+    }
+}
+
+/// Builds the command that opens `target`. A shell interprets `editor`, which may contain
+/// arguments, but never the path.
+///
+/// A worktree puts the project's own programs first on the `PATH`, and agents can write those. So
+/// the shell is named by its full path, and it finds the editor on the operator's own `PATH`.
+fn editor_command(editor: &str, EditorTarget { path, line }: &EditorTarget) -> Vec<OsString> {
+    let script = format!("PATH=$1; shift; {editor} \"$@\"");
+    let mut command: Vec<OsString> =
+        vec!["/bin/sh".into(), "-c".into(), script.into(), "sh".into()];
+    command.push(env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into()));
+
+    let program = shlex::Shlex::new(editor).next().unwrap_or_default();
+    let name = Path::new(&program).file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let with_suffix = OsString::from_iter([path.as_os_str(), format!(":{line}").as_ref()]);
+    if EDITORS_WITH_GOTO.contains(&name) {
+        command.extend(["--goto".into(), with_suffix]);
+    } else if EDITORS_WITH_LINE_SUFFIX.contains(&name) {
+        command.push(with_suffix);
+    } else {
+        command.extend([format!("+{line}").into(), path.into()]);
+    }
+    command
+}
