@@ -90,11 +90,22 @@ actions! {
         TaskOptions "task_options" ["ctrl-t"] "model" "Choose the backend, model and effort for this task only",
     }
     Diff {
+        AcceptFinding "accept_finding" ["+"] "accept" "Turn the finding into a comment to send",
+        DismissFinding "dismiss_finding" ["-"] "dismiss" "Dismiss the finding",
+        Comment "comment" ["m", "enter"] "comment" "Comment on the selected lines, or edit the comment",
+        DeleteComment "delete_comment" ["backspace", "delete"] "delete" "Delete the comment",
+        SendComments "send_comments" ["s"] "send" "Send all comments to the agents that wrote the lines",
+        SelectLines "select_lines" ["V"] "range" "Start or cancel a range of lines",
+        ToggleViewed "viewed" ["v"] "viewed" "Mark the file as viewed, or remove the mark",
         NextFile "next_file" ["]", "l", "right", "tab"] "file" "Go to the next file",
         PreviousFile "previous_file" ["[", "h", "left", "backtab"] "" "Go to the previous file",
         NextHunk "next_hunk" ["J"] "hunk" "Go to the next hunk",
         PreviousHunk "previous_hunk" ["K"] "" "Go to the previous hunk",
-        Comment "comment" ["m", "enter"] "comment" "Send a comment on the hunk to an agent",
+        NextNote "next_comment" ["}"] "next comment" "Go to the next comment or finding",
+        DropHunk "drop_hunk" ["x"] "drop" "Drop the hunk from the result",
+        DropFile "drop_file" ["X"] "" "Drop the file's changes from the result",
+        EditLine "edit_line" ["e"] "edit" "Edit the result at this line in $EDITOR",
+        SinceLastLook "since_last_look" ["L"] "last look" "Show only what changed since your last look, or all",
     }
     Files {
         EditFile "edit_file" ["e"] "edit" "Edit the file in $EDITOR",

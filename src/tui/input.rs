@@ -203,6 +203,15 @@ impl App {
                 self.review(conflict.cloned());
             }
             Action::Comment => self.comment(),
+            Action::DeleteComment => self.delete_comment(),
+            Action::SendComments => self.send_comments(),
+            Action::AcceptFinding => self.accept_finding(),
+            Action::DismissFinding => self.dismiss_finding(),
+            Action::ToggleViewed => self.toggle_viewed(),
+            Action::SinceLastLook => self.toggle_since_last_look(),
+            Action::DropHunk => self.drop_hunk(),
+            Action::DropFile => self.drop_file(),
+            Action::EditLine => self.edit_line(),
             Action::Apply => self.apply(),
             Action::UndoApply => self.undo_apply(),
             Action::Try => self.try_result(),

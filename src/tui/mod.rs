@@ -9,6 +9,7 @@
 //! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
 //! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
+//! | `review` | The state of an open diff, with its comments and findings |
 //! | `commands` | What the operator can do, as chains of dialogs that end in a command |
 //! | `view` | Widgets that only draw, and handle no input |
 
@@ -27,6 +28,7 @@ mod home;
 mod input;
 mod keymap;
 mod list;
+mod review;
 mod run;
 mod saved_state;
 mod screen;

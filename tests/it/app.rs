@@ -7,6 +7,7 @@ mod detach;
 mod files;
 mod habits;
 mod home;
+mod line_review;
 mod review;
 mod screens;
 mod teams;

@@ -50,9 +50,16 @@ impl App {
     pub fn send_all(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let session = &mut run_screen.session;
+        // A rewind that resumes the run is meant to redo its step.
+        if if_stopped == IfStopped::Resume {
+            session.skip_after_rewind = None;
+        }
         session.resume_if_accepted |=
             if_stopped == IfStopped::Resume && session.is_live() && !session.is_active();
         session.is_controlled_here |= session.is_live();
+        if session.is_live() {
+            commands.iter().for_each(|command| session.deliveries.record_sent(command));
+        }
         match session.client() {
             Some(client) => commands.into_iter().for_each(|command| client.send(command)),
             None => {
@@ -130,6 +137,10 @@ impl App {
     }
 
     fn apply_update(&mut self, update: Update) {
+        self.refresh_review_after(&update);
+        if self.take_reply_to_comments(&update) {
+            return;
+        }
         let Some(run_screen) = &mut self.page.run_screen else { return };
         match update {
             Update::Activity(entry) => run_screen.on_activity(entry),
@@ -180,6 +191,7 @@ impl App {
                 self.refresh_changes_status();
             }
             Event::NoticeAdded { step: None, text } => self.toast.warning(text),
+            Event::Rewound { .. } => self.finish_taking_back_edits(),
             Event::RewindAbandoned { cause } => self.toast.error(cause),
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use crate::text::decode;
 use crate::tui::app::App;
@@ -53,15 +53,18 @@ impl App {
 /// Runs `$VISUAL` or `$EDITOR` on a file. As in git, a shell interprets the variable, because it
 /// may contain arguments. The shell never interprets the path.
 fn run_editor(path: &Path) -> io::Result<()> {
-    let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
+    let editor = chosen_editor();
     let status =
         Command::new("sh").args(["-c", &format!("{editor} \"$@\""), "sh"]).arg(path).status()?;
-    if status.success() {
-        Ok(())
-    } else {
-        Err(io::Error::other(format!(
-            "The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR."
-        )))
-    }
+    if status.success() { Ok(()) } else { Err(io::Error::other(editor_failure(&editor, status))) }
+}
+
+/// The shell command that starts the operator's editor.
+pub(super) fn chosen_editor() -> String {
+    let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+    named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned())
+}
+
+pub(super) fn editor_failure(editor: &str, status: ExitStatus) -> String {
+    format!("The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR.")
 }

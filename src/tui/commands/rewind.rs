@@ -23,6 +23,11 @@ impl App {
         };
         let mut items =
             vec![Item::new("Redo it", "as it is", move |app| redo(app, None, Reroute::default()))];
+        // In an active run, the step would start again before it could be skipped.
+        if matches!(target.spec.kind, StepKind::Operator { .. }) && run.is_stopped() {
+            let take_back = move |app: &mut Self| app.take_back_edits(step);
+            items.insert(0, Item::new("Take it back", "without your edits", take_back));
+        }
         if let (StepKind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
             let title = format!("{title}: the new prompt");
             items.push(Item::new("Another prompt", target.title(), move |app| {

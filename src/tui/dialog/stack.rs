@@ -60,10 +60,6 @@ impl Dialogs {
         self.drafts.extend(draft.map(|draft| (draft.title, draft.text)));
     }
 
-    pub fn discard_draft(&mut self, draft: &Draft) {
-        self.drafts.remove(&draft.title);
-    }
-
     pub fn discard_all_drafts(&mut self) {
         self.drafts.clear();
     }

@@ -57,6 +57,12 @@ impl RunScreen {
             Notices => unless(!run.notices.is_empty(), "This run has no notices."),
 
             DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
+            _ if action.spec().scope == Scope::Diff
+                && let Mode::Review(review) = &self.mode =>
+            {
+                review.unavailable_reason(action, run)
+            }
+            DiffRun if !run.running.is_empty() || run.last_review().is_some() => None,
             DiffRun | Try if is_untouched() => Some("No file has been changed yet."),
             Apply | UndoApply | Try if !has_worktrees => {
                 Some("This run has no worktrees: whatever it changed is in your files already.")
@@ -124,7 +130,7 @@ impl RunScreen {
                 "Nothing has been sent to a model for this step.",
             ),
             DiffStep => (
-                step.range().is_some() || step.spec.kind.merges(),
+                step.range().is_some() || step.spec.kind.merges() || step.is_running(),
                 "This step has changed no file.",
             ),
             _ => (true, ""),

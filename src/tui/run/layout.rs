@@ -49,11 +49,7 @@ impl RunScreen {
             Mode::Take(step) => {
                 self.agents.draw(buf, area, &self.session, step, !covered, appearance)
             }
-            Mode::Review(review) => {
-                let inner =
-                    Panel::new(review.title.as_str()).focused(true).draw(buf, area, appearance);
-                review.diff.draw(buf, inner, appearance);
-            }
+            Mode::Review(review) => review.draw(buf, area, appearance),
         }
     }
 

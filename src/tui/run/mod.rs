@@ -11,7 +11,6 @@ mod navigate;
 mod session;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use ratatui::layout::Rect;
 use tokio::time::Instant;
@@ -22,9 +21,10 @@ use self::files::Files;
 use self::inbox::Inbox;
 pub use self::session::Session;
 use super::action::Scope;
-use super::view::{Diff, Document, Graph, Steps};
+use super::review::Review;
+use super::view::{Document, Graph, Steps};
 use crate::engine::{Ask, AskKind, Event, Step, StepId};
-use crate::project::{Changes, Project};
+use crate::project::Project;
 use crate::report;
 use crate::store::TranscriptEntry;
 use crate::turn::Activity;
@@ -43,16 +43,6 @@ pub enum Mode {
     Review(Box<Review>),
     /// The transcript of a take that a rewind superseded.
     Take(Box<Step>),
-}
-
-/// An open diff of one step or of the whole run.
-pub struct Review {
-    pub title: String,
-    /// The step whose changes are shown, or `None` for the whole run.
-    pub step: Option<StepId>,
-    pub changes: Arc<Changes>,
-    pub diff: Diff,
-    pub loading: bool,
 }
 
 /// Whether a run's changes have reached the operator's files.

@@ -10,6 +10,11 @@ use crate::tui::list::List;
 impl RunScreen {
     /// Handles a navigation action, and returns whether `action` was one.
     pub fn navigate(&mut self, action: Action) -> bool {
+        if let Mode::Review(review) = &mut self.mode
+            && review.navigate(action)
+        {
+            return true;
+        }
         let run = self.session.run();
         match (&mut self.mode, action) {
             (_, Action::Back) => return self.back(),
@@ -17,10 +22,6 @@ impl RunScreen {
             (_, Action::Inbox) => self.mode = Mode::Inbox,
             (Mode::Inbox, Action::Down | Action::NextPane) => self.inbox.move_by(run, 1),
             (Mode::Inbox, Action::Up | Action::PreviousPane) => self.inbox.move_by(run, -1),
-            (Mode::Review(review), Action::NextFile) => review.diff.move_file(1),
-            (Mode::Review(review), Action::PreviousFile) => review.diff.move_file(-1),
-            (Mode::Review(review), Action::NextHunk) => review.diff.move_hunk(1),
-            (Mode::Review(review), Action::PreviousHunk) => review.diff.move_hunk(-1),
             (Mode::Overview, _) => return self.navigate_panes(action),
             _ => return false,
         }

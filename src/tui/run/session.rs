@@ -6,6 +6,7 @@ use crate::engine::RunStatus;
 use crate::engine::{ReachedLimit, Run, Step, StepId, StoredText, Wait, WorkspaceMode};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
+use crate::tui::review::Deliveries;
 use crate::tui::view::{Appearance, Scene};
 
 enum RunSource {
@@ -24,6 +25,10 @@ pub struct Session {
     pub resume_if_accepted: bool,
     /// The backends that seemed ready when the run was opened.
     pub ready_backends: Vec<String>,
+    /// A step of edits by hand that is to be skipped once the rewind that was sent for it is done.
+    pub skip_after_rewind: Option<StepId>,
+    /// The review comments that are on their way to the hub.
+    pub deliveries: Deliveries,
     source: RunSource,
 }
 
@@ -43,6 +48,8 @@ impl Session {
             is_controlled_here: false,
             resume_if_accepted: false,
             ready_backends: Vec::new(),
+            skip_after_rewind: None,
+            deliveries: Deliveries::default(),
             source,
         }
     }
@@ -52,6 +59,7 @@ impl Session {
     }
 
     pub fn detach(&mut self) -> Option<Client> {
+        self.deliveries.forget_unanswered();
         let stored = RunSource::Stored(Box::new(self.run().clone()));
         match std::mem::replace(&mut self.source, stored) {
             RunSource::Live(client) => Some(*client),

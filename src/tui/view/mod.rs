@@ -28,8 +28,8 @@ mod transcript;
 
 pub use appearance::{Appearance, Colors, SPINNER_INTERVAL, Terminal};
 pub use chrome::{Panel, empty, scrollbar};
-pub use diff::Diff;
-pub use document::Document;
+pub use diff::{Diff, FileRow};
+pub use document::{Annotation, DiffLine, Document, LineKind, LineNumber};
 pub use figures::{ago, clock, tokens};
 pub use glyphs::Glyphs;
 pub use graph::{Graph, team_shape};

@@ -3,6 +3,7 @@
 use harness_tui::tui::view::{
     Appearance, Document, Panel, Tone, ago, clean, clock, fit, reveal, tokens, wrap,
 };
+use harness_tui::workspace::{HunkRange, LineMap};
 use insta::assert_snapshot;
 use jiff::SignedDuration;
 use ratatui::buffer::Buffer;
@@ -52,19 +53,17 @@ fn only_the_changed_words_are_marked() {
 #[test]
 fn hunks_are_stepped_through_across_files() {
     let mut diff = changes();
-    let (first, second) = HUNKS.split_at(HUNKS.find("@@ -98").unwrap());
-    assert_eq!(diff.selected_hunk(), Some(("src/routes.js", first.into())));
+    let mut hunks = HUNKS.lines().filter_map(HunkRange::parse);
+    let (first, second) = (hunks.next(), hunks.next());
+    assert_eq!(diff.hunks.selected_hunk(), first.as_ref());
     diff.move_hunk(1);
-    assert_eq!(diff.selected_hunk(), Some(("src/routes.js", second.into())));
+    assert_eq!(diff.hunks.selected_hunk(), second.as_ref());
     diff.move_hunk(1);
-    assert!(diff.wants().unwrap().path.ends_with("rate-limit.js"));
-    diff.set_hunks("src/routes.js", HUNKS);
-    assert_eq!(diff.selected_hunk(), None);
+    assert!(diff.selected_file().unwrap().path.shown.ends_with("rate-limit.js"));
+    assert!(!diff.is_loaded());
     diff.move_hunk(-1);
-    diff.set_hunks("src/routes.js", HUNKS);
-    assert_eq!(diff.selected_hunk(), Some(("src/routes.js", second.into())));
-    diff.move_file(isize::MAX);
-    assert_eq!(diff.wants(), None);
+    diff.set_hunks(HUNKS, &[], &LineMap::default());
+    assert_eq!(diff.hunks.selected_hunk(), second.as_ref());
 }
 
 #[test]

@@ -11,7 +11,7 @@ use harness_tui::engine::{
 use harness_tui::store::TranscriptEntry;
 use harness_tui::tui::view::{Appearance, Diff, Scene, Transcript};
 use harness_tui::turn::{Access, Activity, Failure, FileEdit, PermissionRequest, Reply, Usage};
-use harness_tui::workspace::{ChangeKind, FileChange};
+use harness_tui::workspace::{ChangeKind, FileChange, LineMap};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -303,6 +303,6 @@ pub fn changes() -> Diff {
         file("src/server/middleware/security/rate-limit.js", ChangeKind::Added, 84, 0),
         file("web/logo.png", ChangeKind::Deleted, 0, 0),
     ]);
-    diff.set_hunks("src/routes.js", HUNKS);
+    diff.set_hunks(HUNKS, &[], &LineMap::default());
     diff
 }

@@ -1,9 +1,11 @@
 //! What holds at any size, for any text, in any chunks.
 
 use harness_tui::text::escape_controls;
-use harness_tui::tui::view::{Diff, Document, Graph, Panel, Steps, Transcript, team_shape};
+use harness_tui::tui::view::{
+    Annotation, Diff, Document, Graph, Panel, Steps, Tone, Transcript, team_shape,
+};
 use harness_tui::turn::{Activity, Failure, FileEdit};
-use harness_tui::workspace::{ChangeKind, FileChange};
+use harness_tui::workspace::{ChangeKind, FileChange, LineMap};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -158,7 +160,8 @@ proptest! {
         let kind = ChangeKind::Renamed;
         let file = FileChange { path: text(), old_path: Some(text()), kind, added: 1, removed: 1, binary: false, real_paths: Vec::new() };
         let mut diff = Diff::new(vec![file]);
-        diff.set_hunks(&foreign, &foreign);
+        let annotation = Annotation { after: None, tone: Tone::Accent, heading: text(), text: text() };
+        diff.set_hunks(&foreign, &[annotation], &LineMap::default());
         screens.push(draw(size, |buf, area| diff.draw(buf, area, &play.look)));
         let mut file = Document::source("a.rs", &foreign).then(Document::markdown(&foreign));
         screens.push(draw(size, |buf, area| file.draw(buf, area, &play.look)));

@@ -11,6 +11,7 @@ mod block;
 mod call;
 mod fold;
 mod hunk;
+mod hunk_view;
 mod markdown;
 mod reply;
 mod scroll;
@@ -28,6 +29,8 @@ use ratatui::text::Line;
 pub(super) use block::{Block, Content};
 pub(super) use call::{Call, CallState};
 use hunk::Hunk;
+pub use hunk::{Annotation, DiffLine, LineKind, LineNumber};
+pub(super) use hunk_view::{HunkView, StartAt};
 use scroll::RowPosition;
 use search::Search;
 pub(super) use split::{Format, Segment, Splitter};
@@ -131,11 +134,6 @@ impl Document {
 
     pub fn copy_all(&self) -> String {
         clean_copy(&self.text_of(0..self.blocks.len()))
-    }
-
-    /// The text under the cursor, exactly as it was given.
-    pub(super) fn cursor_text(&self) -> Option<String> {
-        Some(self.text_of(self.group(self.cursor?)))
     }
 
     fn text_of(&self, blocks: Range<usize>) -> String {

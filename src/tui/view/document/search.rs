@@ -94,7 +94,7 @@ impl Document {
         false
     }
 
-    fn matches(&mut self, block: usize) -> Vec<Vec<Letter>> {
+    pub(super) fn matches(&mut self, block: usize) -> Vec<Vec<Letter>> {
         let query = self.search.query.clone();
         let limit = usize::from(self.size().width) - 2;
         find(self.rows(block), &query, limit)
