@@ -10,6 +10,7 @@
 //! | `app`, `frame` | What every page shares, and the lines around the page |
 //! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
 //! | `composer` | The text and the attachments of a task or a message |
+//! | `review` | The state of an open diff, with its comments and findings |
 //! | `commands` | What the operator can do, as chains of dialogs that end in a command |
 //! | `view` | Widgets that only draw, and handle no input |
 
@@ -29,6 +30,7 @@ mod home;
 mod input;
 mod keymap;
 mod list;
+mod review;
 mod run;
 mod saved_state;
 mod screen;

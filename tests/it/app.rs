@@ -9,6 +9,7 @@ mod files;
 mod habits;
 mod home;
 mod messages;
+mod line_review;
 mod review;
 mod screens;
 mod take_over;

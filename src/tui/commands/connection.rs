@@ -1,5 +1,6 @@
 //! Sends commands to the run's hub, and handles the updates that come back.
 
+use crate::engine::CommandError;
 use crate::engine::{Choice, Event, OperatorCommand, Pace, StopReason};
 use crate::hub::{Client, ClientRole, Update, background};
 use crate::project::RunOptions;
@@ -52,6 +53,10 @@ impl App {
     pub fn send_all(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let session = &mut run_screen.session;
+        // A rewind that resumes the run is meant to redo its step.
+        if if_stopped == IfStopped::Resume {
+            session.skip_after_rewind = None;
+        }
         session.resume_if_accepted |=
             if_stopped == IfStopped::Resume && session.is_live() && !session.is_active();
         session.is_controlled_here |= session.is_live();
@@ -133,6 +138,7 @@ impl App {
     }
 
     fn apply_update(&mut self, update: Update) {
+        self.refresh_review_after(&update);
         let Some(run_screen) = &mut self.page.run_screen else { return };
         match update {
             Update::Activity(entry) => run_screen.on_activity(entry),
@@ -141,16 +147,9 @@ impl App {
                 self.announce(&record.event);
             }
             Update::Skipped => run_screen.reload_transcripts(),
-            Update::Accepted => self.on_accepted(),
-            Update::Refused(refusal) => {
-                if let Some(command) = run_screen.session.take_replied_command() {
-                    run_screen.message_box.on_refused(&command);
-                }
-                run_screen.session.resume_if_accepted = false;
-                self.dialogs.save_submitted_as_draft();
-                self.toast.error(format!("Not done: {refusal}"));
-            }
-            Update::Broken(cause) => {
+            Update::Accepted => self.on_reply(Ok(())),
+Update::Refused(refusal) => self.on_reply(Err(refusal)),
+Update::Broken(cause) => {
                 let id = run_screen.session.id.clone();
                 self.disconnect(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(
@@ -161,9 +160,28 @@ impl App {
         }
     }
 
-    fn on_accepted(&mut self) {
+    /// Handles the hub's reply to the oldest command that it hadn't answered.
+    fn on_reply(&mut self, reply: Result<(), CommandError>) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
-        let command = run_screen.session.take_replied_command();
+        let session = &mut run_screen.session;
+        let command = session.take_replied_command();
+        let delivery = command.as_ref().and_then(|command| session.deliveries.take(command));
+        match (delivery, reply) {
+            (Some(delivery), reply) => self.on_comments_replied(delivery, reply),
+            (None, Ok(())) => self.on_accepted(command),
+            (None, Err(refusal)) => {
+                if let Some(command) = command {
+                    run_screen.message_box.on_refused(&command);
+                }
+                run_screen.session.resume_if_accepted = false;
+                self.dialogs.save_submitted_as_draft();
+                self.toast.error(format!("Not done: {refusal}"));
+            }
+        }
+    }
+
+    fn on_accepted(&mut self, command: Option<OperatorCommand>) {
+        let Some(run_screen) = &mut self.page.run_screen else { return };
         if let Some(
             message @ (OperatorCommand::Message { step, .. }
             | OperatorCommand::InterruptWith { step, .. }),
@@ -197,6 +215,7 @@ impl App {
                 self.refresh_changes_status();
             }
             Event::NoticeAdded { step: None, text } => self.toast.warning(text),
+            Event::Rewound { .. } => self.finish_taking_back_edits(),
             Event::RewindAbandoned { cause } => self.toast.error(cause),
             _ => {}
         }

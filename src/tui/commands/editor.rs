@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use crate::text::decode;
 use crate::tui::app::App;
@@ -51,27 +51,30 @@ impl App {
     }
 }
 
-/// The operator's editor: `$VISUAL`, or else `$EDITOR`.
-fn editor() -> String {
+/// The shell command that starts the operator's editor: `$VISUAL`, or else `$EDITOR`.
+pub(super) fn chosen_editor() -> String {
     let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
     named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned())
 }
 
-/// The program and arguments that open a path in the editor. As in git, a shell interprets the
-/// variable, because it may contain arguments. The shell never interprets the path.
-pub(super) fn editor_command(path: &Path) -> Vec<OsString> {
-    vec!["sh".into(), "-c".into(), format!("{} \"$@\"", editor()).into(), "sh".into(), path.into()]
+/// The program and arguments that start `editor` with `arguments`. As in git, a shell interprets
+/// `editor`, because it may contain options. The shell never interprets the arguments.
+///
+/// The editor is looked up on our own `PATH`, because a worktree's has programs that agents chose.
+pub(super) fn editor_command(editor: &str, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let script = format!("PATH=$1; shift; {editor} \"$@\"");
+    let shell = ["/bin/sh".into(), "-c".into(), script.into(), "sh".into(), path];
+    shell.into_iter().chain(arguments).collect()
 }
 
 fn run_editor(path: &Path) -> io::Result<()> {
-    let words = editor_command(path);
+    let editor = chosen_editor();
+    let words = editor_command(&editor, [path.into()]);
     let status = Command::new(&words[0]).args(&words[1..]).status()?;
-    let editor = editor();
-    if status.success() {
-        Ok(())
-    } else {
-        Err(io::Error::other(format!(
-            "The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR."
-        )))
-    }
+    if status.success() { Ok(()) } else { Err(io::Error::other(editor_failure(&editor, status))) }
+}
+
+pub(super) fn editor_failure(editor: &str, status: ExitStatus) -> String {
+    format!("The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR.")
 }

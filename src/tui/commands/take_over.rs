@@ -2,7 +2,7 @@
 
 use std::io::{self, Write as _};
 
-use super::editor::editor_command;
+use super::editor::{chosen_editor, editor_command};
 use crate::engine::{OperatorCommand, StepId};
 use crate::hub::{Takeover, TakeoverTool};
 use crate::text::escape_controls;
@@ -10,7 +10,7 @@ use crate::tui::app::App;
 
 impl App {
     pub(super) fn take_over_in_editor(&mut self, step: StepId) {
-        self.take_over(step, TakeoverTool::Command(editor_command(".".as_ref())));
+        self.take_over(step, TakeoverTool::Command(editor_command(&chosen_editor(), [".".into()])));
     }
 
     pub(super) fn take_over(&mut self, step: StepId, tool: TakeoverTool) {

@@ -10,6 +10,7 @@ use crate::engine::{
 };
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
+use crate::tui::review::Deliveries;
 use crate::tui::view::{Appearance, Scene};
 
 enum RunSource {
@@ -28,6 +29,10 @@ pub struct Session {
     pub resume_if_accepted: bool,
     /// The backends that seemed ready when the run was opened.
     pub ready_backends: Vec<String>,
+    /// A step of edits by hand that is to be skipped once the rewind that was sent for it is done.
+    pub skip_after_rewind: Option<StepId>,
+    /// The review comments that are on their way to the hub.
+    pub deliveries: Deliveries,
     source: RunSource,
     /// The commands that the hub has yet to accept or refuse. It replies in the order of sending.
     awaiting_reply: VecDeque<OperatorCommand>,
@@ -49,6 +54,8 @@ impl Session {
             is_controlled_here: false,
             resume_if_accepted: false,
             ready_backends: Vec::new(),
+            skip_after_rewind: None,
+            deliveries: Deliveries::default(),
             source,
             awaiting_reply: VecDeque::new(),
         }
@@ -76,7 +83,12 @@ impl Session {
         self.awaiting_reply.contains(command)
     }
 
+    pub fn is_sending_comments(&self) -> bool {
+        self.deliveries.commands().any(|command| self.is_awaiting_reply_to(&command))
+    }
+
     pub fn detach(&mut self) -> Option<Client> {
+        self.awaiting_reply.clear();
         let stored = RunSource::Stored(Box::new(self.run().clone()));
         match std::mem::replace(&mut self.source, stored) {
             RunSource::Live(client) => Some(*client),

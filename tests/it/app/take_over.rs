@@ -79,7 +79,7 @@ fn the_dev_server_serves_the_result_on_a_free_port_and_changes_nothing() {
         writing(request, "page.txt", "the page\n")
     });
     let mut app = rig.auto();
-    app.see("Completed.").press("V").see("no dev server is set").press("q").exit();
+    app.see("Completed.").press("L").see("no dev server is set").press("q").exit();
 
     rig.configure("[workspace]\nrun = 'touch cache.txt; echo \"$(cat page.txt) on port $PORT.\"; exec sleep 600'");
     let announced_port = |terminal: &mut Terminal| {
@@ -88,7 +88,7 @@ fn the_dev_server_serves_the_result_on_a_free_port_and_changes_nothing() {
         assert!(screen.contains(&format!("the page on port {port}.")), "{screen}");
     };
     let mut app = rig.open(&["attach"]);
-    announced_port(app.see("Completed.").press("V"));
+    announced_port(app.see("Completed.").press("L"));
     app.press("\x03").see("The dev server has ended");
 
     let mut command = rig.open(&["try", "--serve"]);
