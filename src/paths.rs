@@ -2,11 +2,12 @@
 //!
 //! This module applies no permission rules, and depends on no other module.
 
+use std::iter::Flatten;
 use std::os::unix::fs::{PermissionsExt as _, symlink};
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::{fs, io, option};
 
-const LINK_LIMIT: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Follows every link in an absolute path, also where the end of it doesn't exist yet.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
@@ -23,7 +24,7 @@ pub fn resolve_with_links(path: &Path) -> io::Result<(PathBuf, Vec<FollowedLink>
             step(real, part);
             if let Ok(target) = real.read_link() {
                 links.push((real.clone(), target.clone()));
-                if links.len() > LINK_LIMIT {
+                if links.len() > MAX_LINKS {
                     return Err(io::Error::other("its symbolic links go round in a circle"));
                 }
                 real.pop();
@@ -76,6 +77,13 @@ fn unprotect(folder: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The entries of a folder that can be read. A folder that is missing or unreadable has none.
+pub fn readable_entries(
+    folder: impl AsRef<Path>,
+) -> Flatten<Flatten<option::IntoIter<fs::ReadDir>>> {
+    fs::read_dir(folder).ok().into_iter().flatten().flatten()
 }
 
 /// Copies a file. The copy gets the modification time that the original had before the copying

@@ -139,10 +139,10 @@ impl ErrorClass {
 
     /// Classifies an error that came without a status. `otherwise` is the status to assume if its
     /// text matches no known phrase.
-    pub fn of_words(words: &str, otherwise: u16) -> Self {
-        let says = mentions(words);
+    pub fn of_message(message: &str, otherwise: u16) -> Self {
+        let says = mentions(message);
         let matching_entry = STATUS_BY_WORDS.iter().find(|(_, phrases)| says(phrases));
-        Self::of_status(matching_entry.map_or(otherwise, |(status, _)| *status), words)
+        Self::of_status(matching_entry.map_or(otherwise, |(status, _)| *status), message)
     }
 }
 
@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn words_tell_where_a_status_is_missing() {
-        for (words, class) in [
+        for (message, class) in [
             ("Not logged in · Please run /login", ErrorClass::Key),
             ("Internal error: invalid x-api-key", ErrorClass::Key),
             ("Rate limit reached for this API key", ErrorClass::Outage(OutageKind::RateLimit)),
@@ -169,7 +169,7 @@ mod tests {
             ("Prompt is too long", ErrorClass::Overflow),
             ("line 401 is wrong", ErrorClass::Rejected),
         ] {
-            assert_eq!(ErrorClass::of_words(words, 400), class, "{words}");
+            assert_eq!(ErrorClass::of_message(message, 400), class, "{message}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The log file in the state folder, which is there for bug reports.
 //!
-//! By default it gets only errors and panics. With `HARNESS_LOG=info` it also gets a line, with the
+//! By default it gets only warnings, errors and panics. With `HARNESS_LOG=info` it also gets a line, with the
 //! time taken, whenever a run, a step, a model call or a tool call ends. It never holds a prompt,
 //! a reply or a tool's arguments.
 

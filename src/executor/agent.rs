@@ -92,7 +92,7 @@ impl Attempt {
             // attempt wrote.
             self.wait_until_stored().await;
         }
-        for text in agent.messages.iter().cloned() {
+        for text in agent.new_messages.iter().cloned() {
             self.turn_context.show(Activity::Message { text }).await;
         }
         if self.turn_context.cancel().is_cancelled() {

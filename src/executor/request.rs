@@ -108,8 +108,8 @@ pub(crate) struct AgentRequest {
     pub images: Vec<Image>,
     /// Set if the agent is to be told what others have changed since it saw this commit.
     pub last_seen: Option<Commit>,
-    /// The operator's messages that the prompt carries.
-    pub messages: Vec<String>,
+    /// The operator's messages that the prompt carries, and that the transcript doesn't show yet.
+    pub new_messages: Vec<String>,
     pub ordinal: usize,
     pub call_limit: usize,
     pub check: Option<String>,
@@ -337,7 +337,7 @@ impl AgentRequest {
             history,
             images,
             last_seen: last_seen_commit(run, step),
-            messages,
+            new_messages: messages.into_iter().skip(step.history.messages_resent).collect(),
             ordinal: run.turns(&snapshot.name).saturating_sub(later.count()),
             call_limit: run.settings.limits.turns,
             check: run.settings.check.clone(),

@@ -31,7 +31,7 @@ const LOGIN_NEEDED: &[&str] = &[
 ];
 
 /// The most bytes of a diff that an ask shows.
-const DIFF_LIMIT: usize = 200_000;
+const MAX_DIFF_BYTES: usize = 200_000;
 
 /// One worktree's set-up.
 struct Setup<'a> {
@@ -180,7 +180,7 @@ impl Setup<'_> {
                 workspace.repo.top(),
                 &context.project.catalog.locations.project,
             );
-            Ok(cut_middle(&filter.apply(&decode(&patch)).text, DIFF_LIMIT).into_owned())
+            Ok(cut_middle(&filter.apply(&decode(&patch)).text, MAX_DIFF_BYTES).into_owned())
         })
         .await
     }

@@ -99,6 +99,8 @@ impl Attachment {
 impl Project {
     /// The files that `text` names as `@PATH` or `@"PATH"`, and that must be attached for an agent
     /// to see them: pictures, and files outside the project. Agents can read the others themselves.
+    /// A mention that can only mean such a file is listed even if there is none, so that a typing
+    /// mistake is reported.
     ///
     /// Use this only on what the operator has typed. Text from elsewhere could name any file.
     pub fn mentioned_files(&self, text: &str) -> Vec<PathBuf> {
@@ -119,9 +121,17 @@ impl Project {
                 .into_iter()
                 .map(|path| self.typed_path(path))
                 .find(|path| path.is_file());
-            let needs_attaching =
-                |file: &PathBuf| !file.starts_with(project) || starts_like_image(file);
-            files.extend(file.filter(needs_attaching).filter(|file| !files.contains(file)));
+            let file = match file {
+                Some(file) if file.starts_with(project) && !starts_like_image(&file) => continue,
+                Some(file) => file,
+                None if is_meant_as_file(without_punctuation) => {
+                    self.typed_path(without_punctuation)
+                }
+                None => continue,
+            };
+            if !files.contains(&file) && !file.is_dir() {
+                files.push(file);
+            }
         }
         files
     }
@@ -166,6 +176,13 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
         ));
     }
     std::fs::read(path).map_err(unreadable)
+}
+
+/// Whether a mention can only be the path of an attachment, unlike `@types/node` or `@alice`.
+fn is_meant_as_file(mention: &str) -> bool {
+    let mention = mention.to_lowercase();
+    ["~/", "../"].iter().any(|start| mention.starts_with(start))
+        || [".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|end| mention.ends_with(end))
 }
 
 fn starts_like_image(path: &Path) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::options::parse_rules;
 use super::{Error, Project, Result};
 use crate::engine::{RunSettings, Team};
+use crate::paths::readable_entries;
 use crate::permissions::Rules;
 use crate::sandbox::network::{AttemptNetwork, RunNetwork};
 use crate::sandbox::{
@@ -90,7 +91,7 @@ impl Project {
     }
 
     fn checkout_mount(&self, git_objects: Option<(PathBuf, PathBuf)>) -> CheckoutMount {
-        let folders = self.catalog.locations.project.read_dir().into_iter().flatten().flatten();
+        let folders = readable_entries(&self.catalog.locations.project);
         let folders = folders.map(|entry| entry.path());
         CheckoutMount {
             shared: vec![self.layout.agents(), self.layout.harness().join("blackboard")],

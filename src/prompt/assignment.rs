@@ -62,8 +62,8 @@ impl PromptContext<'_> {
         }
         text.section("A message from the operator", message);
         text.plain(
-            "Reply to this message alone, in plain words, without repeating your earlier result. \
-             If it only asks a question, answer it and change nothing.",
+            "Do what this message asks. If it only asks a question, answer it and change nothing. \
+             Don't repeat your earlier result in your reply.",
         );
         Ok(text.0)
     }

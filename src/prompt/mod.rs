@@ -98,6 +98,10 @@ impl PromptTemplate {
         }
         let resumes_earlier_job =
             has_history && step.id == job.id && step.history.exchanges.is_empty();
+        opening.under(
+            "# What the operator has told other agents\n\nThese messages weren't for you. Where they change the task, the change counts.",
+            &sources.messages_to_others(step)?,
+        );
         if resumes_earlier_job {
             sources.write_resumption(&mut opening, job)?;
         }
@@ -183,7 +187,7 @@ impl PromptTemplate {
             workspace_info.diffstat.as_deref().unwrap_or_default(),
         );
         text.under(
-            "# Changed since your last turn\n\nOthers have changed these files. Read one again before you rely on it.",
+            "# Changed since your last turn\n\nThese files are not as you left them. Read one again before you rely on it.",
             workspace_info.changed_by_others.as_deref().unwrap_or_default(),
         );
         if let Some(command) = &self.check {

@@ -2,13 +2,18 @@
 //! another.
 
 use super::PromptContext;
+use crate::engine::StepRole;
 use crate::engine::{ContinuationKind, Step, StepOrigin};
-use crate::engine::{StepId, StepRole};
 use crate::markdown::{Sections, fenced, quote};
 use crate::protocol;
 use crate::report::check::outcome_json;
 use crate::report::{self, outcome};
 use crate::store::Result;
+use crate::text::cut_middle;
+
+/// How many of the operator's latest messages to other agents a prompt quotes, and how much of each.
+const MAX_QUOTED_MESSAGES: usize = 20;
+const MAX_QUOTED_BYTES: usize = 4_000;
 
 impl PromptContext<'_> {
     /// Writes what an agent needs when its conversation begins.
@@ -20,7 +25,6 @@ impl PromptContext<'_> {
             "The earlier run that this one goes on from",
             &self.text(run.earlier_run.as_ref())?,
         );
-        text.section("What the operator has asked for since", &self.later_requests(job, None)?);
         if let Some(target) = &run.review_target {
             let exception = match target.base {
                 Some(_) => ", except in files that instruct agents, such as AGENTS.md",
@@ -43,11 +47,6 @@ impl PromptContext<'_> {
 
     /// Writes what an agent is told when it begins a new job in the conversation of an earlier one.
     pub(super) fn write_resumption(self, text: &mut Sections, job: &Step) -> Result<()> {
-        let earlier = self.run.previous_conversation(job).map(|step| step.job);
-        text.section(
-            "What the operator has asked of others meanwhile",
-            &self.later_requests(job, earlier)?,
-        );
         text.plain(&self.assignment(job)?);
         // A repair's assignment holds the check's output, and a follow-up needs only its message.
         if !matches!(job.spec.role, StepRole::Repair | StepRole::FollowUp) {
@@ -56,19 +55,25 @@ impl PromptContext<'_> {
         Ok(())
     }
 
-    /// Lists the operator's follow-ups that extend the task, among those that came before `job` and
-    /// after the job `since`. One that has ended without changing a file was only a question.
-    fn later_requests(self, job: &Step, since: Option<StepId>) -> Result<String> {
+    /// Quotes the operator's messages to other agents that the step's agent hasn't seen, with the
+    /// replies of the follow-ups that have ended.
+    pub(super) fn messages_to_others(self, step: &Step) -> Result<String> {
         let run = self.run;
+        let excerpt = |text: &str| quote(&cut_middle(text, MAX_QUOTED_BYTES));
+        let messages = run.messages_to_others(step);
         let mut text = Sections::default();
-        for follow_up in
-            run.follow_ups().filter(|other| other.id < job.id && Some(other.id) > since)
+        for (recipient, message) in &messages[messages.len().saturating_sub(MAX_QUOTED_MESSAGES)..]
         {
-            if run.job_result(follow_up.id).is_none() || !run.job_files(follow_up.id).is_empty() {
-                text.under(
-                    &format!("To {}:", follow_up.name()),
-                    &quote(&self.text(follow_up.prompt())?),
-                );
+            text.under(
+                &format!("To {}:", recipient.label()),
+                &excerpt(&self.journal.text(message)?),
+            );
+            let is_follow_up =
+                recipient.spec.role == StepRole::FollowUp && recipient.prompt() == Some(message);
+            // An isolated job must not learn what its peers think.
+            if is_follow_up && !run.policy(step).is_isolated {
+                let reply = protocol::prose(&self.text(run.job_output(recipient.job))?);
+                text.under("Its reply:", &excerpt(&reply));
             }
         }
         Ok(text.0)

@@ -23,7 +23,7 @@ pub fn earlier_run(run: &Run, journal: &Journal, diffstat: &str) -> Result<Strin
     let result = super::of_run(run, journal)?
         .unwrap_or_else(|| format!("None: the run is {}.", run.status()));
     text.under("Its result was:", &excerpt(&super::with_verdict(run, &result)));
-    text.under("Your workspace holds its changes:", diffstat);
+    text.under("This run started from its changes:", diffstat);
     Ok(text.0)
 }
 

@@ -88,7 +88,7 @@ fn verdict(run: &Run, stage_runs: &[StageRun]) -> String {
     let last = run.latest_stage_run().map(|stage_run| stage_run.index);
     // A stage beyond the latest has judged work that was sent back since.
     let is_given = |stage_run: &&StageRun| {
-        Some(stage_run.index) <= last
+        last.is_some_and(|last| stage_run.index <= last)
             && stage_run.outputs().into_iter().all(|job| run.review(job).is_some())
     };
     let begun = || stage_runs.iter().filter(|stage_run| judges(stage_run.stage));

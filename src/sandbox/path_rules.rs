@@ -100,7 +100,7 @@ fn path_rules(spec: &SandboxSpec) -> Vec<(&Rule, Restriction)> {
 
 /// Adds the outermost paths at or below `start` that have each restriction. It doesn't look
 /// inside a folder that is already restricted at least as much as `strictest`, and it follows a
-/// link only if a rule covers the link.
+/// link only if a rule covers the link. It skips dependencies and build output.
 ///
 /// The number of entries has no limit, because a file that the search missed would be unprotected.
 fn search(
@@ -116,7 +116,7 @@ fn search(
         }
         let mut restriction = restriction_of(&path);
         if restriction.is_none_or(|restriction| restriction > strictest)
-            && holds_project_files(&path)
+            && is_searchable_folder(&path)
         {
             match path.read_dir() {
                 Ok(entries) => {
@@ -137,7 +137,7 @@ fn search(
 }
 
 /// Whether a path is a real folder other than `.git`.
-fn holds_project_files(path: &Path) -> bool {
+fn is_searchable_folder(path: &Path) -> bool {
     !path.ends_with(".git") && path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 

@@ -8,12 +8,13 @@ use cap_std::fs::Dir;
 use super::SandboxSpec;
 use super::checkout_mount::create_real_folder;
 use super::policy::{FilePolicy, PathView};
+use crate::paths::readable_entries;
 
-/// Shows the links beside the worktree whose target folders commands can see. If one of the user's
+/// Exposes each link next to the worktree in the sandbox, if its target is visible there.
+/// If one of the user's
 /// commands names such a folder as `../name`, the folder becomes readable first.
-pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_commands: &[String]) {
-    let entries = worktree.parent().and_then(|parent| parent.read_dir().ok());
-    for entry in entries.into_iter().flatten().flatten() {
+pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, user_commands: &[String]) {
+    for entry in worktree.parent().into_iter().flat_map(readable_entries) {
         let link = entry.path();
         let named = format!("../{}", entry.file_name().display());
         let Ok(folder) = link.read_link() else { continue };
@@ -23,7 +24,7 @@ pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_command
         };
         // A sibling that is explicitly hidden stays so. It may be the home folder.
         let is_hidden_itself = files.entries().any(|entry| entry == (&folder, &PathView::Hidden));
-        if own_commands.iter().any(is_named) && !is_hidden_itself {
+        if user_commands.iter().any(is_named) && !is_hidden_itself {
             files.allow_read(&folder);
         }
         let is_visible = |(path, view): (&Path, &PathView)| {
@@ -39,16 +40,17 @@ pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_command
 /// the folder with those links. They are links and not mounts, so that `git clean` can't delete the
 /// files behind them.
 pub(super) fn link_agents_folders(
-    live: &Path,
+    checkout_folder: &Path,
     SandboxSpec { workspace, cwd, .. }: &SandboxSpec,
 ) -> Option<PathBuf> {
     let agents_folder = cwd.join(".agents");
     let inside = agents_folder
         .strip_prefix(workspace)
         .ok()
-        .filter(|inside| live.is_dir() && create_real_folder(workspace, inside))?;
+        .filter(|inside| checkout_folder.is_dir() && create_real_folder(workspace, inside))?;
     let top = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
-    for entry in live
+    // Skills and the ignore file are project files, so the worktree has its own.
+    for entry in checkout_folder
         .read_dir()
         .ok()?
         .flatten()

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use crate::paths::readable_entries;
 use crate::paths::remove_all;
 
 const PREFIX: &str = "harness-tui-step-";
@@ -56,7 +57,7 @@ impl Drop for AttemptTempDir {
 /// Removes this user's attempt temp folders that no process has locked.
 pub fn remove_abandoned_temp_dirs() {
     let user = rustix::process::geteuid().as_raw();
-    for entry in std::env::temp_dir().read_dir().into_iter().flatten().flatten() {
+    for entry in readable_entries(std::env::temp_dir()) {
         let path = entry.path();
         if entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)

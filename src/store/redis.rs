@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::Signer;
 use super::record::chain::digest;
+use crate::paths::readable_entries;
 
 /// How long to wait for a connection or a reply. The last messages of a run get twice as long.
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -178,7 +179,7 @@ impl RedisWorker {
         let mut connection = self.client.get_connection_with_timeout(TIMEOUT)?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
-        for file in fs::read_dir(&self.undelivered).into_iter().flatten().flatten() {
+        for file in readable_entries(&self.undelivered) {
             let json = fs::read(file.path()).unwrap_or_default();
             if let Ok(phase) = serde_json::from_slice(&json) {
                 let mut batch = redis::pipe();

@@ -16,7 +16,7 @@ use crate::text::collapse_redrawn_lines;
 use crate::turn::{FileEdit, Image, PermissionRequest};
 
 /// The longest timeout that a model may ask for.
-pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
+pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What a model is told about a call that was cancelled.
 pub const CANCELLED: &str =
@@ -250,7 +250,7 @@ pub(super) fn describe(outcome: CommandOutcome, filter: &PatchFilter, can_ask: b
         Exit::TimedOut(limit) => lines.push(format!(
             "[timed out after {} ms; if it needs longer, raise `timeout`, up to {}]",
             limit.as_millis(),
-            TIMEOUT_LIMIT.as_millis()
+            MAX_TIMEOUT.as_millis()
         )),
         Exit::Cancelled => lines.push(CANCELLED.into()),
         exit @ (Exit::Code(_) | Exit::Signal(_) | Exit::Failed(_)) => {

@@ -9,7 +9,7 @@ use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, Response, Url};
 
 /// A request follows no further redirect once it has visited this many addresses.
-const REDIRECT_LIMIT: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -39,7 +39,7 @@ pub(super) fn is_loopback(url: &Url) -> bool {
 pub fn client_for_one_server(url: &Url) -> ClientBuilder {
     let origin = url.origin();
     let redirects = Policy::custom(move |hop| {
-        let stays = hop.url().origin() == origin && hop.previous().len() < REDIRECT_LIMIT;
+        let stays = hop.url().origin() == origin && hop.previous().len() < MAX_REDIRECTS;
         if stays { hop.follow() } else { hop.stop() }
     });
     client(url).redirect(redirects).connect_timeout(CONNECT_TIMEOUT)

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::args::Args;
-use super::call::{self, TIMEOUT_LIMIT};
+use super::call::{self, MAX_TIMEOUT};
 use super::shell::capture::Capture;
 use super::shell::{CommandOutcome, Running, Shell};
 use super::{PatchFilter, ToolOutput, ToolSpec};
@@ -126,7 +126,7 @@ impl Jobs {
             job.stop.cancel();
             Ok(ToolOutput { failed: false, ..job.watch(position + 1, END_WAIT, cancel).await })
         } else {
-            Ok(job.watch(position + 1, wait.min(TIMEOUT_LIMIT), cancel).await)
+            Ok(job.watch(position + 1, wait.min(MAX_TIMEOUT), cancel).await)
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::args::Args;
 use super::files::path_policy::PathPolicy;
-use super::{OUTPUT_LIMIT, ToolContext};
+use super::{MAX_OUTPUT_BYTES, ToolContext};
 use crate::permissions::Tool;
 use crate::store::memory::{self, AccessLevel, AgentMemory, KeyQuery, LIFETIME, MemoryEntry};
 use crate::text::headline;
@@ -103,7 +103,7 @@ fn describe(entries: &[MemoryEntry], field: &str, show: impl Fn(&str) -> String)
     for (index, MemoryEntry { key, level, author, written, value, .. }) in
         entries.iter().enumerate()
     {
-        if index == MAX_LISTED || text.len() > OUTPUT_LIMIT {
+        if index == MAX_LISTED || text.len() > MAX_OUTPUT_BYTES {
             return text + "[There are more. To list them, give more of the key.]";
         }
         let written = written.strftime("%F").to_string();

@@ -49,7 +49,7 @@ use crate::store::memory::AgentMemory;
 pub const REDACTED: &str = "[redacted]";
 
 /// The approximate limit on a tool's output, in bytes.
-pub const OUTPUT_LIMIT: usize = 50_000;
+pub const MAX_OUTPUT_BYTES: usize = 50_000;
 
 /// Work that is put off until a command needs it, such as the project's set-up for an agent that
 /// may never run a test.

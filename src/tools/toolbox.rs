@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::args::Args;
 use super::call::{
-    CallPlan, CallWork, PermissionQuestion, PreparedCall, TIMEOUT_LIMIT, ToolOutput, blocking,
+    CallPlan, CallWork, MAX_TIMEOUT, PermissionQuestion, PreparedCall, ToolOutput, blocking,
 };
 use super::files::edit::{self, Change};
 use super::files::path_policy::{PathPolicy, ResolvedPath};
@@ -25,7 +25,7 @@ use crate::text;
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// The length at which a refusal is cut. It may quote the call's arguments, which can be of any
 /// length.
-const REFUSAL_LIMIT: usize = 2000;
+const MAX_REFUSAL_BYTES: usize = 2000;
 const NO_BACKGROUND: &str =
     "Nothing outlives its call. Start it with `&` and use it in one command.";
 
@@ -88,7 +88,7 @@ impl Toolbox {
         let plan = blocking(move || toolbox.plan(toolbox.find(&name)?, &input)).await;
         PreparedCall {
             subject,
-            plan: plan.map_err(|why| text::cut_middle(&why, REFUSAL_LIMIT).into_owned()),
+            plan: plan.map_err(|why| text::cut_middle(&why, MAX_REFUSAL_BYTES).into_owned()),
         }
     }
 
@@ -283,6 +283,6 @@ impl Toolbox {
 fn timeout(args: &Args<'_>) -> Result<Lifetime, String> {
     Ok(Lifetime::Limited(match args.number("timeout")? {
         None | Some(0) => TIMEOUT,
-        Some(millis) => Duration::from_millis(millis as u64).min(TIMEOUT_LIMIT),
+        Some(millis) => Duration::from_millis(millis as u64).min(MAX_TIMEOUT),
     }))
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::{PathContext, Result};
+use crate::paths::readable_entries;
 
 /// The prefix of a record's temporary name while it is being written.
 const UNFINISHED: &str = ".tmp";
@@ -75,7 +76,7 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
 
 /// Removes what killed processes left of the records that they were writing in `folder`.
 pub fn remove_unfinished_records(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+    for entry in readable_entries(folder) {
         if entry.file_name().to_string_lossy().starts_with(UNFINISHED) {
             let _ = fs::remove_file(entry.path());
         }
@@ -104,7 +105,7 @@ pub fn sync_folder(folder: &Path) -> Result<()> {
 /// Whether `path` is under `root` with exactly this spelling, even where names ignore case.
 pub fn is_spelled_as(root: &Path, path: &Path) -> bool {
     path.ancestors().filter_map(|part| part.parent().zip(part.file_name())).all(|(folder, name)| {
-        let mut entries = fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
+        let mut entries = readable_entries(root.join(folder));
         entries.any(|entry| entry.file_name() == name)
     })
 }

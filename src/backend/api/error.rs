@@ -84,7 +84,7 @@ impl CallError {
             codes.filter_map(|pointer| event.pointer(pointer)?.as_u64()?.try_into().ok());
         let class = match codes.find(|code| (400..600).contains(code)) {
             Some(status) => ErrorClass::of_status(status, &text),
-            None => ErrorClass::of_words(&text, 500),
+            None => ErrorClass::of_message(&text, 500),
         };
         let error = Self::reported(class, message(event).unwrap_or(&text));
         Self { retry_after: wait_in_body(event), ..error }

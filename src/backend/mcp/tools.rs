@@ -9,7 +9,7 @@ use sha2::{Digest as _, Sha256};
 use crate::backend::value_ext::ValueExt as _;
 use crate::permissions::api_safe_name;
 use crate::text::cut_middle;
-use crate::tools::{OUTPUT_LIMIT, ToolOutput, ToolSpec};
+use crate::tools::{MAX_OUTPUT_BYTES, ToolOutput, ToolSpec};
 use crate::turn::Image;
 
 /// The most branches of one `allOf`, `anyOf` or `oneOf` whose properties are collected.
@@ -181,7 +181,7 @@ pub(super) fn output(result: CallToolResult) -> ToolOutput {
             None => "[no output]".to_owned(),
         };
     }
-    let text = cut_middle(&text, OUTPUT_LIMIT).into_owned();
+    let text = cut_middle(&text, MAX_OUTPUT_BYTES).into_owned();
     ToolOutput { text, failed: result.is_error == Some(true), images, ..ToolOutput::default() }
 }
 

@@ -10,6 +10,9 @@ use crate::backend::error_class::ErrorClass;
 use crate::config::Billing;
 use crate::text::headline;
 use crate::turn::{Failure, Outage, OutageKind};
+use reqwest::StatusCode;
+
+const MAX_MESSAGE_CHARS: usize = 400;
 
 /// An error that an agent program has reported.
 pub(super) struct ProgramError {
@@ -23,9 +26,9 @@ impl ProgramError {
         let status = status.and_then(|status| status.try_into().ok());
         let class = match status.filter(|status| (400..600).contains(status)) {
             Some(status) => ErrorClass::of_status(status, words),
-            None => ErrorClass::of_words(words, 400),
+            None => ErrorClass::of_message(words, StatusCode::BAD_REQUEST.as_u16()),
         };
-        Self { class, words: headline(words, 400), retry_after: None }
+        Self { class, words: headline(words, MAX_MESSAGE_CHARS), retry_after: None }
     }
 
     /// Sets the time to wait from `resets`, the time in Unix seconds at which the program says that

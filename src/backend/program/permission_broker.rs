@@ -17,8 +17,8 @@ use crate::backend::{TurnContext, todo, tool_executor};
 use crate::permissions::ToolLimit;
 use crate::text::cut_middle;
 use crate::tools::{
-    CallPermission, CallReview, FileSnapshot, OUTPUT_LIMIT, PreparedCall, ToolContext, ToolOutput,
-    Toolbox,
+    CallPermission, CallReview, FileSnapshot, MAX_OUTPUT_BYTES, PreparedCall, ToolContext,
+    ToolOutput, Toolbox,
 };
 use crate::turn::{Activity, OutageKind, PermissionDecision, Usage};
 
@@ -195,7 +195,8 @@ impl<'a> PermissionBroker<'a> {
             self.open.remove(id).unwrap_or_default()
         {
             let failed = failed || denial.is_some();
-            let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
+            let output =
+                denial.unwrap_or_else(|| cut_middle(output, MAX_OUTPUT_BYTES).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
             let diff = edit.as_ref().map(|edit| &edit.diff);
             if action.tool == "Bash" && loop_detector::is_pause(&action.subject) {

@@ -29,7 +29,7 @@ struct ParsedFolder {
 struct Candidate {
     is_native: bool,
     in_project: bool,
-    /// A broken file still overrides the weaker ones, because those may give the agent more tools.
+    /// A broken file still overrides those of lower precedence, because those may give the agent more tools.
     file: Result<AgentFile, Problem>,
 }
 
@@ -121,23 +121,23 @@ impl AgentRegistry {
     }
 
     /// Looks up an agent, ignoring letter case. Returns `None` if no file has this name.
-    pub fn get(&self, name: &str, asker: TeamOrigin) -> Option<Result<&AgentFile, &Problem>> {
-        pick(self.0.get(&name.trim().to_lowercase())?, asker)
+    pub fn get(&self, name: &str, team_origin: TeamOrigin) -> Option<Result<&AgentFile, &Problem>> {
+        pick(self.0.get(&name.trim().to_lowercase())?, team_origin)
     }
 
-    /// The agents that `asker` can use, by name.
-    pub fn all(&self, asker: TeamOrigin) -> impl Iterator<Item = &AgentFile> {
-        self.0.values().filter_map(move |entries| pick(entries, asker)?.ok())
+    /// The agents that `team_origin` can use, by name.
+    pub fn all(&self, team_origin: TeamOrigin) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().filter_map(move |entries| pick(entries, team_origin)?.ok())
     }
 
-    /// The strongest agent of each name that some team can use.
+    /// For each name, the agent of the highest precedence that some team can use.
     pub fn in_force(&self) -> impl Iterator<Item = &AgentFile> {
         self.0.values().filter_map(|entries| {
             pick(entries, TeamOrigin::User)?.or(pick(entries, TeamOrigin::BuiltIn)?).ok()
         })
     }
 
-    /// The agents that came with the repository, also those that a stronger file overrides.
+    /// The agents that came with the repository, including those that another file overrides.
     pub fn of_project(&self) -> impl Iterator<Item = &AgentFile> {
         self.0.values().flatten().filter(|entry| entry.in_project).flat_map(|entry| &entry.file)
     }
@@ -149,10 +149,10 @@ impl AgentRegistry {
     }
 }
 
-fn pick(entries: &[Candidate], asker: TeamOrigin) -> Option<Result<&AgentFile, &Problem>> {
+fn pick(entries: &[Candidate], team_origin: TeamOrigin) -> Option<Result<&AgentFile, &Problem>> {
     let is_built_in = |entry: &Candidate| {
         entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN)
     };
-    let only_native = asker == TeamOrigin::BuiltIn && entries.last().is_some_and(is_built_in);
+    let only_native = team_origin == TeamOrigin::BuiltIn && entries.last().is_some_and(is_built_in);
     entries.iter().find(|entry| entry.is_native || !only_native).map(|entry| entry.file.as_ref())
 }

@@ -14,7 +14,7 @@ use crate::config::{Locations, Omission, source};
 use crate::text::decode;
 
 /// The size limit for a file. It is high because Claude Code's state file grows with use.
-const FILE_LIMIT: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The contents of Claude Code's files, for one project.
 pub(in crate::config) struct ClaudeFiles {
@@ -113,7 +113,7 @@ impl SettingsFile {
 
 /// Reads a text file. A file that doesn't exist reads as empty.
 pub(in crate::config) fn read_text(file: &Path) -> io::Result<String> {
-    match source::read_start(file, FILE_LIMIT) {
+    match source::read_start(file, MAX_FILE_BYTES) {
         Ok(bytes) => Ok(decode(&bytes).into_owned()),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(String::new())

@@ -2,6 +2,7 @@
 
 use std::iter::{once, successors};
 
+use crate::engine::Take;
 use crate::engine::patterns::JobPurpose;
 use crate::engine::{
     Exchange, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole, StoredText,
@@ -17,7 +18,32 @@ pub struct AttachedImage {
     pub base64: StoredText,
 }
 
+/// A message that the operator has sent to one of the run's agents.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::engine) enum SentMessage {
+    /// It went to a take of a step that hadn't ended.
+    Queued(Take, StoredText),
+    /// It is the prompt of this follow-up.
+    FollowUp(StepId),
+}
+
 impl Run {
+    /// The operator's messages to other agents that the step's agent hasn't been shown yet, oldest
+    /// first, each with the step that it went to. They may change what the task asks for.
+    pub fn messages_to_others<'a>(&'a self, step: &'a Step) -> Vec<(&'a Step, &'a StoredText)> {
+        let shown = self.conversation(step).last().map_or(0, |exchange| exchange.message_count);
+        let new = self.messages.iter().take(step.history.message_count).skip(shown);
+        let live = new.filter_map(|message| match message {
+            SentMessage::Queued(take, text) => {
+                let recipient = &self[take.step];
+                (recipient.this_take() == *take).then_some((recipient, text))
+            }
+            SentMessage::FollowUp(job) => Some((&self[*job], self[*job].prompt()?)),
+        });
+        live.filter(|(recipient, _)| !recipient.is_superseded() && recipient.id != step.id)
+            .collect()
+    }
+
     /// The earlier step whose conversation this one continues.
     pub fn previous_conversation<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
         let in_job = step.previous.into_iter().flat_map(|_| self.lineage(step));
@@ -92,7 +118,11 @@ impl Run {
 
     /// The jobs that answer messages which came after their agent's work had ended, oldest first.
     pub fn follow_ups(&self) -> impl Iterator<Item = &Step> {
-        self.follow_ups.iter().map(|job| &self[*job]).filter(|job| !job.is_superseded())
+        let jobs = self.messages.iter().filter_map(|message| match message {
+            SentMessage::FollowUp(job) => Some(&self[*job]),
+            SentMessage::Queued(..) => None,
+        });
+        jobs.filter(|job| !job.is_superseded())
     }
 
     /// The index of the latest round in which a follow-up has changed files.

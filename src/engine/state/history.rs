@@ -56,8 +56,11 @@ pub struct StepHistory {
 
     /// How many of the step's `messages` went out with the latest attempt's prompt.
     pub messages_sent: usize,
-    /// How many pictures the run had when the latest attempt began.
+    /// How many of those an earlier attempt had been sent too, and didn't get to answer.
+    pub messages_resent: usize,
+    /// How many pictures and messages the run had when the latest attempt began.
     pub image_count: usize,
+    pub(in crate::engine) message_count: usize,
     /// The number of attempts that are running, or that ended in a reply or a failure.
     pub(in crate::engine) turns: usize,
 }
@@ -101,8 +104,10 @@ pub struct Exchange {
     pub prompt: StoredText,
     pub reply: StoredText,
     pub conversation: Option<StoredText>,
-    /// How many pictures the run had when the prompt was sent. The agent has been shown those.
+    /// How many pictures and messages the run had when the prompt was sent. The agent has been
+    /// shown those.
     pub image_count: usize,
+    pub(in crate::engine) message_count: usize,
 }
 
 /// What an attempt did to the workspace or the blackboard.

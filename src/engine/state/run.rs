@@ -6,6 +6,7 @@ use std::ops::Index;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::conversation::SentMessage;
 use super::status::RunStatus;
 use crate::engine::AttachedImage;
 use crate::engine::patterns::consensus_loop::{ConsensusState, Decision};
@@ -63,8 +64,8 @@ pub struct Run {
     pub(in crate::engine) budgets: BudgetLedger,
     /// How many of `steps` a rewind has superseded.
     pub(in crate::engine) superseded_count: usize,
-    /// The first step of every follow-up, including superseded ones.
-    pub(in crate::engine) follow_ups: Vec<StepId>,
+    /// The operator's messages, oldest first, including those to superseded takes.
+    pub(in crate::engine) messages: Vec<SentMessage>,
     /// How many turns each agent has begun, by the agent's name.
     pub(in crate::engine) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
@@ -146,7 +147,7 @@ impl Run {
             review_target: None,
             earlier_run: None,
             images: Vec::new(),
-            follow_ups: Vec::new(),
+            messages: Vec::new(),
             superseded_count: 0,
             consensus: ConsensusState::default(),
             blackboard: BTreeMap::new(),

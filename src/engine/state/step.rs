@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::status::StepStatus;
+use crate::engine::StepRole;
 use crate::engine::{
     AskId, ContinuationKind, StepHistory, StepId, StepKind, StepOrigin, StepSpec, StoredText, Take,
     WorkDir,
@@ -219,6 +220,9 @@ impl Step {
                 "mend what was found"
             }
             (_, StepOrigin::Continues { with: ContinuationKind::Retry, .. }) => "try the new plan",
+            _ if self.spec.role == StepRole::Work && self.spec.resumes.is_some() => {
+                "revise the work"
+            }
             _ => self.spec.role.title(),
         };
         fixed.to_owned()

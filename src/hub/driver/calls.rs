@@ -10,9 +10,11 @@ use crate::hub::Update;
 use crate::hub::ipc::server::ClientMessage;
 use crate::permissions::{self, Effect, Rule};
 use crate::project;
+use crate::project::Changes;
 use crate::project::options;
 use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
+use crate::text::list;
 
 impl Driver {
     pub(super) fn on_client_message(&mut self, message: ClientMessage) -> project::Result<()> {
@@ -51,11 +53,13 @@ impl Driver {
     }
 
     fn on_command(&mut self, mut command: OperatorCommand) -> Result<(), CommandError> {
+        let mut warning = None;
         if let OperatorCommand::Message { content, .. }
         | OperatorCommand::InterruptWith { content, .. } = &mut command
         {
             content.text =
                 self.context.project.catalog.expand_command(std::mem::take(&mut content.text));
+            warning = self.edited_since_apply();
         }
         let command = self.context.secrets.redact_in(command);
         let new_agent = match &command {
@@ -82,7 +86,28 @@ impl Driver {
         if let Some(name) = new_agent {
             self.add_agent(name)?;
         }
-        self.try_handle_input(Input::Command(command))
+        self.try_handle_input(Input::Command(command))?;
+        if let Some(warning) = warning {
+            self.handle_input(Input::Notice(warning));
+        }
+        Ok(())
+    }
+
+    /// A warning for a message to a completed run, if the operator has edited lines that they
+    /// applied from it. The agent won't see those edits.
+    fn edited_since_apply(&self) -> Option<String> {
+        let run = self.engine.run();
+        if !run.is_completed() {
+            return None;
+        }
+        let changes =
+            Changes::of_run(&self.context.project, &self.context.run, run).ok().flatten()?;
+        let files = changes.replaced_files().ok().filter(|files| !files.is_empty())?;
+        Some(self.context.secrets.redact(format!(
+            "you have edited {} since this run was applied, and the agent sees only the run's version. \
+             To work on yours, start a new run",
+            list(&files)
+        )))
     }
 
     /// Reloads the config, agents and teams, so that a setting which the operator has fixed takes

@@ -20,6 +20,7 @@ use super::caches::Caches;
 use super::policy::{FilePolicy, PathView};
 use super::{Privilege, secrets};
 use crate::environment::Variable;
+use crate::paths::readable_entries;
 use crate::paths::remove_all;
 use crate::text::decode;
 
@@ -191,9 +192,7 @@ impl SandboxHome {
         visible.retain(|(path, _)| !path.starts_with(caches.folder()) && *path != self.real);
         let mut visible: Vec<_> = visible.into_iter().map(|(path, _)| path.to_owned()).collect();
         if files.is_visible(&self.real) {
-            visible.extend(
-                self.real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()),
-            );
+            visible.extend(readable_entries(&self.real).map(|entry| entry.path()));
         }
         let visible = visible.into_iter().filter_map(|path| {
             let name = path.strip_prefix(&self.real).ok()?.to_owned();

@@ -5,6 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use super::locations::{TOOLCHAIN_VARIABLES, TOOLCHAINS};
+use crate::paths::readable_entries;
 
 /// The system's program folders. They aren't searched, because they hold thousands of links and
 /// none leads into a home folder.
@@ -48,7 +49,7 @@ fn folders_in(variable: &str) -> Vec<PathBuf> {
 
 /// The programs that are links into other folders, as pipx and npm make them, and what they need.
 fn linked_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let entries = readable_entries(folder);
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     let mut found = Vec::new();
     for link in links.map(|entry| entry.path()) {

@@ -14,6 +14,7 @@ use landlock::{
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_no_new_privs};
 
+use crate::paths::readable_entries;
 use crate::sandbox::policy::{FilePolicy, PathView};
 
 /// The newest version of Landlock whose features are requested.
@@ -129,8 +130,7 @@ fn paths_except(folder: &Path, excluded: &[&Path]) -> Vec<PathBuf> {
     let ancestors = excluded.iter().flat_map(|excluded_path| excluded_path.ancestors());
     let ancestors: BTreeSet<_> =
         ancestors.filter(|ancestor| ancestor.starts_with(folder) && is_open(ancestor)).collect();
-    let siblings =
-        ancestors.iter().flat_map(|ancestor| ancestor.read_dir().into_iter().flatten().flatten());
+    let siblings = ancestors.iter().flat_map(readable_entries);
     // Symlinks are skipped, because Landlock judges a link by its target.
     let siblings = siblings.map(|entry| entry.path()).filter(|path| !path.is_symlink());
     siblings.filter(|path| is_open(path) && !ancestors.contains(path.as_path())).collect()

@@ -26,7 +26,7 @@ use crate::store::private::private_folder;
 use crate::store::{Error, Result};
 
 /// A marker file of this size or more is too large to hold only an id.
-const MARKER_BYTES_LIMIT: u64 = 64;
+const MAX_MARKER_BYTES: u64 = 64;
 
 /// How much of the project folder's name is kept in the name of its private repository.
 const NAME_CHARS: usize = 32;
@@ -257,7 +257,7 @@ fn marked_id(marker: &ProjectMarker) -> Option<String> {
     let is_small_file = marker
         .file()
         .symlink_metadata()
-        .is_ok_and(|metadata| metadata.is_file() && metadata.len() < MARKER_BYTES_LIMIT);
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() < MAX_MARKER_BYTES);
     if !is_small_file {
         return None;
     }

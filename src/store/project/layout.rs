@@ -24,6 +24,7 @@ use sha2::{Digest, Sha256};
 use super::folder::Folder;
 use super::identity::{ProjectIdentity, Relocation};
 use crate::config::Locations;
+use crate::paths::readable_entries;
 use crate::store::{Error, Result, RunId};
 
 /// How much of an unusual agent name is kept in the name of its folder, before the hash.
@@ -145,7 +146,7 @@ impl Layout {
     /// Recreates the project's links to its blackboards. Failures are ignored, because a project
     /// that can't be written must still be readable.
     fn restore_blackboard_links(&self) {
-        let folders = self.blackboards().read_dir().into_iter().flatten().flatten();
+        let folders = readable_entries(self.blackboards());
         for run in
             folders.filter_map(|folder| RunId::from_stored(folder.file_name().into_string().ok()?))
         {

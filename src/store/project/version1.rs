@@ -18,6 +18,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::identity::{StoreNames, replace};
 use crate::config::Locations;
+use crate::paths::readable_entries;
 use crate::store::private::private_folder;
 use crate::store::record::blobs_in;
 use crate::store::record::chain::Hash;
@@ -304,7 +305,7 @@ fn is_named(repository: &Path, name: &str) -> bool {
 fn names_of(state_folder: &Path, repository: &Path) -> Option<StoreNames> {
     let repository = name_of(repository)?.to_owned();
     let hash = repository.rsplit('-').next()?;
-    let files = state_folder.join("memory").read_dir().into_iter().flatten().flatten();
+    let files = readable_entries(state_folder.join("memory"));
     let mut stems = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned()));
     let memory = stems.find(|stem| stem.starts_with(hash)).unwrap_or_else(|| hash.to_owned());
     Some(StoreNames { repository, memory })

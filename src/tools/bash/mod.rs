@@ -48,10 +48,10 @@ pub(super) const RUNS_UNASKED: &str = "Commands need no permission, unless a rul
 
 const WANTS_MORE: &str = "it wants the ports, paths and variables that you have opened";
 
-const LINE_LIMIT: usize = 64_000;
-const COMMAND_LIMIT: usize = 500;
+const MAX_LINE_BYTES: usize = 64_000;
+const MAX_COMMANDS: usize = 500;
 /// The most working folders that are tracked while following a line's `cd` commands.
-const FOLDER_LIMIT: usize = 16;
+const MAX_FOLDERS: usize = 16;
 
 /// The decision about a command line that is not refused.
 pub(super) struct Judgement {
@@ -70,14 +70,14 @@ pub(super) fn judge(
     context: &ToolContext,
     policy: &PathPolicy,
 ) -> Result<Judgement, String> {
-    if line.trim().is_empty() || line.len() > LINE_LIMIT || line.contains('\0') {
+    if line.trim().is_empty() || line.len() > MAX_LINE_BYTES || line.contains('\0') {
         return Err(format!(
-            "`command` must be 1 to {LINE_LIMIT} bytes of text. Put long content in a file first."
+            "`command` must be 1 to {MAX_LINE_BYTES} bytes of text. Put long content in a file first."
         ));
     }
     let script = Script::parse(line);
-    if script.commands.len() > COMMAND_LIMIT {
-        return Err(format!("One call may have {COMMAND_LIMIT} commands at most. Split it up."));
+    if script.commands.len() > MAX_COMMANDS {
+        return Err(format!("One call may have {MAX_COMMANDS} commands at most. Split it up."));
     }
     let (mut concerns, folders) = check_commands(&script, policy);
     let restricted = restrictions::concerns(line, &script, &folders, policy);
@@ -216,7 +216,7 @@ fn check_commands<'a>(
             _ if prefixes::is_covered(words, |words| matches!(words, ["cd" | "pushd", ..])) => None,
             _ => continue,
         };
-        let targets = if folders.len() < FOLDER_LIMIT { targets } else { None };
+        let targets = if folders.len() < MAX_FOLDERS { targets } else { None };
         match targets {
             None => {
                 is_cwd_unknown = true;
@@ -225,7 +225,7 @@ fn check_commands<'a>(
                 let last = &words[words.len() - 1];
                 let folder = last.substituted(&script.variables).unwrap_or_else(|| last.clone());
                 let likely = folders.iter().map(|cwd| normalize(&cwd.join(&folder.text)));
-                let room = FOLDER_LIMIT.saturating_sub(folders.len());
+                let room = MAX_FOLDERS.saturating_sub(folders.len());
                 let likely: Vec<_> = likely.take(room).collect();
                 for target in likely {
                     push_new(&mut folders, target);

@@ -12,7 +12,7 @@ use crate::tools::files::path_policy::{PathPolicy, ResolvedPath};
 use crate::tools::files::walk::{WalkEntry, walk};
 
 /// How many files are looked at for one pattern or one search before the operator is asked.
-const FILE_LIMIT: usize = 50_000;
+const MAX_FILES: usize = 50_000;
 
 /// A reason why a command can't simply be run as a read-only one.
 pub enum Concern {
@@ -195,7 +195,7 @@ impl<'a> ReadSet<'a> {
             return self.add_unclear(format!("it may read anything under `{}`", folder.shown));
         };
         for (seen, entry) in walk(folder, reads).enumerate() {
-            if seen == FILE_LIMIT {
+            if seen == MAX_FILES {
                 return self.add_unclear(format!("`{}` has too many files to check", folder.shown));
             }
             if !entry.kind.is_file() {
@@ -243,7 +243,7 @@ impl<'a> ReadSet<'a> {
                         matches.push(folder.join(name));
                     }
                 }
-                if matches.len() > FILE_LIMIT {
+                if matches.len() > MAX_FILES {
                     self.add_unclear(format!("`{pattern}` matches too many files to check"));
                     return Vec::new();
                 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use super::path_policy::ResolvedPath;
-use super::read::{self, FILE_LIMIT};
-use crate::tools::{OUTPUT_LIMIT, ToolOutput};
+use super::read::{self, MAX_FILE_BYTES};
+use crate::tools::{MAX_OUTPUT_BYTES, ToolOutput};
 use crate::{text, turn};
 
 const BOM: &str = "\u{feff}";
@@ -96,8 +96,8 @@ fn replace(body: &str, old: &str, new: &str, all: bool) -> Result<String, String
             starts.len().max(2)
         ));
     }
-    if starts.len().saturating_mul(new.len()) as u64 > FILE_LIMIT {
-        return Err(format!("it would grow past {} MiB. Replace less.", FILE_LIMIT >> 20));
+    if starts.len().saturating_mul(new.len()) as u64 > MAX_FILE_BYTES {
+        return Err(format!("it would grow past {} MiB. Replace less.", MAX_FILE_BYTES >> 20));
     }
     // The offsets in `plain` of the line feeds that follow a carriage return in `body`.
     let returns: Vec<_> =
@@ -129,8 +129,8 @@ fn not_found(plain: &str, old: &str) -> String {
 
 /// Replaces the file in one step, so a full disk or a crash leaves the old content whole.
 fn store(resolved: &ResolvedPath, content: &str) -> io::Result<()> {
-    if content.len() as u64 > FILE_LIMIT {
-        return Err(io::Error::other(format!("the content is over {} MiB", FILE_LIMIT >> 20)));
+    if content.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("the content is over {} MiB", MAX_FILE_BYTES >> 20)));
     }
     let (root, inner) = resolved.open_root()?;
     let mode = root.metadata(inner).ok().map(|found| found.permissions());
@@ -171,7 +171,7 @@ pub(in crate::tools) fn describe(
     let hunks = if is_secret { String::new() } else { diff.unified_diff().to_string() };
     turn::FileEdit {
         path: path.display().to_string(),
-        diff: text::cut_middle(&hunks, 2 * OUTPUT_LIMIT).into_owned(),
+        diff: text::cut_middle(&hunks, 2 * MAX_OUTPUT_BYTES).into_owned(),
         added: count(ChangeTag::Insert),
         removed: count(ChangeTag::Delete),
     }

@@ -52,7 +52,7 @@ const LINKED: &[&str] = &[
     ".claude/settings.local.json",
 ];
 
-const PATH_LIMIT: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 
 /// The folders and rules that apply to one tool call. It is built from the [`ToolContext`] for each
 /// call, so it has the current allow rules and the current targets of links.
@@ -131,8 +131,10 @@ impl PathPolicy {
     /// Resolves `path` from the folder `from`. Fails unless it lies in the workspace, a shared
     /// folder or a read-only folder.
     pub fn locate(&self, from: &Path, path: &str) -> Result<ResolvedPath, String> {
-        if path.len() > PATH_LIMIT {
-            return Err(format!("A path may have {PATH_LIMIT} bytes at most. Use a shorter one."));
+        if path.len() > MAX_PATH_BYTES {
+            return Err(format!(
+                "A path may have {MAX_PATH_BYTES} bytes at most. Use a shorter one."
+            ));
         }
         let joined = self.redirect_to_shared_agents(from.join(path));
         let real = resolve(&joined).map_err(|error| format!("Can't follow `{path}`: {error}."))?;
@@ -161,7 +163,7 @@ impl PathPolicy {
     /// Resolves a path in a package cache or a toolchain, provided that commands may read
     /// everything in that folder.
     fn locate_dependency(&self, path: &str) -> Option<ResolvedPath> {
-        if path.len() > PATH_LIMIT {
+        if path.len() > MAX_PATH_BYTES {
             return None;
         }
         let sandbox = self.sandbox.as_ref()?;
@@ -198,7 +200,7 @@ impl PathPolicy {
     /// A path in the checkout leads to the worktree's file inside the sandbox, and to the user's
     /// own file without one, so both are returned.
     pub fn resolve_outside(&self, from: &Path, path: &str) -> Vec<ResolvedPath> {
-        if path.len() > PATH_LIMIT {
+        if path.len() > MAX_PATH_BYTES {
             return Vec::new();
         }
         let joined = from.join(path);

@@ -7,13 +7,13 @@ use super::path_policy::ResolvedPath;
 use crate::config::Skill;
 use crate::images;
 use crate::text;
-use crate::tools::OUTPUT_LIMIT;
+use crate::tools::MAX_OUTPUT_BYTES;
 use crate::tools::ToolOutput;
 
 /// The size of the largest file that the file tools read or write, in bytes.
-pub(in crate::tools) const FILE_LIMIT: u64 = 16 << 20;
+pub(in crate::tools) const MAX_FILE_BYTES: u64 = 16 << 20;
 const DEFAULT_LINES: usize = 2000;
-const LINE_LIMIT: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
 
 /// Returns a picture, or a text file's numbered lines from line `offset` on, which counts from 1.
 pub(in crate::tools) fn read(
@@ -59,11 +59,11 @@ fn numbered_lines(
     let mut shown = String::new();
     let mut last = skipped;
     for line in content.lines().skip(skipped).take(limit) {
-        if shown.len() >= OUTPUT_LIMIT {
+        if shown.len() >= MAX_OUTPUT_BYTES {
             break;
         }
         last += 1;
-        let _ = writeln!(shown, "{last:>6}\t{}", clip(line, LINE_LIMIT));
+        let _ = writeln!(shown, "{last:>6}\t{}", clip(line, MAX_LINE_BYTES));
     }
     if last < total {
         let first = skipped + 1;
@@ -75,24 +75,24 @@ fn numbered_lines(
 
 /// The Skill tool's result: the skill's text, and where its other files are.
 pub(in crate::tools) fn skill(skill: &Skill) -> String {
-    let mut shown = text::cut_middle(&skill.body, 2 * OUTPUT_LIMIT).into_owned();
+    let mut shown = text::cut_middle(&skill.body, 2 * MAX_OUTPUT_BYTES).into_owned();
     if let Some(folder) = &skill.folder {
         let _ = write!(shown, "\n\n[Read can open this skill's files, in {}]", folder.display());
     }
     shown
 }
 
-/// Reads a whole file, unless it is larger than [`FILE_LIMIT`].
+/// Reads a whole file, unless it is larger than [`MAX_FILE_BYTES`].
 pub(in crate::tools) fn load(resolved: &ResolvedPath) -> io::Result<Vec<u8>> {
     let file = resolved.open()?;
-    if file.metadata()?.len() > FILE_LIMIT {
+    if file.metadata()?.len() > MAX_FILE_BYTES {
         return Err(io::Error::other(format!(
             "it is larger than {} MiB; search it with Grep, or use head, tail or sed in Bash",
-            FILE_LIMIT >> 20
+            MAX_FILE_BYTES >> 20
         )));
     }
     let mut bytes = Vec::new();
-    file.take(FILE_LIMIT).read_to_end(&mut bytes)?;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -12,19 +12,19 @@ use ignore::types::{Types, TypesBuilder};
 use tokio_util::sync::CancellationToken;
 
 use super::path_policy::{PathPolicy, ResolvedPath};
-use super::read::{self, FILE_LIMIT};
+use super::read::{self, MAX_FILE_BYTES};
 use super::walk::{WalkEntry, walk};
 use crate::permissions::{Rule, Tool};
 use crate::text;
-use crate::tools::OUTPUT_LIMIT;
+use crate::tools::MAX_OUTPUT_BYTES;
 use crate::tools::args::Args;
 
 /// The most notes about skipped files that one search adds to its results.
 const MAX_NOTES: usize = 10;
 
 const DEFAULT_LINES: usize = 500;
-const LINE_LIMIT: usize = 500;
-const CONTEXT_LIMIT: usize = 100;
+const MAX_LINE_BYTES: usize = 500;
+const MAX_CONTEXT_LINES: usize = 100;
 
 /// A Glob call whose arguments have been checked.
 pub(in crate::tools) struct Glob {
@@ -119,11 +119,12 @@ impl Grep {
                 format!("{error}\nPut a backslash before a literal `(`, `[` or `{{`.")
             })?;
         let around = args.number("-C")?.or(args.number("context")?);
-        let context = |key| args.number(key).map(|n| n.or(around).unwrap_or(0).min(CONTEXT_LIMIT));
+        let context =
+            |key| args.number(key).map(|n| n.or(around).unwrap_or(0).min(MAX_CONTEXT_LINES));
         let mut searcher = SearcherBuilder::new();
         searcher
             .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(FILE_LIMIT as usize))
+            .heap_limit(Some(MAX_FILE_BYTES as usize))
             .multi_line(multiline)
             .before_context(context("-B")?)
             .after_context(context("-A")?);
@@ -221,7 +222,7 @@ impl MatchSink<'_> {
     fn show(&mut self, bytes: &[u8], first: Option<u64>, mark: char) -> bool {
         self.mode != OutputMode::Content
             || text::decode(bytes).lines().zip(first.unwrap_or(1)..).all(|(line, number)| {
-                let line = read::clip(line, LINE_LIMIT);
+                let line = read::clip(line, MAX_LINE_BYTES);
                 self.page.push(&format!("{}{mark}{number}{mark}{line}", self.path))
             })
     }
@@ -260,7 +261,7 @@ impl OutputPage {
 
     /// Adds a line, and returns whether there was room for it.
     fn push(&mut self, line: &str) -> bool {
-        self.is_cut = self.seen >= self.window.end || self.text.len() >= OUTPUT_LIMIT;
+        self.is_cut = self.seen >= self.window.end || self.text.len() >= MAX_OUTPUT_BYTES;
         if !self.is_cut {
             if self.window.contains(&self.seen) {
                 let _ = writeln!(self.text, "{line}");

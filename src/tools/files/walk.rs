@@ -10,6 +10,7 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::path_policy::ResolvedPath;
+use crate::paths::readable_entries;
 
 /// The ignore files, from the highest precedence to the lowest, as ripgrep ranks them.
 const IGNORE_FILES: [&str; 4] = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
@@ -51,19 +52,18 @@ pub(in crate::tools) fn walk(
         let entry = pending.pop()?;
         if entry.kind.is_dir() {
             let ignores = entry.ignores.clone().enter(&entry.path);
-            let children =
-                entry.path.read_dir().into_iter().flatten().flatten().filter_map(|child| {
-                    let path = child.path();
-                    let kind = child.file_type().ok()?;
-                    let ignore_match = ignores.matched(&path, kind.is_dir());
-                    Some(WalkEntry {
-                        path,
-                        kind,
-                        depth: entry.depth + 1,
-                        ignore_match,
-                        ignores: ignores.clone(),
-                    })
-                });
+            let children = readable_entries(&entry.path).filter_map(|child| {
+                let path = child.path();
+                let kind = child.file_type().ok()?;
+                let ignore_match = ignores.matched(&path, kind.is_dir());
+                Some(WalkEntry {
+                    path,
+                    kind,
+                    depth: entry.depth + 1,
+                    ignore_match,
+                    ignores: ignores.clone(),
+                })
+            });
             let siblings = pending.len();
             pending.extend(children.filter(&keep));
             pending[siblings..].sort_by(|a, b| b.path.cmp(&a.path));

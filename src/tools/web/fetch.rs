@@ -10,7 +10,7 @@ use reqwest::{Response, Url};
 use super::html;
 use crate::permissions::{Rule, Tool};
 use crate::text;
-use crate::tools::OUTPUT_LIMIT;
+use crate::tools::MAX_OUTPUT_BYTES;
 use crate::tools::call::PermissionQuestion;
 use crate::tools::files::path_policy::PathPolicy;
 use crate::tools::http::{client, is_loopback, read_start, root_cause};
@@ -20,7 +20,7 @@ const ERROR_PAGE_BYTES: usize = 2000;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
-const BODY_LIMIT: usize = 2 << 20;
+const MAX_BODY_BYTES: usize = 2 << 20;
 
 /// A WebFetch call that no rule denies.
 pub(in crate::tools) struct Fetch {
@@ -57,7 +57,7 @@ impl Fetch {
                 client(&url).redirect(Policy::none()).timeout(TIMEOUT).build().map_err(failed)?;
             let mut response = client.get(url.clone()).send().await.map_err(failed)?;
             let Some(next) = redirect(&response) else {
-                let body = read_start(&mut response, BODY_LIMIT + 1).await.map_err(failed)?;
+                let body = read_start(&mut response, MAX_BODY_BYTES + 1).await.map_err(failed)?;
                 let page = tokio::task::spawn_blocking(move || page(&response, &body)).await;
                 return page.map_err(|_| format!("The page at {url} can't be read."))?;
             };
@@ -124,9 +124,9 @@ fn page(response: &Response, body: &[u8]) -> Result<String, String> {
     if kind.is_some_and(|kind| kind.contains("html")) {
         page = html::to_text(&page);
     }
-    let mut page = text::cut_middle(&page, OUTPUT_LIMIT).into_owned();
-    if body.len() > BODY_LIMIT {
-        page += &format!("\n[Only the first {} MiB were fetched.]", BODY_LIMIT >> 20);
+    let mut page = text::cut_middle(&page, MAX_OUTPUT_BYTES).into_owned();
+    if body.len() > MAX_BODY_BYTES {
+        page += &format!("\n[Only the first {} MiB were fetched.]", MAX_BODY_BYTES >> 20);
     }
     if status.is_success() {
         Ok(page)

@@ -148,8 +148,8 @@ impl App {
             }
             Update::Skipped => run_screen.reload_transcripts(),
             Update::Accepted => self.on_reply(Ok(())),
-Update::Refused(refusal) => self.on_reply(Err(refusal)),
-Update::Broken(cause) => {
+            Update::Refused(refusal) => self.on_reply(Err(refusal)),
+            Update::Broken(cause) => {
                 let id = run_screen.session.id.clone();
                 self.disconnect(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(

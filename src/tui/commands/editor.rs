@@ -61,7 +61,10 @@ pub(super) fn chosen_editor() -> String {
 /// `editor`, because it may contain options. The shell never interprets the arguments.
 ///
 /// The editor is looked up on our own `PATH`, because a worktree's has programs that agents chose.
-pub(super) fn editor_command(editor: &str, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+pub(super) fn editor_command(
+    editor: &str,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Vec<OsString> {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let script = format!("PATH=$1; shift; {editor} \"$@\"");
     let shell = ["/bin/sh".into(), "-c".into(), script.into(), "sh".into(), path];

@@ -41,7 +41,9 @@ impl App {
         match action {
             Action::Submit | Action::NextPane if composer.complete() => self.refresh_attachments(),
             Action::Back if composer.completions.is_open() => composer.completions.dismiss(),
-            Action::Back | Action::Quit | Action::NextPane | Action::PreviousPane => {
+            // Tab is pressed to complete a word. If it left the box, the next words would be keys.
+            Action::NextPane | Action::PreviousPane => {}
+            Action::Back | Action::Quit => {
                 run_screen.message_box.leave();
             }
             Action::Newline => composer.insert("\n"),

@@ -45,8 +45,11 @@ impl Deliveries {
         notes_file: &Arc<NotesFile>,
     ) -> Vec<OperatorCommand> {
         let delivery = |message| Delivery { message, notes_file: notes_file.clone() };
-        *self = Self { unanswered: messages.into_iter().map(delivery).collect(), outcome: BatchOutcome::default() };
-self.commands().collect()
+        *self = Self {
+            unanswered: messages.into_iter().map(delivery).collect(),
+            outcome: BatchOutcome::default(),
+        };
+        self.commands().collect()
     }
 
     /// The commands of the current batch that the hub hasn't answered.

@@ -170,7 +170,8 @@ impl CachedTranscript {
     fn read_earlier_step(&mut self, session: &Session, step: &Step) -> bool {
         let run = session.run();
         let previous = run.previous_conversation(step).map(Step::this_take);
-        if std::mem::replace(&mut self.previous, previous) != previous {
+        if self.previous != previous {
+            self.previous = previous;
             self.transcript.remove_earlier_steps();
             return true;
         }

@@ -254,6 +254,9 @@ impl RunScreen {
             ChangesStatus::Unchanged => "No file was changed.".to_owned(),
             ChangesStatus::InPlace => "The changes were made in your files.".to_owned(),
             ChangesStatus::Applied => "The changes are applied to your files.".to_owned(),
+            ChangesStatus::Unapplied(files) if self.session.run().apply_blocker().is_some() => {
+                format!("{} changed.", count(files, "file"))
+            }
             ChangesStatus::Unapplied(files) => format!(
                 "{} changed, not applied yet: press {} to apply.",
                 count(files, "file"),

@@ -149,7 +149,8 @@ impl Steps {
 
     fn refresh(&mut self, run: &Run) {
         let stamp = Some((run.started, run.seq));
-        if std::mem::replace(&mut self.made_at, stamp) != stamp {
+        if self.made_at != stamp {
+            self.made_at = stamp;
             self.rows = tree(run);
         }
         if self.selected_row().is_none() {

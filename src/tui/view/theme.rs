@@ -12,6 +12,7 @@ use toml::Spanned;
 
 use super::color;
 use crate::config::{BUILT_IN, Problem};
+use crate::paths::readable_entries;
 use crate::text;
 
 static THEMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/themes");
@@ -119,7 +120,7 @@ impl Theme {
 
     /// The user's themes and the built-in ones, sorted.
     pub fn names(config: &Path) -> Vec<String> {
-        let entries = fs::read_dir(Self::folder(config)).into_iter().flatten().flatten();
+        let entries = readable_entries(Self::folder(config));
         let built_in = THEMES.files().map(|file| file.path().to_owned());
         let names: BTreeSet<_> = (entries.map(|entry| entry.path()).chain(built_in))
             .filter_map(|path| Some(path.file_name()?.to_str()?.strip_suffix(".toml")?.to_owned()))

@@ -113,11 +113,12 @@ impl Transcript {
 
     /// Adds a live entry, unless it is there already.
     pub fn push(&mut self, entry: TranscriptEntry) {
-        if Some(entry.position) <= self.last_position {
+        if self.last_position.is_some_and(|last| entry.position <= last) {
             return;
         }
         self.add_entry(entry);
-        if self.bytes > if self.document.is_following() { self.limit } else { 2 * MAX_BYTES } {
+        let limit = if self.document.is_following() { self.limit } else { 2 * MAX_BYTES };
+        if self.bytes > limit {
             self.trim();
         }
     }
@@ -142,12 +143,13 @@ impl Transcript {
         };
         let first = first.position;
         let last = last.position;
-        let reaches_held = self.entries.front().is_none_or(|held| held.position <= last + 1);
+        let reaches_loaded_entries =
+            self.entries.front().is_none_or(|held| held.position <= last + 1);
         match self.start {
             Start::Beginning => return,
             // The live entries are ahead of this page, so adding it would leave a gap. It will be
             // requested again.
-            Start::Unknown | Start::Trimmed if !reaches_held => return,
+            Start::Unknown | Start::Trimmed if !reaches_loaded_entries => return,
             Start::Unknown | Start::Trimmed | Start::At(_) => {}
         }
         // A text may continue from the page into the loaded entries, so all blocks are rebuilt.
@@ -243,7 +245,7 @@ impl Transcript {
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, step: &Step) {
         let appearance = scene.appearance;
-        self.animate(scene, step);
+        self.refresh_step_state(scene, step);
         self.document.draw(buf, area, appearance);
         if self.document.blocks.is_empty() {
             let message =
@@ -259,8 +261,9 @@ impl Transcript {
         }
     }
 
-    /// Brings up to date what depends on the step's state, and not on its stream.
-    fn animate(&mut self, scene: Scene, step: &Step) {
+    /// Updates the states of tool calls, the growing reply and the agents' colors. They depend on the
+    /// step's state, and not on its stream.
+    fn refresh_step_state(&mut self, scene: Scene, step: &Step) {
         let awaits = |call: &Call| {
             let mut asks = step.asks.iter().filter_map(|ask| scene.run.ask(*ask));
             asks.any(
@@ -277,11 +280,15 @@ impl Transcript {
                         true => CallState::Running(scene.appearance.spinner(scene.now)),
                         false => CallState::Abandoned,
                     };
-                    std::mem::replace(&mut call.state, state) != call.state
+                    let has_changed = call.state != state;
+                    call.state = state;
+                    has_changed
                 }
                 Content::Reply { growing, .. } => {
                     let grows = step.is_running() && index + 1 == body.end;
-                    std::mem::replace(growing, grows) != grows
+                    let has_changed = *growing != grows;
+                    *growing = grows;
+                    has_changed
                 }
                 _ => false,
             };

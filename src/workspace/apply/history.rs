@@ -4,12 +4,12 @@
 //! the files whether they still are.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::paths::readable_entries;
 use crate::turn::{Commit, MergeSide};
 use crate::workspace::disk;
 use crate::workspace::error::Result;
@@ -69,7 +69,7 @@ impl Repo {
         let mut own = self.apply_history(run)?;
         own.dedup_by(|later, earlier| later.result == earlier.result);
         let mut others = Vec::new();
-        for folder in fs::read_dir(self.dir.join("runs")).into_iter().flatten().flatten() {
+        for folder in readable_entries(self.dir.join("runs")) {
             let record = folder.path().join(APPLY_HISTORY_FILE);
             // A damaged record of another run must not stop this one. At worst, it costs a
             // conflict.

@@ -6,8 +6,8 @@
 //! keeps the record until it is done, so it can be interrupted and repeated too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::ApplyOutcome;
 use super::history::ApplyRecord;
 use super::write::{self, WritePlan};
+use crate::paths::readable_entries;
 use crate::turn::{Commit, MergeSide, TEMP_FILE_AFFIXES};
 use crate::workspace::disk::{self, FileLock};
 use crate::workspace::error::{Error, Result};
@@ -120,7 +121,7 @@ impl Repo {
         &self,
     ) -> Result<Vec<InterruptedTransaction>> {
         let mut found = Vec::new();
-        for folder in fs::read_dir(self.dir.join("runs")).into_iter().flatten().flatten() {
+        for folder in readable_entries(self.dir.join("runs")) {
             let record = folder.path().join(PROJECT_INTENT);
             if record.exists()
                 && let Some(Intent { run, operation, .. }) = disk::load(&record)?

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::{Repo, refs_of};
 use crate::environment::Variable;
+use crate::paths::readable_entries;
 use crate::workspace::apply::history::APPLY_HISTORY_FILE;
 use crate::workspace::disk::{self, FileLock};
 use crate::workspace::error::{Error, PathContext, Result};
@@ -54,7 +55,7 @@ impl Repo {
             .bytes()?;
         self.git.command(["update-ref", "--stdin"]).input(deletions).run()?;
         // A run that goes on from this one still needs to know what was applied.
-        let records = fs::read_dir(self.record_path(run, "")).into_iter().flatten().flatten();
+        let records = readable_entries(self.record_path(run, ""));
         records
             .filter(|record| record.file_name() != APPLY_HISTORY_FILE)
             .try_for_each(|record| disk::remove(&record.path()))

@@ -3,6 +3,7 @@
 //! After `pip install -e .`, Python imports the project from the checkout wherever it is started,
 //! so tests in a worktree would pass on code that the run never touched.
 
+use crate::paths::readable_entries;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -56,7 +57,7 @@ fn roots_named_in(file: &Path) -> Vec<PathBuf> {
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    readable_entries(folder).map(|entry| entry.path())
 }
 
 fn name(path: &Path) -> String {

@@ -262,3 +262,12 @@ fn the_findings_of_a_review_team_become_the_task_of_a_new_run() {
     app.press(FIX).see("Task for a new run").see("HIGH: Injection").press(ENTER);
     app.see("hub › Fix these findings").see("The injection is fixed.");
 }
+
+#[test]
+fn names_keep_their_underscores_and_tab_stays_in_the_box() {
+    let rig =
+        Rig::new(|_, _| Answer::text("I changed shop/__init__.py, which is __very much__ needed."));
+    let mut app = rig.auto();
+    app.see("shop/__init__.py, which is very much needed").see("Completed.");
+    app.press("m").press("see\t and then").see("see and then");
+}

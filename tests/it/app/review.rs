@@ -56,7 +56,7 @@ fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result
         .press("d")
         .see("Changes of the whole run")
         .see("copy.txt");
-    assert!(rig.sent("lead").last_user_text().contains("Once more"));
+    assert!(rig.sent("lead").messages[0].text.contains("Once more"));
 }
 
 #[test]

@@ -136,6 +136,9 @@ fn files_are_found_as_people_type_and_drop_them() {
     let text = "Fix @main.rs like @logo.png, see (@~/a.log) and @\"~/my shot.png\". me@logo.png @nobody @~/a.log";
     assert_eq!(project.mentioned_files(text), [logo, log.clone(), spaced.clone()]);
 
+    let mistyped = project.mentioned_files("Use @types/node and @/components/Cart, as in @lgo.png");
+    assert_eq!(mistyped, [stage.sandbox.project().join("lgo.png")]);
+
     let path = spaced.to_str().unwrap();
     let spellings = [
         path.to_owned(),

@@ -69,8 +69,11 @@ fn an_agent_is_told_what_others_changed() {
     stage.exits(0, &["message", "Write index.txt", "--step", "2"]);
     stage.exits(0, &["message", "Go on"]);
     let prompts = stage.last_of("architect").body.to_string();
-    says(&prompts, &["asked of others meanwhile", "> Write index.txt", "index.txt +1 -0"]);
-    assert!(!prompts.contains("Any risks?"));
+    says(
+        &prompts,
+        &["told other agents", "> Write index.txt", "> Wrote index.txt", "index.txt +1 -0"],
+    );
+    assert_eq!(prompts.matches("Any risks?").count(), 1);
 }
 
 #[test]
@@ -91,6 +94,33 @@ fn a_message_reaches_a_run_in_the_background_or_starts_one() {
 
     stage.exits(0, &["message", "Thanks", "--detach"]);
     assert_eq!(column(&stage.at_rest()["steps"], "status"), json!(["completed", "completed"]));
+}
+
+#[test]
+fn the_lead_is_told_what_the_operator_said_to_a_delegate_at_work() {
+    let plan =
+        delegation(json!({"type": "sequential", "agents": [entry("backend"), entry("frontend")]}));
+    let stage = Stage::led(plan, |request| match request.number {
+        1 => Answer::text("Thinking").hang(),
+        _ => Answer::text("Done."),
+    });
+    stage.exits(0, &["run", TASK, "--detach"]);
+    stage.model.wait_for(|request| request.number == 1);
+    stage.exits(0, &["message", "Add no tests", "--step", "2", "--interrupt"]);
+    stage.at_rest();
+    for agent in ["frontend", "architect"] {
+        says(stage.last_of(agent).last_user_text(), &["To backend (step 2):\n\n> Add no tests"]);
+    }
+    assert_eq!(stage.last_of("backend").body.to_string().matches("Add no tests").count(), 1);
+}
+
+#[test]
+fn a_message_warns_of_applied_files_that_were_edited_since() {
+    let stage = after_first_task(&[]);
+    stage.exits(0, &["apply"]);
+    assert!(!stage.exits(0, &["message", "Why?"]).stderr.contains("you have edited"));
+    stage.sandbox.write("en.txt", "mine\n");
+    says(&stage.exits(0, &["message", "Why?"]).stderr, &["you have edited en.txt since"]);
 }
 
 #[test]

@@ -46,7 +46,9 @@ fn dev_team_builds_the_plan_and_its_reviewer_sends_work_back() {
     );
     says(&ran.stderr, &["dev-planner has a result to approve", "stage 3 sends the work back"]);
     says(&rig.prompt("dev-reviewer", 0), &["Result of dev-planner.", "Files changed: api.js"]);
-    says(&rig.prompt("backend", 1), &["sent back", "No logout", "Result of dev-planner."]);
+    // The second prompt continues the conversation in which it was given the plan.
+    says(&rig.prompt("backend", 0), &["Result of dev-planner."]);
+    says(&rig.prompt("backend", 1), &["sent back", "No logout", "since your last turn"]);
     says(&rig.prompt("dev-qa", 0), &["Result of dev-planner.", "Result of frontend."]);
     assert_eq!(ran.stdout, "Result of dev-qa.\n\n## Findings\n\nNone.\n\n## Verdict\n\nPass.\n");
     assert_eq!(fs::read_to_string(rig.board().join("results/result.md")).unwrap(), ran.stdout);

@@ -46,7 +46,7 @@ impl Session<'_> {
         let request = &message["request"];
         let response = if request["subtype"] == "can_use_tool" {
             let answer = self.decide(request).await;
-            // What is sent while a tool call is open joins the turn.
+            // Claude Code adds the messages that come during a tool call to the current turn.
             for text in self.broker.messages().await {
                 self.send_user_message(&text.into());
             }
@@ -83,6 +83,7 @@ impl Session<'_> {
         let input = match (self.broker.take_command(id), &self.relay) {
             (Some(authorized), Some(relay)) => {
                 self.relayed_calls.insert(id.to_owned());
+                // The other arguments are dropped, because the hub runs the command and applies them.
                 json!({"command": relay.expect(id, authorized), "timeout": MAX_TIMEOUT_MS})
             }
             _ => {
@@ -93,8 +94,8 @@ impl Session<'_> {
         json!({"behavior": "allow", "updatedInput": input})
     }
 
-    /// A command that asks to leave the sandbox is judged as one that has none, and also needs
-    /// permission for leaving, which no rule for a command gives.
+    /// A command that asks to leave the sandbox is judged as an unsandboxed command. It also needs
+    /// a separate permission to leave, which no rule for a command gives.
     fn actions(&self, tool: &str, input: &Value) -> Vec<ToolAction> {
         let flag = &input["dangerouslyDisableSandbox"];
         let leaves = tool == "Bash" && !(flag.is_null() || *flag == false);
@@ -129,8 +130,8 @@ impl Session<'_> {
         }
     }
 
-    /// Whether `path` is a file outside the workspace in which Claude Code has saved a tool's long
-    /// output for the model to read.
+    /// Whether `path` is a file in which Claude Code has saved a tool's long output for the model
+    /// to read. Its folder is recognized by the session's random id.
     fn is_saved_tool_output(&self, path: &str) -> bool {
         let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
         real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))

@@ -13,7 +13,8 @@ use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ToolOutput;
 use crate::turn::{Failure, PermissionDecision};
 
-/// Codex reserves the names of its own shell tools, even while they are turned off.
+/// Our tool needs a name of its own, because Codex reserves those of its shell tools, such as
+/// `exec_command`, even while they are turned off.
 const SHELL: &str = "shell";
 /// For a model that Codex doesn't know, patches go through its shell tool. Such a model needs this
 /// tool instead. For other models, Codex keeps its own tool of this name.
@@ -80,13 +81,15 @@ impl Session<'_> {
         self.finish_call(request, call, output).await;
     }
 
-    /// Takes Codex's response to the request with which [`Session::start_patch`] ended.
-    pub(super) async fn on_patch_applied(&mut self, sent: u64, answer: Result<Value, Value>) {
-        let Some(PendingPatch { request, call }) = self.state.patches.remove(&sent) else { return };
+    /// Handles Codex's response to the request that [`Session::start_patch`] has sent.
+    pub(super) async fn on_patch_applied(&mut self, request_id: u64, answer: Result<Value, Value>) {
+        let Some(PendingPatch { request, call }) = self.state.patches.remove(&request_id) else {
+            return;
+        };
         let output = match answer {
             Ok(ran) => {
                 let text = [ran["stdout"].text(), ran["stderr"].text()].concat();
-                ToolOutput { failed: ran["exitCode"] != 0, ..ToolOutput::failure(text) }
+                ToolOutput { text, failed: ran["exitCode"] != 0, ..ToolOutput::default() }
             }
             Err(error) => ToolOutput::failure(error["message"].text().to_owned()),
         };
@@ -98,8 +101,8 @@ impl Session<'_> {
         let ProgramLabel { program, table } = &self.program.label;
         Failure::Setup(format!(
             "`{program}` started a command outside the sandbox, so this step was stopped. It ignores \
-             `features.shell_tool = false`; give a tested version in `command` under {table}. With \
-             `enabled = false` under [sandbox], commands ask instead"
+             `features.shell_tool = false`; set `command` under {table} to a supported version. Or set \
+             `enabled = false` under [sandbox], to be asked before commands run"
         ))
     }
 
@@ -119,7 +122,7 @@ impl Session<'_> {
                     .await
             }
             (PermissionDecision::Allow, None) => {
-                ToolOutput::failure("No command can be run here.".into())
+                ToolOutput::failure("The command was not run, because this step has no sandbox to run it in. Go on without it.".into())
             }
         }
     }

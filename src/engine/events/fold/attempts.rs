@@ -32,6 +32,8 @@ impl Run {
         if step.history.exchanges.is_empty() {
             step.history.blackboard_at_start = Some(self.blackboard.clone());
         }
+        step.history.messages_resent = step.history.messages_sent;
+        step.history.message_count = self.messages.len();
         step.history.messages_sent = step.messages.len();
         step.history.image_count = self.images.len();
         step.history.spans.push((at, None));
@@ -69,6 +71,7 @@ impl Run {
                 reply: reply.clone(),
                 conversation,
                 image_count: history.image_count,
+                message_count: history.message_count,
             });
             let delivered = history.messages_sent.saturating_add(heard).min(step.messages.len());
             step.messages.drain(..delivered);

@@ -1,6 +1,7 @@
 //! The part of the fold that keeps the links between steps, so that no event rescans the run.
 
 use crate::engine::StepRole;
+use crate::engine::state::conversation::SentMessage;
 use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepSpec};
 
 impl Run {
@@ -24,7 +25,7 @@ impl Run {
         let mut step = Step::new(id, self.rewinds.count(), spec);
         let begins_job = !matches!(step.spec.origin, StepOrigin::Continues { .. });
         if begins_job && step.spec.role == StepRole::FollowUp {
-            self.follow_ups.push(id);
+            self.messages.push(SentMessage::FollowUp(id));
         }
         if let Some(resumed) = step.spec.resumes
             && begins_job

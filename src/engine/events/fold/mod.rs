@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::engine::AttachedImage;
 use crate::engine::RunState;
+use crate::engine::state::conversation::SentMessage;
 use crate::engine::{
     Answer, Ask, AskId, AskKind, Event, EventEnvelope, ReachedLimit, Round, Run, Step, StepId,
 };
@@ -196,7 +197,12 @@ impl Run {
             Event::ResolutionChosen { step, resolution } => {
                 self.step_mut(step)?.resolution = Some(resolution);
             }
-            Event::MessageSent { step, text } => self.step_mut(step)?.messages.push(text),
+            Event::MessageSent { step, text } => {
+                let recipient = self.step_mut(step)?;
+                recipient.messages.push(text.clone());
+                let take = recipient.this_take();
+                self.messages.push(SentMessage::Queued(take, text));
+            }
             Event::CancelRequested { step } => self.step_mut(step)?.cancelling = true,
             Event::SessionContinued { step, conversation, folder } => {
                 let exchange = self.step_mut(step)?.history.exchanges.last_mut()?;

@@ -13,12 +13,13 @@ use jiff::Timestamp;
 use super::ecosystems::{ECOSYSTEMS, RegistryFiles};
 use super::fields;
 use crate::config::{Locations, up_to_git_top};
+use crate::paths::readable_entries;
 use crate::permissions::matches_wildcard;
 use crate::sandbox::network::destination::Destination;
 
 const MAX_DEPTH: usize = 6;
 const MAX_FILE_BYTES: u64 = 64 << 20;
-const TIME_LIMIT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The lockfiles in these folders belong to other people's packages.
 const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
@@ -38,7 +39,7 @@ impl CheckoutScan {
     /// worktrees an agent may have written it.
     pub fn read(locations: &Locations, started: Timestamp) -> Self {
         let mut checkout = Self::default();
-        let deadline = Instant::now() + TIME_LIMIT;
+        let deadline = Instant::now() + TIMEOUT;
         let mut walk = WalkBuilder::new(&locations.project);
         if repository_root(locations) != locations.project {
             walk.add(repository_root(locations));
@@ -108,7 +109,7 @@ pub fn repository_root(locations: &Locations) -> &Path {
 }
 
 fn file_names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = readable_entries(folder);
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 

@@ -30,7 +30,7 @@ use crate::sandbox::network::proxy::{ConnectError, Connector};
 use crate::sandbox::network::upstream::{Connection, Protocol};
 use crate::sandbox::network::{listen, variables};
 
-const TIME_LIMIT: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// Adds the registries that a package manager reveals to `discovery`. One that isn't installed
@@ -52,7 +52,7 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
     let stdout = group.0.stdout.take();
     let mut output = Vec::new();
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES);
-    let read_until_exit = timeout(TIME_LIMIT, async {
+    let read_until_exit = timeout(TIMEOUT, async {
         stdout.read_to_end(&mut output).await?;
         group.0.wait().await
     });

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crate::engine::CommandError;
-use crate::tui::run::Session;
 use crate::project;
 use crate::project::review::{CommentMessage, Comparison, DiffTarget, NotesFile};
 use crate::text::{count, list};
@@ -11,6 +10,7 @@ use crate::tui::app::App;
 use crate::tui::commands::connection::IfStopped;
 use crate::tui::dialog::Confirm;
 use crate::tui::review::{Deliveries, Delivery};
+use crate::tui::run::Session;
 
 impl App {
     fn deliveries(&mut self) -> Option<&mut Deliveries> {
@@ -54,11 +54,17 @@ impl App {
     }
 
     /// Handles the hub's reply to a message with comments.
-    pub(in crate::tui::commands) fn on_comments_replied(&mut self, delivery: Delivery, reply: Result<(), CommandError>) {
+    pub(in crate::tui::commands) fn on_comments_replied(
+        &mut self,
+        delivery: Delivery,
+        reply: Result<(), CommandError>,
+    ) {
         let is_last = !self.session().is_some_and(Session::is_sending_comments);
         let Some(deliveries) = self.deliveries() else { return };
         match reply {
-            Err(cause) => deliveries.outcome.refused.push((delivery.message.agent, cause.to_string())),
+            Err(cause) => {
+                deliveries.outcome.refused.push((delivery.message.agent, cause.to_string()))
+            }
             Ok(()) => {
                 let sent: Vec<_> = delivery.message.comments.iter().map(|(id, _)| *id).collect();
                 deliveries.outcome.accepted.push(delivery.message);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::engine::{Run, StepId, StepKind};
+use crate::paths::readable_entries;
 use crate::store::Layout;
 use crate::turn::Commit;
 use crate::watch::is_internal_file;
@@ -132,7 +133,7 @@ impl Scan {
 
     /// The entries inside a folder, by name, but with the copies of results last.
     fn contents(&mut self, folder: &Path, depth: usize) -> Vec<Entry> {
-        let inside = folder.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
+        let inside = readable_entries(folder).take(MAX_ENTRIES);
         let mut paths: Vec<_> = inside.map(|entry| entry.path()).collect();
         paths.sort_by_cached_key(|path| (path.ends_with(RESULTS_FOLDER), path.clone()));
         paths.into_iter().flat_map(|path| self.path(path, depth)).collect()

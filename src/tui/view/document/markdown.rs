@@ -34,7 +34,20 @@ pub fn rows(
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     options.set(Options::ENABLE_YAML_STYLE_METADATA_BLOCKS, breaks == Breaks::Reflowed);
     let mut writer = Writer { appearance, highlight_cache, limit, breaks, state: State::default() };
-    Parser::new_ext(&clean(text), options).for_each(|event| writer.on(event));
+    let text = clean(text);
+    for (event, range) in Parser::new_ext(&text, options).into_offset_iter() {
+        // In a text about code, `__init__` is a name and not a word in bold.
+        let is_name =
+            |source: &str| source.starts_with('_') && !source.contains(char::is_whitespace);
+        match event {
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                if is_name(&text[range.clone()]) =>
+            {
+                writer.on(Event::Text("__".into()));
+            }
+            event => writer.on(event),
+        }
+    }
     writer.end_line();
     writer.state.rows
 }

@@ -91,7 +91,8 @@ impl Document {
             let is_due = lines.get(end).is_none_or(|next| {
                 let between =
                     lines[end - 1].trim().is_empty() && !next.starts_with(char::is_whitespace);
-                end - start >= if between { SOURCE_LINES } else { 5 * SOURCE_LINES }
+                let limit = if between { SOURCE_LINES } else { 5 * SOURCE_LINES };
+                end - start >= limit
             });
             if is_due {
                 let path = file_name.to_owned();

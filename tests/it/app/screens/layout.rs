@@ -31,10 +31,15 @@ fn a_notice_leaves_the_next_action_visible() {
 }
 
 #[test]
-fn the_reason_for_a_block_leaves_the_key_to_apply_visible() {
+fn the_reason_for_a_block_leaves_the_changes_and_the_keys_visible() {
     let rig = Rig::new(|_, request| writing(request, "greet.txt", "hello\n"));
     rig.configure("[workspace]\ncheck = '! test -e greet.txt'\ncheck_retries = 0");
-    rig.auto().resize(SMALL).see("Blocked: the check").see("press a to apply.");
+    rig.auto()
+        .resize(SMALL)
+        .see("Blocked: the check")
+        .see("1 file changed.")
+        .see("ctrl-f fix")
+        .see("a apply");
 }
 
 #[test]
