@@ -51,7 +51,14 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
         _ => Start::Snapshot,
     };
     let frontend = session.frontend;
-    let pace = frontend.pace(project);
+    let pace = match &start {
+        Start::Run(earlier) if !(frontend.auto || frontend.detach) => {
+            let earlier = project.journal()?.view(earlier)?;
+            // Nobody chose the pace of a headless run.
+            if earlier.is_headless() { frontend.pace(project) } else { earlier.stepping.pace() }
+        }
+        Start::Run(_) | Start::Snapshot | Start::Ref(_) | Start::InPlace => frontend.pace(project),
+    };
     let NewRunArgs { complexity, stakes, compliance, .. } = setup;
     let rating = Rating { complexity, stakes, compliance, reason: None };
     let options = RunOptions { rating, reflect: setup.reflect, ..session.options() };

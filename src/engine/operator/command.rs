@@ -65,6 +65,13 @@ pub enum OperatorCommand {
         step: StepId,
         content: Content,
     },
+    /// Replaces the message with this index in [`Run::messages_to`](crate::engine::Run::messages_to),
+    /// and drops the later ones. The step is rewound, and starts again with the messages that are left.
+    EditMessage {
+        step: StepId,
+        index: usize,
+        text: String,
+    },
     /// Like [`Self::Message`], but first stops the agent if it is at work.
     InterruptWith {
         step: StepId,

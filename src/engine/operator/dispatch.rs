@@ -98,6 +98,9 @@ impl Engine {
             OperatorCommand::Rewind { step, prompt, to } => {
                 self.rewind(step, prompt.map(non_blank).transpose()?, to)?;
             }
+            OperatorCommand::EditMessage { step, index, text } => {
+                self.edit_message(step, index, non_blank(text)?)?
+            }
             OperatorCommand::UndoRewind => self.undo_rewind()?,
 
             OperatorCommand::Resume => self.resume(self.run.settings.clone())?,

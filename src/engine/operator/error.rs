@@ -46,6 +46,9 @@ pub enum CommandError {
     #[error("{0}")]
     UnusableReply(String),
 
+    #[error("step {0} no longer has that message; choose it again")]
+    UnknownMessage(StepId),
+
     // Rewinding.
     #[error("step {0} hasn't started, so there is nothing to rewind")]
     StepNotStarted(StepId),

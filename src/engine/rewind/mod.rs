@@ -31,7 +31,13 @@ pub struct Rewind {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum RewindKind {
     /// Run the step again, optionally with another prompt or route.
-    Redo { prompt: Option<StoredText>, to: Reroute },
+    Redo {
+        prompt: Option<StoredText>,
+        to: Reroute,
+        /// The operator's messages that the new take starts with.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        messages: Vec<StoredText>,
+    },
     /// Bring back what the latest rewind superseded.
     Return,
 }
@@ -49,7 +55,28 @@ impl Engine {
             self.run.check_reroute(&to)?;
         }
         let prompt = prompt.map(|prompt| self.store_text(prompt));
-        self.begin_rewind(Rewind { step: id, kind: RewindKind::Redo { prompt, to } });
+        self.begin_rewind(Rewind {
+            step: id,
+            kind: RewindKind::Redo { prompt, to, messages: Vec::new() },
+        });
+        Ok(())
+    }
+
+    pub(super) fn edit_message(
+        &mut self,
+        id: StepId,
+        index: usize,
+        text: String,
+    ) -> Result<(), CommandError> {
+        self.run.check_operation(id, StepOperation::Rewind)?;
+        let mut messages: Vec<_> = self.run.messages_to(&self.run[id]).cloned().collect();
+        if index >= messages.len() {
+            return Err(CommandError::UnknownMessage(id));
+        }
+        messages.truncate(index);
+        messages.push(self.store_text(text));
+        let kind = RewindKind::Redo { prompt: None, to: Reroute::default(), messages };
+        self.begin_rewind(Rewind { step: id, kind });
         Ok(())
     }
 
@@ -132,7 +159,10 @@ impl Engine {
         for ask in to_reopen {
             self.open_ask(ask.step, ask.kind);
         }
-        if let RewindKind::Redo { .. } = rewind.kind {
+        if let RewindKind::Redo { messages, .. } = &rewind.kind {
+            for text in messages.iter().cloned() {
+                self.emit(Event::MessageSent { step: rewind.step, text });
+            }
             self.close_breaker(rewind.step);
             self.emit(Event::StepReleased { step: rewind.step });
             for &step in &plan.redone {

@@ -122,7 +122,7 @@ impl Run {
             self.stepping.remove_approval(id);
         }
         match kind {
-            RewindKind::Redo { prompt, to } => {
+            RewindKind::Redo { prompt, to, .. } => {
                 let step = self.step_mut(target)?;
                 step.change_route(to);
                 if let Some(prompt) = prompt {

@@ -28,6 +28,19 @@ pub(in crate::engine) enum SentMessage {
 }
 
 impl Run {
+    pub fn has_messages(&self) -> bool {
+        !self.messages.is_empty()
+    }
+
+    /// The messages that the step's current take was sent before it ended, oldest first.
+    pub fn messages_to(&self, step: &Step) -> impl Iterator<Item = &StoredText> {
+        let current = step.this_take();
+        self.messages.iter().filter_map(move |message| match message {
+            SentMessage::Queued(take, text) if *take == current => Some(text),
+            SentMessage::Queued(..) | SentMessage::FollowUp(_) => None,
+        })
+    }
+
     /// The operator's messages to other agents that the step's agent hasn't been shown yet, oldest
     /// first, each with the step that it went to. They may change what the task asks for.
     pub fn messages_to_others<'a>(&'a self, step: &'a Step) -> Vec<(&'a Step, &'a StoredText)> {

@@ -29,6 +29,7 @@ impl App {
             other => matches!(
                 other,
                 OperatorCommand::Rewind { .. }
+                    | OperatorCommand::EditMessage { .. }
                     | OperatorCommand::UndoRewind
                     | OperatorCommand::AddStep { .. }
                     | OperatorCommand::Adopt { .. }

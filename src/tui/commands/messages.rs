@@ -3,6 +3,7 @@
 use super::connection::IfStopped;
 use super::rewind::consequences;
 use crate::engine::{OperatorCommand, Reroute, Run, StepId};
+use crate::engine::{StepRole, StoredText};
 use crate::text::count;
 use crate::tui::DEFAULT_TEAM;
 use crate::tui::action::Action;
@@ -119,15 +120,46 @@ impl App {
 
     fn pick_message_to_edit(&mut self) {
         let Some(run) = self.run() else { return };
-        let mut items: Vec<_> = (run.follow_ups())
-            .map(|job| {
-                let step = job.id;
-                let about = format!("to {}, step {step}", job.name());
-                Item::new(job.title(), about, move |app| app.edit_message(step))
-            })
-            .collect();
+        let mut items = Vec::new();
+        for recipient in run.live_steps() {
+            let step = recipient.id;
+            let about = format!("to {}, step {step}", recipient.name());
+            if recipient.job == step && recipient.spec.role == StepRole::FollowUp {
+                items.push(Item::new(recipient.title(), &about, move |app| app.edit_message(step)));
+            }
+            if recipient.history.spans.is_empty() {
+                continue;
+            }
+            for (index, message) in run.messages_to(recipient).enumerate() {
+                let text = message.clone();
+                items.push(Item::new(message.headline(), &about, move |app| {
+                    app.edit_queued_message(step, index, &text)
+                }));
+            }
+        }
         items.reverse();
         self.dialogs.open(Picker::new("Edit a message", items));
+    }
+
+    /// Lets the operator edit a message that reached `step` while it worked, and send it again.
+    fn edit_queued_message(&mut self, step: StepId, index: usize, message: &StoredText) {
+        let Some(session) = self.session() else { return };
+        let run = session.run();
+        let send = move |app: &mut Self, text| {
+            let text = app.project.catalog.expand_command(text);
+            let Some(run_screen) = &mut app.page.run_screen else { return };
+            run_screen.message_box.leave();
+            run_screen.follow_thread(step);
+            app.send(OperatorCommand::EditMessage { step, index, text });
+        };
+        let title = format!("Edit your message to {}, step {step}", run[step].name());
+        let note = format!(
+            "Sending it again redoes the whole step, without your later messages to it.\n{}",
+            consequences(run, step)
+        );
+        let prompt =
+            Prompt::multiline(title, "send again", send).note(note).text(&session.show(message));
+        self.dialogs.open(prompt);
     }
 
     /// Lets the operator edit the message that the follow-up `step` answers, and send it again.

@@ -45,10 +45,7 @@ impl RunScreen {
                 self.fix_request.is_some(),
                 "There is nothing to fix: that takes a completed run with a failed check or findings.",
             ),
-            EditMessage => unless(
-                run.follow_ups().next().is_some(),
-                "No message can be edited: that takes one that was sent after its agent had finished.",
-            ),
+            EditMessage => unless(run.has_messages(), "You have sent no message in this run."),
             RemoveAttachment => unless(!self.message_box.composer.attachments.is_empty(), ""),
             ApprovePlan | EditPlan => unless(plan().is_some(), "No plan is waiting to start."),
             AnswerPlan => unless(

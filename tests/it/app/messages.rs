@@ -271,3 +271,31 @@ fn names_keep_their_underscores_and_tab_stays_in_the_box() {
     app.see("shop/__init__.py, which is very much needed").see("Completed.");
     app.press("m").press("see\t and then").see("see and then");
 }
+
+#[test]
+fn a_message_that_reached_a_working_agent_is_edited_and_sent_again() {
+    let rig = Rig::new(|_, request| match request.last_user_text().rsplit_once("Use ") {
+        Some((_, choice)) => Answer::text(format!("Built on {choice}.")),
+        None => Answer::text("Thinking away.").hang(),
+    });
+    let mut app = rig.auto();
+    app.see("Thinking away.").press("mUse Redis\x13").see("Built on Redis.").see("Completed.");
+    app.press("m")
+        .press(EDIT_MESSAGE)
+        .see("Edit a message")
+        .press(ENTER)
+        .see("redoes the whole step");
+    app.press(CLEAR_LINE).press("Use SQLite\r").see("Built on SQLite.").see("Completed.");
+    assert!(!rig.sent("lead").body.to_string().contains("Redis"));
+}
+
+#[test]
+fn a_run_from_an_earlier_one_keeps_its_pace() {
+    let rig = Rig::planning("sequential", &["ann"]);
+    rig.auto().see("Completed.").press("q").exit();
+    let earlier =
+        rig.sandbox.exits(0, &["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
+    rig.open(&["run", "Once more", "--team", "crew", "--from", &earlier])
+        .see("Once more")
+        .see("Completed.");
+}

@@ -398,7 +398,7 @@ impl World {
             Breakpoint::Failure,
             Breakpoint::Path("shared".into()),
         ]);
-        match (dice.below(33), run.inbox().last()) {
+        match (dice.below(34), run.inbox().last()) {
             (0, _) => {
                 OperatorCommand::SetPace { pace: dice.pick(&[Pace::Step, Pace::Plan, Pace::Auto]) }
             }
@@ -429,6 +429,7 @@ impl World {
                     session: dice.one_in(2).then_some(session),
                 }
             }
+            (28, _) => OperatorCommand::EditMessage { step, index: dice.below(2), text },
             (11, _) => OperatorCommand::Cancel { step },
             (12, _) => OperatorCommand::ApprovePlan { step },
             (13, _) => OperatorCommand::AnswerPlan { step, text },
