@@ -15,6 +15,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 /// The index of the start time among the fields of `/proc/PID/stat` that follow the command's name.
+#[cfg(target_os = "linux")]
 const START_TIME_FIELD: usize = 19;
 
 /// The name of the environment variable that identifies the processes of a tree.
