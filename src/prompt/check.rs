@@ -6,7 +6,7 @@ use crate::markdown::{Sections, fenced};
 use crate::report::check::output;
 use crate::store::Result;
 use crate::text::count;
-use crate::workspace::FileChange;
+use crate::workspace::{ChangeKind, FileChange};
 
 /// The most files that a diffstat names.
 const FILES_LISTED: usize = 100;
@@ -25,7 +25,9 @@ pub(super) fn announcement(check: &str) -> String {
 
 pub(crate) fn diffstat(files: &[FileChange]) -> String {
     let line = |file: &FileChange| {
-        if file.binary {
+        if file.kind == ChangeKind::Deleted {
+            format!("{} (deleted)", file.path)
+        } else if file.binary {
             format!("{} (binary)", file.path)
         } else {
             format!("{} +{} -{}", file.path, file.added, file.removed)

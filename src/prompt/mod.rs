@@ -99,7 +99,7 @@ impl PromptTemplate {
         let resumes_earlier_job =
             has_history && step.id == job.id && step.history.exchanges.is_empty();
         opening.under(
-            "# What the operator has told other agents\n\nThese messages weren't for you. Where they change the task, the change counts.",
+            "# What the operator has told other agents\n\nThose agents act on these messages, so don't do that yourself. Where one changes the task, go by the changed task.",
             &sources.messages_to_others(step)?,
         );
         if resumes_earlier_job {

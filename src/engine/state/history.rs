@@ -119,7 +119,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub(in crate::engine) fn reversed(&self) -> Self {
+    pub fn reversed(&self) -> Self {
         Self { before: self.after.clone(), after: self.before.clone(), files: self.files.clone() }
     }
 }

@@ -36,7 +36,7 @@ impl Comparison {
     /// Line numbers are given as they are in this comparison.
     ///
     /// A comment on lines by several agents goes to the one that wrote most of them. A comment on
-    /// lines that no agent wrote, such as removed ones, goes to the run's lead.
+    /// removed lines goes to the agent that removed them, and any other to the run's lead.
     pub fn messages(&self, run: &Run, comments: &[Comment]) -> Result<Vec<CommentMessage>> {
         let mut sections: BTreeMap<StepId, Vec<Section>> = BTreeMap::new();
         for comment in comments {
@@ -56,7 +56,10 @@ impl Comparison {
                     let all = LineRange { first: 1, last: usize::MAX };
                     (*extent, self.main_author(run, path, all)?, "")
                 }
-                Extent::WholeFile | Extent::RemovedLines(_) => (*extent, None, ""),
+                Extent::RemovedLines(lines) => {
+                    (*extent, self.remover(run, &comment.location, lines)?, "")
+                }
+                Extent::WholeFile => (*extent, None, ""),
             };
             let recipient = author.or_else(|| Some(run.lead()?.id)).ok_or_else(|| {
                 Error::Usage("this run has no agent to send the comments to".to_owned())
@@ -84,6 +87,23 @@ impl Comparison {
             }
         }
         Ok(written.into_iter().max_by_key(|(_, lines)| *lines).map(|(step, _)| step))
+    }
+
+    /// The step that a message reaches in the conversation that removed these lines of `location`,
+    /// if an agent removed them.
+    fn remover(&self, run: &Run, location: &Location, lines: LineRange) -> Result<Option<StepId>> {
+        let are_gone_in = |commit: &Commit| -> Result<bool> {
+            Ok(self.repo.line_map(&location.commit, commit, location.path.real())?.changes(lines))
+        };
+        for step in run.live_steps().filter(|step| step.spec.kind.is_agent()) {
+            if let Some((before, after)) = step.range()
+                && are_gone_in(after)?
+                && !are_gone_in(before)?
+            {
+                return Ok(Some(run.recipient(step).id));
+            }
+        }
+        Ok(None)
     }
 
     /// The agent's step that made a commit. Merges and the operator's edits have none.

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Comparison, FilePath, FindingId, PlacedFinding, ReviewFile};
+use crate::project::Changes;
 use crate::project::Result;
 use crate::store::RunId;
 use crate::turn::Commit;
@@ -142,6 +143,10 @@ pub struct NotesFile {
 impl NotesFile {
     pub fn of(comparison: &Comparison) -> Self {
         Self { repo: comparison.repo.clone(), run: comparison.run.clone() }
+    }
+
+    pub fn of_changes(changes: &Changes) -> Self {
+        Self { repo: changes.repo.clone(), run: changes.run.clone() }
     }
 
     pub fn load(&self) -> Result<Notes> {

@@ -54,10 +54,6 @@ impl App {
     pub fn send_all(&mut self, commands: Vec<OperatorCommand>, if_stopped: IfStopped) {
         let Some(run_screen) = &mut self.page.run_screen else { return };
         let session = &mut run_screen.session;
-        // A rewind that resumes the run is meant to redo its step.
-        if if_stopped == IfStopped::Resume {
-            session.skip_after_rewind = None;
-        }
         session.resume_if_accepted |=
             if_stopped == IfStopped::Resume && session.is_live() && !session.is_active();
         session.is_controlled_here |= session.is_live();
@@ -216,7 +212,6 @@ impl App {
                 self.refresh_changes_status();
             }
             Event::NoticeAdded { step: None, text } => self.toast.warning(text),
-            Event::Rewound { .. } => self.finish_taking_back_edits(),
             Event::RewindAbandoned { cause } => self.toast.error(cause),
             _ => {}
         }

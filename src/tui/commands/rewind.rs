@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::debug::reroute_items;
+use crate::engine::Change;
 use crate::engine::{OperatorCommand, Reroute, Run, Step, StepId, StepKind};
 use crate::text::{command_headline, count};
 use crate::tui::app::App;
@@ -23,10 +24,15 @@ impl App {
         };
         let mut items =
             vec![Item::new("Redo it", "as it is", move |app| redo(app, None, Reroute::default()))];
-        // In an active run, the step would start again before it could be skipped.
-        if matches!(target.spec.kind, StepKind::Operator { .. }) && run.is_stopped() {
-            let take_back = move |app: &mut Self| app.take_back_edits(step);
-            items.insert(0, Item::new("Take it back", "without your edits", take_back));
+        if matches!(target.spec.kind, StepKind::Operator { .. })
+            && target.is_completed()
+            && let Some(change) = target.history.changes.last().map(Change::reversed)
+        {
+            let take_back = move |app: &mut Self| app.send(OperatorCommand::Adopt { change });
+            items.insert(
+                0,
+                Item::new("Take it back", "in a new step, keeping all later work", take_back),
+            );
         }
         if let (StepKind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
             let title = format!("{title}: the new prompt");
@@ -93,6 +99,13 @@ pub(super) fn consequences(run: &Run, step: StepId) -> String {
     let mut lines = vec![format!("Redone: {}", names(&plan.redone))];
     if !plan.dropped.is_empty() {
         lines.push(format!("Dropped, and planned anew if still wanted: {}", names(&plan.dropped)));
+    }
+    let messages = run.follow_ups().filter(|job| plan.dropped.contains(&job.id)).count();
+    if messages > 0 {
+        lines.push(format!(
+            "That includes {} of yours, which won't be sent again.",
+            count(messages, "message")
+        ));
     }
     let commands = run.irreversible_commands(&plan);
     if !commands.is_empty() {

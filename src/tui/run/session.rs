@@ -29,8 +29,6 @@ pub struct Session {
     pub resume_if_accepted: bool,
     /// The backends that seemed ready when the run was opened.
     pub ready_backends: Vec<String>,
-    /// A step of edits by hand that is to be skipped once the rewind that was sent for it is done.
-    pub skip_after_rewind: Option<StepId>,
     /// The review comments that are on their way to the hub.
     pub deliveries: Deliveries,
     source: RunSource,
@@ -54,7 +52,6 @@ impl Session {
             is_controlled_here: false,
             resume_if_accepted: false,
             ready_backends: Vec::new(),
-            skip_after_rewind: None,
             deliveries: Deliveries::default(),
             source,
             awaiting_reply: VecDeque::new(),

@@ -100,12 +100,13 @@ fn comments_go_together_to_the_agents_that_wrote_the_lines() {
     let quote = "### shop.txt, lines 5-6\n\n```diff\n-line 5\n+five by ann\n line 6\n```\n\nWhy?";
     assert!(to_ann.last_user_text().contains(quote), "{}", to_ann.last_user_text());
     assert!(to_ann.messages.iter().any(|message| message.text.contains("part 1")));
-    for (agent, own, other) in [("bob", "Use digits", "Why?"), ("lead", "Keep this", "Use digits")]
-    {
-        let request = rig.sent(agent);
-        let (_, text) = request.last_user_text().rsplit_once(REVIEW_MESSAGE).unwrap();
-        assert!(text.contains(own) && !text.contains(other), "{text}");
-    }
+    let to_bob = rig.sent("bob");
+    let (_, text) = to_bob.last_user_text().rsplit_once(REVIEW_MESSAGE).unwrap();
+    assert!(
+        text.contains("Use digits") && text.contains("Keep this") && !text.contains("Why?"),
+        "{text}"
+    );
+    assert!(!is_review(&rig.sent("lead")));
 }
 
 #[test]
@@ -123,6 +124,14 @@ fn comments_are_edited_and_deleted_and_outlast_the_app() {
     let mut app = rig.open(&[]);
     app.see("untested").press("\t\t\r").open_diff().see("First of all").press("s");
     app.confirm("Send 1 comment", "y").see("Sent 1 comment to ann").see("fixed by ann");
+}
+
+#[test]
+fn apply_says_that_comments_are_unsent() {
+    let rig = one_command("echo one > a");
+    let mut app = rig.auto();
+    app.open_diff().cursor_on("+ one").add_comment("a, line 1", "Why?");
+    app.see("1 comment to send").press("a").see("You have 1 comment that no agent has been sent");
 }
 
 #[test]
@@ -145,8 +154,8 @@ fn comments_that_the_hub_refuses_are_kept() {
     rig.sandbox.exits(0, &["run", "Ship it", "--team", "crew"]);
     let mut app = rig.open(&[]);
     app.see("untested").press("\t\t\r").open_diff().cursor_on("- line 5");
-    app.add_comment("shop.txt, removed line 5", "For the lead");
-    app.press("j").cursor_on("Your comment").press("j").add_comment("shop.txt, line 5", "For ann");
+    app.press("k").add_comment("shop.txt, line 4", "For the lead");
+    app.press("j").cursor_on("Your comment").press("jj").add_comment("shop.txt, line 5", "For ann");
     app.press("s").see("To ann (step 2)").see("To lead (step 4)");
     // This supersedes the steps that the messages are addressed to.
     rig.sandbox.exits(0, &["rewind", "1"]);
@@ -229,13 +238,15 @@ fn a_dropped_hunk_and_a_dropped_file_leave_the_result_and_the_check_runs_again()
 }
 
 #[test]
-fn a_drop_is_taken_back_by_rewinding_its_step() {
-    let rig = one_command("echo one > a; echo two > b");
+fn a_drop_is_taken_back_without_losing_later_messages() {
+    let rig = one_command("test -e b || echo one > a; echo two > b");
     let mut app = rig.auto();
     app.open_diff().cursor_on("+ one").press("X").confirm("Drop this file", "y");
     app.see("1 file changed, not applied").press(ESC).see_no("Changes of");
+    app.press("mAnything else?\r").see("4/4").see("Completed. 1 file changed");
     app.press("gju").see("Rewind step 2, operator").see("Take it back").press(ENTER);
     app.see("Completed. 2 files changed, not applied");
+    assert_eq!(rig.sandbox.exits(0, &["show", "--json"]).json()["steps"][3]["status"], "completed");
 }
 
 #[test]

@@ -4,11 +4,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::engine::{OperatorCommand, Reroute, StepId};
+use crate::engine::OperatorCommand;
 use crate::project::review::EditorTarget;
 use crate::project::{Changes, TryWorktree};
 use crate::tui::app::App;
-use crate::tui::commands::connection::IfStopped;
 use crate::tui::commands::editor::{chosen_editor, editor_command, editor_failure};
 use crate::tui::dialog::Confirm;
 use crate::workspace::{ChangeKind, HunkRange, RevertedPart};
@@ -61,27 +60,6 @@ impl App {
                 app.send(OperatorCommand::Adopt { change });
             });
         }));
-    }
-
-    /// Takes back a step of edits by hand in a stopped run. A rewind alone would make the edits
-    /// again, so the step is skipped once the hub reports that the rewind is done.
-    pub(in crate::tui::commands) fn take_back_edits(&mut self, step: StepId) {
-        let Some(run_screen) = &mut self.page.run_screen else { return };
-        run_screen.session.skip_after_rewind = Some(step);
-        let rewind = OperatorCommand::Rewind { step, prompt: None, to: Reroute::default() };
-        self.send_all(vec![rewind], IfStopped::Stay);
-    }
-
-    /// After a rewind, skips the step that is being taken back, if any, and resumes the run.
-    pub(in crate::tui::commands) fn finish_taking_back_edits(&mut self) {
-        let Some(run_screen) = &mut self.page.run_screen else { return };
-        let session = &mut run_screen.session;
-        if let Some(step) = session.skip_after_rewind.take()
-            && session.run().rewinds.latest().is_some_and(|latest| latest.step == step)
-        {
-            run_screen.following = true;
-            self.send_and_resume(vec![OperatorCommand::Skip { step }]);
-        }
     }
 
     /// Opens the selected line in the operator's editor, in a worktree of the result.

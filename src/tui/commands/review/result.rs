@@ -4,6 +4,7 @@ use std::io::{self, Write as _};
 
 use crate::engine::{OperatorCommand, Run, Step};
 use crate::project;
+use crate::project::review::NotesFile;
 use crate::project::{Changes, TryWorktree};
 use crate::text::{count, escape_controls};
 use crate::tui::action::Action;
@@ -113,12 +114,20 @@ impl App {
     }
 
     pub fn apply(&mut self) {
-        let unapplied = |changes: Changes| Ok((changes.unapplied()?, changes));
-        self.with_changes("Reading the changes", None, unapplied, |app, (files, changes)| {
+        let unapplied = |changes: Changes| {
+            // Notes that can't be read are reported by the review, and must not prevent an apply.
+            let unsent =
+                NotesFile::of_changes(&changes).load().map_or(0, |notes| notes.comments.len());
+            Ok((changes.unapplied()?, unsent, changes))
+        };
+        self.with_changes("Reading the changes", None, unapplied, |app, (files, unsent, changes)| {
             let paths: Vec<_> = files.iter().map(|file| format!("  {}", file.path)).collect();
             let undo = app.keymap.label(Action::UndoApply);
             let caution = Changes::agent_config_warning(&files).map(|caution| format!("Careful: {caution}.\n\n"));
-            let caution = caution.unwrap_or_default();
+            let mut caution = caution.unwrap_or_default();
+            if unsent > 0 {
+                caution += &format!("You have {} that no agent has been sent.\n\n", count(unsent, "comment"));
+            }
             let blocker = app.run().and_then(Run::apply_blocker);
             let blocked = blocker.as_ref().map(|blocker| format!("The run is blocked: {blocker}.\n\n"));
             let details = app.run().map(Run::verdict_details).unwrap_or_default();
