@@ -18,7 +18,7 @@ fn slow_ann() -> Rig {
             Answer::text("Thinking hard").hang()
         }
     });
-    rig.sandbox.env("SHELL", "/bin/sh");
+    rig.sandbox.env("SHELL", "/bin/sh").env("PS1", "yours> ");
     rig
 }
 
@@ -26,7 +26,7 @@ fn slow_ann() -> Rig {
 fn a_shell_has_the_agents_files_and_the_agent_goes_on_from_the_edits() {
     let rig = slow_ann();
     let mut app = rig.auto();
-    app.see("Thinking hard").press("!").see("When you exit");
+    app.see("Thinking hard").press("!").see("When you exit").see("yours>");
     app.press("cp half.txt mine.txt; exit\r").see("All is shipped.");
     let request = rig.sent("ann");
     assert!(request.last_user_text().contains("changed meanwhile: mine.txt"), "{request:#?}");
