@@ -23,6 +23,14 @@ fn talk_and_return(rig: &Rig, app: &mut Terminal) {
     app.paste("Said-in-person").see("Said-in-person").press(ENTER).see("Talking to you.");
     assert_has(&rig.last_request(), "half-of-it");
     assert_has(&rig.last_request(), "slots/2/work");
+    // Codex names its session only when the turn has ended, which is after its text is on screen.
+    let reports_turn = |file: std::fs::DirEntry| {
+        file.file_type().is_ok_and(|kind| kind.is_file())
+            && std::fs::read_to_string(file.path())
+                .is_ok_and(|text| text.contains("Talking to you."))
+    };
+    let temp = rig.sandbox.home().with_file_name("temp");
+    until(|| rig.agent != Agent::Codex || temp.read_dir().unwrap().flatten().any(reports_turn));
     rig.script([Answer::text("Back in the run.")]);
     app.paste("/exit").see("/exit").press(ENTER).see("Back in the run.").see("Completed.");
     for part in [
