@@ -403,6 +403,18 @@ pub enum MergeSide {
     Theirs,
 }
 
+/// A newer state of the project, onto which a run's result can be moved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RebaseTarget {
+    /// The project's files, which may hold changes that were applied from the run.
+    pub snapshot: Commit,
+    /// The same files without the run's uncommitted changes. The run's changes count from this
+    /// commit afterwards.
+    pub base: Commit,
+    /// What the project and the run's result have in common.
+    pub merge_base: Commit,
+}
+
 /// The prefix and the suffix of the temporary file that a file tool writes and then renames into
 /// place.
 pub const TEMP_FILE_AFFIXES: (&str, &str) = (".harness-", ".tmp");

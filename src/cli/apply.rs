@@ -1,11 +1,12 @@
 //! `apply`: takes a run's changes into the project, or back out of it.
 
+use super::console::confirm;
 use super::error::ErrorKind;
+use super::options::SessionArgs;
 use super::runtime::{Signals, block_on};
-use super::{Error, Global, Result, note, print, show};
-use crate::engine::Step;
-use crate::project;
-use crate::project::Changes;
+use super::{Error, Global, Result, note, print, rebase, show};
+use crate::engine::{Run, RunOperation, Step};
+use crate::project::{self, Changes, Project};
 use crate::protocol;
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
@@ -56,11 +57,31 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         note(format_args!("note: {caution}"));
     }
     let Some(name) = args.branch else {
-        return report(run_despite_signal(move || changes.apply())?, &id, false);
+        let applied = run_despite_signal(move || changes.apply())?;
+        let can_rebase = matches!(applied, (ApplyOutcome::Conflict { .. }, _))
+            && run.check_run_operation(RunOperation::Rebase).is_ok();
+        return match report(applied, &id, false) {
+            Err(conflict) if can_rebase => offer_rebase(&project, id, &run, conflict),
+            outcome => outcome,
+        };
     };
     let journal = project.journal()?;
     let commits = changes.branch(&name, &run, |step| message(step, &journal))?;
     print(format_args!("Made the branch {name}, with {}.", count(commits, "commit")))
+}
+
+/// Asks whether to resolve the conflict by a rebase. The operator reviews the outcome before they
+/// apply it, so this applies nothing.
+fn offer_rebase(project: &Project, id: RunId, run: &Run, conflict: Error) -> Result {
+    let question = "Rebase the run onto your files, and have its agent resolve the conflict?";
+    if !confirm(&format!("{}\n{question}", conflict.cause)) {
+        return Err(conflict.hint(format!(
+            "`harness-tui rebase {id}` brings the run onto your files, and resolves the conflict"
+        )));
+    }
+    let mut session = SessionArgs::default();
+    session.frontend.headless = true;
+    rebase::rebase(project, id, run, None, session)
 }
 
 /// Runs `work` to its end despite a first Ctrl-C or SIGTERM. A second one abandons it.
@@ -110,9 +131,7 @@ fn report((applied, notes): (ApplyOutcome, Vec<String>), id: &RunId, undone: boo
             let hint = if undone {
                 "take those edits out first, or undo the rest by hand".to_owned()
             } else {
-                format!(
-                    "set those edits aside, or merge with git after `harness-tui apply {id} --branch NAME`"
-                )
+                format!("once the run has completed, `harness-tui rebase {id}` resolves that")
             };
             Err(Error::failed(cause).hint(hint))
         }

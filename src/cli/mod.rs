@@ -29,6 +29,7 @@ mod memory;
 mod message;
 mod options;
 mod progress;
+mod rebase;
 mod reclaim;
 mod relay;
 mod reset;
@@ -130,6 +131,8 @@ enum Command {
     Try(try_result::Args),
     /// Merge a run's changes into your files
     Apply(apply::Args),
+    /// Bring a run onto the project's current state, and check it again
+    Rebase(rebase::Args),
     /// Let go of a run's changes
     Discard(discard::Args),
     /// Supersede a step and its dependents, for resume to redo
@@ -226,6 +229,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Diff(args)) => diff::run(&global, args),
         Some(Command::Try(args)) => try_result::run(&global, args),
         Some(Command::Apply(args)) => apply::run(&global, args),
+        Some(Command::Rebase(args)) => rebase::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
         Some(Command::Reset(args)) => reset::run(&global, args),

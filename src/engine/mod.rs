@@ -53,7 +53,7 @@ pub use state::history::{
 pub use state::lifecycle::{RunState, StopReason};
 pub use state::role::StepRole;
 pub use state::run::{Round, RoundPhase, Run};
-pub use state::spec::{ContinuationKind, StepKind, StepOrigin, StepSpec};
+pub use state::spec::{ContinuationKind, MergeInput, StepKind, StepOrigin, StepSpec};
 pub use state::stage_run::{Approval, StageEntryReason, StageRun};
 pub use state::status::{RunStatus, StepStatus};
 pub use state::step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::request::{CheckoutSpec, StepAction, StepRequest};
-use crate::engine::{AttemptResult, Change, ConflictResolution, Step, WorkDir};
+use crate::engine::{AttemptResult, Change, ConflictResolution, MergeInput, Step, WorkDir};
 use crate::permissions::{Grant, Rule, RuleRoots, Tool};
 use crate::project::Result;
-use crate::project::changes::merge_with_edits;
+use crate::project::changes::merge_step;
 use crate::project::run_context::RunContext;
 use crate::turn::{Access, Commit, Failure};
 use crate::workspace::{
@@ -98,7 +98,7 @@ pub(crate) fn prepare(
             .with_read_rules(read_rules(context, request))
     };
 
-    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &request.action else {
+    let StepAction::Merge { resolution, input, conflicts_left, .. } = &request.action else {
         let start = match own {
             Some(own) => MergeOutcome::Clean(own.clone()),
             None => repo.merge(parents, None, &owner)?,
@@ -116,14 +116,15 @@ pub(crate) fn prepare(
         Some(ConflictResolution::Side(side)) => Some(*side),
         _ => None,
     };
-    let (merged, onto) = merge_with_edits(repo, parents, edits.as_ref(), side, &owner)?;
+    let (merged, mut change) = merge_step(repo, parents, input, side, &owner)?;
     match (merged, resolution, parked) {
-        (MergeOutcome::Clean(mut after), ..) => {
+        (MergeOutcome::Clean(after), ..) => {
             if let (Some(own), Some(files)) = (own, conflicts_left) {
-                after = repo.commit_only_files(own, &after, files, &owner)?;
+                change.after = repo.commit_only_files(own, &after, files, &owner)?;
             }
-            let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
-            let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
+            if let MergeInput::Parents = input {
+                change.before = change.after.clone();
+            }
             Ok(CheckoutResult::Finished(AttemptResult::Merged, Some(change)))
         }
         (MergeOutcome::Conflict { files, .. }, None, _) => {

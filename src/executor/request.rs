@@ -8,8 +8,8 @@ use super::gate::GateDiffRequest;
 use crate::backend::Exchange;
 use crate::config::Skill;
 use crate::engine::{
-    Agent, AgentSnapshot, AttemptFailure, Change, ConflictResolution, ContinuationKind, Route, Run,
-    Step, StepId, StepKind, StepOrigin, Take,
+    Agent, AgentSnapshot, AttemptFailure, ConflictResolution, ContinuationKind, MergeInput, Route,
+    Run, Step, StepId, StepKind, StepOrigin, Take,
 };
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
@@ -19,8 +19,7 @@ use crate::protocol::OutputSchema;
 use crate::report::sources::with_sources;
 use crate::store::memory::AgentIdentity;
 use crate::store::{self, Journal};
-use crate::turn::{Access, Commit};
-use crate::turn::{Content, Image};
+use crate::turn::{Access, Commit, Content, Image};
 
 /// Everything that one attempt at a step needs to know from the run.
 pub(crate) struct StepRequest {
@@ -79,9 +78,9 @@ pub(crate) enum StepAction {
         command: String,
         input: String,
     },
-    /// A merge of the step's parents. `edits` are the operator's changes, which are merged on top.
+    /// A merge of the step's parents. `input` is merged on top of that.
     Merge {
-        edits: Option<Change>,
+        input: MergeInput,
         resolution: Option<ConflictResolution>,
         /// If an earlier attempt has resolved part of the conflict: the files that are left.
         conflicts_left: Option<Vec<String>>,
@@ -155,10 +154,9 @@ impl StepRequest {
                 command: command.clone(),
                 input: script_input(run, step, journal)?,
             },
-            (StepKind::Operator { change }, agent) => {
-                StepAction::Merge { edits: Some(change.clone()), resolution, conflicts_left, agent }
+            (kind, agent) => {
+                StepAction::Merge { input: kind.merge_input(), resolution, conflicts_left, agent }
             }
-            (_, agent) => StepAction::Merge { edits: None, resolution, conflicts_left, agent },
         };
         let access = run.access(step);
         Ok(Self {

@@ -4,11 +4,11 @@
 use super::redact::Secrets;
 use super::{Error, Project, Result};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
-use crate::engine::{Change, Run, RunVerdict, Step, StepKind};
+use crate::engine::{Change, MergeInput, Run, RunVerdict, Step};
 use crate::store::{Journal, RunId};
 use crate::text::list;
 use crate::tools::configures_agents;
-use crate::turn::{Commit, MergeSide};
+use crate::turn::{Commit, MergeSide, RebaseTarget};
 use crate::workspace;
 use crate::workspace::{ApplyOutcome, ApplyReport, FileChange, MergeOutcome, Repo};
 
@@ -62,14 +62,11 @@ impl Changes {
     /// merge with conflict markers.
     fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         let repo = project.repo_of(id)?;
-        let edits = match &step.spec.kind {
-            StepKind::Operator { change } => Some(change),
-            _ => None,
-        };
+        let input = step.spec.kind.merge_input();
         let parents = run.parents(step);
         let ref_name = format!("{id}/result");
         let merge = |side| {
-            merge_with_edits(&repo, &parents, edits, side, &ref_name)
+            merge_step(&repo, &parents, &input, side, &ref_name)
                 .map(|(merged, _)| merged.into_parts().0)
         };
         let from = merge(Some(MergeSide::Ours))?;
@@ -105,6 +102,19 @@ impl Changes {
             return Ok(Vec::new());
         }
         Ok(self.repo.replaced_files(self.run.as_str(), &self.from, &self.to)?)
+    }
+
+    /// Takes a snapshot to rebase the run onto: of the user's git ref `onto`, or else of the project
+    /// as it stands. Returns `None` if the run is based on that already.
+    pub fn rebase_target(&self, onto: Option<&str>) -> Result<Option<RebaseTarget>> {
+        if let Some(interruption) = self.project.interruption(&self.run)? {
+            return Err(Error::Usage(interruption.to_string()));
+        }
+        let run = self.run.as_str();
+        Ok(match onto {
+            Some(user_ref) => self.repo.rebase_target_at(run, &self.from, user_ref)?,
+            None => self.repo.rebase_target(run, &self.from, &self.to)?,
+        })
     }
 
     /// Returns a warning to show before applying, if any of the files configures the agents of
@@ -201,8 +211,9 @@ impl Changes {
             ));
         }
         // Skip conflict resolutions. They start from a tree with conflict markers, which no commit
-        // should contain.
-        for step in steps.into_iter().filter(|step| step.resolution.is_none()) {
+        // should contain. What a rebase brings is in the branch's first commit already.
+        steps.retain(|step| step.resolution.is_none() && !step.spec.kind.is_rebase());
+        for step in steps {
             if let Some((before, after)) = step.range() {
                 commits.push((before.clone(), after.clone(), describe(step)?));
             }
@@ -223,19 +234,25 @@ impl Changes {
     }
 }
 
-/// Merges the parents, and then the operator's edits into that. With edits, it also gives the
-/// commit that they went on top of.
-pub(crate) fn merge_with_edits(
+/// Merges the parents, and then `input` with that. Returns the merge, and the change that it makes
+/// if it is clean.
+pub(crate) fn merge_step(
     repo: &Repo,
     parents: &[Commit],
-    edits: Option<&Change>,
+    input: &MergeInput,
     side: Option<MergeSide>,
     ref_name: &str,
-) -> std::result::Result<(MergeOutcome, Option<Commit>), workspace::Error> {
-    let merged = repo.merge(parents, side, ref_name)?;
-    let Some(edits) = edits else { return Ok((merged, None)) };
-    let (onto, files) = merged.into_parts();
-    let (commit, more) =
-        repo.cherry_pick(&onto, &edits.before, &edits.after, side, ref_name)?.into_parts();
-    Ok((MergeOutcome::new(commit, files.into_iter().chain(more)), Some(onto)))
+) -> std::result::Result<(MergeOutcome, Change), workspace::Error> {
+    let (joined, conflicts) = repo.merge(parents, side, ref_name)?.into_parts();
+    let (merged, files) = match input {
+        MergeInput::Parents => (MergeOutcome::Clean(joined.clone()), Vec::new()),
+        MergeInput::Edits(Change { before, after, files }) => {
+            (repo.cherry_pick(&joined, before, after, side, ref_name)?, files.clone())
+        }
+        // The files that differ afterwards are the project's changes, and not the run's work.
+        MergeInput::Project(target) => (repo.rebase(&joined, target, side, ref_name)?, Vec::new()),
+    };
+    let (after, more) = merged.into_parts();
+    let outcome = MergeOutcome::new(after.clone(), conflicts.into_iter().chain(more));
+    Ok((outcome, Change { before: joined, after, files }))
 }

@@ -53,6 +53,8 @@ pub(crate) struct PromptTemplate {
     /// Where the agent believes that it works.
     known_folder: Option<PathBuf>,
     writes: bool,
+    /// Whether a conflict is with the project's newer state, and not between steps.
+    is_rebase: bool,
     pub delegates: bool,
     /// The project's check, if the agent can run commands.
     check: Option<String>,
@@ -166,6 +168,7 @@ impl PromptTemplate {
             closing: closing.0,
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
             writes: run.access(step) == Access::Write,
+            is_rebase: step.spec.kind.is_rebase(),
             delegates: !run.delegates(step).is_empty(),
             check: if runs_commands && !has_history { run.settings.check.clone() } else { None },
         })
@@ -195,8 +198,14 @@ impl PromptTemplate {
         }
         if !workspace_info.conflicts.is_empty() {
             let files = workspace_info.conflicts.join("\n- ");
+            let cause = if self.is_rebase {
+                "The task is done, but the project has changed meanwhile, and the work is being moved onto its new state. \
+                 In each conflict the project's lines come first, and those written for the task second. The two conflict in"
+            } else {
+                "Steps that worked side by side changed the same files, and their merge conflicts in"
+            };
             text.section("Your part", &format!(
-                "Steps that worked side by side changed the same files, and their merge conflicts in:\n\n- {files}\n\n\
+                "{cause}:\n\n- {files}\n\n\
                  Edit these so that the intent of both sides is kept and no conflict marker is left. A listed file \
                  without markers is binary, or was deleted by one side: write or delete it if you know what is right, \
                  and otherwise leave it for the operator to decide. Change nothing else, and don't commit."

@@ -68,6 +68,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         | RoundPhase::Pasted
         | RoundPhase::Check
         | RoundPhase::Repair
+        | RoundPhase::Rebase
         | RoundPhase::Closing => round.added.clone(),
     });
     let outcome = stage_run

@@ -20,6 +20,7 @@ mod newcomers;
 mod outages;
 mod own_setup;
 mod projects;
+mod rebase;
 mod recovery;
 mod repairs;
 mod safety;

@@ -156,11 +156,20 @@ impl Run {
         })
     }
 
-    /// The agent to resolve a conflict: the one named, or else the last to write one of the files.
-    fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, CommandError> {
-        let wrote_one =
-            |step: &&Step| files.iter().any(|file| step.files().contains(file.as_str()));
-        let last_writer = || self.live_steps().filter(wrote_one).filter_map(Step::agent).last();
+    /// The agent to resolve a conflict: the one named, or else the last to write one of the files,
+    /// or else the last to write any file, since the other side may have renamed it.
+    pub(super) fn resolver(
+        &self,
+        files: &[String],
+        named: Option<&str>,
+    ) -> Result<String, CommandError> {
+        let last_writer = || {
+            let writers = self.live_steps().filter(|step| !step.files().is_empty());
+            let wrote_one =
+                |step: &Step| files.iter().any(|file| step.files().contains(file.as_str()));
+            let agents = writers.filter(|step| step.agent().is_some());
+            agents.max_by_key(|step| (wrote_one(step), step.id))?.agent()
+        };
         let agent =
             named.map(str::trim).or_else(last_writer).and_then(|name| self.agents.get(name));
         let writer = agent.filter(|agent| agent.access == Access::Write);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
-use crate::turn::Content;
+use crate::turn::{Content, RebaseTarget};
 
 /// An instruction from the operator to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,10 @@ pub enum OperatorCommand {
     /// Makes a step of edits that the operator made to the run's result.
     Adopt {
         change: Change,
+    },
+    /// Moves the result of a completed run onto a newer state of the project.
+    Rebase {
+        target: RebaseTarget,
     },
     /// Sends a message to the conversation that `step` is part of. An agent that is at work gets it
     /// at its next model call. One whose work has ended answers it in a new job, a follow-up.

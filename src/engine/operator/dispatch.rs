@@ -1,11 +1,9 @@
 //! The operator's commands: each is checked in full before it changes anything.
 
-use crate::engine::RunOperation;
-use crate::engine::StepOperation;
 use crate::engine::operator::preconditions::non_blank;
 use crate::engine::{
-    AskKind, Choice, CommandError, Effect, Engine, Event, OperatorCommand, Pace, StepId,
-    StepOverride, StopReason,
+    AskKind, Choice, CommandError, Effect, Engine, Event, OperatorCommand, Pace, RunOperation,
+    StepId, StepOperation, StepOverride, StopReason,
 };
 
 impl Engine {
@@ -66,6 +64,7 @@ impl Engine {
                 self.add_step(agent, prompt, after)?
             }
             OperatorCommand::Adopt { change } => self.adopt(change)?,
+            OperatorCommand::Rebase { target } => self.rebase(target)?,
             OperatorCommand::Message { step, content } => self.message(step, content)?,
             OperatorCommand::InterruptWith { step, content } => {
                 self.interrupt_with(step, content)?

@@ -22,6 +22,12 @@ pub enum CommandError {
     HeadlessPace,
     #[error("this run has no worktrees, so edit the project itself")]
     NoWorktrees,
+    #[error("this run has no worktrees, so it has nothing to rebase")]
+    NoWorktreesToRebase,
+    #[error("a review is about one state of the project; start a new one")]
+    ReviewNotRebased,
+    #[error("the run hasn't completed; let it finish first, or resume it")]
+    NotCompleted,
     #[error("no step is ready to start")]
     NoStepReady,
 

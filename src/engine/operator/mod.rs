@@ -12,3 +12,4 @@ mod hand_back;
 mod messages;
 pub(super) mod preconditions;
 pub(super) mod presence;
+mod rebase;

@@ -4,9 +4,9 @@
 //! show which keys would work.
 
 use crate::engine::{
-    CommandError, Reroute, Run, RunSettings, Step, StepId, StepKind, StepResult, WorkspaceMode,
+    CommandError, Reroute, RewindSnapshot, Run, RunSettings, Step, StepId, StepKind, StepResult,
+    StopReason, WorkspaceMode,
 };
-use crate::engine::{RewindSnapshot, StopReason};
 use crate::text::nearest;
 use crate::turn::Access;
 
@@ -34,6 +34,7 @@ pub enum RunOperation {
     Dispatch,
     UndoRewind,
     SetMode,
+    Rebase,
 }
 
 impl Run {
@@ -56,7 +57,14 @@ impl Run {
             RunOperation::SetMode if self.consensus.settings.is_none() => {
                 Err(CommandError::NoConsensusLoop)
             }
-            RunOperation::Dispatch | RunOperation::SetMode => Ok(()),
+            RunOperation::Rebase if !matches!(self.workspace, WorkspaceMode::Worktrees { .. }) => {
+                Err(CommandError::NoWorktreesToRebase)
+            }
+            RunOperation::Rebase if self.review_target.is_some() => {
+                Err(CommandError::ReviewNotRebased)
+            }
+            RunOperation::Rebase if !self.is_completed() => Err(CommandError::NotCompleted),
+            RunOperation::Dispatch | RunOperation::SetMode | RunOperation::Rebase => Ok(()),
         }
     }
 

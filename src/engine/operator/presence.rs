@@ -11,7 +11,7 @@ impl Run {
     /// The choice that the hub makes for an ask in the operator's absence. If there is none, the
     /// ask stays open, and the run stops when it has nothing else to do.
     pub fn unattended_choice(&self, ask: &Ask) -> Option<Choice> {
-        let choice = ask.kind.unattended_choice()?;
+        let choice = ask.kind.unattended_choice().or_else(|| self.rebase_choice(ask))?;
         let goes_ahead = match (self.settings.presence, &ask.kind) {
             (OperatorPresence::Headless, _) => true,
             (OperatorPresence::Attached, _)
@@ -20,6 +20,15 @@ impl Run {
             _ => self.stepping.pace() != Pace::Step && self.can_start_steps(),
         };
         goes_ahead.then_some(choice)
+    }
+
+    /// Gives a rebase's conflict to the agent that wrote the code. If that agent has already tried,
+    /// the operator has to decide.
+    fn rebase_choice(&self, ask: &Ask) -> Option<Choice> {
+        let AskKind::Conflict { files, .. } = &ask.kind else { return None };
+        let step = &self[ask.step?];
+        let is_untried = step.spec.kind.is_rebase() && step.resolution.is_none();
+        (is_untried && self.resolver(files, None).is_ok()).then_some(Choice::Agent)
     }
 
     /// When the next open permission request times out.

@@ -146,6 +146,7 @@ impl Run {
         self.tip = tip.or(self.tip.take());
         self.stepping.leave_breakpoint();
         self.relink();
+        self.update_base();
         Some(())
     }
 }

@@ -130,6 +130,7 @@ impl Engine {
             | RoundPhase::Pasted
             | RoundPhase::Repair
             | RoundPhase::FollowUp
+            | RoundPhase::Rebase
             | RoundPhase::Closing => self.run.team.stages.len().saturating_sub(1),
         };
         self.begin_round(phase, None, stage, vec![job]);

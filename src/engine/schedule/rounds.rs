@@ -1,8 +1,7 @@
 //! Takes a run through its team's stages, one round at a time. `closing` has what follows them.
 
-use crate::engine::patterns::JobPurpose;
 use crate::engine::patterns::consensus_loop::Decision;
-use crate::engine::patterns::{JobAction, NextAction, Parents, PlannedJob};
+use crate::engine::patterns::{JobAction, JobPurpose, NextAction, Parents, PlannedJob};
 use crate::engine::{
     Approval, AskId, AskKind, Engine, Event, Round, RoundPhase, Run, StageEntryReason, StageRun,
     Step, StepId, StepKind, StepOrigin, StepResult, StepSpec, StopReason,
@@ -83,7 +82,10 @@ impl Engine {
             RoundPhase::Baseline => self.enter_stage(0, StageEntryReason::Onward),
             RoundPhase::Stage(_) => self.continue_stage(),
             RoundPhase::Check | RoundPhase::Repair => self.enter_next_stage(),
-            RoundPhase::Pasted | RoundPhase::Closing | RoundPhase::FollowUp => self.close(),
+            RoundPhase::Pasted
+            | RoundPhase::Closing
+            | RoundPhase::FollowUp
+            | RoundPhase::Rebase => self.close(),
         }
     }
 

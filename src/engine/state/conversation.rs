@@ -2,10 +2,9 @@
 
 use std::iter::{once, successors};
 
-use crate::engine::Take;
 use crate::engine::patterns::JobPurpose;
 use crate::engine::{
-    Exchange, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole, StoredText,
+    Exchange, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole, StoredText, Take,
 };
 use crate::turn::Access;
 
@@ -147,9 +146,10 @@ impl Run {
         self.rounds.iter().rposition(|round| round.all().any(revises))
     }
 
-    /// The rounds since a follow-up last changed the work, or else all rounds. The limits on
-    /// sending work back count within these.
+    /// The rounds since a follow-up or a rebase last changed the work, or else all rounds. The
+    /// limits on sending work back count within these.
     pub(in crate::engine) fn rounds_since_revision(&self) -> &[Round] {
-        &self.rounds[self.latest_revision().unwrap_or(0)..]
+        let rebase = self.rounds.iter().rposition(|round| round.phase == RoundPhase::Rebase);
+        &self.rounds[self.latest_revision().max(rebase).unwrap_or(0)..]
     }
 }

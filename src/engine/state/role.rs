@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::patterns::ReplyUse;
-use crate::engine::patterns::{Delegation, JobPolicy, PatternRole};
+use crate::engine::patterns::{Delegation, JobPolicy, PatternRole, ReplyUse};
 use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepResult};
 use crate::protocol::{Ballot, OutputSchema, Review, StructuredOutput, Vote};
 use std::iter::successors;
@@ -89,7 +88,8 @@ impl Run {
             StepKind::Check { .. }
             | StepKind::Gate { .. }
             | StepKind::Merge
-            | StepKind::Operator { .. } => None,
+            | StepKind::Operator { .. }
+            | StepKind::Rebase { .. } => None,
         }
     }
 

@@ -8,15 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::SentMessage;
 use super::status::RunStatus;
-use crate::engine::AttachedImage;
 use crate::engine::patterns::consensus_loop::{ConsensusState, Decision};
 use crate::engine::safeguards::budget::BudgetLedger;
 use crate::engine::{
-    AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BlackboardFiles, Circuit,
-    DelegationPlan, OperatorPresence, ReviewTarget, Route, RunSettings, Stage, StageEntryReason,
-    Step, StepId, StepKind, StoredText, Team, WorkspaceMode,
+    AgentSnapshot, Approval, Ask, AskId, Asks, AttachedImage, BackendCapabilities, BackendHolds,
+    BlackboardFiles, Circuit, DelegationPlan, OperatorPresence, ReviewTarget, RewindLog, Route,
+    RunSettings, RunState, Stage, StageEntryReason, Step, StepId, StepKind, Stepping, StopReason,
+    StoredText, Team, WorkspaceMode,
 };
-use crate::engine::{Asks, BackendHolds, RewindLog, RunState, Stepping, StopReason};
 use crate::turn::{Access, Commit, Usage};
 
 /// The whole state of one run. It is derived from the run's events and nothing else.
@@ -28,6 +27,7 @@ pub struct Run {
     /// The operator's pictures, in the order in which they were attached.
     pub images: Vec<AttachedImage>,
     pub team: Team,
+    /// Where the run's steps work, and what its changes count from since its latest rebase.
     pub workspace: WorkspaceMode,
     pub settings: RunSettings,
     pub agents: BTreeMap<String, AgentSnapshot>,
@@ -61,6 +61,8 @@ pub struct Run {
     pub tip: Option<Commit>,
 
     pub rewinds: RewindLog,
+    /// The workspace as the run began with it. A rewind past a rebase returns to it.
+    pub(in crate::engine) first_workspace: WorkspaceMode,
     pub(in crate::engine) budgets: BudgetLedger,
     /// How many of `steps` a rewind has superseded.
     pub(in crate::engine) superseded_count: usize,
@@ -112,6 +114,8 @@ pub enum RoundPhase {
     Closing,
     /// An agent answers a message that came after the run had completed.
     FollowUp,
+    /// The result of a completed run moves onto a newer state of the project.
+    Rebase,
 }
 
 impl RoundPhase {
@@ -141,6 +145,7 @@ impl Run {
         Self {
             task,
             team,
+            first_workspace: workspace.clone(),
             workspace,
             settings,
             agents: BTreeMap::new(),
@@ -287,7 +292,8 @@ impl Run {
             | StepKind::Gate { .. }
             | StepKind::Script { .. }
             | StepKind::Merge
-            | StepKind::Operator { .. } => Access::Write,
+            | StepKind::Operator { .. }
+            | StepKind::Rebase { .. } => Access::Write,
         }
     }
 

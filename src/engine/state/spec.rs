@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Change, StepId, StepRole, StoredText};
+use crate::turn::RebaseTarget;
 
 /// The plan for one step: what it does, why it exists and what it waits for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,17 @@ pub enum StepKind {
     Merge,
     /// Edits that the operator made by hand. After a rewind they are merged into the new result.
     Operator { change: Change },
+    /// Moves the run's result onto a newer state of the project.
+    Rebase { target: RebaseTarget },
+}
+
+/// What a step merges with the work that it starts from.
+#[derive(Clone, Debug)]
+pub enum MergeInput {
+    /// Nothing: the step only joins its parents.
+    Parents,
+    Edits(Change),
+    Project(RebaseTarget),
 }
 
 impl StepKind {
@@ -50,7 +62,23 @@ impl StepKind {
     /// Whether the step merges work, and so can need a
     /// [`ConflictResolution`](crate::engine::ConflictResolution).
     pub fn merges(&self) -> bool {
-        matches!(self, Self::Merge | Self::Operator { .. })
+        matches!(self, Self::Merge | Self::Operator { .. } | Self::Rebase { .. })
+    }
+
+    pub fn merge_input(&self) -> MergeInput {
+        match self {
+            Self::Operator { change } => MergeInput::Edits(change.clone()),
+            Self::Rebase { target } => MergeInput::Project(target.clone()),
+            Self::Agent { .. }
+            | Self::Check { .. }
+            | Self::Gate { .. }
+            | Self::Script { .. }
+            | Self::Merge => MergeInput::Parents,
+        }
+    }
+
+    pub fn is_rebase(&self) -> bool {
+        matches!(self, Self::Rebase { .. })
     }
 
     /// Whether the step's output is what a command printed.

@@ -10,10 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::status::StepStatus;
-use crate::engine::StepRole;
 use crate::engine::{
-    AskId, ContinuationKind, StepHistory, StepId, StepKind, StepOrigin, StepSpec, StoredText, Take,
-    WorkDir,
+    AskId, ContinuationKind, StepHistory, StepId, StepKind, StepOrigin, StepRole, StepSpec,
+    StoredText, Take, WorkDir,
 };
 use crate::turn::{Commit, MergeSide};
 
@@ -187,6 +186,7 @@ impl Step {
             StepKind::Script { name, .. } => name,
             StepKind::Merge => "merge",
             StepKind::Operator { .. } => "operator",
+            StepKind::Rebase { .. } => "rebase",
         }
     }
 
@@ -197,7 +197,8 @@ impl Step {
             | StepKind::Gate { .. }
             | StepKind::Script { .. }
             | StepKind::Merge
-            | StepKind::Operator { .. } => None,
+            | StepKind::Operator { .. }
+            | StepKind::Rebase { .. } => None,
         }
     }
 
@@ -209,6 +210,7 @@ impl Step {
             (StepKind::Merge, StepOrigin::Conflict { .. }) => "resolve a conflict",
             (StepKind::Merge, _) => "join the work",
             (StepKind::Operator { .. }, _) => "edits by hand",
+            (StepKind::Rebase { .. }, _) => "catch up with the project",
             (_, StepOrigin::Continues { with: ContinuationKind::Results, .. }) => {
                 "go on with the results"
             }

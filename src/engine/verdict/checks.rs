@@ -52,7 +52,8 @@ impl Step {
             | StepKind::Agent { .. }
             | StepKind::Script { .. }
             | StepKind::Merge
-            | StepKind::Operator { .. } => None,
+            | StepKind::Operator { .. }
+            | StepKind::Rebase { .. } => None,
         }
     }
 
@@ -83,9 +84,11 @@ impl Run {
         self.baseline().is_some_and(|baseline| baseline.id == step)
     }
 
-    /// The baseline, if it has run with the check that is configured now.
+    /// The baseline, if it has run with the check that is configured now, and on the files that
+    /// the run's changes count from.
     pub fn check_before(&self) -> Option<&Step> {
-        self.baseline().filter(|step| step.has_run() && self.is_project_check(step))
+        let baseline = self.baseline().filter(|_| !self.is_rebased())?;
+        (baseline.has_run() && self.is_project_check(baseline)).then_some(baseline)
     }
 
     /// The latest check whose subject is exactly the files that the run has now, between two

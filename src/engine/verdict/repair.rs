@@ -57,7 +57,8 @@ impl Run {
         let changed_files = |job: &&StepId| {
             !self[**job].spec.kind.is_command() && !self.job_files(**job).is_empty()
         };
-        let last_change = jobs.iter().rfind(changed_files);
+        let is_rebase = |job: &&StepId| self[**job].spec.kind.is_rebase();
+        let last_change = jobs.iter().rfind(|job| changed_files(job) || is_rebase(job));
         if last_change.is_some_and(|job| matches!(self[*job].spec.kind, StepKind::Operator { .. }))
         {
             return None;

@@ -10,10 +10,9 @@ use crate::hub::Update;
 use crate::hub::ipc::server::ClientMessage;
 use crate::permissions::{self, Effect, Rule};
 use crate::project;
-use crate::project::Changes;
-use crate::project::options;
 use crate::project::redact::Secrets;
 use crate::project::run_context::RunContext;
+use crate::project::{Changes, options};
 use crate::text::list;
 
 impl Driver {
@@ -105,7 +104,7 @@ impl Driver {
         let files = changes.replaced_files().ok().filter(|files| !files.is_empty())?;
         Some(self.context.secrets.redact(format!(
             "you have edited {} since this run was applied, and the agent sees only the run's version. \
-             To work on yours, start a new run",
+             Rebase the run to give it yours",
             list(&files)
         )))
     }

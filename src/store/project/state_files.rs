@@ -66,7 +66,8 @@ impl StateFiles {
                 RoundPhase::Stage(_)
                 | RoundPhase::Pasted
                 | RoundPhase::Repair
-                | RoundPhase::FollowUp,
+                | RoundPhase::FollowUp
+                | RoundPhase::Rebase,
             )
             | None => false,
         };

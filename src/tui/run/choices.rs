@@ -98,6 +98,9 @@ pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
     if let StepKind::Operator { .. } = run[merge].spec.kind {
         return ["the agents' side", "your own edits"].map(str::to_owned);
     }
+    if run[merge].spec.kind.is_rebase() {
+        return ["the project's side", "the run's side"].map(str::to_owned);
+    }
     let jobs = run.depends_on(&run[merge]).into_iter().map(|step| run[step].job);
     let wrote = |job: &_| {
         run.job_files(*job).iter().any(|file| files.iter().any(|conflicted| conflicted == file))

@@ -1,9 +1,11 @@
 //! Merges commits and trees without a worktree.
 //!
 //! The `checkout` and `line_endings` modules add what a merge into the user's own files needs.
+//! `rebase` moves a result onto a newer state of the project.
 
 pub(super) mod checkout;
 pub(super) mod line_endings;
+mod rebase;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -199,12 +201,23 @@ impl Repo {
     ) -> Result<MergeOutcome> {
         let _objects_lock = self.lock_objects()?;
         let merge = TreeMerge::three_way(&self.git, &before.0, &onto.0, &after.0)?;
+        self.commit_merge(merge, side, &[&onto.0], "operator: edits by hand", ref_prefix)
+    }
+
+    /// Commits a merged tree. With a `side`, its conflicts are resolved first.
+    fn commit_merge(
+        &self,
+        merge: TreeMerge,
+        side: Option<MergeSide>,
+        parents: &[&str],
+        message: &str,
+        ref_prefix: &str,
+    ) -> Result<MergeOutcome> {
         let (tree, files) = match side {
             Some(side) => (self.resolve_conflicts(&merge, side)?, Vec::new()),
             None => (merge.tree, git::display_paths(merge.conflicts.keys())),
         };
-        let commit = self.commit(&tree, &[&onto.0], "operator: edits by hand", ref_prefix)?;
-        Ok(MergeOutcome::new(commit, files))
+        Ok(MergeOutcome::new(self.commit(&tree, parents, message, ref_prefix)?, files))
     }
 
     /// Returns the paths in `files` that still hold conflict markers in `commit`.

@@ -312,7 +312,7 @@ impl Repo {
         })
     }
 
-    fn first_commit(
+    pub(super) fn first_commit(
         &self,
         tree: &str,
         message: &str,

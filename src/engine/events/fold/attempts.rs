@@ -189,6 +189,9 @@ impl Run {
         step.pending_override = None;
         let job = step.job;
         let next = step.next;
+        if step.spec.kind.is_rebase() {
+            self.update_base();
+        }
         self.ready.remove(&id);
         self.stepping.remove_approval(id);
         if let Some(next) = next {
