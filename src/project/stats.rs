@@ -196,6 +196,8 @@ fn replay(records: &[EventEnvelope]) -> Option<(Run, Spent)> {
             let model =
                 model.map_or(route.backend.clone(), |model| format!("{}/{model}", route.backend));
             spent.push((route.agent.clone(), model, usage));
+        } else if let Event::DraftPaid { backend, usage } = &record.event {
+            spent.push(("commit messages".to_owned(), backend.clone(), *usage));
         }
     }
     Some((run, spent))

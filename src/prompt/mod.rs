@@ -10,6 +10,7 @@
 
 mod assignment;
 mod check;
+mod draft;
 mod handover;
 mod inputs;
 mod opening;
@@ -17,6 +18,7 @@ mod system;
 
 use crate::markdown::Sections;
 pub(crate) use check::diffstat;
+pub(crate) use draft::{DraftSources, draft_system};
 pub(crate) use system::system;
 
 use std::fmt::Write as _;
@@ -44,6 +46,7 @@ impl PromptContext<'_> {
 }
 
 /// A prompt that lacks only what depends on the workspace.
+#[derive(Default)]
 pub(crate) struct PromptTemplate {
     opening: String,
     /// The path of the delegation's context file. It is relative if the file was in the requester's
@@ -83,6 +86,11 @@ pub(crate) fn last_work_dir<'a>(run: &'a Run, step: &'a Step) -> Option<&'a Work
 }
 
 impl PromptTemplate {
+    /// A prompt that is no part of a step, and so needs nothing from the run.
+    pub fn plain(text: String) -> Self {
+        Self { opening: text, ..Self::default() }
+    }
+
     pub fn new(
         context: &RunContext,
         run: &Run,

@@ -11,6 +11,7 @@
 //! at a meaning: an ambiguous reply is an error, worded so that the agent can correct it. This
 //! module does no I/O and knows nothing about runs.
 
+mod draft;
 mod error;
 mod instructions;
 mod json;
@@ -24,6 +25,7 @@ mod tool_text;
 
 use serde::{Deserialize, Serialize};
 
+pub use draft::{Draft, DraftCommit};
 pub use error::ReplyError;
 pub use instructions::hub_instructions;
 pub use output::ballot::{Ballot, Vote};

@@ -138,6 +138,11 @@ pub enum Event {
         step: StepId,
         usage: Usage,
     },
+    /// A model has drafted the run's commit messages or its pull request, which is not a step.
+    DraftPaid {
+        backend: String,
+        usage: Usage,
+    },
     CommandRun {
         step: StepId,
         command: String,

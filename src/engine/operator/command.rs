@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
-use crate::turn::{Content, RebaseTarget};
+use crate::turn::{Content, RebaseTarget, Usage};
 
 /// An instruction from the operator to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,11 @@ pub enum OperatorCommand {
     /// Moves the result of a completed run onto a newer state of the project.
     Rebase {
         target: RebaseTarget,
+    },
+    /// Adds what a draft of commit messages has cost to the run's spending.
+    PayForDraft {
+        backend: String,
+        usage: Usage,
     },
     /// Sends a message to the conversation that `step` is part of. An agent that is at work gets it
     /// at its next model call. One whose work has ended answers it in a new job, a follow-up.

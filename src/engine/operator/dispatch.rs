@@ -65,6 +65,9 @@ impl Engine {
             }
             OperatorCommand::Adopt { change } => self.adopt(change)?,
             OperatorCommand::Rebase { target } => self.rebase(target)?,
+            OperatorCommand::PayForDraft { backend, usage } => {
+                self.emit(Event::DraftPaid { backend, usage });
+            }
             OperatorCommand::Message { step, content } => self.message(step, content)?,
             OperatorCommand::InterruptWith { step, content } => {
                 self.interrupt_with(step, content)?

@@ -253,6 +253,12 @@ impl Run {
         }
     }
 
+    /// Counts usage that belongs to no step against the run's own budget.
+    pub(in crate::engine) fn count_run_usage(&mut self, backend: &str, usage: Usage) {
+        let is_paid = self.settings.backends.get(backend).is_some_and(|backend| backend.is_paid);
+        self.budgets.used.entry(BudgetScope::Run).or_default().add(usage, is_paid);
+    }
+
     pub(in crate::engine) fn count_usage(&mut self, id: StepId, usage: Usage) {
         let is_paid =
             self[id].history.route.as_ref().is_some_and(|route| self.capabilities(route).is_paid);

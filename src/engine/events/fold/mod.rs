@@ -117,6 +117,10 @@ impl Run {
                 self.usage += usage;
                 self.count_usage(step, usage);
             }
+            Event::DraftPaid { backend, usage } => {
+                self.usage += usage;
+                self.count_run_usage(&backend, usage);
+            }
             Event::CommandRun { step, command } => {
                 self.step_mut(step)?.history.commands.push(command);
             }
