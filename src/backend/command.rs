@@ -51,6 +51,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         caveats: &["The rules and an agent's tools don't bind it, and its cost is unknown."],
     },
     commands: CommandIsolation::Unsandboxed,
+    open_session: None,
     open: |request| {
         let backend = CommandBackend::new(request.name, request.backend);
         Ok(Arc::new(backend.ok_or_else(|| request.missing_key("command"))?))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Backend, DESCRIPTORS};
+use super::{Backend, DESCRIPTORS, SessionRequest};
 use crate::config::{BackendConfig, BackendKind, Config, KindRegistry, RegisteredKinds};
 use crate::environment::Lookup;
 use crate::turn::Failure;
@@ -12,10 +12,15 @@ pub(super) struct Descriptor {
     /// Its name, defaults, config keys, billing, capabilities and caveats.
     pub kind: BackendKind,
     pub commands: CommandIsolation,
+    /// `None` if the backend has no interface of its own in which the operator can work.
+    pub open_session: Option<OpenSession>,
     /// The constructor. It must be quick and must not use the network: [`Backend::check`] is what
     /// finds out whether the backend is ready.
     pub open: fn(&OpenRequest<'_>) -> Result<Arc<dyn Backend>, Failure>,
 }
+
+/// Implements [`super::open_session`] for one kind of backend.
+type OpenSession = fn(&OpenRequest<'_>, &SessionRequest<'_>) -> Result<Option<String>, Failure>;
 
 /// Where the shell commands of a backend's agents run.
 #[derive(Clone, Copy)]

@@ -36,8 +36,8 @@ pub use program::relay::wire::{RelayRequest, RelayResponse};
 pub use turn_context::{TurnContext, TurnReport};
 
 use self::descriptor::{Descriptor, OpenRequest};
-pub use self::program::interactive::{InteractiveProgram, SessionRequest};
-use crate::config::Config;
+pub use self::program::interactive::SessionRequest;
+use crate::config::{BackendConfig, Config};
 use crate::environment::{self, Lookup};
 use crate::models::Effort;
 use crate::text::{count, nearest};
@@ -60,7 +60,8 @@ static DESCRIPTORS: &[Descriptor] = &[
     script::DESCRIPTOR,
 ];
 
-const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a backend may take for work that is not a turn.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Opens the backend that `config` calls `name`. This is quick, and doesn't use the network.
 ///
@@ -75,7 +76,12 @@ pub fn open_with(
     config: &Config,
     env: Lookup<'_>,
 ) -> Result<Arc<dyn Backend>, Failure> {
-    let backend = config.backends.get(name).ok_or_else(|| {
+    let backend = configured(name, config)?;
+    (Descriptor::of(backend.kind).open)(&OpenRequest { name, backend, config, env })
+}
+
+fn configured<'a>(name: &str, config: &'a Config) -> Result<&'a BackendConfig, Failure> {
+    config.backends.get(name).ok_or_else(|| {
         let backend_names: Vec<_> = config.backends.keys().map(String::as_str).collect();
         Failure::Setup(match nearest(name, backend_names.iter().copied()) {
             Some(near) => format!("there is no backend `{name}`; did you mean `{near}`?"),
@@ -83,17 +89,51 @@ pub fn open_with(
                 format!("there is no backend `{name}`; choose from {}", backend_names.join(", "))
             }
         })
-    })?;
-    (Descriptor::of(backend.kind).open)(&OpenRequest { name, backend, config, env })
+    })
+}
+
+/// Fails unless [`open_session`] can open the sessions of the backend `name`.
+pub fn ensure_interactive(name: &str, config: &Config) -> Result<(), Failure> {
+    let descriptor = Descriptor::of(configured(name, config)?.kind);
+    descriptor.open_session.map(drop).ok_or_else(|| not_interactive(name))
+}
+
+/// Runs a backend's own program on the terminal, with a fork of a conversation, until the operator
+/// leaves it. Returns the handle of the conversation as it is then, or `None` if they added nothing
+/// to it.
+///
+/// This blocks, and must be called within a tokio runtime.
+pub fn open_session(
+    name: &str,
+    config: &Config,
+    request: &SessionRequest<'_>,
+) -> Result<Option<String>, Failure> {
+    let backend = configured(name, config)?;
+    let open = Descriptor::of(backend.kind).open_session.ok_or_else(|| not_interactive(name))?;
+    open(&OpenRequest { name, backend, config, env: &environment::process_variable }, request)
+}
+
+fn not_interactive(name: &str) -> Failure {
+    Failure::Setup(format!(
+        "only sessions of Claude Code and Codex can be opened, and this step is on `{name}`; send its agent a message instead"
+    ))
 }
 
 /// Checks whether a backend is ready for a turn, and describes what was found. This spends nothing.
 pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
     let backend = open(name, config)?;
+    outside_turn(|ctx| async move { backend.check(&ctx).await }).await
+}
+
+/// Runs `query` with a time limit, and with a context whose reports nobody reads.
+async fn outside_turn<T, F>(query: impl FnOnce(TurnContext) -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
     let (reports, _unread) = mpsc::channel(64);
     let ctx = TurnContext::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
-    tokio::time::timeout(CHECK_TIMEOUT, backend.check(&ctx)).await.unwrap_or_else(|_| {
-        Err(Failure::Fault(format!("no answer in {CHECK_TIMEOUT:?}; try it by itself")))
+    tokio::time::timeout(QUERY_TIMEOUT, query(ctx)).await.unwrap_or_else(|_| {
+        Err(Failure::Fault(format!("no answer in {QUERY_TIMEOUT:?}; try it by itself")))
     })
 }
 
@@ -112,11 +152,6 @@ pub trait Backend: Send + Sync {
 
     /// Finds out, without spending anything, whether a turn could start. Says what it found.
     fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
-
-    /// The backend's own interface for the operator, if it has one that can open its sessions.
-    fn interactive(&self) -> Option<InteractiveProgram<'_>> {
-        None
-    }
 
     /// Lets an agent work until it has a final reply.
     ///

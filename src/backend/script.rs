@@ -36,6 +36,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         caveats: &[],
     },
     commands: CommandIsolation::BuiltInTools,
+    open_session: None,
     open: |request| {
         let path =
             request.backend.script.as_deref().ok_or_else(|| request.missing_key("script"))?;

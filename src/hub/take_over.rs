@@ -6,7 +6,6 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 
 use tokio::runtime::Handle;
 
@@ -16,7 +15,7 @@ use crate::engine::CommandError;
 use crate::engine::{ContinuedSession, OperatorCommand, Run, Step, StepId, StepOperation};
 use crate::project::{Changes, Error, Project, Result, TryWorktree};
 use crate::store::RunId;
-use crate::{environment, turn::Failure};
+use crate::turn::Failure;
 
 /// What the operator works in.
 #[derive(Clone)]
@@ -31,52 +30,30 @@ pub enum TakeoverTool {
 /// A step that the operator has taken over.
 pub struct Takeover {
     project: Project,
-    step: StepId,
+    /// The step as it was once its agent had stopped.
+    step: Step,
     /// `None` if the run works in place.
     worktree: Option<TryWorktree>,
-    program: Program,
-}
-
-enum Program {
-    Command(Vec<OsString>),
-    Session { backend: String, conversation: String, model: Option<String> },
+    tool: TakeoverTool,
 }
 
 impl Takeover {
     /// Interrupts the agent of `step` if it is at work, and prepares its files. If its work has
     /// ended, the files are the run's result.
     pub fn begin(project: &Project, id: &RunId, step: StepId, tool: TakeoverTool) -> Result<Self> {
-        let journal = project.journal()?;
-        let run = journal.replay(id)?;
+        let run = project.journal()?.replay(id)?;
         run.check_operation(step, StepOperation::Message)
             .map_err(|refusal| Error::Usage(refusal.to_string()))?;
         let step = run.recipient(&run[step]).id;
-        if matches!(tool, TakeoverTool::AgentSession) {
-            ensure_interactive(project, &run, &run[step])?;
+        // A backend without sessions is refused first, so that its agent isn't interrupted in vain.
+        if matches!(tool, TakeoverTool::AgentSession)
+            && let Some(route) = run[step].history.route.clone().or_else(|| run.route(&run[step]))
+        {
+            backend::ensure_interactive(&route.backend, &project.catalog.config).map_err(usage)?;
         }
         let run = if run[step].is_running() { interrupt(project, id, step)? } else { run };
-        let program = match tool {
-            TakeoverTool::Shell => Program::Command(vec![environment::shell()]),
-            TakeoverTool::Command(words) => Program::Command(words),
-            TakeoverTool::AgentSession => {
-                let exchange = run[step].history.exchanges.last();
-                let session =
-                    exchange.and_then(|last| Some((&last.backend, last.conversation.as_ref()?)));
-                let Some((backend, conversation)) = session else {
-                    return Err(Error::Usage(format!(
-                        "step {step} has no session yet; let it work for a moment first"
-                    )));
-                };
-                let model = run[step].history.route.as_ref().and_then(|route| route.model.clone());
-                Program::Session {
-                    backend: backend.clone(),
-                    conversation: journal.text(conversation)?,
-                    model,
-                }
-            }
-        };
         let worktree = lease_files(project, id, &run, &run[step])?;
-        Ok(Self { project: project.clone(), step, worktree, program })
+        Ok(Self { project: project.clone(), step: run[step].clone(), worktree, tool })
     }
 
     pub fn folder(&self) -> &Path {
@@ -86,52 +63,52 @@ impl Takeover {
     /// Runs the operator's program on the terminal. Returns the command that hands the step back,
     /// and the program's failure if it had one. The edits count even then.
     pub fn run(mut self) -> Result<(OperatorCommand, Option<Error>)> {
-        let (session, failure) = match self.run_program() {
+        let (session, failure) = match self.run_tool() {
             Ok(session) => (session, None),
             Err(failure) => (None, Some(failure)),
         };
         let change = self.worktree.map(TryWorktree::finish).transpose()?.flatten();
-        Ok((OperatorCommand::HandBack { step: self.step, change, session }, failure))
+        Ok((OperatorCommand::HandBack { step: self.step.id, change, session }, failure))
     }
 
-    fn run_program(&mut self) -> Result<Option<ContinuedSession>> {
-        let folder = self.folder().to_owned();
-        match (&self.program, &mut self.worktree) {
-            (Program::Command(words), Some(worktree)) => worktree.run(words).map(|_| None),
-            (Program::Command(words), None) => {
-                let Some((program, arguments)) = words.split_first() else { return Ok(None) };
-                let status = Command::new(program).args(arguments).current_dir(folder).status();
-                status.map(|_| None).map_err(|cause| {
-                    Error::Usage(format!(
-                        "can't start {}: {cause}; check its name",
-                        program.display()
-                    ))
-                })
-            }
-            (Program::Session { backend, conversation, model }, worktree) => {
-                let root = match worktree {
-                    Some(worktree) => {
-                        worktree.prepare()?;
-                        worktree.root()
-                    }
-                    None => &folder,
-                };
-                let request =
-                    SessionRequest { conversation, model: model.as_deref(), root, folder: &folder };
-                let opened = backend::open(backend, &self.project.catalog.config).map_err(usage)?;
-                let interactive = opened.interactive().ok_or_else(|| not_interactive(backend))?;
-                let conversation = interactive.run(&request).map_err(usage)?;
-                Ok(conversation.map(|conversation| ContinuedSession { conversation, folder }))
-            }
+    fn run_tool(&mut self) -> Result<Option<ContinuedSession>> {
+        let command = match &self.tool {
+            TakeoverTool::Shell => &[][..],
+            TakeoverTool::Command(words) => words,
+            TakeoverTool::AgentSession => return self.open_session(),
+        };
+        match &mut self.worktree {
+            Some(worktree) => worktree.run(command)?,
+            None => self.project.run_in_place(command)?,
+        };
+        Ok(None)
+    }
+
+    fn open_session(&mut self) -> Result<Option<ContinuedSession>> {
+        let Step { id, history, .. } = &self.step;
+        let last = history.exchanges.last();
+        let Some((backend, conversation)) =
+            last.and_then(|last| Some((&last.backend, last.conversation.as_ref()?)))
+        else {
+            return Err(Error::Usage(format!(
+                "step {id} has no session yet; let it work for a moment first"
+            )));
+        };
+        if let Some(worktree) = &mut self.worktree {
+            worktree.prepare()?;
         }
+        let folder = self.folder();
+        let request = SessionRequest {
+            conversation: &self.project.journal()?.text(conversation)?,
+            model: history.route.as_ref().and_then(|route| route.model.as_deref()),
+            root: self.worktree.as_ref().map_or(folder, TryWorktree::root),
+            folder,
+        };
+        let conversation = backend::open_session(backend, &self.project.catalog.config, &request)
+            .map_err(usage)?;
+        Ok(conversation
+            .map(|conversation| ContinuedSession { conversation, folder: folder.to_owned() }))
     }
-}
-
-/// Refuses a step whose backend has no session to open, before its agent is interrupted for nothing.
-fn ensure_interactive(project: &Project, run: &Run, step: &Step) -> Result<()> {
-    let Some(route) = step.history.route.clone().or_else(|| run.route(step)) else { return Ok(()) };
-    let backend = backend::open(&route.backend, &project.catalog.config).map_err(usage)?;
-    if backend.interactive().is_some() { Ok(()) } else { Err(not_interactive(&route.backend)) }
 }
 
 /// Interrupts a running step, and returns the run once the step's attempt has ended.
@@ -174,12 +151,6 @@ fn lease_files(
     let changes = changes
         .ok_or_else(|| Error::Usage(format!("run {id} has no files: its agents have no tools")))?;
     TryWorktree::begin(project, &changes).map(Some)
-}
-
-fn not_interactive(backend: &str) -> Error {
-    Error::Usage(format!(
-        "only sessions of Claude Code and Codex can be opened, and this step is on `{backend}`; send its agent a message instead"
-    ))
 }
 
 fn usage(failure: Failure) -> Error {

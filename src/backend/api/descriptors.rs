@@ -39,6 +39,7 @@ pub const ANTHROPIC: Descriptor = Descriptor {
         caveats: &[],
     },
     commands: CommandIsolation::BuiltInTools,
+    open_session: None,
     open: |request| Ok(Arc::new(Api::new(request, ApiFamily::Anthropic)?)),
 };
 
@@ -62,6 +63,7 @@ pub const OPENAI: Descriptor = Descriptor {
         caveats: &[],
     },
     commands: CommandIsolation::BuiltInTools,
+    open_session: None,
     open: |request| Ok(Arc::new(Api::new(request, ApiFamily::OpenAi)?)),
 };
 
@@ -85,6 +87,7 @@ pub const GEMINI: Descriptor = Descriptor {
         caveats: &[],
     },
     commands: CommandIsolation::BuiltInTools,
+    open_session: None,
     open: |request| Ok(Arc::new(Api::new(request, ApiFamily::Gemini)?)),
 };
 
@@ -112,6 +115,7 @@ pub const OLLAMA: Descriptor = Descriptor {
         caveats: &[],
     },
     commands: CommandIsolation::BuiltInTools,
+    open_session: None,
     open: |request| Ok(Arc::new(Api::new(request, ApiFamily::Ollama)?)),
 };
 

@@ -3,7 +3,6 @@
 use futures::future::BoxFuture;
 
 use super::AgentProgram;
-use super::interactive::InteractiveArguments;
 use super::program_turn::ProgramTurn;
 use super::version::SupportedVersions;
 use crate::backend::TurnContext;
@@ -27,11 +26,6 @@ pub(super) trait Driver: Sync {
         program: &'a AgentProgram,
         ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<String, Failure>>;
-
-    /// How to open a session in the program's own interface, or `None` if we can't.
-    fn interactive_arguments(&self) -> Option<InteractiveArguments> {
-        None
-    }
 
     /// The versions that are known to work, or `None` if we don't know the program.
     fn supported_versions(&self) -> Option<SupportedVersions>;

@@ -1,17 +1,18 @@
 //! Opens an agent's conversation in its program's own interface, for the operator to continue.
 //!
 //! The program gets a fork of the stored session, so that a rewind can still return to the original.
-//! It reports the fork's id through a hook of its own, which writes to a file.
+//! Each program has its own way to find that fork afterwards. None of them waits for the end of a
+//! turn, because the operator may leave in the middle of one, or the program may be killed.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
-use serde::Deserialize;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 
 use super::AgentProgram;
-use super::program_turn::{SessionRef, temp_file_failure};
+use super::driver::Driver;
+use super::program_turn::SessionRef;
 use crate::backend::Backend as _;
+use crate::backend::descriptor::OpenRequest;
 use crate::environment;
 use crate::turn::Failure;
 
@@ -25,16 +26,30 @@ pub struct SessionRequest<'a> {
     pub folder: &'a Path,
 }
 
-/// What a driver needs to build the arguments of its interactive program.
+/// An agent program that is about to open a fork of a session on the terminal.
 pub(super) struct InteractiveLaunch<'a> {
+    pub program: AgentProgram,
     pub request: &'a SessionRequest<'a>,
-    pub earlier: &'a SessionRef,
-    pub model: Option<String>,
-    /// The file to which the program's hook must write its JSON.
-    pub report: &'a Path,
+    /// The session to fork.
+    pub earlier: SessionRef,
 }
 
-impl InteractiveLaunch<'_> {
+impl<'a> InteractiveLaunch<'a> {
+    pub fn new(
+        backend: &OpenRequest<'_>,
+        driver: &'static dyn Driver,
+        request: &'a SessionRequest<'a>,
+    ) -> Result<Self, Failure> {
+        let program = AgentProgram::new(backend, driver)?;
+        let earlier = serde_json::from_str(request.conversation).map_err(|_| {
+            Failure::Setup(format!(
+                "this conversation is no session of `{}`; send a message instead",
+                program.label.program
+            ))
+        })?;
+        Ok(Self { program, request, earlier })
+    }
+
     /// Tells the model about the take-over, since its conversation may name another worktree.
     pub fn instructions(&self) -> String {
         format!(
@@ -43,66 +58,45 @@ impl InteractiveLaunch<'_> {
             self.request.folder.display()
         )
     }
-}
 
-/// Builds the arguments that open a fork of a session. As for a turn, they must keep out the
-/// project's own config, which an agent may have written.
-pub(super) type InteractiveArguments =
-    fn(&AgentProgram, &InteractiveLaunch<'_>) -> Result<Vec<OsString>, Failure>;
+    /// The argument that chooses the model, unless the program is to choose it.
+    pub fn model_argument(&self) -> Option<OsString> {
+        self.program.model(self.request.model).map(|model| format!("--model={model}").into())
+    }
 
-/// An agent program whose sessions the operator can open.
-pub struct InteractiveProgram<'a> {
-    pub(super) program: &'a AgentProgram,
-    pub(super) arguments: InteractiveArguments,
-}
-
-/// The part of a hook's JSON that names the session.
-#[derive(Deserialize)]
-struct HookReport {
-    #[serde(alias = "thread-id")]
-    session_id: String,
-    /// Claude Code writes this file only once the session has a message of its own.
-    transcript_path: Option<PathBuf>,
-}
-
-impl InteractiveProgram<'_> {
-    /// Runs the program on the terminal until the operator leaves it. Returns the handle of the
-    /// conversation as it is then, or `None` if they added nothing to it. Blocks.
-    pub fn run(&self, request: &SessionRequest<'_>) -> Result<Option<String>, Failure> {
-        let Self { program, arguments } = self;
+    /// Runs the program on the terminal until the operator leaves it. As for a turn, `arguments`
+    /// must keep out the project's own config, which an agent may have written.
+    pub fn run(&self, arguments: Vec<OsString>) -> Result<ExitStatus, Failure> {
+        let Self { program, request, .. } = self;
         let name = &program.label.program;
-        let earlier: SessionRef = serde_json::from_str(request.conversation).map_err(|_| {
-            Failure::Setup(format!(
-                "this conversation is no session of `{name}`; send a message instead"
-            ))
-        })?;
-        let report = tempfile::NamedTempFile::new().map_err(temp_file_failure)?;
-        let launch = InteractiveLaunch {
-            request,
-            earlier: &earlier,
-            model: program.model(request.model),
-            report: report.path(),
-        };
         let mut command = Command::new(name);
-        command.args(program.config.command.iter().skip(1)).args(arguments(program, &launch)?);
+        command.args(program.config.command.iter().skip(1)).args(arguments);
         command.current_dir(request.folder).env("PWD", request.folder);
         environment::apply_variables(&mut command, &program.env);
-        let status = command.status().map_err(|cause| {
+        command.status().map_err(|cause| {
             Failure::Setup(format!(
                 "can't start `{name}`: {cause}; run `harness-tui doctor` to check it"
             ))
-        })?;
+        })
+    }
 
-        let written = std::fs::read(report.path()).map_err(temp_file_failure)?;
-        let report = serde_json::from_slice::<HookReport>(&written).ok();
-        match report.filter(|report| report.transcript_path.as_deref().is_none_or(Path::exists)) {
-            Some(HookReport { session_id: session, .. }) => {
-                let continued = SessionRef { session, cwd: request.folder.to_owned(), ..earlier };
-                Ok(serde_json::to_string(&continued).ok())
+    /// Returns the handle of the conversation after the program has ended with `status`.
+    /// `continued` is the id of the session in which the operator last sent a message. Without one
+    /// there is no new handle, and it is an error if the program has failed.
+    pub fn finish(
+        self,
+        status: ExitStatus,
+        continued: Option<String>,
+    ) -> Result<Option<String>, Failure> {
+        match continued {
+            Some(session) => {
+                let cwd = self.request.folder.to_owned();
+                Ok(serde_json::to_string(&SessionRef { session, cwd, ..self.earlier }).ok())
             }
             None if status.success() => Ok(None),
             None => Err(Failure::Fault(format!(
-                "`{name}` ended ({status}) before it had a session to go on from; try again, or send a message"
+                "`{}` ended ({status}) before it had a session to go on from; try again, or send a message",
+                self.program.label.program
             ))),
         }
     }

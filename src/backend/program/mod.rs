@@ -32,7 +32,6 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use self::driver::Driver;
-use self::interactive::InteractiveProgram;
 use self::program_turn::ProgramTurn;
 use self::version::Version;
 use super::descriptor::OpenRequest;
@@ -76,6 +75,10 @@ impl AgentProgram {
         request: &OpenRequest<'_>,
         driver: &'static dyn Driver,
     ) -> Result<Arc<dyn Backend>, Failure> {
+        Ok(Arc::new(Self::new(request, driver)?))
+    }
+
+    fn new(request: &OpenRequest<'_>, driver: &'static dyn Driver) -> Result<Self, Failure> {
         let &OpenRequest { name, backend, config, env: lookup } = request;
         let keys = config.backends.values().flat_map(BackendConfig::key_variables);
         let mut env: Vec<_> = keys.map(|key| (key.to_owned(), None)).collect();
@@ -89,7 +92,7 @@ impl AgentProgram {
         env.extend(driver.extra_environment(request));
         env.extend(backend.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
         let program = backend.command.first().cloned().unwrap_or_default();
-        Ok(Arc::new(Self {
+        Ok(Self {
             driver,
             label: ProgramLabel { program, table: format!("[backends.{name}]") },
             config: backend.clone(),
@@ -100,7 +103,7 @@ impl AgentProgram {
             servers: Servers::new(config, lookup),
             version: OnceCell::new(),
             folder: TempDir::with_prefix("harness-").map_err(program_turn::temp_file_failure)?,
-        }))
+        })
     }
 
     async fn run(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
@@ -186,10 +189,6 @@ impl Backend for AgentProgram {
 
     fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         self.driver.check(self, ctx)
-    }
-
-    fn interactive(&self) -> Option<InteractiveProgram<'_>> {
-        Some(InteractiveProgram { program: self, arguments: self.driver.interactive_arguments()? })
     }
 
     fn turn<'a>(

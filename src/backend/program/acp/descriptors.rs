@@ -47,6 +47,7 @@ pub const ANY_AGENT: Descriptor = Descriptor {
         ],
     },
     commands: CommandIsolation::Unsandboxed,
+    open_session: None,
     open: |request| AgentProgram::open(request, &Acp(None)),
 };
 
@@ -79,6 +80,7 @@ pub const GEMINI_CLI: Descriptor = Descriptor {
         ],
     },
     commands: CommandIsolation::HandedToUs { own_sandbox: None },
+    open_session: None,
     open: |request| AgentProgram::open(request, &Acp(Some(Profile::GeminiCli))),
 };
 
@@ -108,6 +110,7 @@ pub const OPENCODE: Descriptor = Descriptor {
         ],
     },
     commands: CommandIsolation::HandedToUs { own_sandbox: None },
+    open_session: None,
     open: |request| AgentProgram::open(request, &Acp(Some(Profile::Opencode))),
 };
 

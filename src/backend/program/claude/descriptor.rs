@@ -6,7 +6,7 @@ use crate::backend::TurnContext;
 use crate::backend::api::descriptors::ANTHROPIC_TOKEN;
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
 use crate::backend::program::driver::Driver;
-use crate::backend::program::interactive::InteractiveArguments;
+use crate::backend::program::interactive::InteractiveLaunch;
 use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::version::{SupportedVersions, Version};
 use crate::backend::program::{AgentProgram, CONFIG_KEYS};
@@ -43,6 +43,9 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         caveats: &["A search of a folder can show lines of a likely secret."],
     },
     commands: CommandIsolation::HandedToUs { own_sandbox: None },
+    open_session: Some(|backend, request| {
+        super::interactive::open_session(InteractiveLaunch::new(backend, &ClaudeCode, request)?)
+    }),
     open: |request| AgentProgram::open(request, &ClaudeCode),
 };
 
@@ -64,10 +67,6 @@ impl Driver for ClaudeCode {
         ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(super::check(program, ctx))
-    }
-
-    fn interactive_arguments(&self) -> Option<InteractiveArguments> {
-        Some(super::launch::interactive_arguments)
     }
 
     fn supported_versions(&self) -> Option<SupportedVersions> {

@@ -8,13 +8,11 @@ use tokio::io::AsyncReadExt as _;
 use tokio::process::Command;
 
 use crate::backend::program::AgentProgram;
-use crate::backend::program::interactive::InteractiveLaunch;
 use crate::backend::program::program_turn::{ProgramTurn, write_temp_file};
 use crate::environment::Variable;
 use crate::text::decode;
 use crate::tools::process::ProcessTree;
 use crate::turn::Failure;
-use std::ffi::OsString;
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
 const FLAGS: &[&[&str]] = &[
@@ -80,29 +78,6 @@ pub(super) fn command(
         command.args([&format!("--resume={session}"), "--fork-session"]);
     }
     Ok(command)
-}
-
-/// The arguments that open a fork of a session in Claude Code's own interface.
-pub(super) fn interactive_arguments(
-    program: &AgentProgram,
-    launch: &InteractiveLaunch<'_>,
-) -> Result<Vec<OsString>, Failure> {
-    let report = launch.report.to_string_lossy();
-    let report = shlex::try_quote(&report).map_err(|cause| Failure::Setup(cause.to_string()))?;
-    let hook = json!([{"hooks": [{"type": "command", "command": format!("cat > {report}")}]}]);
-    let mut settings = Value::Object(program.claude.login_settings.clone());
-    // The first hook covers a program that is killed, and the second an interrupted last turn.
-    settings["hooks"] = json!({"Stop": hook, "SessionEnd": hook});
-    let mut arguments: Vec<OsString> = vec![
-        format!("--resume={}", launch.earlier.session).into(),
-        "--fork-session".into(),
-        "--setting-sources=user".into(),
-        "--settings".into(),
-        write_temp_file(program.folder.path(), "json", &settings.to_string())?.into(),
-    ];
-    arguments.push(format!("--append-system-prompt={}", launch.instructions()).into());
-    arguments.extend(launch.model.iter().map(|model| format!("--model={model}").into()));
-    Ok(arguments)
 }
 
 /// The command that starts Claude Code only to check its login.

@@ -2,6 +2,7 @@
 
 mod calls;
 mod descriptor;
+mod interactive;
 mod launch;
 mod message;
 mod meter;

@@ -5,7 +5,7 @@ use futures::future::BoxFuture;
 use crate::backend::TurnContext;
 use crate::backend::descriptor::{CommandIsolation, Descriptor, OpenRequest};
 use crate::backend::program::driver::Driver;
-use crate::backend::program::interactive::{InteractiveArguments, InteractiveLaunch};
+use crate::backend::program::interactive::InteractiveLaunch;
 use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::version::{SupportedVersions, Version};
 use crate::backend::program::{AgentProgram, CONFIG_KEYS};
@@ -15,7 +15,6 @@ use crate::config::{
 use crate::environment::Variable;
 use crate::models::Vendor;
 use crate::turn::{Failure, Reply};
-use std::ffi::OsString;
 
 const OWN_SANDBOX: &str =
     "its own sandbox limits writes, but hides no key, and it may rerun an allowed command outside";
@@ -46,6 +45,9 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         ],
     },
     commands: CommandIsolation::HandedToUs { own_sandbox: Some(OWN_SANDBOX) },
+    open_session: Some(|backend, request| {
+        super::interactive::open_session(InteractiveLaunch::new(backend, &Codex, request)?)
+    }),
     open: |request| AgentProgram::open(request, &Codex),
 };
 
@@ -69,10 +71,6 @@ impl Driver for Codex {
         Box::pin(super::check(program, ctx))
     }
 
-    fn interactive_arguments(&self) -> Option<InteractiveArguments> {
-        Some(interactive_arguments)
-    }
-
     fn supported_versions(&self) -> Option<SupportedVersions> {
         Some(SupportedVersions { oldest: Version([0, 0, 1]), tested: Version([0, 177, 4]) })
     }
@@ -87,31 +85,4 @@ impl Driver for Codex {
         let keys = super::provider_keys(&program_env).into_iter();
         keys.filter_map(|key| env(&key).map(|value| (key, Some(value)))).collect()
     }
-}
-
-/// The arguments that open a fork of a thread in Codex's own interface.
-fn interactive_arguments(
-    _: &AgentProgram,
-    launch: &InteractiveLaunch<'_>,
-) -> Result<Vec<OsString>, Failure> {
-    let InteractiveLaunch { request, earlier, model, report } = launch;
-    // After each turn, Codex runs `notify` with its JSON as one more argument.
-    let notify =
-        toml::Value::from(vec!["sh", "-c", r#"printf %s "$1" > "$0""#, &report.to_string_lossy()]);
-    let untrusted = toml::Value::from(toml::toml! { trust_level = "untrusted" });
-    let folders = [request.root, request.folder]
-        .map(|folder| (folder.to_string_lossy().into_owned(), untrusted.clone()));
-    let projects = toml::Value::from(toml::Table::from_iter(folders));
-    let mut arguments: Vec<OsString> = vec![
-        "fork".into(),
-        format!("--config=notify={notify}").into(),
-        format!("--config=projects={projects}").into(),
-        format!("--config=developer_instructions={}", toml::Value::from(launch.instructions()))
-            .into(),
-        "--cd".into(),
-        request.folder.into(),
-    ];
-    arguments.extend(model.iter().map(|model| format!("--model={model}").into()));
-    arguments.extend(["--".into(), earlier.session.clone().into()]);
-    Ok(arguments)
 }

@@ -2,6 +2,7 @@
 
 mod approval;
 mod descriptor;
+mod interactive;
 mod message;
 mod shell;
 mod thread;
