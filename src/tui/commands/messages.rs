@@ -2,9 +2,8 @@
 
 use super::connection::IfStopped;
 use super::rewind::consequences;
-use crate::engine::{OperatorCommand, Reroute, Run, StepId};
+use crate::engine::{OperatorCommand, Reroute, StepId};
 use crate::engine::{StepRole, StoredText};
-use crate::text::count;
 use crate::tui::DEFAULT_TEAM;
 use crate::tui::action::Action;
 use crate::tui::app::App;
@@ -181,20 +180,10 @@ impl App {
             app.send(command);
         };
         let title = format!("Edit your message to {}, step {step}", follow_up.name());
-        let note = edit_consequences(run, step);
+        let note = format!(
+            "Sending it again drops the answer with its changes.\n{}",
+            consequences(run, step)
+        );
         self.dialogs.open(Prompt::multiline(title, "send again", send).note(note).text(&message));
     }
-}
-
-/// Describes what is lost if the message of the follow-up `step` is edited and sent again.
-fn edit_consequences(run: &Run, step: StepId) -> String {
-    let dropped = run.plan_rewind(step).dropped;
-    let later = match run.follow_ups().filter(|job| dropped.contains(&job.id)).count() {
-        0 => String::new(),
-        messages => format!(", and {}", count(messages, "later message")),
-    };
-    format!(
-        "Sending it again drops the answer with its changes{later}.\n{}",
-        consequences(run, step)
-    )
 }
