@@ -1,17 +1,19 @@
 //! Turns the operator's comments into one message for each agent that wrote the commented lines.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::path::Path;
 
 use super::{Comment, CommentId, Comparison, Extent, FilePath, Location};
 use crate::engine::{Run, Step, StepId};
+use crate::markdown;
 use crate::project::{Error, Result};
 use crate::text::{count, cut_middle, escape_controls};
 use crate::turn::Commit;
-use crate::workspace::LineRange;
+use crate::workspace::{BlamedLines, LineRange};
 
 /// A longer quotation loses its middle.
 const MAX_QUOTE_BYTES: usize = 8 << 10;
-const MIN_FENCE_LENGTH: usize = 3;
 
 /// The comments that go to one agent, and the message that carries them.
 #[derive(Clone, Debug)]
@@ -39,8 +41,16 @@ impl Comparison {
     /// removed lines goes to the agent that removed them, and any other to the run's lead.
     pub fn messages(&self, run: &Run, comments: &[Comment]) -> Result<Vec<CommentMessage>> {
         let mut sections: BTreeMap<StepId, Vec<Section>> = BTreeMap::new();
+        let mut blames: BTreeMap<&Path, Vec<BlamedLines>> = BTreeMap::new();
         for comment in comments {
             let Location { path, commit, extent } = &comment.location;
+            let mut main_author = |lines| -> Result<_> {
+                let blame = match blames.entry(path.real()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(self.repo.blame(&self.to, path.real())?),
+                };
+                Ok(self.main_author(run, blame, lines))
+            };
             let (extent, author, remark) = match *extent {
                 Extent::Lines(lines) => {
                     let line_map = self.repo.line_map(commit, &self.to, path.real())?;
@@ -50,11 +60,11 @@ impl Comparison {
                     } else {
                         ""
                     };
-                    (Extent::Lines(current), self.main_author(run, path, current)?, remark)
+                    (Extent::Lines(current), main_author(current)?, remark)
                 }
                 Extent::WholeFile if !path.is_whole_project() => {
                     let all = LineRange { first: 1, last: usize::MAX };
-                    (*extent, self.main_author(run, path, all)?, "")
+                    (*extent, main_author(all)?, "")
                 }
                 Extent::RemovedLines(lines) => {
                     (*extent, self.remover(run, &comment.location, lines)?, "")
@@ -75,10 +85,10 @@ impl Comparison {
 
     /// The step that a message reaches in the conversation that wrote most of these lines, if an
     /// agent wrote any of them.
-    fn main_author(&self, run: &Run, path: &FilePath, lines: LineRange) -> Result<Option<StepId>> {
+    fn main_author(&self, run: &Run, blame: &[BlamedLines], lines: LineRange) -> Option<StepId> {
         let wanted = lines.indices();
         let mut written: BTreeMap<StepId, usize> = BTreeMap::new();
-        for blamed in self.repo.blame(&self.to, path.real())? {
+        for blamed in blame {
             let overlap = blamed.lines.start.max(wanted.start)..blamed.lines.end.min(wanted.end);
             if !overlap.is_empty()
                 && let Some(author) = self.author(run, &blamed.commit)
@@ -86,7 +96,7 @@ impl Comparison {
                 *written.entry(run.recipient(author).id).or_default() += overlap.len();
             }
         }
-        Ok(written.into_iter().max_by_key(|(_, lines)| *lines).map(|(step, _)| step))
+        written.into_iter().max_by_key(|(_, lines)| *lines).map(|(step, _)| step)
     }
 
     /// The step that a message reaches in the conversation that removed these lines of `location`,
@@ -95,7 +105,11 @@ impl Comparison {
         let are_gone_in = |commit: &Commit| -> Result<bool> {
             Ok(self.repo.line_map(&location.commit, commit, location.path.real())?.changes(lines))
         };
-        for step in run.live_steps().filter(|step| step.spec.kind.is_agent()) {
+        let changed_file = |step: &Step| {
+            step.history.changes.iter().any(|change| change.files.contains(&location.path.shown))
+        };
+        for step in run.live_steps().filter(|step| step.spec.kind.is_agent() && changed_file(step))
+        {
             if let Some((before, after)) = step.range()
                 && are_gone_in(after)?
                 && !are_gone_in(before)?
@@ -126,18 +140,21 @@ impl Comparison {
     }
 
     /// The commented lines as a code block with an empty line after it, or nothing if the comment
-    /// has no lines.
+    /// has no lines or they are blank.
     fn quotation(&self, comment: &Comment) -> Result<String> {
         let Location { path, commit, extent } = &comment.location;
-        Ok(match (&comment.quote, extent) {
-            (Some(quote), _) => code_block("diff", quote),
+        let (language, code) = match (&comment.quote, extent) {
+            (Some(quote), _) => ("diff", quote.clone()),
             (None, Extent::Lines(lines)) => {
                 let (text, wanted) = (self.text_of(commit, path)?, lines.indices());
                 let quoted = text.split_inclusive('\n').skip(wanted.start).take(wanted.len());
-                code_block("", &self.project.redact(quoted.collect()))
+                ("", self.project.redact(quoted.collect()))
             }
-            (None, Extent::WholeFile | Extent::RemovedLines(_)) => String::new(),
-        })
+            (None, Extent::WholeFile | Extent::RemovedLines(_)) => return Ok(String::new()),
+        };
+        let code = cut_middle(code.trim_end_matches(['\r', '\n']), MAX_QUOTE_BYTES);
+        let block = markdown::fenced(language, &code);
+        Ok(if block.is_empty() { block } else { block + "\n\n" })
     }
 }
 
@@ -149,15 +166,4 @@ fn message(recipient: &Step, sections: Vec<Section>) -> CommentMessage {
         comments.push((comment, place));
     }
     CommentMessage { step: recipient.id, agent: recipient.name().to_owned(), comments, text }
-}
-
-/// Puts code between fences that are longer than any run of backticks in it.
-fn code_block(language: &str, code: &str) -> String {
-    if code.is_empty() {
-        return String::new();
-    }
-    let code = cut_middle(code.trim_end_matches(['\r', '\n']), MAX_QUOTE_BYTES);
-    let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(MIN_FENCE_LENGTH.max(longest + 1));
-    format!("{fence}{language}\n{code}\n{fence}\n\n")
 }
