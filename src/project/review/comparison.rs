@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::conflict_markers::MarkerLabels;
 use crate::engine::{Run, Step, StepId};
 use crate::project::redact::Secrets;
 use crate::project::run_context::owner_of;
@@ -86,6 +87,7 @@ pub struct Comparison {
     recorded: Vec<Commit>,
     /// The commits in the history of `to` that hold uncommitted work, each with its step.
     pub(super) in_progress: BTreeMap<Commit, StepId>,
+    pub(super) marker_labels: MarkerLabels,
     /// Why the uncommitted work of a running step is missing, if its files couldn't be read.
     pub warning: Option<String>,
 }
@@ -129,10 +131,12 @@ impl Comparison {
             from,
             recorded,
             in_progress: BTreeMap::new(),
+            marker_labels: MarkerLabels::default(),
             warning: None,
         };
         writers.into_iter().for_each(|step| comparison.add_work_in_progress(step));
         comparison.merge_work(previous)?;
+        comparison.marker_labels = MarkerLabels::of(run, &comparison.in_progress);
         Ok(Some(comparison))
     }
 

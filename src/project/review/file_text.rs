@@ -65,7 +65,7 @@ impl Comparison {
             let contents = self.text_of(&self.to, &file.path)?;
             hunks = with_unchanged_lines(&hunks, &contents.lines().collect::<Vec<_>>(), &hidden);
         }
-        text.hunks = self.project.redact(hunks);
+        text.hunks = self.project.redact(self.marker_labels.apply(&hunks));
         Ok(text)
     }
 
