@@ -1,5 +1,7 @@
 //! Opening an agent's session in its real program from the app, and coming back.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::rig::{Agent, Rig, assert_has, assert_lacks};
@@ -60,6 +62,15 @@ impl OpenSession {
         self.enter(message).see("Still answering.");
     }
 
+    /// Waits until the program has saved `text`. Claude Code does so a moment after it shows it.
+    fn wait_until_saved(&self, text: &str) {
+        let folder =
+            if self.rig.agent == Agent::Claude { ".claude/projects" } else { ".codex/sessions" };
+        let mut search = Command::new("grep");
+        search.args(["-rqF", text]).arg(self.rig.sandbox.home().join(folder));
+        until(|| search.status().unwrap().success());
+    }
+
     fn exit(&mut self) {
         self.enter("/exit");
     }
@@ -114,6 +125,7 @@ fn leaving_during_a_later_turn_keeps_every_turn() {
         session.enter("Said-first").until("the end of the turn", |screen| {
             screen.split_once("Talking to you.").is_some_and(|(_, rest)| rest.contains(end_of_turn))
         });
+        session.wait_until_saved("Talking to you.");
         // The operator forks the session once more, so the later turn is in a fork of the fork.
         if agent == Agent::Claude {
             session.enter("/branch").see("Branched");
@@ -148,6 +160,7 @@ fn a_program_that_is_killed_during_the_first_turn_keeps_that_turn() {
     for (agent, argument) in [(Agent::Claude, " --fork-session "), (Agent::Codex, " fork ")] {
         let mut session = OpenSession::new(agent);
         session.begin_turn("Said-in-person");
+        session.wait_until_saved("Said-in-person");
         let request = session.hand_back(|session| {
             let processes = session.rig.process_table().into_iter();
             for (id, _) in processes.filter(|(_, line)| line.contains(argument)) {

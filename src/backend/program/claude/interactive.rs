@@ -4,8 +4,11 @@
 //! Otherwise hooks report the session of each message, since the operator may move to another one.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead as _, BufReader};
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,43 +18,62 @@ use crate::backend::program::program_turn::{temp_file_failure, write_temp_file};
 use crate::environment;
 use crate::turn::Failure;
 
-/// The part of a hook's JSON that names the session.
+/// A session and the file in which Claude Code saves it, as a hook's JSON names them.
 #[derive(Deserialize)]
-struct HookReport {
+struct SavedSession {
     session_id: String,
     transcript_path: PathBuf,
+}
+
+/// A line of a transcript.
+#[derive(Deserialize)]
+struct TranscriptEntry {
+    #[serde(rename = "type")]
+    kind: String,
+    timestamp: Timestamp,
 }
 
 pub(super) fn open_session(launch: InteractiveLaunch<'_>) -> Result<Option<String>, Failure> {
     let fork = random_uuid()?;
     let reports = tempfile::NamedTempFile::new().map_err(temp_file_failure)?;
+    let opened_at = Timestamp::now();
     let status = launch.run(arguments(&launch, &fork, reports.path())?)?;
+
     let written = std::fs::read(reports.path()).map_err(temp_file_failure)?;
-    // Claude Code writes a session's transcript only once the session has a message of its own.
-    let continued = last_reported_session(&written)
-        .or_else(|| has_transcript(&launch.program, &fork).then_some(fork));
-    launch.finish(status, continued)
+    // A hook that was killed may have left an incomplete report at the end.
+    let reported = serde_json::Deserializer::from_slice(&written).into_iter().map_while(Result::ok);
+    let sessions: Vec<_> =
+        SavedSession::find(&launch.program, fork).into_iter().chain(reported).collect();
+    let continued = sessions.into_iter().rfind(|session| session.has_message_since(opened_at));
+    launch.finish(status, continued.map(|session| session.session_id))
 }
 
-/// The last session in the hooks' reports that has a transcript. An incomplete report at the end,
-/// which a killed hook leaves, is ignored.
-fn last_reported_session(reports: &[u8]) -> Option<String> {
-    let reports = serde_json::Deserializer::from_slice(reports).into_iter::<HookReport>();
-    let saved = reports.map_while(Result::ok).filter(|report| report.transcript_path.exists());
-    saved.last().map(|report| report.session_id)
-}
+impl SavedSession {
+    /// Looks for a session's transcript in Claude Code's folders for all projects.
+    fn find(program: &AgentProgram, session_id: String) -> Option<Self> {
+        let variable = |name: &str| match program.env.iter().rfind(|(changed, _)| changed == name) {
+            Some((_, value)) => value.clone(),
+            None => environment::process_variable(name),
+        };
+        let usual = || Some(PathBuf::from(variable("HOME")?).join(".claude"));
+        let config = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual)?;
+        let file = format!("{session_id}.jsonl");
+        let projects = config.join("projects").read_dir().ok()?.flatten();
+        let transcript_path =
+            projects.map(|project| project.path().join(&file)).find(|path| path.exists())?;
+        Some(Self { session_id, transcript_path })
+    }
 
-/// Whether Claude Code has saved `session`, in its folder for any project.
-fn has_transcript(program: &AgentProgram, session: &str) -> bool {
-    let variable = |name: &str| match program.env.iter().rfind(|(changed, _)| changed == name) {
-        Some((_, value)) => value.clone(),
-        None => environment::process_variable(name),
-    };
-    let usual = || Some(PathBuf::from(variable("HOME")?).join(".claude"));
-    let config = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
-    let projects = config.and_then(|config| config.join("projects").read_dir().ok());
-    let file = format!("{session}.jsonl");
-    projects.into_iter().flatten().flatten().any(|project| project.path().join(&file).exists())
+    /// Whether the transcript holds a message that the user has sent since `time`. It is not enough
+    /// that the file exists: Claude Code creates it a moment before it writes the earlier messages,
+    /// and may be killed in between.
+    fn has_message_since(&self, time: Timestamp) -> bool {
+        let Ok(file) = File::open(&self.transcript_path) else { return false };
+        let lines = BufReader::new(file).lines().map_while(Result::ok);
+        lines
+            .filter_map(|line| serde_json::from_str::<TranscriptEntry>(&line).ok())
+            .any(|entry| entry.kind == "user" && entry.timestamp >= time)
+    }
 }
 
 /// A version 4 UUID, which is the form that Claude Code requires of a session's id.
