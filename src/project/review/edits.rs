@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Comparison, FilePath};
+use super::{FilePath, ReviewDiff};
 use crate::engine::Change;
 use crate::project::redact::Secrets;
 use crate::project::{Changes, Error, Result};
@@ -15,7 +15,7 @@ pub struct EditorTarget {
     pub line: usize,
 }
 
-impl Comparison {
+impl ReviewDiff {
     /// Makes the edit that takes a part of one file's change out of the run's `result`, for
     /// [`OperatorCommand::Adopt`](crate::engine::OperatorCommand::Adopt).
     pub fn drop_from(
@@ -52,7 +52,7 @@ impl Comparison {
         Ok(Change { before, after, files })
     }
 
-    /// Finds a line of this comparison's new version in the run's `result`. A symbolic link is
+    /// Finds a line of this diff's new version in the run's `result`. A symbolic link is
     /// refused, because an editor would follow it out of the worktree.
     pub fn editor_target(
         &self,

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Comparison, Extent, FilePath, Location, ReviewFile};
+use super::{Extent, FilePath, Location, ReviewDiff, ReviewFile};
 use crate::project::Result;
 use crate::text;
 use crate::turn::Commit;
@@ -30,7 +30,7 @@ impl FileText {
     }
 }
 
-impl Comparison {
+impl ReviewDiff {
     /// Reads a file's hunks, together with the lines at `locations`. It also works out how the
     /// lines have moved since the commit of each location, and since `shown_before`.
     pub fn file_text(

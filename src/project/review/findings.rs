@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, Extent, FilePath, Location};
+use super::{Extent, FilePath, Location, ReviewDiff};
 use crate::engine::{Run, StepId};
 use crate::project::Result;
 use crate::protocol::{Finding, RatingLevel};
@@ -30,7 +30,7 @@ pub struct PlacedFinding {
     pub text: String,
 }
 
-impl Comparison {
+impl ReviewDiff {
     /// The findings of the latest stage that reviewed the work. One that names no file of the run
     /// is placed on the project as a whole.
     pub fn findings(&self, run: &Run) -> Result<Vec<PlacedFinding>> {

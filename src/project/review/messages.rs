@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::Path;
 
-use super::{Comment, CommentId, Comparison, Extent, FilePath, Location};
+use super::{Comment, CommentId, Extent, FilePath, Location, ReviewDiff};
 use crate::engine::{Run, Step, StepId};
 use crate::markdown;
 use crate::project::{Error, Result};
@@ -33,9 +33,9 @@ struct Section {
     body: String,
 }
 
-impl Comparison {
+impl ReviewDiff {
     /// Groups comments by the agent that wrote their lines, and writes a message for each agent.
-    /// Line numbers are given as they are in this comparison.
+    /// Line numbers are given as they are in this diff.
     ///
     /// A comment on lines by several agents goes to the one that wrote most of them. A comment on
     /// removed lines goes to the agent that removed them, and any other to the run's lead.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, FilePath, FindingId, PlacedFinding, ReviewFile};
+use super::{FilePath, FindingId, PlacedFinding, ReviewDiff, ReviewFile};
 use crate::project::Changes;
 use crate::project::Result;
 use crate::store::RunId;
@@ -141,8 +141,8 @@ pub struct NotesFile {
 }
 
 impl NotesFile {
-    pub fn of(comparison: &Comparison) -> Self {
-        Self { repo: comparison.repo.clone(), run: comparison.run.clone() }
+    pub fn of(diff: &ReviewDiff) -> Self {
+        Self { repo: diff.repo.clone(), run: diff.run.clone() }
     }
 
     pub fn of_changes(changes: &Changes) -> Self {

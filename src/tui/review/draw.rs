@@ -10,15 +10,15 @@ use crate::tui::view::{Appearance, Panel, Tone, empty};
 
 impl Review {
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
-        let comparison = &self.listing.comparison;
+        let diff = &self.overview.diff;
         let mut panel = Panel::new(self.title()).right(self.progress(appearance)).focused(true);
-        if let Some(warning) = &comparison.warning {
+        if let Some(warning) = &diff.warning {
             panel = panel.bottom(appearance.span(Tone::Warning, warning));
-        } else if comparison.has_work_in_progress() {
+        } else if diff.has_work_in_progress() {
             panel = panel.bottom("includes the edits of running steps");
         }
         let inner = panel.draw(buf, area, appearance);
-        if matches!(self.listing.target, DiffTarget::Since(_)) && self.listing.files.is_empty() {
+        if matches!(self.overview.target, DiffTarget::Since(_)) && self.overview.files.is_empty() {
             empty(buf, inner, "Nothing has changed since your last look", "", appearance);
         } else {
             self.diff.draw(buf, inner, appearance);
@@ -26,7 +26,7 @@ impl Review {
     }
 
     fn title(&self) -> String {
-        match &self.listing.target {
+        match &self.overview.target {
             DiffTarget::Run => "Changes of the whole run".to_owned(),
             DiffTarget::Since(_) => "Changes since your last look".to_owned(),
             DiffTarget::Step(step) => format!("Changes of step {}, {}", step.id, step.name()),
@@ -35,10 +35,10 @@ impl Review {
 
     /// Counts the comments to send, the open findings and the viewed files, where there are any.
     fn progress(&self, appearance: &Appearance) -> String {
-        let files = &self.listing.files;
+        let files = &self.overview.files;
         let comments = self.notes.comments.len();
         let findings =
-            self.listing.findings.iter().filter(|finding| self.notes.is_open(finding)).count();
+            self.overview.findings.iter().filter(|finding| self.notes.is_open(finding)).count();
         let viewed = files.iter().filter(|file| self.notes.is_viewed(file)).count();
         let parts = [
             (comments > 0).then(|| format!("{} to send", count(comments, "comment"))),

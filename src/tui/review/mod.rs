@@ -1,7 +1,7 @@
 //! The state of the review screen: an open diff, with the comments and findings on it.
 //!
-//! Reading from git happens in background jobs, which `commands::review` starts. A [`Listing`] is
-//! read whenever the run's files may have changed, and then the text of the selected file.
+//! Reading from git happens in background jobs, which `commands::review` starts. A [`DiffOverview`]
+//! is read whenever the run's files may have changed, and then the text of the selected file.
 
 mod deliveries;
 mod draw;
@@ -15,7 +15,7 @@ pub use self::note::Note;
 use super::view::{Diff, FileRow};
 use crate::engine::Run;
 use crate::project::review::{
-    Comparison, DiffTarget, FileText, Location, Notes, NotesFile, PlacedFinding, ReviewFile,
+    DiffTarget, FileText, Location, Notes, NotesFile, PlacedFinding, ReviewDiff, ReviewFile,
 };
 use crate::project::{self, Project};
 use crate::store::RunId;
@@ -23,50 +23,50 @@ use crate::turn::Commit;
 use crate::workspace::LineMap;
 
 /// One reading of a diff: what is compared, the files that differ, and the reviewers' findings.
-pub struct Listing {
+pub struct DiffOverview {
     target: DiffTarget,
-    pub comparison: Comparison,
+    pub diff: ReviewDiff,
     files: Vec<ReviewFile>,
     findings: Vec<PlacedFinding>,
 }
 
-impl Listing {
-    /// Lists the files of `comparison`, which shows `target`. It blocks.
+impl DiffOverview {
+    /// Lists the files of `diff`, which shows `target`. It blocks.
     pub fn of(
-        comparison: Comparison,
+        diff: ReviewDiff,
         target: DiffTarget,
         run: &Run,
         last_look: Option<&Commit>,
     ) -> project::Result<Self> {
-        let files = comparison.files(last_look)?;
-        let findings = comparison.findings(run)?;
-        Ok(Self { target, comparison, files, findings })
+        let files = diff.files(last_look)?;
+        let findings = diff.findings(run)?;
+        Ok(Self { target, diff, files, findings })
     }
 }
 
-/// What it takes to read a review's listing again on another thread.
-pub struct ListingRequest {
+/// What it takes to read a review's overview again on another thread.
+pub struct OverviewRequest {
     target: DiffTarget,
     last_look: Option<Commit>,
-    previous: Arc<Listing>,
+    previous: Arc<DiffOverview>,
 }
 
-impl ListingRequest {
+impl OverviewRequest {
     pub fn read(
         self,
         project: &Project,
         id: &RunId,
         run: &Run,
-    ) -> project::Result<Option<Listing>> {
+    ) -> project::Result<Option<DiffOverview>> {
         let Self { target, last_look, previous } = self;
-        let comparison = Comparison::read(project, id, run, &target, Some(&previous.comparison))?;
-        comparison.map(|found| Listing::of(found, target, run, last_look.as_ref())).transpose()
+        let diff = ReviewDiff::read(project, id, run, &target, Some(&previous.diff))?;
+        diff.map(|found| DiffOverview::of(found, target, run, last_look.as_ref())).transpose()
     }
 }
 
 /// What it takes to read the text of one file on another thread.
 pub struct FileRequest {
-    pub listing: Arc<Listing>,
+    pub overview: Arc<DiffOverview>,
     pub file: ReviewFile,
     /// The places in the file that comments and findings are about.
     locations: Vec<Location>,
@@ -76,11 +76,11 @@ pub struct FileRequest {
 
 impl FileRequest {
     pub fn read(&self) -> project::Result<FileText> {
-        self.listing.comparison.file_text(&self.file, &self.locations, self.shown_before.as_ref())
+        self.overview.diff.file_text(&self.file, &self.locations, self.shown_before.as_ref())
     }
 }
 
-/// The file whose text is on the screen. Commands act on this version, even if a newer listing has
+/// The file whose text is on the screen. Commands act on this version, even if a newer overview has
 /// arrived.
 struct ShownFile {
     request: FileRequest,
@@ -91,9 +91,9 @@ struct ShownFile {
 
 /// An open diff of one step or of the whole run.
 pub struct Review {
-    /// What the operator has asked to see. The listing catches up with it.
+    /// What the operator has asked to see. The overview catches up with it.
     target: DiffTarget,
-    listing: Arc<Listing>,
+    overview: Arc<DiffOverview>,
     /// Where the notes are stored. Its address also tells this review from one opened later.
     pub notes_file: Arc<NotesFile>,
     notes: Notes,
@@ -101,30 +101,30 @@ pub struct Review {
     last_look: Option<Commit>,
     pub diff: Diff,
     shown: Option<ShownFile>,
-    /// Whether the run's files may have changed since the latest listing was requested.
+    /// Whether the run's files may have changed since the latest overview was requested.
     is_outdated: bool,
-    is_reading_listing: bool,
+    is_reading_overview: bool,
     is_reading_file: bool,
 }
 
 impl Review {
-    pub fn new(listing: Listing, notes: Notes) -> Self {
-        let last_look = match listing.target {
+    pub fn new(overview: DiffOverview, notes: Notes) -> Self {
+        let last_look = match overview.target {
             DiffTarget::Run | DiffTarget::Since(_) => {
-                Some(notes.last_look.as_ref().unwrap_or(&listing.comparison.to).clone())
+                Some(notes.last_look.as_ref().unwrap_or(&overview.diff.to).clone())
             }
             DiffTarget::Step(_) => None,
         };
         let mut review = Self {
-            target: listing.target.clone(),
-            notes_file: Arc::new(NotesFile::of(&listing.comparison)),
-            listing: Arc::new(listing),
+            target: overview.target.clone(),
+            notes_file: Arc::new(NotesFile::of(&overview.diff)),
+            overview: Arc::new(overview),
             notes,
             last_look,
             diff: Diff::default(),
             shown: None,
             is_outdated: false,
-            is_reading_listing: false,
+            is_reading_overview: false,
             is_reading_file: false,
         };
         review.list_files();
@@ -146,7 +146,7 @@ impl Review {
     /// The state of the run's files that is on the screen, unless it is stored as the last look
     /// already. A step's diff doesn't count as a look at the run.
     pub fn unrecorded_look(&self) -> Option<Commit> {
-        let shown = &self.listing.comparison.to;
+        let shown = &self.overview.diff.to;
         let is_new = self.last_look.is_some() && self.notes.last_look.as_ref() != Some(shown);
         is_new.then(|| shown.clone())
     }
@@ -154,7 +154,7 @@ impl Review {
     /// Measures "since the last look" from the state that is on the screen now.
     pub fn restart_last_look(&mut self) {
         if let Some(last_look) = &mut self.last_look {
-            *last_look = self.listing.comparison.to.clone();
+            *last_look = self.overview.diff.to.clone();
             if let DiffTarget::Since(earlier) = &mut self.target {
                 *earlier = last_look.clone();
             }
@@ -176,25 +176,25 @@ impl Review {
         self.is_outdated = true;
     }
 
-    /// Returns the request for a new listing if one is due. Only one is read at a time, so a burst
+    /// Returns the request for a new overview if one is due. Only one is read at a time, so a burst
     /// of edits costs at most one more reading.
-    pub fn start_reading_listing(&mut self) -> Option<ListingRequest> {
-        if self.is_reading_listing || !std::mem::take(&mut self.is_outdated) {
+    pub fn start_reading_overview(&mut self) -> Option<OverviewRequest> {
+        if self.is_reading_overview || !std::mem::take(&mut self.is_outdated) {
             return None;
         }
-        self.is_reading_listing = true;
-        Some(ListingRequest {
+        self.is_reading_overview = true;
+        Some(OverviewRequest {
             target: self.target.clone(),
             last_look: self.last_look.clone(),
-            previous: self.listing.clone(),
+            previous: self.overview.clone(),
         })
     }
 
-    /// Shows the new listing. Without one, the previous listing stays.
-    pub fn finish_reading_listing(&mut self, listing: Option<Listing>) {
-        self.is_reading_listing = false;
-        if let Some(listing) = listing {
-            self.listing = Arc::new(listing);
+    /// Shows the new overview. Without one, the previous overview stays.
+    pub fn finish_reading_overview(&mut self, overview: Option<DiffOverview>) {
+        self.is_reading_overview = false;
+        if let Some(overview) = overview {
+            self.overview = Arc::new(overview);
             self.list_files();
         }
     }
@@ -207,14 +207,14 @@ impl Review {
         let locations: Vec<_> = notes.map(|note| note.location().clone()).collect();
         let shown = self.shown_file();
         let is_current = shown.is_some_and(|shown| {
-            Arc::ptr_eq(&shown.listing, &self.listing) && shown.locations == locations
+            Arc::ptr_eq(&shown.overview, &self.overview) && shown.locations == locations
         });
         if is_current || self.is_reading_file {
             return None;
         }
-        let shown_before = shown.map(|shown| shown.listing.comparison.to.clone());
+        let shown_before = shown.map(|shown| shown.overview.diff.to.clone());
         self.is_reading_file = true;
-        Some(FileRequest { listing: self.listing.clone(), file, locations, shown_before })
+        Some(FileRequest { overview: self.overview.clone(), file, locations, shown_before })
     }
 
     /// Shows a file's text, unless the selection has moved to another file.
@@ -234,7 +234,7 @@ impl Review {
 
     /// The findings that are still open, and then the comments.
     fn all_notes(&self) -> impl Iterator<Item = Note> {
-        let findings = self.listing.findings.iter().filter(|finding| self.notes.is_open(finding));
+        let findings = self.overview.findings.iter().filter(|finding| self.notes.is_open(finding));
         let comments = self.notes.comments.iter().cloned().map(Note::Comment);
         findings.cloned().map(Note::Finding).chain(comments)
     }
@@ -243,8 +243,8 @@ impl Review {
     /// that has a comment or a finding.
     fn list_files(&mut self) {
         let paths: Vec<_> = self.all_notes().map(|note| note.location().path.clone()).collect();
-        let mut files = self.listing.files.clone();
-        if matches!(self.listing.target, DiffTarget::Run) {
+        let mut files = self.overview.files.clone();
+        if matches!(self.overview.target, DiffTarget::Run) {
             for path in &paths {
                 if !files.iter().any(|file| file.path == *path) {
                     files.push(ReviewFile::unchanged(path.clone()));
@@ -265,9 +265,9 @@ impl Review {
         let Some(path) = self.diff.selected_file().map(|file| file.path.clone()) else { return };
         let notes: Vec<_> = self.all_notes().filter(|note| note.location().path == path).collect();
         let Some(shown) = &mut self.shown else { return };
-        let comparison = &shown.request.listing.comparison;
+        let diff = &shown.request.overview.diff;
         let annotations: Vec<_> =
-            notes.iter().map(|note| note.annotation(comparison, &shown.text)).collect();
+            notes.iter().map(|note| note.annotation(diff, &shown.text)).collect();
         self.diff.set_hunks(&shown.text.hunks, &annotations, moved);
         shown.notes = notes;
     }

@@ -1,6 +1,6 @@
 //! Comments and findings, and how they are shown between the lines of a diff.
 
-use crate::project::review::{Comment, Comparison, Extent, FileText, Location, PlacedFinding};
+use crate::project::review::{Comment, Extent, FileText, Location, PlacedFinding, ReviewDiff};
 use crate::protocol::RatingLevel;
 use crate::tui::view::{Annotation, LineNumber, Tone};
 
@@ -20,13 +20,13 @@ impl Note {
     }
 
     /// Places the note in the `text` of its file. The lines may have moved since it was written.
-    pub(super) fn annotation(&self, comparison: &Comparison, text: &FileText) -> Annotation {
+    pub(super) fn annotation(&self, diff: &ReviewDiff, text: &FileText) -> Annotation {
         let Location { path, commit, extent } = self.location();
         let (after, place) = match *extent {
             Extent::WholeFile if path.is_whole_project() => (None, "the whole change".to_owned()),
             Extent::WholeFile => (None, extent.to_string()),
             Extent::RemovedLines(lines) => {
-                let has_same_numbers = *commit == comparison.from;
+                let has_same_numbers = *commit == diff.from;
                 (has_same_numbers.then_some(LineNumber::Old(lines.last)), extent.to_string())
             }
             Extent::Lines(lines) => {

@@ -43,15 +43,15 @@ impl Review {
     /// In a file with no lines to show, the place is the whole file.
     pub fn selected_place(&self) -> Option<(Location, Option<String>)> {
         let shown = self.shown_file()?;
-        let comparison = &shown.listing.comparison;
+        let diff = &shown.overview.diff;
         let lines = self.diff.hunks.selected_lines();
         let kept = lines.iter().filter(|line| line.kind != LineKind::Removed);
         let (extent, commit) = if let Some(range) = span(kept.map(|line| line.new)) {
-            (Extent::Lines(range), &comparison.to)
+            (Extent::Lines(range), &diff.to)
         } else if let Some(range) = span(lines.iter().map(|line| line.old)) {
-            (Extent::RemovedLines(range), &comparison.from)
+            (Extent::RemovedLines(range), &diff.from)
         } else {
-            (Extent::WholeFile, &comparison.to)
+            (Extent::WholeFile, &diff.to)
         };
         let quoted = |line: &&DiffLine| format!("{}\n", line.text);
         let quote = (!lines.is_empty()).then(|| lines.iter().map(quoted).collect());

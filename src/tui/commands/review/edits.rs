@@ -34,7 +34,7 @@ impl App {
             return self.toast.info("The file is still being read.");
         };
         let Some(file) = shown.file.change.clone() else { return };
-        let listing = shown.listing.clone();
+        let overview = shown.overview.clone();
         let path = &file.path;
         let effect = match (&part, file.kind) {
             (_, ChangeKind::Added) => format!("{path} is removed."),
@@ -54,7 +54,7 @@ impl App {
             RevertedPart::Hunk(_) => "Drop this hunk from the result?",
         };
         let text = format!("{effect}\n\nThis becomes a step of yours, which you can rewind.");
-        let edit = move |result: Changes| listing.comparison.drop_from(&result, &file, &part);
+        let edit = move |result: Changes| overview.diff.drop_from(&result, &file, &part);
         self.dialogs.open(Confirm::new(title, &text, "drop", |app| {
             app.with_changes("Dropping the change", None, edit, |app, change| {
                 app.send(OperatorCommand::Adopt { change });
@@ -72,10 +72,10 @@ impl App {
         if shown.file.path.is_whole_project() {
             return self.toast.info("This isn't about one file.");
         }
-        let (listing, path) = (shown.listing.clone(), shown.file.path.clone());
+        let (overview, path) = (shown.overview.clone(), shown.file.path.clone());
         let line = review.diff.hunks.nearest_line().map_or(1, |line| line.new);
         let begin = move |result: Changes| {
-            let target = listing.comparison.editor_target(&result, &path, line)?;
+            let target = overview.diff.editor_target(&result, &path, line)?;
             Ok((TryWorktree::begin(&project, &result)?, target))
         };
         let label = "Preparing a worktree of the result";

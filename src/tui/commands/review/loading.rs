@@ -3,9 +3,9 @@
 use crate::engine::{Event, Step};
 use crate::hub::Update;
 use crate::project;
-use crate::project::review::{Comparison, DiffTarget, NotesFile};
+use crate::project::review::{DiffTarget, NotesFile, ReviewDiff};
 use crate::tui::app::App;
-use crate::tui::review::{Listing, Review};
+use crate::tui::review::{DiffOverview, Review};
 use crate::tui::run::Mode;
 use crate::turn::Activity;
 
@@ -18,19 +18,19 @@ impl App {
         let target = step.map_or(DiffTarget::Run, |step| DiffTarget::Step(Box::new(step)));
         let seq = run.seq;
         let read = move || -> project::Result<_> {
-            let Some(comparison) = Comparison::read(&project, &id, &run, &target, None)? else {
+            let Some(diff) = ReviewDiff::read(&project, &id, &run, &target, None)? else {
                 return Ok(None);
             };
-            let notes = NotesFile::of(&comparison).load()?;
+            let notes = NotesFile::of(&diff).load()?;
             let last_look = match target {
                 DiffTarget::Run | DiffTarget::Since(_) => notes.last_look.as_ref(),
                 DiffTarget::Step(_) => None,
             };
-            Ok(Some((Listing::of(comparison, target, &run, last_look)?, notes)))
+            Ok(Some((DiffOverview::of(diff, target, &run, last_look)?, notes)))
         };
         self.wait_for("Reading the changes", read, move |app, read| match read {
-            Ok(Some((listing, notes))) => {
-                let mut review = Review::new(listing, notes);
+            Ok(Some((overview, notes))) => {
+                let mut review = Review::new(overview, notes);
                 // Updates that arrived during the reading found no open diff to refresh.
                 if app.run().is_some_and(|run| run.seq != seq || !run.running.is_empty()) {
                     review.mark_outdated();
@@ -38,7 +38,7 @@ impl App {
                 if let Some(run_screen) = &mut app.page.run_screen {
                     run_screen.mode = Mode::Review(Box::new(review));
                 }
-                app.show_new_listing();
+                app.show_new_overview();
             }
             Ok(None) => app.toast.info("No file was changed."),
             Err(cause) => app.toast.error(cause),
@@ -48,7 +48,7 @@ impl App {
     pub fn toggle_since_last_look(&mut self) {
         if let Some(review) = self.open_review() {
             review.toggle_since_last_look();
-            self.refresh_listing();
+            self.refresh_overview();
         }
     }
 
@@ -58,36 +58,36 @@ impl App {
             && let Some(review) = self.open_review()
         {
             review.mark_outdated();
-            self.refresh_listing();
+            self.refresh_overview();
         }
     }
 
     /// Reads the open diff's list of files again in the background, if it is outdated.
-    pub(super) fn refresh_listing(&mut self) {
+    pub(super) fn refresh_overview(&mut self) {
         let Some(review) = self.open_review() else { return };
-        let Some(request) = review.start_reading_listing() else { return };
+        let Some(request) = review.start_reading_overview() else { return };
         let notes_file = review.notes_file.clone();
         let Some(session) = self.session() else { return };
         let (project, id, run) = (self.project.clone(), session.id.clone(), session.run().clone());
         self.spawn(
             move || request.read(&project, &id, &run),
-            move |app, listing| {
-                let listing = listing.map_err(|cause| app.toast.error(cause)).unwrap_or_default();
+            move |app, overview| {
+                let overview = overview.map_err(|cause| app.toast.error(cause)).unwrap_or_default();
                 if let Some(review) = app.same_review(&notes_file) {
-                    review.finish_reading_listing(listing);
-                    app.show_new_listing();
+                    review.finish_reading_overview(overview);
+                    app.show_new_overview();
                 }
             },
         );
     }
 
-    /// Records a new listing as the operator's last look, and starts whatever reading is due next.
-    fn show_new_listing(&mut self) {
+    /// Records a new overview as the operator's last look, and starts whatever reading is due next.
+    fn show_new_overview(&mut self) {
         if let Some(commit) = self.open_review().and_then(|review| review.unrecorded_look()) {
             self.update_notes(|notes| notes.last_look = Some(commit));
         }
         self.load_hunks();
-        self.refresh_listing();
+        self.refresh_overview();
     }
 
     /// Reads the text of the open diff's selected file in the background, unless it is up to date.

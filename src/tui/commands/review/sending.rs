@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::CommandError;
 use crate::project;
-use crate::project::review::{CommentMessage, Comparison, DiffTarget, NotesFile};
+use crate::project::review::{CommentMessage, DiffTarget, NotesFile, ReviewDiff};
 use crate::text::{count, list};
 use crate::tui::app::App;
 use crate::tui::commands::connection::IfStopped;
@@ -29,7 +29,7 @@ impl App {
         let (project, id, run) = (self.project.clone(), session.id.clone(), session.run().clone());
         // The agents continue on the run's current files, whichever diff is open.
         let write = move || -> project::Result<_> {
-            let current = Comparison::read(&project, &id, &run, &DiffTarget::Run, None)?;
+            let current = ReviewDiff::read(&project, &id, &run, &DiffTarget::Run, None)?;
             current.map_or(Ok(Vec::new()), |current| current.messages(&run, &comments))
         };
         self.wait_for("Finding who wrote the lines", write, |app, messages| match messages {
@@ -86,7 +86,7 @@ impl App {
             self.send_and_resume(Vec::new());
             if let Some(review) = self.open_review() {
                 review.restart_last_look();
-                self.refresh_listing();
+                self.refresh_overview();
             }
             let agents: Vec<_> = outcome.accepted.iter().map(|message| &message.agent).collect();
             let comments = count_comments(&outcome.accepted);

@@ -77,7 +77,7 @@ impl From<FileChange> for ReviewFile {
 /// The difference between two states of a run's files. Unlike [`Changes`], it includes what running
 /// steps have not committed yet, so it can't be applied.
 #[derive(Clone)]
-pub struct Comparison {
+pub struct ReviewDiff {
     pub(super) project: Project,
     pub(super) repo: Repo,
     pub(super) run: RunId,
@@ -92,9 +92,9 @@ pub struct Comparison {
     pub warning: Option<String>,
 }
 
-impl Comparison {
+impl ReviewDiff {
     /// Reads the changes of `target` as they are now, or returns `None` if there is nothing to
-    /// compare. If nothing differs from the `previous` comparison, its commit is used again.
+    /// compare. If nothing differs from the `previous` diff, its commit is used again.
     ///
     /// Where parallel steps conflict, the files have conflict markers.
     pub fn read(
@@ -123,7 +123,7 @@ impl Comparison {
                 }
             }
         };
-        let mut comparison = Self {
+        let mut diff = Self {
             project: project.clone(),
             repo: project.repo_of(id)?,
             run: id.clone(),
@@ -134,10 +134,10 @@ impl Comparison {
             marker_labels: MarkerLabels::default(),
             warning: None,
         };
-        writers.into_iter().for_each(|step| comparison.add_work_in_progress(step));
-        comparison.merge_work(previous)?;
-        comparison.marker_labels = MarkerLabels::of(run, &comparison.in_progress);
-        Ok(Some(comparison))
+        writers.into_iter().for_each(|step| diff.add_work_in_progress(step));
+        diff.merge_work(previous)?;
+        diff.marker_labels = MarkerLabels::of(run, &diff.in_progress);
+        Ok(Some(diff))
     }
 
     fn add_work_in_progress(&mut self, step: &Step) {
