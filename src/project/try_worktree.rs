@@ -1,6 +1,6 @@
 //! A worktree with a run's result, in which the operator can try things out. These functions block.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -53,10 +53,13 @@ impl TryWorktree {
     /// `command` is empty, it starts the operator's shell.
     pub fn run(&mut self, command: &[OsString]) -> Result<ExitStatus> {
         self.prepare()?;
-        match command.split_first() {
-            Some((program, args)) => self.spawn(program, args),
-            None => self.spawn(&environment::shell(), &[]),
-        }
+        run_on_terminal(command, |program| {
+            environment::apply_variables(program, &self.worktree.env());
+            environment::apply_variables(program, self.worktree.port_variable().as_slice());
+            let folders = environment::project_bin_folders(self.worktree.root(), self.folder());
+            environment::prepend_to_path(program, &folders);
+            program.current_dir(self.folder());
+        })
     }
 
     /// Runs the set-up command if it is due, and restores the edits of a lease that was killed.
@@ -99,20 +102,26 @@ impl TryWorktree {
         }
         Ok(ran.exit.success())
     }
+}
 
-    fn spawn(&self, program: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
-        self.command(program, args).status().map_err(|cause| {
-            Error::Usage(format!("can't start {}: {cause}; check its name", program.display()))
+impl Project {
+    /// Like [`TryWorktree::run`], but in the project's own folder, for a run that has no worktrees.
+    pub(crate) fn run_in_place(&self, command: &[OsString]) -> Result<ExitStatus> {
+        run_on_terminal(command, |program| {
+            program.current_dir(&self.catalog.locations.project);
         })
     }
+}
 
-    fn command(&self, program: &OsStr, args: &[OsString]) -> Command {
-        let mut command = Command::new(program);
-        environment::apply_variables(&mut command, &self.worktree.env());
-        environment::apply_variables(&mut command, self.worktree.port_variable().as_slice());
-        let programs = environment::project_bin_folders(self.worktree.root(), self.folder());
-        environment::prepend_to_path(&mut command, &programs);
-        command.args(args).current_dir(self.folder());
-        command
-    }
+/// Runs `command`, or the operator's shell if it is empty, and waits for it to exit.
+fn run_on_terminal(
+    command: &[OsString],
+    configure: impl FnOnce(&mut Command),
+) -> Result<ExitStatus> {
+    let name = command.first().cloned().unwrap_or_else(environment::shell);
+    let mut program = Command::new(&name);
+    configure(program.args(command.iter().skip(1)));
+    program.status().map_err(|cause| {
+        Error::Usage(format!("can't start {}: {cause}; check its name", name.display()))
+    })
 }

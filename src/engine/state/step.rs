@@ -209,7 +209,7 @@ impl Step {
             (StepKind::Check { command } | StepKind::Gate { check: Some(command) }, _) => command,
             (StepKind::Merge, StepOrigin::Conflict { .. }) => "resolve a conflict",
             (StepKind::Merge, _) => "join the work",
-            (StepKind::Operator { .. }, _) => "edits by hand",
+            (StepKind::Operator { .. }, _) => "your changes",
             (StepKind::Rebase { .. }, _) => "catch up with the project",
             (_, StepOrigin::Continues { with: ContinuationKind::Results, .. }) => {
                 "go on with the results"

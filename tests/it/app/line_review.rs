@@ -165,6 +165,21 @@ fn comments_that_the_hub_refuses_are_kept() {
 }
 
 #[test]
+fn conflict_markers_in_the_live_diff_name_the_agents() {
+    let rig = Rig::new(|agent, request| match agent {
+        "ann" => running(request, "echo by ann > shop.txt"),
+        "bob" if request.tool_results().is_empty() => running(request, "echo by bob > shop.txt"),
+        "bob" => Answer::text("Still at work.").hang(),
+        _ => Answer::text(super::plan("parallel", &["ann", "bob"]).to_string()),
+    });
+    allow_commands(&rig, "");
+    rig.sandbox.write("shop.txt", "by nobody\n");
+    let mut app = rig.auto();
+    rig.model.wait_for(|request| !request.tool_results().is_empty());
+    app.see("bob").press("d").see("<<<<<<< ann (step 2)").see(">>>>>>> bob (step 3)");
+}
+
+#[test]
 fn the_diff_follows_a_running_step_and_keeps_the_readers_place() {
     let (second_edit, end) = (Gate::default(), Gate::default());
     let gates = (second_edit.clone(), end.clone());
@@ -265,7 +280,7 @@ fn a_line_is_opened_in_the_operators_editor_and_the_edits_become_a_step() {
     app.open_diff().cursor_on("+ a").press("j").cursor_on("+ b").press("e");
     app.see("+ at +2").cursor_on("+ b").see("not applied");
     app.press("]").cursor_on("README.md").press("e").see("no regular file at link");
-    app.press(ESC).see("edits by hand");
+    app.press(ESC).see("your changes");
 }
 
 #[test]

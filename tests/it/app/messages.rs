@@ -193,7 +193,7 @@ fn an_earlier_message_is_edited_and_sent_again() {
     let mut app = rig.auto();
     app.see("Completed.").exchange("one", "Answer to one").exchange("two", "Answer to two");
     app.press("m").press(EDIT_MESSAGE).see("Edit a message").press(DOWN).press(ENTER);
-    app.see("drops the answer with its changes, and 1 later message");
+    app.see("drops the answer with its changes.").see("That includes 1 message of yours");
     app.press(CLEAR_LINE).press("three\r").see("Answer to three").see("Completed.");
     let screen = app.see("All is shipped.").text();
     assert!(!screen.contains("Answer to one") && !screen.contains("Answer to two"), "{screen}");

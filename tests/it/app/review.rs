@@ -48,7 +48,7 @@ fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result
     let mut app = rig.auto();
     app.see("not applied").press("t").see("trial>").assert_restored();
     app.press("cp greet.txt copy.txt; exit\r")
-        .see("edits by hand")
+        .see("your changes")
         .see("2 files changed, not applied");
     app.press("FOnce more\r")
         .see("crew › Once more")
