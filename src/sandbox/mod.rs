@@ -50,6 +50,7 @@ use self::policy::{NetworkAccess, SandboxPolicy};
 use self::policy_builder::FilePolicyBuilder;
 pub use self::policy_builder::SandboxSpec;
 pub use self::probe::Protection;
+pub use self::secrets::GITHUB_TOKEN_VARIABLES;
 pub use self::supervisor::Supervisor;
 use self::supervisor::{Endpoints, PendingCommand, SharedNetworks};
 pub use self::system::run_if_helper;

@@ -6,6 +6,10 @@ use regex::{Captures, Regex};
 
 use crate::environment::Variable;
 
+/// The variables from which `gh` takes a login.
+pub const GITHUB_TOKEN_VARIABLES: [&str; 4] =
+    ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
+
 /// A variable holds a secret if a word of its name is one of these.
 const SECRET_WORDS: &[&str] =
     &["AUTH", "COOKIE", "CREDENTIALS", "DSN", "JWT", "PASS", "PAT", "PWD", "SECRETS", "WEBHOOK"];

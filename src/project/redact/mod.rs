@@ -1,5 +1,5 @@
-//! Takes known secrets out of everything that enters a run: the backends' keys, the secrets in the
-//! config, and those in the `.env` files that worktrees get a copy of.
+//! Takes known secrets out of everything that enters a run: the backends' keys, the tokens of
+//! `gh`, the secrets in the config, and those in the `.env` files that worktrees get a copy of.
 
 mod values;
 
@@ -13,6 +13,7 @@ use super::Project;
 use crate::config::{BackendConfig, Config, is_credential_header};
 use crate::engine::{AttemptResult, Change, Input, RestoreResult, StepUpdate};
 use crate::environment;
+use crate::sandbox::GITHUB_TOKEN_VARIABLES;
 use crate::text::decode;
 use crate::tools::REDACTED;
 use crate::turn::Failure;
@@ -71,6 +72,7 @@ impl Secrets {
                 if is_credential_header(name) && !name.contains('_') { "TOKEN" } else { name };
             secrets.add_variables([(name, value.as_str()), (name, word)].into_iter());
         }
+        secrets.add(GITHUB_TOKEN_VARIABLES.into_iter().filter_map(environment::process_variable));
         let passed = config.sandbox.env.iter();
         secrets.add_variables(passed.filter_map(|name| Some((name, std::env::var(name).ok()?))));
         secrets
