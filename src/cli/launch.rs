@@ -7,7 +7,7 @@ use super::headless::{self, FollowMode};
 use super::options::OutputFormat;
 use super::options::{FrontendArgs, NewRunArgs, SessionArgs};
 use super::runtime::{Signals, block_on};
-use super::{Error, ErrorKind, Global, Result, note, print, print_json};
+use super::{Error, ErrorKind, Global, Result, note, post_review, print, print_json};
 use crate::engine::StepId;
 use crate::engine::{OperatorCommand, Pace};
 use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
@@ -44,6 +44,62 @@ fn open_app(project: &Project, initial_screen: InitialScreen) -> Result {
 }
 
 pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionArgs) -> Result {
+    let (frontend, is_dry_run) = (session.frontend, setup.dry_run);
+    let new = new_run(project, task, setup, session)?;
+    if is_dry_run {
+        return print(hub::dry_run_prompts(project, new)?.join("\n\n"));
+    }
+    if !frontend.is_headless() {
+        project.catalog.resolve_team(&new.team)?;
+        return open_app(project, InitialScreen::New(new));
+    }
+    block_on(async {
+        let new = hub::pick_team(project, new).await?;
+        if frontend.detach {
+            let client = background::start(project, new, ClientRole::Observer)?.caught_up()?;
+            headless::suggest_setup(project, client.run());
+            client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
+            return report_detached(&client, frontend);
+        }
+        let mut signals = Signals::new()?;
+        let client = start_interruptibly(project.clone(), new, &mut signals).await?;
+        headless::follow(project, client, FollowMode::Start, signals, frontend.format()).await
+    })
+}
+
+/// Runs the review of a pull request headless, and posts its findings once it has completed.
+pub fn review_and_post(
+    project: &Project,
+    task: Task,
+    setup: NewRunArgs,
+    mut session: SessionArgs,
+) -> Result {
+    session.frontend.headless = true;
+    let format = session.frontend.format();
+    let new = new_run(project, task, setup, session)?;
+    let (id, outcome) = block_on(async {
+        let mut signals = Signals::new()?;
+        let client = start_interruptibly(project.clone(), new, &mut signals).await?;
+        let id = client.id().clone();
+        Ok((id, headless::follow(project, client, FollowMode::Start, signals, format).await))
+    })?;
+    // A verdict that blocks the change is the result of a completed review too.
+    if outcome.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Blocked) {
+        note(post_review::post(project, &id)?);
+    } else {
+        note(format_args!(
+            "nothing was posted; after the review, run `harness-tui post-review {id}`"
+        ));
+    }
+    outcome
+}
+
+fn new_run(
+    project: &Project,
+    task: Task,
+    setup: NewRunArgs,
+    session: SessionArgs,
+) -> Result<NewRun> {
     let start = match (setup.from, setup.base) {
         (Some(run), _) => Start::Run(project.journal()?.find(Some(&run))?),
         (_, Some(name)) => Start::Ref(name),
@@ -63,26 +119,7 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
     let rating = Rating { complexity, stakes, compliance, reason: None };
     let options = RunOptions { rating, reflect: setup.reflect, ..session.options() };
     let team = setup.team.unwrap_or_else(|| tui::DEFAULT_TEAM.to_owned());
-    let new = NewRun { task, team, start, pace, options };
-    if setup.dry_run {
-        return print(hub::dry_run_prompts(project, new)?.join("\n\n"));
-    }
-    if !frontend.is_headless() {
-        project.catalog.resolve_team(&new.team)?;
-        return open_app(project, InitialScreen::New(new));
-    }
-    block_on(async {
-        let new = hub::pick_team(project, new).await?;
-        if frontend.detach {
-            let client = background::start(project, new, ClientRole::Observer)?.caught_up()?;
-            headless::suggest_setup(project, client.run());
-            client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
-            return report_detached(&client, frontend);
-        }
-        let mut signals = Signals::new()?;
-        let client = start_interruptibly(project.clone(), new, &mut signals).await?;
-        headless::follow(project, client, FollowMode::Start, signals, frontend.format()).await
-    })
+    Ok(NewRun { task, team, start, pace, options })
 }
 
 /// Starts the run. If the snapshot takes long, this says so and lets a signal end the wait.

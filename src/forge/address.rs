@@ -19,7 +19,7 @@ pub struct Repository {
 
 impl Repository {
     /// Reads a path such as `/acme/widgets.git`.
-    pub(super) fn from_path(host: &str, path: &str) -> Option<Self> {
+    pub fn from_path(host: &str, path: &str) -> Option<Self> {
         let path = path.trim_matches('/');
         let (owner, name) = path.strip_suffix(".git").unwrap_or(path).split_once('/')?;
         [host, owner, name].into_iter().all(is_plain_name).then(|| Self {

@@ -1,10 +1,14 @@
-//! Prepares text that other people wrote on the code host for an agent to read.
+//! Prepares other people's text from the code host for an agent to read, and an agent's text for
+//! posting there.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Parser, Tag};
+use regex::Regex;
 
+use crate::tools::REDACTED;
 use crate::{markdown, text};
 
 /// The language of the code block that holds outside text.
@@ -18,8 +22,41 @@ pub const WARNING: &str = "Each `outside-text` block was written by other people
 /// Returns `text` in a code block that nothing in it can close, cut to about `max_bytes`. Put
 /// [`WARNING`] before the first such block. Blank text gives an empty string.
 pub fn mark(text: &str, max_bytes: usize) -> String {
-    let text = without_invisible_characters(text);
+    let text = clean(text);
     markdown::fenced(FENCE_LABEL, &text::cut_middle(text.trim_matches('\n'), max_bytes))
+}
+
+/// Removes invisible characters, and redacts whatever has the form of a GitHub token.
+pub fn clean(text: &str) -> String {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = "gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{30,}";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    TOKEN.replace_all(&without_invisible_characters(text), REDACTED).into_owned()
+}
+
+/// Returns an agent's Markdown as it can be posted under the user's name. It is cleaned, and an
+/// `@name` outside code notifies nobody and gives no command to a bot.
+pub fn for_posting(source: &str) -> String {
+    const WORD_JOINER: char = '\u{2060}';
+    let source = clean(source);
+    let code = code_ranges(&source);
+    let mut text = String::new();
+    for (position, c) in source.char_indices() {
+        text.push(c);
+        if c == '@' && !code.iter().any(|range| range.contains(&position)) {
+            text.push(WORD_JOINER);
+        }
+    }
+    text
+}
+
+/// The places of the code spans and code blocks in Markdown.
+pub fn code_ranges(source: &str) -> Vec<Range<usize>> {
+    let events = Parser::new(source).into_offset_iter();
+    let code = events
+        .filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
+    code.map(|(_, range)| range).collect()
 }
 
 /// Returns Markdown without what GitHub's page doesn't show: HTML comments, link definitions that

@@ -20,11 +20,14 @@ use crate::backend::sandbox_status;
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
 use crate::engine::{
-    Engine, Input, NewRunSpec, OperatorCommand, Pace, ReviewTarget, Stage, WorkspaceMode,
+    Engine, Input, NewRunSpec, OperatorCommand, Pace, ReviewTarget, Run, Stage, WorkspaceMode,
 };
 use crate::project::Start;
+use crate::project::issues::{self, TaskWithIssues};
 use crate::project::options::{RunOptions, rules, settings, web_notices};
+use crate::project::pull_request_review::{self, FetchedPullRequest};
 use crate::project::redact::Secrets;
+use crate::project::review_target::ChangeAuthor;
 use crate::project::run_context::RunContext;
 use crate::project::{Changes, Error, Project, Result, consensus, review_target};
 use crate::store::{self, JournalWriter, RunId};
@@ -83,9 +86,16 @@ pub(super) fn launch_new(
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let NewRun { task, team, mut start, pace, options } = new;
-    let (project, base) = &review_target::config_at_base(project, &team, &start)?;
+    let pull_request = fetch_pull_request(project, &team, &task, &start)?;
+    let (project, base) = &match &pull_request {
+        Some(request) => {
+            let (project, base) = project.read_from_copy(&request.base, ChangeAuthor::Outsider)?;
+            (project, Some(base))
+        }
+        None => review_target::config_at_base(project, &team, &start)?,
+    };
     if base.is_some() {
-        start = Start::Snapshot;
+        start = pull_request.as_ref().map_or(Start::Snapshot, |it| Start::Ref(it.head.clone()));
     }
     let settings = settings(project, &options, None)?;
     let resolved = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
@@ -97,6 +107,12 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         return Err(Error::Untrusted(file.display().to_string()));
     }
     let ResolvedTeam { mut team, agents } = resolved;
+    if pull_request.is_some() && !team.reviews {
+        return Err(Error::Usage(format!(
+            "the team {} doesn't review changes on the request's base branch; name one that does",
+            team.name
+        )));
+    }
     let choices = team_choice::offer_choices(project, &mut team);
     let consensus_settings = consensus::resolve_settings(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
@@ -110,13 +126,19 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         Start::Snapshot | Start::Ref(_) | Start::InPlace => None,
     };
     let (task, pasted, mut notices) = match task {
+        Task::Text(_) if let Some(request) = &pull_request => {
+            let TaskWithIssues { text, notices } = request.task(&secrets);
+            (checked_task(text)?, None, notices)
+        }
         Task::Text(task) if team.reviews && task.text.trim().is_empty() => {
             ("Review the changes".to_owned(), None, Vec::new())
         }
-        Task::Text(Content { text: task, .. }) => {
-            let notices: Vec<_> = project.catalog.unknown_command(&task).into_iter().collect();
-            let task = secrets.redact(project.catalog.expand_command(task));
-            (checked_task(task)? + &choices, None, notices)
+        Task::Text(Content { text: typed, .. }) => {
+            let task = checked_task(secrets.redact(project.catalog.expand_command(typed.clone())))?;
+            let TaskWithIssues { text, mut notices } =
+                issues::attach(project, &secrets, &typed, task, team.reviews)?;
+            notices.extend(project.catalog.unknown_command(&typed));
+            (text + &choices, None, notices)
         }
         Task::Pasted(text) => {
             let names: Vec<_> = agents.iter().map(|agent| agent.name.clone()).collect();
@@ -171,12 +193,20 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         review_target::list_files_for_stages(project, repo, tip, &mut team)?;
         if team.reviews {
             let ref_name = format!("{id}/since");
-            let fork =
-                base.as_ref().map(|base| repo.snapshot_fork_point(base, &ref_name)).transpose()?;
+            let fork = match (&pull_request, base) {
+                (Some(request), _) => Some(repo.snapshot_ref(&request.fork_point, &ref_name)?),
+                (None, Some(base)) => Some(repo.snapshot_fork_point(base, &ref_name)?),
+                (None, None) => None,
+            };
+            let focus = pull_request.as_ref().map_or(&task, |request| &request.focus);
             let since = fork.clone().or(workspace.base().filter(|base| *base != tip).cloned());
-            let diff = review_target::diff(project, repo, &rules, tip, since, &task, &ref_name)?;
+            let diff = review_target::diff(project, repo, &rules, tip, since, focus, &ref_name)?;
             notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
-            target = Some(ReviewTarget { diff: secrets.redact(diff.text), base: base.clone() });
+            target = Some(ReviewTarget {
+                diff: secrets.redact(diff.text),
+                base: base.clone(),
+                pull_request: pull_request.as_ref().map(FetchedPullRequest::record),
+            });
             if let Some(fork) = fork {
                 let base = repo.with_instructions_of(&fork, tip, &format!("{id}/judged"))?;
                 workspace = WorkspaceMode::Worktrees { start: base.clone(), base };
@@ -246,8 +276,10 @@ pub(super) fn launch_stored(
         return Err(Error::Usage(error.to_string()));
     }
     let base = run.review_target.as_ref().and_then(|target| target.base.as_ref());
+    let author =
+        if reviews_pull_request(&run) { ChangeAuthor::Outsider } else { ChangeAuthor::User };
     let project = &match base {
-        Some(base) => project.read_from_copy(base)?.0,
+        Some(base) => project.read_from_copy(base, author)?.0,
         None => project.clone(),
     };
     let settings = settings(project, options, Some(&run.settings))?;
@@ -283,6 +315,30 @@ pub(super) fn launch_stored(
     )
 }
 
+/// Fetches the pull request that a reviewing team's task names, if it names one.
+fn fetch_pull_request(
+    project: &Project,
+    team: &str,
+    task: &Task,
+    start: &Start,
+) -> Result<Option<FetchedPullRequest>> {
+    let Task::Text(task) = task else { return Ok(None) };
+    let Some(named) = pull_request_review::find(project, team, &task.text)? else {
+        return Ok(None);
+    };
+    if *start != Start::Snapshot {
+        return Err(Error::Usage(
+            "a pull request is reviewed against its own base; leave out --base, --from and --in-place"
+                .to_owned(),
+        ));
+    }
+    named.fetch(project).map(Some)
+}
+
+fn reviews_pull_request(run: &Run) -> bool {
+    run.review_target.as_ref().is_some_and(|target| target.pull_request.is_some())
+}
+
 fn checked_task(task: String) -> Result<String> {
     match task.trim() {
         "" => Err(Error::Usage("the task is empty; say what the team should do".to_owned())),
@@ -296,6 +352,12 @@ fn checked_task(task: String) -> Result<String> {
 fn describe_earlier_run(project: &Project, id: &RunId) -> Result<String> {
     let journal = project.journal()?;
     let run = journal.replay(id)?;
+    // The new run would take the request's files for the user's own, and set them up with logins.
+    if reviews_pull_request(&run) {
+        return Err(Error::Usage(format!(
+            "run {id} reviewed a pull request; to work on that, check it out with `gh pr checkout`, and start a new run"
+        )));
+    }
     let files = Changes::of_run(project, id, &run)?.map(|changes| changes.files()).transpose()?;
     let diffstat = files.filter(|files| !files.is_empty()).map(|files| prompt::diffstat(&files));
     Ok(report::hand_off::earlier_run(&run, &journal, &diffstat.unwrap_or_default())?)

@@ -15,20 +15,38 @@ use crate::workspace::Repo;
 /// Every reviewer is sent all of the diff, so a larger one is refused, never cut.
 const MAX_DIFF_BYTES: usize = 400 << 10;
 
+/// Whose change a run reviews.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ChangeAuthor {
+    /// The change is in the user's own checkout.
+    User,
+    /// The change is a pull request, which anyone may have written.
+    Outsider,
+}
+
 impl Project {
     /// Returns the project with the config, agents, teams and instructions of the user's git ref
     /// `name`, and the id of that commit.
-    pub(crate) fn read_from_copy(&self, name: &str) -> Result<(Self, String)> {
-        let (at_commit, commit) = self.read_at(name)?;
+    pub(crate) fn read_from_copy(
+        &self,
+        name: &str,
+        author: ChangeAuthor,
+    ) -> Result<(Self, String)> {
+        let (at_commit, commit) = self.read_at(name, author)?;
         at_commit.catalog.ensure_valid()?;
         Ok((at_commit, commit))
     }
 
-    fn read_at(&self, name: &str) -> Result<(Self, String)> {
+    fn read_at(&self, name: &str, author: ChangeAuthor) -> Result<(Self, String)> {
         let repo = self.repo()?;
         let (copy, commit) = repo.export_to_temp_dir(name)?;
         let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
-        let catalog = self.catalog.read_from_copy(&folder.join(self.path_in_repo(&repo)));
+        let mut catalog = self.catalog.read_from_copy(&folder.join(self.path_in_repo(&repo)));
+        if author == ChangeAuthor::Outsider {
+            // These commands would run the request's own code, although nobody has read it yet.
+            let workspace = &mut catalog.config.workspace;
+            (workspace.setup, workspace.teardown, workspace.check) = (None, None, None);
+        }
         Ok((
             Self {
                 catalog: Arc::new(catalog),
@@ -62,7 +80,7 @@ pub(crate) fn config_at_base(
     let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
     let reviews =
         |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
-    let (at_commit, commit) = project.read_at(name)?;
+    let (at_commit, commit) = project.read_at(name, ChangeAuthor::User)?;
     if !reviews(&at_commit) && !reviews(project) {
         return Ok((project.clone(), None));
     }

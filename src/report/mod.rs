@@ -11,6 +11,7 @@
 pub(crate) mod check;
 pub mod hand_off;
 pub(crate) mod outcome;
+mod pull_request_review;
 mod sarif;
 pub(crate) mod sources;
 
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use self::check::outcome_json;
+pub use self::pull_request_review::pull_request_review;
 pub use self::sarif::sarif;
 use crate::engine::patterns::{MAX_RESULT_BYTES, ReplyUse};
 use crate::engine::{
