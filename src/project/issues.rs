@@ -99,30 +99,33 @@ impl Project {
 /// Appends to `task` the issues that `typed` refers to. `typed` is what the operator gave, and
 /// `task` is that text after its slash command was expanded.
 ///
-/// A task that is nothing but a reference gets the issue's title as its first line, and fails if
-/// the issue can't be read. Any other task only gets a notice then.
+/// If the first line is nothing but a reference, the issue's title takes its place, and an issue
+/// that can't be read is an error. For any other mention, that only gives a notice.
 pub(crate) fn attach(
     project: &Project,
     secrets: &Secrets,
     typed: &str,
-    task: String,
+    mut task: String,
     is_review: bool,
 ) -> Result<TaskWithIssues> {
-    let is_path_to_review = is_review && Path::new(typed.trim()).exists();
-    if let Some(mention) = Mention::parse(typed.trim()).filter(|_| !is_path_to_review) {
-        let reference = typed.trim().to_owned();
-        let issue = mention.read(project).map_err(|cause| Error::Issue { reference, cause })?;
+    let mut issues = Vec::new();
+    let mut notices = Vec::new();
+    let mut rest = typed;
+    if let Some((word, mention, below)) = leading_reference(typed)
+        && !(is_review && Path::new(word).exists())
+    {
+        let unreadable = |cause| Error::Issue { reference: word.to_owned(), cause };
+        let issue = mention.read(project).map_err(unreadable)?;
         let request = match (is_review, issue.is_pull_request) {
             (true, _) => "Review the changes, which are meant to resolve this issue.",
             (false, true) => "Do the work that this pull request and its comments describe.",
             (false, false) => "Resolve this issue.",
         };
-        let task = titled(secrets, &issue, request);
-        return Ok(with_issues(secrets, task, &[issue], Vec::new()));
+        task = titled(secrets, &issue, request, below);
+        issues.push(issue);
+        rest = below;
     }
-    let mut issues: Vec<Issue> = Vec::new();
-    let mut notices = Vec::new();
-    let mentions = mentions(typed);
+    let mentions = mentions(rest);
     if mentions.len() > MAX_ISSUES {
         notices.push(format!("only the first {MAX_ISSUES} issues that the task mentions are read"));
     }
@@ -143,13 +146,23 @@ pub(crate) fn attach(
     Ok(with_issues(secrets, task, &issues, notices))
 }
 
+/// If a task's first line is only a reference, returns it as written and as read, and the lines
+/// below it. A bare number only counts if nothing but attachments follows it.
+fn leading_reference(task: &str) -> Option<(&str, Mention, &str)> {
+    let (first_line, below) = task.trim().split_once('\n').unwrap_or((task.trim(), ""));
+    let (word, below) = (first_line.trim(), below.trim_start_matches('\n'));
+    let is_meant = word.contains(['#', '/']) || below.is_empty() || below.starts_with("[Attached ");
+    Some((word, Mention::parse(word).filter(|_| is_meant)?, below))
+}
+
 /// The start of a task whose first line names the issue, so that lists can show it as a title.
-pub(super) fn titled(secrets: &Secrets, issue: &Issue, request: &str) -> String {
+/// `request` says what to do with the issue, and `more` is what the operator has added.
+pub(super) fn titled(secrets: &Secrets, issue: &Issue, request: &str, more: &str) -> String {
     let title = headline(&secrets.redact(outside_text::clean(&issue.title)), MAX_TITLE_CHARS);
-    format!(
-        "#{} {title}\n\n{request}\n\nThe title in the first line is outside text too.",
-        issue.number
-    )
+    let mut task = Sections(format!("#{} {title}", issue.number));
+    task.plain(&format!("{request} Its title, in the line above, is outside text."));
+    task.plain(&secrets.redact(more.to_owned()));
+    task.0
 }
 
 pub(super) fn with_issues(
@@ -256,7 +269,7 @@ fn mentions(task: &str) -> Vec<Found<'_>> {
 
 /// Whether a word such as `#333` is more likely a colour than an issue. Few repositories have
 /// issues with six digits, and a shorter colour needs a word about colours on its line.
-fn may_be_colour(word: &str, line: &str) -> bool {
+pub(super) fn may_be_colour(word: &str, line: &str) -> bool {
     const COLOUR_WORDS: [&str; 8] =
         ["color", "colour", "background", "border", "css", "grey", "gray", "shadow"];
     match word.strip_prefix('#').map(str::len) {

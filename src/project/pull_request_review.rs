@@ -31,14 +31,23 @@ pub(crate) struct NamedPullRequest {
 pub(crate) fn find(project: &Project, team: &str, task: &str) -> Result<Option<NamedPullRequest>> {
     let (word, focus) = task.trim().split_once(char::is_whitespace).unwrap_or((task.trim(), ""));
     let reviews = project.catalog.team(team).is_ok_and(|file| file.team.reviews);
-    // A bare number is a word like any other in a sentence, and it may be a folder's name.
-    let is_plain_word =
-        !word.contains(['#', '/']) && (!focus.is_empty() || Path::new(word).exists());
+    let is_sentence = !focus.is_empty();
+    // A bare number may begin a sentence or name a folder, and `#123456` may be a colour.
+    let is_plain_word = if word.contains(['#', '/']) {
+        is_sentence && issues::may_be_colour(word, "")
+    } else {
+        is_sentence || Path::new(word).exists()
+    };
     let Some(mention) = Mention::parse(word).filter(|_| reviews && !is_plain_word) else {
         return Ok(None);
     };
     let unreadable = |cause| Error::Issue { reference: word.to_owned(), cause };
-    let reference = mention.resolve(project).map_err(unreadable)?;
+    let reference = match mention.resolve(project) {
+        Err(forge::Error::NoRemote { .. } | forge::Error::NotGitHub { .. }) if is_sentence => {
+            return Ok(None);
+        }
+        resolved => resolved.map_err(unreadable)?,
+    };
     let description =
         GitHub::new(reference.repository.clone()).issue(reference.number).map_err(unreadable)?;
     let focus = focus.trim().to_owned();
@@ -82,8 +91,8 @@ impl NamedPullRequest {
 impl FetchedPullRequest {
     /// The review's task, with the request's description and comments as outside text.
     pub fn task(&self, secrets: &Secrets) -> TaskWithIssues {
-        let request = format!("Review this pull request. {}", secrets.redact(self.focus.clone()));
-        let task = issues::titled(secrets, &self.description, request.trim_end());
+        let task =
+            issues::titled(secrets, &self.description, "Review this pull request.", &self.focus);
         issues::with_issues(secrets, task, std::slice::from_ref(&self.description), Vec::new())
     }
 

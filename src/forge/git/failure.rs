@@ -15,6 +15,7 @@ const NO_NETWORK: &[&str] = &[
     "Could not resolve",
     "Failed to connect",
     "Couldn't connect",
+    "Could not connect",
     "Connection refused",
     "Connection reset",
     "Network is unreachable",

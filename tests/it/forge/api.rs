@@ -78,6 +78,11 @@ fn checks_are_summed_up_and_a_log_shows_the_failing_step() {
             "Run make test\nmake test\n100%\nFAIL empty input\nError: Process completed with exit code 1."
         );
         assert_eq!(github.failure_log(&checks[2]).unwrap(), "No space left");
+
+        mock.run_ci(|_, _| vec![Job::pending("test")]);
+        let pushed = mock.push_as_someone_else("fix", &[("a.txt", "mended")]);
+        let status = github.status(number).unwrap();
+        assert_eq!((status.checks_state(), status.head_commit), (ChecksState::Pending, pushed));
     });
 }
 

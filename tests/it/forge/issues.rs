@@ -71,6 +71,10 @@ fn a_longer_task_starts_whatever_it_mentions() {
     assert_contains(&stderr, &["#3 is closed", "without the text of #77"]);
     assert_eq!(numbers(&task), [2, 1]);
 
+    let (_, task) = run(&sandbox, "#1\nKeep the API, as in #2");
+    assert!(task.starts_with("#1 Crash\n") && task.contains("\nKeep the API"), "{task}");
+    assert_eq!(numbers(&task), [1, 2]);
+
     assert_contains(&sandbox.exits(1, &["run", "#77"]).stderr, &["can't read #77", "wasn't found"]);
     mock.answer_next_with(Response::rate_limit(30));
     assert_contains(&sandbox.exits(1, &["run", "#1"]).stderr, &["Try again in 30 seconds"]);

@@ -147,6 +147,26 @@ fn a_push_overwrites_nothing_and_says_why_it_was_rejected() {
 
 #[test]
 #[ignore = "needs gh; .ci/run runs it"]
+fn git_fails_instead_of_asking_for_a_password() {
+    with_library(|fixture| {
+        let commit = fixture.commit("ours.txt", "");
+        let push_to = |url: String| {
+            fixture.mock.git(&["remote", "set-url", "origin", &format!("{url}/widgets.git")]);
+            fixture.local.push(&fixture.origin(), &commit, "new", PrePushHook::Run).unwrap_err()
+        };
+        let server =
+            |status| Model::play([Answer::status(status, &[("WWW-Authenticate", "Basic")])]);
+        let error = push_to(server(401).url());
+        assert!(matches!(error, Error::GitLogin { .. }), "{error:?}");
+        assert_contains(&push_to(server(403).url()).to_string(), &["you may not write"]);
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let error = push_to(format!("http://{closed}"));
+        assert!(matches!(error, Error::Network { .. }), "{error:?}");
+    });
+}
+
+#[test]
+#[ignore = "needs gh; .ci/run runs it"]
 fn the_template_is_found_wherever_github_looks() {
     with_library(|fixture| {
         let template = |commit: &str| fixture.local.pull_request_template(commit).unwrap();

@@ -66,7 +66,7 @@ fn a_request_is_reviewed_by_the_rules_of_its_base_and_posted_once() {
     assert_eq!(review["comments"], json!([comment]));
     assert_contains(review["body"].as_str().unwrap(), &["`old.js:1`: **LOW** Unused", "No tests"]);
 
-    let id = sandbox.exits(0, &["runs", "--json"]).json()[0]["id"].take();
+    let id = sandbox.exits(0, &["runs", "--json"]).json()[0]["run"].take();
     let ran = sandbox.exits(2, &["run", "Fix it", "--from", id.as_str().unwrap()]);
     assert_contains(&ran.stderr, &["gh pr checkout"]);
 }
