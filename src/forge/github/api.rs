@@ -117,6 +117,8 @@ impl Request<'_> {
             || has_type("RATE_LIMITED")
             || message.to_lowercase().contains("rate limit");
         Some(match response.status {
+            // `gh` may send a request without a token, and GitHub then reports a rate limit.
+            _ if message.contains("Authenticated requests get") => Error::NotLoggedIn { host },
             _ if is_rate_limited => {
                 Error::RateLimited { host, retry_after: response.retry_after() }
             }

@@ -151,6 +151,9 @@ fn each_failure_of_the_api_has_its_own_error() {
         assert_eq!(wait_after(Response::error(429, "Slow down")), None);
         assert!(matches!(error_after(Response::error(403, "No")), Error::Forbidden { .. }));
         assert!(matches!(error_after(Response::error(503, "No")), Error::Unavailable { .. }));
+        let anonymous = "API rate limit exceeded. (But here's the good news: Authenticated \
+                         requests get a higher rate limit.)";
+        assert!(matches!(error_after(Response::error(403, anonymous)), Error::NotLoggedIn { .. }));
         let expired = error_after(Response::error(401, "Bad credentials"));
         assert_contains(&expired.to_string(), &["gh auth login --hostname github.test"]);
 
