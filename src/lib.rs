@@ -6,6 +6,7 @@ pub mod config;
 pub mod engine;
 pub mod environment;
 pub mod executor;
+pub mod forge;
 pub mod hub;
 pub mod images;
 pub mod markdown;

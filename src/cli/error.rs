@@ -112,6 +112,8 @@ impl From<project::Error> for Error {
             }
             project::Error::Workspace(_)
  | project::Error::Engine(_)
+            | project::Error::Forge(_)
+            | project::Error::Issue { .. }
             | project::Error::Thread(_)
             | project::Error::Connection(_)
             | project::Error::Background { .. } => Self::failed(cause),

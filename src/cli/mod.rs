@@ -28,6 +28,7 @@ mod mcp;
 mod memory;
 mod message;
 mod options;
+mod post_review;
 mod progress;
 mod rebase;
 mod reclaim;
@@ -133,6 +134,8 @@ enum Command {
     Apply(apply::Args),
     /// Bring a run onto the project's current state, and check it again
     Rebase(rebase::Args),
+    /// Post a review's findings on the pull request that it reviewed
+    PostReview(post_review::Args),
     /// Let go of a run's changes
     Discard(discard::Args),
     /// Supersede a step and its dependents, for resume to redo
@@ -230,6 +233,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Try(args)) => try_result::run(&global, args),
         Some(Command::Apply(args)) => apply::run(&global, args),
         Some(Command::Rebase(args)) => rebase::run(&global, args),
+        Some(Command::PostReview(args)) => post_review::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
         Some(Command::Reset(args)) => reset::run(&global, args),

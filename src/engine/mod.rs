@@ -25,7 +25,7 @@ pub use definitions::agent::{Agent, Safeguards};
 pub use definitions::limits::{BreakerSettings, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
 pub use definitions::run_settings::{
     AgentSnapshot, BackendCapabilities, NewRunSpec, OperatorPresence, Pace, ReviewTarget,
-    RunSettings, WorkspaceMode,
+    ReviewedPullRequest, RunSettings, WorkspaceMode,
 };
 pub use definitions::team::{RequiredOutput, Stage, Team};
 pub use events::event::{Event, EventEnvelope};
@@ -224,8 +224,8 @@ impl Engine {
             let text = engine.store_text(text);
             engine.emit(Event::EarlierRunDescribed { text });
         }
-        if let Some(ReviewTarget { diff, base }) = target {
-            let target = ReviewTarget { diff: engine.store_text(diff), base };
+        if let Some(ReviewTarget { diff, base, pull_request }) = target {
+            let target = ReviewTarget { diff: engine.store_text(diff), base, pull_request };
             engine.emit(Event::ReviewTargetSet { target });
         }
         if let Some(consensus) = consensus {

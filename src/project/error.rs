@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Problem, Problems};
 use crate::engine::UnfoldableEvent;
 use crate::store::{self, RunId};
-use crate::workspace;
+use crate::{forge, workspace};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -35,6 +35,10 @@ pub enum Error {
     Engine(#[from] UnfoldableEvent),
     #[error(transparent)]
     Workspace(#[from] workspace::Error),
+    #[error(transparent)]
+    Forge(#[from] forge::Error),
+    #[error("can't read {reference}: {cause}")]
+    Issue { reference: String, cause: forge::Error },
     #[error("can't start the hub's thread: {0}")]
     Thread(std::io::Error),
     #[error("can't reach the run's hub: {0}")]

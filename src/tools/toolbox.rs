@@ -19,7 +19,7 @@ use super::web::fetch::Fetch;
 use super::{PatchFilter, REDACTED, ToolContext, bash, memory};
 use crate::environment::project_bin_folders;
 use crate::permissions::{Grant, Rule, Tool};
-use crate::sandbox::{Privilege, Sandbox};
+use crate::sandbox::{GITHUB_TOKEN_VARIABLES, Privilege, Sandbox};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -192,11 +192,16 @@ impl Toolbox {
                 let bash::Judgement { question: asked, is_read_only, privilege, hidden } =
                     bash::judge(subject, &self.context, &policy)?;
                 question = asked;
+                let mut env = self.context.env.clone();
+                // A sandbox removes every secret variable, and the user may have turned it off.
+                if self.context.sandbox.is_none() {
+                    env.extend(GITHUB_TOKEN_VARIABLES.map(|name| (name.to_owned(), None)));
+                }
                 let shell = Shell {
                     input: None,
                     command: subject.into(),
                     cwd: policy.cwd.clone(),
-                    env: self.context.env.clone(),
+                    env,
                     // Without isolation, a read-only `ls` must not be a program that the agent
                     // wrote.
                     path_folders: if is_read_only && !policy.is_isolated {

@@ -37,6 +37,16 @@ pub struct ReviewTarget<T = StoredText> {
     pub diff: T,
     /// The user's commit that the run's config, agents and instructions come from.
     pub base: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<ReviewedPullRequest>,
+}
+
+/// The pull request whose diff a run reviews.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewedPullRequest {
+    pub url: String,
+    /// The request's head commit when the run started.
+    pub head: String,
 }
 
 /// Where a run's steps work.

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod disk;
+pub mod github;
 pub mod model;
 pub mod sandbox;
 #[cfg(target_os = "linux")]
