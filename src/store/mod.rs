@@ -26,9 +26,13 @@ pub use journal::transcript::TranscriptEntry;
 pub use journal::writer::JournalWriter;
 pub use journal::{Journal, RunSummary, VerdictKind};
 pub use private::{make_secret, write_private};
+pub use project::annotations::{
+    Annotations, PullRequestChecks, PullRequestRecord, PullRequestReview, PullRequestState,
+};
 pub use project::identity::Relocation;
 pub use project::layout::{Layout, agent_folder};
 pub use project::lock::RunLock;
+pub use project::progress::OpenAsk;
 pub use project::state_files::StateFiles;
 pub use record::signer::{PublicKey, Signer};
 pub use record::verifier::{Reclaim, RecordFault, Verification, Verified};

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
     Running,
+    /// Its steps wait until fewer than `limits.runs` other runs are working.
+    Queued,
     /// Nothing can go on without the operator.
     Waiting,
     Interrupted,
@@ -21,6 +23,7 @@ impl RunStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
+            Self::Queued => "queued",
             Self::Waiting => "waiting",
             Self::Interrupted => "interrupted",
             Self::Completed => "completed",
