@@ -6,17 +6,31 @@
 //! doesn't count as an attached operator, so a run that only waits for an answer needs no process.
 
 mod actions;
+mod analysis;
+mod entry;
+mod folder_watch;
+mod project_runs;
+mod reader;
 mod row;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
 
-pub use actions::{answer, open_project, rename, send, set_archived, start_queued_runs, stop};
-pub use row::{ChangeStatus, DiffSize, Group, Overlap, ProjectLabel, Row, RunKey};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use tokio::sync::watch;
 
-pub use crate::store::OpenAsk;
+pub use actions::{
+    answer, gives_work, open_project, rename, send, set_archived, start_queued_runs, stop,
+};
+pub use row::{ChangeStatus, Group, Overlap, ProjectLabel, Row, RunKey};
+
+pub use crate::store::{DiffSize, OpenAsk};
 
 use crate::project::Project;
+use crate::store::local_day;
 use crate::turn::Usage;
+use reader::{Message, Reader};
 
 /// Whose runs a board lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,20 +42,55 @@ pub enum Scope {
 /// The rows of a board, which [`Board::changed`] keeps up to date.
 pub struct Board {
     scope: Scope,
+    snapshot: Snapshot,
+    snapshots: watch::Receiver<Snapshot>,
+    /// `None` if the reader's thread couldn't be started.
+    reader: Option<mpsc::Sender<Message>>,
+}
+
+/// The state of a board at one moment.
+#[derive(Clone, Default)]
+struct Snapshot {
+    is_loaded: bool,
     rows: Vec<Arc<Row>>,
+    /// For each day, what was spent on it by the runs that have spent nothing since.
+    spending: BTreeMap<Date, Usage>,
+    problems: Vec<String>,
+}
+
+impl Snapshot {
+    fn shows_the_same_as(&self, other: &Self) -> bool {
+        // A row that hasn't changed keeps its allocation. The dollars aren't compared, because
+        // their sum depends on the order in which they were added.
+        let tokens =
+            |snapshot: &Self| Vec::from_iter(snapshot.spending.values().map(Usage::tokens));
+        self.is_loaded == other.is_loaded
+            && self.rows.iter().map(Arc::as_ptr).eq(other.rows.iter().map(Arc::as_ptr))
+            && tokens(self) == tokens(other)
+            && self.problems == other.problems
+    }
 }
 
 impl Board {
     /// Starts to read the runs in the background, and returns at once. Dropping the board ends
     /// that. To change the scope, open another board.
-    pub fn open(_project: &Project, scope: Scope) -> Self {
-        Self { scope, rows: Vec::new() }
+    pub fn open(project: &Project, scope: Scope) -> Self {
+        let (sender, snapshots) = watch::channel(Snapshot::default());
+        let mut snapshot = Snapshot::default();
+        let reader = Reader::spawn(project, scope, sender).inspect_err(|cause| {
+            snapshot.is_loaded = true;
+            snapshot.problems.push(format!("can't start a thread to read the runs: {cause}"));
+        });
+        Self { scope, reader: reader.ok(), snapshot, snapshots }
     }
 
     /// Waits until the rows have changed, and updates them. They change at no other time, so a
     /// position in [`Self::rows`] stays valid between two calls. It is safe to cancel.
     pub async fn changed(&mut self) {
-        std::future::pending().await
+        if self.snapshots.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+        self.snapshot = self.snapshots.borrow_and_update().clone();
     }
 
     pub fn scope(&self) -> Scope {
@@ -50,18 +99,18 @@ impl Board {
 
     /// Whether the runs have been read for the first time. Until then, there are no rows.
     pub fn is_loaded(&self) -> bool {
-        true
+        self.snapshot.is_loaded
     }
 
     /// What keeps the board from being complete or live, as one sentence each.
     pub fn problems(&self) -> &[String] {
-        &[]
+        &self.snapshot.problems
     }
 
     /// All rows, including archived ones, sorted by group. Queued runs are in the order of the
     /// queue, runs with an ask in the order of their oldest asks, and the others newest first.
     pub fn rows(&self) -> &[Arc<Row>] {
-        &self.rows
+        &self.snapshot.rows
     }
 
     pub fn row(&self, key: &RunKey) -> Option<&Arc<Row>> {
@@ -84,6 +133,14 @@ impl Board {
 
     /// What the listed runs have spent since midnight, local time.
     pub fn usage_today(&self) -> Usage {
-        Usage::default()
+        self.snapshot.spending.get(&local_day(Timestamp::now())).copied().unwrap_or_default()
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        if let Some(reader) = &self.reader {
+            let _ = reader.send(Message::Close);
+        }
     }
 }

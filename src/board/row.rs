@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::engine::RunStatus;
-use crate::store::{OpenAsk, PullRequestRecord, RunId, VerdictKind};
+use crate::store::{DiffSize, OpenAsk, PullRequestRecord, RunId, VerdictKind};
 use crate::turn::Usage;
 
 /// Identifies a run among those of all projects.
@@ -52,14 +52,6 @@ impl Group {
     }
 }
 
-/// How many lines and files a run's result changes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct DiffSize {
-    pub files: usize,
-    pub added: usize,
-    pub removed: usize,
-}
-
 /// What has become of a run's changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeStatus {
@@ -94,7 +86,7 @@ pub struct Row {
     /// Whether a hub has the run.
     pub is_live: bool,
     /// One line that says what is happening now, or how the run came out. Examples are
-    /// "developer: Bash npm test", "wants to reach api.stripe.com", "check passed: 312 tests" and
+    /// "developer: Bash npm test", "wants to reach api.stripe.com", "check passed: 312 passed" and
     /// "CI failed on #212: lint".
     pub headline: String,
     /// The agent that `preview` is from.

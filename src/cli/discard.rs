@@ -1,7 +1,6 @@
 //! `discard`: deletes a run's changes, and keeps its history.
 
 use super::{Error, Global, Result, confirm, note, print};
-use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::project::{UnsavedWork, WorkSource};
 use crate::store::RunId;
 use crate::text::count;
@@ -31,15 +30,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             return Err(Error::failed("nothing was discarded").hint("to drop them, add --yes"));
         }
     }
-    project.discard(&id)?;
-    // Only dropping unapplied work counts as rejecting it. Cleaning up after an apply, or after a
-    // run in place, does not.
-    let is_unapplied =
-        work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
-    let journal = project.journal()?;
-    if is_unapplied && journal.apply_status(&id)?.is_none() {
-        journal.set_apply_status(&id, ApplyStatus::Discarded)?;
-    }
+    project.reject(&id, &work)?;
     print(format_args!("Discarded run {id}. Its history stays, and your files are as they were."))
 }
 

@@ -8,6 +8,7 @@ use super::redact::Secrets;
 use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result};
 use crate::backend::sandbox_status;
 use crate::config::WorkspaceConfig;
+use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::engine::{Run, Step};
 use crate::store::RunId;
 use crate::text::cut_middle;
@@ -122,7 +123,22 @@ impl Project {
     /// Releases a run's commits for garbage collection. Its journal and its blackboard stay.
     pub fn discard(&self, id: &RunId) -> Result<()> {
         let _nobody_else = self.layout.lock(id)?;
-        Ok(self.repo()?.forget(id.as_str())?)
+        self.repo()?.forget(id.as_str())?;
+        Ok(self.layout.update_annotations(id, |annotations| annotations.is_discarded = true)?)
+    }
+
+    /// Discards a run because the operator doesn't want it. `work` is its [`Self::unsaved_work`].
+    pub fn reject(&self, id: &RunId, work: &[UnsavedWork]) -> Result<()> {
+        self.discard(id)?;
+        // Only dropping unapplied work counts as rejecting it. Cleaning up after an apply, or after
+        // a run in place, does not.
+        let is_unapplied =
+            work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
+        let journal = self.journal()?;
+        if is_unapplied && journal.apply_status(id)?.is_none() {
+            journal.set_apply_status(id, ApplyStatus::Discarded)?;
+        }
+        Ok(())
     }
 
     /// Removes the idle worktrees, and what only discarded runs needed.

@@ -27,12 +27,14 @@ pub use journal::writer::JournalWriter;
 pub use journal::{Journal, RunSummary, VerdictKind};
 pub use private::{make_secret, write_private};
 pub use project::annotations::{
-    Annotations, PullRequestChecks, PullRequestRecord, PullRequestReview, PullRequestState,
+    Annotations, ApplyRecord, PullRequestChecks, PullRequestRecord, PullRequestReview,
+    PullRequestState,
 };
 pub use project::identity::Relocation;
 pub use project::layout::{Layout, agent_folder};
 pub use project::lock::RunLock;
-pub use project::progress::OpenAsk;
+pub use project::progress::{DailySpending, DiffSize, OpenAsk, RunCommits, RunProgress};
+pub use project::progress_tracker::{ProgressTracker, local_day};
 pub use project::state_files::StateFiles;
 pub use record::signer::{PublicKey, Signer};
 pub use record::verifier::{Reclaim, RecordFault, Verification, Verified};

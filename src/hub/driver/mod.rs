@@ -20,6 +20,7 @@ use super::Update;
 use super::ipc::first_client::FirstClient;
 use super::ipc::server::Server;
 use super::observers::artifacts;
+use super::observers::board::BoardPublisher;
 use super::observers::consensus::ConsensusPublisher;
 use super::observers::hooks::Hooks;
 use crate::engine::{
@@ -32,7 +33,7 @@ use crate::project::{Error, Result, RunOptions};
 use crate::store::{JournalWriter, RunLock, StateFiles};
 use crate::turn::{Access, Failure};
 
-/// How long streamed text, its cost and the state files may wait to be written.
+/// How long streamed text, its cost, the state files and the run's progress may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
 /// How many worker messages can be queued before attempts have to wait. It is also the most that
 /// one batch takes.
@@ -56,6 +57,7 @@ pub(super) struct Driver {
     context: Arc<RunContext>,
     resume: ResumeSettings,
     state_files: StateFiles,
+    board: BoardPublisher,
     /// The files that the team's blackboard stages declare.
     blackboard_files: Vec<String>,
     publisher: ConsensusPublisher,
@@ -101,6 +103,7 @@ impl Driver {
                 .into_iter()
                 .map(str::to_owned)
                 .collect(),
+            board: BoardPublisher::new(&context, engine.run(), writer.journal()),
             engine,
             writer,
             project_lock,
@@ -217,6 +220,7 @@ impl Driver {
                 self.handle_input(input);
             }
             WorkerMessage::Activity(take, activity) => {
+                self.board.observe_activity(&self.engine.run()[take.step], &activity);
                 let entry = self.writer.transcribe(take, activity)?;
                 self.server.publish(Update::Activity(entry));
                 self.flush_soon();
@@ -274,8 +278,8 @@ impl Driver {
         }
     }
 
-    /// Commits and performs the engine's output until there is none left, and then releases the
-    /// barriers.
+    /// Commits and performs the engine's output until there is none left, and then tells boards
+    /// and releases the barriers.
     fn drain_output(&mut self) -> Result<()> {
         loop {
             let output = self.engine.take_output()?;
@@ -283,6 +287,11 @@ impl Driver {
                 break;
             }
             self.commit_and_perform(output)?;
+        }
+        if self.board.is_urgent(self.engine.run()) {
+            self.board.publish(&self.context, self.engine.run());
+        } else if self.board.is_stale() {
+            self.flush_soon();
         }
         for barrier in self.barriers.drain(..) {
             let _ = barrier.send(());
@@ -297,6 +306,7 @@ impl Driver {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
         let mut warnings = self.publisher.observe(self.engine.run(), &records);
         for record in &records {
+            self.board.observe_event(record);
             self.state_files.observe(self.engine.run(), &record.event);
             let written = artifacts::write_for_event(
                 &self.context,
@@ -331,6 +341,7 @@ impl Driver {
     fn flush(&mut self) -> Result<()> {
         self.write_state_files();
         self.drain_output()?;
+        self.board.publish(&self.context, self.engine.run());
         self.flush_at = None;
         Ok(self.writer.commit(self.engine.run(), &[], &[])?)
     }

@@ -4,7 +4,7 @@
 //! The status is stored in the table `fates`, which has one row for each run that has a status.
 
 use crate::engine::patterns::consensus_loop::ApplyStatus;
-use crate::store::{Journal, Result, RunId};
+use crate::store::{ApplyRecord, Journal, Result, RunId};
 
 impl Journal {
     /// Whether the run's changes were applied or discarded, or `None` if neither has happened.
@@ -16,9 +16,16 @@ impl Journal {
             .map(|&(applied,)| if applied { ApplyStatus::Applied } else { ApplyStatus::Discarded }))
     }
 
+    /// Stores the status. It also notes for boards which result was applied, because a follow-up
+    /// can change the run's result afterwards.
     pub fn set_apply_status(&self, run: &RunId, status: ApplyStatus) -> Result<()> {
         let row = (self.run_key(run)?, status == ApplyStatus::Applied);
         let stored = self.db.execute("INSERT OR REPLACE INTO fates VALUES (?, ?)", row);
-        stored.map(drop).map_err(|cause| self.failed(cause))
+        stored.map_err(|cause| self.failed(cause))?;
+        let record = match status {
+            ApplyStatus::Applied => ApplyRecord::Applied { heads: self.replay(run)?.heads() },
+            ApplyStatus::Discarded => ApplyRecord::NotApplied,
+        };
+        self.layout.update_annotations(run, |annotations| annotations.apply = Some(record))
     }
 }

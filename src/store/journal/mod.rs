@@ -100,6 +100,16 @@ impl RunSummary {
             stopped: run.is_stopped(),
         }
     }
+
+    /// Corrects the status of a run that has no hub. Returns whether the run was cut off, which
+    /// makes it interrupted.
+    pub fn note_missing_hub(&mut self, _layout: &Layout, _run: &RunId) -> bool {
+        let is_cut_off = !self.stopped;
+        if is_cut_off {
+            self.status = RunStatus::Interrupted;
+        }
+        is_cut_off
+    }
 }
 
 /// A connection to the database that holds all of a project's runs.
@@ -172,24 +182,36 @@ impl Journal {
         Ok(Self { db, path, layout: layout.clone() })
     }
 
-    /// All runs, with the newest first.
+    /// All runs, with the newest first. A run whose hub has died is listed as interrupted.
     pub fn runs(&self) -> Result<Vec<(RunId, RunSummary)>> {
-        let rows: Vec<(String, String)> =
-            self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
-        let read = |(id, summary): (String, String)| {
-            let id = RunId::from_stored(id)?;
-            let mut summary: RunSummary = serde_json::from_str(&summary).ok()?;
-            if !summary.stopped && !self.layout.is_live(&id) {
-                summary.status = RunStatus::Interrupted;
+        let mut runs = self.stored_summaries()?;
+        for (id, summary) in &mut runs {
+            if !summary.stopped && !self.layout.is_live(id) {
+                summary.note_missing_hub(&self.layout, id);
             }
             // Version 1 stored no verdict, and a signed summary can't be rewritten.
             if summary.status == RunStatus::Completed && summary.verdict.is_none() {
-                summary.verdict =
-                    self.replay(&id).ok().and_then(|run| RunSummary::of(&run).verdict);
+                summary.verdict = self.replay(id).ok().and_then(|run| RunSummary::of(&run).verdict);
             }
-            Some((id, summary))
+        }
+        Ok(runs)
+    }
+
+    /// All runs as their hubs last stored them, with the newest first.
+    pub fn stored_summaries(&self) -> Result<Vec<(RunId, RunSummary)>> {
+        let rows: Vec<(String, String)> =
+            self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
+        let read = |(id, summary): (String, String)| {
+            Some((RunId::from_stored(id)?, serde_json::from_str(&summary).ok()?))
         };
         Ok(rows.into_iter().filter_map(read).collect())
+    }
+
+    /// One run as its hub last stored it. `None` if there is no such run.
+    pub fn stored_summary(&self, run: &RunId) -> Result<Option<RunSummary>> {
+        let rows: Vec<(String,)> =
+            self.query("SELECT summary FROM runs WHERE id = ?", [run.as_str()])?;
+        Ok(rows.first().and_then(|(summary,)| serde_json::from_str(summary).ok()))
     }
 
     /// The run whose id begins with `prefix`. Without a prefix, it is the latest run.

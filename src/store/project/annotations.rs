@@ -1,5 +1,5 @@
-//! What the operator has set for a run, and no hub writes: its title, whether it is archived, and
-//! its pull request.
+//! What the operator has set for a run, and no hub writes: its title, whether it is archived,
+//! applied or discarded, and its pull request.
 //!
 //! Each run has at most one file, `board/RUN.annotations`. A change reads and replaces the file
 //! under a lock, so two processes that change it at once lose nothing.
@@ -11,7 +11,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::identity::replace;
+use super::progress::ANNOTATIONS;
 use crate::store::{Error, Layout, Result, RunId};
+use crate::turn::Commit;
 
 /// What the operator has set for a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,20 @@ pub struct Annotations {
     pub title: Option<String>,
     pub is_archived: bool,
     pub pull_request: Option<PullRequestRecord>,
+    /// `None` if the run has never been applied, or only by an earlier version.
+    pub apply: Option<ApplyRecord>,
+    /// Whether the run's commits have been released.
+    pub is_discarded: bool,
+}
+
+/// Which result of a run the operator has taken into their files or onto a branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum ApplyRecord {
+    /// The merge of these commits was applied.
+    Applied { heads: Vec<Commit> },
+    /// The latest apply was undone, or the run was discarded without one.
+    NotApplied,
 }
 
 /// What is known about the pull request of a run, as of the last time that it was looked up.
@@ -121,12 +137,7 @@ impl Layout {
         self.update_annotations(run, |annotations| change(&mut annotations.pull_request))
     }
 
-    /// The folder of the files that boards read and watch.
-    pub fn board_folder(&self) -> PathBuf {
-        self.folder().join("board")
-    }
-
     fn annotations_file(&self, run: &RunId) -> PathBuf {
-        self.board_folder().join(format!("{run}.annotations"))
+        self.board_folder().join(format!("{run}.{ANNOTATIONS}"))
     }
 }

@@ -141,6 +141,14 @@ impl ProjectIdentity {
         Ok(identity)
     }
 
+    /// The registered projects that are still where they were last seen, with their folders.
+    pub fn all(locations: &Locations) -> Result<Vec<(PathBuf, Self)>> {
+        let registry = Registry(locations.state.join("projects"));
+        let all = registry.all()?.into_iter();
+        let located = all.map(|identity| (PathBuf::from(&identity.registration.path), identity));
+        Ok(located.filter(|(path, _)| path.is_dir() && !path.starts_with(&registry.0)).collect())
+    }
+
     /// Stores a new project's identity. If two processes start in one folder at once, both compute
     /// the same identity.
     pub fn register(&self, locations: &Locations) -> Result<()> {

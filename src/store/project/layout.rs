@@ -8,6 +8,8 @@
 //!   project.json                which folder the project is
 //!   journal.db
 //!   locks/RUN
+//!   board/                      what boards show of each run
+//!   board-cache/RUN             what boards have computed about it
 //!   .harness/blackboard/RUN/    the project has a link to it, at the same relative path
 //! ```
 //!
@@ -63,6 +65,15 @@ impl Layout {
         Ok(layout)
     }
 
+    /// All of the user's projects that are still where they were last seen. This changes nothing.
+    pub fn all(locations: &Locations) -> Result<Vec<Self>> {
+        let layout = |(project, identity)| Self {
+            locations: Locations { project, ..locations.clone() },
+            identity,
+        };
+        Ok(ProjectIdentity::all(locations)?.into_iter().map(layout).collect())
+    }
+
     /// How the project's path has changed since it was last used. Only the first call after a
     /// change reports it.
     pub fn relocation(locations: &Locations) -> Result<Relocation> {
@@ -78,9 +89,18 @@ impl Layout {
         &self.identity.id
     }
 
+    pub fn locations(&self) -> &Locations {
+        &self.locations
+    }
+
+    /// The folder that holds each project's own folder.
+    pub fn projects_folder(&self) -> PathBuf {
+        self.locations.state.join("projects")
+    }
+
     /// The project's own folder in the state folder.
     pub(in crate::store) fn folder(&self) -> PathBuf {
-        self.locations.state.join("projects").join(self.id())
+        self.projects_folder().join(self.id())
     }
 
     /// The name of the project's private repository.

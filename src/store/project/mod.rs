@@ -8,5 +8,6 @@ pub(super) mod layout;
 pub(super) mod lock;
 pub(super) mod notes;
 pub(super) mod progress;
+pub(super) mod progress_tracker;
 pub(super) mod state_files;
 pub(super) mod version1;
