@@ -7,7 +7,7 @@ use futures::executor::block_on;
 use super::Row;
 use crate::config::{Catalog, Locations};
 use crate::engine::{AskId, Choice, CommandError, OperatorCommand, RunStatus};
-use crate::hub::{Client, ClientRole, Update, background};
+use crate::hub::{self, Client, ClientRole, Update, background};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::RunId;
 use crate::text::headline;
@@ -124,8 +124,8 @@ pub fn gives_work(command: &OperatorCommand) -> bool {
 
 /// Gives a process to the queued runs that have lost theirs, as in a restart of the machine. The
 /// app calls this once when it starts. It returns a sentence for each run that it had to leave.
-pub fn start_queued_runs(_project: &Project) -> Vec<String> {
-    Vec::new()
+pub fn start_queued_runs(project: &Project) -> Vec<String> {
+    hub::restart_queued_runs(project)
 }
 
 /// Connects to the run's hub, and starts one in the background if it has none.

@@ -190,7 +190,10 @@ impl Entry {
         let request = self.annotations.pull_request.as_ref();
         match (asks.first(), request, self.progress()) {
             (Some(ask), _, _) => ask.kind.to_string(),
-            _ if group == Group::Queued => "waits for another run to finish".to_owned(),
+            _ if group == Group::Queued && self.is_live => {
+                "waits for another run to finish".to_owned()
+            }
+            _ if group == Group::Queued => "queued before a restart; resume it".to_owned(),
             _ if self.is_cut_off => "interrupted: its process has ended".to_owned(),
             (None, Some(request), _) if group != Group::Working => describe_pull_request(request),
             (None, _, Some(progress)) => progress.headline.clone(),

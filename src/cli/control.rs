@@ -16,7 +16,7 @@ use crate::store::RunId;
 pub fn load(project: &Project, id: &RunId) -> Result<Run> {
     let live = project.layout.is_live(id);
     match project.journal()?.replay(id)? {
-        run if live || run.is_stopped() => Ok(run),
+        run if live || !project.layout.is_cut_off(id, &run) => Ok(run),
         _ => RunController::connect(project, id.clone())?.close(),
     }
 }

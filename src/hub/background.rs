@@ -45,6 +45,7 @@ struct SpawnRequest {
 enum SpawnJob {
     Start { new: NewRun, from: Option<String> },
     Open { run: String, options: RunOptions },
+    RestartQueued { run: String, options: RunOptions },
 }
 
 /// Like [`super::start`], in a new process.
@@ -65,6 +66,12 @@ pub fn open(
     role: ClientRole,
 ) -> Result<Client> {
     spawn_hub(project, SpawnJob::Open { run: id.to_string(), options }, role)?.caught_up()
+}
+
+/// Starts a hub for a queued run that has lost its own. The run stays queued until its turn comes.
+pub(super) fn restart_queued(project: &Project, id: &RunId, options: RunOptions) -> Result<()> {
+    let job = SpawnJob::RestartQueued { run: id.to_string(), options };
+    spawn_hub(project, job, ClientRole::Observer).map(drop)
 }
 
 fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Client> {
@@ -145,6 +152,9 @@ impl SpawnRequest {
                 let id = find(run)?;
                 retry_while_locked(|| Ok(project.layout.lock(&id).map(drop)?))?;
                 launch::launch_stored(&project, id, &options, first_client)
+            }
+            SpawnJob::RestartQueued { run, options } => {
+                launch::launch_queued(&project, find(run)?, &options, first_client)
             }
         }
     }

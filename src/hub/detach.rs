@@ -47,7 +47,8 @@ pub fn detach_warnings(run: &Run) -> String {
     if [limits.job, limits.step] != [Budget::default(); 2] {
         lines.push("The budget of one job or step.".to_owned());
     }
-    format!("What could still stop it:\n- {}", lines.join("\n- "))
+    let queued = if run.is_queued { "It is queued, because of limits.runs. " } else { "" };
+    format!("{queued}What could still stop it:\n- {}", lines.join("\n- "))
 }
 
 /// Returns an ask in the JSON form that scripts and hooks receive.

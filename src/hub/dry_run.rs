@@ -11,8 +11,8 @@ use crate::config::Locations;
 use crate::engine::patterns::Delegation;
 use crate::engine::patterns::consensus_loop::GateDiff;
 use crate::engine::{
-    AttemptResult, Change, Effect, Engine, Input, Run, SentPrompt, StageRun, Step, StepRole,
-    StepUpdate,
+    Admission, AttemptResult, Change, Effect, Engine, Input, Run, SentPrompt, StageRun, Step,
+    StepRole, StepUpdate,
 };
 use crate::executor::CheckRequest;
 use crate::executor::request::{StepAction, StepRequest};
@@ -31,6 +31,7 @@ pub fn dry_run_prompts(project: &Project, mut new: NewRun) -> Result<Vec<String>
         new.options.backend = config.backends.keys().next().cloned();
     }
     let Prepared { mut engine, context, .. } = launch::prepare(project, new)?;
+    let _ = engine.handle(Input::Admission(Admission::Granted), Timestamp::now());
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
     let folder = scratch.path().to_owned();

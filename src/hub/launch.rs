@@ -11,17 +11,15 @@ use std::thread::JoinHandle;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::driver::{Driver, ResumeSettings};
+use super::driver::{Driver, Opening, ResumeSettings};
 use super::ipc::first_client::FirstClient;
 use super::ipc::server::Server;
 use super::ipc::token::Token;
-use super::team_choice;
+use super::{queue, team_choice};
 use crate::backend::sandbox_status;
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
-use crate::engine::{
-    Engine, Input, NewRunSpec, OperatorCommand, Pace, ReviewTarget, Stage, WorkspaceMode,
-};
+use crate::engine::{Engine, Input, NewRunSpec, Pace, ReviewTarget, Stage, WorkspaceMode};
 use crate::project::Start;
 use crate::project::options::{RunOptions, rules, settings, web_notices};
 use crate::project::redact::Secrets;
@@ -72,13 +70,17 @@ pub(super) fn launch_new(
     first_client.ensure_connected().map_err(Error::Connection)?;
     let token = Token::read_or_make(&project.catalog.locations)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
+    // The runs that were queued before a restart come before this one.
+    for problem in queue::restart_queued_runs(project) {
+        let _ = engine.handle(Input::Notice(context.secrets.redact(problem)), Timestamp::now());
+    }
     let writer = JournalWriter::create(
         &project.layout,
         &project.catalog.locations.state,
         context.run.clone(),
     )?;
     let server = Server::open(&first_client, &context, &mut engine, &token)?;
-    Driver::spawn(engine, writer, Arc::new(context), resume, server, first_client, None)
+    Driver::spawn(engine, writer, Arc::new(context), resume, server, first_client, Opening::New)
 }
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
@@ -231,6 +233,27 @@ pub(super) fn launch_stored(
     options: &RunOptions,
     first_client: FirstClient,
 ) -> Result<JoinHandle<()>> {
+    let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
+    reopen(project, id, options, first_client, Opening::Stored { mode })
+}
+
+/// Starts a hub for a queued run that has lost its own. It fails if the run is no longer queued.
+pub(super) fn launch_queued(
+    project: &Project,
+    id: RunId,
+    options: &RunOptions,
+    first_client: FirstClient,
+) -> Result<JoinHandle<()>> {
+    reopen(project, id, options, first_client, Opening::Queued)
+}
+
+fn reopen(
+    project: &Project,
+    id: RunId,
+    options: &RunOptions,
+    first_client: FirstClient,
+    opening: Opening,
+) -> Result<JoinHandle<()>> {
     let locations = &project.catalog.locations;
     let writer = JournalWriter::reopen(&project.layout, &locations.state, id.clone());
     // If `keys/` can't be read, as in a sandbox, report the missing token as the cause.
@@ -241,9 +264,14 @@ pub(super) fn launch_stored(
     tools::process::reap_orphans();
     crate::sandbox::remove_abandoned_temp_dirs();
     let run = writer.journal().replay(&id)?;
-    let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
-    if let Some(Err(error)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
-        return Err(Error::Usage(error.to_string()));
+    match &opening {
+        Opening::Stored { mode: Some(mode) } => {
+            run.mode_named(mode).map_err(|error| Error::Usage(error.to_string()))?;
+        }
+        Opening::Queued if !run.is_only_queued() => {
+            return Err(Error::Usage(format!("run {id} can't go on by itself")));
+        }
+        Opening::New | Opening::Stored { mode: None } | Opening::Queued => {}
     }
     let base = run.review_target.as_ref().and_then(|target| target.base.as_ref());
     let project = &match base {
@@ -279,7 +307,7 @@ pub(super) fn launch_stored(
         ResumeSettings { options: options.clone(), settings },
         server,
         first_client,
-        mode.map(|mode| OperatorCommand::SetMode { mode }),
+        opening,
     )
 }
 

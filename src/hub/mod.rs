@@ -9,6 +9,9 @@
 //! it, and that only one hub has a run at a time. A client that connects from elsewhere must
 //! present the operator token.
 //!
+//! It publishes its run's progress for boards, and holds the run back while `limits.runs` other runs
+//! are working.
+//!
 //! The hub never plans a step, which is the engine's job, and never draws. It never waits for a
 //! client either: one that falls behind reads what it missed from the journal.
 
@@ -21,6 +24,7 @@ mod in_process;
 mod ipc;
 mod launch;
 mod observers;
+mod queue;
 mod reclaim;
 mod take_over;
 mod team_choice;
@@ -33,6 +37,7 @@ pub use ipc::client::Client;
 pub use ipc::wire::ClientRole;
 pub use ipc::wire::Update;
 pub use launch::{NewRun, Task};
+pub use queue::restart_queued_runs;
 pub use reclaim::recorded_commands;
 pub use take_over::{Takeover, TakeoverTool};
 pub use team_choice::AUTO;

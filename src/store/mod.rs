@@ -4,7 +4,9 @@
 //! - `journal` stores and reads runs. A commit is atomic and on disk when it returns, and each run
 //!   has one writer at a time.
 //! - `record` signs, verifies and exports what the journal holds.
-//! - `project` finds a project's folders, and writes the files in them.
+//! - `project` finds a project's folders, and writes the files in them, including those that boards
+//!   read.
+//! - `queue` decides which runs may work under `limits.runs`.
 //! - `memory` is the key-value store that agents share.
 //!
 //! What an earlier release has stored stays readable. A run is continued only if its record
@@ -14,6 +16,7 @@ mod journal;
 pub mod memory;
 mod private;
 mod project;
+mod queue;
 mod record;
 mod redis;
 mod run_id;
@@ -36,6 +39,7 @@ pub use project::lock::RunLock;
 pub use project::progress::{DailySpending, DiffSize, OpenAsk, RunCommits, RunProgress};
 pub use project::progress_tracker::{ProgressTracker, local_day};
 pub use project::state_files::StateFiles;
+pub use queue::{OrphanedRun, QueueEntry, QueuePlace, RestartInfo};
 pub use record::signer::{PublicKey, Signer};
 pub use record::verifier::{Reclaim, RecordFault, Verification, Verified};
 pub use record::{RecordLine, verify_export};

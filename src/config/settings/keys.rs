@@ -60,6 +60,10 @@ static KEYS: LazyLock<Vec<ConfigKey>> = LazyLock::new(|| {
                 set(&mut config.limits.parallel, setting.count());
             },
         ),
+        // A project's own config can't set this at all, which `layers` checks.
+        declare("limits.runs", Count(1), Always, |config, setting| {
+            config.limits.runs = setting.count();
+        }),
         declare(
             "limits.turns",
             Count(1),

@@ -118,6 +118,10 @@ fn read(source: &Source, layer: Layer, locations: &Locations, problems: &mut Vec
                 "a project's config can't have a [projects] table",
                 format!("move it to {}", locations.user_config().display()),
             )),
+            ["limits", "runs"] if layer == Layer::Project => problems.push(setting.problem(
+                "`limits.runs` counts the runs of all projects, so one project can't set it",
+                format!("move it to {}", locations.user_config().display()),
+            )),
             ["projects", folder, ..] if !Path::new(folder).is_absolute() => {
                 problems.push(setting.problem(
                     format!("`{folder}` is not an absolute path"),

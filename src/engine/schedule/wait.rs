@@ -39,6 +39,8 @@ pub enum Wait {
     Slot,
     /// The run works in place, and this other step is writing to the project folder.
     Writer(StepId),
+    /// The run is queued, because `limits.runs` other runs are working.
+    Queue,
 }
 
 impl Run {
@@ -61,6 +63,7 @@ impl Run {
         self.wait_for_operator(step)
             .or_else(|| self.wait_for_breaker(step))
             .or_else(|| self.wait_for_resources(step))
+            .or(self.is_queued.then_some(Wait::Queue))
     }
 
     /// Whether steps may start at all.
@@ -162,6 +165,7 @@ impl fmt::Display for Wait {
             Self::Trial(step) => write!(f, "after trial {step}"),
             Self::Slot => write!(f, "queued"),
             Self::Writer(step) => write!(f, "{step} is writing"),
+            Self::Queue => write!(f, "queued behind other runs"),
         }
     }
 }

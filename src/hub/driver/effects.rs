@@ -27,6 +27,7 @@ impl Driver {
     pub(super) fn perform_effect(&mut self, effect: Effect) -> store::Result<Option<String>> {
         match effect {
             Effect::Start { step } => {
+                self.has_worked = true;
                 let request = StepRequest::new(
                     &self.context,
                     self.engine.run(),
@@ -59,6 +60,9 @@ impl Driver {
                 if let Some(attempt) = self.attempts.get(&step) {
                     attempt.messages.send_modify(|messages| messages.push(text));
                 }
+            }
+            permit @ Effect::Permit { .. } if self.engine.run().is_queued => {
+                self.deferred_permits.push(permit);
             }
             Effect::Permit { step, call, verdict } => {
                 let attempt = self.attempts.get_mut(&step);

@@ -1,6 +1,7 @@
 //! The hub's event loop. It passes inputs to the engine, commits the resulting events to the
 //! journal, and only then performs the effects.
 
+mod admission;
 mod calls;
 mod effects;
 
@@ -11,26 +12,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument as _;
 
 use self::effects::AttemptHandle;
-use super::Update;
-use super::ipc::first_client::FirstClient;
-use super::ipc::server::Server;
+use super::ipc::first_client::{FirstClient, HubLifetime};
+use super::ipc::server::{ClientMessage, Server};
 use super::observers::artifacts;
 use super::observers::board::BoardPublisher;
 use super::observers::consensus::ConsensusPublisher;
 use super::observers::hooks::Hooks;
+use super::{Update, queue};
 use crate::engine::{
-    AttemptResult, CommandError, Engine, EngineOutput, Input, OperatorCommand, RunSettings, StepId,
-    StepUpdate,
+    AttemptResult, CommandError, Effect, Engine, EngineOutput, Input, OperatorCommand, RunSettings,
+    StepId, StepUpdate, StopReason,
 };
 use crate::executor::{WorkerMessage, checkout};
 use crate::project::run_context::RunContext;
 use crate::project::{Error, Result, RunOptions};
-use crate::store::{JournalWriter, RunLock, StateFiles};
+use crate::store::{JournalWriter, QueuePlace, RunLock, StateFiles};
 use crate::turn::{Access, Failure};
 
 /// How long streamed text, its cost, the state files and the run's progress may wait to be written.
@@ -46,6 +47,18 @@ const MAX_SLEEP: Duration = Duration::from_secs(30);
 pub(super) struct ResumeSettings {
     pub options: RunOptions,
     pub settings: RunSettings,
+}
+
+/// The state in which a hub finds its run.
+pub(super) enum Opening {
+    New,
+    /// The run is stopped, after recovering it if its hub has died. If `mode` is given, its
+    /// consensus loops are switched to that.
+    Stored {
+        mode: Option<String>,
+    },
+    /// The run lost its hub while it waited in the queue, and goes on waiting.
+    Queued,
 }
 
 /// Owns a run's engine and journal writer, and connects them to its clients and running attempts.
@@ -68,27 +81,34 @@ pub(super) struct Driver {
     worker_sender: mpsc::Sender<WorkerMessage>,
     server: Server,
     hooks: Hooks,
+    is_in_background: bool,
+    /// Whether this hub has started an attempt.
+    has_worked: bool,
+    queue_place: QueuePlace,
+    /// Notified when a run that kept this one waiting has moved on.
+    queue_changed: Arc<Notify>,
+    /// Whether the queue has changed since this run was last denied a slot.
+    may_have_slot: bool,
+    /// The answers to tool calls that are withheld, because the run has to wait for a slot first.
+    deferred_permits: Vec<Effect>,
 }
 
 impl Driver {
-    /// Starts the event loop on its own thread. `first_command` is carried out before any client's
-    /// command.
+    /// Starts the event loop on its own thread.
     pub fn spawn(
-        mut engine: Engine,
+        engine: Engine,
         writer: JournalWriter,
         context: Arc<RunContext>,
         resume: ResumeSettings,
         server: Server,
         first_client: FirstClient,
-        first_command: Option<OperatorCommand>,
+        opening: Opening,
     ) -> Result<JoinHandle<()>> {
         let span = tracing::info_span!("run", id = %context.run);
         let _entered = span.enter();
         let (worker_sender, worker_receiver) = mpsc::channel(WORKER_QUEUE_SIZE);
         let in_place = engine.run().workspace.is_in_place();
         let project_lock = in_place.then(|| context.project.layout.lock_project()).transpose()?;
-        let initial_output = engine.take_output()?;
-        let is_new = initial_output.records.first().is_some_and(|record| record.seq == 1);
         let weak_sender = worker_sender.downgrade();
         let publisher = ConsensusPublisher::new(&context, engine.run(), move |warning| {
             if let Some(weak_sender) = weak_sender.upgrade() {
@@ -108,6 +128,12 @@ impl Driver {
             writer,
             project_lock,
             hooks: Hooks::new(context.clone(), server.sender.clone()),
+            is_in_background: matches!(first_client.lifetime, HubLifetime::Background { .. }),
+            queue_place: QueuePlace::new(&context.project.layout, &context.run),
+            queue_changed: Arc::default(),
+            has_worked: false,
+            may_have_slot: false,
+            deferred_permits: Vec::new(),
             context,
             resume,
             state_files: StateFiles::default(),
@@ -118,16 +144,19 @@ impl Driver {
             worker_sender,
             server,
         };
-        driver.commit_and_perform(initial_output)?;
-        if !is_new {
-            driver.recover()?;
+        match opening {
+            Opening::New => {}
+            Opening::Stored { mode } => {
+                driver.recover()?;
+                if let Some(mode) = mode {
+                    driver
+                        .try_handle_input(Input::Command(OperatorCommand::SetMode { mode }))
+                        .map_err(|error| Error::Usage(error.to_string()))?;
+                }
+            }
+            Opening::Queued => driver.handle_input(Input::Tick),
         }
-        if let Some(command) = first_command {
-            driver
-                .try_handle_input(Input::Command(command))
-                .map_err(|error| Error::Usage(error.to_string()))?;
-            driver.drain_output()?;
-        }
+        driver.drain_output()?;
         let subscription = driver.server.subscribe(driver.engine.run().seq);
         driver.server.add_first_client(first_client, subscription).map_err(Error::Connection)?;
         let runtime = Handle::current();
@@ -161,6 +190,13 @@ impl Driver {
             tracing::error!("the hub can't go on: {cause}");
             self.server.report_fatal_error(&cause.to_string());
         }
+        if !self.stays_queued() {
+            self.queue_place.leave();
+        }
+        // A hub that was interrupted starts no others, because the machine may be shutting down.
+        let has_run_ended = self.has_worked
+            && !(self.is_in_background && self.server.is_shutting_down)
+            && !matches!(self.engine.run().stop(), None | Some(StopReason::Interrupted));
         // Nothing more can be recorded, so all attempts must stop. The next hub recovers their
         // work.
         let Self { attempts, worker_sender: sender, mut server, .. } = self;
@@ -172,7 +208,12 @@ impl Driver {
         while worker_receiver.recv().await.is_some() {}
         // Release the run first, so that a client which sees its connection close can start a new
         // hub.
-        drop((self.publisher, self.project_lock, self.writer));
+        drop((self.publisher, self.project_lock, self.queue_place, self.writer));
+        if has_run_ended {
+            for problem in queue::restart_queued_runs(&self.context.project) {
+                tracing::warn!("{problem}");
+            }
+        }
         server.close(self.hooks.finish()).await;
     }
 
@@ -194,7 +235,11 @@ impl Driver {
                     Instant::now() + Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
                 });
             tokio::select! {
-                message = self.server.next() => self.on_client_message(message)?,
+                message = self.server.next() => match message {
+                    ClientMessage::Shutdown if self.stays_queued() => break,
+                    message => self.on_client_message(message)?,
+                },
+                () = self.queue_changed.notified() => self.may_have_slot = true,
                 _ = worker_receiver.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
                     batch.drain(..).try_for_each(|message| self.on_worker_message(message))?;
                 }
@@ -282,7 +327,11 @@ impl Driver {
     /// and releases the barriers.
     fn drain_output(&mut self) -> Result<()> {
         loop {
-            let output = self.engine.take_output()?;
+            self.update_admission()?;
+            let mut output = self.engine.take_output()?;
+            if !self.engine.run().is_queued {
+                output.effects.append(&mut self.deferred_permits);
+            }
             if output.records.is_empty() && output.effects.is_empty() {
                 break;
             }

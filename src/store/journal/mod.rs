@@ -55,6 +55,9 @@ pub struct RunSummary {
     /// Whether the run had stopped when this summary was written. If not, its hub is either still
     /// running or has died.
     stopped: bool,
+    /// Whether the run was queued with no running step, so that it can stay queued without a hub.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_only_queued: bool,
 }
 
 /// A [`RunVerdict`] without its details.
@@ -98,13 +101,15 @@ impl RunSummary {
             usage: run.usage,
             mode: run.mode().map(|mode| mode.name.clone()),
             stopped: run.is_stopped(),
+            is_only_queued: run.is_only_queued(),
         }
     }
 
     /// Corrects the status of a run that has no hub. Returns whether the run was cut off, which
     /// makes it interrupted.
-    pub fn note_missing_hub(&mut self, _layout: &Layout, _run: &RunId) -> bool {
-        let is_cut_off = !self.stopped;
+    pub fn note_missing_hub(&mut self, layout: &Layout, run: &RunId) -> bool {
+        let stays_queued = self.is_only_queued && layout.waits_for_restart(run);
+        let is_cut_off = !self.stopped && !stays_queued;
         if is_cut_off {
             self.status = RunStatus::Interrupted;
         }
@@ -276,7 +281,7 @@ impl Journal {
     pub fn view(&self, id: &RunId) -> Result<Run> {
         let live = self.layout.is_live(id);
         let mut run = self.replay(id)?;
-        if !run.is_stopped() && !live {
+        if !live && self.layout.is_cut_off(id, &run) {
             let cut_off = run
                 .running
                 .iter()
@@ -347,6 +352,15 @@ impl Journal {
 
     pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {
         Error::Journal { path: self.path.clone(), cause: cause.to_string() }
+    }
+}
+
+impl Layout {
+    /// Whether a run that has no hub was cut off. It wasn't if it has stopped, or if it only waits
+    /// in the queue.
+    pub fn is_cut_off(&self, id: &RunId, run: &Run) -> bool {
+        let stays_queued = run.is_only_queued() && self.waits_for_restart(id);
+        !run.is_stopped() && !stays_queued
     }
 }
 
