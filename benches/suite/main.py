@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import board
 import screen
 import throughput
 from project import Bench
@@ -18,6 +19,7 @@ PARTS = {
     "streaming": screen.streaming,
     "waiting": screen.waiting,
     "long-run": screen.long_run,
+    "board": board.measure,
 }
 
 

@@ -14,6 +14,7 @@ backend = "mock"
 backends.mock = {{ kind = "{kind}", base_url = "{url}", model = "{model}", context = 100_000_000 }}
 limits = {{ steps = 10_000, parallel = {parallel} }}
 prices.{model} = {{ input = 0, output = 0 }}
+prices.asking = {{ input = 0, output = 0 }}
 """
 
 # Each protocol's kind of backend, and the end of its address.
@@ -38,6 +39,10 @@ class Project:
     @property
     def folder(self) -> Path:
         return self.root / "project"
+
+    @property
+    def state(self) -> Path:
+        return self.root / "home/.local/state/harness-tui"
 
     @property
     def env(self) -> dict[str, str]:

@@ -16,6 +16,11 @@ SIZE = (40, 130)
 PATIENCE_S = 600
 
 
+def cpu_s_of(process: Path) -> float:
+    stat = (process / "stat").read_text().rsplit(")", 1)[1].split()
+    return (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class App:
     def __init__(self, project: Project, *args: str) -> None:
         self.project = project
@@ -82,13 +87,11 @@ class App:
         return found
 
     def cpu_s(self) -> float:
-        stats = [
-            (it / "stat").read_text().rsplit(")", 1)[1].split()
-            for it in self.processes()
-        ]
-        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf(
-            "SC_CLK_TCK"
-        )
+        return sum(map(cpu_s_of, self.processes()))
+
+    def own_cpu_s(self) -> float:
+        """The CPU time of the app alone, without that of any hub."""
+        return cpu_s_of(Path(f"/proc/{self.process.pid}"))
 
     def peak_mib(self) -> float:
         """The sum of their peaks, which counts the program's own pages in each."""

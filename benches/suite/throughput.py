@@ -34,7 +34,12 @@ def calls_since_last_asked(url: str) -> int:
 
 
 def timed(
-    url: str, command: list[str], folder: Path, env: dict[str, str], calls: int
+    url: str,
+    command: list[str],
+    folder: Path,
+    stored_in: Path,
+    env: dict[str, str],
+    calls: int,
 ) -> Cost:
     """A run counts only if it ends well and the mock saw exactly so many calls."""
     calls_since_last_asked(url)
@@ -53,7 +58,7 @@ def timed(
                 f"{command}: status {status}, {seen} calls\n{output.read().decode()[-2000:]}"
             )
         peak_mib = int(peak.read()) / 1024
-    disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    disk = sum(file.stat().st_size for file in stored_in.rglob("*") if file.is_file())
     return Cost(wall, usage.ru_utime + usage.ru_stime, peak_mib, disk / 2**20)
 
 
@@ -69,7 +74,9 @@ def peer(bench: Bench, name: str, workload: str, steps: int) -> Cost:
         *flags,
     ]
     with tempfile.TemporaryDirectory() as folder:
-        return timed(bench.url, command, Path(folder), {"LANG": "C.UTF-8"}, steps)
+        return timed(
+            bench.url, command, Path(folder), Path(folder), {"LANG": "C.UTF-8"}, steps
+        )
 
 
 def ours(bench: Bench, workload: str, steps: int) -> Cost:
@@ -79,7 +86,7 @@ def ours(bench: Bench, workload: str, steps: int) -> Cost:
         else:
             made.fan_out(["worker"] * steps)
         command = made.command("run", "start", "--team", "bench")
-        cost = timed(bench.url, command, made.folder, made.env, steps)
+        cost = timed(bench.url, command, made.folder, made.state, made.env, steps)
         made.run("verify")
         return cost
 
