@@ -170,7 +170,7 @@ fn file_of(layout: &Layout, run: &RunId, extension: &str) -> PathBuf {
 }
 
 fn files_in(folder: &Path, extension: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
-    let files = readable_entries(folder.to_owned()).map(|entry| entry.path());
+    let files = readable_entries(folder).map(|entry| entry.path());
     files.filter(move |file| file.extension().is_some_and(|found| found == extension))
 }
 
