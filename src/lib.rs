@@ -1,6 +1,7 @@
 //! A debugger for teams of AI coding agents. `docs/architecture.md` has the map of the code.
 
 pub mod backend;
+pub mod board;
 pub mod cli;
 pub mod config;
 pub mod engine;

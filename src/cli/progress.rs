@@ -33,6 +33,10 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
         Event::RunStarted { .. } | Event::RunResumed { .. } => {
             format!("run {id}: team {}, backend {}", run.team.name, run.settings.backend)
         }
+        Event::RunQueued => format!(
+            "queued: limits.runs is {}, so this run goes on when its turn comes",
+            run.settings.limits.runs?
+        ),
         Event::AttemptStarted { step, .. } => {
             about(step, format!("started: {}", run[*step].title()))
         }

@@ -43,6 +43,7 @@ pub use rewind::{Rewind, RewindKind};
 pub use safeguards::breaker::{Circuit, CircuitState};
 pub use safeguards::budget::{BudgetLimit, BudgetScope, BudgetUnit, BudgetUsage};
 pub use safeguards::outage::{BackendHold, BackendHolds};
+pub use schedule::admission::Admission;
 pub use schedule::wait::Wait;
 pub use state::asks::Asks;
 pub use state::blackboard::{BlackboardFile, BlackboardFiles};
@@ -74,6 +75,8 @@ pub enum Input {
     Tick,
     /// Whether an operator is attached. A headless hub never sends this.
     OperatorAttached(bool),
+    /// Whether the run may work under `limits.runs`.
+    Admission(Admission),
     /// The hash of the operator token.
     Token(String),
     /// The owner takes the run over. `token` is the hash of their current token. No step changes.
@@ -181,6 +184,9 @@ pub struct Engine {
     restoring: bool,
     /// The running steps that have been told to stop because a time budget has run out.
     out_of_time: BTreeSet<StepId>,
+    admission: Admission,
+    /// Whether a step would have started if the run had been admitted.
+    is_step_held_back: bool,
     /// Once this is set, the run in memory can't be trusted, and the engine gives no more output.
     fault: Option<UnfoldableEvent>,
 }
@@ -255,6 +261,8 @@ impl Engine {
             woken: Vec::new(),
             restoring: false,
             out_of_time: BTreeSet::new(),
+            admission: Admission::NotRequested,
+            is_step_held_back: false,
             fault: None,
         }
     }
@@ -270,6 +278,7 @@ impl Engine {
             Input::Command(command) => self.on_command(command)?,
             Input::Tick => {}
             Input::OperatorAttached(attended) => self.set_presence(attended),
+            Input::Admission(admission) => self.set_admission(admission),
             Input::Token(hash) => self.emit(Event::TokenSet { hash }),
             Input::Reclaimed { earlier_key, token } => {
                 self.emit(Event::Reclaimed { earlier_key });

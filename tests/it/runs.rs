@@ -3,6 +3,7 @@
 mod asks;
 mod attachments;
 mod background;
+mod board;
 mod budgets;
 mod commands;
 mod delegation;
@@ -21,6 +22,7 @@ mod outages;
 mod own_setup;
 mod projects;
 mod rebase;
+mod queue;
 mod recovery;
 mod repairs;
 mod safety;

@@ -11,6 +11,9 @@ pub struct Limits {
     pub depth: usize,
     pub steps: usize,
     pub parallel: usize,
+    /// How many of the user's runs may work at once, across all projects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<usize>,
     /// Model calls in one attempt of the built-in agent.
     pub turns: usize,
     pub budget_usd: f64,
@@ -62,6 +65,7 @@ impl Default for Limits {
             depth: 2,
             steps: 200,
             parallel: 4,
+            runs: None,
             turns: 100,
             budget_usd: 10.0,
             tokens: None,

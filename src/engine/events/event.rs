@@ -52,6 +52,10 @@ pub enum Event {
     RunResumed {
         settings: RunSettings,
     },
+    /// The run has work to do, but `limits.runs` other runs are working.
+    RunQueued,
+    /// The run no longer waits for other runs. Stopping it has the same effect.
+    RunDequeued,
     #[serde(rename = "attendance_set")]
     PresenceSet {
         #[serde(rename = "attendance")]

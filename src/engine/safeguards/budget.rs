@@ -188,7 +188,8 @@ impl Run {
 
     /// When the first of the step's time budgets runs out, if its time is being counted.
     fn time_runs_out(&self, step: &Step) -> Option<Timestamp> {
-        if !step.asks.is_empty() || step.spec.kind.merges() && step.history.route.is_none() {
+        let is_waiting = self.is_queued || !step.asks.is_empty();
+        if is_waiting || step.spec.kind.merges() && step.history.route.is_none() {
             return None;
         }
         let ends = self.scopes_of(step).into_iter().filter_map(|scope| {
@@ -226,8 +227,11 @@ impl Run {
     }
 
     /// The scopes whose time is being counted because one of their steps is working, without
-    /// duplicates.
+    /// duplicates. No time is counted while the run is queued.
     fn active_scopes(&self) -> Vec<BudgetScope> {
+        if self.is_queued {
+            return Vec::new();
+        }
         let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
         let mut scopes: Vec<_> = working.flat_map(|step| self.scopes_of(step)).collect();
         scopes.sort_unstable();

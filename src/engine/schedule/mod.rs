@@ -1,6 +1,7 @@
 //! The scheduler. After an input it plans what follows, starts the steps that may start, and stops
 //! the run if nothing can happen.
 
+pub(super) mod admission;
 pub(super) mod closing;
 pub(super) mod rounds;
 pub(super) mod wait;
@@ -146,6 +147,7 @@ impl Engine {
 
     /// Starts every ready step that nothing holds back.
     fn dispatch(&mut self) {
+        self.is_step_held_back = false;
         let mut after = Unbounded;
         while self.run.can_start_steps()
             && !self.run.is_at_parallel_limit()
@@ -156,8 +158,9 @@ impl Engine {
                 continue;
             }
             match self.run.wait(&self.run[id]) {
-                None if self.check_breakpoints(id, stops_before) => {}
-                None => self.start_attempt(id),
+                None | Some(Wait::Queue) if self.check_breakpoints(id, stops_before) => {}
+                None if self.is_admitted() => self.start_attempt(id),
+                None | Some(Wait::Queue) => self.is_step_held_back = true,
                 Some(Wait::Limit(limit)) if self.run.limit_ask(&limit).is_none() => {
                     self.open_ask(None, AskKind::Limit { limit });
                 }
@@ -175,7 +178,8 @@ impl Engine {
     }
 
     fn stop_if_idle(&mut self) {
-        if self.run.is_stopped() || !self.run.running.is_empty() || self.restoring {
+        let is_busy = !self.run.running.is_empty() || self.restoring || self.is_step_held_back;
+        if self.run.is_stopped() || is_busy {
             return;
         }
         if let RunState::Stopping(stop) = self.run.state.clone() {

@@ -41,6 +41,8 @@ pub struct Run {
     pub updated: Timestamp,
     pub seq: u64,
     pub state: RunState,
+    /// Whether the run waits until fewer than `limits.runs` other runs are working.
+    pub is_queued: bool,
     pub stepping: Stepping,
     pub steps: Vec<Step>,
     pub rounds: Vec<Round>,
@@ -162,6 +164,7 @@ impl Run {
             updated: at,
             seq: 1,
             state: RunState::Active,
+            is_queued: false,
             stepping: Stepping::default(),
             steps: Vec::new(),
             rounds: Vec::new(),
@@ -210,6 +213,7 @@ impl Run {
         let working = self.running.iter().any(|step| self[*step].asks.is_empty());
         match self.stop() {
             Some(stop) => stop.status(),
+            None if self.is_queued => RunStatus::Queued,
             None if working || self.next_deadline().is_some() => RunStatus::Running,
             None => RunStatus::Waiting,
         }

@@ -55,6 +55,9 @@ pub struct RunSummary {
     /// Whether the run had stopped when this summary was written. If not, its hub is either still
     /// running or has died.
     stopped: bool,
+    /// Whether the run was queued with no running step, so that it can stay queued without a hub.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_only_queued: bool,
 }
 
 /// A [`RunVerdict`] without its details.
@@ -98,7 +101,19 @@ impl RunSummary {
             usage: run.usage,
             mode: run.mode().map(|mode| mode.name.clone()),
             stopped: run.is_stopped(),
+            is_only_queued: run.is_only_queued(),
         }
+    }
+
+    /// Corrects the status of a run that has no hub. Returns whether the run was cut off, which
+    /// makes it interrupted.
+    pub fn note_missing_hub(&mut self, layout: &Layout, run: &RunId) -> bool {
+        let stays_queued = self.is_only_queued && layout.waits_for_restart(run);
+        let is_cut_off = !self.stopped && !stays_queued;
+        if is_cut_off {
+            self.status = RunStatus::Interrupted;
+        }
+        is_cut_off
     }
 }
 
@@ -172,24 +187,36 @@ impl Journal {
         Ok(Self { db, path, layout: layout.clone() })
     }
 
-    /// All runs, with the newest first.
+    /// All runs, with the newest first. A run whose hub has died is listed as interrupted.
     pub fn runs(&self) -> Result<Vec<(RunId, RunSummary)>> {
-        let rows: Vec<(String, String)> =
-            self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
-        let read = |(id, summary): (String, String)| {
-            let id = RunId::from_stored(id)?;
-            let mut summary: RunSummary = serde_json::from_str(&summary).ok()?;
-            if !summary.stopped && !self.layout.is_live(&id) {
-                summary.status = RunStatus::Interrupted;
+        let mut runs = self.stored_summaries()?;
+        for (id, summary) in &mut runs {
+            if !summary.stopped && !self.layout.is_live(id) {
+                summary.note_missing_hub(&self.layout, id);
             }
             // Version 1 stored no verdict, and a signed summary can't be rewritten.
             if summary.status == RunStatus::Completed && summary.verdict.is_none() {
-                summary.verdict =
-                    self.replay(&id).ok().and_then(|run| RunSummary::of(&run).verdict);
+                summary.verdict = self.replay(id).ok().and_then(|run| RunSummary::of(&run).verdict);
             }
-            Some((id, summary))
+        }
+        Ok(runs)
+    }
+
+    /// All runs as their hubs last stored them, with the newest first.
+    pub fn stored_summaries(&self) -> Result<Vec<(RunId, RunSummary)>> {
+        let rows: Vec<(String, String)> =
+            self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
+        let read = |(id, summary): (String, String)| {
+            Some((RunId::from_stored(id)?, serde_json::from_str(&summary).ok()?))
         };
         Ok(rows.into_iter().filter_map(read).collect())
+    }
+
+    /// One run as its hub last stored it. `None` if there is no such run.
+    pub fn stored_summary(&self, run: &RunId) -> Result<Option<RunSummary>> {
+        let rows: Vec<(String,)> =
+            self.query("SELECT summary FROM runs WHERE id = ?", [run.as_str()])?;
+        Ok(rows.first().and_then(|(summary,)| serde_json::from_str(summary).ok()))
     }
 
     /// The run whose id begins with `prefix`. Without a prefix, it is the latest run.
@@ -254,7 +281,7 @@ impl Journal {
     pub fn view(&self, id: &RunId) -> Result<Run> {
         let live = self.layout.is_live(id);
         let mut run = self.replay(id)?;
-        if !run.is_stopped() && !live {
+        if !live && self.layout.is_cut_off(id, &run) {
             let cut_off = run
                 .running
                 .iter()
@@ -325,6 +352,15 @@ impl Journal {
 
     pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {
         Error::Journal { path: self.path.clone(), cause: cause.to_string() }
+    }
+}
+
+impl Layout {
+    /// Whether a run that has no hub was cut off. It wasn't if it has stopped, or if it only waits
+    /// in the queue.
+    pub fn is_cut_off(&self, id: &RunId, run: &Run) -> bool {
+        let stays_queued = run.is_only_queued() && self.waits_for_restart(id);
+        !run.is_stopped() && !stays_queued
     }
 }
 

@@ -195,7 +195,9 @@ fn run_row(
         (None, RunStatus::Cancelled) => (Tone::Muted, glyphs.cancelled),
         (None, RunStatus::Running) => (Tone::Accent, glyphs.changed),
         (None, RunStatus::Waiting) => (Tone::Warning, glyphs.ask),
-        (None, RunStatus::Interrupted | RunStatus::Completed) => (Tone::Warning, glyphs.held),
+        (None, RunStatus::Queued | RunStatus::Interrupted | RunStatus::Completed) => {
+            (Tone::Warning, glyphs.held)
+        }
     };
     let left = vec![
         appearance.span(tone, format!("{glyph} ")),

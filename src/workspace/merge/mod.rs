@@ -6,6 +6,7 @@
 pub(super) mod checkout;
 pub(super) mod line_endings;
 mod rebase;
+mod overlap;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -61,9 +61,17 @@ impl Run {
             Event::AgentAdded { agent } => {
                 self.agents.insert(agent.name.clone(), agent);
             }
-            Event::RunStopping { stop } => self.state = RunState::Stopping(stop),
+            Event::RunStopping { stop } => {
+                self.state = RunState::Stopping(stop);
+                self.is_queued = false;
+            }
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
-            Event::RunStopped { stop } => self.state = RunState::Stopped(stop),
+            Event::RunStopped { stop } => {
+                self.state = RunState::Stopped(stop);
+                self.is_queued = false;
+            }
+            Event::RunQueued => self.is_queued = true,
+            Event::RunDequeued => self.is_queued = false,
             Event::RunResumed { settings } => {
                 self.state = RunState::Active;
                 self.on_settings(settings);

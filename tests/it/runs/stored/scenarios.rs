@@ -152,6 +152,7 @@ pub fn play(stage: &Stage) {
     fs::remove_dir(&lock).unwrap();
 
     debug(stage);
+    queue(stage);
 
     run(0, KILLED, "one", &["--detach"]);
     stage.model.wait_for(|it| it.last_user_text().contains(KILLED) && it.messages.len() > 1);
@@ -181,6 +182,18 @@ pub fn play(stage: &Stage) {
     fs::remove_file(&token).unwrap();
     stage.exits(0, &["reclaim", "--yes"]);
     fs::write(token, kept).unwrap();
+}
+
+/// Has one run wait in the queue until another is stopped.
+fn queue(stage: &Stage) {
+    let file = stage.sandbox.places().user_config();
+    let config = stage.sandbox.read(&file);
+    stage.sandbox.write(&file, format!("{config}[limits]\nruns = 1\n"));
+    let ahead = stage.exits(0, &["run", "Write slow.txt first", "--team", "one", "--detach"]);
+    stage.exits(0, &["run", "Write queued.txt", "--team", "one", "--detach"]);
+    stage.exits(0, &["stop", ahead.stdout.trim()]);
+    assert_eq!(stage.at_rest()["status"], "completed");
+    stage.sandbox.write(&file, config);
 }
 
 /// Uses the debugger's commands on one run, and stops it.
