@@ -42,6 +42,37 @@ pub enum Error {
     /// The run can't be discarded before its interrupted transaction is finished or reversed.
     #[error("{0}")]
     Interrupted(InterruptedTransaction),
+    #[error(transparent)]
+    Commit(#[from] CommitRefusal),
+}
+
+/// Why the user's repository can't take a commit.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CommitRefusal {
+    #[error("{} is not a git repository. Run `git init` there, or use `harness-tui apply`", .0.display())]
+    NoRepository(PathBuf),
+    #[error("git doesn't know who you are. Set `user.name` and `user.email` with `git config`")]
+    NoIdentity,
+    #[error("HEAD is detached, so the commit would be on no branch. Switch to one, or use --branch")]
+    DetachedHead,
+    #[error("your checkout is in the middle of {0}. Finish or abort that, or use --branch")]
+    OperationInProgress(&'static str),
+    #[error("git doesn't allow `{0}` as a branch name. Try one like `fix/login`")]
+    InvalidBranchName(String),
+    #[error("there is a branch `{0}` already, which this run didn't make. Choose another name")]
+    ForeignBranch(String),
+    #[error("the branch `{0}` is checked out. Commit from that checkout without --branch, or switch it to another branch")]
+    BranchCheckedOut(String),
+    #[error("the branch `{0}` moved or was switched while the commit was being made. Commit again")]
+    BranchMoved(String),
+    #[error("the commit {0} is not in the repository. Fetch it, and commit again")]
+    MissingCommit(String),
+    #[error("the run changed files in {}, a repository of its own. Apply the run, and commit there yourself", .0.join(" and in "))]
+    NestedRepositories(Vec<String>),
+    #[error("{} exists, so another git command is at work. Try again when it has finished, or remove the file if none is", .0.display())]
+    IndexLocked(PathBuf),
+    #[error("the commit couldn't be signed: {0}. Check that `git commit -S` works")]
+    SigningFailed(String),
 }
 
 /// The names of some files, for use in a sentence. A long list is cut short.

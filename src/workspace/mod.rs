@@ -85,7 +85,7 @@ mod worktree;
 
 pub use apply::transaction::{InterruptedTransaction, Operation};
 pub use apply::{ApplyNote, ApplyOutcome, ApplyReport};
-pub use error::Error;
+pub use error::{CommitRefusal, Error};
 pub use merge::MergeOutcome;
 pub use repo::diff::{ChangeKind, FileChange};
 pub use repo::gc::{GcReport, IdleWorktree};
