@@ -53,7 +53,9 @@ pub enum CommitRefusal {
     NoRepository(PathBuf),
     #[error("git doesn't know who you are. Set `user.name` and `user.email` with `git config`")]
     NoIdentity,
-    #[error("HEAD is detached, so the commit would be on no branch. Switch to one, or use --branch")]
+    #[error(
+        "HEAD is detached, so the commit would be on no branch. Switch to one, or use --branch"
+    )]
     DetachedHead,
     #[error("your checkout is in the middle of {0}. Finish or abort that, or use --branch")]
     OperationInProgress(&'static str),
@@ -61,7 +63,9 @@ pub enum CommitRefusal {
     InvalidBranchName(String),
     #[error("there is a branch `{0}` already, which this run didn't make. Choose another name")]
     ForeignBranch(String),
-    #[error("the branch `{0}` is checked out. Commit from that checkout without --branch, or switch it to another branch")]
+    #[error(
+        "the branch `{0}` is checked out. Commit from that checkout without --branch, or switch it to another branch"
+    )]
     BranchCheckedOut(String),
     #[error("the branch `{0}` moved or was switched while the commit was being made. Commit again")]
     BranchMoved(String),

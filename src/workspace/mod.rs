@@ -18,13 +18,14 @@
 //!   reused.
 //! - `merge` merges commits without a worktree.
 //! - `apply` brings a result into the user's files, or into a branch.
+//! - `commit` commits a result in the user's repository, and prepares worktrees for their hooks.
 //! - `toolchains` proposes how to install and test a project.
 //!
 //! # Guarantees
 //!
-//! - Only `apply`, `undo_apply` and `restore_in_place` write the user's files, and only
-//!   `create_branch` writes their repository. In a partial clone, git also fetches into that
-//!   repository the blobs that a command needs.
+//! - Only `apply`, `undo_apply`, `restore_in_place` and [`CommitWriter::finish`] write the user's
+//!   files, and only the last and `create_branch` write their repository. In a partial clone, git
+//!   also fetches into that repository the blobs that a command needs.
 //! - Each write to the user's files is a transaction. After an interruption, the run's next such
 //!   command rolls it back first and keeps the user's edits since. Nothing else rolls it back, and
 //!   `forget` refuses the run until then.
@@ -57,7 +58,8 @@
 //! - Between an interruption and its rollback, the user's files hold part of a change, and
 //!   temporary files.
 //! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
-//! - `create_branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
+//! - `create_branch` makes unsigned commits and runs no hooks. No commit in the user's repository
+//!   takes changes inside a submodule.
 //! - The home folder is refused, and so is a folder with no repository and over 100,000 files or
 //!   2 GiB.
 //!
@@ -67,12 +69,13 @@
 //! STATE/workspaces/PROJECT/
 //!   git/                  the private repository; refs/runs/PREFIX/COMMIT keeps each commit
 //!   index                 makes the next snapshot quick
-//!   runs/RUN/             the apply history, an open transaction, each step's last lease, and
-//!                         the operator's review notes
+//!   runs/RUN/             the apply and commit history, an open transaction, each step's last
+//!                         lease, and the operator's review notes
 //!   slots/N/work/NAME/    a worktree; its locks, record and index are in slots/N
 //! ```
 
 mod apply;
+mod commit;
 mod disk;
 mod error;
 mod git;
@@ -85,7 +88,14 @@ mod worktree;
 
 pub use apply::transaction::{InterruptedTransaction, Operation};
 pub use apply::{ApplyNote, ApplyOutcome, ApplyReport};
+pub use commit::hook_repository::{HookAccess, HookRepository, INDEX_FILE, MESSAGE_FILE};
+pub use commit::hooks::{Hook, UserHooks};
+pub use commit::plan::{CommitPlan, PlannedMerge, RunChange};
+pub use commit::record::CommitRecord;
+pub use commit::writer::{CommitWriter, StagedCommit};
+pub use commit::{CommitError, CommitTarget, ConflictSource};
 pub use error::{CommitRefusal, Error};
+pub use git::TerminalAccess;
 pub use merge::MergeOutcome;
 pub use repo::diff::{ChangeKind, FileChange};
 pub use repo::gc::{GcReport, IdleWorktree};

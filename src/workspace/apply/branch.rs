@@ -6,18 +6,16 @@
 //! finished commits are moved into the user's repository.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use crate::text;
 use crate::turn::{Commit, MergeSide};
+use crate::workspace::commit::scratch_store::ScratchStore;
 use crate::workspace::disk;
 use crate::workspace::error::{Error, Result};
-use crate::workspace::git::index::Index;
+use crate::workspace::git;
 use crate::workspace::git::path_diff::PathDiff;
-use crate::workspace::git::{self, Git};
 use crate::workspace::merge::TreeMerge;
 use crate::workspace::repo::Repo;
-use crate::workspace::snapshot::submodules;
 
 /// How much of a list of files an error quotes.
 const FILE_LIST_BYTES: usize = 1000;
@@ -41,24 +39,27 @@ impl Repo {
         steps: &[(Commit, Commit, String)],
         result: &Commit,
     ) -> Result<usize> {
-        let user_git = self.project.git().ok_or_else(|| {
-            refusal(&format!(
+        if self.project.git().is_none() {
+            return Err(refusal(&format!(
                 "{} is not a git repository, so it can't have a branch",
                 self.top().display()
-            ))
-        })?;
-        let branch = new_branch_ref(&user_git, name)?;
-        let _objects_lock = self.lock_objects()?;
+            )));
+        }
+        let store = ScratchStore::new(self)?;
+        let user = &store.user;
+        user.require_valid_name(name)?;
+        if user.tip_of(name).is_some() || user.head_branch().as_deref() == Some(name) {
+            return Err(Error::Refused(format!(
+                "there is a branch `{name}` already. Choose another name"
+            )));
+        }
         let head = self.origin(base)?.head;
-        if let Some(head) =
-            head.as_ref().filter(|head| user_git.command(["cat-file", "-e", head]).run().is_err())
-        {
+        if let Some(head) = head.as_ref().filter(|head| user.require_commit(head).is_err()) {
             return Err(refusal(&format!(
                 "the commit that the run began on, {head}, is no longer in the repository"
             )));
         }
-        let scratch = self.scratch()?;
-        let git = self.git_with_scratch_objects(&user_git, scratch.path())?;
+        let git = store.as_user().unwrap_or(&store.git);
         let start = head.clone().map_or_else(|| git.empty_tree(), Ok)?;
 
         let trees = self.replay_steps(base, steps, result)?;
@@ -68,8 +69,14 @@ impl Repo {
                 PathDiff::between(&self.git, &base.0, tree)?.into_iter().map(|diff| diff.path),
             );
         }
-        self.refuse_submodules(&git, &start, &changed)?;
-        let translated_base = self.to_user_tree(&git, &start, &base.0, &changed)?;
+        let nested = store.repositories_around(&start, &changed)?;
+        if !nested.is_empty() {
+            return Err(refusal(&format!(
+                "the run changed files in {}, a repository of its own",
+                git::display_paths(nested).join(" and in ")
+            )));
+        }
+        let translated_base = store.convert(&start, &base.0, &changed)?;
 
         let mut tip = head.clone();
         let mut count = 0;
@@ -77,15 +84,15 @@ impl Repo {
         let mut conflicts = Vec::new();
         for (tree, message) in trees {
             let merge = TreeMerge::three_way(
-                &git,
+                git,
                 &translated_base,
                 &start,
-                &self.to_user_tree(&git, &start, &tree, &changed)?,
+                &store.convert(&start, &tree, &changed)?,
             )?;
             pending_messages.push(message);
             conflicts = merge.conflicts();
             if conflicts.is_empty() {
-                if !PathDiff::between(&git, tip.as_ref().unwrap_or(&start), &merge.tree)?.is_empty()
+                if !PathDiff::between(git, tip.as_ref().unwrap_or(&start), &merge.tree)?.is_empty()
                 {
                     tip = Some(git.commit(
                         &merge.tree,
@@ -109,16 +116,8 @@ impl Repo {
                 "the run changed nothing that is committed, so there is no branch to make".into(),
             ));
         };
-        let wanted =
-            format!("{tip}\n{}", head.map(|head| format!("^{head}\n")).unwrap_or_default());
-        let pack = git
-            .command(["pack-objects", "--revs", "--local", "--stdout", "--quiet"])
-            .input(wanted)
-            .bytes()?;
-        user_git.command(["unpack-objects", "-q"]).input(pack).run()?;
-        user_git
-            .command(["update-ref", "-m", "harness-tui apply --branch", &branch, &tip, ""])
-            .run()?;
+        store.publish(&[&tip], head.as_deref().as_slice())?;
+        user.move_branch(name, None, &tip, "harness-tui apply --branch")?;
         Ok(count)
     }
 
@@ -166,92 +165,6 @@ impl Repo {
         trees.push((result.0.clone(), LAST_MESSAGE));
         Ok(trees)
     }
-
-    /// Returns the user's git, changed to write its objects under `scratch`. It commits with the
-    /// user's identity if they have one.
-    fn git_with_scratch_objects(&self, user_git: &Git, scratch: &Path) -> Result<Git> {
-        let objects = scratch.join("objects");
-        let theirs = user_git
-            .command(["rev-parse", "--path-format=absolute", "--git-path", "objects"])
-            .bytes()?;
-        disk::write_atomically(&objects.join("info/alternates"), &theirs)?;
-        let git_dir = user_git.command(["rev-parse", "--absolute-git-dir"]).path()?;
-        let git = user_git
-            .clone()
-            .with_env("GIT_DIR", git_dir)
-            .with_env("GIT_OBJECT_DIRECTORY", objects)
-            .with_config("core.fsync", "none");
-        let git = git.with_config("user.useConfigOnly", "true");
-        let has_identity = ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
-            .iter()
-            .all(|who| git.command(["var", who]).run().is_ok());
-        Ok(if has_identity { git } else { git.with_our_identity() })
-    }
-
-    /// Returns the user's tree `start` with `paths` taken from the private `tree`, converted as the
-    /// user's `git add` would store them.
-    fn to_user_tree(
-        &self,
-        user_git: &Git,
-        start: &str,
-        tree: &str,
-        paths: &BTreeSet<PathBuf>,
-    ) -> Result<String> {
-        let (scratch, ours) = self.scratch_index(&self.git)?;
-        ours.read_tree(tree)?;
-        let all = ours.paths()?;
-        ours.export(
-            all.iter().filter(|path| paths.contains(*path) || path.ends_with(".gitattributes")),
-        )?;
-
-        let theirs = Index::new(user_git, scratch.path().join("theirs"), &ours.folder);
-        theirs.read_tree(start)?;
-        theirs.remove(&paths.difference(&all).collect::<Vec<_>>())?;
-        theirs.add(&paths.intersection(&all).collect::<Vec<_>>())?;
-        // In a partial clone, git would otherwise fetch every blob to see that it exists.
-        theirs.git.command(["write-tree", "--missing-ok"]).text()
-    }
-
-    fn refuse_submodules(&self, git: &Git, start: &str, changed: &BTreeSet<PathBuf>) -> Result<()> {
-        let submodules: BTreeSet<_> =
-            submodules(git, start)?.into_iter().map(|(path, _)| path).collect();
-        let is_repository = |folder: &&Path| {
-            submodules.contains(*folder) || self.top().join(folder).join(".git").exists()
-        };
-        let inside: BTreeSet<_> =
-            changed.iter().filter_map(|path| disk::parents(path).find(is_repository)).collect();
-        if inside.is_empty() {
-            return Ok(());
-        }
-        Err(refusal(&format!(
-            "the run changed files in {}, a repository of its own",
-            git::display_paths(inside).join(" and in ")
-        )))
-    }
-}
-
-/// Returns the full ref for a new branch. It fails if `name` is invalid or already taken.
-fn new_branch_ref(user_git: &Git, name: &str) -> Result<String> {
-    let branch = format!("refs/heads/{name}");
-    if name.starts_with('-')
-        || name == "HEAD"
-        || user_git.command(["check-ref-format", &branch]).run().is_err()
-    {
-        return Err(Error::Refused(format!(
-            "git doesn't allow `{name}` as a branch name. Try one like `fix/login`"
-        )));
-    }
-    // Before the first commit, the current branch has no ref yet.
-    let is_current = user_git
-        .command(["symbolic-ref", "--quiet", "HEAD"])
-        .text()
-        .is_ok_and(|current| current == branch);
-    if is_current || user_git.command(["show-ref", "--quiet", "--verify", &branch]).yes_or_no()?.0 {
-        return Err(Error::Refused(format!(
-            "there is a branch `{name}` already. Choose another name"
-        )));
-    }
-    Ok(branch)
 }
 
 fn refusal(cause: &str) -> Error {

@@ -282,7 +282,7 @@ impl Repo {
 
     /// Rolls back the run's interrupted transaction, if it has one. The notes report that, and name
     /// the interrupted transactions of other runs, which are left alone.
-    fn recover_project(&self, run: &str) -> Result<(Option<Rollback>, Vec<ApplyNote>)> {
+    pub(super) fn recover_project(&self, run: &str) -> Result<(Option<Rollback>, Vec<ApplyNote>)> {
         let rolled_back = self.roll_back(run, Target::Project)?;
         let mut notes = Vec::new();
         if let Some(Rollback { kept, before, .. }) = &rolled_back {
@@ -318,20 +318,8 @@ impl Repo {
         if !diffs.iter().any(|diff| diff.path.ends_with(".gitignore")) {
             return Ok(from.clone());
         }
-        let (_scratch, index) = self.scratch_index(&self.git)?;
-        index.read_tree(&to.0)?;
-        index.export(index.paths()?.iter().filter(|path| path.ends_with(".gitignore")))?;
-        let added = diffs
-            .iter()
-            .filter(|diff| diff.before.is_none())
-            .map(|diff| Path::new(".").join(&diff.path));
-        let (_, ignored) = index
-            .git
-            .command(["check-ignore", "--no-index", "-z", "--stdin"])
-            .input_paths(added)
-            .yes_or_no()?;
-        index.read_tree(&from.0)?;
-        index.remove(&git::fields(&ignored).map(git::path).collect::<Vec<_>>())?;
-        self.git.commit(&index.write_tree()?, &[], "Without ignored files").map(Commit)
+        let added = diffs.iter().filter(|diff| diff.before.is_none()).map(|diff| &diff.path);
+        let tree = self.take_paths(&from.0, &to.0, &self.ignored_by(&to.0, added)?)?;
+        self.git.commit(&tree, &[], "Without ignored files").map(Commit)
     }
 }

@@ -45,9 +45,21 @@ impl Repo {
         base: &Commit,
         result: &Commit,
     ) -> Result<(CheckoutState, MergeBase)> {
+        self.merge_base_with(run, base, result, &[])
+    }
+
+    /// Like [`Repo::merge_base`], for a caller that will merge the `other` changes as well.
+    pub(in crate::workspace) fn merge_base_with(
+        &self,
+        run: &str,
+        base: &Commit,
+        result: &Commit,
+        other: &[(&Commit, &Commit)],
+    ) -> Result<(CheckoutState, MergeBase)> {
         let earlier = self.earlier_applies(run, base, result)?;
         let commits = earlier.iter().flat_map(|apply| apply.shared.iter().chain([&apply.result]));
-        let changes: Vec<_> = commits.chain([result]).map(|commit| (base, commit)).collect();
+        let changes = commits.chain([result]).map(|commit| (base, commit));
+        let changes: Vec<_> = changes.chain(other.iter().copied()).collect();
         let history = self.apply_history(run)?;
         let made: Vec<_> = history.iter().map(ApplyRecord::change).collect();
         let checkout = self.read_checkout(&changes, &made)?;

@@ -150,8 +150,21 @@ impl Repo {
         now: &FolderContents,
         tree: &str,
     ) -> Result<ApplyOutcome> {
+        self.transact_then(transaction, now, tree, || Ok(()))
+    }
+
+    /// Like [`Repo::transact`], and calls `finish` once the folder holds `tree`. If that fails, the
+    /// change is rolled back.
+    pub(in crate::workspace) fn transact_then(
+        &self,
+        transaction: Transaction<'_>,
+        now: &FolderContents,
+        tree: &str,
+        finish: impl FnOnce() -> Result<()>,
+    ) -> Result<ApplyOutcome> {
         let Transaction { run, operation, target, history } = transaction;
         if self.changed_paths(&now.tree, tree)?.is_empty() {
+            finish()?;
             return Ok(ApplyOutcome::Nothing);
         }
         let ref_prefix = format!("{run}/apply");
@@ -185,7 +198,7 @@ impl Repo {
             }
             Err(error) => return remove_intent(&record).and(Err(error)),
         };
-        let failure = match ready.write() {
+        let failure = match ready.write().and_then(|files| finish().map(|()| files)) {
             Ok(files) => return remove_intent(&record).map(|()| ApplyOutcome::Done { files }),
             Err(failure) => Box::new(failure),
         };

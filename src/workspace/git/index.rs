@@ -82,6 +82,12 @@ impl Index {
         self.git.command(["write-tree"]).text()
     }
 
+    /// Like [`Index::write_tree`], for the user's repository. In a partial clone, git would
+    /// otherwise fetch every blob to see that it exists.
+    pub fn write_tree_of_partial_clone(&self) -> Result<String> {
+        self.git.command(["write-tree", "--missing-ok"]).text()
+    }
+
     pub fn paths(&self) -> Result<BTreeSet<PathBuf>> {
         self.git.command(["ls-files", "-z"]).paths().map(BTreeSet::from_iter)
     }
@@ -322,9 +328,7 @@ impl Index {
         removed
             .iter()
             .try_for_each(|diff| disk::remove_with_empty_parents(&self.folder, &diff.path))?;
-        self.set_entries(
-            diffs.iter().map(|diff| (diff.path.as_path(), diff.after, diff.blob.as_str())),
-        )?;
+        self.set_changes(diffs)?;
         let write = self.git.command(["checkout-index", "--force", "--index", "-z", "--stdin"]);
         write.input_paths(written.iter().map(|diff| &diff.path)).run()
     }
@@ -386,6 +390,13 @@ impl Index {
             .command(["update-index", "--force-remove", "-z", "--stdin"])
             .input_paths(paths)
             .run()
+    }
+
+    /// Makes these changes in the index alone.
+    pub fn set_changes(&self, diffs: &[PathDiff]) -> Result<()> {
+        self.set_entries(
+            diffs.iter().map(|diff| (diff.path.as_path(), diff.after, diff.blob.as_str())),
+        )
     }
 
     /// Adds entries for blobs that are already stored, replacing any entry that is in their way. A

@@ -52,12 +52,32 @@ const SETTINGS: &[(&str, &str)] = &[
 const CONFIG_VARIABLES: [&str; 3] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
 
+/// Variables with which the user can set the identity and the date of a commit.
+const IDENTITY_VARIABLES: [&str; 6] = [
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_DATE",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_DATE",
+];
+
+/// Whether a program that git starts, such as one that signs, may prompt on the terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TerminalAccess {
+    Allowed,
+    /// The program has no terminal, so a prompt fails at once.
+    Denied,
+}
+
 /// A way to run git: its working folder, environment variables and settings.
 #[derive(Clone, Debug)]
 pub struct Git {
     folder: PathBuf,
     variables: Vec<(&'static str, OsString)>,
     settings: Vec<(&'static str, OsString)>,
+    /// This is `None` for commands that never prompt.
+    terminal: Option<TerminalAccess>,
 }
 
 impl Git {
@@ -70,6 +90,7 @@ impl Git {
                 .filter_map(|&name| Some((name, env::var_os(name)?)))
                 .collect(),
             settings: SETTINGS.iter().map(|&(key, value)| (key, value.into())).collect(),
+            terminal: None,
         }
     }
 
@@ -95,6 +116,21 @@ impl Git {
             .with_env("GIT_COMMITTER_EMAIL", EMAIL)
     }
 
+    /// Commits as the user has configured, and never under a name that git guesses from the host.
+    pub fn with_user_identity(mut self) -> Self {
+        let set = IDENTITY_VARIABLES.iter().filter_map(|&name| Some((name, env::var_os(name)?)));
+        self.variables.extend(set);
+        // With this setting, git would also ignore `EMAIL`.
+        if environment::process_variable("EMAIL").is_some() {
+            return self;
+        }
+        self.with_config("user.useConfigOnly", "true")
+    }
+
+    pub fn with_terminal(self, access: TerminalAccess) -> Self {
+        Self { terminal: Some(access), ..self }
+    }
+
     pub fn with_env(mut self, variable: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((variable, value.as_ref().to_owned()));
         self
@@ -106,8 +142,13 @@ impl Git {
     }
 
     /// Leaves `core.sparseCheckout` as the user has set it, for a question about their own index.
-    pub fn with_sparse_checkout(mut self) -> Self {
-        self.settings.retain(|(key, _)| *key != "core.sparseCheckout");
+    pub fn with_sparse_checkout(self) -> Self {
+        self.without_override("core.sparseCheckout")
+    }
+
+    /// Leaves a setting as the user has it.
+    pub fn without_override(mut self, key: &str) -> Self {
+        self.settings.retain(|(overridden, _)| *overridden != key);
         self
     }
 
@@ -250,11 +291,20 @@ impl GitCommand<'_> {
             .arg("-C")
             .arg(&self.git.folder)
             .args(&self.args)
-            // Ctrl-C must not kill the very commit that saves an interrupted step.
-            .process_group(0)
             .stdin(if self.input.is_empty() { Stdio::null() } else { Stdio::piped() })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        match self.git.terminal {
+            // Ctrl-C must not kill the very commit that saves an interrupted step.
+            None => command.process_group(0),
+            Some(TerminalAccess::Allowed) => command.stdin(Stdio::inherit()),
+            // SAFETY: between fork and exec this makes one async-signal-safe call and allocates
+            // nothing.
+            #[allow(unsafe_code)]
+            Some(TerminalAccess::Denied) => unsafe {
+                command.env_remove("GPG_TTY").pre_exec(|| Ok(rustix::process::setsid().map(drop)?))
+            },
+        };
         // An orphan could still be writing to a worktree when the next hub takes that over.
         environment::end_with_this_thread(&mut command);
         command

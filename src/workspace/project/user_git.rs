@@ -46,6 +46,13 @@ impl Project {
         Ok(git::fields(&listing).filter_map(parse).collect())
     }
 
+    /// The user's branches, tags and remote-tracking refs, in the format of `packed-refs`.
+    pub fn packed_refs(&self) -> Result<Vec<u8>> {
+        let Some(git) = self.git() else { return Ok(Vec::new()) };
+        let list = git.command(["for-each-ref", "--format=%(objectname) %(refname)"]);
+        list.args(["refs/heads", "refs/tags", "refs/remotes"]).bytes()
+    }
+
     /// Whether the user's git notices a change of the executable bit (`core.fileMode`).
     pub fn trusts_file_modes(&self) -> bool {
         self.setting("core.fileMode").is_none_or(|value| value != "false")

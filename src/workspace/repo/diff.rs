@@ -43,7 +43,7 @@ impl FileChange {
     }
 
     /// The exact path of the file before the change. Only a rename makes it differ.
-    pub(super) fn real_old_path(&self) -> PathBuf {
+    pub(in crate::workspace) fn real_old_path(&self) -> PathBuf {
         self.real_paths.first().map(|path| git::path(path)).unwrap_or_default()
     }
 }

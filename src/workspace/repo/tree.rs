@@ -115,7 +115,11 @@ impl Repo {
     }
 
     /// The file or symlink that a commit has at `path`, if it has one.
-    pub(super) fn entry(&self, commit: &Commit, path: &Path) -> Result<Option<TreeEntry>> {
+    pub(in crate::workspace) fn entry(
+        &self,
+        commit: &Commit,
+        path: &Path,
+    ) -> Result<Option<TreeEntry>> {
         let list = self.git.command(["ls-tree", "-z", &commit.0, "--"]);
         let listed = list.args([git::literal(path)]).text()?;
         let parse = || {
@@ -156,6 +160,41 @@ impl Repo {
             entry.as_ref().map(|entry| (path.as_path(), Some(entry.mode), entry.blob.as_str()))
         }))?;
         index.write_tree()
+    }
+
+    /// Returns `tree` with these paths as they are in `source`. A path that `source` lacks is
+    /// removed.
+    pub(in crate::workspace) fn take_paths(
+        &self,
+        tree: &str,
+        source: &str,
+        paths: &BTreeSet<PathBuf>,
+    ) -> Result<String> {
+        if paths.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        let entries = self.entries(source)?;
+        let edits = paths.iter().map(|path| (path.clone(), entries.get(path).cloned()));
+        self.edit_tree(tree, &edits.collect())
+    }
+
+    /// Those of `paths` that the user's ignore rules, or those in `tree`, cover.
+    pub(in crate::workspace) fn ignored_by(
+        &self,
+        tree: &str,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let (_scratch, index) = self.scratch_index(&self.git)?;
+        index.read_tree(tree)?;
+        index.export(index.paths()?.iter().filter(|path| path.ends_with(".gitignore")))?;
+        // With `./` before it, a name that starts with a colon isn't read as a pathspec.
+        let paths = paths.into_iter().map(|path| Path::new(".").join(path));
+        let check = index.git.command(["check-ignore", "--no-index", "-z", "--stdin"]);
+        let (_, ignored) = check.input_paths(paths).yes_or_no()?;
+        Ok(git::fields(&ignored)
+            .filter_map(|path| path.strip_prefix(b"./"))
+            .map(git::path)
+            .collect())
     }
 
     /// The contents of these blobs, in order, read with one git process.

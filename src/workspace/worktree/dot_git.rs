@@ -55,7 +55,7 @@ impl Slot {
         // trust.
         copy_file(&self.index.file, &dot_git.join("index")).at(&self.index.file)?;
 
-        let refs = if history.is_some() { self.user_refs()? } else { Vec::new() };
+        let refs = if history.is_some() { self.repo.project.packed_refs()? } else { Vec::new() };
         write("packed-refs", &refs)?;
         fs::write(self.saved_refs_file(), refs).at(&self.saved_refs_file())?;
         if let Some((users, head)) = history {
@@ -71,6 +71,11 @@ impl Slot {
 
     /// Has the worktree's git ignore what the user's does, the copies and the set-up's output.
     pub fn write_excludes(&self) -> Result<()> {
+        self.write_excludes_with(&[])
+    }
+
+    /// Like [`Slot::write_excludes`], and has git ignore the `added` files too.
+    pub fn write_excludes_with(&self, added: &[String]) -> Result<()> {
         let root = &self.index.folder;
         let file = Path::new(".git/info/exclude");
         // The set-up may have put a link in the place of a folder.
@@ -78,7 +83,8 @@ impl Slot {
             return Ok(());
         }
         let mut excludes = fs::read(self.repo.excludes_file()).at(&self.repo.excludes_file())?;
-        for path in self.record.copied.iter().chain(self.record.setup_output.untracked()) {
+        let untracked = self.record.copied.iter().chain(self.record.setup_output.untracked());
+        for path in untracked.chain(added) {
             excludes.extend(format!("/{}\n", globset::escape(path)).bytes());
         }
         // The sandbox links or mounts the run's shared folders at these paths.
@@ -92,13 +98,6 @@ impl Slot {
         disk::remove(&file)?;
         disk::make_parent(&file)?;
         fs::write(&file, excludes).at(&file)
-    }
-
-    /// The user's branches, tags and remote-tracking refs, in the format of `packed-refs`.
-    fn user_refs(&self) -> Result<Vec<u8>> {
-        let Some(git) = self.repo.project.git() else { return Ok(Vec::new()) };
-        let list = git.command(["for-each-ref", "--format=%(objectname) %(refname)"]);
-        list.args(["refs/heads", "refs/tags", "refs/remotes"]).bytes()
     }
 
     /// The file with a copy of the refs that the worktree's git was given, which the agent can't
@@ -198,13 +197,18 @@ fn amended_commits(agent_git: &Git) -> BTreeSet<String> {
     amends.map(|pair| pair[1].0.to_owned()).collect()
 }
 
-fn config(commit: &Commit) -> String {
-    let format = match commit.0.len() {
+/// The start of the config file of a repository whose ids are as long as that of `commit`.
+pub fn repository_format(commit: &Commit) -> &'static str {
+    match commit.0.len() {
         SHA256_HEX_DIGITS => {
             "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256"
         }
         _ => "[core]\nrepositoryFormatVersion = 0",
-    };
+    }
+}
+
+fn config(commit: &Commit) -> String {
+    let format = repository_format(commit);
     format!(
         "{format}\n[core]\nbare = false\nlogAllRefUpdates = true\nautocrlf = false\nfsmonitor = false\n\
          precomposeUnicode = true\n[user]\nname = {NAME}\nemail = {EMAIL}\n\

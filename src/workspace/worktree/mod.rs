@@ -3,7 +3,7 @@
 
 pub(super) mod cleanup;
 pub(super) mod copy;
-mod dot_git;
+pub(super) mod dot_git;
 mod editable_installs;
 mod environment;
 pub(super) mod filtered_history;
@@ -352,6 +352,11 @@ impl Worktree {
         let objects = self.locked().filter_history(commit, unreadable)?;
         self.filtered_objects = objects;
         Ok(())
+    }
+
+    /// Writes the ignore rules of the worktree's `.git`, with these files added to them.
+    pub(super) fn write_excludes(&self, added: &[PathBuf]) -> Result<()> {
+        self.locked().write_excludes_with(&git::display_paths(added))
     }
 
     /// Whether earlier commands have left any untracked file here.
