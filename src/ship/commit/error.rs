@@ -1,8 +1,10 @@
 //! Why nothing was committed.
 
-use super::HookChange;
+use super::{ConflictSource, HookChange};
+use crate::project::redact::Secrets;
 use crate::store::RunId;
 use crate::text::list;
+use crate::workspace::CommitError;
 use crate::{project, workspace};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -43,13 +45,19 @@ pub enum Error {
     Project(#[from] project::Error),
 }
 
-/// What a run's changes conflict with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ConflictSource {
-    #[error("newer commits on the branch")]
-    Commits,
-    #[error("your uncommitted changes")]
-    UncommittedChanges,
+impl Error {
+    /// Converts an error of the workspace, and redacts the names of its files.
+    pub(super) fn from_workspace(error: CommitError, secrets: &Secrets) -> Self {
+        let redact =
+            |files: Vec<String>| files.into_iter().map(|file| secrets.redact(file)).collect();
+        match error {
+            CommitError::Conflict { with, files } => Self::Conflict { with, files: redact(files) },
+            CommitError::BuildsOnUncommittedWork(files) => {
+                Self::BuildsOnUncommittedWork(redact(files))
+            }
+            CommitError::Workspace(error) => error.into(),
+        }
+    }
 }
 
 /// A hook that rejected a commit or a push.

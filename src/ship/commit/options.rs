@@ -4,20 +4,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::workspace::FileChange;
 
-/// The branch that gets the commits.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// The branch that is checked out. The user's files and index get the changes too.
-    CurrentBranch,
-    /// A new branch, or one that this run made earlier. The checkout is untouched.
-    Branch {
-        name: String,
-        /// The id of the branch's tip on a remote, which the caller has fetched. The new commits
-        /// descend from it as well as from the local tip, so pushing them needs no force.
-        remote_tip: Option<String>,
-    },
-}
-
 /// One commit to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedCommit {
@@ -64,8 +50,12 @@ pub struct Options<'a> {
 pub enum Progress {
     /// The set-up command installs the project's dependencies for the hooks.
     Setup,
-    Hook { name: &'static str },
-    Check { command: String },
+    Hook {
+        name: &'static str,
+    },
+    Check {
+        command: String,
+    },
     /// The commits are being signed. See [`PreparedCommit::signs`](super::PreparedCommit::signs).
     Signing,
 }
@@ -120,7 +110,9 @@ pub enum CheckOutcome {
         summary: Option<String>,
     },
     /// The check failed, and the commit was forced.
-    Failed { command: String },
+    Failed {
+        command: String,
+    },
 }
 
 /// The latest commit that was made of a run.
