@@ -199,7 +199,7 @@ pub(super) fn confirm_hook_changes(changes: &[HookChange], is_accepted: bool) ->
     if changes.is_empty() {
         return Ok(false);
     }
-    note("The run changed what your git hooks run:");
+    note("These changes affect what your git hooks run:");
     for HookChange { file, hunks } in changes {
         let old = file.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
         note(format_args!("\n{old}{}\n{}", file.path, hunks.trim_end()));

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Error, HookChange, Mode, Options, Result};
 use crate::project::redact::Secrets;
+use crate::text::decode;
+use crate::turn::Commit;
 use crate::workspace::{Repo, RunChange, UserHooks};
 
 /// The record of the versions of files that the operator has confirmed for a run.
@@ -19,33 +21,50 @@ pub(super) struct HookChanges {
 }
 
 impl HookChanges {
+    /// Finds those changes in the run's result, and in the files of its own branch if they are
+    /// given. Other people and sandboxed hooks may have changed that branch too.
     pub fn find(
         repo: &Repo,
         hooks: &UserHooks,
-        RunChange { run, base, result, .. }: &RunChange,
+        change: &RunChange,
+        own_branch: Option<&Commit>,
         secrets: &Secrets,
     ) -> Result<Self> {
-        let mut versions: BTreeSet<String> = repo.load_record(run, CONFIRMED_FILE)?;
-        let current = repo.file_versions(base, result)?;
-        let mut unconfirmed = Vec::new();
-        for mut file in hooks.changed_inputs()? {
+        let run = change.run.clone();
+        let versions = repo.load_record(&run, CONFIRMED_FILE)?;
+        let mut found = Self { repo: repo.clone(), run, unconfirmed: Vec::new(), versions };
+        found.add(hooks, &change.base, &change.result, secrets)?;
+        if let Some(files) = own_branch {
+            found.add(hooks, &repo.committed_files_of_base(change)?, files, secrets)?;
+        }
+        Ok(found)
+    }
+
+    fn add(
+        &mut self,
+        hooks: &UserHooks,
+        from: &Commit,
+        to: &Commit,
+        secrets: &Secrets,
+    ) -> Result<()> {
+        let current = self.repo.file_versions(from, to)?;
+        for mut file in hooks.changed_inputs(from, to)? {
             let path = file.real_path();
             let version = current.get(&path).map(String::as_str).unwrap_or_default();
-            if versions
-                .insert(format!("{version} {}", path.as_os_str().as_encoded_bytes().escape_ascii()))
-            {
-                // One NUL byte makes git call a script binary, which must not hide its changes.
-                let hunks = if file.binary {
-                    let patch = repo.text_patch(base, result, Some(&file.path))?;
-                    crate::text::decode(&patch).into_owned()
-                } else {
-                    repo.file_diff(base, result, &file)?
-                };
-                secrets.redact_each(file.old_path.iter_mut().chain([&mut file.path]));
-                unconfirmed.push(HookChange { file, hunks: secrets.redact(hunks) });
+            let name = path.as_os_str().as_encoded_bytes().escape_ascii();
+            if !self.versions.insert(format!("{version} {name}")) {
+                continue;
             }
+            // One NUL byte makes git call a script binary, which must not hide its changes.
+            let hunks = if file.binary {
+                decode(&self.repo.text_patch(from, to, Some(&file.path))?).into_owned()
+            } else {
+                self.repo.file_diff(from, to, &file)?
+            };
+            secrets.redact_each(file.old_path.iter_mut().chain([&mut file.path]));
+            self.unconfirmed.push(HookChange { file, hunks: secrets.redact(hunks) });
         }
-        Ok(Self { repo: repo.clone(), run: run.clone(), unconfirmed, versions })
+        Ok(())
     }
 
     pub fn unconfirmed(&self) -> &[HookChange] {

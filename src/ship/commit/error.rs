@@ -25,7 +25,7 @@ pub enum Error {
     /// doesn't help.
     #[error("the run builds on your uncommitted work in {}, which a commit would leave out", list(.0))]
     BuildsOnUncommittedWork(Vec<String>),
-    #[error("the run changed what your git hooks run, and that was not confirmed")]
+    #[error("the changes to what your git hooks run were not confirmed")]
     HookChangesNotConfirmed(Vec<HookChange>),
     #[error("{0}")]
     HookFailed(HookFailure),

@@ -1,6 +1,6 @@
 //! Runs the user's git hooks in a worktree that holds the files of the commit.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::confirmation::HookChanges;
 use super::session::{Session, secrets_of};
@@ -34,7 +34,7 @@ struct HookCall<'a> {
 /// Runs the user's `pre-push` hook, if they have one, on the files of the branch's tip. The caller
 /// then pushes with `--no-verify`.
 ///
-/// In [`Mode::Unattended`], the hook has no logins. So that of Git LFS can't upload, and fails.
+/// In [`Mode::Unattended`], the hook has no logins, so the hook of Git LFS can't upload its files.
 pub fn run_pre_push_hook(
     project: &Project,
     id: &RunId,
@@ -57,7 +57,8 @@ pub fn run_pre_push_hook(
         return Ok(());
     }
     let secrets = secrets_of(project, &repo);
-    HookChanges::find(&repo, &hooks, &change, &secrets)?.require_confirmation(options)?;
+    HookChanges::find(&repo, &hooks, &change, Some(&files), &secrets)?
+        .require_confirmation(options)?;
     let session = Session::new(project, &repo, &secrets, options)?;
     let remote_tip = push.remote_tip.map_or_else(|| "0".repeat(tip.len()), str::to_owned);
     let input = format!("refs/heads/{0} {tip} refs/heads/{0} {remote_tip}\n", push.branch);
@@ -82,10 +83,13 @@ impl<'a> HookRunner<'a> {
 
     /// Runs the hooks that git runs before it makes a commit, and returns the commit as they left
     /// it.
+    ///
+    /// Many formatters, such as those of the `pre-commit` framework, fix files without staging them
+    /// and then fail. Their fixes are staged, as the user would do, and the hooks run once more.
     pub fn before_commit(
         &mut self,
         writer: &CommitWriter<'_>,
-        staged: StagedCommit,
+        mut staged: StagedCommit,
     ) -> Result<StagedCommit> {
         let (first, source) = if staged.is_merge() {
             (Hook::PreMergeCommit, "merge")
@@ -104,13 +108,31 @@ impl<'a> HookRunner<'a> {
         if !any_exists {
             return Ok(staged);
         }
-        let worktree = self.lease(&staged.files)?;
-        let repository = self.hooks.before_commit(&worktree, writer, &staged, self.access())?;
-        for (hook, args) in calls {
-            self.call(&worktree, &repository, HookCall { hook, args, input: None })?;
+        let mut is_retry = false;
+        loop {
+            let worktree = self.lease(&staged.files)?;
+            let repository = self.hooks.before_commit(&worktree, writer, &staged, self.access())?;
+            let called = calls.into_iter().try_for_each(|(hook, args)| {
+                self.call(&worktree, &repository, HookCall { hook, args, input: None })
+            });
+            match called {
+                Err(Error::HookFailed(failure))
+                    if failure.name == Hook::PreCommit.name() && !is_retry =>
+                {
+                    drop(repository);
+                    let edited = worktree.commit("Fixes by a hook", self.session.owner.as_str())?;
+                    let fixed = writer.restage(&staged, &edited.commit)?;
+                    staged = fixed.ok_or(Error::HookFailed(failure))?;
+                    is_retry = true;
+                }
+                called => {
+                    called?;
+                    let staged = repository.read_back(writer, staged)?;
+                    let is_empty = staged.message.is_empty();
+                    return if is_empty { Err(Error::EmptyMessage) } else { Ok(staged) };
+                }
+            }
         }
-        let staged = repository.read_back(writer, staged)?;
-        if staged.message.is_empty() { Err(Error::EmptyMessage) } else { Ok(staged) }
     }
 
     /// Runs a hook on a commit that is in the user's repository, given as its id and its files.
@@ -184,7 +206,7 @@ impl<'a> HookRunner<'a> {
             input,
             cwd: worktree.root().to_owned(),
             path_folders: project_bin_folders(worktree.root(), worktree.cwd()),
-            ..self.shell(command_line(program, args), worktree)
+            ..self.shell(command_line(&program, args), worktree)
         };
         let mut set = |name: &str, value: &str| shell.env.push((name.into(), Some(value.into())));
         set("PWD", &worktree.root().to_string_lossy());
@@ -235,7 +257,7 @@ impl<'a> HookRunner<'a> {
 }
 
 /// Returns the shell command that starts a hook. Like git, it puts git's own helpers on the `PATH`.
-fn command_line(program: PathBuf, args: &[&str]) -> String {
+fn command_line(program: &Path, args: &[&str]) -> String {
     let program = program.to_string_lossy();
     let words = shlex::try_join([&*program].into_iter().chain(args.iter().copied()));
     // Only a NUL byte can't be quoted, and no program can be given one.

@@ -60,7 +60,8 @@ pub enum Progress {
     Signing,
 }
 
-/// A file that the run changed, and that is a hook or decides what a hook runs.
+/// A file that is a hook or decides what a hook runs, and that was changed by the run or by another
+/// commit on the run's own branch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HookChange {
     pub file: FileChange,

@@ -73,9 +73,10 @@ pub fn prepare(
     let signs = CommitWriter::new(repo, &plan)?.signs()?;
     repo.check_against_checkout(&plan).map_err(redact)?;
     let hooks = repo.user_hooks(&change)?;
+    let own_branch = (target != Target::CurrentBranch).then_some(&plan.after);
     Ok(PreparedCommit {
         project: project.clone(),
-        hook_changes: HookChanges::find(repo, &hooks, &change, &secrets)?,
+        hook_changes: HookChanges::find(repo, &hooks, &change, own_branch, &secrets)?,
         check: ProjectCheck::of(run),
         changes,
         secrets,

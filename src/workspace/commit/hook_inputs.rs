@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::hooks::{Hook, UserHooks, is_executable};
 use crate::text;
+use crate::turn::Commit;
 use crate::workspace::error::Result;
 use crate::workspace::git::path_diff::FileMode;
 use crate::workspace::repo::diff::FileChange;
@@ -37,7 +38,8 @@ const MANAGER_SETTINGS: &[&str] = &[
     "hk.pkl",
 ];
 
-/// How the names begin of tools' settings that can hold code, or can name code to load.
+/// How the names begin of tools' settings that can hold or load code, and of the folders in which
+/// tools are installed.
 const TOOL_SETTINGS: &[&str] = &[
     ".eslintrc",
     "eslint.config.",
@@ -50,6 +52,8 @@ const TOOL_SETTINGS: &[&str] = &[
     ".npmrc",
     ".yarnrc",
     ".pnpmfile.",
+    "node_modules",
+    ".venv",
 ];
 
 /// The task runners, and the names of the files in which each finds its commands.
@@ -93,24 +97,27 @@ const SCRIPT_EXTENSIONS: &[&str] =
 #[derive(Default)]
 struct Reached {
     files: BTreeSet<PathBuf>,
-    /// The words of the commands in those files, without any leading `./` or `../`.
+    /// The words of the commands in those files. Of a path, only the file's name is kept, because
+    /// the rest may be a variable.
     words: BTreeSet<String>,
+    /// The names at the end of relative paths, which may lack their extension, as in an import.
+    imports: BTreeSet<String>,
 }
 
 impl UserHooks {
-    /// The run's changed files that are hooks, or that decide what hooks run. There are none if the
-    /// repository has no hooks.
-    pub fn changed_inputs(&self) -> Result<Vec<FileChange>> {
-        let Self { repo, change, .. } = self;
-        let exists = Hook::ALL.map(|hook| self.may_exist(hook, &change.result));
+    /// The files that differ between two commits and are hooks, or decide what hooks run. There are
+    /// none if the repository has no hooks.
+    pub fn changed_inputs(&self, from: &Commit, to: &Commit) -> Result<Vec<FileChange>> {
+        let repo = &self.repo;
+        let exists = Hook::ALL.map(|hook| self.may_exist(hook, to));
         if !exists.into_iter().collect::<Result<Vec<_>>>()?.contains(&true) {
             return Ok(Vec::new());
         }
-        let before = repo.entries(&change.base.0)?;
-        let after = repo.entries(&change.result.0)?;
+        let before = repo.entries(&from.0)?;
+        let after = repo.entries(&to.0)?;
         let reached = self.reach(&after)?;
         let mut inputs = Vec::new();
-        for file in repo.changes(&change.base, &change.result)? {
+        for file in repo.changes(from, to)? {
             let paths = [file.real_old_path(), file.real_path()];
             let is_input = if paths[1].ends_with("package.json") {
                 let old = self.package(before.get(&paths[0]))?;
@@ -131,7 +138,7 @@ impl UserHooks {
         Ok(inputs)
     }
 
-    /// Follows the hooks' commands through the files of the run's result.
+    /// Follows the hooks' commands through these files.
     fn reach(&self, files: &BTreeMap<PathBuf, TreeEntry>) -> Result<Reached> {
         let mut reached = Reached::default();
         let mut installed: Vec<_> = Hook::ALL.map(|hook| self.folder.join(hook.name())).into();
@@ -143,15 +150,13 @@ impl UserHooks {
             reached.add_words(&text::decode(&fs::read(&file).unwrap_or_default()));
             // A hook may be a link to one of the project's files.
             let real = file.canonicalize().unwrap_or(file);
-            if let Ok(path) = real.strip_prefix(self.repo.top()) {
-                reached.words.insert(path.to_string_lossy().into_owned());
-            }
+            reached.words.extend(real.file_name().map(|name| name.to_string_lossy().into_owned()));
         }
         let packages = files.iter().filter(|(path, _)| path.ends_with("package.json"));
         let packages = packages.map(|(_, entry)| self.package(Some(entry)));
         let packages = packages.collect::<Result<Vec<_>>>()?;
         loop {
-            let known = (reached.files.len(), reached.words.len());
+            let known = reached.size();
             packages.iter().for_each(|package| reached.add_package(package));
             for (path, entry) in files {
                 let is_new = !reached.files.contains(path)
@@ -162,7 +167,7 @@ impl UserHooks {
                         .add_words(&text::decode(&self.repo.read_blobs(&[&entry.blob])?.concat()));
                 }
             }
-            if known == (reached.files.len(), reached.words.len()) {
+            if known == reached.size() {
                 return Ok(reached);
             }
         }
@@ -187,14 +192,19 @@ impl UserHooks {
 }
 
 impl Reached {
+    fn size(&self) -> usize {
+        self.files.len() + self.words.len() + self.imports.len()
+    }
+
     fn add_words(&mut self, commands: &str) {
         let is_separator = |c: char| !c.is_alphanumeric() && !"_-./:@+".contains(c);
         let lines = commands.lines().filter(|line| !line.trim_start().starts_with('#'));
         for word in lines.flat_map(|line| line.split(is_separator)) {
-            let parts = word.split('/').skip_while(|part| matches!(*part, "" | "." | ".."));
-            let parts: Vec<_> = parts.collect();
-            // What comes before a slash may be a variable, as in `$root/scripts/lint.sh`.
-            self.words.extend((0..parts.len()).map(|start| parts[start..].join("/")));
+            let name = word.rsplit('/').next().unwrap_or(word);
+            self.words.insert(name.to_owned());
+            if word.starts_with("./") || word.starts_with("../") {
+                self.imports.insert(name.to_owned());
+            }
         }
     }
 
@@ -221,7 +231,9 @@ impl Reached {
                 .extension()
                 .is_none_or(|found| SCRIPT_EXTENSIONS.iter().any(|known| found == *known));
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        is_task_file || (is_script && self.words.contains(&*name))
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        is_task_file
+            || (is_script && (self.words.contains(&*name) || self.imports.contains(&*stem)))
     }
 }
 

@@ -96,8 +96,19 @@ impl Repo {
         Ok(kept?.commit)
     }
 
+    /// Returns the files of the user's commit on which the run's base was taken. If that commit has
+    /// been pruned, it returns the base itself.
+    pub fn committed_files_of_base(&self, change: &RunChange) -> Result<Commit> {
+        match self.origin(&change.base)?.head {
+            Some(head) if self.user_repository()?.require_commit(&head).is_err() => {
+                Ok(change.base.clone())
+            }
+            head => self.files_of(&change.run, head.as_deref()),
+        }
+    }
+
     /// Returns the private commit with the files of one of the user's commits, or with no files.
-    pub fn files_of(&self, run: &str, commit: Option<&str>) -> Result<Commit> {
+    pub(super) fn files_of(&self, run: &str, commit: Option<&str>) -> Result<Commit> {
         match commit {
             Some(commit) => self.snapshot_ref(commit, &ref_prefix(run)),
             None => self.commit(&self.git.empty_tree()?, &[], "No files", &ref_prefix(run)),
@@ -168,7 +179,7 @@ impl Planner<'_> {
         let RunChange { base, result, .. } = self.change;
         let (result, ignored) = self.without_ignored(base, result, &plan.before)?;
         plan.ignored = git::display_paths(ignored);
-        let tree = match self.latest_record_on_branch(&plan.before)? {
+        let tree = match self.latest_record_on_branch(plan)? {
             None if !plan.is_checked_out && !self.tips.is_empty() => {
                 return Err(CommitRefusal::ForeignBranch(plan.branch.clone()).into());
             }
@@ -189,10 +200,7 @@ impl Planner<'_> {
             return Ok(merge.tree);
         }
         let files = merge.conflicts();
-        let head_files = match &self.base_head {
-            Some(head) if self.user.require_commit(head).is_err() => self.change.base.clone(),
-            head => self.files_of(head.as_deref())?,
-        };
+        let head_files = self.repo.committed_files_of_base(self.change)?;
         if self.repo.changed_paths(&head_files.0, &plan.before.0)?.is_disjoint(&conflicts) {
             return Err(CommitError::BuildsOnUncommittedWork(files));
         }
@@ -236,7 +244,7 @@ impl Planner<'_> {
         &self,
         plan: &mut CommitPlan,
         record: &CommitRecord,
-        head: &String,
+        head: &str,
         result: &str,
     ) -> CommitResult<String> {
         let repo = self.repo;
@@ -258,7 +266,7 @@ impl Planner<'_> {
         plan.before = self.keep(&merged, &plan.before)?;
         let name = self.user.git.command(["rev-parse", "--short", head]).text()?;
         plan.merges.push(PlannedMerge {
-            other: head.clone(),
+            other: head.to_owned(),
             other_files,
             merge_base,
             merged_files: plan.before.clone(),
@@ -307,14 +315,21 @@ impl Planner<'_> {
 
     /// Finds the latest record whose commit is on the branch, as it is or amended, rebased or
     /// squashed.
-    fn latest_record_on_branch(&self, files: &Commit) -> Result<Option<&CommitRecord>> {
+    ///
+    /// On the current branch, a commit that was reverted doesn't count, so its changes come back as
+    /// they do with `apply`. On the run's own branch, a reviewer's revert must stay.
+    fn latest_record_on_branch(&self, plan: &CommitPlan) -> Result<Option<&CommitRecord>> {
         if self.tips.is_empty() {
             return Ok(None);
         }
         for record in self.records.iter().rev() {
-            if self.user.is_in_history(&record.tip, &self.tips)
-                || self.has_change(files, &record.before.0, &record.after_hooks.0)?
-            {
+            let (before, after) = (&record.before.0, &record.after_hooks.0);
+            let is_on_branch = if self.user.is_in_history(&record.tip, &self.tips) {
+                !(plan.is_checked_out && self.has_change(&plan.before, after, before)?)
+            } else {
+                self.has_change(&plan.before, before, after)?
+            };
+            if is_on_branch {
                 return Ok(Some(record));
             }
         }

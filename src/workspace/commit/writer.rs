@@ -135,6 +135,19 @@ impl<'a> CommitWriter<'a> {
         self.stage_tree(&tree, message)
     }
 
+    /// Returns `staged` with its changed files as they are in `edited`, a later state of the same
+    /// worktree. It returns `None` if they are the same there.
+    pub fn restage(&self, staged: &StagedCommit, edited: &Commit) -> Result<Option<StagedCommit>> {
+        let repo = self.repo;
+        let own = repo.changed_paths(&self.files().0, &staged.files.0)?;
+        let paths = &own & &repo.changed_paths(&staged.files.0, &edited.0)?;
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        let tree = repo.take_paths(&staged.files.0, &edited.0, &paths)?;
+        self.stage_tree(&tree, &staged.message).map(Some)
+    }
+
     /// Stages a commit with exactly the files of the private `tree`.
     pub(super) fn stage_tree(&self, tree: &str, message: &str) -> Result<StagedCommit> {
         let changed: BTreeSet<PathBuf> = self.repo.changed_paths(&self.files().0, tree)?;
