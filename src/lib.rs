@@ -21,6 +21,7 @@ pub mod report;
 pub mod sandbox;
 pub mod schema;
 pub mod setup;
+pub mod ship;
 pub mod store;
 pub mod template;
 pub mod text;

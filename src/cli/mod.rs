@@ -8,6 +8,7 @@ mod agents;
 mod answer;
 mod apply;
 mod attach;
+mod commit;
 mod completions;
 mod console;
 mod control;
@@ -136,6 +137,8 @@ enum Command {
     Rebase(rebase::Args),
     /// Post a review's findings on the pull request that it reviewed
     PostReview(post_review::Args),
+    /// Commit a run's changes, with your identity, signing and hooks
+    Commit(commit::Args),
     /// Let go of a run's changes
     Discard(discard::Args),
     /// Supersede a step and its dependents, for resume to redo
@@ -234,6 +237,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Apply(args)) => apply::run(&global, args),
         Some(Command::Rebase(args)) => rebase::run(&global, args),
         Some(Command::PostReview(args)) => post_review::run(&global, args),
+        Some(Command::Commit(args)) => commit::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
         Some(Command::Reset(args)) => reset::run(&global, args),

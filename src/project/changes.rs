@@ -165,7 +165,7 @@ impl Changes {
     }
 
     /// Redacts the files' paths, because a file's name can contain a key too.
-    fn redact_paths(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
+    pub(crate) fn redact_paths(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
         let paths =
             files.iter_mut().flat_map(|file| file.old_path.iter_mut().chain([&mut file.path]));
         Secrets::of(&self.project.catalog.config).redact_each(paths);
@@ -185,7 +185,7 @@ impl Changes {
 
     /// Stores whether the run was applied, for statistics and calibration. An error is ignored: the
     /// files have already changed, and the operation must not appear to have failed.
-    fn record_status(&self, apply_status: ApplyStatus) {
+    pub(crate) fn record_status(&self, apply_status: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
             .and_then(|journal| journal.set_apply_status(&self.run, apply_status));
     }

@@ -19,6 +19,7 @@ mod review;
 mod runs;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod ship;
 mod teams;
 mod tools;
 mod views;
