@@ -32,6 +32,12 @@ pub struct ApplyRecord {
 }
 
 impl ApplyRecord {
+    /// The record of a result that the user's files were found to hold.
+    pub fn already_present(result: &Commit) -> Self {
+        let [result, before, after] = [result; 3].map(Commit::clone);
+        Self { result, before, after, at: Timestamp::now() }
+    }
+
     pub fn change(&self) -> (&Commit, &Commit) {
         (&self.before, &self.after)
     }
@@ -81,6 +87,10 @@ impl Repo {
 
         let tips = own.iter().chain(&others).map(|application| &application.result);
         let graph = self.commit_graph(tips.chain([base, result]))?;
+        // A result from the other side of a rebase also differs from `base` by the project's changes.
+        let snapshot = graph.snapshot_of(base);
+        own.retain(|apply| graph.snapshot_of(&apply.result) == snapshot);
+        others.retain(|apply| graph.snapshot_of(&apply.result) == snapshot);
         let before_run = graph.ancestors([base]);
         let work = &graph.ancestors([result]) - &before_run;
         // Of several applies that share the same work, the latest says most about the files.
@@ -153,6 +163,14 @@ impl CommitGraph {
             }
         }
         found
+    }
+
+    /// The snapshot that the commit's changes count from, which is the last of its first parents.
+    fn snapshot_of<'a>(&'a self, mut commit: &'a Commit) -> &'a Commit {
+        while let Some(parent) = self.parents.get(commit).and_then(|parents| parents.first()) {
+            commit = parent;
+        }
+        commit
     }
 
     /// Those of `commits` that are not the parent of another.
