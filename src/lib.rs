@@ -4,6 +4,7 @@ pub mod backend;
 pub mod board;
 pub mod cli;
 pub mod config;
+mod editor;
 pub mod engine;
 pub mod environment;
 pub mod executor;

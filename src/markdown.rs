@@ -36,8 +36,19 @@ pub fn fenced(language: &str, text: &str) -> String {
     if text.trim().is_empty() {
         return String::new();
     }
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let fence = "`".repeat(longest_run_of_backticks(text).max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+/// Returns one line of text as inline code, whatever backticks it holds.
+pub fn code_span(text: &str) -> String {
+    let ticks = "`".repeat(longest_run_of_backticks(text) + 1);
+    let padding = if ticks.len() > 1 { " " } else { "" };
+    format!("{ticks}{padding}{text}{padding}{ticks}")
+}
+
+fn longest_run_of_backticks(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
 /// Returns `text` as a block quote, so that a heading in an agent's words isn't mistaken for a

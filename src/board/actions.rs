@@ -112,6 +112,7 @@ pub fn gives_work(command: &OperatorCommand) -> bool {
                 | OperatorCommand::UndoRewind
                 | OperatorCommand::AddStep { .. }
                 | OperatorCommand::Adopt { .. }
+                | OperatorCommand::Rebase { .. }
                 | OperatorCommand::Message { .. }
                 | OperatorCommand::InterruptWith { .. }
                 | OperatorCommand::Dispatch { .. }

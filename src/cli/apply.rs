@@ -1,6 +1,6 @@
 //! `apply`: takes a run's changes into the project, or back out of it.
 
-use super::console::confirm;
+use super::console::confirm_until_signal;
 use super::error::ErrorKind;
 use super::options::SessionArgs;
 use super::runtime::{Signals, block_on};
@@ -74,7 +74,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 /// apply it, so this applies nothing.
 fn offer_rebase(project: &Project, id: RunId, run: &Run, conflict: Error) -> Result {
     let question = "Rebase the run onto your files, and have its agent resolve the conflict?";
-    if !confirm(&format!("{}\n{question}", conflict.cause)) {
+    if !confirm_until_signal(format!("{}\n{question}", conflict.cause))? {
         return Err(conflict.hint(format!(
             "`harness-tui rebase {id}` brings the run onto your files, and resolves the conflict"
         )));

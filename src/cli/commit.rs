@@ -1,24 +1,21 @@
 //! `commit`: commits a run's changes with the user's identity, signing and hooks.
 
-use tokio_util::sync::CancellationToken;
-
+use super::commit_message::{CommitPlanner, MessageArgs};
+use super::console::confirm_until_signal;
 use super::options::SessionArgs;
-use super::runtime::{Signals, block_on};
-use super::{Error, ErrorKind, Global, Result, confirm, control, launch, note, print, show};
+use super::runtime::run_cancellable;
+use super::{Error, ErrorKind, Global, Result, control, launch, note, print, show};
 use crate::engine::{OperatorCommand, Run, StepId, StepOperation};
-use crate::project::{Attachment, Changes, Project};
+use crate::project::{Changes, Project};
 use crate::ship::commit::{
     self, CheckOutcome, Committed, ConflictSource, HookChange, Mode, Options, PlannedCommit,
     PreparedCommit, Progress, Target,
 };
 use crate::store::RunId;
-use crate::text::{headline, list};
-
-/// The length of a commit subject that git's tools show in full.
-const SUBJECT_CHARS: usize = 72;
+use crate::text::list;
 
 /// How many digits of a commit's id are shown.
-const SHORT_ID_DIGITS: usize = 10;
+pub(super) const SHORT_ID_DIGITS: usize = 10;
 
 /// How many times `--fix-hooks` sends a hook's failure to the agent.
 const MAX_HOOK_FIXES: usize = 2;
@@ -30,9 +27,8 @@ pub struct Args {
     /// Commit on a new branch, or on one that the run made earlier, and leave the checkout alone
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// The commit message
-    #[arg(long, short, value_name = "TEXT")]
-    message: Option<String>,
+    #[command(flatten)]
+    message: MessageArgs,
     /// Commit even if the run is blocked, or the check fails on the files to commit
     #[arg(long)]
     force: bool,
@@ -45,7 +41,7 @@ pub struct Args {
 pub struct HookArgs {
     /// Run the git hooks even though the run changed what they do
     #[arg(long)]
-    accept_hook_changes: bool,
+    pub accept_hook_changes: bool,
     /// If a git hook fails, send its output to the agent without asking, and try again
     #[arg(long)]
     fix_hooks: bool,
@@ -54,16 +50,38 @@ pub struct HookArgs {
     sandbox_hooks: bool,
 }
 
+impl HookArgs {
+    pub fn mode(self) -> Mode {
+        if self.sandbox_hooks { Mode::Unattended } else { Mode::Attended }
+    }
+}
+
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, run) = global.stored_run(args.run.as_deref())?;
     let target = match args.branch {
         Some(name) => Target::Branch { name, remote_tip: None },
         None => Target::CurrentBranch,
     };
-    let message = args.message.unwrap_or_else(|| headline(&run.task.headline(), SUBJECT_CHARS - 1));
+    let mut planner = CommitPlanner {
+        project: &project,
+        id: &id,
+        run: &run,
+        args: args.message,
+        pull_request_template: None,
+        drafted: None,
+    };
     let request = CommitRequest { target, force: args.force, hooks: args.hooks };
-    let plan = |_: &PreparedCommit| Ok(PlannedCommit::single(&message));
-    request.execute(&project, &id, run, plan).map(drop)
+    match request.execute(&project, &id, run.clone(), |prepared| planner.plan(prepared))? {
+        Outcome::Committed(committed) => print(summary(&committed)),
+        Outcome::Nothing(reason) => print(format_args!("Nothing to commit: {reason}.")),
+    }
+}
+
+/// How a commit came out, if it didn't fail.
+pub(super) enum Outcome {
+    Committed(Committed),
+    /// There was nothing to commit, for this reason.
+    Nothing(commit::Error),
 }
 
 /// A commit that a subcommand is to make.
@@ -74,7 +92,7 @@ pub(super) struct CommitRequest {
 }
 
 impl CommitRequest {
-    /// Commits the run, and prints the result. It returns `None` if there was nothing to commit.
+    /// Commits the run, and prints its progress.
     ///
     /// `plan` gives the messages. It is called again after an agent has fixed a hook's failure.
     pub fn execute(
@@ -83,13 +101,13 @@ impl CommitRequest {
         id: &RunId,
         mut run: Run,
         mut plan: impl FnMut(&PreparedCommit) -> Result<Vec<PlannedCommit>>,
-    ) -> Result<Option<Committed>> {
+    ) -> Result<Outcome> {
         let mut fixes = 0;
         loop {
             let prepared = match commit::prepare(project, id, &run, self.target.clone(), self.force)
             {
                 Ok(prepared) => prepared,
-                Err(error) => return report_failure(error, id).map(|()| None),
+                Err(error) => return nothing_or_failure(error, id),
             };
             describe(&prepared, id, &run);
             // The flag can't vouch for what an agent has changed since it was given.
@@ -97,19 +115,24 @@ impl CommitRequest {
             let is_confirmed = confirm_hook_changes(prepared.hook_changes(), is_accepted)?;
             let plan = plan(&prepared)?;
             let failure = match self.commit(prepared, plan, is_confirmed)? {
-                Ok(committed) => return report(&committed).map(|()| Some(committed)),
+                Ok(committed) => {
+                    print_notes(&committed);
+                    return Ok(Outcome::Committed(committed));
+                }
                 Err(commit::Error::HookFailed(failure)) => failure,
-                Err(error) => return report_failure(error, id).map(|()| None),
+                Err(error) => return nothing_or_failure(error, id),
             };
             note(&failure.output);
             let agent = lead_step(&run).filter(|_| failure.is_about_files());
-            let wants_fix = |_: &StepId| match self.hooks.fix_hooks {
-                true => fixes < MAX_HOOK_FIXES,
-                false => {
-                    confirm(&format!("The {} hook failed. Send that to the agent?", failure.name))
-                }
+            let wants_fix = match agent {
+                None => false,
+                Some(_) if self.hooks.fix_hooks => fixes < MAX_HOOK_FIXES,
+                Some(_) => confirm_until_signal(format!(
+                    "The {} hook failed. Send that to the agent?",
+                    failure.name
+                ))?,
             };
-            let Some(step) = agent.filter(wants_fix) else {
+            let Some(step) = agent.filter(|_| wants_fix) else {
                 let hint = match agent {
                     Some(_) if !self.hooks.fix_hooks => {
                         "--fix-hooks sends that to the agent, and tries again".to_owned()
@@ -124,7 +147,7 @@ impl CommitRequest {
                 );
             };
             fixes += 1;
-            let content = Attachment::compose(&failure.request_to_fix(), Vec::new())?;
+            let content = failure.request_to_fix().into();
             let command = OperatorCommand::Message { step, content };
             match launch::message(project, id.clone(), step, command, SessionArgs::default()) {
                 // Whether a blocked run is committed is decided when it is prepared again.
@@ -143,33 +166,16 @@ impl CommitRequest {
         plan: Vec<PlannedCommit>,
         hook_changes_confirmed: bool,
     ) -> Result<commit::Result<Committed>> {
-        let mode = if self.hooks.sandbox_hooks { Mode::Unattended } else { Mode::Attended };
-        block_on(async {
-            let mut signals = Signals::new()?;
-            let cancel = CancellationToken::new();
-            let token = cancel.clone();
-            let committing = tokio::task::spawn_blocking(move || {
-                let options = Options {
-                    mode,
-                    hook_changes_confirmed,
-                    cancel: &token,
-                    on_progress: &show_progress,
-                };
-                prepared.commit(&plan, options)
-            });
-            let second_signal = async {
-                signals.next().await;
-                cancel.cancel();
-                signals.next().await;
-            };
-            tokio::select! {
-                biased;
-                done = committing => done.map_err(|cause| Error::failed(cause.to_string())),
-                () = second_signal => {
-                    Err(Error::new(ErrorKind::Interrupted, "the commit may not have been made")
-                        .hint("`git log` shows whether it was, and `harness-tui commit` finishes it"))
-                }
-            }
+        let mode = self.hooks.mode();
+        let committed = run_cancellable(move |cancel| {
+            let options =
+                Options { mode, hook_changes_confirmed, cancel, on_progress: &show_progress };
+            prepared.commit(&plan, options)
+        });
+        committed.map_err(|error| {
+            error.hint(
+                "`git log` shows whether the commit was made, and `harness-tui commit` finishes it",
+            )
         })
     }
 }
@@ -195,36 +201,28 @@ fn describe(prepared: &PreparedCommit, id: &RunId, run: &Run) {
 
 /// Shows the run's changes to what hooks run, and fails unless they are confirmed. Returns whether
 /// there were any.
-pub(super) fn confirm_hook_changes(changes: &[HookChange], is_accepted: bool) -> Result<bool> {
+fn confirm_hook_changes(changes: &[HookChange], is_accepted: bool) -> Result<bool> {
     if changes.is_empty() {
         return Ok(false);
     }
-    note("These changes affect what your git hooks run:");
-    for HookChange { file, hunks } in changes {
-        let old = file.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
-        note(format_args!("\n{old}{}\n{}", file.path, hunks.trim_end()));
-    }
-    if is_accepted || confirm("\nRun the hooks with these changes?") {
+    show_hook_changes(changes);
+    if is_accepted || confirm_until_signal("\nRun the hooks with these changes?".to_owned())? {
         return Ok(true);
     }
     Err(Error::failed("nothing was committed, because the changes to hooks were not confirmed")
         .hint("if you trust them, add --accept-hook-changes"))
 }
 
-pub(super) fn show_progress(progress: Progress) {
-    match progress {
-        Progress::Setup => note("running the set-up for the hooks"),
-        Progress::Hook { name } => note(format_args!("running the {name} hook")),
-        Progress::Check { command } => {
-            note(format_args!("running `{}` on the files to commit", headline(&command, 120)));
-        }
-        Progress::Signing => note("signing"),
-    }
+fn show_hook_changes(changes: &[HookChange]) {
+    note("These changes affect what your git hooks run:");
+    changes.iter().for_each(|change| note(format_args!("\n{change}")));
 }
 
-fn report(
-    Committed { branch, commits, verification, changed_by_hooks, notes }: &Committed,
-) -> Result {
+pub(super) fn show_progress(progress: Progress) {
+    note(progress);
+}
+
+fn print_notes(Committed { verification, changed_by_hooks, notes, .. }: &Committed) {
     notes.iter().for_each(|text| note(format_args!("note: {text}")));
     if !changed_by_hooks.is_empty() {
         note(format_args!("note: hooks changed {}", list(changed_by_hooks)));
@@ -234,20 +232,24 @@ fn report(
         CheckOutcome::Passed { .. } => note("The check passes on the committed files."),
         CheckOutcome::Failed { .. } => note("warning: the check fails on the committed files"),
     }
-    print(format_args!("Committed on {branch}:"))?;
-    commits.iter().try_for_each(|commit| {
+}
+
+fn summary(Committed { branch, commits, .. }: &Committed) -> String {
+    commits.iter().fold(format!("Committed on {branch}:"), |text, commit| {
         let subject = commit.message.lines().next().unwrap_or_default();
-        print(format_args!("  {:.SHORT_ID_DIGITS$} {subject}", commit.id))
+        format!("{text}\n  {:.SHORT_ID_DIGITS$} {subject}", commit.id)
     })
 }
 
-/// Turns an error into an exit code and a hint. Having nothing to commit is no failure.
-pub(super) fn report_failure(error: commit::Error, id: &RunId) -> Result {
+/// Having nothing to commit is no failure.
+fn nothing_or_failure(error: commit::Error, id: &RunId) -> Result<Outcome> {
+    if error.is_nothing_to_commit() { Ok(Outcome::Nothing(error)) } else { Err(failure(error, id)) }
+}
+
+/// Turns an error into an exit code and a hint.
+pub(super) fn failure(error: commit::Error, id: &RunId) -> Error {
     let cause = error.to_string();
-    Err(match error {
-        commit::Error::NoChanges(_) | commit::Error::AlreadyCommitted { .. } => {
-            return print(format_args!("Nothing to commit: {cause}."));
-        }
+    match error {
         commit::Error::Blocked { .. } => Error::new(ErrorKind::Blocked, cause).hint(format!(
             "`harness-tui show {id}` says more; to commit it all the same, add --force"
         )),
@@ -271,9 +273,14 @@ pub(super) fn report_failure(error: commit::Error, id: &RunId) -> Result {
             note(failure.output);
             Error::failed(cause)
         }
-        commit::Error::HookChangesNotConfirmed(_) | commit::Error::Refused(_) => {
-            Error::failed(cause)
+        commit::Error::HookChangesNotConfirmed(changes) => {
+            show_hook_changes(&changes);
+            Error::failed(cause).hint("if you trust them, add --accept-hook-changes")
         }
+        commit::Error::ReviewOfPullRequest(_) => Error::usage(cause),
+        commit::Error::NoChanges(_)
+        | commit::Error::AlreadyCommitted { .. }
+        | commit::Error::Refused(_) => Error::failed(cause),
         commit::Error::Project(error) => error.into(),
-    })
+    }
 }

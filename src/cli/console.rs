@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::runtime::run_until_signal;
 use super::{Error, Result};
 use crate::config::Locations;
 use crate::text;
@@ -37,11 +38,48 @@ pub fn note(line: impl Display) {
 
 /// Asks a yes-or-no question on the terminal. Without a terminal, the answer is no.
 pub fn confirm(question: &str) -> bool {
-    io::stdin().is_terminal() && {
-        note(format_args!("{question} [y/N]"));
-        let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    io::stdin().is_terminal() && matches!(&*read_answer(&format!("{question} [y/N]")), "y" | "yes")
+}
+
+/// Like [`confirm`], for a command that has caught signals before. Ctrl-C no longer ends its
+/// process, so it has to end the wait.
+pub fn confirm_until_signal(question: String) -> Result<bool> {
+    run_until_signal(move || confirm(&question))
+}
+
+/// What the operator wants done with a text that they have been shown.
+pub enum Decision {
+    Yes,
+    Edit,
+    No,
+}
+
+/// Asks whether to go on with a text that the operator may edit first. Without a terminal, the
+/// command itself is the yes.
+pub fn decide(question: &str) -> Result<Decision> {
+    if !io::stdin().is_terminal() {
+        return Ok(Decision::Yes);
     }
+    let question = format!("{question} [y]es, [e]dit, [N]o");
+    Ok(match &*run_until_signal(move || read_answer(&question))? {
+        "y" | "yes" => Decision::Yes,
+        "e" | "edit" => Decision::Edit,
+        _ => Decision::No,
+    })
+}
+
+/// Prints a question, and reads one line in lower case.
+fn read_answer(question: &str) -> String {
+    note(question);
+    let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
+    answer.trim().to_lowercase()
+}
+
+/// Indents each line of a text, to set it apart from the remarks around it.
+pub fn indented(text: &impl Display) -> String {
+    let text = text.to_string();
+    let lines = text.lines().map(|line| format!("  {line}").trim_end().to_owned());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 pub fn print_json(value: &impl Serialize) -> Result {

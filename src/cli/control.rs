@@ -72,16 +72,24 @@ impl RunController {
 
     /// Goes on with a run that this process owns, headless, until it stops again.
     pub fn resume(self, project: &Project) -> Result {
+        self.follow(project, FollowMode::Resume)
+    }
+
+    fn follow(self, project: &Project, mode: FollowMode) -> Result {
         self.runtime.block_on(async {
-            headless::follow(
-                project,
-                self.client,
-                FollowMode::Resume,
-                Signals::new()?,
-                OutputFormat::Text,
-            )
-            .await
+            headless::follow(project, self.client, mode, Signals::new()?, OutputFormat::Text).await
         })
+    }
+
+    /// Lets the run go on until it stops again, wherever its hub is, and reports how it came out.
+    pub fn finish(mut self, project: &Project) -> Result {
+        if self.owns_run() {
+            return self.resume(project);
+        }
+        if self.run().is_stopped() {
+            self.send_command(OperatorCommand::Resume)?;
+        }
+        self.follow(project, FollowMode::Watch)
     }
 
     /// Disconnects, and returns the run's state after the commands.

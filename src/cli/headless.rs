@@ -1,13 +1,13 @@
 //! Follows a run without the app: progress on stderr, the result on stdout, and an exit code.
 
+use super::console::indented;
 use super::options::OutputFormat;
 use super::progress::{activity, report};
 use super::runtime::Signals;
-use super::setup::indented;
 use super::{Error, ErrorKind, Result, diff, note, print, show};
-use crate::engine::RunState;
-use crate::engine::StepId;
-use crate::engine::{Blocker, Event, OperatorCommand, Run, RunVerdict, StopReason};
+use crate::engine::{
+    Blocker, Event, OperatorCommand, Run, RunState, RunVerdict, StepId, StopReason,
+};
 use crate::hub::{Client, Update, detach_warnings};
 use crate::project::{Changes, Project};
 use crate::report;

@@ -9,6 +9,7 @@ mod answer;
 mod apply;
 mod attach;
 mod commit;
+mod commit_message;
 mod completions;
 mod console;
 mod control;
@@ -30,6 +31,7 @@ mod memory;
 mod message;
 mod options;
 mod post_review;
+mod pr;
 mod progress;
 mod rebase;
 mod reclaim;
@@ -76,6 +78,7 @@ Examples:
   harness-tui run --team review-team --base main --headless
   harness-tui message 'Now do the same for German'
   harness-tui apply
+  harness-tui pr --watch
 
 For a bug report, see ~/.local/state/harness-tui/harness-tui.log";
 
@@ -135,10 +138,12 @@ enum Command {
     Apply(apply::Args),
     /// Bring a run onto the project's current state, and check it again
     Rebase(rebase::Args),
-    /// Post a review's findings on the pull request that it reviewed
-    PostReview(post_review::Args),
     /// Commit a run's changes, with your identity, signing and hooks
     Commit(commit::Args),
+    /// Push a run's changes, and open or update its pull request
+    Pr(pr::Args),
+    /// Post a review's findings on the pull request that it reviewed
+    PostReview(post_review::Args),
     /// Let go of a run's changes
     Discard(discard::Args),
     /// Supersede a step and its dependents, for resume to redo
@@ -238,6 +243,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Rebase(args)) => rebase::run(&global, args),
         Some(Command::PostReview(args)) => post_review::run(&global, args),
         Some(Command::Commit(args)) => commit::run(&global, args),
+        Some(Command::Pr(args)) => pr::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
         Some(Command::Reset(args)) => reset::run(&global, args),

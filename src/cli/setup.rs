@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{self, error::TryRecvError};
 use tokio_util::sync::CancellationToken;
 
+use super::console::indented;
 use super::runtime::{Signals, block_on};
 use super::{Error, ErrorKind, Global, Result, confirm, note, print, short_path};
 use crate::config::WorkspaceConfig;
@@ -173,8 +174,4 @@ fn next_event(events: &mut mpsc::UnboundedReceiver<Event>, wait: Option<String>)
     };
     let _ = write!(io::stderr(), "{CLEAR_LINE}");
     event
-}
-
-pub(super) fn indented(workspace: &WorkspaceConfig) -> String {
-    workspace.to_string().lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }

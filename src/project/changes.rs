@@ -88,6 +88,11 @@ impl Changes {
         Ok(self.repo.patch(&self.from, &self.to)?)
     }
 
+    /// Returns the redacted patch, without the files that no model may read.
+    pub(crate) fn patch_for_model(&self) -> Result<String> {
+        Ok(self.project.redact(self.project.patch_for_model(&self.repo, &self.from, &self.to)?))
+    }
+
     /// Returns the files that [`Changes::apply`] would change.
     pub fn unapplied(&self) -> Result<Vec<FileChange>> {
         if self.in_place {

@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::options::parse_rules;
 use super::{Error, Project, Result, Start};
 use crate::engine::Team;
 use crate::permissions::Rules;
@@ -61,6 +62,18 @@ impl Project {
     /// are given.
     pub(crate) fn patch_filter(&self, repo: &Repo, rules: &Rules) -> PatchFilter {
         PatchFilter::new(rules, repo.top(), &self.catalog.locations.project)
+    }
+
+    /// Returns a patch for a model, under the config's rules. It is not redacted yet.
+    pub(crate) fn patch_for_model(
+        &self,
+        repo: &Repo,
+        from: &Commit,
+        to: &Commit,
+    ) -> Result<String> {
+        let rules = parse_rules(&self.catalog.config.permissions)?;
+        let patch = repo.text_patch(from, to, None)?;
+        Ok(self.patch_filter(repo, &rules).apply(&decode(&patch)).text)
     }
 
     /// The project's folder, relative to the top of its repository.

@@ -1,8 +1,11 @@
-//! Committing a run in the user's repository.
+//! Committing a run in the user's repository, and taking it to a pull request.
 
 mod commit;
 mod commit_branch;
 mod commit_hooks;
+mod drafts;
+mod pull_request;
+mod watch;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
@@ -17,7 +20,10 @@ use harness_tui::store::RunId;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use crate::support::model::{Answer, Model, Request};
 use crate::support::sandbox::{Ran, Sandbox};
+
+const CHECK: &str = "test ! -e broken";
 
 const NOTES: &str = "one\ntwo\nthree\nfour\nfive\nsix\nseven\neight\nnine\n";
 
@@ -130,6 +136,42 @@ impl Repository {
         self.write_script(format!(".git/hooks/{name}"), commands);
     }
 
+    /// Replaces the scripted backend by a mock model. Its agent runs the command that follows the last
+    /// `Run:` in a prompt, and its drafts say `subject`.
+    fn use_model(&self, subject: &'static str) -> Model {
+        let model = Model::start(move |request| {
+            let prompt = request.last_user_text();
+            let has_run = request.messages.last().is_some_and(|last| last.text != prompt);
+            match prompt.rsplit_once("Run: ").and_then(|(_, rest)| rest.lines().next()) {
+                _ if is_draft(request) => {
+                    let commits = [json!({"subject": subject, "body": "It was needed."})];
+                    let draft = json!({"commits": commits, "title": "A title", "description": "What it does."});
+                    Answer::text(format!("```json\n{draft}\n```"))
+                }
+                Some(command) if !has_run => Answer::tool("Bash", json!({"command": command})),
+                Some(_) | None => Answer::text("Done."),
+            }
+        });
+        self.sandbox.config(&(model.config("openai") + "[permissions]\nallow = ['Bash']\n"));
+        model
+    }
+
+    /// Has the agent of [`Self::use_model`] run a command, in a new run whose check passes.
+    #[track_caller]
+    fn task(&self, command: &str) {
+        self.cli(
+            0,
+            &[
+                "run",
+                &format!("Change the notes\nRun: {command}"),
+                "--team",
+                "solo",
+                "--check",
+                CHECK,
+            ],
+        );
+    }
+
     /// Opens the project and its latest run, for a test of the library.
     fn open(&self) -> (Project, RunId, Run) {
         let catalog = Catalog::load(self.sandbox.places(), Some(&self.sandbox.config_file()));
@@ -138,6 +180,17 @@ impl Repository {
         let id = journal.find(None).unwrap();
         let run = journal.replay(&id).unwrap();
         (project, id, run)
+    }
+}
+
+fn is_draft(request: &Request) -> bool {
+    request.system.starts_with("You write the commit messages")
+}
+
+#[track_caller]
+fn says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
 }
 

@@ -72,6 +72,16 @@ impl LocalRepository {
         name.strip_prefix("refs/heads/").map(str::to_owned)
     }
 
+    /// The id of a local branch's tip, or `None` if there is no such branch.
+    pub fn branch_tip(&self, branch: &str) -> Option<String> {
+        self.query(&["show-ref", "--verify", "--hash", &self.branch_ref(branch).ok()?]).ok()
+    }
+
+    /// The URL that a push to the remote goes to.
+    pub fn push_url(&self, remote: &Remote) -> Result<String> {
+        self.query(&["remote", "get-url", "--push", "--", &remote.name])
+    }
+
     /// Fetches a branch and returns the id of its tip, or `None` if the remote has no such branch.
     pub fn fetch_branch(&self, remote: &Remote, branch: &str) -> Result<Option<String>> {
         self.fetch_ref(remote, &self.branch_ref(branch)?)

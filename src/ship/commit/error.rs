@@ -14,6 +14,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("run {0} changed no files that git would commit")]
     NoChanges(RunId),
+    #[error("run {0} reviews somebody else's pull request, so it has nothing to commit")]
+    ReviewOfPullRequest(RunId),
     #[error("{branch} already has all the changes of run {run}")]
     AlreadyCommitted { run: RunId, branch: String },
     #[error("run {run} was not committed, because {blocker}")]
@@ -46,6 +48,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the branch simply has all that the run has to give.
+    pub fn is_nothing_to_commit(&self) -> bool {
+        matches!(self, Self::NoChanges(_) | Self::AlreadyCommitted { .. })
+    }
+
     /// Converts an error of the workspace, and redacts the names of its files.
     pub(super) fn from_workspace(error: CommitError, secrets: &Secrets) -> Self {
         let redact =

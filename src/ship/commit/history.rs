@@ -42,6 +42,21 @@ pub fn last_commit(project: &Project, id: &RunId, run: &Run) -> Result<Option<La
     describe(project, &repo, id, run, &record)
 }
 
+/// Returns the run's latest commit on this branch.
+pub fn last_commit_on(
+    project: &Project,
+    id: &RunId,
+    run: &Run,
+    branch: &str,
+) -> Result<Option<LastCommit>> {
+    let repo = project.repo()?;
+    let records = repo.commit_records(id.as_str())?;
+    let Some(record) = records.iter().rfind(|record| record.branch == branch) else {
+        return Ok(None);
+    };
+    describe(project, &repo, id, run, record)
+}
+
 fn describe(
     project: &Project,
     repo: &Repo,

@@ -17,7 +17,7 @@ mod prepared;
 mod session;
 
 pub use error::{Error, HookFailure, Result};
-pub use history::{last_commit, recent_messages, run_branch};
+pub use history::{last_commit, last_commit_on, recent_messages, run_branch};
 pub use hooks::run_pre_push_hook;
 pub use options::{
     CheckOutcome, Committed, HookChange, LastCommit, Mode, NewCommit, Options, PlannedCommit,

@@ -1,8 +1,14 @@
 //! What a caller tells a commit, and what it is told in return.
 
+use std::fmt;
+
 use tokio_util::sync::CancellationToken;
 
+use crate::text::headline;
 use crate::workspace::FileChange;
+
+/// How much of a command a line of progress quotes.
+const COMMAND_CHARS: usize = 120;
 
 /// One commit to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +66,19 @@ pub enum Progress {
     Signing,
 }
 
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Setup => f.write_str("running the set-up for the hooks"),
+            Self::Hook { name } => write!(f, "running the {name} hook"),
+            Self::Check { command } => {
+                write!(f, "running `{}` on the files to commit", headline(command, COMMAND_CHARS))
+            }
+            Self::Signing => f.write_str("signing"),
+        }
+    }
+}
+
 /// A file that is a hook or decides what a hook runs, and that was changed by the run or by another
 /// commit on the run's own branch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +86,15 @@ pub struct HookChange {
     pub file: FileChange,
     /// The redacted hunks of the change. They are not made safe to print.
     pub hunks: String,
+}
+
+/// Shows the file's name, and the hunks below it.
+impl fmt::Display for HookChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, hunks } = self;
+        let old = file.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
+        write!(f, "{old}{}\n{}", file.path, hunks.trim_end())
+    }
 }
 
 /// The commits that were made.

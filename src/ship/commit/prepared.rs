@@ -31,6 +31,7 @@ pub struct PreparedCommit {
     hook_changes: HookChanges,
     check: ProjectCheck,
     signs: bool,
+    is_addition: bool,
     force: bool,
     blocker: Option<String>,
 }
@@ -45,6 +46,9 @@ pub fn prepare(
     target: Target,
     force: bool,
 ) -> Result<PreparedCommit> {
+    if run.review_target.as_ref().is_some_and(|target| target.pull_request.is_some()) {
+        return Err(Error::ReviewOfPullRequest(id.clone()));
+    }
     let changes = Changes::of_run(project, id, run)?.ok_or_else(|| Error::NoChanges(id.clone()))?;
     let blocker = run.apply_blocker().map(|blocker| blocker.to_string());
     if let Some(blocker) = blocker.clone().filter(|_| !force) {
@@ -74,7 +78,9 @@ pub fn prepare(
     repo.check_against_checkout(&plan).map_err(redact)?;
     let hooks = repo.user_hooks(&change)?;
     let own_branch = (target != Target::CurrentBranch).then_some(&plan.after);
+    let records = repo.commit_records(id.as_str())?;
     Ok(PreparedCommit {
+        is_addition: records.iter().any(|record| record.branch == plan.branch),
         project: project.clone(),
         hook_changes: HookChanges::find(repo, &hooks, &change, own_branch, &secrets)?,
         check: ProjectCheck::of(run),
@@ -104,12 +110,17 @@ impl PreparedCommit {
     /// Returns the redacted patch of [`PreparedCommit::files`], for drafting a message. It leaves
     /// out the files that no model may read.
     pub fn patch(&self) -> Result<String> {
-        let repo = &self.changes.repo;
-        let catalog = &self.project.catalog;
-        let rules = parse_rules(&catalog.config.permissions)?;
-        let filter = PatchFilter::new(&rules, repo.top(), &catalog.locations.project);
-        let patch = repo.text_patch(&self.plan.before, &self.plan.after, None)?;
-        Ok(self.secrets.redact(filter.apply(&decode(&patch)).text))
+        let patch = self.project.patch_for_model(
+            &self.changes.repo,
+            &self.plan.before,
+            &self.plan.after,
+        )?;
+        Ok(self.secrets.redact(patch))
+    }
+
+    /// Whether the branch has earlier commits of the run, so that these add only what is new.
+    pub fn is_addition(&self) -> bool {
+        self.is_addition
     }
 
     /// The files that the run changed and that stay out of the commit, because git ignores them.

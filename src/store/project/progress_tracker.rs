@@ -72,7 +72,7 @@ impl ProgressTracker {
             Event::AttemptEnded { step, .. } | Event::StepEnded { step, .. } => {
                 self.running.remove(step);
             }
-            Event::Spent { usage, .. } => {
+            Event::Spent { usage, .. } | Event::DraftPaid { usage, .. } => {
                 let day = local_day(record.at);
                 let same_day = self.spending.filter(|spending| spending.day == day);
                 let mut total = same_day.map_or_else(Usage::default, |spending| spending.usage);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write as _};
 
-use super::editor::{chosen_editor, editor_command};
+use crate::editor::{chosen_editor, editor_command};
 use crate::engine::{OperatorCommand, StepId};
 use crate::hub::{Takeover, TakeoverTool};
 use crate::text::escape_controls;

@@ -5,8 +5,8 @@
 
 pub(super) mod checkout;
 pub(super) mod line_endings;
-mod rebase;
 mod overlap;
+mod rebase;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -4,11 +4,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::editor::{chosen_editor, editor_command, editor_failure};
 use crate::engine::OperatorCommand;
 use crate::project::review::EditorTarget;
 use crate::project::{Changes, TryWorktree};
 use crate::tui::app::App;
-use crate::tui::commands::editor::{chosen_editor, editor_command, editor_failure};
 use crate::tui::dialog::Confirm;
 use crate::workspace::{ChangeKind, HunkRange, RevertedPart};
 

@@ -1,0 +1,215 @@
+//! Follows a pull request, and turns its failing checks and comments into a message for the agent.
+
+use std::collections::HashMap;
+
+use super::record::Record;
+use super::{Error, Result};
+use crate::forge::outside_text::{self, mark};
+use crate::forge::{
+    self, Author, CheckOutcome, ChecksState, Comment, GitHub, PullRequestStatus, Reference,
+    ReviewDecision, ReviewThread,
+};
+use crate::markdown::Sections;
+use crate::project::Project;
+use crate::store::{PullRequestChecks, PullRequestReview, PullRequestState, RunId};
+use crate::text::count;
+
+/// One message holds at most this many logs and this many discussions. The rest go into the next.
+const MAX_LOGS: usize = 5;
+const MAX_DISCUSSIONS: usize = 30;
+
+const MAX_LOG_BYTES: usize = 17_000;
+const MAX_DISCUSSION_BYTES: usize = 6_000;
+
+/// Whose comments the agent is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authors {
+    /// Anyone's, because the operator reads the message first.
+    Anyone,
+    /// Only those of people who may push to the repository.
+    WithWriteAccess,
+}
+
+/// A run's pull request on GitHub.
+#[derive(Clone)]
+pub struct Tracker {
+    project: Project,
+    id: RunId,
+    github: GitHub,
+    pub number: u32,
+}
+
+/// The failing checks and the comments that the agent hasn't been sent yet.
+#[derive(Clone, Debug)]
+pub struct Feedback {
+    /// What it holds, such as "1 failing check and 2 comments".
+    pub summary: String,
+    /// The message for the agent. It is redacted, and marks what other people wrote.
+    pub message: String,
+    ids: Vec<String>,
+}
+
+/// Comments that belong together: a review thread, or one comment on the request as a whole.
+struct Discussion<'a> {
+    thread: Option<&'a ReviewThread>,
+    comments: Vec<&'a Comment>,
+}
+
+impl Tracker {
+    pub fn open(project: &Project, id: &RunId) -> Result<Self> {
+        let record = project.layout.pull_request(id)?.filter(|record| record.number.is_some());
+        let reference = record.and_then(|record| Reference::from_url(&record.url?));
+        let Some(Reference { repository, number }) =
+            reference.filter(|reference| reference.repository.is_on_github())
+        else {
+            return Err(Error::NoPullRequest(id.clone()));
+        };
+        let github = GitHub::new(repository);
+        Ok(Self { project: project.clone(), id: id.clone(), github, number })
+    }
+
+    /// Reads the request's state, and tells the board.
+    pub fn refresh(&self) -> Result<PullRequestStatus> {
+        let mut status = self.github.status(self.number)?;
+        let record = Record::load(&self.project, &self.id)?;
+        if record.is_outdated(&status.head_commit) {
+            status.checks.iter_mut().for_each(|check| check.outcome = CheckOutcome::Pending);
+        }
+        let is_new = |thread: &&ReviewThread| {
+            thread.comments.iter().any(|comment| !record.sent.contains(&comment.id))
+        };
+        self.project.layout.update_pull_request(&self.id, |stored| {
+            let Some(stored) = stored else { return };
+            stored.state = match status.state {
+                forge::PullRequestState::Open => PullRequestState::Open,
+                forge::PullRequestState::Merged => PullRequestState::Merged,
+                forge::PullRequestState::Closed => PullRequestState::Closed,
+            };
+            stored.checks = match status.checks_state() {
+                ChecksState::None => PullRequestChecks::None,
+                ChecksState::Pending => PullRequestChecks::Pending,
+                ChecksState::Passed => PullRequestChecks::Passed,
+                ChecksState::Failed { names } => PullRequestChecks::Failed { names },
+            };
+            stored.review = match status.review_decision {
+                None | Some(ReviewDecision::ReviewRequired) => PullRequestReview::None,
+                Some(ReviewDecision::Approved) => PullRequestReview::Approved,
+                Some(ReviewDecision::ChangesRequested) => PullRequestReview::ChangesRequested,
+            };
+            stored.unresolved_comments = status.unresolved_threads.iter().filter(is_new).count();
+        })?;
+        Ok(status)
+    }
+
+    /// Collects what the agent hasn't been sent yet, or returns `None` if there is nothing.
+    pub fn feedback(
+        &self,
+        status: &PullRequestStatus,
+        authors: Authors,
+    ) -> Result<Option<Feedback>> {
+        let record = Record::load(&self.project, &self.id)?;
+        let failed = status.checks.iter().filter(|check| check.outcome == CheckOutcome::Failed);
+        let failed: Vec<_> =
+            failed.filter(|check| !record.sent.contains(&check.id)).take(MAX_LOGS).collect();
+        let discussions = self.new_discussions(status, &record, authors)?;
+        let comments = discussions.iter().flat_map(|discussion| &discussion.comments);
+        let new_comments: Vec<_> =
+            comments.filter(|comment| !record.sent.contains(&comment.id)).collect();
+        let counts = [(failed.len(), "failing check"), (new_comments.len(), "comment")];
+        let counts = counts.iter().filter(|(number, _)| *number > 0);
+        let summary: Vec<_> = counts.map(|(number, noun)| count(*number, noun)).collect();
+        if summary.is_empty() {
+            return Ok(None);
+        }
+        let summary = summary.join(" and ");
+
+        let mut text = Sections::default();
+        text.plain(&format!("Address {summary} on pull request #{}.", self.number));
+        text.plain(
+            "Fix what your work has caused, and make the changes to this work that the reviewers ask for. \
+             Don't weaken, skip or delete a test, or change how CI runs, to make it pass. If a failure has \
+             nothing to do with your work, or a request is wrong or goes beyond it, leave it and say why. \
+             Don't commit or push.",
+        );
+        if record.pushed.last() != Some(&status.head_commit) {
+            text.plain("Others have added commits to the branch, which your workspace lacks.");
+        }
+        text.plain(outside_text::WARNING);
+        for check in &failed {
+            let log = format!("{}\n\n{}", check.name, self.github.failure_log(check)?);
+            text.under("A failing check, with its name and log:", &mark(&log, MAX_LOG_BYTES));
+        }
+        for discussion in &discussions {
+            text.under("Comments:", &mark(&discussion.to_text(), MAX_DISCUSSION_BYTES));
+        }
+        let check_ids = failed.iter().map(|check| check.id.clone());
+        let ids = check_ids.chain(new_comments.iter().map(|comment| comment.id.clone())).collect();
+        Ok(Some(Feedback { summary, message: self.project.redact(text.0), ids }))
+    }
+
+    /// The discussions that have a comment by one of `authors` which the agent hasn't been sent.
+    /// They hold no comment by anyone else.
+    fn new_discussions<'a>(
+        &self,
+        status: &'a PullRequestStatus,
+        record: &Record,
+        authors: Authors,
+    ) -> Result<Vec<Discussion<'a>>> {
+        let threads = status.unresolved_threads.iter().map(|thread| Discussion {
+            thread: Some(thread),
+            comments: thread.comments.iter().collect(),
+        });
+        // The text of an approval asks for nothing, and apps mostly post reports.
+        let is_approved = status.review_decision == Some(ReviewDecision::Approved);
+        let reviews = status.reviews.iter().filter(|_| !is_approved);
+        let general = reviews.chain(&status.comments).filter(|comment| comment.author.is_user);
+        let general = general.map(|comment| Discussion { thread: None, comments: vec![comment] });
+
+        let mut access: HashMap<&Author, bool> = HashMap::new();
+        let mut discussions = Vec::new();
+        let is_new = |discussion: &Discussion| {
+            discussion.comments.iter().any(|comment| !record.sent.contains(&comment.id))
+        };
+        for mut discussion in threads.chain(general).filter(is_new) {
+            if authors == Authors::WithWriteAccess {
+                for Comment { author, .. } in &discussion.comments {
+                    if !access.contains_key(author) {
+                        access.insert(author, self.github.has_write_access(author)?);
+                    }
+                }
+                discussion.comments.retain(|comment| access.get(&comment.author) == Some(&true));
+            }
+            if is_new(&discussion) {
+                discussions.push(discussion);
+            }
+            if discussions.len() == MAX_DISCUSSIONS {
+                break;
+            }
+        }
+        Ok(discussions)
+    }
+
+    /// Notes that the agent has been sent this feedback, so that it isn't sent again.
+    pub fn mark_sent(&self, feedback: &Feedback) -> Result<()> {
+        Record::update(&self.project, &self.id, |record| record.sent.extend(feedback.ids.clone()))
+    }
+}
+
+impl Discussion<'_> {
+    fn to_text(&self) -> String {
+        let mut text = Sections::default();
+        if let Some(ReviewThread { path, line, is_outdated, is_on_old_side, .. }) = self.thread {
+            let version = match (is_on_old_side, is_outdated) {
+                (true, _) => " before the change",
+                (false, true) => " in an earlier commit",
+                (false, false) => "",
+            };
+            let line = line.map(|line| format!(", line {line}{version}")).unwrap_or_default();
+            text.plain(&format!("On {path}{line}"));
+        }
+        for Comment { author, text: body, .. } in &self.comments {
+            text.plain(&format!("{}: {body}", author.login));
+        }
+        text.0
+    }
+}
