@@ -6,9 +6,11 @@
 pub enum Scope {
     Ask,
     Text,
+    TaskBox,
     MessageBox,
     Attachments,
     Home,
+    Board,
     Conversation,
     Diff,
     Files,
@@ -26,9 +28,11 @@ impl Scope {
         match self {
             Self::Ask => "Answering a request",
             Self::Text => "Typing",
+            Self::TaskBox => "The task box",
             Self::MessageBox => "The message box",
             Self::Attachments => "Attaching files to a task or a message",
             Self::Home => "Home",
+            Self::Board => "The board's list of runs",
             Self::Conversation => "Talking to agents",
             Self::Diff => "The diff",
             Self::Files => "Files",
@@ -36,7 +40,7 @@ impl Scope {
             Self::Step => "The selected step",
             Self::Reading => "Reading",
             Self::Move => "Moving",
-            Self::Leaving => "Leaving an active run",
+            Self::Leaving => "Quitting while runs are active",
             Self::Setup => "Proposed workspace settings",
             Self::App => "Anywhere",
         }
@@ -90,6 +94,9 @@ actions! {
         Newline "newline" ["ctrl-j", "alt-enter", "shift-enter"] "" "Start a new line",
         Editor "editor" ["ctrl-g"] "" "Edit the text in $EDITOR",
     }
+    TaskBox {
+        StartAndOpen "start_and_open" ["ctrl-s"] "start and open" "Start the task, and open its run",
+    }
     MessageBox {
         InterruptAndSend "interrupt_and_send" ["ctrl-s"] "" "Interrupt the agent, and send the message",
         EditMessage "edit_message" ["ctrl-r"] "" "Edit an earlier message, and send it again",
@@ -104,6 +111,14 @@ actions! {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
         Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
         TaskOptions "task_options" ["ctrl-t"] "model" "Choose the backend, model and effort for this task only",
+        AllProjects "all_projects" ["*", "f2"] "" "List the runs of all projects, or of this one",
+    }
+    Board {
+        Filter "filter" ["/"] "filter" "List only the runs that match some words",
+        Rename "rename" ["r"] "rename" "Give the run another title",
+        Archive "archive" ["x"] "" "Archive the run, or bring it back",
+        ShowArchived "show_archived" ["v"] "" "Show or hide the archived runs",
+        Discard "discard" ["X"] "discard" "Discard the run's changes",
     }
     Conversation {
         Message "message" ["m"] "message" "Write to the selected agent, or else to the lead",
@@ -152,8 +167,8 @@ actions! {
         Breakpoints "breakpoints" ["B"] "" "Set and clear breakpoints of any kind",
         UndoRewind "undo_rewind" ["U"] "" "Undo the last rewind",
         Notices "notices" [] "" "Read the notices about this run",
-        StopRun "stop" [] "" "Stop the run, keeping its work",
-        GoHome "home" ["H"] "" "Leave the run for the home screen",
+        StopRun "stop" ["ctrl-x"] "" "Stop the run, keeping its work",
+        GoHome "home" ["H"] "board" "Go to the board, while the run goes on",
     }
     Step {
         Dispatch "dispatch" ["s"] "" "Start the step as soon as it is ready",
@@ -195,7 +210,7 @@ actions! {
         Open "open" ["enter"] "open" "Open what is selected, or unfold it",
     }
     Leaving {
-        Detach "detach" ["d"] "" "Keep the run going in the background",
+        Detach "detach" ["d"] "" "Keep the runs going in the background",
     }
     Setup {
         EditSetup "edit_setup" ["e"] "" "Edit the settings before they are tried",
@@ -204,6 +219,7 @@ actions! {
         NextPane "next_pane" ["tab"] "pane" "Go to the next pane",
         PreviousPane "previous_pane" ["backtab"] "" "Go to the previous pane",
         Back "back" ["esc"] "back" "Go back one level",
+        NextWaiting "next_waiting" [">", "ctrl-l"] "next" "Go to the next run that needs you",
         Palette "commands" [":"] "commands" "Find any action by name",
         Help "help" ["?", "f1"] "help" "List the keys",
         Hub "hub" [] "" "Carry out a delegation request that you paste",

@@ -22,9 +22,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let watch = Watch::new(app.watched_folders());
-    let mut watch =
-        watch.map_err(|cause| app.toast.error(format!("Can't watch files: {cause}"))).ok();
+    let mut watched = app.watched_folders();
+    let mut watch = start_watching(app, &watched);
     let mut screen = Screen::open(app.terminal.is_mouse_on())?;
     // The job, such as an editor, that is currently using the terminal.
     let mut foreground_job: Option<Job> = None;
@@ -44,10 +43,19 @@ pub async fn run(app: &mut App) -> io::Result<()> {
                 &mut foreground_job,
             ));
         }
+        if screen.is_taken() {
+            app.finish_board_command();
+        }
+        // The folders change when a run of another project is opened or left.
+        if watched != app.watched_folders() {
+            watched = app.watched_folders();
+            watch = start_watching(app, &watched);
+        }
         if stale && screen.is_taken() && Instant::now() >= next_frame {
             outcome = outcome.and(screen.draw(|buf| app.draw(buf)));
             // A preview is read only once a frame has shown that it is needed.
             app.load_file_preview();
+            app.load_run_preview();
             last_frame = Instant::now();
             stale = false;
             next_frame = last_frame + FRAME_INTERVAL;
@@ -66,7 +74,7 @@ pub async fn run(app: &mut App) -> io::Result<()> {
                 }
                 Err(_) => lose_terminal(app, &mut screen),
             },
-            update = app.page.next_update() => app.on_update(update),
+            event = app.page.next_event() => app.on_page_event(event),
             Some(finish) = app.jobs.next_finished() => {
                 finish(app);
                 next_frame = last_frame + INPUT_FRAME_INTERVAL;
@@ -93,6 +101,11 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     Ok(())
 }
 
+fn start_watching(app: &mut App, folders: &[PathBuf]) -> Option<Watch> {
+    let watch = Watch::new(folders.to_vec());
+    watch.map_err(|cause| app.toast.error(format!("Can't watch files: {cause}"))).ok()
+}
+
 fn handle_terminal_request(
     request: TerminalRequest,
     app: &mut App,
@@ -115,7 +128,7 @@ fn handle_terminal_request(
     }
 }
 
-/// Starts an exit after the terminal is lost. The run continues detached, at its current pace.
+/// Starts an exit after the terminal is lost. The runs continue detached, at their current pace.
 fn lose_terminal(app: &mut App, screen: &mut Screen) {
     screen.lend();
     app.begin_exit(LeaveMode::Detach);

@@ -5,7 +5,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
-use super::action::{Action, Scope, specs};
+use super::action::{Action, specs};
 use super::app::App;
 use super::hints::{self, Hint, Keys};
 use super::view::{Appearance, Tone, empty, put, spread, wrap};
@@ -26,10 +26,11 @@ impl App {
         self.toast.dismiss_if_expired();
         let too_small = screen.width < MIN_SCREEN_SIZE.0 || screen.height < MIN_SCREEN_SIZE.1;
         let covered = too_small || !self.dialogs.is_empty() || self.jobs.is_busy();
-        if let Some(run_screen) = &mut self.page.run_screen {
+        if let Some(run_screen) = self.page.visible_run_mut() {
             run_screen.prepare(covered);
         }
         if too_small {
+            self.page.home.hide();
             empty(buf, screen, "Too small", "Enlarge the window.", &self.appearance);
             return None;
         }
@@ -43,20 +44,26 @@ impl App {
         let [header, toast, status, footer] =
             [header, toast, status, footer].map(|row| row.inner(Margin::new(1, 0)));
         let catalog = &self.project.catalog;
+        let home_catalog = self.home_project().catalog.clone();
+        let others = self.other_runs_notice(max_width);
+        let project = self.other_project_name();
         let keymap = &self.keymap;
         let appearance = &self.appearance;
 
-        let (top, mut line, mut keys) = match &mut self.page.run_screen {
+        let (top, mut line, mut keys) = match self.page.visible_run_mut() {
             Some(run_screen) => {
                 run_screen.draw(buf, body, keymap, appearance, covered);
                 let (line, keys) = run_screen.status(max_width, keymap, appearance);
-                (run_screen.header(catalog, max_width, appearance), line, keys)
+                let room = max_width.saturating_sub(project.width() + others.width());
+                let header = run_screen.header(catalog, room, appearance);
+                (project.into_iter().chain(header).chain(others).collect(), line, keys)
             }
             None => {
                 let home = &mut self.page.home;
-                home.draw(buf, body, keymap, appearance, !covered);
-                let status = home.status(catalog, &self.options, keymap, appearance);
-                (home.header(catalog, max_width, appearance), status, None)
+                home.draw(buf, body, keymap, appearance, covered);
+                let (line, keys) =
+                    home.status(&home_catalog, &self.options, max_width, keymap, appearance);
+                (home.header(&home_catalog, max_width, appearance), line, keys)
             }
         };
         put(buf, header, 0, &top, appearance);
@@ -64,10 +71,22 @@ impl App {
         for (index, row) in toast_rows.iter().enumerate() {
             put(buf, toast, index, row, appearance);
         }
-        if let Some(label) = self.jobs.busy_label() {
+        let with_spinner = |label: &str| {
             let spinner = appearance.span(Tone::Accent, appearance.spinner(now));
-            line = vec![spinner, appearance.span(Tone::Text, format!(" {label}"))].into();
+            Line::from(vec![spinner, appearance.span(Tone::Text, format!(" {label}"))])
+        };
+        let is_on_task = self.page.visible_run().is_none() && !self.page.home.is_on_runs();
+        if let Some(label) = self.jobs.busy_label() {
+            line = with_spinner(label);
             keys = Some(Line::default());
+        } else if self.starts.count() > 0 && (is_on_task || self.is_quitting()) {
+            line = with_spinner(&format!("Starting {}", count(self.starts.count(), "run")));
+        } else if let Some(run_screen) = &self.page.run_screen
+            && self.page.visible_run().is_none()
+        {
+            // A dialog may cover the selected row, so the line names the run that it is about.
+            let row = self.page.home.board.row(&run_screen.session.key());
+            line = row.map(|row| appearance.span(Tone::Strong, &row.title)).into_iter().collect();
         }
         put(buf, status, 0, &line, appearance);
         if let Some(dialog) = self.dialogs.top_mut() {
@@ -81,11 +100,38 @@ impl App {
         for cell in buf.content.iter_mut().filter(|cell| cell.symbol() == "…") {
             cell.set_symbol(appearance.glyphs.ellipsis);
         }
-        match (self.dialogs.top(), &self.page.run_screen) {
+        match (self.dialogs.top(), self.page.visible_run()) {
             (Some(dialog), _) => dialog.caret(),
             (None, Some(run_screen)) if !run_screen.message_box.is_focused() => None,
-            (None, _) => self.page.composer().caret(),
+            (None, Some(_)) => self.page.composer().caret(),
+            (None, None) => self.page.home.caret(),
         }
+    }
+
+    /// For a run's header: how many other runs need the operator, and the key that goes to the next.
+    fn other_runs_notice(&self, max_width: usize) -> Line<'static> {
+        let Some(run_screen) = self.page.visible_run() else { return Line::default() };
+        let runs = self.page.home.others_waiting(Some(&run_screen.session.key())).len();
+        let words = match runs {
+            0 => return Line::default(),
+            _ if max_width < MIN_WIDTH_FOR_FULL_FOOTER => "more",
+            1 => "other needs you",
+            _ => "others need you",
+        };
+        let appearance = &self.appearance;
+        Line::from(vec![
+            appearance.span(Tone::Warning, format!("  {} {runs} {words} ", appearance.glyphs.ask)),
+            appearance.span(Tone::Key, self.keymap.label(Action::NextWaiting)),
+        ])
+    }
+
+    /// For a run's header: the name of its project, if that isn't the home project.
+    fn other_project_name(&self) -> Line<'static> {
+        let name = self.project.catalog.locations.project.file_name();
+        let name = name.filter(|_| !self.is_in_home_project()).map(|name| name.to_string_lossy());
+        name.map(|name| self.appearance.span(Tone::Accent, format!("{name}  ")))
+            .into_iter()
+            .collect()
     }
 
     /// The toast's text, wrapped to at most `max_rows` rows. The last row says if more was cut off.
@@ -111,24 +157,30 @@ impl App {
             return hints::line(&hints, max_width, Keys::Accepted, appearance);
         }
         let scopes = self.scopes();
-        let typing = scopes.contains(&Scope::Text) && !self.page.home.is_blank();
-        let hint = |action: Action| {
+        let hint = |(action, word): (Action, &str)| {
             let mut keys = keymap.keys(action).iter();
-            let key = keys.find(|key| {
-                keymap.action(**key, scopes) == Some(action) && !(typing && key.is_text())
-            })?;
-            let word = action.spec().hint;
+            let key = keys.find(|key| self.action_of(**key, scopes) == Some(action))?;
             (!word.is_empty() && self.unavailable_reason(action).is_none())
                 .then(|| Hint { key: key.to_string(), word: word.to_owned() })
         };
-        let kept = [Action::Palette, Action::Help];
-        let actions = specs(scopes).map(|spec| spec.action).filter(|action| !kept.contains(action));
-        let left: Vec<_> = actions.filter_map(hint).collect();
+        let labelled = |action: Action| (action, action.spec().hint);
+        let is_in_run = self.page.visible_run().is_some();
+        let kept = [Action::GoHome, Action::Palette, Action::Help];
+        let actions = if is_in_run {
+            let actions = specs(scopes).map(|spec| spec.action);
+            // The header names the key for the next run.
+            let is_listed =
+                |action: &Action| !kept.contains(action) && *action != Action::NextWaiting;
+            actions.filter(is_listed).map(labelled).collect()
+        } else {
+            self.page.home.footer_actions()
+        };
+        let left: Vec<_> = actions.into_iter().filter_map(hint).collect();
         let is_wide = max_width >= MIN_WIDTH_FOR_FULL_FOOTER;
-        let pinned: &[Action] = if is_wide { &kept } else { &[Action::Help] };
-        let mut right: Vec<_> = pinned.iter().copied().filter_map(hint).collect();
+        let pinned = kept.into_iter().filter(|action| is_wide || *action != Action::Palette);
+        let mut right: Vec<_> = pinned.map(labelled).filter_map(hint).collect();
         let warnings = self.project.catalog.warnings().len();
-        if warnings > 0 && self.page.run_screen.is_some() && is_wide {
+        if warnings > 0 && is_in_run && is_wide {
             right.insert(0, Hint { key: ":".to_owned(), word: count(warnings, "warning") });
         }
         let spare = max_width.saturating_sub(hints::width_of(&right) + 2);

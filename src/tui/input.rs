@@ -1,8 +1,6 @@
 //! Turns keys, pastes and mouse events into actions, and dispatches each action to its handler.
 
-use crossterm::event::{
-    Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
-};
+use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
 use super::action::{Action, Scope};
@@ -27,27 +25,30 @@ impl App {
 
     /// The active scopes of the current screen, the most specific first.
     pub fn scopes(&self) -> &'static [Scope] {
-        self.page
-            .run_screen
-            .as_ref()
-            .map_or(self.page.home.scopes(), |run_screen| run_screen.scopes())
+        self.page.visible_run().map_or(self.page.home.scopes(), RunScreen::scopes)
+    }
+
+    /// The action that a key has in these scopes, or `None` if it has none or is text.
+    pub fn action_of(&self, key: Key, scopes: &[Scope]) -> Option<Action> {
+        let action = self.keymap.action(key, scopes)?;
+        let is_text = scopes.contains(&Scope::Text) && key.is_text();
+        // No task starts with `?` or `:`, so the empty task box lets those two through.
+        let passes = self.dialogs.is_empty()
+            && self.page.visible_run().is_none()
+            && self.page.home.is_on_task()
+            && self.page.home.is_blank()
+            && matches!(action, Action::Help | Action::Palette);
+        (!is_text || passes).then_some(action)
     }
 
     fn on_key(&mut self, event: KeyEvent) {
         let key = Key::from(event);
-        if self.resolve_pending_answer(event) {
+        if self.resolve_pending_key(event) {
             return;
         }
         let scopes = self.dialogs.top().map_or(self.scopes(), Dialog::scopes);
         let typing = scopes.contains(&Scope::Text);
-        let action = self.keymap.action(key, scopes).filter(|action| {
-            // No task starts with `?` or `:`, so the empty task box lets those two through.
-            let passes = self.dialogs.is_empty()
-                && self.page.run_screen.is_none()
-                && self.page.home.is_blank()
-                && matches!(action, Action::Help | Action::Palette);
-            !(typing && key.is_text()) || passes
-        });
+        let action = self.action_of(key, scopes);
         if !self.jobs.is_busy() {
             self.toast.dismiss();
             self.dialogs.forget_submitted();
@@ -75,6 +76,8 @@ impl App {
         }
         let answers = action
             .is_some_and(|action| is_answer(action) && self.unavailable_reason(action).is_none());
+        let is_delayed =
+            key.is_text() && action.is_some_and(|action| self.is_delayed_on_board(action));
         match (action, self.dialogs.top_mut()) {
             (Some(Action::Suspend), _) => self.terminal.suspend(),
             (Some(Action::Back | Action::Quit), None) if self.jobs.can_cancel() => {
@@ -87,6 +90,7 @@ impl App {
             (Some(action), None) if answers => {
                 self.answer(action, Some(key));
             }
+            (Some(action), None) if is_delayed => self.delay_on_board(action, key),
             (Some(action), None) => self.perform(action),
             (None, None) if typing => self.on_composer_key(event),
             (None, None) => {}
@@ -94,56 +98,43 @@ impl App {
     }
 
     fn on_composer_key(&mut self, event: KeyEvent) {
-        match &mut self.page.run_screen {
+        match self.page.visible_run_mut() {
             Some(run_screen) => {
                 run_screen.message_box.composer.on_key(event);
             }
-            None => self.page.home.task.on_key(event),
+            None => self.page.home.on_text_key(event),
         }
         self.refresh_attachments();
     }
 
-    /// Lets a key confirm, prolong or cancel a delayed answer. Returns whether the key was
-    /// consumed.
-    fn resolve_pending_answer(&mut self, event: KeyEvent) -> bool {
-        let run_screen = self.page.run_screen.as_mut();
-        let Some(pending) = run_screen.and_then(|run_screen| run_screen.inbox.pending.take())
-        else {
-            return false;
-        };
-        if event.code == KeyCode::Enter {
-            self.submit_pending_answer(pending);
-        } else if Key::from(event) == pending.key {
-            // A held key repeats, and answers once when it is let go.
-            self.delay_answer(pending);
-        } else {
-            self.typing_guard.observe_key(true);
-            self.disarm_ask();
-            self.toast.info("Not answered: another key followed at once. Press the key by itself.");
-        }
-        true
-    }
-
     /// Makes the current ask ignore keys until it has been visible for a moment again.
     pub fn disarm_ask(&mut self) {
-        if let Some(run_screen) = &mut self.page.run_screen {
+        if let Some(run_screen) = self.page.answering_screen() {
             run_screen.inbox.guard = KeyGuard::Unseen;
         }
     }
 
     fn on_paste(&mut self, text: &str) {
+        self.cancel_pending_key();
         // A file that is dropped on a run's screen can only be meant for a message.
         if self.dialogs.is_empty()
+            && self.page.visible_run().is_some()
             && self.scopes().contains(&Scope::Conversation)
             && self.project.dropped_files(text).is_some()
         {
             self.write_message();
         }
-        let taken = match (self.dialogs.top_mut(), &self.page.run_screen) {
+        let taken = match (self.dialogs.top_mut(), self.page.visible_run()) {
             (Some(dialog), _) => dialog.paste(text),
             (None, Some(run_screen)) if !run_screen.message_box.is_focused() => false,
+            (None, None) if self.page.home.is_filtering() => {
+                self.page.home.paste_into_filter(text);
+                true
+            }
             (None, _) => {
-                self.page.home.focus_task();
+                if self.page.visible_run().is_none() {
+                    self.page.home.focus_task();
+                }
                 self.page.composer_mut().paste(text, &self.project);
                 self.refresh_attachments();
                 true
@@ -162,7 +153,8 @@ impl App {
             MouseEventKind::Down(MouseButton::Left) => None,
             _ => return,
         };
-        match (self.dialogs.top_mut(), &mut self.page.run_screen, rows) {
+        self.cancel_pending_key();
+        match (self.dialogs.top_mut(), self.page.visible_run_mut(), rows) {
             (Some(Dialog::Pick(picker)), _, Some(rows)) => picker.scroll(rows.signum()),
             (Some(Dialog::Pick(picker)), _, None) => {
                 picker.click(at);
@@ -177,17 +169,28 @@ impl App {
                 self.write_message();
             }
             (None, Some(run_screen), None) => run_screen.click(at),
-            (None, None, Some(rows)) => self.page.home.wheel(at, rows.signum()),
-            (None, None, None) => self.page.home.click(at),
+            (None, None, Some(rows)) => self.page.home.wheel(at, rows),
+            (None, None, None) => {
+                if self.page.home.click(at) {
+                    self.perform(Action::Open);
+                }
+            }
         }
         self.load_hunks();
     }
 
     /// Why an action can't be done now. The footer and the palette leave such actions out.
     pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
-        match (&self.page.run_screen, action) {
+        match (self.page.visible_run(), action) {
             (_, Action::Warnings) if self.project.catalog.warnings().is_empty() => {
                 Some("There are no warnings.")
+            }
+            (Some(run_screen), Action::NextWaiting) => {
+                let others = self.page.home.others_waiting(Some(&run_screen.session.key()));
+                others.is_empty().then_some("No other run needs you.")
+            }
+            (None, Action::NextWaiting) => {
+                self.page.home.next_waiting().is_none().then_some("No other run needs you.")
             }
             (Some(run_screen), _) => run_screen.unavailable_reason(action),
             (None, _) => self.page.home.unavailable_reason(action),
@@ -196,14 +199,34 @@ impl App {
 
     pub fn perform(&mut self, action: Action) {
         if let Some(reason) = self.unavailable_reason(action) {
-            if !reason.is_empty() {
-                self.toast.info(reason);
+            return self.refuse(reason);
+        }
+        let is_taken = match self.page.visible_run() {
+            Some(run_screen) => {
+                run_screen.message_box.is_focused() && self.on_message_box_action(action)
             }
-            return;
+            None => self.on_home_action(action),
+        };
+        if !is_taken {
+            self.dispatch(action);
         }
-        if self.page.writing_message().is_some() && self.on_message_box_action(action) {
-            return;
+    }
+
+    /// Carries out an action in the open run, even if the board is on screen.
+    pub fn perform_in_run(&mut self, action: Action) {
+        match self.page.run_screen.as_ref().and_then(|screen| screen.unavailable_reason(action)) {
+            Some(reason) => self.refuse(reason),
+            None => self.dispatch(action),
         }
+    }
+
+    fn refuse(&mut self, reason: &str) {
+        if !reason.is_empty() {
+            self.toast.info(reason);
+        }
+    }
+
+    fn dispatch(&mut self, action: Action) {
         match action {
             _ if is_answer(action) => self.answer(action, None),
             Action::Step | Action::Continue | Action::Pause | Action::DispatchReady => {
@@ -226,7 +249,8 @@ impl App {
             Action::UndoRewind => self.undo_rewind(),
             Action::StopRun => self.stop_run(),
             Action::Notices => self.show_notices(),
-            Action::GoHome => self.leave(|_| {}),
+            Action::GoHome => self.show_home(),
+            Action::NextWaiting => self.go_to_next_waiting(),
 
             Action::DiffRun => {
                 // While steps conflict, the run has no single diff, so the conflict is shown
@@ -269,7 +293,7 @@ impl App {
 
             _ => {
                 match self.page.run_screen.as_mut().map(|run_screen| run_screen.navigate(action)) {
-                    None => self.on_home_action(action),
+                    None => {}
                     Some(true) => self.load_hunks(),
                     Some(false) if action == Action::Back => self.back_to_home(),
                     Some(false) if action.spec().scope == Scope::Step => self.act_on_step(action),

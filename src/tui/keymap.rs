@@ -141,9 +141,11 @@ fn fixed_key(spec: &ActionSpec) -> Option<Key> {
 fn overlap(a: Scope, b: Scope) -> bool {
     use Scope::*;
     let apart = |a, b| match a {
-        Text | Attachments => !matches!(b, Text | MessageBox | Attachments | Home | App),
+        Text | Attachments => !matches!(b, Text | TaskBox | MessageBox | Attachments | Home | App),
+        TaskBox => !matches!(b, Text | TaskBox | Attachments | Home | App),
         MessageBox => !matches!(b, Text | MessageBox | Attachments | App),
-        Home => !matches!(b, Text | Attachments | Home | Move | App),
+        Home => !matches!(b, Text | TaskBox | Attachments | Home | Board | Move | App),
+        Board => !matches!(b, Ask | Board | Conversation | Run | Home | Move | App),
         Conversation => b == Diff,
         Leaving => !matches!(b, Leaving | Ask | Move | App),
         Setup => !matches!(b, Setup | Ask | Move | App),

@@ -1,5 +1,7 @@
 //! A cursor in a list of rows.
 
+use std::ops::Range;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::Line;
@@ -31,8 +33,12 @@ impl List {
     }
 
     pub fn on_action(&mut self, action: Action, len: usize) {
-        let page = self.area.height.max(1) as isize;
-        self.move_by(Self::rows_for_action(action, page).unwrap_or(0), len);
+        self.move_by(Self::rows_for_action(action, self.page()).unwrap_or(0), len);
+    }
+
+    /// The number of rows in a page.
+    pub fn page(&self) -> isize {
+        self.area.height.max(1) as isize
     }
 
     pub fn move_by(&mut self, rows: isize, len: usize) {
@@ -43,14 +49,40 @@ impl List {
         self.area.contains(position)
     }
 
+    /// Forgets where the list was drawn, so that no click can hit it.
+    pub fn hide(&mut self) {
+        self.area = Rect::default();
+    }
+
+    /// The index that a row at this position has, whether or not the list is that long.
+    pub fn row_at(&self, position: Position) -> Option<usize> {
+        self.contains(position).then(|| self.top + usize::from(position.y - self.area.y))
+    }
+
     /// Selects the clicked row, and returns whether the click was on a row.
     pub fn click(&mut self, position: Position, len: usize) -> bool {
-        let row = self.top + usize::from(position.y.saturating_sub(self.area.y));
-        let hit = self.contains(position) && row < len;
-        if hit {
-            self.cursor = row;
-        }
-        hit
+        let row = self.row_at(position).filter(|row| *row < len);
+        self.cursor = row.unwrap_or(self.cursor);
+        row.is_some()
+    }
+
+    /// Scrolls up until this row is visible, as far as the cursor stays visible too.
+    pub fn scroll_up_to(&mut self, row: usize) {
+        self.top = self.top.min(row);
+    }
+
+    /// Puts the list in `area`, scrolls to the cursor, and returns the visible rows.
+    pub fn place(&mut self, area: Rect, len: usize) -> Range<usize> {
+        let height = usize::from(area.height);
+        self.area = area;
+        self.move_by(0, len);
+        let least = (self.cursor + 1).saturating_sub(height.max(1));
+        self.top = self.top.clamp(least, self.cursor).min(len.saturating_sub(height));
+        self.visible_rows(len)
+    }
+
+    fn visible_rows(&self, len: usize) -> Range<usize> {
+        self.top..len.min(self.top + usize::from(self.area.height))
     }
 
     /// Draws the visible rows. `row` builds one from its index and the available width.
@@ -62,16 +94,25 @@ impl List {
         appearance: &Appearance,
         row: impl Fn(usize, usize) -> Line<'static>,
     ) {
-        let height = usize::from(area.height);
-        self.area = area;
-        self.move_by(0, len);
-        let least = (self.cursor + 1).saturating_sub(height.max(1));
-        self.top = self.top.clamp(least, self.cursor).min(len.saturating_sub(height));
-        let shown = self.top..len.min(self.top + height);
+        self.place(area, len);
+        self.draw_rows(buf, len, Some(focused), appearance, row);
+    }
+
+    /// Draws a list that has been placed. `selection` says whether the selected row has the focus,
+    /// and is `None` if no row is selected.
+    pub fn draw_rows(
+        &self,
+        buf: &mut Buffer,
+        len: usize,
+        selection: Option<bool>,
+        appearance: &Appearance,
+        row: impl Fn(usize, usize) -> Line<'static>,
+    ) {
+        let (area, shown) = (self.area, self.visible_rows(len));
         for (index, place) in shown.clone().zip(area.rows()) {
             let text = place.inner(Margin::new(1, 0));
             put(buf, text, 0, &row(index, text.width.into()), appearance);
-            if index == self.cursor {
+            if let Some(focused) = selection.filter(|_| index == self.cursor) {
                 appearance.select(buf, place, focused);
             }
         }

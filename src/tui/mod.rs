@@ -8,7 +8,7 @@
 //! | `event_loop`, `screen`, `fatal_signals` | Waiting, frames, signals and the terminal |
 //! | `action`, `keymap`, `input` | From a key to an action, and from an action to its handler |
 //! | `app`, `frame` | What every page shares, and the lines around the page |
-//! | `home`, `run`, `dialog` | The two pages and what opens over them, each with its own state |
+//! | `home`, `run`, `dialog` | The board, the screen of a run, and what opens over them, each with its own state |
 //! | `composer` | The text and the attachments of a task or a message |
 //! | `review` | The state of an open diff, with its comments and findings |
 //! | `commands` | What the operator can do, as chains of dialogs that end in a command |

@@ -1,54 +1,45 @@
 //! The state that all screens share. [`App`] holds the project and the settings, and one part for
 //! each concern, such as the background jobs or the open dialogs.
 
+mod attached;
 mod jobs;
+mod page;
 mod startup;
 mod terminal;
 mod toast;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tokio::time::Instant;
 
 pub use self::jobs::Job;
 use self::jobs::Jobs;
+pub use self::page::Visibility;
+use self::page::{Page, PageEvent};
 use self::startup::Startup;
 pub use self::terminal::TerminalRequest;
 use self::terminal::TerminalRequests;
 use self::toast::Toast;
-use super::composer::Composer;
+use super::commands::BackgroundStarts;
 use super::dialog::Dialogs;
-use super::home::Home;
 use super::keymap::Keymap;
-use super::run::{MessageBox, RunScreen};
+use super::run::RunScreen;
 use super::typing::TypingGuard;
 use super::view::{Appearance, SPINNER_INTERVAL, Terminal, Theme};
 use super::{ExitState, InitialScreen};
-use crate::hub::Update;
 use crate::project::{Project, RunOptions};
-use crate::store::RunId;
 
 /// A function that receives a dialog's answer.
 pub type Callback<T> = Box<dyn FnOnce(&mut App, T)>;
 /// A function that runs on the app once a job or a dialog has finished.
 pub type Continuation = Box<dyn FnOnce(&mut App)>;
 
-/// The two screens, of which one is visible at a time.
-pub struct Page {
-    pub home: Home,
-    /// The screen of the open run, which is shown instead of the home screen.
-    pub run_screen: Option<RunScreen>,
-    /// The message boxes of the runs that were open before, so that their drafts are not lost.
-    message_boxes: BTreeMap<RunId, MessageBox>,
-}
-
-/// What happens to an active run when the app leaves it.
+/// What happens to the active runs that the app is attached to when it quits.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LeaveMode {
     Interrupt,
     Detach,
-    /// Interrupts the run only if this app started it or sent it a command.
+    /// Interrupts a run only if this app started it or sent it a command.
     InterruptIfControlled,
 }
 
@@ -62,7 +53,10 @@ enum Exit {
 
 /// The whole state of the app. The event loop passes every input and update to it.
 pub struct App {
+    /// The project that commands act in: that of the open run, or else the home project.
     pub project: Project,
+    /// The project that the app was opened in, while a run of another project is open.
+    home_project: Option<Project>,
     /// The options from the command line. They also apply to runs that are started later.
     pub options: RunOptions,
     pub keymap: Keymap,
@@ -70,6 +64,7 @@ pub struct App {
     theme_name: String,
 
     pub page: Page,
+    pub starts: BackgroundStarts,
     pub dialogs: Dialogs,
     pub toast: Toast,
     pub typing_guard: TypingGuard,
@@ -79,56 +74,6 @@ pub struct App {
     exit: Exit,
 }
 
-impl Page {
-    /// Shows a run's screen, with the draft that its message box had when it was last open.
-    pub fn open_run(&mut self, mut run_screen: RunScreen) {
-        self.close_run();
-        if let Some(message_box) = self.message_boxes.remove(&run_screen.session.id) {
-            run_screen.message_box = message_box;
-        }
-        self.run_screen = Some(run_screen);
-    }
-
-    /// Closes the run's screen, and returns whether one was open.
-    pub fn close_run(&mut self) -> bool {
-        let Some(RunScreen { session, mut message_box, .. }) = self.run_screen.take() else {
-            return false;
-        };
-        message_box.put_back_unconfirmed();
-        self.message_boxes.insert(session.id, message_box);
-        true
-    }
-
-    /// The composer of the visible screen: the message box of a run, or else the task box.
-    pub fn composer(&self) -> &Composer {
-        match &self.run_screen {
-            Some(run_screen) => &run_screen.message_box.composer,
-            None => &self.home.task.composer,
-        }
-    }
-
-    pub fn composer_mut(&mut self) -> &mut Composer {
-        match &mut self.run_screen {
-            Some(run_screen) => &mut run_screen.message_box.composer,
-            None => &mut self.home.task.composer,
-        }
-    }
-
-    /// The run's screen, if its message box has the focus.
-    pub fn writing_message(&self) -> Option<&RunScreen> {
-        self.run_screen.as_ref().filter(|run_screen| run_screen.message_box.is_focused())
-    }
-
-    /// Waits for the hub's next update, and returns `None` once the hub has ended. If no hub is
-    /// connected, it waits forever.
-    pub async fn next_update(&mut self) -> Option<Update> {
-        match self.run_screen.as_mut().and_then(|run_screen| run_screen.session.client()) {
-            Some(client) => client.next().await,
-            None => std::future::pending().await,
-        }
-    }
-}
-
 impl App {
     pub fn new(project: Project, keymap: Keymap, theme: &Theme) -> Self {
         let mut app = Self {
@@ -136,11 +81,9 @@ impl App {
             keymap,
             appearance: Appearance::default(),
             theme_name: String::new(),
-            page: Page {
-                home: Home::new(&project.catalog),
-                run_screen: None,
-                message_boxes: BTreeMap::new(),
-            },
+            page: Page::new(&project),
+            starts: BackgroundStarts::default(),
+            home_project: None,
             dialogs: Dialogs::default(),
             toast: Toast::default(),
             typing_guard: TypingGuard::default(),
@@ -157,6 +100,7 @@ impl App {
     pub fn open_initial_screen(&mut self, initial_screen: InitialScreen) {
         self.startup = Startup::new(&initial_screen);
         self.show_home();
+        self.start_queued_runs();
         match initial_screen {
             InitialScreen::Home => self.ensure_trusted(None, |_| {}),
             InitialScreen::New(new) => {
@@ -173,6 +117,47 @@ impl App {
         }
     }
 
+    /// The project that the app was opened in, in which new tasks start.
+    pub fn home_project(&self) -> &Project {
+        self.home_project.as_ref().unwrap_or(&self.project)
+    }
+
+    pub fn is_in_home_project(&self) -> bool {
+        self.home_project.is_none()
+    }
+
+    /// Makes commands act in `project`, and returns whether they acted in another before.
+    pub fn switch_project(&mut self, project: Project) -> bool {
+        if project.layout.id() == self.project.layout.id() {
+            return false;
+        }
+        match self.home_project.take_if(|home| home.layout.id() == project.layout.id()) {
+            Some(home) => self.project = home,
+            None => {
+                let previous = std::mem::replace(&mut self.project, project);
+                self.home_project.get_or_insert(previous);
+            }
+        }
+        true
+    }
+
+    pub fn on_page_event(&mut self, event: PageEvent) {
+        match event {
+            PageEvent::Update(update) => self.on_update(update),
+            PageEvent::BoardChanged => {
+                let open_run = self.page.run_screen.as_ref().map(|screen| screen.session.key());
+                for text in self.page.home.on_board_changed(open_run.as_ref()) {
+                    self.terminal.alert(text);
+                }
+            }
+            PageEvent::PreviewChanged => {}
+            PageEvent::AttachedRunError(error) => {
+                self.dialogs.save_submitted_as_draft();
+                self.toast.error(error);
+            }
+        }
+    }
+
     pub fn set_theme(&mut self, theme: &Theme) {
         let terminal = Terminal::detect(&self.project.catalog.config.ui, |v| std::env::var(v).ok());
         self.appearance = Appearance::new(theme, terminal);
@@ -185,14 +170,15 @@ impl App {
 
     /// The time at which the screen must be redrawn without any input, such as for a spinner.
     pub fn next_change(&self) -> Option<Instant> {
-        let run_screen = self.page.run_screen.as_ref();
-        let is_animating =
-            self.jobs.is_busy() || run_screen.is_some_and(|screen| screen.session.is_working());
+        let run_screen = self.page.visible_run();
+        let is_animating = self.jobs.is_busy()
+            || self.starts.count() > 0
+            || run_screen.is_some_and(|screen| screen.session.is_working());
         let times = [
             is_animating.then(|| Instant::now() + SPINNER_INTERVAL),
             self.toast.expires(),
             self.dialogs.top().and_then(|dialog| dialog.guard().due()),
-            run_screen.and_then(RunScreen::next_change),
+            run_screen.map_or_else(|| self.page.home.next_change(), RunScreen::next_change),
         ];
         times.into_iter().flatten().min()
     }
@@ -252,19 +238,22 @@ impl App {
         self.exit != Exit::No
     }
 
-    /// Returns whether the event loop should end. During an exit, it also disconnects from the hub.
+    /// Returns whether the event loop should end. During an exit, it also leaves the hubs.
     pub fn poll_exit(&mut self, terminal_is_lent: bool) -> bool {
         if let Exit::Soon(leave_mode) = self.exit
             && !self.jobs.is_busy()
+            && self.starts.count() == 0
         {
-            self.disconnect(leave_mode, |_| {});
+            self.disconnect_all(leave_mode);
             return !self.jobs.is_busy() && !terminal_is_lent;
         }
         self.exit == Exit::Now
     }
 
     pub fn exit_state(self) -> ExitState {
-        match (self.startup.into_error(), self.page.run_screen) {
+        // The command line can report only on a run of the project that it was started in.
+        let is_reported = self.is_in_home_project() && self.page.visible_run().is_some();
+        match (self.startup.into_error(), self.page.run_screen.filter(|_| is_reported)) {
             (Some(error), _) => ExitState::Refused(error),
             (None, Some(RunScreen { session, .. }))
                 if session.is_controlled_here || !session.run().is_stopped() =>

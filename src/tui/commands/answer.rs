@@ -1,15 +1,13 @@
-//! Answers the ask that is currently shown.
-
-use tokio::time::{Instant, sleep_until};
+//! Answers the ask that is currently shown, in a run or on the board.
 
 use super::pickers::{AgentChoice, agent_picker, team_agents};
-use crate::engine::{Ask, AskKind, Choice, OperatorCommand};
+use crate::board::RunKey;
+use crate::engine::{Ask, AskId, AskKind, Choice, OperatorCommand};
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::keymap::Key;
 use crate::tui::run::{ChoiceAction, ChoiceKey, Mode, choice_keys};
-use crate::tui::typing::{PAUSE, PendingAnswer};
 
 impl App {
     /// Answers the current ask. `key` is the key that was pressed, or `None` if the palette was
@@ -17,7 +15,8 @@ impl App {
     pub fn answer(&mut self, action: Action, key: Option<Key>) {
         let is_pressed = |other: &Key| action == Action::Choose && Some(*other) == key;
         let index = self.keymap.keys(action).iter().position(is_pressed).unwrap_or(0);
-        let Some(run_screen) = &mut self.page.run_screen else { return };
+        let is_on_board = self.page.visible_run().is_none();
+        let Some(run_screen) = self.page.answering_screen() else { return };
         let Some(ask) = run_screen.current_ask().cloned() else { return };
         let run = run_screen.session.run();
         let matches_action =
@@ -36,59 +35,51 @@ impl App {
         let allows = matches!(action, Action::Yes | Action::Always)
             || matches!(effect, ChoiceAction::Answer(Choice::Everywhere, _));
         if run_screen.inbox.needs_reading && allows {
-            run_screen.mode = Mode::Inbox;
-            return;
+            return if is_on_board {
+                self.page.home.open_inbox()
+            } else {
+                run_screen.mode = Mode::Inbox
+            };
         }
         // A text box opens at once, so that it gets the letters that follow.
         let takes_prose = matches!(effect, ChoiceAction::Write(choice) if choice != Choice::Always);
+        let run = run_screen.session.key();
+        let submit = move |app: &mut Self| app.submit_if_still_shown(&run, ask.id, effect);
         match key.filter(|key| key.is_text() && !takes_prose) {
             Some(key) => {
                 self.toast
                     .info(format!("Answering \"{label}\"; another key now would cancel that."));
-                self.delay_answer(PendingAnswer { ask: ask.id, effect, key, due: Instant::now() });
+                self.delay_key(key, "Not answered", submit);
             }
-            None => self.submit_answer(&ask, effect),
+            None => submit(self),
         }
     }
 
-    /// Holds an answer back until the keyboard has been quiet for a moment.
-    pub fn delay_answer(&mut self, pending: PendingAnswer) {
-        let Some(run_screen) = &mut self.page.run_screen else { return };
-        let due = Instant::now() + PAUSE;
-        run_screen.inbox.pending = Some(PendingAnswer { due, ..pending });
-        self.jobs.start(sleep_until(due), move |app, ()| {
-            let Some(run_screen) = &mut app.page.run_screen else { return };
-            if let Some(pending) = run_screen.inbox.pending.take_if(|pending| pending.due == due) {
-                app.submit_pending_answer(pending);
-            }
-        });
-    }
-
-    /// Sends a delayed answer, unless its ask was answered elsewhere or is no longer the current
-    /// one.
-    pub fn submit_pending_answer(&mut self, PendingAnswer { ask, effect, .. }: PendingAnswer) {
-        self.toast.dismiss();
-        let current = self.page.run_screen.as_ref().and_then(|run_screen| run_screen.current_ask());
+    /// Gives an answer, unless its ask was answered elsewhere or is no longer the one on screen.
+    fn submit_if_still_shown(&mut self, run: &RunKey, ask: AskId, effect: ChoiceAction) {
+        let screen = self.page.answering_screen().filter(|screen| screen.session.key() == *run);
+        let current = screen.and_then(|screen| screen.current_ask());
         if let Some(ask) = current.filter(|shown| shown.id == ask).cloned() {
             // The next ask must be visible for a moment before it accepts a key.
             self.disarm_ask();
-            self.submit_answer(&ask, effect);
+            self.submit_answer(run, &ask, effect);
         }
     }
 
-    fn submit_answer(&mut self, ask: &Ask, effect: ChoiceAction) {
-        let Some(run_screen) = &mut self.page.run_screen else { return };
+    fn submit_answer(&mut self, key: &RunKey, ask: &Ask, effect: ChoiceAction) {
+        let Some(run_screen) = self.page.answering_screen() else { return };
         let run = run_screen.session.run();
-        let id = ask.id;
         let sentence = run.describe(ask);
-        let answer = move |choice, text| OperatorCommand::Answer { ask: id, choice, text };
+        let target = AnswerTarget { run: key.clone(), ask: ask.id };
         match effect {
-            ChoiceAction::Answer(choice, text) => self.send(answer(choice, text)),
-            ChoiceAction::Write(choice) => self.dialogs.open(prompt(ask, choice).note(sentence)),
+            ChoiceAction::Answer(choice, text) => target.send(self, choice, text),
+            ChoiceAction::Write(choice) => {
+                self.dialogs.open(prompt(target, ask, choice).note(sentence))
+            }
             ChoiceAction::End(choice) => {
                 let text = "This ends the whole run, and cancels its running steps. The work so far is kept.";
                 self.dialogs.open(Confirm::new("End the run?", text, "end it", move |app| {
-                    app.send(answer(choice, None))
+                    target.send(app, choice, None)
                 }));
             }
             ChoiceAction::Override => {
@@ -99,14 +90,15 @@ impl App {
                     "Override the loop?",
                     &text,
                     "accept it",
-                    move |app| app.send(answer(Choice::Override, None)),
+                    move |app| target.send(app, Choice::Override, None),
                 ));
             }
             ChoiceAction::PickAgent => {
                 let writers = team_agents(run).filter(AgentChoice::can_write);
-                self.dialogs.open(agent_picker("Who resolves it?", writers, move |app, agent| {
-                    app.send(answer(Choice::Agent, Some(agent)));
-                }));
+                let pick =
+                    move |app: &mut Self, agent| target.send(app, Choice::Agent, Some(agent));
+                let picker = agent_picker("Who resolves it?", writers, pick);
+                self.dialogs.open(picker);
             }
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {
@@ -117,12 +109,31 @@ impl App {
     }
 }
 
-fn prompt(ask: &Ask, choice: Choice) -> Prompt {
-    let id = ask.id;
-    let send = move |app: &mut App, text| {
-        app.send(OperatorCommand::Answer { ask: id, choice, text: Some(text) })
-    };
-    let title = |what: &str| format!("{what} (ask {id})");
+/// The ask that an answer is for. It names the run, because the board's selection may move while a
+/// dialog is open.
+struct AnswerTarget {
+    run: RunKey,
+    ask: AskId,
+}
+
+impl AnswerTarget {
+    fn send(&self, app: &mut App, choice: Choice, text: Option<String>) {
+        let answer = OperatorCommand::Answer { ask: self.ask, choice, text };
+        if app.session().is_some_and(|session| session.key() == self.run) {
+            app.send(answer);
+        } else if let Some(row) = app.page.home.board.row(&self.run).cloned() {
+            app.on_run_of(row, |app| app.send(answer));
+        } else {
+            app.toast.error("Not answered: the run is no longer on the board.");
+        }
+    }
+}
+
+fn prompt(target: AnswerTarget, ask: &Ask, choice: Choice) -> Prompt {
+    // The title is also the key of the draft, which must not turn up in another run's ask.
+    let name = format!("ask {}.{}", target.run.run, ask.id);
+    let title = |what: &str| format!("{what} ({name})");
+    let send = move |app: &mut App, text| target.send(app, choice, Some(text));
     match (choice, &ask.kind) {
         (Choice::Always, AskKind::Permission(request)) => Prompt::multiline(
             title("Always allow in this project, one rule a line"),

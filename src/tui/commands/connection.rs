@@ -1,7 +1,8 @@
 //! Sends commands to the run's hub, and handles the updates that come back.
 
+use crate::board::gives_work;
 use crate::engine::CommandError;
-use crate::engine::{Choice, Event, OperatorCommand, Pace, StopReason};
+use crate::engine::{Event, OperatorCommand, Pace, StopReason};
 use crate::hub::{Client, ClientRole, Update, background};
 use crate::project::RunOptions;
 use crate::tui::action::Action;
@@ -22,26 +23,8 @@ impl App {
     /// Sends a command to the hub. If the command gives a stopped run more work, the run is also
     /// resumed.
     pub fn send(&mut self, command: OperatorCommand) {
-        let gives_work = match &command {
-            OperatorCommand::Answer { choice, .. } => {
-                !matches!(choice, Choice::Abort | Choice::Stop)
-            }
-            other => matches!(
-                other,
-                OperatorCommand::Rewind { .. }
-                    | OperatorCommand::EditMessage { .. }
-                    | OperatorCommand::UndoRewind
-                    | OperatorCommand::AddStep { .. }
-                    | OperatorCommand::Adopt { .. }
-                    | OperatorCommand::Message { .. }
-                    | OperatorCommand::InterruptWith { .. }
-                    | OperatorCommand::Dispatch { .. }
-                    | OperatorCommand::DispatchReady
-                    | OperatorCommand::ApprovePlan { .. }
-                    | OperatorCommand::AnswerPlan { .. }
-            ),
-        };
-        self.send_all(vec![command], if gives_work { IfStopped::Resume } else { IfStopped::Stay });
+        let if_stopped = if gives_work(&command) { IfStopped::Resume } else { IfStopped::Stay };
+        self.send_all(vec![command], if_stopped);
     }
 
     pub fn send_and_resume(&mut self, mut commands: Vec<OperatorCommand>) {

@@ -18,11 +18,10 @@ impl App {
             waiting.has_config_settings() || team.and_then(untrusted_team_file).is_some()
         });
         let Some(untrusted) = blocking.cloned() else { return then(self) };
-        let file = untrusted
-            .file
-            .strip_prefix(&self.project.catalog.locations.project)
-            .unwrap_or(&untrusted.file)
-            .display();
+        // The file of another project is named in full, so that it is clear whose it is.
+        let home = &self.home_project().catalog.locations.project;
+        let file = untrusted.file.strip_prefix(home).ok().filter(|_| self.is_in_home_project());
+        let file = file.unwrap_or(&untrusted.file).display();
         let since = if untrusted.changed { " has changed since you trusted it, and" } else { "" };
         let text = format!(
             "{file}{since} asks for:\n\n{untrusted}\n\n\
@@ -72,7 +71,9 @@ impl App {
             {
                 Ok(((keymap, _), catalog)) => {
                     app.project = app.project.with_catalog(catalog);
-                    app.keymap = keymap;
+                    if app.is_in_home_project() {
+                        app.keymap = keymap;
+                    }
                     then(app);
                 }
                 Err(problems) => app.toast.error(problems),

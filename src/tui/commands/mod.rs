@@ -4,6 +4,7 @@
 mod answer;
 mod attachments;
 mod backends;
+mod board;
 mod breakpoints;
 mod connection;
 mod debug;
@@ -16,17 +17,20 @@ mod overrides;
 mod pickers;
 mod plan;
 mod preferences;
+mod quit;
 mod reading;
 mod reports;
 mod review;
 mod rewind;
 mod runs;
 mod setup;
+mod start;
 mod take_over;
 mod task_options;
 
 pub use backends::describe_billing;
 pub use preferences::describe_pace;
+pub use start::BackgroundStarts;
 
 use super::app::App;
 use super::run::Session;

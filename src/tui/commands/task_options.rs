@@ -7,8 +7,12 @@ use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker};
 
 impl App {
-    /// The options of the next run: those from the command line, with the operator's overrides.
+    /// The options of the next run: those from the command line, with the operator's overrides. They
+    /// don't apply in another project, whose config may not have the same backends.
     pub fn task_options(&self) -> RunOptions {
+        if !self.is_in_home_project() {
+            return RunOptions::default();
+        }
         self.page.home.overrides.apply_to(&self.options)
     }
 

@@ -1,212 +1,216 @@
-//! How the home screen is laid out.
+//! Arranges the home screen for any terminal size.
 
-use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Focus, Home};
-use crate::config::Catalog;
-use crate::engine::RunStatus;
-use crate::project::RunOptions;
-use crate::store::{RunSummary, VerdictKind};
-use crate::text::{count, headline};
+use crate::board::Scope;
 use crate::tui::action::Action;
-use crate::tui::commands::{describe_billing, describe_pace};
+use crate::tui::commands::describe_pace;
+use crate::tui::hints::{self, Hint, Keys};
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Appearance, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, empty, put, wrap};
 
 /// The least height of the task box, including its border.
-const MIN_TASK_HEIGHT: u16 = 5;
+const MIN_TASK_HEIGHT: u16 = 3;
 const MAX_TEAMS_HEIGHT: u16 = 21;
-const MAX_DESCRIPTION_WIDTH: usize = 200;
-/// From this width on, a run's row also shows its team and its number of steps.
-const MIN_WIDTH_FOR_RUN_SIZE: usize = 90;
+/// The least height of the text that an empty board shows.
+const MIN_EMPTY_HEIGHT: u16 = 4;
+/// From this width on, the preview is beside the list instead of under it.
+const MIN_TWO_COLUMN_WIDTH: u16 = 160;
+/// The least height of a preview under the list. A screen without room for it shows none.
+const MIN_PREVIEW_HEIGHT: u16 = 6;
+const MIN_LIST_HEIGHT: u16 = 2;
+/// From this width on, the task box says what its pace means.
+const MIN_WIDTH_FOR_PACE_DESCRIPTION: u16 = 70;
 
 impl Home {
-    pub fn header(
-        &self,
-        catalog: &Catalog,
-        max_width: usize,
-        appearance: &Appearance,
-    ) -> Line<'static> {
-        let project = catalog.locations.project.file_name().unwrap_or_default().to_string_lossy();
-        let left = vec![
-            appearance.span(Tone::Heading, "harness-tui"),
-            "  ".into(),
-            appearance.span(Tone::Strong, project),
-        ];
-        let (name, about) = describe_pace(self.pace);
-        let badge = appearance.span(Tone::Badge, format!(" {} ", name.to_uppercase()));
-        let right = vec![appearance.span(Tone::Muted, format!("{about} ")), badge];
-        spread(&left.into(), &right.into(), max_width, appearance)
-    }
-
-    /// The home screen's status line: the number of config warnings, and the backend with its
-    /// billing.
-    pub fn status(
-        &self,
-        catalog: &Catalog,
-        options: &RunOptions,
-        keymap: &Keymap,
-        appearance: &Appearance,
-    ) -> Line<'static> {
-        let mut line = Line::default();
-        if !catalog.warnings().is_empty() {
-            let warnings = count(catalog.warnings().len(), "warning");
-            line.push_span(
-                appearance.span(Tone::Warning, format!("{} {warnings} ", appearance.glyphs.ask)),
-            );
-            line.push_span(
-                appearance.span(Tone::Muted, format!("({})   ", keymap.label(Action::Warnings))),
-            );
-        }
-        let config = &catalog.config;
-        let options = self.overrides.apply_to(options);
-        let chosen = options.backend.as_ref().or(config.backend.as_ref());
-        match chosen.and_then(|name| config.backends.get_key_value(name)) {
-            Some((name, backend)) => {
-                let model = options.model.as_ref().or(backend.model.as_ref());
-                let model = model.map(|model| format!("/{model}")).unwrap_or_default();
-                let effort = options.effort.map(|effort| format!(", {} effort", effort.name()));
-                let effort = effort.unwrap_or_default();
-                line.push_span(
-                    appearance.span(Tone::Text, format!("Backend: {name}{model}{effort}")),
-                );
-                if !self.overrides.is_empty() {
-                    line.push_span(appearance.span(Tone::Accent, " (this task only)"));
-                }
-                line.push_span(appearance.span(
-                    Tone::Muted,
-                    format!(" {} {}", appearance.glyphs.dot, describe_billing(backend)),
-                ));
-            }
-            None => line.push_span(
-                appearance.span(Tone::Muted, "No backend yet: your first task will ask for one."),
-            ),
-        }
-        line
-    }
-
+    /// Draws the screen. While it is `covered`, as by a dialog, no part has the focus.
     pub fn draw(
         &mut self,
         buf: &mut Buffer,
         area: Rect,
         keymap: &Keymap,
         appearance: &Appearance,
-        has_focus: bool,
+        covered: bool,
     ) {
+        self.teams.begin_frame();
+        self.runs.begin_frame();
+        if !covered {
+            self.advance_inbox();
+        }
         let rows = self.task.composer.height(area.width.saturating_sub(4), appearance);
         let task = (rows + 2).clamp(MIN_TASK_HEIGHT, (area.height / 2).max(MIN_TASK_HEIGHT));
-        let teams = (area.height.saturating_sub(task) * 3 / 5).min(MAX_TEAMS_HEIGHT);
-        let parts = [task.into(), teams.into(), Constraint::Fill(1)];
-        let [task, teams, runs] = Layout::vertical(parts).areas(area);
-        let focus = if has_focus { Some(self.focus) } else { None };
-
-        self.draw_teams(buf, teams, focus == Some(Focus::Teams), appearance);
-        self.draw_runs(buf, runs, focus == Some(Focus::Runs), keymap, appearance);
-        let keys = [
-            (Action::PasteImage, "image"),
-            (Action::Newline, "new line"),
-            (Action::Editor, "editor"),
-        ];
-        let [image, newline, editor] =
-            keys.map(|(action, word)| format!("{} {word}", keymap.label(action)));
-        let tips = ["@ file", &image, "up history", &newline, &editor]
-            .join(&format!(" {} ", appearance.glyphs.dot));
-        let panel = Panel::new("New task").right(format!("for {}", self.team())).bottom(tips);
-        let inner = panel.focused(focus == Some(Focus::Task)).draw(buf, task, appearance);
-        self.task_area = task;
-        let composer = &mut self.task.composer;
-        let focused = focus == Some(Focus::Task);
-        composer.draw(buf, inner.inner(Margin::new(1, 0)), focused, appearance);
-        let corner = Position::new(task.x + 2, task.bottom().saturating_sub(1));
-        let popup = Rect::from((corner, composer.completions.size())).intersection(area);
-        composer.completions.draw(buf, popup, focused, appearance);
+        let [task, board] = Layout::vertical([task.into(), Constraint::Fill(1)]).areas(area);
+        let focus = (!covered).then_some(self.focus);
+        self.draw_board(buf, board, focus, keymap, appearance);
+        self.runs.end_frame(covered);
+        self.draw_task(buf, [task, area], focus == Some(Focus::Task), keymap, appearance);
     }
 
-    fn draw_teams(&mut self, buf: &mut Buffer, area: Rect, focused: bool, appearance: &Appearance) {
-        let names = self.teams.iter().map(|(name, _)| width(name)).max().unwrap_or(0);
-        let parts = [(names.clamp(8, 24) as u16 + 5).into(), Constraint::Fill(1)];
-        let [list, shape] = Layout::horizontal(parts).areas(area);
-        let list = Panel::new("Teams").focused(focused).draw(buf, list, appearance);
-        let row = |index: usize, _| appearance.span(Tone::Text, &self.teams[index].0).into();
-        self.team_list.draw(buf, list, (self.teams.len(), focused), appearance, row);
-
-        let Some((_, resolved)) = self.teams.get(self.team_list.cursor) else {
-            return empty(
-                buf,
-                shape,
-                "No team can run.",
-                "`harness-tui validate` says why.",
-                appearance,
-            );
-        };
-        let about = headline(&resolved.team.description, MAX_DESCRIPTION_WIDTH);
-        let panel = Panel::new(if about.is_empty() { resolved.team.name.clone() } else { about });
-        let inner = panel.draw(buf, shape, appearance);
-        team_shape(buf, inner, appearance, &resolved.team, &resolved.agents);
+    /// Takes note of a frame that doesn't show the screen, so that no key acts on an unseen run.
+    pub fn hide(&mut self) {
+        self.runs.begin_frame();
+        self.preview.prepare(None, true);
     }
 
-    fn draw_runs(
+    /// Where the caret of the focused text field was last drawn.
+    pub fn caret(&self) -> Option<Position> {
+        if self.is_filtering() { self.filter.caret() } else { self.task.composer.caret() }
+    }
+
+    fn draw_task(
         &mut self,
         buf: &mut Buffer,
-        area: Rect,
+        [area, screen]: [Rect; 2],
         focused: bool,
         keymap: &Keymap,
         appearance: &Appearance,
     ) {
-        let inner = Panel::new("Runs").focused(focused).draw(buf, area, appearance);
-        match &self.runs {
-            None => empty(buf, inner, "", "Reading the journal", appearance),
-            Some(Err(cause)) => {
-                let rows = wrap(&appearance.span(Tone::Error, cause).into(), inner.width.into());
-                rows.iter()
-                    .enumerate()
-                    .for_each(|(index, row)| put(buf, inner, index, row, appearance));
-            }
-            Some(Ok(runs)) if runs.is_empty() => {
-                let hint = format!("Type a task and press {}.", keymap.label(Action::Submit));
-                empty(buf, inner, "No runs in this project yet.", &hint, appearance);
-            }
-            Some(Ok(runs)) => {
-                let now = Timestamp::now();
-                let row =
-                    |index: usize, max_width| run_row(&runs[index].1, now, max_width, appearance);
-                self.run_list.draw(buf, inner, (runs.len(), focused), appearance, row);
-            }
+        let dot = format!(" {} ", appearance.glyphs.dot);
+        let (pace, about) = describe_pace(self.pace);
+        let mut settings = Line::from(vec![
+            appearance.span(Tone::Muted, "for "),
+            appearance.span(Tone::Strong, self.teams.selected()),
+            appearance.span(Tone::Muted, &dot),
+            appearance.span(Tone::Strong, pace.to_uppercase()),
+        ]);
+        if area.width >= MIN_WIDTH_FOR_PACE_DESCRIPTION {
+            settings.push_span(appearance.span(Tone::Muted, format!(" {about}")));
+        }
+        let mut panel = Panel::new("New task").right(settings).focused(focused);
+        if focused {
+            let keys = [
+                (Action::PasteImage, "image"),
+                (Action::Newline, "new line"),
+                (Action::Editor, "editor"),
+            ];
+            let [image, newline, editor] =
+                keys.map(|(action, word)| format!("{} {word}", keymap.label(action)));
+            panel = panel.bottom(["@ file", &image, "up history", &newline, &editor].join(&dot));
+        }
+        let inner = panel.draw(buf, area, appearance);
+        self.task_area = area;
+        let composer = &mut self.task.composer;
+        composer.draw(buf, inner.inner(Margin::new(1, 0)), focused, appearance);
+        let corner = Position::new(area.x + 2, area.bottom().saturating_sub(1));
+        let popup = Rect::from((corner, composer.completions.size())).intersection(screen);
+        composer.completions.draw(buf, popup, focused, appearance);
+    }
+
+    fn draw_board(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        focus: Option<Focus>,
+        keymap: &Keymap,
+        appearance: &Appearance,
+    ) {
+        let area = self.draw_problems(buf, area, appearance);
+        let area = self.draw_filter(buf, area, focus == Some(Focus::Filter), appearance);
+        let is_wide = area.width >= MIN_TWO_COLUMN_WIDTH;
+        let room = if is_wide { area.height } else { self.max_list_height(area.height) };
+        self.runs.arrange(&self.board, room.into());
+        let is_on_runs = focus.is_some() && self.is_on_runs();
+        let selected = self.runs.selected().cloned();
+        self.preview.prepare(selected.as_deref(), !is_on_runs);
+
+        let is_on_teams = self.focus == Focus::Teams;
+        let is_new_project = self.board.is_loaded() && self.board.rows().is_empty();
+        let area = if is_on_teams || is_new_project {
+            let rest = if is_new_project { MIN_EMPTY_HEIGHT } else { 0 };
+            let teams = area.height.saturating_sub(rest).min(MAX_TEAMS_HEIGHT);
+            let [teams, rest] = Layout::vertical([teams.into(), Constraint::Fill(1)]).areas(area);
+            self.teams.draw(buf, teams, focus == Some(Focus::Teams), appearance);
+            rest
+        } else {
+            area
+        };
+        if self.runs.height() == 0 {
+            return self.draw_empty(buf, area, keymap, appearance);
+        }
+
+        let [list, preview] = if is_on_teams {
+            [area, Rect::default()]
+        } else if is_wide {
+            let list = if self.focus == Focus::Inbox { 45 } else { 60 };
+            Layout::horizontal([Constraint::Percentage(list), Constraint::Fill(1)]).areas(area)
+        } else {
+            let lines = self.runs.height().min(room.into()) as u16;
+            Layout::vertical([lines.into(), Constraint::Fill(1)]).areas(area)
+        };
+        self.runs.draw(buf, list, self.board.scope(), is_on_runs, appearance);
+        if let Some(row) = selected.filter(|_| preview.height >= MIN_PREVIEW_HEIGHT) {
+            let note = if row.asks.is_empty() || self.is_on_runs() {
+                Line::default()
+            } else {
+                let hint = Hint::new(keymap, Action::Back, "to answer from the list");
+                hints::line(&[hint], usize::MAX, Keys::Accepted, appearance)
+            };
+            self.preview.draw(buf, preview, &row, note, keymap, appearance);
         }
     }
-}
 
-fn run_row(
-    run: &RunSummary,
-    now: Timestamp,
-    max_width: usize,
-    appearance: &Appearance,
-) -> Line<'static> {
-    let glyphs = appearance.glyphs;
-    let word = run.verdict.map_or(run.status.name(), VerdictKind::name);
-    let (tone, glyph) = match (run.verdict, run.status) {
-        (Some(VerdictKind::Passed), _) if run.has_caveats => (Tone::Warning, glyphs.done),
-        (Some(VerdictKind::Passed), _) => (Tone::Success, glyphs.done),
-        (Some(VerdictKind::Untested), _) => (Tone::Warning, glyphs.done),
-        (Some(VerdictKind::Blocked), _) | (None, RunStatus::Failed) => (Tone::Error, glyphs.failed),
-        (None, RunStatus::Cancelled) => (Tone::Muted, glyphs.cancelled),
-        (None, RunStatus::Running) => (Tone::Accent, glyphs.changed),
-        (None, RunStatus::Waiting) => (Tone::Warning, glyphs.ask),
-        (None, RunStatus::Interrupted | RunStatus::Completed) => (Tone::Warning, glyphs.held),
-    };
-    let left = vec![
-        appearance.span(tone, format!("{glyph} ")),
-        appearance.span(Tone::Text, run.task.headline()),
-    ];
-    let size = match max_width {
-        ..MIN_WIDTH_FOR_RUN_SIZE => String::new(),
-        _ => format!("{:<10} {:>9} ", headline(&run.team, 9), count(run.steps, "step")),
-    };
-    let figures = format!(" {size}{:>7} {:>9}", run.usage, ago(now.duration_since(run.updated)));
-    let right =
-        vec![appearance.span(tone, format!("{word:<12}")), appearance.span(Tone::Muted, figures)];
-    spread(&left.into(), &right.into(), max_width, appearance)
+    /// The most lines that the list may take above the preview.
+    fn max_list_height(&self, height: u16) -> u16 {
+        if height < MIN_LIST_HEIGHT + MIN_PREVIEW_HEIGHT {
+            return height;
+        }
+        let share = if self.focus == Focus::Inbox { height / 4 } else { height * 5 / 8 };
+        share.clamp(MIN_LIST_HEIGHT, height - MIN_PREVIEW_HEIGHT)
+    }
+
+    /// Says what keeps the board from being complete, and returns the rest of the area.
+    fn draw_problems(&self, buf: &mut Buffer, area: Rect, appearance: &Appearance) -> Rect {
+        let text = area.inner(Margin::new(1, 0));
+        let lines = self.board.problems().iter().flat_map(|problem| {
+            wrap(&appearance.span(Tone::Error, problem).into(), text.width.into())
+        });
+        let lines: Vec<_> = lines.take(usize::from(area.height / 4)).collect();
+        for (index, line) in lines.iter().enumerate() {
+            put(buf, text, index, line, appearance);
+        }
+        let parts = [(lines.len() as u16).into(), Constraint::Fill(1)];
+        Layout::vertical(parts).areas::<2>(area)[1]
+    }
+
+    /// Draws the filter if there is one, and returns the rest of the area.
+    fn draw_filter(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        focused: bool,
+        appearance: &Appearance,
+    ) -> Rect {
+        const LABEL: &str = " Filter: ";
+        if !self.is_filtering() && self.runs.filter().is_empty() {
+            return area;
+        }
+        let [line, rest] = Layout::vertical([1.into(), Constraint::Fill(1)]).areas(area);
+        let parts = [(LABEL.len() as u16).into(), Constraint::Fill(1)];
+        let [label, field] = Layout::horizontal(parts).areas(line);
+        put(buf, label, 0, &appearance.span(Tone::Accent, LABEL).into(), appearance);
+        self.filter.draw(buf, field, focused, appearance);
+        rest
+    }
+
+    fn draw_empty(&self, buf: &mut Buffer, area: Rect, keymap: &Keymap, appearance: &Appearance) {
+        let (message, hint) = if !self.board.is_loaded() {
+            ("", "Reading the runs".to_owned())
+        } else if self.board.rows().is_empty() {
+            let message = match self.board.scope() {
+                Scope::Project => "No runs in this project yet.",
+                Scope::AllProjects => "No runs in any project yet.",
+            };
+            let start = keymap.label(Action::Submit);
+            (message, format!("Type a task and press {start}. Several can run at once."))
+        } else if self.runs.filter().is_empty() {
+            let show = keymap.label(Action::ShowArchived);
+            ("All runs are archived.", format!("In the list, {show} shows them."))
+        } else {
+            ("No run matches.", format!("{} clears the filter.", keymap.label(Action::Back)))
+        };
+        empty(buf, area, message, &hint, appearance);
+    }
 }

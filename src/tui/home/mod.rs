@@ -1,87 +1,92 @@
-//! The first screen: a task to type, a team to give it to, and the runs so far.
+//! The home screen: the box for a new task, and the board of runs with a preview of the selected
+//! one. This file tracks which part has the focus.
 
+mod alerts;
+mod bars;
 mod draw;
+mod navigate;
 mod overrides;
+mod preview;
+mod row;
+mod run_list;
 mod task;
+mod teams;
 
-use ratatui::layout::{Position, Rect};
+use std::sync::Arc;
 
+use ratatui::layout::Rect;
+use tokio::time::Instant;
+
+use self::alerts::Alerts;
 use self::overrides::TaskOverrides;
+use self::preview::Preview;
+use self::run_list::RunList;
 use self::task::TaskBox;
+pub use self::teams::DEFAULT_TEAM;
+use self::teams::Teams;
 use super::action::{Action, Scope};
-use super::app::App;
-use super::list::List;
+use super::composer::Draft;
+use super::field::Field;
+use super::run::RunScreen;
 use super::saved_state::SavedState;
-use crate::config::{Catalog, ResolvedTeam};
+use super::view::SPINNER_INTERVAL;
+use crate::board::{self, Board, Group, Row, RunKey};
+use crate::config::Catalog;
 use crate::engine::Pace;
 use crate::hub::{NewRun, Task};
-use crate::project::Start;
-use crate::store::{RunId, RunSummary};
-
-/// The team that gets a task unless the operator chooses another.
-pub const DEFAULT_TEAM: &str = "hub";
+use crate::project::{Project, Start};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Focus {
     Task,
     Teams,
     Runs,
+    Filter,
+    /// The runs have the focus, and the selected run's ask has most of the screen.
+    Inbox,
 }
 
-/// The state of the home screen.
+/// The state of the home screen. Its board stays up to date while a run is open.
 pub struct Home {
     pub task: TaskBox,
     pub pace: Pace,
     pub overrides: TaskOverrides,
-    /// The project's runs, or `None` while they are being read.
-    pub runs: Option<Result<Vec<(RunId, RunSummary)>, String>>,
-    teams: Vec<(String, ResolvedTeam)>,
+    pub teams: Teams,
     /// The starting point of the next run. A choice from the command line applies until its run has
     /// begun.
-    start: Start,
-    team_list: List,
-    run_list: List,
+    pub start: Start,
+    pub board: Board,
+    pub runs: RunList,
+    pub preview: Preview,
+    alerts: Alerts,
+    filter: Field,
     task_area: Rect,
     focus: Focus,
 }
 
+/// What the operator had filled in for a task. It is put back if the run can't start.
+pub struct TaskForm {
+    draft: Draft,
+    overrides: TaskOverrides,
+    start: Start,
+}
+
 impl Home {
-    pub fn new(catalog: &Catalog) -> Self {
-        let SavedState { pace, tasks } = SavedState::load(&catalog.locations);
-        let mut home = Self {
+    pub fn new(project: &Project) -> Self {
+        let SavedState { pace, tasks } = SavedState::load(&project.catalog.locations);
+        Self {
             task: TaskBox::new(tasks),
             pace,
             overrides: TaskOverrides::default(),
-            runs: None,
-            teams: listed_teams(catalog),
+            teams: Teams::new(&project.catalog),
             start: Start::Snapshot,
-            team_list: List::default(),
-            run_list: List::default(),
+            board: Board::open(project, board::Scope::Project),
+            runs: RunList::default(),
+            preview: Preview::default(),
+            alerts: Alerts::starting_now(),
+            filter: Field::single_line("title, project, team, backend or state"),
             task_area: Rect::default(),
             focus: Focus::Task,
-        };
-        home.select_team(DEFAULT_TEAM, catalog);
-        home
-    }
-
-    /// Lists the teams as the catalog now has them, and keeps the selection.
-    pub fn refresh_teams(&mut self, catalog: &Catalog) {
-        let selected = self.team().to_owned();
-        self.teams = listed_teams(catalog);
-        self.select_team(
-            if catalog.resolve_team(&selected).is_ok() { &selected } else { DEFAULT_TEAM },
-            catalog,
-        );
-    }
-
-    /// Selects a team. If `team` is the path of a file, that team is added to the list.
-    fn select_team(&mut self, team: &str, catalog: &Catalog) {
-        let known = self.teams.iter().position(|(name, _)| name == team);
-        self.team_list.cursor = known.unwrap_or(self.teams.len());
-        if known.is_none() {
-            self.teams.extend(
-                catalog.resolve_team(team).ok().map(|resolved| (team.to_owned(), resolved)),
-            );
         }
     }
 
@@ -91,124 +96,130 @@ impl Home {
         if let Task::Text(task) = &new.task {
             self.task.composer.set_content(task);
         }
-        self.select_team(&new.team, catalog);
+        self.teams.select(&new.team, catalog);
         self.start = new.start.clone();
     }
 
-    pub fn clear(&mut self) {
-        self.task.composer.clear();
-        self.overrides.clear();
-        self.start = Start::Snapshot;
+    /// Empties the form for the next task, and returns what it held.
+    pub fn take_form(&mut self) -> TaskForm {
         self.focus = Focus::Task;
-        self.run_list.cursor = 0;
+        TaskForm {
+            draft: self.task.composer.take(),
+            overrides: std::mem::take(&mut self.overrides),
+            start: std::mem::replace(&mut self.start, Start::Snapshot),
+        }
     }
 
-    pub fn team(&self) -> &str {
-        self.teams.get(self.team_list.cursor).map_or(DEFAULT_TEAM, |(name, _)| name)
-    }
-
-    fn runs(&self) -> &[(RunId, RunSummary)] {
-        self.runs.as_ref().and_then(|runs| runs.as_deref().ok()).unwrap_or_default()
+    /// Puts a task back into the form, before anything that has been typed since.
+    pub fn put_back_form(&mut self, TaskForm { draft, overrides, start }: TaskForm) {
+        if self.is_blank() && self.overrides.is_empty() {
+            self.overrides = overrides;
+            self.start = start;
+        }
+        self.task.composer.put_back(draft);
     }
 
     pub fn is_blank(&self) -> bool {
         self.task.composer.has_no_text()
     }
 
+    pub fn is_on_task(&self) -> bool {
+        self.focus == Focus::Task
+    }
+
+    /// Whether keys act on the selected run.
+    pub fn is_on_runs(&self) -> bool {
+        matches!(self.focus, Focus::Runs | Focus::Inbox)
+    }
+
     pub fn scopes(&self) -> &'static [Scope] {
+        use Scope::*;
         match self.focus {
-            Focus::Task => &[Scope::Text, Scope::Attachments, Scope::Home, Scope::App],
-            Focus::Teams | Focus::Runs => &[Scope::Move, Scope::Home, Scope::App],
+            Focus::Task => &[Text, TaskBox, Attachments, Home, App],
+            Focus::Teams => &[Move, Home, App],
+            Focus::Runs | Focus::Inbox => &[Ask, Board, Conversation, Run, Move, Home, App],
+            Focus::Filter => &[Text, App],
         }
+    }
+
+    /// The screen that previews the selected run, once that run has been read.
+    pub fn selected_screen(&self) -> Option<&RunScreen> {
+        self.preview.screen(&self.runs.selected()?.key)
+    }
+
+    pub fn selected_screen_mut(&mut self) -> Option<&mut RunScreen> {
+        self.preview.screen_mut(&self.runs.selected()?.key)
     }
 
     pub fn unavailable_reason(&self, action: Action) -> Option<&'static str> {
-        let composer = &self.task.composer;
-        let is_unavailable = match action {
-            Action::Back => self.focus == Focus::Task && !composer.completions.is_open(),
-            Action::RemoveAttachment => composer.attachments.is_empty(),
-            _ => false,
+        let unless = |is_allowed: bool, reason| (!is_allowed).then_some(reason);
+        match action {
+            Action::RemoveAttachment => unless(!self.task.composer.attachments.is_empty(), ""),
+            Action::GoHome => Some(""),
+            Action::Newline | Action::Editor => unless(self.focus != Focus::Filter, ""),
+            Action::Inbox => {
+                let has_asks = self.board.rows().iter().any(|row| !row.asks.is_empty());
+                unless(has_asks || self.focus == Focus::Inbox, "Nothing is waiting for an answer.")
+            }
+            _ if action.spec().scope == Scope::Ask => match self.selected_screen() {
+                Some(screen) => screen.unavailable_reason(action),
+                None => Some("Nothing is waiting for an answer."),
+            },
+            _ if !self.acts_on_selected_run(action) => None,
+            _ if self.runs.selected().is_none() => Some("No run is selected."),
+            Action::Archive | Action::Discard => {
+                let row = self.runs.selected()?;
+                let is_active = matches!(row.group, Group::Working | Group::Queued);
+                unless(!is_active && row.asks.is_empty(), "The run is still going. Stop it first.")
+            }
+            Action::Open | Action::Rename => None,
+            // If the run hasn't been read yet, the action is checked once it has.
+            _ => self.selected_screen()?.unavailable_reason(action),
+        }
+    }
+
+    /// Whether an action is one that is done to the selected run, other than answering its ask.
+    pub fn acts_on_selected_run(&self, action: Action) -> bool {
+        match action {
+            Action::Inbox | Action::GoHome => false,
+            Action::Open => self.is_on_runs(),
+            Action::Rename | Action::Archive | Action::Discard => true,
+            _ => matches!(action.spec().scope, Scope::Run | Scope::Conversation),
+        }
+    }
+
+    /// The runs that need the operator, other than `current`. They are in the order of the board,
+    /// starting after `current`.
+    pub fn others_waiting(&self, current: Option<&RunKey>) -> Vec<&Arc<Row>> {
+        let mut rows: Vec<_> = self.board.group(Group::NeedsYou).collect();
+        if let Some(index) = rows.iter().position(|row| Some(&row.key) == current) {
+            rows.remove(index);
+            rows.rotate_left(index);
+        }
+        rows
+    }
+
+    /// Takes note of a change of the board, and returns the notifications that it deserves.
+    pub fn on_board_changed(&mut self, open_run: Option<&RunKey>) -> Vec<String> {
+        self.runs.invalidate();
+        self.alerts.take(&self.board, open_run)
+    }
+
+    /// Switches the board between the runs of `project` and those of all projects.
+    pub fn toggle_scope(&mut self, project: &Project) {
+        let scope = match self.board.scope() {
+            board::Scope::Project => board::Scope::AllProjects,
+            board::Scope::AllProjects => board::Scope::Project,
         };
-        is_unavailable.then_some("")
+        self.board = Board::open(project, scope);
+        self.alerts = Alerts::starting_now();
+        self.runs.invalidate();
     }
 
-    pub fn focus_task(&mut self) {
-        self.focus = Focus::Task;
+    /// The time at which the screen must be redrawn without any input. An idle board has none.
+    pub fn next_change(&self) -> Option<Instant> {
+        let spinner = self.runs.shows_spinner().then(|| Instant::now() + SPINNER_INTERVAL);
+        let preview = self.selected_screen().and_then(RunScreen::next_change);
+        [spinner, preview, self.runs.next_change()].into_iter().flatten().min()
     }
-
-    pub fn click(&mut self, at: Position) {
-        if self.task_area.contains(at) {
-            self.focus = Focus::Task;
-        } else if self.team_list.click(at, self.teams.len()) {
-            self.focus = Focus::Teams;
-        } else if self.run_list.click(at, self.runs().len()) {
-            self.focus = Focus::Runs;
-        }
-    }
-
-    pub fn wheel(&mut self, at: Position, rows: isize) {
-        if self.team_list.contains(at) {
-            self.team_list.move_by(rows, self.teams.len());
-        } else if self.run_list.contains(at) {
-            self.run_list.move_by(rows, self.runs().len());
-        }
-    }
-}
-
-impl App {
-    pub(super) fn on_home_action(&mut self, action: Action) {
-        let home = &mut self.page.home;
-        match (action, home.focus) {
-            (Action::Submit | Action::NextPane, Focus::Task) if home.task.composer.complete() => {
-                self.refresh_attachments()
-            }
-            (Action::Submit, _) => self.submit_task(),
-            (Action::Newline, _) => home.task.composer.insert("\n"),
-            (Action::Editor, _) => self.edit_composer_text(),
-            (Action::Back, Focus::Task) => home.task.composer.completions.dismiss(),
-            (Action::NextPane, Focus::Task) | (Action::PreviousPane, Focus::Runs) => {
-                home.focus = Focus::Teams;
-            }
-            (Action::NextPane, Focus::Teams) | (Action::PreviousPane, Focus::Task) => {
-                home.focus = Focus::Runs;
-            }
-            (Action::NextPane | Action::PreviousPane | Action::Back, _)
-            | (Action::Open, Focus::Teams) => home.focus = Focus::Task,
-            (Action::Open, _) => {
-                if let Some((id, _)) = home.runs().get(home.run_list.cursor).cloned() {
-                    self.reopen(id, |_| {});
-                }
-            }
-            (_, Focus::Teams) => home.team_list.on_action(action, home.teams.len()),
-            (_, _) => home.run_list.on_action(action, home.runs().len()),
-        }
-    }
-
-    fn submit_task(&mut self) {
-        let home = &mut self.page.home;
-        let task = home.task.composer.text();
-        let team = home.team().to_owned();
-        let start = home.start.clone();
-        let reviews = home
-            .teams
-            .get(home.team_list.cursor)
-            .is_some_and(|(_, resolved)| resolved.team.reviews);
-        if !task.trim().is_empty() {
-            home.task.remember(&task);
-            self.update_saved_state(|state| state.add_task(&task));
-        } else if !reviews {
-            return self.toast.info("Type what the team should do first.");
-        }
-        self.compose(|app, task| app.launch(app.new_run(Task::Text(task), team, start)));
-    }
-}
-
-/// The teams to list: the user's own, then the default team, then the other built-in ones.
-fn listed_teams(catalog: &Catalog) -> Vec<(String, ResolvedTeam)> {
-    let mut files = catalog.teams();
-    files.sort_by_key(|file| {
-        (file.source == crate::config::BUILT_IN, file.team.name != DEFAULT_TEAM)
-    });
-    let names = files.into_iter().map(|file| file.team.name.clone());
-    names.filter_map(|name| Some((name.clone(), catalog.resolve_team(&name).ok()?))).collect()
 }

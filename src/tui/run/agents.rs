@@ -110,12 +110,6 @@ impl AgentPanes {
         appearance: &Appearance,
     ) {
         let scene = session.scene(appearance);
-        let cached = self.get(session, step);
-        let has_changed = cached.refresh_header(session, step);
-        let mut footer = cached.undelivered_messages(step, appearance);
-        footer.extend(scene.footer(step));
-        footer.extend(continuation_note(scene, step));
-        cached.transcript.set_footer(footer);
         let mut title =
             Line::from(vec![scene.glyph(step), format!(" {} ", step.id).into(), scene.name(step)]);
         if step.this_take() != scene.run[step.id].this_take() {
@@ -123,11 +117,30 @@ impl AgentPanes {
         }
         let mut panel =
             Panel::new(title).right(usage_summary(scene, step, area.width)).focused(focused);
-        if step.is_running() && !cached.transcript.document().is_following() {
+        if step.is_running() && !self.document(session, step).is_following() {
             panel = panel.bottom("scrolled back");
         }
         let inner = panel.draw(buf, area, appearance);
-        cached.transcript.draw(buf, inner, scene, step);
+        self.draw_transcript(buf, inner, session, step, appearance);
+    }
+
+    /// Draws a step's transcript without a frame.
+    pub fn draw_transcript(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        session: &Session,
+        step: &Step,
+        appearance: &Appearance,
+    ) {
+        let scene = session.scene(appearance);
+        let cached = self.get(session, step);
+        let has_changed = cached.refresh_header(session, step);
+        let mut footer = cached.undelivered_messages(step, appearance);
+        footer.extend(scene.footer(step));
+        footer.extend(continuation_note(scene, step));
+        cached.transcript.set_footer(footer);
+        cached.transcript.draw(buf, area, scene, step);
         let grew = cached.read_older(session) || cached.read_earlier_step(session, step);
         // The prompt that begins a conversation is shown from its top until its step starts.
         // Scrolling there needs the layout, so it follows the draw.

@@ -89,6 +89,17 @@ impl RunScreen {
         keymap: &Keymap,
         appearance: &Appearance,
     ) -> (Line<'static>, Option<Line<'static>>) {
+        self.status_line(matches!(self.mode, Mode::Inbox), max_width, keymap, appearance)
+    }
+
+    /// Like [`Self::status`], for the board, which has an inbox of its own.
+    pub fn status_line(
+        &mut self,
+        in_inbox: bool,
+        max_width: usize,
+        keymap: &Keymap,
+        appearance: &Appearance,
+    ) -> (Line<'static>, Option<Line<'static>>) {
         let run = self.session.run();
         let Some(ask) = self.inbox.current(run) else {
             return (self.activity_line(max_width, keymap, appearance), None);
@@ -99,13 +110,12 @@ impl RunScreen {
             return (line, None);
         }
         let is_conflict = matches!(ask.kind, AskKind::Conflict { .. });
-        let in_inbox = matches!(self.mode, Mode::Inbox);
         let mut keys: Vec<_> =
             choice_keys(run, ask).iter().map(|choice_key| choice_key.hint(keymap)).collect();
         if is_conflict {
             keys.insert(0, Hint::new(keymap, Action::DiffRun, "see it"));
         }
-        self.inbox.needs_reading = !whole && !in_inbox;
+        self.inbox.needs_reading = !whole && !in_inbox && !self.inbox.is_previewed_in_full;
         if self.inbox.needs_reading {
             keys = vec![Hint::new(
                 keymap,
@@ -201,6 +211,11 @@ impl RunScreen {
             (None, _) if run.rewinds.in_progress().is_some() => {
                 say(Tone::Accent, glyphs.redone, "Rewinding".into())
             }
+            (None, _) if run.is_queued => say(
+                Tone::Muted,
+                glyphs.pending,
+                "Queued: it starts when another run has finished.".into(),
+            ),
             (None, Some(next)) => {
                 let mut spans = match run.stepping.paused_at() {
                     Some((at, _)) => {

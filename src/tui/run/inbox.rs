@@ -13,12 +13,14 @@ use crate::tui::guard::KeyGuard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
-use crate::tui::typing::PendingAnswer;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, clock, failures, put, reveal};
 use crate::turn::PermissionRequest;
 
 /// How much of a failure's cause the one-line summary of an ask shows.
 const MAX_CAUSE_WIDTH: usize = 160;
+
+/// A lower preview leaves the choices to the status line.
+const MIN_PREVIEW_HEIGHT_FOR_CHOICES: u16 = 9;
 
 /// Tracks which ask is current, and draws the list of asks with that ask's details.
 #[derive(Default)]
@@ -27,10 +29,11 @@ pub struct Inbox {
     /// selects another.
     shown: Option<AskId>,
     pub guard: KeyGuard,
-    pub pending: Option<PendingAnswer>,
     /// Whether the ask is too long for the status line. If so, it can be allowed only from the
     /// inbox.
     pub needs_reading: bool,
+    /// Whether the board's preview has all of the ask on screen in this frame.
+    pub(super) is_previewed_in_full: bool,
     pub details: Document,
     /// The ask and the event number for which `details` was built.
     detailed: Option<(AskId, u64)>,
@@ -43,6 +46,7 @@ impl Inbox {
     }
 
     pub fn prepare(&mut self, run: &Run, covered: bool) {
+        self.is_previewed_in_full = false;
         if self.current(run).is_none() {
             let later = self.shown.and_then(|id| run.asks.open().range(id..).next());
             self.show(later.or(run.asks.open().first()).copied());
@@ -61,7 +65,7 @@ impl Inbox {
         }
     }
 
-    fn position(&self, run: &Run) -> usize {
+    pub(super) fn position(&self, run: &Run) -> usize {
         run.asks.open().iter().position(|id| Some(*id) == self.shown).unwrap_or(0)
     }
 
@@ -125,13 +129,6 @@ impl Inbox {
             line
         });
 
-        match self.detailed.replace((ask.id, run.seq)) {
-            Some((id, seq)) if id == ask.id && seq == run.seq => {}
-            Some((id, _)) if id == ask.id => {
-                self.details.replace(describe(session, scene, ask, keymap))
-            }
-            _ => self.details = describe(session, scene, ask, keymap),
-        }
         let title = ask.step.map_or("The run".into(), |id| {
             Line::from(vec![
                 format!("{id} ").into(),
@@ -140,6 +137,52 @@ impl Inbox {
             ])
         });
         let inner = Panel::new(title).draw(buf, details, appearance);
+        self.refresh_details(session, scene, ask, keymap);
+        self.draw_details_and_choices(buf, inner, scene, ask, keymap);
+    }
+
+    /// Draws the current ask without a frame or the list of asks, for the board.
+    pub fn draw_preview(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        session: &Session,
+        keymap: &Keymap,
+        appearance: &Appearance,
+    ) {
+        let scene = session.scene(appearance);
+        let Some(ask) = self.current(scene.run) else { return };
+        self.refresh_details(session, scene, ask, keymap);
+        if area.height >= MIN_PREVIEW_HEIGHT_FOR_CHOICES {
+            let [top, rest] = Layout::vertical([2.into(), Constraint::Fill(1)]).areas(area);
+            put(buf, top.inner(Margin::new(1, 0)), 0, &sentence(scene, ask), appearance);
+            self.draw_details_and_choices(buf, rest, scene, ask, keymap);
+        } else {
+            self.details.draw(buf, area, appearance);
+        }
+        self.is_previewed_in_full = !area.is_empty() && self.details.is_all_visible();
+    }
+
+    fn refresh_details(&mut self, session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) {
+        let run = scene.run;
+        match self.detailed.replace((ask.id, run.seq)) {
+            Some((id, seq)) if id == ask.id && seq == run.seq => {}
+            Some((id, _)) if id == ask.id => {
+                self.details.replace(describe(session, scene, ask, keymap))
+            }
+            _ => self.details = describe(session, scene, ask, keymap),
+        }
+    }
+
+    fn draw_details_and_choices(
+        &mut self,
+        buf: &mut Buffer,
+        inner: Rect,
+        scene: Scene,
+        ask: &Ask,
+        keymap: &Keymap,
+    ) {
+        let Scene { run, appearance, .. } = scene;
         let keys = key_rows(
             choice_keys(run, ask).iter().map(|choice_key| choice_key.hint(keymap)),
             inner.width.saturating_sub(2).into(),

@@ -10,6 +10,7 @@ mod inbox;
 mod layout;
 mod message_box;
 mod navigate;
+mod preview;
 mod session;
 
 use std::path::Path;

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 
 use jiff::Timestamp;
 
+use crate::board::RunKey;
 use crate::engine::RunStatus;
 use crate::engine::{
     OperatorCommand, ReachedLimit, Run, Step, StepId, StoredText, Wait, WorkspaceMode,
 };
-use crate::hub::Client;
+use crate::hub::{Client, ClientRole, Update};
+use crate::project::{self, Project};
 use crate::store::{Journal, RunId};
 use crate::tui::review::Deliveries;
 use crate::tui::view::{Appearance, Scene};
@@ -31,6 +33,7 @@ pub struct Session {
     pub ready_backends: Vec<String>,
     /// The review comments that are on their way to the hub.
     pub deliveries: Deliveries,
+    project_id: String,
     source: RunSource,
     /// The commands that the hub has yet to accept or refuse. It replies in the order of sending.
     awaiting_reply: VecDeque<OperatorCommand>,
@@ -44,7 +47,7 @@ pub struct Plan<'a> {
 }
 
 impl Session {
-    pub fn new(id: RunId, run: Run, journal: Journal) -> Self {
+    pub fn new(project: &Project, id: RunId, run: Run, journal: Journal) -> Self {
         let source = RunSource::Stored(Box::new(run));
         Self {
             id,
@@ -53,8 +56,40 @@ impl Session {
             resume_if_accepted: false,
             ready_backends: Vec::new(),
             deliveries: Deliveries::default(),
+            project_id: project.layout.id().to_owned(),
             source,
             awaiting_reply: VecDeque::new(),
+        }
+    }
+
+    /// Reads a run from the journal. It blocks.
+    pub fn stored(project: &Project, id: RunId) -> project::Result<Self> {
+        let journal = project.journal()?;
+        let run = journal.view(&id)?;
+        Ok(Self::new(project, id, run, journal))
+    }
+
+    /// Connects to the run's hub, if it has one. It blocks.
+    pub fn connect(&mut self, project: &Project, role: ClientRole) -> project::Result<()> {
+        match Client::connect(project, &self.id, role)? {
+            Some(client) => self.attach(client.caught_up()?),
+            // The hub may have ended since the run was read.
+            None if self.is_outdated() => self.store(self.journal.view(&self.id)?),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn key(&self) -> RunKey {
+        RunKey { project: self.project_id.clone(), run: self.id.clone() }
+    }
+
+    /// Waits for the hub's next update, and returns `None` once the hub has ended. If no hub is
+    /// connected, it waits forever. It is safe to cancel.
+    pub async fn next_update(&mut self) -> Option<Update> {
+        match self.client() {
+            Some(client) => client.next().await,
+            None => std::future::pending().await,
         }
     }
 
@@ -74,6 +109,10 @@ impl Session {
     /// The command that the hub has just accepted or refused. Call it once for each reply.
     pub fn take_replied_command(&mut self) -> Option<OperatorCommand> {
         self.awaiting_reply.pop_front()
+    }
+
+    pub fn is_awaiting_reply(&self) -> bool {
+        !self.awaiting_reply.is_empty()
     }
 
     pub fn is_awaiting_reply_to(&self, command: &OperatorCommand) -> bool {

@@ -53,6 +53,11 @@ impl Document {
         self.first_row() < self.last_top()
     }
 
+    /// Whether the whole document fitted the area in which it was last drawn.
+    pub fn is_all_visible(&mut self) -> bool {
+        self.last_top() == RowPosition::default()
+    }
+
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, appearance: &Appearance) {
         let area = area.intersection(buf.area);
         if area.width < 3 || area.height == 0 {
