@@ -60,7 +60,11 @@ impl App {
             }
             None => {
                 let home = &mut self.page.home;
-                home.draw(buf, body, keymap, appearance, covered);
+                if covered && self.startup.is_pending() {
+                    home.draw_without_board(buf, body, keymap, appearance);
+                } else {
+                    home.draw(buf, body, keymap, appearance, covered);
+                }
                 let (line, keys) =
                     home.status(&home_catalog, &self.options, max_width, keymap, appearance);
                 (home.header(&home_catalog, max_width, appearance), line, keys)

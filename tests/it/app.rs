@@ -3,6 +3,7 @@
 mod asks;
 mod attachments;
 mod backends;
+mod board;
 mod debugger;
 mod detach;
 mod files;
@@ -24,6 +25,8 @@ use crate::support::terminal::Terminal;
 
 const SIZE: (u16, u16) = (120, 36);
 const TASK: &str = "Ship it";
+/// The key that starts the task in the task box and opens its run.
+const START_AND_OPEN: &str = "\x13";
 
 /// A project with a small team, `crew`: `lead` may ask for `ann`, `bob` and `cy`.
 struct Rig {
@@ -138,9 +141,18 @@ impl Terminal {
     /// Until the ask that the status line words like this takes keys.
     #[track_caller]
     fn armed(&mut self, ask: &str) -> &mut Self {
-        let is_armed = |line: &str| line.starts_with(" ▲ ") && line.contains(ask);
+        // A row of the board has the same mark, but no place in the queue after it.
+        let has_place = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+        let is_armed =
+            |line: &str| line.strip_prefix(" ▲ ").is_some_and(has_place) && line.contains(ask);
         self.until(&format!("{ask:?}, armed"), |screen| screen.lines().any(is_armed));
         self
+    }
+
+    /// Goes from the task box to the board's list, and opens the selected run.
+    #[track_caller]
+    fn open_selected_run(&mut self) -> &mut Self {
+        self.press("\t\t\r").see("H board")
     }
 
     /// Answers a question that takes no key until it has been seen.

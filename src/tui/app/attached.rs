@@ -11,7 +11,7 @@ use futures::FutureExt as _;
 use futures::future::select_all;
 
 use crate::board::RunKey;
-use crate::engine::OperatorCommand;
+use crate::engine::{Event, OperatorCommand};
 use crate::hub::Update;
 use crate::tui::run::Session;
 
@@ -19,6 +19,15 @@ use crate::tui::run::Session;
 #[derive(Default)]
 pub struct AttachedRuns {
     sessions: BTreeMap<RunKey, Session>,
+}
+
+/// Something that the operator has to be told about a run that is not open. The board announces
+/// asks and the ends of runs itself.
+pub enum RunNotice {
+    Error(String),
+    Warning(String),
+    /// A text for a terminal notification.
+    Alert(String),
 }
 
 impl AttachedRuns {
@@ -41,9 +50,9 @@ impl AttachedRuns {
         std::mem::take(&mut self.sessions).into_values().collect()
     }
 
-    /// Follows all the runs, and leaves each one when it stops. It returns only with an error that
-    /// the operator has to be told, so the runs' progress causes no frame. It is safe to cancel.
-    pub async fn next_error(&mut self) -> String {
+    /// Follows all the runs, and leaves each one when it stops. It returns only with a notice, so
+    /// the runs' progress causes no frame. It is safe to cancel.
+    pub async fn next_notice(&mut self) -> RunNotice {
         loop {
             if self.sessions.is_empty() {
                 return std::future::pending().await;
@@ -54,10 +63,10 @@ impl AttachedRuns {
             let (key, update) = select_all(updates).await.0;
             let Some(mut session) = self.sessions.remove(&key) else { continue };
             let Some(update) = update else { continue };
-            let error = on_update(&mut session, update);
+            let notice = on_update(&mut session, update);
             self.keep(session);
-            if let Some(error) = error {
-                return error;
+            if let Some(notice) = notice {
+                return notice;
             }
         }
     }
@@ -67,8 +76,9 @@ fn is_needed(session: &Session) -> bool {
     session.is_active() || session.is_awaiting_reply()
 }
 
-/// Handles the replies to commands that were sent before the run was left.
-fn on_update(session: &mut Session, update: Update) -> Option<String> {
+/// Handles an update, which may be the reply to a command that was sent before the run was left.
+fn on_update(session: &mut Session, update: Update) -> Option<RunNotice> {
+    let task = |session: &Session| session.run().task.headline();
     match update {
         Update::Accepted => {
             session.take_replied_command();
@@ -80,13 +90,28 @@ fn on_update(session: &mut Session, update: Update) -> Option<String> {
         Update::Refused(refusal) => {
             session.take_replied_command();
             session.resume_if_accepted = false;
-            Some(format!("Not done in \"{}\": {refusal}", session.run().task.headline()))
+            Some(RunNotice::Error(format!("Not done in \"{}\": {refusal}", task(session))))
         }
         Update::Broken(cause) => {
             session.detach();
-            let task = session.run().task.headline();
-            Some(format!("The hub of \"{task}\" can't go on: {cause}. The work so far is kept."))
+            Some(RunNotice::Error(format!(
+                "The hub of \"{}\" can't go on: {cause}. The work so far is kept.",
+                task(session)
+            )))
         }
-        Update::Record(_) | Update::Activity(_) | Update::Skipped => None,
+        Update::Record(record) => match record.event {
+            Event::NoticeAdded { step: None, text } => {
+                Some(RunNotice::Warning(format!("In \"{}\": {text}", task(session))))
+            }
+            Event::RewindAbandoned { cause } => {
+                Some(RunNotice::Error(format!("In \"{}\": {cause}", task(session))))
+            }
+            Event::BreakpointHit { breakpoint, .. } => Some(RunNotice::Alert(format!(
+                "{}: paused at a breakpoint on {breakpoint}",
+                task(session)
+            ))),
+            _ => None,
+        },
+        Update::Activity(_) | Update::Skipped => None,
     }
 }

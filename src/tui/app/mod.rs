@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use tokio::time::Instant;
 
+use self::attached::RunNotice;
 pub use self::jobs::Job;
 use self::jobs::Jobs;
 pub use self::page::Visibility;
@@ -151,7 +152,9 @@ impl App {
                 }
             }
             PageEvent::PreviewChanged => {}
-            PageEvent::AttachedRunError(error) => {
+            PageEvent::Notice(RunNotice::Warning(text)) => self.toast.warning(text),
+            PageEvent::Notice(RunNotice::Alert(text)) => self.terminal.alert(text),
+            PageEvent::Notice(RunNotice::Error(error)) => {
                 self.dialogs.save_submitted_as_draft();
                 self.toast.error(error);
             }

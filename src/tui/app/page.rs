@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::attached::AttachedRuns;
+use super::attached::{AttachedRuns, RunNotice};
 use crate::board::RunKey;
 use crate::hub::Update;
 use crate::project::Project;
@@ -37,8 +37,7 @@ pub enum PageEvent {
     Update(Option<Update>),
     BoardChanged,
     PreviewChanged,
-    /// A run that is attached, but not open, has refused a command or lost its hub.
-    AttachedRunError(String),
+    Notice(RunNotice),
 }
 
 impl Page {
@@ -140,7 +139,7 @@ impl Page {
             update = open_run => PageEvent::Update(update),
             () = self.home.board.changed() => PageEvent::BoardChanged,
             () = self.home.preview.changed() => PageEvent::PreviewChanged,
-            error = self.attached.next_error() => PageEvent::AttachedRunError(error),
+            notice = self.attached.next_notice() => PageEvent::Notice(notice),
         }
     }
 }

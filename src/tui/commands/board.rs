@@ -42,10 +42,10 @@ impl App {
     }
 
     /// Whether a letter for this action is held back for a moment, as an answer is. A task that is
-    /// typed into the list by mistake must not start, resume or apply anything.
+    /// typed into the list by mistake must not start, resume, apply or send anything.
     pub fn is_delayed_on_board(&self, action: Action) -> bool {
         self.page.visible_run().is_none()
-            && action.spec().scope == Scope::Run
+            && matches!(action.spec().scope, Scope::Run | Scope::Conversation)
             && self.page.home.acts_on_selected_run(action)
             && action != Action::DiffRun
             && self.unavailable_reason(action).is_none()

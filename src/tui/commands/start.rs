@@ -63,8 +63,8 @@ impl App {
     /// screen shows. Any first-use questions are asked once, before the first run. Call it while no
     /// run is open.
     ///
-    /// `take_form` is called once the questions are answered. If the tasks came from the task box, it
-    /// returns the form, which is put back if the first run can't start.
+    /// `take_form` is called once the questions are answered. If the tasks came from the task box,
+    /// it returns the form, which is put back if the first run can't start.
     pub fn start_tasks(&mut self, tasks: Vec<Task>, take_form: fn(&mut Home) -> Option<TaskForm>) {
         let team = self.page.home.teams.selected().to_owned();
         self.ask_first_use_questions(team.clone(), move |app| {

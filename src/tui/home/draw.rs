@@ -8,7 +8,6 @@ use super::{Focus, Home};
 use crate::board::Scope;
 use crate::tui::action::Action;
 use crate::tui::commands::describe_pace;
-use crate::tui::hints::{self, Hint, Keys};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Appearance, Panel, Tone, empty, put, wrap};
 
@@ -26,6 +25,20 @@ const MIN_LIST_HEIGHT: u16 = 2;
 const MIN_WIDTH_FOR_PACE_DESCRIPTION: u16 = 70;
 
 impl Home {
+    /// Draws only the task box. The run that the command line asked for is about to replace the
+    /// screen, so the board would only flash by.
+    pub fn draw_without_board(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        keymap: &Keymap,
+        appearance: &Appearance,
+    ) {
+        self.hide();
+        let [task, _] = self.split(area, appearance);
+        self.draw_task(buf, [task, area], false, keymap, appearance);
+    }
+
     /// Draws the screen. While it is `covered`, as by a dialog, no part has the focus.
     pub fn draw(
         &mut self,
@@ -40,13 +53,18 @@ impl Home {
         if !covered {
             self.advance_inbox();
         }
-        let rows = self.task.composer.height(area.width.saturating_sub(4), appearance);
-        let task = (rows + 2).clamp(MIN_TASK_HEIGHT, (area.height / 2).max(MIN_TASK_HEIGHT));
-        let [task, board] = Layout::vertical([task.into(), Constraint::Fill(1)]).areas(area);
+        let [task, board] = self.split(area, appearance);
         let focus = (!covered).then_some(self.focus);
         self.draw_board(buf, board, focus, keymap, appearance);
         self.runs.end_frame(covered);
         self.draw_task(buf, [task, area], focus == Some(Focus::Task), keymap, appearance);
+    }
+
+    /// Divides the screen between the task box and the board.
+    fn split(&self, area: Rect, appearance: &Appearance) -> [Rect; 2] {
+        let rows = self.task.composer.height(area.width.saturating_sub(4), appearance);
+        let task = (rows + 2).clamp(MIN_TASK_HEIGHT, (area.height / 2).max(MIN_TASK_HEIGHT));
+        Layout::vertical([task.into(), Constraint::Fill(1)]).areas(area)
     }
 
     /// Takes note of a frame that doesn't show the screen, so that no key acts on an unseen run.
@@ -142,13 +160,7 @@ impl Home {
         };
         self.runs.draw(buf, list, self.board.scope(), is_on_runs, appearance);
         if let Some(row) = selected.filter(|_| preview.height >= MIN_PREVIEW_HEIGHT) {
-            let note = if row.asks.is_empty() || self.is_on_runs() {
-                Line::default()
-            } else {
-                let hint = Hint::new(keymap, Action::Back, "to answer from the list");
-                hints::line(&[hint], usize::MAX, Keys::Accepted, appearance)
-            };
-            self.preview.draw(buf, preview, &row, note, keymap, appearance);
+            self.preview.draw(buf, preview, &row, self.focus, keymap, appearance);
         }
     }
 

@@ -137,8 +137,8 @@ impl Home {
         }
     }
 
-    /// Keeps the inbox on an open ask. Once the selected run has none, it goes on to another run, and
-    /// it closes when there is none left.
+    /// Keeps the inbox on an open ask. Once the selected run has none, it goes on to another run,
+    /// and it closes when there is none left.
     pub(super) fn advance_inbox(&mut self) {
         let selected = self.runs.selected().and_then(|row| self.board.row(&row.key));
         if self.focus != Focus::Inbox || selected.is_some_and(|row| !row.asks.is_empty()) {

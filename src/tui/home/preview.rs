@@ -10,12 +10,15 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
+use super::Focus;
 use super::row::{mark, pull_request};
 use crate::board::{self, ChangeStatus, Row, RunKey};
 use crate::hub::{ClientRole, Update};
 use crate::project;
 use crate::text::count;
+use crate::tui::action::Action;
 use crate::tui::app::App;
+use crate::tui::hints::{self, Hint, Keys};
 use crate::tui::keymap::Keymap;
 use crate::tui::run::{ChangesStatus, RunScreen, Session};
 use crate::tui::view::{Appearance, Panel, Tone, put, wrap};
@@ -116,13 +119,13 @@ impl Preview {
         self.area.contains(position)
     }
 
-    /// Draws the preview of `row`. `note` goes on the lower border.
-    pub fn draw(
+    /// Draws the preview of `row`.
+    pub(super) fn draw(
         &mut self,
         buf: &mut Buffer,
         area: Rect,
         row: &Row,
-        note: Line<'static>,
+        focus: Focus,
         keymap: &Keymap,
         appearance: &Appearance,
     ) {
@@ -135,6 +138,15 @@ impl Preview {
         let facts = [row.team.clone()].into_iter().chain(steps.map(|steps| count(steps, "step")));
         let facts: Vec<_> = facts.chain([row.key.run.to_string()]).collect();
         let facts = facts.join(&format!(" {} ", appearance.glyphs.dot));
+        let note = match focus {
+            Focus::Task if !row.asks.is_empty() => {
+                let hint = Hint::new(keymap, Action::Back, "to answer from the list");
+                hints::line(&[hint], usize::MAX, Keys::Accepted, appearance)
+            }
+            Focus::Task | Focus::Teams | Focus::Runs | Focus::Filter | Focus::Inbox => {
+                Line::default()
+            }
+        };
         let inner = Panel::new(title).right(facts).bottom(note).draw(buf, area, appearance);
 
         let text = inner.inner(Margin::new(1, 0));
@@ -147,7 +159,7 @@ impl Preview {
         let [_, body] = Layout::vertical(parts).areas(inner);
         let lines = match self.loaded.as_mut().filter(|loaded| loaded.row.key == row.key) {
             Some(Loaded { screen: Ok(screen), .. }) => {
-                screen.draw_preview(buf, body, keymap, appearance);
+                screen.draw_preview(buf, body, focus == Focus::Inbox, keymap, appearance);
                 Vec::new()
             }
             Some(Loaded { screen: Err(cause), .. }) => {

@@ -1,6 +1,7 @@
 //! How a run and a group's heading read on one line of the board.
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
@@ -9,14 +10,14 @@ use crate::engine::RunStatus;
 use crate::store::{
     PullRequestChecks, PullRequestRecord, PullRequestReview, PullRequestState, VerdictKind,
 };
-use crate::tui::view::{Appearance, Tone, ago, spread, width};
+use crate::tui::view::{Appearance, Tone, spread, width};
 
 const GAP: &str = "  ";
 const MIN_TITLE_WIDTH: usize = 16;
 /// Longer names of projects and backends are shortened.
 const MAX_NAME_WIDTH: usize = 14;
-const AGE_WIDTH: usize = 8;
-/// From this width on, a row has room for its age, and spells out all of its state.
+const TIME_WIDTH: usize = 6;
+/// From this width on, a row has room for its time, and spells out all of its state.
 const MIN_WIDTH_FOR_FULL_ROW: usize = 110;
 /// In a narrower list, a row leaves out its backend.
 const MIN_WIDTH_FOR_BACKEND: usize = 72;
@@ -113,17 +114,24 @@ impl Columns {
             text(headline, &row.headline),
         ]);
         left.spans.splice(0..0, [mark(row, now, appearance), " ".into()]);
-        let age = if self.is_full { AGE_WIDTH } else { 0 };
+        let time = if self.is_full { TIME_WIDTH } else { 0 };
         let mut right = joined([
             state(row, self.is_full, appearance),
             right_cell(diff_size(row, appearance), self.diff),
             left_cell(text(Tone::Muted, &row.backend), self.backend),
             right_cell(text(Tone::Text, &row.usage.to_string()), self.cost),
-            right_cell(text(Tone::Muted, &ago(now.duration_since(row.updated))), age),
+            right_cell(text(Tone::Muted, &time_or_date(row.updated, now)), time),
         ]);
         right.spans.insert(0, " ".into());
         spread(&left, &right, max_width, appearance)
     }
+}
+
+/// The time of day if `time` is today, and else the date. Unlike an age, this stays true while an
+/// idle board draws no frame.
+fn time_or_date(time: Timestamp, now: Timestamp) -> String {
+    let [time, now] = [time, now].map(|time| time.to_zoned_datetime(TimeZone::system()));
+    time.strftime(if time.date() == now.date() { "%H:%M" } else { "%b %-d" }).to_string()
 }
 
 /// Joins the cells that aren't empty, with a gap between them.
@@ -161,8 +169,8 @@ fn verdict_tone(verdict: VerdictKind, has_caveats: bool) -> Tone {
     }
 }
 
-/// The run's verdict, and what has become of its changes. A short row has room for only one of the
-/// two, and its mark still shows the verdict.
+/// The run's verdict, and what has become of its changes. A short row leaves the verdict to its
+/// mark and its headline.
 fn state(row: &Row, is_full: bool, appearance: &Appearance) -> Line<'static> {
     let word = |tone, word: &str| Line::from(appearance.span(tone, word));
     let changes = match (&row.pull_request, row.changes) {
@@ -174,7 +182,7 @@ fn state(row: &Row, is_full: bool, appearance: &Appearance) -> Line<'static> {
     let overlap = if row.overlaps.is_empty() { "" } else { "overlaps" };
     let verdict = row
         .verdict
-        .filter(|_| is_full || changes.width() == 0)
+        .filter(|_| is_full)
         .map(|verdict| word(verdict_tone(verdict, row.has_caveats), verdict.name()));
     joined([word(Tone::Error, overlap), changes, verdict.unwrap_or_default()])
 }

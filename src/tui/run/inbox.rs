@@ -19,8 +19,8 @@ use crate::turn::PermissionRequest;
 /// How much of a failure's cause the one-line summary of an ask shows.
 const MAX_CAUSE_WIDTH: usize = 160;
 
-/// A lower preview leaves the choices to the status line.
-const MIN_PREVIEW_HEIGHT_FOR_CHOICES: u16 = 9;
+/// A lower preview shows only the details, and leaves the rest to the status line.
+const MIN_FULL_PREVIEW_HEIGHT: u16 = 12;
 
 /// Tracks which ask is current, and draws the list of asks with that ask's details.
 #[derive(Default)]
@@ -141,11 +141,13 @@ impl Inbox {
         self.draw_details_and_choices(buf, inner, scene, ask, keymap);
     }
 
-    /// Draws the current ask without a frame or the list of asks, for the board.
+    /// Draws the current ask without a frame or the list of asks, for the board. While the
+    /// board's inbox is open, the status line has no choices, so they are drawn at any height.
     pub fn draw_preview(
         &mut self,
         buf: &mut Buffer,
         area: Rect,
+        in_inbox: bool,
         session: &Session,
         keymap: &Keymap,
         appearance: &Appearance,
@@ -153,10 +155,12 @@ impl Inbox {
         let scene = session.scene(appearance);
         let Some(ask) = self.current(scene.run) else { return };
         self.refresh_details(session, scene, ask, keymap);
-        if area.height >= MIN_PREVIEW_HEIGHT_FOR_CHOICES {
+        if area.height >= MIN_FULL_PREVIEW_HEIGHT {
             let [top, rest] = Layout::vertical([2.into(), Constraint::Fill(1)]).areas(area);
             put(buf, top.inner(Margin::new(1, 0)), 0, &sentence(scene, ask), appearance);
             self.draw_details_and_choices(buf, rest, scene, ask, keymap);
+        } else if in_inbox {
+            self.draw_details_and_choices(buf, area, scene, ask, keymap);
         } else {
             self.details.draw(buf, area, appearance);
         }

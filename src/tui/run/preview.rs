@@ -14,12 +14,13 @@ impl RunScreen {
         &mut self,
         buf: &mut Buffer,
         area: Rect,
+        in_inbox: bool,
         keymap: &Keymap,
         appearance: &Appearance,
     ) {
         self.agents.begin_frame();
         if self.current_ask().is_some() {
-            self.inbox.draw_preview(buf, area, &self.session, keymap, appearance);
+            self.inbox.draw_preview(buf, area, in_inbox, &self.session, keymap, appearance);
         } else if let Some(result) = &mut self.result {
             result.draw(buf, area, appearance);
         } else if let Some(step) = self.steps.selected().and_then(|id| self.session.run().step(id))

@@ -11,15 +11,6 @@ pub fn clock(time: SignedDuration) -> String {
     }
 }
 
-/// Formats an age: `just now`, `4s ago`, `3h ago`.
-pub fn ago(time: SignedDuration) -> String {
-    if time.as_secs() < 1 {
-        "just now".to_owned()
-    } else {
-        format!("{} ago", coarse_duration(time))
-    }
-}
-
 /// Formats a duration in its largest unit: `4s`, `12m`, `3h`, `2d`.
 pub(super) fn coarse_duration(time: SignedDuration) -> String {
     match time.as_secs().max(0) {

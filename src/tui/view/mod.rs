@@ -30,7 +30,7 @@ pub use appearance::{Appearance, Colors, SPINNER_INTERVAL, Terminal};
 pub use chrome::{Panel, empty, scrollbar};
 pub use diff::{Diff, FileRow};
 pub use document::{Annotation, DiffLine, Document, LineKind, LineNumber};
-pub use figures::{ago, clock, tokens};
+pub use figures::{clock, tokens};
 pub use glyphs::Glyphs;
 pub use graph::{Graph, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};

@@ -46,7 +46,7 @@ fn a_command_is_completed_as_a_task_and_as_a_message_and_the_pane_shows_the_to_d
     );
     let mut app = rig.open(&[]);
     app.see("New task").press("/f").see("/fix  Fixes an issue").press("\t12").see("/fix 12");
-    app.press("\r").see("To do").see("Find the bug");
+    app.press(START_AND_OPEN).see("To do").see("Find the bug");
     assert!(rig.model.requests()[0].last_user_text().contains("Fix issue 12."));
 
     app.press("m/f").see("/fix  Fixes an issue").press("\t13\r");
@@ -67,7 +67,7 @@ fn backend_model_and_effort_are_chosen_for_one_task_only() {
     let mut app = rig.open(&[]);
     app.see("New task").press("\x14backend\rspare\r").see("Backend: spare/small (this task only)");
     app.press("\x14model\rlarge\r\x14effort\rlow\r").see("spare/large, low effort");
-    app.press("First\r").see("Done on the spare.").see("Completed.");
+    app.press("First").press(START_AND_OPEN).see("Done on the spare.").see("Completed.");
     assert_eq!(spare.requests()[0].model, "large");
     assert_eq!(spare.requests()[0].body["reasoning_effort"], "low");
 

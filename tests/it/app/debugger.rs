@@ -198,7 +198,7 @@ fn a_past_run_is_only_read_until_the_operator_acts_on_it() {
     let rig = Rig::planning("sequential", &["ann"]);
     assert_eq!(rig.sandbox.run(["run", TASK, "--team", "crew"]).code, 0);
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").see("All is shipped.").press("gj").see("ann is done");
+    app.see("untested").open_selected_run().see("All is shipped.").press("gj").see("ann is done");
     // Another process can still take the run.
     assert_eq!(rig.sandbox.run(["resume"]).code, 0);
     app.press("u\r");

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{Rig, TASK, running};
+use super::{Rig, START_AND_OPEN, TASK, running};
 use crate::support::model::{Answer, Gate};
 use crate::support::until;
 
@@ -84,12 +84,12 @@ fn two_apps_see_one_ask_and_a_watcher_leaves_the_run_alone() {
 }
 
 #[test]
-fn a_run_that_is_left_for_the_home_screen_can_go_on_beside_the_next() {
+fn a_run_that_is_left_for_the_board_goes_on_beside_the_next() {
     let gate = Gate::default();
     let rig = gated(&gate);
     let mut app = rig.auto();
-    app.see("ann begins").press("H").see("Leave the run?").press("d").see("New task");
-    app.see("running").press("Another\r").see("Next: 2 ann");
+    app.see("ann begins").press("H").see("New task").see("1 working");
+    app.press("Another").press(START_AND_OPEN).see("Next: 2 ann");
     assert_eq!(rig.sandbox.hubs().len(), 2);
     rig.sandbox.exits(0, &["stop"]);
     app.see("The run is cancelled");

@@ -80,6 +80,10 @@ fn no_size_is_too_small_to_survive() {
     app.see("wants to run");
     for keys in ["", "f", "i", "?", ":", "m", "B", "q", "H"] {
         app.press(keys);
+        if keys == "H" {
+            // The board shows the ask's status line while its list has the focus.
+            app.see("New task").press(ESC);
+        }
         for size in [(30, 8), (31, 9), (300, 8), (30, 70), (71, 12)] {
             app.resize((20, 4)).see("Too small").resize(size).see_no("Too small");
             app.until("the status line", |s| {

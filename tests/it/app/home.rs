@@ -4,7 +4,7 @@ use std::sync::Barrier;
 
 use serde_json::json;
 
-use super::{Rig, SIZE, TASK, plan, writing};
+use super::{Rig, SIZE, START_AND_OPEN, TASK, plan, writing};
 use crate::support::model::{Answer, Model, Request};
 use crate::support::sandbox::Sandbox;
 use crate::support::terminal::{DOWN, ENTER, ESC, TAB, Terminal, UP};
@@ -42,7 +42,7 @@ fn the_operator_steps_through_the_architects_delegations() {
     };
 
     let mut app = Terminal::start(&sandbox.command([""; 0]), SIZE);
-    app.see("What should the team do?").press("Add user authentication\r");
+    app.see("What should the team do?").press("Add user authentication").press(START_AND_OPEN);
     app.see("Next: 2 database");
     assert_eq!(started(), ["architect"]);
     assert!(model.requests()[0].last_user_text().contains("Add user authentication"));
@@ -128,7 +128,7 @@ fn the_task_box_completes_paths_and_remembers_tasks_and_the_pace() {
     let mut app = rig.open(&[]);
     app.see("No runs in this project yet.").press("\x10").see("PLAN");
     app.press("quit? fix @srs").see("src/登录.rs").press(TAB).press("\nplease");
-    app.press(TAB).press(UP).see("A small crew").press(ENTER).press(ENTER);
+    app.press(TAB).press(UP).see("A small crew").press(ENTER).press(START_AND_OPEN);
     app.armed("lead has a plan to approve");
     assert!(rig.sent("lead").last_user_text().contains("quit? fix @src/登录.rs \nplease"));
     app.press("c").see("Completed.").press("H").see("New task").see("untested");
@@ -239,7 +239,7 @@ fn proposed_settings_can_be_edited_and_are_proved_before_the_run_starts() {
     app.see_no("runs the tests").press("try them\r").see("passes even with a syntax error");
     assert!(rig.callers().is_empty());
     app.press("check\r").see("runs the tests").press(" && sh greet.sh\r");
-    app.see_no("runs the tests").press("try them\r").see("PASSED");
+    app.see_no("runs the tests").press("try them\r").see("passed").see("DONE");
     let saved = rig.sandbox.read(rig.sandbox.places().user_config());
     assert!(
         saved.contains("check = \"true && sh greet.sh\"") && !saved.contains("sleep"),

@@ -122,7 +122,7 @@ fn comments_are_edited_and_deleted_and_outlast_the_app() {
     app.confirm("Delete the comment", "y").see("1 comment to send").press("q").exit();
 
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").open_diff().see("First of all").press("s");
+    app.see("untested").open_selected_run().open_diff().see("First of all").press("s");
     app.confirm("Send 1 comment", "y").see("Sent 1 comment to ann").see("fixed by ann");
 }
 
@@ -139,7 +139,7 @@ fn a_comment_is_kept_if_it_cannot_be_delivered() {
     let rig = two_authors();
     rig.sandbox.exits(0, &["run", "Ship it", "--team", "crew"]);
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").open_diff().cursor_on("- line 5").press("j");
+    app.see("untested").open_selected_run().open_diff().cursor_on("- line 5").press("j");
     app.add_comment("shop.txt, line 5", "Why?").press("s").see("▲ Send 1 comment");
     rig.sandbox.config("this is not TOML");
     app.press("y").see("config.toml").see("1 comment to send");
@@ -153,7 +153,7 @@ fn comments_that_the_hub_refuses_are_kept() {
     let rig = two_authors();
     rig.sandbox.exits(0, &["run", "Ship it", "--team", "crew"]);
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").open_diff().cursor_on("- line 5");
+    app.see("untested").open_selected_run().open_diff().cursor_on("- line 5");
     app.press("k").add_comment("shop.txt, line 4", "For the lead");
     app.press("j").cursor_on("Your comment").press("jj").add_comment("shop.txt, line 5", "For ann");
     app.press("s").see("To ann (step 2)").see("To lead (step 4)");
@@ -216,7 +216,7 @@ fn a_file_that_changes_again_is_no_longer_viewed_and_is_shown_since_the_last_loo
     app.press(ESC).see_no("Changes since").press("q").exit();
     rig.sandbox.exits(0, &["try", "--", "sh", "-c", "echo later >> z"]);
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").open_diff().see_marked(" z ", '●');
+    app.see("untested").open_selected_run().open_diff().see_marked(" z ", '●');
     app.press("L").see("+ later").see_no("shop.txt");
 }
 

@@ -95,7 +95,11 @@ fn a_message_reaches_the_selected_agent_of_a_reopened_run_and_keeps_the_pace() {
     app.press(" ").see("Next: 3 lead").press(" ").see("Completed.").press("q").exit();
 
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").see("Message to lead").press("gj").see("Message to ann");
+    app.see("untested")
+        .open_selected_run()
+        .see("Message to lead")
+        .press("gj")
+        .see("Message to ann");
     app.exchange("Why so?", "Because it is short.").see("ann is done");
     app.press("gj").see("The conversation goes on in step 4.");
     app.press("FOnce more\r").see("crew › Once more").see(" STEP ").see("Next: 2 ann");
@@ -122,7 +126,11 @@ fn a_message_resumes_an_interrupted_run_at_the_step_pace() {
     let rig = Rig::planning("sequential", &["ann", "bob"]);
     assert_eq!(rig.paused().press("q").exit(), 130);
     let mut app = rig.open(&[]);
-    app.see("interrupted").press("\t\t\r").see("c resumes it").press("gj").see("Message to ann");
+    app.see("interrupted")
+        .open_selected_run()
+        .see("c resumes it")
+        .press("gj")
+        .see("Message to ann");
     app.press("mUse tabs\r").see("ann is done").see("Next: 3 bob").see(" STEP ");
     assert!(rig.sent("ann").last_user_text().contains("Use tabs"));
 }
@@ -158,7 +166,7 @@ fn letters_in_the_box_never_answer_an_ask_and_the_draft_stays() {
     assert_eq!(rig.callers(), ["lead"]);
 
     app.press("n").see("Completed.").press(ESC).see("New task");
-    app.see("untested").press("\t\t\r").see("Completed.").see("y n A 1 ? : q");
+    app.see("untested").open_selected_run().see("Completed.").see("y n A 1 ? : q");
 }
 
 #[test]
@@ -182,7 +190,7 @@ fn a_message_returns_to_the_box_if_the_run_is_not_opened() {
     rig.sandbox.write(".harness/config.toml", "[permissions]\nallow = [\"Bash(make *)\"]\n");
     let mut app = rig.open(&[]);
     app.confirm("Trust this project's settings?", "n").see_no("Trust this");
-    app.see("untested").press("\t\t\r").see("Completed.").press("mKeep these words\r");
+    app.see("untested").open_selected_run().see("Completed.").press("mKeep these words\r");
     app.confirm("Trust this project's settings?", "n").see_no("Trust this");
     app.see("Keep these words");
 }
@@ -213,7 +221,7 @@ fn a_long_thread_is_read_only_as_far_as_it_is_scrolled() {
         rig.sandbox.exits(0, &["message", "More"]);
     }
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").see("End of reply 4.");
+    app.see("untested").open_selected_run().see("End of reply 4.");
     app.press("\t/End of reply 0\r").see("isn't in this text").press(ESC);
     app.press("g").see("Task").press("/End of reply 0\r").see("End of reply 0.");
 }

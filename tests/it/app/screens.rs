@@ -3,11 +3,12 @@
 mod layout;
 
 use super::{Rig, SIZE, running, writing};
+use crate::support::model::Answer;
 use crate::support::terminal::{ESC, Terminal};
 
 const SIZES: [(u16, u16); 3] = [(80, 24), (120, 36), (200, 60)];
 
-/// Times differ from run to run.
+/// Times and ids differ from run to run.
 #[track_caller]
 fn snapshot(app: &mut Terminal, name: &str, landmark: &str) {
     let screens = SIZES.map(|size| {
@@ -20,7 +21,8 @@ fn snapshot(app: &mut Terminal, name: &str, landmark: &str) {
         )
     });
     app.resize(SIZE);
-    let filters = vec![(r"\d\d:\d\d", "hh:mm"), (r"\d:\d\d", "m:ss")];
+    let filters =
+        vec![(r"\d\d:\d\d", "hh:mm"), (r"\d:\d\d", "m:ss"), (r"· \w{7} ─╮", "· run-id. ─╮")];
     insta::with_settings!({filters => filters, omit_expression => true}, {
         insta::assert_snapshot!(name, screens.join("\n\n"));
     });
@@ -56,6 +58,22 @@ fn home_and_its_dialogs() {
 }
 
 #[test]
+fn the_board() {
+    let rig = Rig::new(|_, request| match request.messages[0].text.lines().nth(2) {
+        Some("Rate-limit the login route") => running(request, "sh -c 'npm run record'"),
+        Some("Explain the session cookie") => Answer::text("It holds a random id."),
+        task => writing(request, "banner.js", &format!("// {}\n", task.unwrap_or_default())),
+    });
+    for task in ["Explain the session cookie", "Remove the old banner", "Translate the banner"] {
+        rig.sandbox.exits(0, &["run", task, "--team", "crew"]);
+    }
+    rig.sandbox.exits(0, &["run", "Rate-limit the login route", "--team", "crew", "--detach"]);
+    let mut app = rig.open(&[]);
+    app.see("1 needs you").see("overlaps").press(ESC).press("g").armed("wants to run");
+    snapshot(&mut app, "board", "▲ 1 of 1");
+}
+
+#[test]
 #[ignore = "needs a sandbox, or the run has one more notice; .ci/run runs it"]
 fn a_run_and_its_dialogs() {
     let rig = Rig::with_plan("sequential", &["ann", "bob"], |agent, request| match agent {
@@ -77,7 +95,7 @@ fn a_run_and_its_dialogs() {
     // A reopened run has no marks, and previews its first changed file.
     rig.sandbox.write(".agents/ann/notes.md", "# Greeting\n\n- It is **short**\n");
     let mut app = rig.open(&[]);
-    app.see("untested").press("\t\t\r").see("not applied").press("gj");
+    app.see("untested").open_selected_run().see("not applied").press("gj");
     app.until("the diff in both panes", |screen| screen.matches("fn greet").count() == 2);
     snapshot(&mut app, "overview", "greet.rs");
     snapshot(app.press("fjj"), "files", "It is short");

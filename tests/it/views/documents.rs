@@ -1,7 +1,7 @@
 //! Documents, diffs, and the lines and frames that everything is drawn with.
 
 use harness_tui::tui::view::{
-    Appearance, Document, Panel, Tone, ago, clean, clock, fit, reveal, tokens, wrap,
+    Appearance, Document, Panel, Tone, clean, clock, fit, reveal, tokens, wrap,
 };
 use harness_tui::workspace::{HunkRange, LineMap};
 use insta::assert_snapshot;
@@ -122,7 +122,6 @@ fn a_panel_s_right_title_gives_way() {
 fn figures_are_short() {
     let seconds = SignedDuration::from_secs;
     assert_eq!([-1, 31, 3_723].map(seconds).map(clock), ["0:00", "0:31", "1:02:03"]);
-    assert_eq!([0, 4, 7_300].map(seconds).map(ago), ["just now", "4s ago", "2h ago"]);
     assert_eq!([950, 12_345, 999_999, 1_250_000].map(tokens), ["950", "12.3k", "999k", "1.2M"]);
 }
 
