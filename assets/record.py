@@ -26,12 +26,29 @@ SCRIPT = [
     ("Steps", 0, ":theme\r"),
     ("dark", 0, "dark\r"),
     ("Next: 2", 2, "c"),
+    # The board: two more tasks for the team `solo`, while the first goes on.
+    ("AUTO", 2, "H"),
+    ("New task", 1, "\t"),
+    ("Teams", 1, "Gkk"),
+    ("for solo", 1, "\r"),
+    ("", 0, "Count the notes"),
+    ("", 0.5, "\r"),
+    ("solo · 1 step", 0, "Document the port"),
+    ("", 0.5, "\r"),
+    ("2 need you", 1, "\x0c"),
     ("▲ 1 of", 2, "y"),
-    ("ios keeps", 0, ""),
+    ("1 needs you", 1, ">"),
     ("▲ 1 of", 2, "y"),
+    ("2 to review", 0, ""),
+    ("keeps failing", 0.5, "g"),
+    ("▲ 1 of", 2, "\r"),
+    # Inside the first run.
+    ("Steps", 0, ""),
+    ("▲ 1 of", 1, "y"),
     ("not applied", 2, "d"),
     ("", 0.5, "]]]]]"),
-    ("", 3, ""),
+    ("", 3, "H"),
+    ("3 to review", 3, ""),
 ]
 
 Cells = list[list[pyte.screens.Char]]
