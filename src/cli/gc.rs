@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Error, Global, Result, confirm, control, discard, note, print};
+use super::{Error, Global, Result, confirm, control, note, print};
+use crate::project::describe_work_at_stake;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         }
         let work = project.unsaved_work(&id, &control::load(&project, &id)?)?;
         if !work.is_empty() {
-            note(discard::describe_work_at_stake(&id, &summary.task.headline(), &work));
+            note(describe_work_at_stake(&id, &summary.task.headline(), &work));
             if !args.yes && !confirm("Drop them for good?") {
                 note("They are kept.");
                 continue;
