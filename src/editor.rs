@@ -1,4 +1,4 @@
-//! Starts the operator's own text editor. This module uses only `text`.
+//! Starts the operator's own text editor.
 
 use std::ffi::OsString;
 use std::io::{self, Write as _};

@@ -111,6 +111,13 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// Turns the text of an error into a sentence, with a capital letter and a full stop.
+pub fn sentence(text: &str) -> String {
+    let mut characters = text.trim_end().trim_end_matches('.').chars();
+    let first = characters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(characters).chain(['.']).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@ use futures::executor::block_on;
 
 use super::Row;
 use crate::config::{Catalog, Locations};
-use crate::engine::{AskId, Choice, CommandError, OperatorCommand, RunStatus};
+use crate::engine::{Choice, CommandError, OperatorCommand, RunStatus};
 use crate::hub::{self, Client, ClientRole, Update, background};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::RunId;
@@ -64,19 +64,6 @@ pub fn set_archived(project: &Project, id: &RunId, is_archived: bool) -> Result<
     Ok(project
         .layout
         .update_annotations(id, |annotations| annotations.is_archived = is_archived)?)
-}
-
-/// Answers an ask of a live or parked run. A parked run then goes on in the background, unless the
-/// answer stops it. It fails with [`Error::Untrusted`] before anything is sent if the run would go
-/// on with settings that aren't trusted.
-pub fn answer(
-    project: &Project,
-    run: &RunId,
-    ask: AskId,
-    choice: Choice,
-    text: Option<String>,
-) -> Result<()> {
-    send(project, run, OperatorCommand::Answer { ask, choice, text })
 }
 
 /// Stops a run that is working, queued or parked. Its work so far is kept.

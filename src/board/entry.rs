@@ -173,6 +173,7 @@ impl Entry {
             _ if !asks.is_empty() => Group::NeedsYou,
             RunStatus::Running => Group::Working,
             RunStatus::Queued => Group::Queued,
+            _ if self.has_unpushed_work(changes) => Group::ReadyToReview,
             _ if request.is_some_and(PullRequestRecord::needs_work) => Group::NeedsYou,
             RunStatus::Waiting if self.is_live => Group::NeedsYou,
             _ if is_dealt_with => Group::Done,
@@ -186,6 +187,13 @@ impl Entry {
         }
     }
 
+    /// Whether the run has completed with changes that its pull request lacks.
+    fn has_unpushed_work(&self, changes: ChangeStatus) -> bool {
+        self.annotations.pull_request.is_some()
+            && self.summary.status == RunStatus::Completed
+            && changes == ChangeStatus::Unapplied
+    }
+
     fn describe(&self, asks: &[OpenAsk], group: Group) -> String {
         let request = self.annotations.pull_request.as_ref();
         match (asks.first(), request, self.progress()) {
@@ -195,6 +203,9 @@ impl Entry {
             }
             _ if group == Group::Queued => "queued before a restart; resume it".to_owned(),
             _ if self.is_cut_off => "interrupted: its process has ended".to_owned(),
+            (None, Some(_), _) if group == Group::ReadyToReview => {
+                "has new changes to push".to_owned()
+            }
             (None, Some(request), _) if group != Group::Working => describe_pull_request(request),
             (None, _, Some(progress)) => progress.headline.clone(),
             (None, _, None) => self.summary.status.to_string(),

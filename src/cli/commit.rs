@@ -9,13 +9,10 @@ use crate::engine::{OperatorCommand, Run, StepId, StepOperation};
 use crate::project::{Changes, Project};
 use crate::ship::commit::{
     self, CheckOutcome, Committed, ConflictSource, HookChange, Mode, Options, PlannedCommit,
-    PreparedCommit, Progress, Target,
+    PreparedCommit, Progress, SHORT_ID_DIGITS, Target,
 };
 use crate::store::RunId;
 use crate::text::list;
-
-/// How many digits of a commit's id are shown.
-pub(super) const SHORT_ID_DIGITS: usize = 10;
 
 /// How many times `--fix-hooks` sends a hook's failure to the agent.
 const MAX_HOOK_FIXES: usize = 2;

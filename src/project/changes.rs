@@ -101,6 +101,11 @@ impl Changes {
         Ok(self.redact_paths(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
     }
 
+    /// Whether a branch of the user's holds exactly this result.
+    pub fn is_on_a_branch(&self) -> Result<bool> {
+        Ok(self.repo.is_on_a_branch(self.run.as_str(), &self.to)?)
+    }
+
     /// The files whose applied changes the operator has since replaced with lines of their own.
     pub(crate) fn replaced_files(&self) -> Result<Vec<String>> {
         if self.in_place {

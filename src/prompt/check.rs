@@ -24,6 +24,11 @@ pub(super) fn announcement(check: &str) -> String {
 }
 
 pub(crate) fn diffstat(files: &[FileChange]) -> String {
+    fenced("", &list_changed_files(files))
+}
+
+/// Lists the files with the sizes of their changes, and then the total.
+pub(crate) fn list_changed_files(files: &[FileChange]) -> String {
     let line = |file: &FileChange| {
         if file.kind == ChangeKind::Deleted {
             format!("{} (deleted)", file.path)
@@ -37,7 +42,7 @@ pub(crate) fn diffstat(files: &[FileChange]) -> String {
     let (added, removed) =
         files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
     lines.push(format!("{} in all, +{added} -{removed}", count(files.len(), "file")));
-    fenced("", &lines.join("\n"))
+    lines.join("\n")
 }
 
 /// Returns the words of a check's output, without durations such as `0.42s`, which differ from run

@@ -17,7 +17,7 @@ mod opening;
 mod system;
 
 use crate::markdown::Sections;
-pub(crate) use check::diffstat;
+pub(crate) use check::{diffstat, list_changed_files};
 pub(crate) use draft::{DraftSources, draft_system};
 pub(crate) use system::system;
 

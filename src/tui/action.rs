@@ -111,6 +111,7 @@ actions! {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
         Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
         TaskOptions "task_options" ["ctrl-t"] "model" "Choose the backend, model and effort for this task only",
+        Issues "issues" ["I", "f3"] "issues" "Pick issues from GitHub, and start a run for each",
         AllProjects "all_projects" ["*", "f2"] "" "List the runs of all projects, or of this one",
     }
     Board {
@@ -154,6 +155,10 @@ actions! {
         Inbox "inbox" ["i"] "" "Open the inbox, with every ask in full",
         Apply "apply" ["a"] "apply" "Apply the run's changes to your files",
         DiffRun "diff" ["d"] "diff" "Review the changes of the whole run",
+        Commit "commit" ["="] "commit" "Commit the run's changes",
+        PullRequest "pull_request" ["#"] "PR" "Push the run, and open or update its pull request",
+        FixPullRequest "fix_pull_request" ["&"] "" "Send its failing CI and its comments to the agent",
+        Rebase "rebase" ["^"] "" "Bring the run onto the project's current state",
         Try "try" ["t"] "try" "Open a shell in a worktree of the result",
         Serve "serve" ["L"] "" "Start the dev server on the result",
         UndoApply "undo_apply" ["Z"] "undo apply" "Undo the last apply",

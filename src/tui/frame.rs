@@ -81,7 +81,7 @@ impl App {
         };
         let is_on_task = self.page.visible_run().is_none() && !self.page.home.is_on_runs();
         if let Some(label) = self.jobs.busy_label() {
-            line = with_spinner(label);
+            line = with_spinner(&label);
             keys = Some(Line::default());
         } else if self.starts.count() > 0 && (is_on_task || self.is_quitting()) {
             line = with_spinner(&format!("Starting {}", count(self.starts.count(), "run")));

@@ -4,16 +4,15 @@ mod watch;
 
 use std::io::{self, IsTerminal};
 
-use super::commit::{self, CommitRequest, HookArgs, SHORT_ID_DIGITS};
+use super::commit::{self, CommitRequest, HookArgs};
 use super::commit_message::{CommitPlanner, MessageArgs};
 use super::console::{Decision, decide, indented};
 use super::runtime::{run_cancellable, run_until_signal};
 use super::{Error, ErrorKind, Global, Result, control, note, print};
 use crate::editor;
 use crate::engine::Run;
-use crate::project::{Changes, Project};
+use crate::project::Project;
 use crate::ship::commit::Options;
-use crate::ship::draft;
 use crate::ship::pull_request::{self, BranchChoices, Preview, Published, RequestText, Submission};
 use crate::store::RunId;
 use crate::text::count;
@@ -104,17 +103,15 @@ impl Request<'_> {
             },
         )?;
 
-        let Some(template) = template else { return Ok(()) };
-        let drafted = match planner.drafted.take().filter(|_| is_whole_change) {
-            Some(drafted) => drafted,
-            None => {
-                let changes = Changes::of_run(project, id, run)?;
-                let changes =
-                    changes.ok_or_else(|| failed(pull_request::Error::NotCommitted(id.clone())))?;
-                planner.draft(draft::Request::of_pull_request(&changes, template)?)?
-            }
+        if let Some(drafted) =
+            planner.drafted.as_ref().filter(|_| is_whole_change && template.is_some())
+        {
+            self.submission.save_draft(run, drafted).map_err(failed)?;
+        }
+        let Some(wanted) = self.submission.missing_draft(run).map_err(failed)? else {
+            return Ok(());
         };
-        self.submission.save_draft(run, &drafted).map_err(failed)
+        self.submission.save_draft(run, &planner.draft(wanted)?).map_err(failed)
     }
 
     fn publish(&self, run: Run) -> Result {
@@ -181,19 +178,7 @@ fn show(submission: &Submission, preview: &Preview) {
     if let Some(text) = &preview.text {
         note(format_args!("\n{}", indented(&text.to_editable())));
     }
-    note(format_args!("\nTo push: {}", submission.route()));
-    for commit in &preview.commits {
-        note(format_args!(
-            "  {:.SHORT_ID_DIGITS$} {}  ({})",
-            commit.id, commit.subject, commit.author
-        ));
-    }
-    if preview.earlier_commits > 0 {
-        note(format_args!(
-            "That includes {} from before the run.",
-            count(preview.earlier_commits, "commit")
-        ));
-    }
+    note(format_args!("\n{}", submission.describe_push(preview)));
 }
 
 fn report(Published { summary, url, notes }: &Published) -> Result {

@@ -104,7 +104,7 @@ fn push_fix(watcher: &Watcher, rounds: &mut impl Iterator) -> Result {
 
 fn send_feedback(project: &Project, id: &RunId, tracker: &Tracker, feedback: &Feedback) -> Result {
     note(format_args!("Sending the agent {}.", feedback.summary));
-    let controller = message_lead(project, id, feedback.message.clone())?;
+    let controller = message_lead(project, id, feedback.message())?;
     tracker.mark_sent(feedback).map_err(|error| failure(error, id))?;
     controller.finish(project)
 }

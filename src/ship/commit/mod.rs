@@ -26,3 +26,6 @@ pub use options::{
 pub use prepared::{PreparedCommit, prepare};
 
 pub use crate::workspace::{CommitTarget as Target, ConflictSource};
+
+/// How many digits of a commit's id are shown.
+pub const SHORT_ID_DIGITS: usize = 10;

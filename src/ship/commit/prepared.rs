@@ -10,12 +10,9 @@ use super::{
 };
 use crate::engine::Run;
 use crate::engine::patterns::consensus_loop::ApplyStatus;
-use crate::project::options::parse_rules;
 use crate::project::redact::Secrets;
 use crate::project::{Changes, Project};
 use crate::store::RunId;
-use crate::text::decode;
-use crate::tools::PatchFilter;
 use crate::workspace::{
     CommitPlan, CommitWriter, FileChange, Hook, RunChange, TerminalAccess, UserHooks,
 };

@@ -6,7 +6,7 @@ use super::{Error, Result};
 use crate::engine::{AskKind, Run};
 use crate::forge::{Reference, Repository};
 use crate::markdown::{Sections, bullets, code_span};
-use crate::ship::commit::{CheckOutcome, LastCommit, Verification};
+use crate::ship::commit::{CheckOutcome, LastCommit, SHORT_ID_DIGITS, Verification};
 use crate::text::{count, headline};
 
 /// The comments around the section that is rewritten after each push. GitHub doesn't show them.
@@ -16,7 +16,6 @@ const SECTION_END: &str = "<!-- end of verification -->";
 const CLOSING_VERBS: &[&str] = &["fix", "close", "resolve", "solve", "implement"];
 
 const COMMAND_CHARS: usize = 200;
-const SHORT_ID_CHARS: usize = 10;
 
 /// The title and description of a pull request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,10 +74,9 @@ pub(super) fn with_verification(description: &str, run: &Run, commit: &LastCommi
         .split_once(SECTION_START)
         .and_then(|(before, rest)| Some((before, rest.split_once(SECTION_END)?.1)));
     let Some((before, after)) = parts else { return description.to_owned() };
-    let id: String = commit.id.chars().take(SHORT_ID_CHARS).collect();
     let (verified, unverified) = findings(run, &commit.verification);
     let mut text = Sections::default();
-    text.under(&format!("**Verified** on {id}"), &bullets(verified));
+    text.under(&format!("**Verified** on {:.SHORT_ID_DIGITS$}", commit.id), &bullets(verified));
     text.under("**Not verified**", &bullets(unverified));
     format!("{before}{SECTION_START}\n{}\n{SECTION_END}{after}", text.0)
 }

@@ -44,8 +44,9 @@ pub struct Tracker {
 pub struct Feedback {
     /// What it holds, such as "1 failing check and 2 comments".
     pub summary: String,
-    /// The message for the agent. It is redacted, and marks what other people wrote.
-    pub message: String,
+    /// The logs and the comments. They are redacted, and marked as outside text.
+    pub quotes: String,
+    instructions: String,
     ids: Vec<String>,
 }
 
@@ -135,6 +136,7 @@ impl Tracker {
             text.plain("Others have added commits to the branch, which your workspace lacks.");
         }
         text.plain(outside_text::WARNING);
+        let instructions = std::mem::take(&mut text).0;
         for check in &failed {
             let log = format!("{}\n\n{}", check.name, self.github.failure_log(check)?);
             text.under("A failing check, with its name and log:", &mark(&log, MAX_LOG_BYTES));
@@ -144,7 +146,7 @@ impl Tracker {
         }
         let check_ids = failed.iter().map(|check| check.id.clone());
         let ids = check_ids.chain(new_comments.iter().map(|comment| comment.id.clone())).collect();
-        Ok(Some(Feedback { summary, message: self.project.redact(text.0), ids }))
+        Ok(Some(Feedback { summary, quotes: self.project.redact(text.0), instructions, ids }))
     }
 
     /// The discussions that have a comment by one of `authors` which the agent hasn't been sent.
@@ -192,6 +194,13 @@ impl Tracker {
     /// Notes that the agent has been sent this feedback, so that it isn't sent again.
     pub fn mark_sent(&self, feedback: &Feedback) -> Result<()> {
         Record::update(&self.project, &self.id, |record| record.sent.extend(feedback.ids.clone()))
+    }
+}
+
+impl Feedback {
+    /// The message for the agent.
+    pub fn message(&self) -> String {
+        format!("{}\n\n{}", self.instructions, self.quotes)
     }
 }
 

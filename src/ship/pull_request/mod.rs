@@ -23,5 +23,5 @@ pub use description::RequestText;
 pub use error::{Error, Result};
 pub use feedback::{Authors, Feedback, Tracker};
 pub use hold::Hold;
-pub use submission::{BranchChoices, Preview, Published, Submission};
+pub use submission::{BranchChoices, Preview, Published, Submission, branch_name};
 pub use watcher::{News, Watcher};

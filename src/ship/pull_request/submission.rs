@@ -8,10 +8,11 @@ use crate::forge::{
     self, CommitSummary, Destination, LocalRepository, NewPullRequest, PrePushHook, PullRequest,
     PullRequestState,
 };
-use crate::project::{Project, issues_of_task};
-use crate::ship::commit::{self, LastCommit, Options, Push, Target};
-use crate::ship::draft::Drafted;
+use crate::project::{Changes, Project, issues_of_task};
+use crate::ship::commit::{self, LastCommit, Options, Push, SHORT_ID_DIGITS, Target};
+use crate::ship::draft::{self, Drafted};
 use crate::store::{self, PullRequestChecks, PullRequestRecord, PullRequestReview, RunId};
+use crate::text::count;
 
 /// The most bytes of the task in the name of a branch.
 const BRANCH_NAME_BYTES: usize = 40;
@@ -88,7 +89,7 @@ impl Submission {
             {
                 branch
             }
-            (None, _) => branch_name(&run.task.headline(), id),
+            (None, _) => branch_name(run, id),
         };
         let existing = find_open_request(&destination, &branch)?;
         if let Some(request) = &existing {
@@ -114,8 +115,20 @@ impl Submission {
         Target::Branch { name: self.branch.clone(), remote_tip: self.remote_tip.clone() }
     }
 
-    /// Says where the branch goes, such as "fix-login to origin, to be merged into main".
-    pub fn route(&self) -> String {
+    /// Says where the branch goes, and lists every commit that goes with it.
+    pub fn describe_push(&self, preview: &Preview) -> String {
+        let mut lines = vec![format!("To push: {}", self.route())];
+        lines.extend(preview.commits.iter().map(|CommitSummary { id, author, subject }| {
+            format!("  {id:.SHORT_ID_DIGITS$} {subject}  ({author})")
+        }));
+        if preview.earlier_commits > 0 {
+            let commits = count(preview.earlier_commits, "commit");
+            lines.push(format!("That includes {commits} from before the run."));
+        }
+        lines.join("\n")
+    }
+
+    fn route(&self) -> String {
         let Destination { push, base, base_branch } = &self.destination;
         let pushing = format!("{} to {}", self.branch, push.name);
         match (&self.existing, &base.repository) {
@@ -138,6 +151,14 @@ impl Submission {
             return Ok(None);
         }
         Ok(Some(self.local.pull_request_template(&self.base_tip)?.unwrap_or_default()))
+    }
+
+    /// What to ask a model for, if the run is committed and its request still has no text.
+    pub fn missing_draft(&self, run: &Run) -> Result<Option<draft::Request>> {
+        let Some(template) = self.template_to_fill()? else { return Ok(None) };
+        let changes = Changes::of_run(&self.project, &self.id, run)?;
+        let request = changes.map(|changes| draft::Request::of_pull_request(&changes, template));
+        Ok(request.transpose()?.filter(|request| !request.files.is_empty()))
     }
 
     /// Keeps a draft as the request's text.
@@ -314,8 +335,8 @@ fn find_open_request(destination: &Destination, branch: &str) -> Result<Option<P
 
 /// Makes a branch name from the first words of the task. The run's id makes it unique, and the same
 /// each time.
-fn branch_name(task: &str, id: &RunId) -> String {
-    let task = task.to_lowercase().replace(['\'', '’'], "");
+pub fn branch_name(run: &Run, id: &RunId) -> String {
+    let task = run.task.headline().to_lowercase().replace(['\'', '’'], "");
     let mut name = String::new();
     for word in task.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
         if name.len() + word.len() > BRANCH_NAME_BYTES {

@@ -3,6 +3,7 @@
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt as _, StreamExt as _};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{App, Continuation};
@@ -19,7 +20,7 @@ pub struct Jobs {
 }
 
 struct BlockingJob {
-    label: String,
+    label: watch::Receiver<String>,
     /// Cancels the job, or is `None` if the job can't be cancelled.
     cancel: Option<CancellationToken>,
 }
@@ -42,7 +43,17 @@ impl Jobs {
         work: impl Future<Output = T> + 'static,
         then: impl FnOnce(&mut App, T) + 'static,
     ) {
-        self.blocking = Some(BlockingJob { label: label.to_owned(), cancel });
+        self.start_labelled(watch::channel(label.to_owned()).1, cancel, work, then);
+    }
+
+    fn start_labelled<T: 'static>(
+        &mut self,
+        label: watch::Receiver<String>,
+        cancel: Option<CancellationToken>,
+        work: impl Future<Output = T> + 'static,
+        then: impl FnOnce(&mut App, T) + 'static,
+    ) {
+        self.blocking = Some(BlockingJob { label, cancel });
         self.start(work, |app, outcome| {
             app.jobs.blocking = None;
             then(app, outcome);
@@ -54,8 +65,8 @@ impl Jobs {
     }
 
     /// The label of the blocking job, if there is one.
-    pub fn busy_label(&self) -> Option<&str> {
-        self.blocking.as_ref().map(|job| job.label.as_str())
+    pub fn busy_label(&self) -> Option<String> {
+        self.blocking.as_ref().map(|job| job.label.borrow().clone())
     }
 
     /// Whether there is a blocking job that can be cancelled.
@@ -100,6 +111,21 @@ impl App {
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
         self.jobs.start_blocking(label, None, on_worker_thread(work), then);
+    }
+
+    /// Like [`App::wait_for`], for work that the operator can cancel. It is given a function with
+    /// which it can say how far it is.
+    pub fn wait_cancellably<T: Send + 'static>(
+        &mut self,
+        label: &'static str,
+        work: impl FnOnce(&CancellationToken, &(dyn Fn(String) + Sync)) -> T + Send + 'static,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        let (labels, shown) = watch::channel(label.to_owned());
+        let cancel = CancellationToken::new();
+        let token = cancel.clone();
+        let work = move || work(&token, &|stage| drop(labels.send(format!("{label}: {stage}"))));
+        self.jobs.start_labelled(shown, Some(cancel), on_worker_thread(work), then);
     }
 
     /// Like [`App::spawn`], for work that needs exclusive use of the terminal.

@@ -21,7 +21,7 @@ use self::startup::Startup;
 pub use self::terminal::TerminalRequest;
 use self::terminal::TerminalRequests;
 use self::toast::Toast;
-use super::commands::BackgroundStarts;
+use super::commands::{BackgroundStarts, PullRequestPolling};
 use super::dialog::Dialogs;
 use super::keymap::Keymap;
 use super::run::RunScreen;
@@ -66,6 +66,7 @@ pub struct App {
 
     pub page: Page,
     pub starts: BackgroundStarts,
+    pub polling: PullRequestPolling,
     pub dialogs: Dialogs,
     pub toast: Toast,
     pub typing_guard: TypingGuard,
@@ -84,6 +85,7 @@ impl App {
             theme_name: String::new(),
             page: Page::new(&project),
             starts: BackgroundStarts::default(),
+            polling: PullRequestPolling::default(),
             home_project: None,
             dialogs: Dialogs::default(),
             toast: Toast::default(),
@@ -150,6 +152,7 @@ impl App {
                 for text in self.page.home.on_board_changed(open_run.as_ref()) {
                     self.terminal.alert(text);
                 }
+                self.ensure_polling();
             }
             PageEvent::PreviewChanged => {}
             PageEvent::Notice(RunNotice::Warning(text)) => self.toast.warning(text),

@@ -24,12 +24,14 @@ mod review;
 mod rewind;
 mod runs;
 mod setup;
+mod ship;
 mod start;
 mod take_over;
 mod task_options;
 
 pub use backends::describe_billing;
 pub use preferences::describe_pace;
+pub use ship::PullRequestPolling;
 pub use start::BackgroundStarts;
 
 use super::app::App;

@@ -138,7 +138,7 @@ impl Home {
                 .chain(has_runs.then_some((Action::Back, "runs")))
                 .chain([own(Action::RemoveAttachment), (Action::NextPane, "team")])
                 .chain([Action::NextPace, Action::Backend, Action::TaskOptions].map(own))
-                .chain([own(Action::NextWaiting), scope])
+                .chain([own(Action::NextWaiting), own(Action::Issues), scope])
                 .collect(),
             Focus::Teams => vec![(Action::Open, "choose"), (Action::NextPane, "runs")],
             Focus::Filter => vec![(Action::Submit, "keep the filter"), (Action::Back, "clear it")],
@@ -147,13 +147,17 @@ impl Home {
                 let is_archived = row.is_some_and(|row| row.is_archived);
                 let is_unapplied = row.is_some_and(|row| row.changes == ChangeStatus::Unapplied);
                 let waits = row.is_some_and(|row| row.group == Group::NeedsYou);
+                let request = row.and_then(|row| row.pull_request.as_ref());
+                let needs_fix = request.is_some_and(|request| request.needs_work());
+                let ways_to_ship = [Action::Apply, Action::Commit, Action::PullRequest];
                 let archived =
                     if self.runs.shows_archived() { "hide archived" } else { "archived" };
                 [own(Action::Open), own(Action::NextWaiting)]
                     .into_iter()
                     .chain([Action::Step, Action::Continue].map(own).into_iter().filter(|_| waits))
                     .chain([own(Action::DiffRun)])
-                    .chain(is_unapplied.then_some(own(Action::Apply)))
+                    .chain(needs_fix.then_some((Action::FixPullRequest, "fix PR")))
+                    .chain(ways_to_ship.map(own).into_iter().filter(|_| is_unapplied))
                     .chain([own(Action::Message), (Action::NextPane, "new task")])
                     .chain([own(Action::Filter), (Action::StopRun, "stop")])
                     .chain([(Action::Archive, if is_archived { "unarchive" } else { "archive" })])

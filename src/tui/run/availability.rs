@@ -53,6 +53,7 @@ impl RunScreen {
                 "No agent's plan is waiting to start.",
             ),
             UndoRewind => refusal(RunOperation::UndoRewind),
+            Rebase => refusal(RunOperation::Rebase),
             SetMode => refusal(RunOperation::SetMode),
             MoveHeld if session.steps_in_outage().next().is_none() => {
                 Some("No step is waiting for a backend.")
@@ -78,10 +79,12 @@ impl RunScreen {
             Apply | UndoApply | Try | Serve if !has_worktrees => {
                 Some("This run has no worktrees: whatever it changed is in your files already.")
             }
-            Apply | UndoApply | FollowUp if !run.is_stopped() => {
+            Apply | UndoApply | FollowUp | Commit | PullRequest if !run.is_stopped() => {
                 Some("The run is still going. Let it end, or stop it first.")
             }
-            Apply | Try if self.changes_status == ChangesStatus::Unchanged => {
+            Apply | Try | Commit | PullRequest
+                if self.changes_status == ChangesStatus::Unchanged =>
+            {
                 Some("The run changed no file.")
             }
             Apply => unless(
@@ -157,6 +160,10 @@ fn short_reason(refusal: &CommandError) -> &'static str {
         CommandError::NotAnAgentStep { .. } => "No agent does this step.",
         CommandError::AlreadyEnded => {
             "The run has ended. Send a message to go on, or rewind a step."
+        }
+        CommandError::NotCompleted => "The run hasn't completed. Let it finish first.",
+        CommandError::NoWorktreesToRebase => {
+            "This run has no worktrees, so it has nothing to rebase."
         }
         CommandError::NoStepReady => "No step is ready to start.",
         CommandError::NothingRewound => "Nothing has been rewound.",

@@ -268,6 +268,9 @@ impl RunScreen {
             ChangesStatus::Unknown => String::new(),
             ChangesStatus::Unchanged => "No file was changed.".to_owned(),
             ChangesStatus::InPlace => "The changes were made in your files.".to_owned(),
+            ChangesStatus::OnBranch => {
+                "The changes are on a branch, and not in your files.".to_owned()
+            }
             ChangesStatus::Applied => "The changes are applied to your files.".to_owned(),
             ChangesStatus::Unapplied(files) if self.session.run().apply_blocker().is_some() => {
                 format!("{} changed.", count(files, "file"))

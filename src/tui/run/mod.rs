@@ -57,6 +57,8 @@ pub enum ChangesStatus {
     InPlace,
     /// The changes to this many files have not been applied.
     Unapplied(usize),
+    /// The changes are committed on a branch that isn't checked out.
+    OnBranch,
     Applied,
 }
 

@@ -1,6 +1,7 @@
 //! The board: several runs at once, and what the operator does to them from the list.
 
 mod inbox;
+mod shipping;
 
 use harness_tui::store::{
     PullRequestChecks, PullRequestRecord, PullRequestReview, PullRequestState,

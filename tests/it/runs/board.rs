@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use harness_tui::board::{self, Board, ChangeStatus, DiffSize, Group, Row, Scope};
 use harness_tui::config::Catalog;
+use harness_tui::engine::OperatorCommand;
 use harness_tui::engine::{Choice, RunStatus};
 use harness_tui::project::Project;
 use harness_tui::store::{
@@ -96,7 +97,8 @@ fn a_row_follows_a_run_from_its_first_ask_to_its_result() {
         &["stop it"],
     );
 
-    let answer = || board::answer(&open.project, &row.key.run, row.asks[0].id, Choice::Allow, None);
+    let allow = OperatorCommand::Answer { ask: row.asks[0].id, choice: Choice::Allow, text: None };
+    let answer = || board::send(&open.project, &row.key.run, allow.clone());
     answer().unwrap();
     says(&answer().unwrap_err().to_string(), &["no longer open"]);
     open.row(&id, |row| row.group == Group::Working && row.headline == "developer: thinking");

@@ -260,7 +260,7 @@ fn a_signature_that_fails_changes_nothing_and_a_passphrase_is_read_from_the_term
     sign_with_new_key(&repo, "throwaway");
     repo.run(&replace("two", "TWO"));
     repo.refuses(1, &["commit", "--sandbox-hooks"], "couldn't be signed");
-    let mut terminal = Terminal::start(&repo.sandbox.command(["commit"]), (100, 30));
+    let mut terminal = Terminal::start(&repo.sandbox.command(["commit", "--yes"]), (100, 30));
     terminal.allow_other_programs().see("passphrase").press("throwaway\r").see("Committed on main");
     assert_eq!(terminal.exit(), 0);
     assert_eq!(repo.sh("git log -1 --format=%G?"), "G\n");

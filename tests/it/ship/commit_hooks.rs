@@ -95,7 +95,7 @@ fn a_failing_hook_changes_nothing_and_can_go_back_to_the_agent() {
     assert_eq!(ran.stderr.matches("running the pre-commit hook").count(), 3);
 
     repo.script(&replace("messy", "tidy"));
-    let mut terminal = Terminal::start(&repo.sandbox.command(["commit"]), (120, 50));
+    let mut terminal = Terminal::start(&repo.sandbox.command(["commit", "--yes"]), (120, 50));
     terminal
         .allow_other_programs()
         .see("Send that to the agent?")
@@ -189,7 +189,7 @@ fn an_interrupt_stops_a_hook_and_changes_nothing() {
     repo.hook("pre-commit", "touch ~/started; sleep 600");
     repo.run(&replace("two", "TWO"));
     let before = repo.state();
-    let mut terminal = Terminal::start(&repo.sandbox.command(["commit"]), (100, 30));
+    let mut terminal = Terminal::start(&repo.sandbox.command(["commit", "--yes"]), (100, 30));
     until(|| repo.sandbox.home().join("started").exists());
     terminal.signal(Signal::INT);
     assert_eq!(terminal.exit(), 130);

@@ -98,12 +98,8 @@ fn each_failure_is_named_and_loses_nothing() {
     let (repo, github, model) = on_github(|_| {});
     repo.task("touch a.txt");
     let drafts = || model.requests().into_iter().filter(is_draft).count();
-    let hidden = |path: &str, text: &str| {
-        repo.sh(&format!("mv ~/{path} ~/hidden"));
-        says(&repo.cli(1, &["pr"]).stderr, &[text]);
-        repo.sh(&format!("mv ~/hidden ~/{path}"));
-    };
-    hidden(".config/gh/hosts.yml", "gh auth login");
+    github.answer_next_with(Response::error(401, "Bad credentials"));
+    says(&repo.cli(1, &["pr"]).stderr, &["gh auth login"]);
     github.answer_next_with(Response::rate_limit(90));
     says(&repo.cli(1, &["pr"]).stderr, &["limiting the rate"]);
     assert_eq!(drafts(), 0);

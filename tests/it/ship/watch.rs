@@ -22,10 +22,7 @@ fn fail_ci_without(github: &GitHubMock, file: &'static str, command: &'static st
 #[ignore = "needs gh"]
 fn an_issue_goes_through_failing_ci_and_a_review_to_a_merge() {
     let (repo, github, model) = on_github(|_| {});
-    repo.hook(
-        "pre-commit",
-        "test -e ~/.config/gh/hosts.yml && echo login >seen || echo none >seen; git add seen",
-    );
+    repo.hook("commit-msg", "test ! -e ~/.config/gh/hosts.yml || echo '\nWith login' >>\"$1\"");
     let issue = github.add_issue("The notes whisper", &format!("Run: {}", replace("two", "TWO")));
     fail_ci_without(&github, "fixed.txt", "touch fixed.txt");
     repo.cli(0, &["run", &format!("#{issue}"), "--team", "solo", "--check", CHECK]);
@@ -55,12 +52,12 @@ fn an_issue_goes_through_failing_ci_and_a_review_to_a_merge() {
     says(&ran.stdout, &["#2 was merged"]);
     assert_eq!(record()["state"], "merged");
     says(&github.pull_requests()[0].body, &["Closes #1"]);
-    assert_eq!(files(), "fixed.txt\nnotes.txt\nreviewed.txt\nseen");
+    assert_eq!(files(), "fixed.txt\nnotes.txt\nreviewed.txt");
     // Only the first commit was the operator's own, so only its hook had their login.
     repo.sh("git fetch -q");
     assert_eq!(
-        repo.changed_lines("git log --reverse -p origin/main -- seen"),
-        "+login -login +none"
+        repo.sh("git log --grep 'With login' --format=%H origin/main"),
+        repo.sh("git rev-parse origin/main~2")
     );
 
     let conversation =

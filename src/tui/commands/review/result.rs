@@ -66,6 +66,7 @@ impl App {
                 (0, 0) => ChangesStatus::Unchanged,
                 _ if in_place => ChangesStatus::InPlace,
                 (_, 0) => ChangesStatus::Applied,
+                _ if changes.is_on_a_branch()? => ChangesStatus::OnBranch,
                 (_, files) => ChangesStatus::Unapplied(files),
             })
         };
@@ -144,7 +145,7 @@ impl App {
                     app.wait_for(
                         "Applying",
                         move || changes.apply(),
-                        |app, done| app.report(done, "Applied"),
+                        |app, done| app.report(done, "Applied", Self::offer_rebase),
                     );
                 })
                 .guarded(),
@@ -156,11 +157,20 @@ impl App {
         let text = "The run's changes leave your files again. Your own edits are kept.";
         self.dialogs.open(Confirm::new("Undo the apply?", text, "undo", |app| {
             let undo = |changes: Changes| Ok(changes.undo_apply());
-            app.with_changes("Undoing", None, undo, |app, done| app.report(done, "Took back"));
+            app.with_changes("Undoing", None, undo, |app, done| {
+                app.report(done, "Took back", |app, conflict| {
+                    app.toast.error(format!("{conflict} Take those edits out first."))
+                })
+            });
         }));
     }
 
-    fn report(&mut self, outcome: project::Result<(ApplyOutcome, Vec<String>)>, verb: &str) {
+    fn report(
+        &mut self,
+        outcome: project::Result<(ApplyOutcome, Vec<String>)>,
+        verb: &str,
+        on_conflict: fn(&mut Self, &str),
+    ) {
         let with_notes = |text: String, notes: Vec<String>| {
             notes.iter().fold(text, |text, note| format!("{text} Note: {note}."))
         };
@@ -177,10 +187,10 @@ impl App {
             }
             Ok((ApplyOutcome::Conflict { files }, notes)) => {
                 let text = format!(
-                    "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
+                    "Nothing was changed, because the run and your files conflict in {}.",
                     files.join(", ")
                 );
-                self.toast.error(with_notes(text, notes));
+                on_conflict(self, &with_notes(text, notes));
             }
             Err(cause) => self.toast.error(cause),
         }

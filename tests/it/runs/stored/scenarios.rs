@@ -11,6 +11,7 @@ use harness_tui::engine::{
 };
 use harness_tui::hub::{Client, ClientRole, Update};
 use harness_tui::project::Project;
+use harness_tui::turn::Usage;
 use rustix::process::{Signal, kill_process};
 
 use super::*;
@@ -151,6 +152,10 @@ pub fn play(stage: &Stage) {
     stage.exits(1, &["rewind", "2"]);
     fs::remove_dir(&lock).unwrap();
 
+    run(0, "Write rebased.txt", "one", &[]);
+    stage.sandbox.write("newer.txt", "The project has moved on.\n");
+    stage.exits(0, &["rebase"]);
+
     debug(stage);
     queue(stage);
 
@@ -239,6 +244,8 @@ fn debug(stage: &Stage) {
     order(OperatorCommand::HandBack { step: lead, change: None, session: Some(session) }, &|_| {
         true
     });
+    let usage = Usage { input: 10, ..Usage::default() };
+    order(OperatorCommand::PayForDraft { backend: "mock".to_owned(), usage }, &|_| true);
     order(OperatorCommand::Stop, &|run| run.is_stopped());
     drop(client);
     stage.at_rest();
