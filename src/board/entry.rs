@@ -97,7 +97,11 @@ impl Entry {
             || applied == Some(commits.heads)
             || result.is_some_and(|result| result.is_applied)
         {
-            ChangeStatus::Applied
+            if self.annotations.is_committed {
+                ChangeStatus::Committed
+            } else {
+                ChangeStatus::Applied
+            }
         } else if self.annotations.is_discarded || matches!(measured, Some(None)) {
             ChangeStatus::Discarded
         } else {
@@ -168,7 +172,10 @@ impl Entry {
         let is_shipped = request.is_some_and(|request| request.state != PullRequestState::Closed);
         let is_dealt_with = is_shipped
             || self.annotations.is_discarded
-            || matches!(changes, ChangeStatus::Applied | ChangeStatus::Discarded);
+            || matches!(
+                changes,
+                ChangeStatus::Applied | ChangeStatus::Committed | ChangeStatus::Discarded
+            );
         match self.summary.status {
             _ if !asks.is_empty() => Group::NeedsYou,
             RunStatus::Running => Group::Working,
@@ -180,9 +187,10 @@ impl Entry {
             RunStatus::Waiting | RunStatus::Interrupted | RunStatus::Failed => Group::NeedsYou,
             RunStatus::Completed | RunStatus::Cancelled => match changes {
                 ChangeStatus::Unapplied => Group::ReadyToReview,
-                ChangeStatus::NoChanges | ChangeStatus::Applied | ChangeStatus::Discarded => {
-                    Group::Done
-                }
+                ChangeStatus::NoChanges
+                | ChangeStatus::Applied
+                | ChangeStatus::Committed
+                | ChangeStatus::Discarded => Group::Done,
             },
         }
     }

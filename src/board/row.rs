@@ -58,8 +58,10 @@ pub enum ChangeStatus {
     /// The run has changed no file, or that isn't known yet.
     NoChanges,
     Unapplied,
-    /// The run's present result is in the project's files or on a branch.
+    /// The run's present result is in the project's files.
     Applied,
+    /// The run's present result is on a branch.
+    Committed,
     Discarded,
 }
 

@@ -27,7 +27,7 @@ pub enum FollowMode {
 
 /// What the process that follows a run is waiting for.
 #[derive(Clone, Copy, PartialEq)]
-enum Awaiting {
+enum AwaitedEvent {
     /// The hub has yet to accept the message to this step.
     Acceptance(StepId),
     Resumption,
@@ -50,17 +50,17 @@ pub async fn follow(
     let mut awaiting = match mode {
         FollowMode::Start => {
             suggest_setup(project, client.run());
-            Awaiting::Stop
+            AwaitedEvent::Stop
         }
         FollowMode::Resume => {
             client.send(OperatorCommand::Resume);
-            Awaiting::Resumption
+            AwaitedEvent::Resumption
         }
         FollowMode::Message(step, command) => {
             client.send(command);
-            Awaiting::Acceptance(step)
+            AwaitedEvent::Acceptance(step)
         }
-        FollowMode::Watch => Awaiting::Stop,
+        FollowMode::Watch => AwaitedEvent::Stop,
     };
     // The job that answers the message, until its reply has been printed.
     let mut answering = None;
@@ -71,7 +71,7 @@ pub async fn follow(
             update = client.next() => update,
             () = signals.next() => {
                 // Only hooks are left to wait for.
-                if awaiting == Awaiting::Stop && client.run().is_stopped() {
+                if awaiting == AwaitedEvent::Stop && client.run().is_stopped() {
                     break;
                 }
                 if std::mem::replace(&mut is_signalled, true) {
@@ -86,10 +86,10 @@ pub async fn follow(
             None => break,
             Some(Update::Record(record)) => {
                 report(&id, run, &record, &journal, format)?;
-                if awaiting == Awaiting::Resumption
+                if awaiting == AwaitedEvent::Resumption
                     && matches!(record.event, Event::RunResumed { .. })
                 {
-                    awaiting = Awaiting::Stop;
+                    awaiting = AwaitedEvent::Stop;
                 }
                 let answered = answering.take_if(|job| run.job_result(*job).is_some());
                 if let Some(job) = answered
@@ -98,9 +98,9 @@ pub async fn follow(
                     print(report::summary(run, job, &journal)?)?;
                 }
                 let is_done = match awaiting {
-                    Awaiting::Acceptance(_) | Awaiting::Resumption => false,
-                    Awaiting::Reply => answered.is_some() || run.is_stopped(),
-                    Awaiting::Stop => client.is_caught_up() && run.is_stopped(),
+                    AwaitedEvent::Acceptance(_) | AwaitedEvent::Resumption => false,
+                    AwaitedEvent::Reply => answered.is_some() || run.is_stopped(),
+                    AwaitedEvent::Stop => client.is_caught_up() && run.is_stopped(),
                 };
                 if is_done {
                     client.hang_up();
@@ -115,17 +115,19 @@ pub async fn follow(
                 note("note: the output fell behind, and left some tool calls out")
             }
             Some(Update::Accepted) => {
-                if let Awaiting::Acceptance(step) = awaiting {
+                if let AwaitedEvent::Acceptance(step) = awaiting {
                     answering = Some(run.recipient(&run[step]).job);
-                    awaiting = Awaiting::Reply;
+                    awaiting = AwaitedEvent::Reply;
                     if run.is_stopped() {
                         client.send(OperatorCommand::Resume);
-                        awaiting = Awaiting::Resumption;
+                        awaiting = AwaitedEvent::Resumption;
                     }
                 }
             }
             // Resuming a completed run only reports it again.
-            Some(Update::Refused(_)) if awaiting == Awaiting::Resumption && run.is_completed() => {
+            Some(Update::Refused(_))
+                if awaiting == AwaitedEvent::Resumption && run.is_completed() =>
+            {
                 client.hang_up()
             }
             Some(Update::Refused(refusal)) => {

@@ -80,7 +80,7 @@ pub enum Vendor {
 
 /// The entry of the table that a model's name leads to.
 #[derive(Clone, Copy, Debug)]
-pub struct Listing {
+pub struct ModelMatch {
     pub facts: &'static ModelFacts,
     /// False if the entry is that of an earlier version of the model.
     pub is_same_version: bool,
@@ -103,16 +103,16 @@ pub fn checked_on() -> Date {
 
 /// Finds a model, also by a dated id or by the name that a gateway or a cloud gives it. For a
 /// version that is newer than the table, this finds the latest one of the same family.
-pub fn lookup(id: &str) -> Option<Listing> {
+pub fn lookup(id: &str) -> Option<ModelMatch> {
     if let Some(facts) = TABLE.models.get(id) {
-        return Some(Listing { facts, is_same_version: true });
+        return Some(ModelMatch { facts, is_same_version: true });
     }
     let wanted = ModelName::parse(id)?;
     let listed = TABLE.models.iter().filter_map(|(id, facts)| Some((ModelName::parse(id)?, facts)));
     let (name, facts) = listed
         .filter(|(name, _)| name.family == wanted.family && name.version <= wanted.version)
         .max_by(|(one, _), (other, _)| one.version.cmp(&other.version))?;
-    Some(Listing { facts, is_same_version: name.version == wanted.version })
+    Some(ModelMatch { facts, is_same_version: name.version == wanted.version })
 }
 
 /// The vendor whose model this plainly is.

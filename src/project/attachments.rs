@@ -20,11 +20,11 @@ const MAX_IMAGES: usize = 5;
 pub struct Attachment {
     /// The file's name, without its folder.
     pub name: String,
-    body: Body,
+    body: AttachmentContent,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Body {
+enum AttachmentContent {
     Image(Image),
     Text(String),
 }
@@ -52,7 +52,7 @@ impl Attachment {
                 ),
             ));
         }
-        Ok(Self { name: name_of(path), body: Body::Text(text.into_owned()) })
+        Ok(Self { name: name_of(path), body: AttachmentContent::Text(text.into_owned()) })
     }
 
     /// Reads a file that must be a picture.
@@ -64,11 +64,11 @@ impl Attachment {
     pub fn image(name: &str, bytes: &[u8]) -> Result<Self> {
         let image =
             images::prepare(bytes).map_err(|cause| Error::Usage(format!("{name} {cause}")))?;
-        Ok(Self { name: name.to_owned(), body: Body::Image(image) })
+        Ok(Self { name: name.to_owned(), body: AttachmentContent::Image(image) })
     }
 
     pub fn is_image(&self) -> bool {
-        matches!(self.body, Body::Image(_))
+        matches!(self.body, AttachmentContent::Image(_))
     }
 
     /// Joins a text and its attachments. The text names each picture, and quotes each text file.
@@ -77,11 +77,11 @@ impl Attachment {
         let mut images = Vec::new();
         for Self { name, body } in attachments {
             match body {
-                Body::Image(image) => {
+                AttachmentContent::Image(image) => {
                     images.push(image);
                     sections.plain(&format!("[Attached image: {name}]"));
                 }
-                Body::Text(text) => {
+                AttachmentContent::Text(text) => {
                     sections.plain(&format!("[Attached file: {name}]\n\n{}", fenced("", &text)))
                 }
             }

@@ -195,9 +195,16 @@ impl Changes {
 
     /// Stores whether the run was applied, for statistics and calibration. An error is ignored: the
     /// files have already changed, and the operation must not appear to have failed.
-    pub(crate) fn record_status(&self, apply_status: ApplyStatus) {
+    fn record_status(&self, apply_status: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
             .and_then(|journal| journal.set_apply_status(&self.run, apply_status));
+    }
+
+    /// Like [`Changes::record_status`], for a result that is now on a branch.
+    pub(crate) fn record_commit(&self) {
+        self.record_status(ApplyStatus::Applied);
+        let layout = &self.project.layout;
+        let _ = layout.update_annotations(&self.run, |annotations| annotations.is_committed = true);
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.
@@ -231,7 +238,7 @@ impl Changes {
         let made = self.repo.create_branch(name, &self.from, &commits, &self.to)?;
         // The branch exists by now. Without this record, `discard` only asks when it needn't.
         let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
-        self.record_status(ApplyStatus::Applied);
+        self.record_commit();
         Ok(made)
     }
 

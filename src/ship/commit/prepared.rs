@@ -9,7 +9,6 @@ use super::{
     Target, Verification, history,
 };
 use crate::engine::Run;
-use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::project::redact::Secrets;
 use crate::project::{Changes, Project};
 use crate::store::RunId;
@@ -172,7 +171,7 @@ impl PreparedCommit {
         let notes = writer.finish().map_err(|error| Error::from_workspace(error, secrets))?;
 
         // The commit is made, so nothing from here on is an error.
-        self.changes.record_status(ApplyStatus::Applied);
+        self.changes.record_commit();
         let mut notes: Vec<_> = notes.iter().map(ToString::to_string).collect();
         match hooks.on_commit(Hook::PostCommit, self.branch(), (tip, files), &[], None) {
             Ok(()) => {}

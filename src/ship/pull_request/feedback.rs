@@ -176,7 +176,7 @@ impl Tracker {
             if authors == Authors::WithWriteAccess {
                 for Comment { author, .. } in &discussion.comments {
                     if !access.contains_key(author) {
-                        access.insert(author, self.github.has_write_access(author)?);
+                        access.insert(author, self.has_write_access(author)?);
                     }
                 }
                 discussion.comments.retain(|comment| access.get(&comment.author) == Some(&true));
@@ -189,6 +189,15 @@ impl Tracker {
             }
         }
         Ok(discussions)
+    }
+
+    /// GitHub tells only those who may push who else can. So on a request from a fork, nobody is
+    /// known to have write access.
+    fn has_write_access(&self, author: &Author) -> Result<bool> {
+        match self.github.has_write_access(author) {
+            Err(forge::Error::Forbidden { .. }) => Ok(false),
+            access => Ok(access?),
+        }
     }
 
     /// Notes that the agent has been sent this feedback, so that it isn't sent again.

@@ -15,7 +15,7 @@ use crate::project::Project;
 use crate::ship::commit::{self, Committed, Mode, Options, PreparedCommit, Progress, Target};
 use crate::ship::draft;
 use crate::store::RunId;
-use crate::text::list;
+use crate::text::{count, list};
 
 /// Follows a run's pull request while nobody is present. It waits out rate limits and lost
 /// connections. Call its methods on a blocking thread of a tokio runtime.
@@ -149,12 +149,11 @@ fn describe(status: &PullRequestStatus) -> String {
         ChecksState::Passed => "the checks pass".to_owned(),
         ChecksState::Failed { names } => format!("failed: {}", list(&names)),
     };
-    if status.has_conflicts {
-        return format!(
-            "{checks}; it conflicts with its base, which `harness-tui rebase --onto` resolves"
-        );
-    }
-    checks
+    let threads = status.unresolved_threads.len();
+    let threads = (threads > 0).then(|| count(threads, "unresolved thread"));
+    let conflict = "it conflicts with its base, which `harness-tui rebase --onto` resolves";
+    let conflict = status.has_conflicts.then(|| conflict.to_owned());
+    [checks].into_iter().chain(threads).chain(conflict).collect::<Vec<_>>().join("; ")
 }
 
 fn sleep(time: Duration, cancel: &CancellationToken) -> Result<()> {

@@ -26,6 +26,9 @@ impl Journal {
             ApplyStatus::Applied => ApplyRecord::Applied { heads: self.replay(run)?.heads() },
             ApplyStatus::Discarded => ApplyRecord::NotApplied,
         };
-        self.layout.update_annotations(run, |annotations| annotations.apply = Some(record))
+        self.layout.update_annotations(run, |annotations| {
+            annotations.apply = Some(record);
+            annotations.is_committed = false;
+        })
     }
 }

@@ -25,6 +25,8 @@ pub struct Annotations {
     pub pull_request: Option<PullRequestRecord>,
     /// `None` if the run has never been applied, or only by an earlier version.
     pub apply: Option<ApplyRecord>,
+    /// Whether the result in `apply` was committed, and not just brought into the files.
+    pub is_committed: bool,
     /// Whether the run's commits have been released.
     pub is_discarded: bool,
 }

@@ -17,9 +17,9 @@ pub enum Origin {
 
 /// The origin of each `@` in a field's text, in order.
 #[derive(Default)]
-pub struct AtSigns(Vec<Origin>);
+pub struct MentionOrigins(Vec<Origin>);
 
-impl AtSigns {
+impl MentionOrigins {
     /// Records that `text` was inserted before the cursor, where it may have replaced other text.
     pub fn record_insertion(&mut self, field: &Field, text: &str, origin: Origin) {
         self.record(field, count(text), origin);

@@ -12,7 +12,7 @@ use ratatui::layout::{Constraint, Layout, Position, Rect};
 
 pub use self::attachments::Attachments;
 pub use self::completions::{Completions, project_files};
-use self::mentions::{AtSigns, Origin};
+use self::mentions::{MentionOrigins, Origin};
 use super::field::Field;
 use super::view::{Appearance, put};
 use crate::project::Project;
@@ -23,13 +23,13 @@ pub struct Composer {
     pub attachments: Attachments,
     pub completions: Completions,
     field: Field,
-    at_signs: AtSigns,
+    at_signs: MentionOrigins,
 }
 
 /// What a [`Composer`] held when it was sent. It can be put back if the hub refuses it.
 pub struct Draft {
     text: String,
-    at_signs: AtSigns,
+    at_signs: MentionOrigins,
     attachments: Attachments,
 }
 
@@ -39,7 +39,7 @@ impl Composer {
             attachments: Attachments::default(),
             completions: Completions::default(),
             field: Field::multiline(placeholder),
-            at_signs: AtSigns::default(),
+            at_signs: MentionOrigins::default(),
         }
     }
 

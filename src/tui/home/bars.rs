@@ -149,6 +149,8 @@ impl Home {
                 let waits = row.is_some_and(|row| row.group == Group::NeedsYou);
                 let request = row.and_then(|row| row.pull_request.as_ref());
                 let needs_fix = request.is_some_and(|request| request.needs_work());
+                let is_unpushed = request.is_none()
+                    && row.is_some_and(|row| row.changes == ChangeStatus::Committed);
                 let ways_to_ship = [Action::Apply, Action::Commit, Action::PullRequest];
                 let archived =
                     if self.runs.shows_archived() { "hide archived" } else { "archived" };
@@ -158,6 +160,7 @@ impl Home {
                     .chain([own(Action::DiffRun)])
                     .chain(needs_fix.then_some((Action::FixPullRequest, "fix PR")))
                     .chain(ways_to_ship.map(own).into_iter().filter(|_| is_unapplied))
+                    .chain(is_unpushed.then_some(own(Action::PullRequest)))
                     .chain([own(Action::Message), (Action::NextPane, "new task")])
                     .chain([own(Action::Filter), (Action::StopRun, "stop")])
                     .chain([(Action::Archive, if is_archived { "unarchive" } else { "archive" })])

@@ -108,7 +108,10 @@ impl Preview {
             Some((ChangeStatus::Unapplied, Some(diff))) => ChangesStatus::Unapplied(diff.files),
             Some((ChangeStatus::Applied, _)) => ChangesStatus::Applied,
             Some((
-                ChangeStatus::Unapplied | ChangeStatus::NoChanges | ChangeStatus::Discarded,
+                ChangeStatus::Unapplied
+                | ChangeStatus::NoChanges
+                | ChangeStatus::Committed
+                | ChangeStatus::Discarded,
                 _,
             ))
             | None => ChangesStatus::Unknown,

@@ -176,6 +176,7 @@ fn state(row: &Row, is_full: bool, appearance: &Appearance) -> Line<'static> {
     let changes = match (&row.pull_request, row.changes) {
         (Some(request), _) => pull_request(request, is_full, appearance),
         (None, ChangeStatus::Applied) => word(Tone::Success, "applied"),
+        (None, ChangeStatus::Committed) => word(Tone::Success, "committed"),
         (None, ChangeStatus::Discarded) => word(Tone::Muted, "discarded"),
         (None, ChangeStatus::Unapplied | ChangeStatus::NoChanges) => Line::default(),
     };

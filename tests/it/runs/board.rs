@@ -139,7 +139,7 @@ fn a_row_says_whether_the_present_result_is_applied() {
     };
     after(&["apply"], ChangeStatus::Applied, Group::Done);
     after(&["apply", "--undo"], ChangeStatus::Unapplied, Group::ReadyToReview);
-    after(&["apply", "--branch", "topic"], ChangeStatus::Applied, Group::Done);
+    after(&["apply", "--branch", "topic"], ChangeStatus::Committed, Group::Done);
     after(&["message", "Set b.txt to more"], ChangeStatus::Unapplied, Group::ReadyToReview);
     after(&["discard", "--yes"], ChangeStatus::Discarded, Group::Done);
 }

@@ -32,7 +32,7 @@ enum Direction {
 
 /// What separates a letter on the screen from the letter before it.
 #[derive(Clone, Copy, PartialEq)]
-enum Gap {
+enum LetterSeparator {
     Nothing,
     Space,
     /// The end of a full row, which may be a space or a break inside a long word.
@@ -135,23 +135,27 @@ impl Document {
 fn find(rows: &[Line], query: &str, limit: usize) -> Vec<Vec<Letter>> {
     let mut letters: Vec<(String, Letter)> = Vec::new();
     let mut gaps = Vec::new();
-    let mut gap = Gap::Space;
+    let mut gap = LetterSeparator::Space;
     for (row, line) in rows.iter().enumerate() {
         let mut column = 0;
         for grapheme in line.iter().flat_map(|span| span.content.graphemes(true)) {
             let columns = column..column + width(grapheme);
             column = columns.end;
             if grapheme == " " {
-                if gap == Gap::Nothing {
-                    gap = Gap::Space;
+                if gap == LetterSeparator::Nothing {
+                    gap = LetterSeparator::Space;
                 }
             } else {
                 letters.push((grapheme.to_lowercase(), (row, columns)));
-                gaps.push(std::mem::replace(&mut gap, Gap::Nothing));
+                gaps.push(std::mem::replace(&mut gap, LetterSeparator::Nothing));
             }
         }
         let is_row_full = column + 1 >= limit;
-        gap = if is_row_full && gap != Gap::Space { Gap::Unknown } else { Gap::Space };
+        gap = if is_row_full && gap != LetterSeparator::Space {
+            LetterSeparator::Unknown
+        } else {
+            LetterSeparator::Space
+        };
     }
     let wanted: Vec<_> = (query.split_whitespace())
         .flat_map(|word| {
@@ -163,9 +167,9 @@ fn find(rows: &[Line], query: &str, limit: usize) -> Vec<Vec<Letter>> {
     while !wanted.is_empty() && at + wanted.len() <= letters.len() {
         let is_match = wanted.iter().enumerate().all(|(offset, (letter, starts_word))| {
             let gap_matches = match gaps[at + offset] {
-                Gap::Nothing => !starts_word,
-                Gap::Space => *starts_word,
-                Gap::Unknown => true,
+                LetterSeparator::Nothing => !starts_word,
+                LetterSeparator::Space => *starts_word,
+                LetterSeparator::Unknown => true,
             };
             letters[at + offset].0 == *letter && (offset == 0 || gap_matches)
         });

@@ -1,7 +1,7 @@
 //! A blackboard: its files down the middle, with their writers to the left and readers to the right.
 
 use super::painter::GraphPainter;
-use super::row::{Detail, Row, widest};
+use super::row::{DetailLevel, Row, widest};
 use crate::engine::StepId;
 use crate::engine::patterns::blackboard::{Member, Role, changed_inputs};
 use crate::tui::view::Tone;
@@ -57,7 +57,7 @@ pub fn figure(painter: GraphPainter, members: &[Member]) -> Vec<Row> {
         };
         let writers = those(|member| &member.writes);
         let readers = those(|member| &member.reads);
-        rows.extend((index > 0).then(|| rule("├", "┤").shown_from(Detail::Normal)));
+        rows.extend((index > 0).then(|| rule("├", "┤").shown_from(DetailLevel::Normal)));
         for line in 0..writers.len().max(readers.len()) {
             let writer = writers.get(line).map_or(Row::blank(left + 1), |&index| {
                 let lit = painter.wire_style(jobs[index]);

@@ -1,7 +1,7 @@
 //! A consensus loop: who is at work, each validator's score, and consensus by iteration.
 
 use super::painter::{GraphPainter, by_position};
-use super::row::{Detail, Row, widest};
+use super::row::{DetailLevel, Row, widest};
 use crate::engine::patterns::consensus_loop::{
     CastVote, ConsensusLoop, ConsensusMode, Iteration, Role, RoundedScore, VoteSet,
 };
@@ -78,7 +78,7 @@ pub fn figure(painter: GraphPainter, config: &ConsensusLoop) -> Vec<Row> {
                 .cut(painter.width, painter.scene.appearance),
         );
     }
-    rows.push(decision(painter, &config.owner, owner, &iterations).shown_from(Detail::Normal));
+    rows.push(decision(painter, &config.owner, owner, &iterations).shown_from(DetailLevel::Normal));
     rows.extend(mode.map(|mode| chart(painter, &iterations, mode)).unwrap_or_default());
     rows
 }
@@ -167,7 +167,7 @@ fn chart(painter: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) 
         Some(_) => (Tone::Success, appearance.glyphs.changed),
     };
 
-    let mut rows = vec![Row::default().shown_from(Detail::Full)];
+    let mut rows = vec![Row::default().shown_from(DetailLevel::Full)];
     rows.extend((0..=1 + DEPTH).map(|row| {
         let scale = [(0, 1.0), (1, threshold), (1 + DEPTH, lowest)].into_iter();
         let label: String = scale
@@ -185,7 +185,7 @@ fn chart(painter: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) 
             _ => fill(COLUMN),
         });
         let start = painter.text(Tone::Muted, format!("{label:>5}")) + axis;
-        cells.fold(start, |row, cell| row + cell).shown_from(Detail::Normal)
+        cells.fold(start, |row, cell| row + cell).shown_from(DetailLevel::Normal)
     }));
     let figures = points.iter().map(|point| {
         let figure = point.map_or("none".to_owned(), |(value, _)| RoundedScore(value).to_string());

@@ -1,7 +1,7 @@
 //! A debate: two sides that face each other, over their challenger and their judges.
 
 use super::painter::GraphPainter;
-use super::row::{Detail, Row};
+use super::row::{DetailLevel, Row};
 use super::vote;
 use crate::engine::patterns::debate::Role;
 use crate::engine::{StageRun, StepId};
@@ -49,7 +49,7 @@ pub fn figure(
     let across = |left, middle: Row, right| {
         Row::blank(stem) + painter.wire(left, lit) + middle + painter.wire(right, lit)
     };
-    rows.push(across("│", Row::blank(span), "│").shown_from(Detail::Full));
+    rows.push(across("│", Row::blank(span), "│").shown_from(DetailLevel::Full));
     rows.push(across("╰", painter.extend_with_line(label, span, lit), "╯"));
 
     let polls: Vec<_> = painter.stage_run.into_iter().flat_map(StageRun::polls).collect();
@@ -61,7 +61,7 @@ pub fn figure(
         painter
             .wire("▾", painter.wire_style(judging(0)))
             .centred(whole, appearance)
-            .shown_from(Detail::Normal),
+            .shown_from(DetailLevel::Normal),
     );
     for (slot, judge) in judges.iter().enumerate() {
         let job = judging(slot).filter(|job| Some(*job) >= opening);
@@ -75,7 +75,7 @@ pub fn figure(
             });
         rows.push(row.centred(whole, appearance));
     }
-    rows.push(Row::default().shown_from(Detail::Normal));
+    rows.push(Row::default().shown_from(DetailLevel::Normal));
     rows.push(outcome(painter).unwrap_or_else(|| phases(painter)).centred(whole, appearance));
     rows
 }

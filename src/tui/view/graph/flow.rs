@@ -1,7 +1,7 @@
 //! Work that branches: a fan-out and its way back in, and an agent with its delegates.
 
 use super::painter::{GraphPainter, by_position};
-use super::row::{Detail, Row, widest};
+use super::row::{DetailLevel, Row, widest};
 use crate::engine::StepId;
 use crate::engine::patterns::fan_out::Role;
 use crate::tui::view::Tone;
@@ -49,7 +49,7 @@ pub fn fan(painter: GraphPainter, agents: &[String], aggregator: Option<&String>
             let left =
                 painter.wire(end(["", " │", " │", ""]), painter.dim()).padded(span + 4, appearance);
             rows.push(
-                (margin() + left + painter.wire("│", painter.dim())).shown_from(Detail::Full),
+                (margin() + left + painter.wire("│", painter.dim())).shown_from(DetailLevel::Full),
             );
         }
     }

@@ -9,7 +9,7 @@ use crate::tui::view::{Appearance, Scene, Tone, fit, put, width};
 
 /// A level of detail for a figure, from the least to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
+pub enum DetailLevel {
     #[default]
     Compact,
     Normal,
@@ -20,7 +20,7 @@ pub enum Detail {
 #[derive(Clone, Default)]
 pub struct Row {
     parts: Vec<(Span<'static>, Option<StepId>)>,
-    pub min_detail: Detail,
+    pub min_detail: DetailLevel,
 }
 
 impl From<Span<'static>> for Row {
@@ -50,7 +50,7 @@ impl Row {
         Span::raw(" ".repeat(cells)).into()
     }
 
-    pub fn shown_from(self, min_detail: Detail) -> Self {
+    pub fn shown_from(self, min_detail: DetailLevel) -> Self {
         Self { min_detail, ..self }
     }
 
@@ -95,7 +95,7 @@ pub fn widest<'a>(rows: impl IntoIterator<Item = &'a Row>) -> usize {
 }
 
 /// The rows that are drawn at this level of detail.
-pub fn rows_for_detail(rows: &[Row], room: Detail) -> Vec<Row> {
+pub fn rows_for_detail(rows: &[Row], room: DetailLevel) -> Vec<Row> {
     rows.iter().filter(|row| row.min_detail <= room).cloned().collect()
 }
 

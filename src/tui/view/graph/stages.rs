@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::painter::GraphPainter;
-use super::row::{self, Detail, Row, widest};
+use super::row::{self, DetailLevel, Row, widest};
 use super::{board, consensus, debate, flow, pattern, vote};
 use crate::engine::patterns::PatternConfig;
 use crate::engine::patterns::blackboard::Blackboard;
@@ -55,11 +55,11 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     let line = Pipeline { stages: &stages, current, gutter: if has_loops { GUTTER } else { 0 } };
     // Each candidate says whether all stages are open or only the current one, and in what detail.
     let details = [
-        (true, Detail::Full),
-        (true, Detail::Normal),
-        (true, Detail::Compact),
-        (false, Detail::Normal),
-        (false, Detail::Compact),
+        (true, DetailLevel::Full),
+        (true, DetailLevel::Normal),
+        (true, DetailLevel::Compact),
+        (false, DetailLevel::Normal),
+        (false, DetailLevel::Compact),
     ];
     let mut layouts = details.into_iter().map(|(all_open, detail)| line.rows(all_open, detail));
     Some(layouts.find(|rows| rows.len() <= height).unwrap_or_else(|| {
@@ -95,13 +95,13 @@ fn single_stage(painter: GraphPainter, height: usize) -> Vec<Row> {
     let appearance = painter.scene.appearance;
     let figure = figure(painter);
     let title = painter.text(Tone::Strong, painter.stage.pattern.name()) + status_summary(painter);
-    let gap = Row::default().shown_from(Detail::Full);
+    let gap = Row::default().shown_from(DetailLevel::Full);
     let figure: Vec<_> = std::iter::once(gap).chain(figure).collect();
-    let mut bodies = [Detail::Full, Detail::Normal]
+    let mut bodies = [DetailLevel::Full, DetailLevel::Normal]
         .into_iter()
         .map(|detail| row::rows_for_detail(&figure, detail));
     let body = bodies.find(|rows| rows.len() < height).unwrap_or_else(|| {
-        row::window(row::rows_for_detail(&figure, Detail::Compact), height - 1, painter.scene)
+        row::window(row::rows_for_detail(&figure, DetailLevel::Compact), height - 1, painter.scene)
     });
     let cells = widest(&body).min(painter.width);
     let body = body.into_iter().map(|row| row.padded(cells, appearance));
@@ -196,11 +196,11 @@ impl Pipeline<'_> {
         strip.unwrap_or_else(place).centred(painter.width, painter.scene.appearance)
     }
 
-    fn rows(&self, all_open: bool, detail: Detail) -> Vec<Row> {
+    fn rows(&self, all_open: bool, detail: DetailLevel) -> Vec<Row> {
         let mut rows = Vec::new();
         let mut heads = Vec::new();
         for (index, painter) in self.stages.iter().enumerate() {
-            if index > 0 && detail > Detail::Compact {
+            if index > 0 && detail > DetailLevel::Compact {
                 let is_lit = index == self.current && !painter.scene.run.is_stopped();
                 let style =
                     if is_lit { painter.scene.appearance[Tone::Accent] } else { painter.dim() };
@@ -217,7 +217,7 @@ impl Pipeline<'_> {
         rows.into_iter().enumerate().map(beside).collect()
     }
 
-    fn card(&self, index: usize, detail: Detail) -> Vec<Row> {
+    fn card(&self, index: usize, detail: DetailLevel) -> Vec<Row> {
         let outer = self.stages[index];
         let appearance = outer.scene.appearance;
         let inner = outer.width - self.gutter - 2;

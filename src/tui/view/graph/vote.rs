@@ -1,7 +1,7 @@
 //! A vote: who chose what in each round, and how the latest count stands.
 
 use super::painter::{GraphPainter, by_position};
-use super::row::{Detail, Row, widest};
+use super::row::{DetailLevel, Row, widest};
 use crate::engine::patterns::vote::Role;
 use crate::engine::{Round, StageRun, StepId};
 use crate::tui::view::Tone;
@@ -58,7 +58,7 @@ pub fn question(painter: GraphPainter) -> Vec<Row> {
         let question = painter
             .text(Tone::Strong, &ballot.question)
             .cut(painter.width, painter.scene.appearance);
-        [question.shown_from(Detail::Normal), Row::default().shown_from(Detail::Full)]
+        [question.shown_from(DetailLevel::Normal), Row::default().shown_from(DetailLevel::Full)]
     });
     rows.into_iter().flatten().collect()
 }
@@ -106,6 +106,6 @@ fn count(painter: GraphPainter, stage_run: StageRun, voters: usize) -> Vec<Row> 
             + painter.text(if won { Tone::Strong } else { Tone::Muted }, words);
         row.cut(painter.width, appearance)
     });
-    let gap = (!options.is_empty()).then(|| Row::default().shown_from(Detail::Normal));
+    let gap = (!options.is_empty()).then(|| Row::default().shown_from(DetailLevel::Normal));
     gap.into_iter().chain(bars).collect()
 }

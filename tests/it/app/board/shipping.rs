@@ -51,7 +51,11 @@ fn git(rig: &Rig, args: &[&str]) -> String {
 /// Opens the board, at the Auto pace.
 fn open_board(rig: &Rig) -> Terminal {
     let mut app = rig.open(&[]);
-    app.see("What should the team do?").command("pace").see("stops only to ask").press("auto\r").see("AUTO");
+    app.see("What should the team do?")
+        .command("pace")
+        .see("stops only to ask")
+        .press("auto\r")
+        .see("AUTO");
     app
 }
 
@@ -91,8 +95,8 @@ fn three_tasks_are_answered_from_the_board_and_two_that_conflict_are_committed()
     let mut app = open_board(&rig);
     app.start_task("Do: echo tea >menu.txt").start_task("Do: echo soup >menu.txt");
     app.start_task("Do: echo hours >door.txt").see("3 need you").focus_list().press("i");
-    for waiting in [3, 2, 1] {
-        app.armed(&format!(" of {waiting} ")).press("y");
+    for command in ["hours", "tea", "soup"] {
+        app.armed(&format!("echo {command}")).press("y");
     }
     app.see("3 to review")
         .row("READY TO REVIEW", &["tea", "overlaps"])
@@ -110,7 +114,7 @@ fn three_tasks_are_answered_from_the_board_and_two_that_conflict_are_committed()
     app.armed("conflict in menu.txt").press("y").see("ann").press(ENTER);
     app.row("READY TO REVIEW", &["soup", "+1 -0", "check passed"]);
     app.act("=", "Commit on which branch?").press(ENTER).see("Add soup").press(ENTER);
-    app.row("DONE", &["soup", "applied"]);
+    app.row("DONE", &["soup", "committed"]);
 
     assert_eq!(git(&rig, &["log", "--format=%s"]), "Add soup\nAdd tea, hot\nBegin");
     assert_eq!(git(&rig, &["status", "--short"]), "");
@@ -166,8 +170,7 @@ fn issues_become_runs_and_a_request_is_fixed_from_the_board() {
         .see("A drafted title")
         .see("Closes #1")
         .press(ENTER);
-    app.see("to be merged into main of acme/widgets")
-        .confirm("Push, and open the pull request?", "n");
+    app.see("to be merged into main").confirm("Push, and open the pull request?", "n");
     assert!(github.pull_requests().is_empty());
     app.act("#", "A drafted title").press(ENTER).confirm("Push, and open the pull request?", "y");
     app.see("Opened pull request #4").row("NEEDS YOU", &["No tea", "CI failed"]);
