@@ -197,9 +197,11 @@ impl Entry {
 
     /// Whether the run has completed with changes that its pull request lacks.
     fn has_unpushed_work(&self, changes: ChangeStatus) -> bool {
-        self.annotations.pull_request.is_some()
-            && self.summary.status == RunStatus::Completed
-            && changes == ChangeStatus::Unapplied
+        let Annotations { pull_request, is_unpushed, is_discarded, .. } = &self.annotations;
+        let is_uncommitted = pull_request.is_some() && changes == ChangeStatus::Unapplied;
+        self.summary.status == RunStatus::Completed
+            && !is_discarded
+            && (*is_unpushed || is_uncommitted)
     }
 
     fn describe(&self, asks: &[OpenAsk], group: Group) -> String {
@@ -211,9 +213,12 @@ impl Entry {
             }
             _ if group == Group::Queued => "queued before a restart; resume it".to_owned(),
             _ if self.is_cut_off => "interrupted: its process has ended".to_owned(),
-            (None, Some(_), _) if group == Group::ReadyToReview => {
-                "has new changes to push".to_owned()
+            _ if group == Group::ReadyToReview
+                && (request.is_some() || self.annotations.is_unpushed) =>
+            {
+                "not pushed yet".to_owned()
             }
+
             (None, Some(request), _) if group != Group::Working => describe_pull_request(request),
             (None, _, Some(progress)) => progress.headline.clone(),
             (None, _, None) => self.summary.status.to_string(),

@@ -104,6 +104,15 @@ impl CommitRequest {
             let prepared = match commit::prepare(project, id, &run, self.target.clone(), self.force)
             {
                 Ok(prepared) => prepared,
+                Err(error @ commit::Error::Conflict { with: ConflictSource::Commits, .. })
+                    if let Target::Branch { name, remote_tip } = &self.target =>
+                {
+                    let onto = remote_tip.as_ref().unwrap_or(name);
+                    let hint = format!(
+                        "`harness-tui rebase {id} --onto {onto}` has the agent resolve that"
+                    );
+                    return Err(Error::failed(error.to_string()).hint(hint));
+                }
                 Err(error) => return nothing_or_failure(error, id),
             };
             describe(&prepared, id, &run);
@@ -167,8 +176,15 @@ impl CommitRequest {
         let committed = run_cancellable(move |cancel| {
             let options =
                 Options { mode, hook_changes_confirmed, cancel, on_progress: &show_progress };
-            prepared.commit(&plan, options)
+            (prepared.commit(&plan, options), cancel.is_cancelled())
         });
+        let committed = match committed {
+            // The signal came too late to stop the commit, but it stops whatever would follow.
+            Ok((Ok(committed), true)) => {
+                return Err(Error::new(ErrorKind::Interrupted, summary(&committed)));
+            }
+            outcome => outcome.map(|(committed, _)| committed),
+        };
         committed.map_err(|error| {
             error.hint(
                 "`git log` shows whether the commit was made, and `harness-tui commit` finishes it",

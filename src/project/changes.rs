@@ -201,10 +201,14 @@ impl Changes {
     }
 
     /// Like [`Changes::record_status`], for a result that is now on a branch.
-    pub(crate) fn record_commit(&self) {
+    pub(crate) fn record_commit(&self, branch: &str) {
         self.record_status(ApplyStatus::Applied);
         let layout = &self.project.layout;
-        let _ = layout.update_annotations(&self.run, |annotations| annotations.is_committed = true);
+        let _ = layout.update_annotations(&self.run, |annotations| {
+            annotations.is_committed = true;
+            let request = annotations.pull_request.as_ref();
+            annotations.is_unpushed |= request.is_some_and(|request| request.branch == branch);
+        });
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.
@@ -238,7 +242,7 @@ impl Changes {
         let made = self.repo.create_branch(name, &self.from, &commits, &self.to)?;
         // The branch exists by now. Without this record, `discard` only asks when it needn't.
         let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
-        self.record_commit();
+        self.record_commit(name);
         Ok(made)
     }
 

@@ -18,6 +18,8 @@ const ROLE: &str = "You write the commit messages and pull requests for finished
 /// Everything that a draft is written from.
 pub(crate) struct DraftSources {
     pub task: String,
+    /// The operator's latest message, if the change is what came of it.
+    pub follow_up: String,
     /// What the agents have said about their work.
     pub report: String,
     pub diffstat: String,
@@ -46,6 +48,7 @@ impl DraftSources {
     pub fn prompt(&self) -> String {
         let mut text = Sections::default();
         text.section("The task that was given", &quote(&cut_middle(&self.task, MAX_TASK_BYTES)));
+        text.section("What was asked since", &quote(&cut_middle(&self.follow_up, MAX_TASK_BYTES)));
         text.section("What was reported", &quote(&cut_middle(&self.report, MAX_REPORT_BYTES)));
         let examples: Vec<_> =
             self.recent_messages.iter().map(|message| fenced("", message)).collect();
@@ -90,8 +93,9 @@ impl DraftSources {
         if let Some(template) = &self.pull_request_template {
             request = r#", "title": "<the title of the pull request>", "description": "<the description, in Markdown>""#;
             text.plain(
-                "Also write the title and a short description of the pull request. Don't say what was tested: \
-                 the results of the checks are added below your text.",
+                "Also write the title and a short description of the pull request. Links to its \
+                 issues and the results of the checks are added below your text, so where you would \
+                 say how it was tested, refer to those.",
             );
             if !template.trim().is_empty() {
                 text.plain(

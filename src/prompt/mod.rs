@@ -109,7 +109,7 @@ impl PromptTemplate {
         let resumes_earlier_job =
             has_history && step.id == job.id && step.history.exchanges.is_empty();
         opening.under(
-            "# What the operator has told other agents\n\nThose agents act on these messages, so don't do that yourself. Where one changes the task, go by the changed task.",
+            "# What the operator has told other agents\n\nThose agents are in charge of these messages. Do only your own part, and use them where they bear on it. Where one changes the task, go by the changed task.",
             &sources.messages_to_others(step)?,
         );
         if resumes_earlier_job {
@@ -208,6 +208,7 @@ impl PromptTemplate {
             let files = workspace_info.conflicts.join("\n- ");
             let cause = if self.is_rebase {
                 "The task is done, but the project has changed meanwhile, and the work is being moved onto its new state. \
+                 `git log -p` shows the project's newer commits. \
                  In each conflict the project's lines come first, and those written for the task second. The two conflict in"
             } else {
                 "Steps that worked side by side changed the same files, and their merge conflicts in"

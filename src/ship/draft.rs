@@ -204,7 +204,12 @@ impl Drafter<'_> {
     fn sources(&self, request: Request) -> project::Result<DraftSources> {
         let Request { files, patch, is_addition, may_split, pull_request_template } = request;
         let journal = self.project.journal()?;
+        let follow_up = self.run.follow_ups().last().and_then(Step::prompt).filter(|_| is_addition);
         Ok(DraftSources {
+            follow_up: follow_up
+                .map(|message| journal.text(message))
+                .transpose()?
+                .unwrap_or_default(),
             task: journal.text(&self.run.task)?,
             report: report::of_run(self.run, &journal)?.unwrap_or_default(),
             diffstat: prompt::diffstat(&files),

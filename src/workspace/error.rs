@@ -69,6 +69,10 @@ pub enum CommitRefusal {
     BranchCheckedOut(String),
     #[error("the branch `{0}` moved or was switched while the commit was being made. Commit again")]
     BranchMoved(String),
+    #[error(
+        "`{0}` has a newer state of the project than the run has now. Rebase the run again, or use a new branch"
+    )]
+    OlderBase(String),
     #[error("the commit {0} is not in the repository. Fetch it, and commit again")]
     MissingCommit(String),
     #[error("the run changed files in {}, a repository of its own. Apply the run, and commit there yourself", .0.join(" and in "))]

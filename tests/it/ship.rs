@@ -5,6 +5,7 @@ mod commit_branch;
 mod commit_hooks;
 mod drafts;
 mod pull_request;
+mod pushed_branch;
 mod watch;
 
 use std::fs;

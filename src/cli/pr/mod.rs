@@ -63,10 +63,14 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let submission =
         run_until_signal(move || Submission::open(&opening.0, &opening.1, &opening.2, choices))?;
     let submission = submission.map_err(|error| failure(error, &id))?;
+    // A watch that is started again by a script must not push what it has held back.
+    if args.watch && submission.is_published() && !args.message.yes && !io::stdin().is_terminal() {
+        return watch::watch(&project, &id, args.limits, watch::Start::WithUpdate);
+    }
     let request = Request { project: &project, id: &id, submission, args: &args };
     request.commit(&run)?;
     request.publish(control::load(&project, &id)?)?;
-    if args.watch { watch::watch(&project, &id, args.limits) } else { Ok(()) }
+    if args.watch { watch::watch(&project, &id, args.limits, watch::Start::Pushed) } else { Ok(()) }
 }
 
 /// One use of `pr` on a run.
@@ -141,9 +145,9 @@ impl Request<'_> {
             if self.args.message.yes {
                 return Ok(());
             }
-            if preview.earlier_commits > 0 && !io::stdin().is_terminal() {
-                let commits = count(preview.earlier_commits, "unpushed commit");
-                return Err(Error::usage(format!("nothing was pushed, because that would also publish {commits} from before the run"))
+            if preview.other_commits > 0 && !io::stdin().is_terminal() {
+                let commits = count(preview.other_commits, "commit");
+                return Err(Error::usage(format!("nothing was pushed, because that would also publish {commits} that the run didn't make"))
                     .hint("add --yes to push them too, or leave them out with `harness-tui rebase --onto REF` and a new --branch"));
             }
             match (decide("Push?")?, &mut preview.text) {
@@ -192,13 +196,19 @@ fn failure(error: pull_request::Error, id: &RunId) -> Error {
     use pull_request::Error::*;
     let cause = error.to_string();
     match error {
-        SameAsBase { .. } | NoBaseBranch { .. } | Ended { .. } | EmptyTitle | NoPullRequest(_) => {
-            Error::usage(cause)
-        }
+        SameAsBase { .. }
+        | NoBaseBranch { .. }
+        | Ended { .. }
+        | EmptyTitle
+        | NoPullRequest(_)
+        | RewrittenOnRemote { .. }
+        | RewrittenHere { .. } => Error::usage(cause),
         NotCommitted(_) | AlreadyInBase(_) => Error::failed(cause),
         Held(_) => Error::new(ErrorKind::Parked, cause)
             .hint(format!("read `harness-tui diff {id}`, then push it with `harness-tui pr {id}`")),
-        Cancelled => Error::new(ErrorKind::Interrupted, "nothing more was pushed"),
+        Cancelled | Commit(crate::ship::commit::Error::Cancelled) => {
+            Error::new(ErrorKind::Interrupted, "nothing more was pushed")
+        }
         Forge(_) => Error::failed(cause)
             .hint(format!("nothing is lost, and `harness-tui pr {id}` goes on from here")),
         Commit(error) => commit::failure(error, id),

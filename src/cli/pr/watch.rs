@@ -25,6 +25,14 @@ pub struct WatchLimits {
     interval: u64,
 }
 
+/// Whether the run may have work that its request lacks when watching begins.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    Pushed,
+    /// Any such work is pushed first, under the rules for an agent's fix.
+    WithUpdate,
+}
+
 /// Sends the agent what has come up on the request, and leaves its changes for the operator to read.
 pub(super) fn fix_once(project: &Project, id: &RunId) -> Result {
     let failed = |error| failure(error, id);
@@ -44,7 +52,7 @@ pub(super) fn fix_once(project: &Project, id: &RunId) -> Result {
 }
 
 /// Follows the request until it ends, or until something needs the operator.
-pub(super) fn watch(project: &Project, id: &RunId, limits: WatchLimits) -> Result {
+pub(super) fn watch(project: &Project, id: &RunId, limits: WatchLimits, start: Start) -> Result {
     let failed = |error| failure(error, id);
     let tracker = Tracker::open(project, id).map_err(failed)?;
     let number = tracker.number;
@@ -59,6 +67,9 @@ pub(super) fn watch(project: &Project, id: &RunId, limits: WatchLimits) -> Resul
         "Watching pull request #{number} until it is merged. Ctrl-C stops watching."
     ));
     let mut rounds = 0..limits.rounds;
+    if start == Start::WithUpdate {
+        push_fix(&watcher, &mut rounds)?;
+    }
     loop {
         let waiting = (watcher.clone(), tracker.clone());
         let news = run_cancellable(move |cancel| waiting.0.next_news(&waiting.1, cancel))?;
@@ -88,7 +99,7 @@ fn push_fix(watcher: &Watcher, rounds: &mut impl Iterator) -> Result {
         match run_cancellable(move |cancel| updater.update(&run, cancel))? {
             Ok(Some(published)) => return report(&published),
             Ok(None) => {
-                note("The agent changed nothing, so nothing was pushed.");
+                note("The run has nothing new to push.");
                 return Ok(());
             }
             Err(pull_request::Error::Commit(commit::Error::HookFailed(hook)))

@@ -158,11 +158,7 @@ impl Run {
 
     /// The agent to resolve a conflict: the one named, or else the last to write one of the files,
     /// or else the last to write any file, since the other side may have renamed it.
-    pub(super) fn resolver(
-        &self,
-        files: &[String],
-        named: Option<&str>,
-    ) -> Result<String, CommandError> {
+    pub fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, CommandError> {
         let last_writer = || {
             let writers = self.live_steps().filter(|step| !step.files().is_empty());
             let wrote_one =

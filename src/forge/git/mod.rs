@@ -147,6 +147,35 @@ impl LocalRepository {
         Ok(self.query(&args)?.lines().filter_map(read).collect())
     }
 
+    /// The changes of the commits that [`Self::commits_to_push`] lists. Of a merge, it has only the
+    /// lines that were resolved.
+    pub fn patch_to_push(&self, commit: &str, published: &[&str]) -> Result<String> {
+        let mut args = vec!["log", "--reverse", "--topo-order", "--cc", "--format=%n%h %s"];
+        args.extend(["--no-color", "--no-ext-diff", "--no-textconv", "--no-show-signature"]);
+        args.extend([commit_id(commit)?, "--not"]);
+        for tip in published {
+            args.push(commit_id(tip)?);
+        }
+        args.push("--");
+        self.query(&args)
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn is_in_history(&self, commit: &str, tip: &str) -> bool {
+        self.merge_base(commit, tip).is_ok_and(|base| base.as_deref() == Some(commit))
+    }
+
+    /// The files that conflict in a merge of two commits.
+    pub fn conflicts(&self, one: &str, other: &str) -> Result<Vec<String>> {
+        let mut git =
+            self.git(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"]);
+        git.args([commit_id(one)?, commit_id(other)?]);
+        let output = process::run(git, b"", QUERY_TIMEOUT)?;
+        // The first field is the merged tree.
+        let files = output.stdout.split('\0').skip(1).filter(|file| !file.is_empty());
+        Ok(files.map(str::to_owned).collect())
+    }
+
     /// The best common ancestor of two commits, or `None` if they share no history here.
     pub fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
         let git = self.git(&["merge-base", commit_id(one)?, commit_id(other)?]);

@@ -104,7 +104,7 @@ impl Driver {
         let files = changes.replaced_files().ok().filter(|files| !files.is_empty())?;
         Some(self.context.secrets.redact(format!(
             "you have edited {} since this run was applied, and the agent sees only the run's version. \
-             Rebase the run to give it yours",
+             To work on yours, start a new run",
             list(&files)
         )))
     }

@@ -171,7 +171,7 @@ impl PreparedCommit {
         let notes = writer.finish().map_err(|error| Error::from_workspace(error, secrets))?;
 
         // The commit is made, so nothing from here on is an error.
-        self.changes.record_commit();
+        self.changes.record_commit(self.branch());
         let mut notes: Vec<_> = notes.iter().map(ToString::to_string).collect();
         match hooks.on_commit(Hook::PostCommit, self.branch(), (tip, files), &[], None) {
             Ok(()) => {}

@@ -69,12 +69,20 @@ pub(super) fn link_to_issue(task: &str, issue: &Reference, here: &Repository) ->
 
 /// Returns the description with its section on what was verified brought up to date. If the
 /// operator has removed that section, it stays out.
-pub(super) fn with_verification(description: &str, run: &Run, commit: &LastCommit) -> String {
+pub(super) fn with_verification(
+    description: &str,
+    run: &Run,
+    commit: &LastCommit,
+    tip: &str,
+) -> String {
     let parts = description
         .split_once(SECTION_START)
         .and_then(|(before, rest)| Some((before, rest.split_once(SECTION_END)?.1)));
     let Some((before, after)) = parts else { return description.to_owned() };
-    let (verified, unverified) = findings(run, &commit.verification);
+    let (verified, mut unverified) = findings(run, &commit.verification);
+    if tip != commit.id {
+        unverified.insert(0, format!("What has changed since, up to {tip:.SHORT_ID_DIGITS$}."));
+    }
     let mut text = Sections::default();
     text.under(&format!("**Verified** on {:.SHORT_ID_DIGITS$}", commit.id), &bullets(verified));
     text.under("**Not verified**", &bullets(unverified));

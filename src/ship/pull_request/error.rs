@@ -16,9 +16,19 @@ pub enum Error {
     NoBaseBranch { remote: String, branch: String },
     #[error(
         "pull request #{number} is {state}, so it takes no more commits. To open another, \
-         rebase the run and choose a new branch with --branch"
+         pull its base branch, rebase the run and choose a new branch with --branch"
     )]
     Ended { number: u32, state: &'static str },
+    #[error(
+        "commits have been removed from {branch} on the remote, and a push would bring them back. \
+         To go on from the remote's version, run `git branch --force {branch} {tip}`"
+    )]
+    RewrittenOnRemote { branch: String, tip: String },
+    #[error(
+        "you have rewritten {branch} since it was pushed, and harness-tui never forces a push. \
+         Push it yourself, with `git push --force-with-lease`"
+    )]
+    RewrittenHere { branch: String },
     #[error("run {0} has no commit to push")]
     NotCommitted(RunId),
     #[error("{0} already has all the commits of the run, so there is nothing to request")]

@@ -9,7 +9,7 @@ use crate::forge::{
     self, Author, CheckOutcome, ChecksState, Comment, GitHub, PullRequestStatus, Reference,
     ReviewDecision, ReviewThread,
 };
-use crate::markdown::Sections;
+use crate::markdown::{Sections, quote};
 use crate::project::Project;
 use crate::store::{PullRequestChecks, PullRequestReview, PullRequestState, RunId};
 use crate::text::count;
@@ -54,6 +54,8 @@ pub struct Feedback {
 struct Discussion<'a> {
     thread: Option<&'a ReviewThread>,
     comments: Vec<&'a Comment>,
+    /// The authors of those comments who aren't known to have write access.
+    outsiders: Vec<&'a Author>,
 }
 
 impl Tracker {
@@ -79,6 +81,9 @@ impl Tracker {
         let is_new = |thread: &&ReviewThread| {
             thread.comments.iter().any(|comment| !record.sent.contains(&comment.id))
         };
+        let in_threads = status.unresolved_threads.iter().flat_map(|thread| &thread.comments);
+        let latest = in_threads.chain(&status.reviews).max_by_key(|comment| comment.created_at);
+        let is_review_sent = latest.is_some_and(|comment| record.sent.contains(&comment.id));
         self.project.layout.update_pull_request(&self.id, |stored| {
             let Some(stored) = stored else { return };
             stored.state = match status.state {
@@ -95,6 +100,8 @@ impl Tracker {
             stored.review = match status.review_decision {
                 None | Some(ReviewDecision::ReviewRequired) => PullRequestReview::None,
                 Some(ReviewDecision::Approved) => PullRequestReview::Approved,
+                // Once the agent has been sent the review, it is the reviewer's turn again.
+                Some(ReviewDecision::ChangesRequested) if is_review_sent => PullRequestReview::None,
                 Some(ReviewDecision::ChangesRequested) => PullRequestReview::ChangesRequested,
             };
             stored.unresolved_comments = status.unresolved_threads.iter().filter(is_new).count();
@@ -122,15 +129,20 @@ impl Tracker {
         if summary.is_empty() {
             return Ok(None);
         }
-        let summary = summary.join(" and ");
+        let mut summary = summary.join(" and ");
+        let is_outsiders = |comment: &&&&Comment| {
+            discussions.iter().any(|discussion| discussion.outsiders.contains(&&comment.author))
+        };
+        if let outside @ 1.. = new_comments.iter().filter(is_outsiders).count() {
+            summary += &format!(" ({outside} by people without write access)");
+        }
 
         let mut text = Sections::default();
         text.plain(&format!("Address {summary} on pull request #{}.", self.number));
         text.plain(
-            "Fix what your work has caused, and make the changes to this work that the reviewers ask for. \
-             Don't weaken, skip or delete a test, or change how CI runs, to make it pass. If a failure has \
-             nothing to do with your work, or a request is wrong or goes beyond it, leave it and say why. \
-             Don't commit or push.",
+            "Fix the failures that your work has caused. Weigh each comment, and make the change if it is right \
+             and about this work. Otherwise leave it, and say why. Don't weaken, skip or delete a test, or change \
+             how CI runs, to make it pass. Don't commit or push.",
         );
         if record.pushed.last() != Some(&status.head_commit) {
             text.plain("Others have added commits to the branch, which your workspace lacks.");
@@ -160,12 +172,17 @@ impl Tracker {
         let threads = status.unresolved_threads.iter().map(|thread| Discussion {
             thread: Some(thread),
             comments: thread.comments.iter().collect(),
+            outsiders: Vec::new(),
         });
         // The text of an approval asks for nothing, and apps mostly post reports.
         let is_approved = status.review_decision == Some(ReviewDecision::Approved);
         let reviews = status.reviews.iter().filter(|_| !is_approved);
         let general = reviews.chain(&status.comments).filter(|comment| comment.author.is_user);
-        let general = general.map(|comment| Discussion { thread: None, comments: vec![comment] });
+        let general = general.map(|comment| Discussion {
+            thread: None,
+            comments: vec![comment],
+            outsiders: Vec::new(),
+        });
 
         let mut access: HashMap<&Author, bool> = HashMap::new();
         let mut discussions = Vec::new();
@@ -173,13 +190,14 @@ impl Tracker {
             discussion.comments.iter().any(|comment| !record.sent.contains(&comment.id))
         };
         for mut discussion in threads.chain(general).filter(is_new) {
-            if authors == Authors::WithWriteAccess {
-                for Comment { author, .. } in &discussion.comments {
-                    if !access.contains_key(author) {
-                        access.insert(author, self.has_write_access(author)?);
-                    }
+            for Comment { author, .. } in &discussion.comments {
+                if !access.contains_key(author) {
+                    access.insert(author, self.has_write_access(author)?);
                 }
-                discussion.comments.retain(|comment| access.get(&comment.author) == Some(&true));
+                discussion.outsiders.extend(Some(author).filter(|author| !access[author]));
+            }
+            if authors == Authors::WithWriteAccess {
+                discussion.comments.retain(|comment| access[&comment.author]);
             }
             if is_new(&discussion) {
                 discussions.push(discussion);
@@ -226,7 +244,8 @@ impl Discussion<'_> {
             text.plain(&format!("On {path}{line}"));
         }
         for Comment { author, text: body, .. } in &self.comments {
-            text.plain(&format!("{}: {body}", author.login));
+            let standing = if self.outsiders.contains(&author) { " (no write access)" } else { "" };
+            text.plain(&format!("{}{standing} wrote:\n{}", author.login, quote(body)));
         }
         text.0
     }

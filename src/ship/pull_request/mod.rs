@@ -10,6 +10,7 @@
 //! error the same calls go on from there.
 
 mod backoff;
+mod branch;
 mod description;
 mod error;
 mod feedback;
@@ -19,9 +20,10 @@ mod submission;
 mod watcher;
 
 pub use backoff::Backoff;
+pub use branch::branch_name;
 pub use description::RequestText;
 pub use error::{Error, Result};
 pub use feedback::{Authors, Feedback, Tracker};
 pub use hold::Hold;
-pub use submission::{BranchChoices, Preview, Published, Submission, branch_name};
+pub use submission::{BranchChoices, Preview, Published, Submission};
 pub use watcher::{News, Watcher};

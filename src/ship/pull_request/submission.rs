@@ -1,21 +1,18 @@
 //! Pushes a run's branch, and opens or updates its pull request.
 
+use super::branch::{branch_name, find_open_request, refuse_rewritten};
 use super::description::{link_to_issue, with_verification};
 use super::record::Record;
 use super::{Error, RequestText, Result};
 use crate::engine::Run;
 use crate::forge::{
     self, CommitSummary, Destination, LocalRepository, NewPullRequest, PrePushHook, PullRequest,
-    PullRequestState,
 };
 use crate::project::{Changes, Project, issues_of_task};
 use crate::ship::commit::{self, LastCommit, Options, Push, SHORT_ID_DIGITS, Target};
 use crate::ship::draft::{self, Drafted};
 use crate::store::{self, PullRequestChecks, PullRequestRecord, PullRequestReview, RunId};
-use crate::text::count;
-
-/// The most bytes of the task in the name of a branch.
-const BRANCH_NAME_BYTES: usize = 40;
+use crate::text::{count, list};
 
 /// The branches that the operator has named.
 #[derive(Clone, Debug, Default)]
@@ -46,10 +43,14 @@ pub struct Submission {
 pub struct Preview {
     /// Every commit that the push adds to the request, oldest first.
     pub commits: Vec<CommitSummary>,
-    /// How many of those were in the user's history before the run.
-    pub earlier_commits: usize,
+    /// How many of those the run didn't make, such as the user's own unpushed commits.
+    pub other_commits: usize,
+    /// The changes of those commits.
+    pub patch: String,
     /// The text of the request, if a new one will be opened.
     pub text: Option<RequestText>,
+    /// The files in which the branch conflicts with its base.
+    conflicts: Vec<String>,
     tip: String,
     last_commit: LastCommit,
 }
@@ -69,13 +70,14 @@ impl Submission {
     /// remote shows here, before anything is spent or committed.
     pub fn open(project: &Project, id: &RunId, run: &Run, choices: BranchChoices) -> Result<Self> {
         let local = project.local_repository();
+        let record = Record::load(project, id)?;
         let current = local.current_branch();
         let earlier = project.layout.pull_request(id)?.map(|record| record.branch);
         let made = commit::run_branch(project, id, run)?.map(|commit| commit.branch);
-        let chosen = choices.branch.or(earlier).or(made);
+        let chosen = choices.branch.or(earlier.clone()).or(made);
         let based_on = current.as_deref().filter(|current| chosen.as_deref() != Some(current));
         let mut destination = local.destination(based_on)?;
-        if let Some(base) = choices.base.or(Record::load(project, id)?.base_branch) {
+        if let Some(base) = choices.base.or(record.base_branch) {
             destination.base_branch = base;
         }
 
@@ -103,6 +105,11 @@ impl Submission {
             Error::NoBaseBranch { remote: base.name.clone(), branch: base_branch.clone() }
         })?;
         let remote_tip = local.fetch_branch(push, &branch)?;
+        if let (Some(pushed), Some(remote_tip)) = (record.pushed.last(), &remote_tip)
+            && earlier.as_ref() == Some(&branch)
+        {
+            refuse_rewritten(&local, &branch, pushed, remote_tip)?;
+        }
         let (project, id) = (project.clone(), id.clone());
         Ok(Self { project, id, local, destination, branch, base_tip, remote_tip, existing })
     }
@@ -121,9 +128,17 @@ impl Submission {
         lines.extend(preview.commits.iter().map(|CommitSummary { id, author, subject }| {
             format!("  {id:.SHORT_ID_DIGITS$} {subject}  ({author})")
         }));
-        if preview.earlier_commits > 0 {
-            let commits = count(preview.earlier_commits, "commit");
-            lines.push(format!("That includes {commits} from before the run."));
+        if preview.other_commits > 0 {
+            let commits = count(preview.other_commits, "commit");
+            lines.push(format!("That includes {commits} that the run didn't make."));
+        }
+        if !preview.conflicts.is_empty() {
+            let Destination { base, base_branch, .. } = &self.destination;
+            let files = list(&preview.conflicts);
+            lines.push(format!(
+                "It conflicts with {base_branch} of {} in {files}. Pull that, and rebase the run.",
+                base.name
+            ));
         }
         lines.join("\n")
     }
@@ -138,6 +153,11 @@ impl Submission {
             }
             (None, None) => pushing,
         }
+    }
+
+    /// Whether the branch has a request already, or has been pushed to another code host.
+    pub fn is_published(&self) -> bool {
+        self.remote_tip.is_some() && !self.opens_request()
     }
 
     fn opens_request(&self) -> bool {
@@ -188,27 +208,31 @@ impl Submission {
         }
         published.extend(self.remote_tip.as_deref());
         let commits = local.commits_to_push(&tip, &published)?;
-        let start =
-            run.workspace.base().map(|base| project.repo()?.taken_on(base).map_err(Error::from));
-        let earlier = match start.transpose()?.flatten() {
-            Some(start) => local.commits_to_push(&start, &published)?,
-            None => Vec::new(),
+        let records = project.repo()?.commit_records(id.as_str())?;
+        let is_other = |commit: &&CommitSummary| {
+            records.iter().all(|record| !record.commits.contains(&commit.id))
         };
+        let is_unpushed = !commits.is_empty();
+        project
+            .layout
+            .update_annotations(id, |annotations| annotations.is_unpushed = is_unpushed)?;
         let text = Record::load(project, id)?.text.filter(|_| self.opens_request());
         Ok(Preview {
-            earlier_commits: commits.iter().filter(|commit| earlier.contains(commit)).count(),
+            other_commits: commits.iter().filter(is_other).count(),
+            patch: local.patch_to_push(&tip, &published)?,
+            conflicts: local.conflicts(&self.base_tip, &tip)?,
             commits,
             text: text.map(|RequestText { title, description }| RequestText {
                 title,
-                description: self.describe(&description, run, &last_commit),
+                description: self.describe(&description, run, &last_commit, &tip),
             }),
             tip,
             last_commit,
         })
     }
 
-    fn describe(&self, description: &str, run: &Run, commit: &LastCommit) -> String {
-        self.project.redact(with_verification(description, run, commit))
+    fn describe(&self, description: &str, run: &Run, commit: &LastCommit, tip: &str) -> String {
+        self.project.redact(with_verification(description, run, commit, tip))
     }
 
     /// Pushes the preview's commits, and opens its request or updates the open one.
@@ -272,6 +296,7 @@ impl Submission {
             record.pushed.push(preview.tip.clone());
             record.base_branch = Some(self.destination.base_branch.clone());
         })?;
+        self.project.repo()?.mark_pushed(self.id.as_str(), &self.branch)?;
         Ok(pushed.address)
     }
 
@@ -279,7 +304,7 @@ impl Submission {
     fn update_description(&self, number: u32, run: &Run, preview: &Preview) -> forge::Result<()> {
         let github = self.destination.base.github()?;
         let PullRequest { title, body, .. } = github.pull_request(number)?;
-        let updated = self.describe(&body, run, &preview.last_commit);
+        let updated = self.describe(&body, run, &preview.last_commit, &preview.tip);
         if updated != body {
             github.update_pull_request(number, &title, &updated)?;
         }
@@ -315,36 +340,10 @@ impl Submission {
             record.url.clone_from(&url);
             *stored = Some(record);
         })?;
+        self.project
+            .layout
+            .update_annotations(&self.id, |annotations| annotations.is_unpushed = false)?;
         Record::update(&self.project, &self.id, |record| record.text = None)?;
         Ok(url)
     }
-}
-
-/// Finds the branch's open request. It fails if the branch's request has been merged or closed.
-fn find_open_request(destination: &Destination, branch: &str) -> Result<Option<PullRequest>> {
-    let Some(head) = &destination.push.repository else { return Ok(None) };
-    let Some(request) = destination.base.github()?.find_pull_request(head, branch)? else {
-        return Ok(None);
-    };
-    match request.state {
-        PullRequestState::Open => Ok(Some(request)),
-        PullRequestState::Merged => Err(Error::Ended { number: request.number, state: "merged" }),
-        PullRequestState::Closed => Err(Error::Ended { number: request.number, state: "closed" }),
-    }
-}
-
-/// Makes a branch name from the first words of the task. The run's id makes it unique, and the same
-/// each time.
-pub fn branch_name(run: &Run, id: &RunId) -> String {
-    let task = run.task.headline().to_lowercase().replace(['\'', '’'], "");
-    let mut name = String::new();
-    for word in task.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-        if name.len() + word.len() > BRANCH_NAME_BYTES {
-            break;
-        }
-        if word.is_ascii() {
-            name.extend([word, "-"]);
-        }
-    }
-    if name.is_empty() { format!("run-{id}") } else { format!("{name}{id}") }
 }

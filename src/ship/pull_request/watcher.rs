@@ -83,7 +83,10 @@ impl Watcher {
             return Err(Hold::CheckedOut.into());
         }
         let prepared = match commit::prepare(project, id, run, target, false) {
-            Err(commit::Error::AlreadyCommitted { .. }) => return Ok(None),
+            Err(commit::Error::AlreadyCommitted { .. }) => {
+                let is_pushed = submission.preview(run)?.commits.is_empty();
+                return if is_pushed { Ok(None) } else { Err(Hold::OtherCommits.into()) };
+            }
             prepared => prepared?,
         };
         let options = Options {
@@ -95,8 +98,8 @@ impl Watcher {
         let committed = self.commit(run, &prepared, &check, options)?;
 
         let preview = submission.preview(run)?;
-        let is_ours = |id: &str| committed.commits.iter().any(|commit| commit.id == id);
-        if !preview.commits.iter().all(|commit| is_ours(&commit.id)) {
+        // An earlier commit of the run may be one that was held back.
+        if preview.other_commits > 0 || preview.commits.len() > committed.commits.len() {
             return Err(Hold::OtherCommits.into());
         }
         self.retry(cancel, || submission.publish(run, &preview, false, options)).map(Some)

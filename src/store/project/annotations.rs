@@ -27,6 +27,8 @@ pub struct Annotations {
     pub apply: Option<ApplyRecord>,
     /// Whether the result in `apply` was committed, and not just brought into the files.
     pub is_committed: bool,
+    /// Whether the run has commits that are meant for a pull request, and haven't been pushed.
+    pub is_unpushed: bool,
     /// Whether the run's commits have been released.
     pub is_discarded: bool,
 }

@@ -94,11 +94,15 @@ impl App {
                 ));
             }
             ChoiceAction::PickAgent => {
+                let author = match &ask.kind {
+                    AskKind::Conflict { files, .. } => run.resolver(files, None).ok(),
+                    _ => None,
+                };
                 let writers = team_agents(run).filter(AgentChoice::can_write);
                 let pick =
                     move |app: &mut Self, agent| target.send(app, Choice::Agent, Some(agent));
                 let picker = agent_picker("Who resolves it?", writers, pick);
-                self.dialogs.open(picker);
+                self.dialogs.open(picker.starting_at(&author.unwrap_or_default()));
             }
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {

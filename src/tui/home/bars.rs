@@ -149,8 +149,10 @@ impl Home {
                 let waits = row.is_some_and(|row| row.group == Group::NeedsYou);
                 let request = row.and_then(|row| row.pull_request.as_ref());
                 let needs_fix = request.is_some_and(|request| request.needs_work());
-                let is_unpushed = request.is_none()
-                    && row.is_some_and(|row| row.changes == ChangeStatus::Committed);
+                let is_unpushed = row.is_some_and(|row| {
+                    row.changes == ChangeStatus::Committed
+                        && (request.is_none() || row.group == Group::ReadyToReview)
+                });
                 let ways_to_ship = [Action::Apply, Action::Commit, Action::PullRequest];
                 let archived =
                     if self.runs.shows_archived() { "hide archived" } else { "archived" };

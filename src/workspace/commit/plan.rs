@@ -226,6 +226,7 @@ impl Planner<'_> {
                 (merged, _) => merged,
             };
         }
+        self.check_new_base(plan, record, result)?;
         let is_missing =
             |head: &&String| !plan.is_checked_out && !self.user.is_in_history(head, &self.tips);
         match self.base_head.as_ref().filter(is_missing) {
@@ -235,6 +236,28 @@ impl Planner<'_> {
                 let committed = self.repo.resolve_conflicts(&committed, MergeSide::Theirs)?;
                 self.merge_onto_branch(&committed, &plan.before, result)
             }
+        }
+    }
+
+    /// Refuses a base that has changed since `record` in a way that would put more than the run's
+    /// work into the commit.
+    fn check_new_base(
+        &self,
+        plan: &CommitPlan,
+        record: &CommitRecord,
+        result: &str,
+    ) -> CommitResult<()> {
+        // After a rewind past a rebase, the commit would take the project's newer changes out again.
+        if let (Some(now), Some(then)) = (&self.base_head, self.repo.origin(&record.base)?.head)
+            && *now != then
+            && self.user.is_in_history(now, &[then])
+        {
+            return Err(CommitRefusal::OlderBase(plan.branch.clone()).into());
+        }
+        let committed = self.repo.committed_files_of_base(self.change)?;
+        match self.repo.merge_into(&self.change.base.0, &committed.0, result)?.conflicts() {
+            files if files.is_empty() => Ok(()),
+            files => Err(CommitError::BuildsOnUncommittedWork(files)),
         }
     }
 
@@ -250,9 +273,6 @@ impl Planner<'_> {
         let repo = self.repo;
         let other_files = self.files_of(Some(&self.user.require_commit(head)?))?;
         let rebased = repo.merge_into(&self.change.base.0, &other_files.0, result)?;
-        if !rebased.conflicts().is_empty() {
-            return Err(CommitError::BuildsOnUncommittedWork(rebased.conflicts()));
-        }
         let merge_base = self.user.merge_base(head, &self.tips)?;
         let common = self.files_of(merge_base.as_deref())?;
         let committed = self.replay(record, merge_base.as_ref(), &common)?;
@@ -317,11 +337,14 @@ impl Planner<'_> {
     /// squashed.
     ///
     /// On the current branch, a commit that was reverted doesn't count, so its changes come back as
-    /// they do with `apply`. On the run's own branch, a reviewer's revert must stay.
+    /// they do with `apply`. On the run's own branch, a reviewer's revert must stay, and so
+    /// must whatever was dropped from a pushed commit or amended in the latest.
     fn latest_record_on_branch(&self, plan: &CommitPlan) -> Result<Option<&CommitRecord>> {
         if self.tips.is_empty() {
             return Ok(None);
         }
+        let is_own_branch = self.is_still_own_branch(plan)?;
+        let is_own = |record: &&CommitRecord| is_own_branch && record.branch == plan.branch;
         for record in self.records.iter().rev() {
             let (before, after) = (&record.before.0, &record.after_hooks.0);
             let is_on_branch = if self.user.is_in_history(&record.tip, &self.tips) {
@@ -329,11 +352,23 @@ impl Planner<'_> {
             } else {
                 self.has_change(&plan.before, before, after)?
             };
-            if is_on_branch {
+            if is_on_branch || (record.is_pushed && is_own(&record)) {
                 return Ok(Some(record));
             }
         }
-        Ok(None)
+        Ok(self.records.iter().rfind(is_own))
+    }
+
+    /// Whether the branch has the run's first commit on it, even in part. If not, it only shares the
+    /// name of a branch that the run once made.
+    fn is_still_own_branch(&self, plan: &CommitPlan) -> Result<bool> {
+        let first = self.records.iter().find(|record| record.branch == plan.branch);
+        let Some(record) = first.filter(|_| !plan.is_checked_out) else { return Ok(false) };
+        let (before, after) = (&record.before.0, &record.after_hooks.0);
+        let merge = self.repo.merge_into(before, &plan.before.0, after)?;
+        let missing =
+            &self.repo.changed_paths(&plan.before.0, &merge.tree)? - &merge.conflicting_paths();
+        Ok(!self.repo.changed_paths(before, after)?.is_subset(&missing))
     }
 
     /// Finds the latest part of the run's work that was applied, and that the branch has.

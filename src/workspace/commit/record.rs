@@ -20,6 +20,9 @@ pub struct CommitRecord {
     pub is_own_branch: bool,
     /// The id of the last commit that was made, in the user's repository.
     pub tip: String,
+    /// The ids of all the commits that were made.
+    pub commits: Vec<String>,
+    pub is_pushed: bool,
     /// The run's base and result at the time.
     pub base: Commit,
     pub result: Commit,
@@ -33,6 +36,15 @@ impl Repo {
     /// The occasions on which the run was committed, oldest first.
     pub fn commit_records(&self, run: &str) -> Result<Vec<CommitRecord>> {
         disk::load(&self.record_path(run, COMMITS_FILE))
+    }
+
+    /// Notes that the run's commits on this branch have been pushed.
+    pub fn mark_pushed(&self, run: &str, branch: &str) -> Result<()> {
+        let mut records = self.commit_records(run)?;
+        for record in records.iter_mut().filter(|record| record.branch == branch) {
+            record.is_pushed = true;
+        }
+        disk::save(&self.record_path(run, COMMITS_FILE), &records)
     }
 
     /// Adds a record, and then calls `move_branch`. The record is taken back if that fails.

@@ -201,6 +201,8 @@ impl<'a> CommitWriter<'a> {
             branch: plan.branch.clone(),
             is_own_branch: !plan.is_checked_out,
             tip: tip.clone(),
+            commits: self.commits.iter().map(|(id, _)| id.clone()).collect(),
+            is_pushed: false,
             base: plan.change.base.clone(),
             result: plan.change.result.clone(),
             before: plan.before.clone(),

@@ -28,7 +28,8 @@ impl Repo {
         checkout.require_readable()?;
         let is_same =
             |one: &str, other: &str| self.changed_paths(one, other).map(|paths| paths.is_empty());
-        if head == self.origin(base)?.head && is_same(&applied.tree, &checkout.tree)? {
+        let old_head = self.origin(base)?.head;
+        if head == old_head && is_same(&applied.tree, &checkout.tree)? {
             return Ok(None);
         }
 
@@ -38,10 +39,14 @@ impl Repo {
             let merge_base = base.clone();
             return Ok(Some(RebaseTarget { base: snapshot.clone(), snapshot, merge_base }));
         }
-        let tree = self.without_uncommitted(&checkout.tree, base, &applied.tree, &ref_prefix)?;
-        let new_base = self.first_commit(&tree, message, head, &ref_prefix)?;
+        let tree =
+            self.separate_applied(&checkout.tree, base, &applied.tree, result, &ref_prefix)?;
+        if head == old_head && is_same(&applied.tree, &tree.with_change)? {
+            return Ok(None);
+        }
+        let new_base = self.first_commit(&tree.without_change, message, head, &ref_prefix)?;
         let message = "What was applied from the run";
-        let snapshot = self.commit(&checkout.tree, &[&new_base.0], message, &ref_prefix)?;
+        let snapshot = self.commit(&tree.with_change, &[&new_base.0], message, &ref_prefix)?;
         let merge_base = self.commit(&applied.tree, &[], message, &ref_prefix)?;
         // The next apply has to know that the user's files already hold this much of the result.
         let _project_lock = self.lock_project()?;
@@ -80,27 +85,42 @@ impl Repo {
         self.commit_merge(merge, side, &[&snapshot.0, &result.0], message, ref_prefix)
     }
 
-    /// Returns the user's `files` without the change from `base` to `applied`, except where they
-    /// have committed it. Uncommitted, it must stay the run's work, or a commit of the run would
-    /// leave it out. The user's edits to the applied lines count as the run's work too.
-    fn without_uncommitted(
+    /// Separates the change from `base` to `applied` from the rest of the user's `files`, except
+    /// where they have committed it. Uncommitted, it must stay the run's work, or a commit of the run
+    /// would leave it out.
+    ///
+    /// The user's edits on or next to the applied lines can't be part of a base that lacks those
+    /// lines, and must not become the run's work unnoticed. So they stay out, unless the run's newer
+    /// `result` conflicts with them, which the rebase then resolves.
+    fn separate_applied(
         &self,
         files: &str,
         base: &Commit,
         applied: &str,
+        result: &Commit,
         ref_prefix: &str,
-    ) -> Result<String> {
+    ) -> Result<SeparatedFiles> {
         let head = self.snapshot_head(ref_prefix)?;
-        let with_change = self.merge_into(&base.0, &head.0, applied)?;
-        let lacking =
-            &self.changed_paths(&head.0, &with_change.tree)? | &with_change.conflicting_paths();
+        let on_head = self.merge_into(&base.0, &head.0, applied)?;
+        let lacking = &self.changed_paths(&head.0, &on_head.tree)? | &on_head.conflicting_paths();
         let uncommitted = &lacking & &self.changed_paths(&head.0, files)?;
         let reversal = TreeMerge::three_way(&self.git, applied, files, &base.0)?;
-        let reversed = self.entries(&self.resolve_conflicts(&reversal, MergeSide::Theirs)?)?;
-        let edits = uncommitted.into_iter().map(|path| {
-            let entry = reversed.get(&path).cloned();
-            (path, entry)
-        });
-        self.edit_tree(files, &edits.collect())
+        let reversed = self.resolve_conflicts(&reversal, MergeSide::Theirs)?;
+        let without_change = self.take_paths(files, &reversed, &uncommitted)?;
+
+        let to_resolve = self.merge_into(applied, files, &result.0)?.conflicting_paths();
+        let edited = &(&reversal.conflicting_paths() & &uncommitted) - &to_resolve;
+        let repeated = TreeMerge::three_way(&self.git, &base.0, &without_change, applied)?;
+        let repeated = self.resolve_conflicts(&repeated, MergeSide::Theirs)?;
+        Ok(SeparatedFiles {
+            with_change: self.take_paths(files, &repeated, &edited)?,
+            without_change,
+        })
     }
+}
+
+/// The trees of the user's files with and without what they have applied from a run.
+struct SeparatedFiles {
+    with_change: String,
+    without_change: String,
 }

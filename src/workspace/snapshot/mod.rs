@@ -294,11 +294,6 @@ impl Repo {
         read_all(Index::new(&self.git, scratch.path().join("index"), &dir), all_files(&dir)?)
     }
 
-    /// The id of the user's commit on which the snapshot behind `commit` was taken.
-    pub fn taken_on(&self, commit: &Commit) -> Result<Option<String>> {
-        Ok(self.origin(commit)?.head)
-    }
-
     pub(super) fn origin(&self, commit: &Commit) -> Result<SnapshotOrigin> {
         let first = self
             .git

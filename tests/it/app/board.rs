@@ -103,7 +103,7 @@ fn runs_are_filtered_renamed_and_archived() {
     let mut app = rig.open(&[]);
     app.selected("cherry").focus_list().press("/BANANA").see_no("cherry").selected("banana");
     app.press("s").see("No run matches.").press("\x7f").selected("banana").press(ENTER);
-    app.see("r rename").press("r").see("Rename the run").press("\x15Yellow banana\r");
+    app.see("d diff").press("r").see("Rename the run").press("\x15Yellow banana\r");
     app.selected("Yellow banana").see_no("Renaming").press(ESC).see("cherry").selected("Yellow");
 
     app.press("x").see("Archived \"Yellow banana\"").selected("apple");
@@ -214,6 +214,7 @@ fn quitting_from_the_board_names_the_active_runs_and_stops_or_leaves_them() {
 fn a_row_shows_its_pull_request_and_the_mouse_selects_and_opens_it() {
     let rig = rig(&Gate::default());
     rig.sandbox.exits(0, &["run", "Write a.txt apple"]);
+    rig.sandbox.exits(0, &["apply"]);
     let layout = rig.sandbox.layout();
     let run = harness_tui::store::Journal::open(&layout).unwrap().find(None).unwrap();
     let mut app = rig.open(&[]);

@@ -37,7 +37,8 @@ fn an_apply_that_conflicts_changes_nothing_and_names_the_file() {
     let mut app = rig.auto();
     app.see("not applied");
     rig.sandbox.write("greet.txt", "mine\n");
-    app.press("a").confirm("Apply the changes", "y").see("your files conflict in greet.txt");
+    app.press("a").confirm("Apply the changes", "y").see("your files conflict in");
+    app.see("greet.txt.").confirm("Rebase the run?", "y").see("has a conflict in greet.txt");
     assert_eq!(rig.sandbox.read("greet.txt"), "mine\n");
 }
 

@@ -147,8 +147,9 @@ fn the_reference_has_exactly_the_commands_and_options_that_exist() {
         let mut options = quoted(row[2], "--");
         if row[2].contains("#running") {
             let shared = rows("| Option ").into_iter();
-            let own =
-                shared.filter(|row| !matches!(command, "resume" | "message") || !row[2].is_empty());
+            let own = shared.filter(|row| {
+                !matches!(command, "resume" | "message" | "rebase") || !row[2].is_empty()
+            });
             options.extend(own.flat_map(|row| quoted(row[0], "--")));
         }
         let help = sandbox.exits(0, &[command, "--help"]).stdout;

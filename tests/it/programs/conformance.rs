@@ -28,6 +28,7 @@ suite!(
     goes_on_with_results_and_forgets_them_on_a_rewind,
     a_message_after_the_end_keeps_the_context_and_brings_its_image,
     an_interruption_keeps_the_turn_so_far,
+    a_commit_message_is_drafted_without_a_change,
     has_the_users_mcp_servers_and_not_the_projects,
     has_the_servers_of_a_trusted_project,
     gets_every_instruction_file_once,
@@ -345,6 +346,24 @@ fn an_interruption_keeps_the_turn_so_far(rig: &Rig) {
     // Gemini CLI can't fork a session, so it gets a summary of the tool calls in their place.
     assert_eq!(rig.last_request().contains("half-of-it"), rig.agent != Agent::Gemini);
     assert_eq!(rig.shown()["steps"][0]["files"], json!(["half.txt"]));
+}
+
+fn a_commit_message_is_drafted_without_a_change(rig: &Rig) {
+    let git = |args: &[&str]| crate::support::github::git(&rig.sandbox.project(), args);
+    git(&["init", "-q"]);
+    git(&["config", "user.name", "Test"]);
+    git(&["config", "user.email", "test@example.com"]);
+    rig.script([rig.agent.writes("wanted.txt", "the-new-line"), Answer::text("Done.")]);
+    rig.complete(&[]);
+    let cost = rig.run().usage.usd;
+
+    let draft = json!({"commits": [{"subject": "Add a line"}]}).to_string();
+    rig.script([rig.agent.writes("unwanted.txt", "text"), Answer::text(draft)]);
+    rig.cli(&["commit"]);
+    assert_has(&rig.last_request(), "+the-new-line");
+    assert_eq!(git(&["log", "--format=%s", "--name-only"]), "Add a line\n\nwanted.txt");
+    assert!(rig.run().usage.usd > cost);
+    rig.cli(&["discard"]);
 }
 
 fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {

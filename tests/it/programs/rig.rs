@@ -448,11 +448,15 @@ impl Drop for Running {
 static REFUSER: std::sync::LazyLock<Model> =
     std::sync::LazyLock::new(|| Model::play([Answer::status(403, &[])]));
 
-/// Programs also ask the model for titles and the like, without tools.
+/// Programs also ask the model for titles and the like, without tools. Our draft of a commit
+/// message has none either.
 fn is_main(request: &Request) -> bool {
     // On its own models, Codex lists the tools inside the input.
     let input = request.body["input"].as_array();
-    !request.tools.is_empty() || input.into_iter().flatten().any(|item| item["tools"].is_array())
+    let is_draft = request.body.to_string().contains("You write the commit messages");
+    is_draft
+        || !request.tools.is_empty()
+        || input.into_iter().flatten().any(|item| item["tools"].is_array())
 }
 
 /// Programs are never looked up on the PATH, because a program found there has its owner's login.

@@ -183,6 +183,7 @@ fn titles_archiving_and_pull_requests_are_kept_and_shown() {
     open.row(&id, |row| row.title == "A better title");
     says(&stage.exits(0, &["runs"]).stdout, &["A better title"]);
 
+    stage.exits(0, &["apply"]);
     let request = PullRequestRecord {
         number: Some(212),
         url: None,

@@ -81,6 +81,10 @@ fn exercise(stage: &Stage) -> Value {
     for command in ["runs", "stats", "memory"] {
         results[command] = stage.exits(0, &[command, "--json"]).json();
     }
+    // The project is unpacked into another folder each time.
+    for run in results["runs"].as_array_mut().unwrap() {
+        run.as_object_mut().unwrap().remove("project");
+    }
     for (task, id) in &ids {
         let board = stage.sandbox.project().join(".harness/blackboard").join(id);
         results[task] = json!({

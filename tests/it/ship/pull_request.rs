@@ -72,7 +72,10 @@ fn the_users_unpushed_commits_go_out_only_when_they_say_so() {
     let (repo, github, _model) = on_github(|_| {});
     repo.sh("touch private.txt; git add -A; git commit -qm 'Not ready'");
     repo.task("touch a.txt");
-    says(&repo.cli(2, &["pr"]).stderr, &["Not ready", "1 unpushed commit", "--yes"]);
+    says(
+        &repo.cli(2, &["pr"]).stderr,
+        &["Not ready", "1 commit that the run didn't make", "--yes"],
+    );
     assert_eq!(repo.sh("git ls-remote --heads origin | wc -l").trim(), "1");
 
     repo.cli(0, &["rebase", "--onto", "origin/main"]);
@@ -90,6 +93,11 @@ fn a_commit_on_a_new_local_branch_is_pushed_as_it_is() {
     repo.cli(0, &["pr"]);
     assert_eq!(github.pull_requests()[0].head_branch, "feature");
     assert_eq!(subjects(&repo, &github), "My words\n");
+
+    repo.sh("touch broken; git add -A; git commit -qm 'Not ready'");
+    says(&repo.cli(2, &["pr"]).stderr, &["Not ready", "--yes"]);
+    repo.cli(0, &["pr", "--yes"]);
+    says(&github.pull_requests()[0].body, &["What has changed since"]);
 }
 
 #[test]

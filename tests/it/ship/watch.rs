@@ -90,6 +90,7 @@ fn some_fixes_wait_for_the_operator() {
         fail_ci_without(&github, "never.txt", command);
         repo.task("touch a.txt");
         says(&repo.cli(code, &WATCH).stderr, &[reason]);
+        says(&repo.cli(3, &WATCH).stderr, &["nothing was pushed"]);
         assert_eq!(subjects(&repo, &github), "Change a note\n", "{command}");
     }
 }

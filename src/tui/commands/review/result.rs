@@ -145,7 +145,7 @@ impl App {
                     app.wait_for(
                         "Applying",
                         move || changes.apply(),
-                        |app, done| app.report(done, "Applied", Self::offer_rebase),
+                        |app, done| app.report(done, "Applied", |app, conflict| app.offer_rebase(conflict, None)),
                     );
                 })
                 .guarded(),

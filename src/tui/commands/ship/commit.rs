@@ -34,7 +34,6 @@ struct PendingCommit {
     request: CommitRequest,
     prepared: Arc<PreparedCommit>,
     plan: Vec<PlannedCommit>,
-    patch: String,
 }
 
 impl App {
@@ -114,12 +113,8 @@ impl App {
                 &request;
             let mut wanted =
                 draft::Request { may_split: *may_split, ..draft::Request::of(&prepared)? };
-            let patch = wanted.patch.clone();
             if wanted.files.is_empty() {
-                return Ok((
-                    PendingCommit { request, prepared, plan: Vec::new(), patch },
-                    Vec::new(),
-                ));
+                return Ok((PendingCommit { request, prepared, plan: Vec::new() }, Vec::new()));
             }
             let submission = request.submission.as_ref().filter(|_| !wanted.is_addition);
             wanted.pull_request_template =
@@ -130,10 +125,7 @@ impl App {
                 return Err(pull_request::Error::Cancelled);
             }
             submission.map(|submission| submission.save_draft(run, &drafted)).transpose()?;
-            Ok((
-                PendingCommit { request, prepared, plan: drafted.commits, patch },
-                drafted.warnings,
-            ))
+            Ok((PendingCommit { request, prepared, plan: drafted.commits }, drafted.warnings))
         };
         self.wait_cancellably("Drafting the commit message", draft, |app, drafted| match drafted {
             Ok((pending, warnings)) => app.edit_commit_message(pending, 0, &warnings),
@@ -171,7 +163,7 @@ impl App {
         self.dialogs.open(prompt.note(notes.join("\n")).text(&message));
     }
 
-    fn make_commits(&mut self, PendingCommit { request, prepared, plan, patch }: PendingCommit) {
+    fn make_commits(&mut self, PendingCommit { request, prepared, plan }: PendingCommit) {
         let signs = prepared.signs();
         let commit = move |cancel: &CancellationToken, report: &(dyn Fn(String) + Sync)| {
             let on_progress = &|progress: Progress| report(progress.to_string());
@@ -180,7 +172,7 @@ impl App {
             prepared.commit(&plan, options)
         };
         let then = move |app: &mut Self, outcome| match outcome {
-            Ok(committed) => app.on_committed(request, &committed, patch),
+            Ok(committed) => app.on_committed(request, &committed),
             Err(error) => {
                 app.dialogs.save_submitted_as_draft();
                 app.on_commit_failed(request, error);
@@ -194,7 +186,7 @@ impl App {
         self.lend_terminal(move || commit(&CancellationToken::new(), &print), then);
     }
 
-    fn on_committed(&mut self, request: CommitRequest, committed: &Committed, patch: String) {
+    fn on_committed(&mut self, request: CommitRequest, committed: &Committed) {
         let Committed { branch, commits, changed_by_hooks, notes, .. } = committed;
         let mut text = format!("Made {} on {branch}.", count(commits.len(), "commit"));
         if !changed_by_hooks.is_empty() {
@@ -203,7 +195,7 @@ impl App {
         self.toast.info(notes.iter().fold(text, |text, note| format!("{text} {}", sentence(note))));
         self.refresh_changes_status();
         if let Some(submission) = request.submission {
-            self.preview_request(request.shipped, submission, patch);
+            self.preview_request(request.shipped, submission);
         }
     }
 
@@ -211,9 +203,7 @@ impl App {
         let cause = sentence(&error.to_string());
         match error {
             _ if error.is_nothing_to_commit() => match request.submission {
-                Some(submission) => {
-                    self.preview_request(request.shipped, submission, String::new())
-                }
+                Some(submission) => self.preview_request(request.shipped, submission),
                 None => self.toast.info(cause),
             },
             commit::Error::Blocked { .. } => self.offer_to_force(request, &cause),
@@ -221,7 +211,11 @@ impl App {
                 self.offer_to_force(request, &format!("{cause}\n\n{output}"));
             }
             commit::Error::Conflict { with: ConflictSource::Commits, .. } => {
-                self.offer_rebase(&cause)
+                let onto = match request.target {
+                    Target::CurrentBranch => None,
+                    Target::Branch { name, remote_tip } => Some(remote_tip.unwrap_or(name)),
+                };
+                self.offer_rebase(&cause, onto);
             }
             commit::Error::Conflict { with: ConflictSource::UncommittedChanges, .. } => {
                 self.toast.error(format!("{cause} Set those aside, or commit on another branch."));

@@ -47,13 +47,8 @@ impl App {
         });
     }
 
-    /// Shows what would be pushed. `patch` is the change that has just been committed, if any.
-    pub(super) fn preview_request(
-        &mut self,
-        shipped: ShippedRun,
-        submission: Submission,
-        patch: String,
-    ) {
+    /// Shows what would be pushed.
+    pub(super) fn preview_request(&mut self, shipped: ShippedRun, submission: Submission) {
         let read = move |cancel: &CancellationToken, _: &(dyn Fn(String) + Sync)| {
             let ShippedRun { project, id, run } = &shipped;
             if let Some(wanted) = submission.missing_draft(run)? {
@@ -72,7 +67,7 @@ impl App {
             move |app, pending| match pending {
                 Ok(pending) if pending.preview.text.is_some() => app.edit_request(pending),
                 Ok(pending) if pending.preview.commits.is_empty() => app.publish(pending),
-                Ok(pending) => app.confirm_push(pending, &patch),
+                Ok(pending) => app.confirm_push(pending),
                 Err(error) => app.on_request_failed(error),
             },
         );
@@ -86,7 +81,7 @@ impl App {
                 pending.submission.save_text(text)
             });
             match saved {
-                Ok(()) => app.confirm_push(pending, ""),
+                Ok(()) => app.confirm_push(pending),
                 Err(error) => app.on_request_failed(error),
             }
         });
@@ -94,10 +89,12 @@ impl App {
             .open(prompt.note("The first line is the title. Nothing is pushed yet.").text(&text));
     }
 
-    fn confirm_push(&mut self, pending: PendingPush, patch: &str) {
+    fn confirm_push(&mut self, pending: PendingPush) {
         let PendingPush { submission, preview, .. } = &pending;
+        let title = preview.text.as_ref().map(|text| format!("Title: {}\n", text.title));
+        let patch = cut_middle(&preview.patch, PATCH_BYTES);
         let text =
-            format!("{}\n\n{}", submission.describe_push(preview), cut_middle(patch, PATCH_BYTES));
+            format!("{}{}\n{patch}", title.unwrap_or_default(), submission.describe_push(preview));
         let title =
             if preview.text.is_some() { "Push, and open the pull request?" } else { "Push?" };
         let confirm = Confirm::new(title, text.trim_end(), "push", |app| app.publish(pending));

@@ -76,7 +76,8 @@ impl Terminal {
     #[track_caller]
     fn act(&mut self, key: &str, result: &str) -> &mut Self {
         loop {
-            self.press(key);
+            // The footer has this hint only while no dialog is open and the app isn't busy.
+            self.see("enter open").press(key);
             let is_refused = |screen: &str| screen.contains("the selection has just moved");
             if self
                 .until(result, |screen| screen.contains(result) || is_refused(screen))
@@ -111,8 +112,8 @@ fn three_tasks_are_answered_from_the_board_and_two_that_conflict_are_committed()
 
     app.select("soup").act("=", "Commit on which branch?").press(ENTER);
     app.see("conflicts with newer commits").confirm("Rebase the run?", "y");
-    app.armed("conflict in menu.txt").press("y").see("ann").press(ENTER);
-    app.row("READY TO REVIEW", &["soup", "+1 -0", "check passed"]);
+    app.armed("conflict in menu.txt").press("y").see("Who resolves it?").press(ENTER);
+    app.row("READY TO REVIEW", &["soup", "+1 -0", "check passed"]).see("Completed. 1 file changed");
     app.act("=", "Commit on which branch?").press(ENTER).see("Add soup").press(ENTER);
     app.row("DONE", &["soup", "committed"]);
 
@@ -171,6 +172,7 @@ fn issues_become_runs_and_a_request_is_fixed_from_the_board() {
         .see("Closes #1")
         .press(ENTER);
     app.see("to be merged into main").confirm("Push, and open the pull request?", "n");
+    app.see_no("Push, and open").row("READY TO REVIEW", &["No tea", "not pushed"]);
     assert!(github.pull_requests().is_empty());
     app.act("#", "A drafted title").press(ENTER).confirm("Push, and open the pull request?", "y");
     app.see("Opened pull request #4").row("NEEDS YOU", &["No tea", "CI failed"]);
@@ -178,7 +180,7 @@ fn issues_become_runs_and_a_request_is_fixed_from_the_board() {
     github.add_thread(4, MAINTAINER, ("menu.txt", 1), "Please keep it short.");
     app.act("&", "Please keep it short.")
         .confirm("Send the agent 1 failing check and 1 comment?", "y");
-    app.row("READY TO REVIEW", &["No tea", "new changes"]);
+    app.see("Sent.").row("READY TO REVIEW", &["No tea", "not pushed"]);
     let first = github.pull_requests()[0].head_commit.clone();
     app.act("#", "Add fix").press(ENTER).see("+fix").confirm("Push?", "y");
     app.see("#4 was updated").row("DONE", &["No tea", "#4 CI ✓"]);
