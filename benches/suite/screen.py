@@ -34,12 +34,12 @@ def start(bench: Bench) -> None:
             made.run(*RUN)
         for number in range(1000):
             made.agent(f"agent-{number}")
-        ours, _ = opening(made, "Teams")
+        ours, _ = opening(made, "DONE")
     theirs = (
         median(peer(bench, "LangGraph", "chain", 1).wall_s for _ in range(5)) * 1000
     )
     row(
-        "First frame, with 1,000 agents and 1,000 runs",
+        "Start to the board, with 1,000 agents and 1,000 runs",
         f"{ours:.0f} ms; LangGraph {theirs:.0f} ms",
     )
 
