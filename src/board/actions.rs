@@ -97,6 +97,7 @@ pub fn gives_work(command: &OperatorCommand) -> bool {
             OperatorCommand::Rewind { .. }
                 | OperatorCommand::EditMessage { .. }
                 | OperatorCommand::UndoRewind
+                | OperatorCommand::Pick { .. }
                 | OperatorCommand::AddStep { .. }
                 | OperatorCommand::Adopt { .. }
                 | OperatorCommand::Rebase { .. }

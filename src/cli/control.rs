@@ -7,7 +7,7 @@ use super::headless::{self, FollowMode};
 use super::options::OutputFormat;
 use super::runtime::{Signals, runtime};
 use super::{Error, Result};
-use crate::engine::{OperatorCommand, Run};
+use crate::engine::{AskKind, OperatorCommand, Run};
 use crate::hub::{self, Client, ClientRole, Update};
 use crate::project::Project;
 use crate::store::RunId;
@@ -68,6 +68,13 @@ impl RunController {
     pub fn wait_until(&mut self, condition: impl Fn(&Run) -> bool) -> Result {
         while !condition(self.run()) && self.runtime.block_on(next(&mut self.client))?.is_some() {}
         Ok(())
+    }
+
+    /// Waits until no rewind is under way, or one needs the operator to settle a conflict.
+    pub fn wait_for_rewind(&mut self) -> Result {
+        let has_conflict =
+            |run: &Run| run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
+        self.wait_until(|run| run.rewinds.in_progress().is_none() || has_conflict(run))
     }
 
     /// Goes on with a run that this process owns, headless, until it stops again.

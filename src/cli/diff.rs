@@ -17,6 +17,9 @@ pub struct Args {
     /// Only what this step changed
     #[arg(long)]
     step: Option<StepId>,
+    /// Only what the contestant with this letter changed in a race, whether or not it won
+    #[arg(long, value_name = "LETTER", conflicts_with = "step")]
+    contestant: Option<char>,
     /// List the files instead
     #[arg(long)]
     stat: bool,
@@ -28,6 +31,10 @@ pub struct Args {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, run) = global.stored_run(args.run.as_deref())?;
     let changes = match args.step {
+        None if let Some(letter) = args.contestant => {
+            let contestant = super::pick::find_contestant(&id, &run, letter)?;
+            Some(Changes::of_contestant(&project, &id, &run, &contestant)?)
+        }
         None => Changes::of_run(&project, &id, &run)?,
         Some(number) => {
             let missing = || {
@@ -43,7 +50,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         Some(_) if args.stat && !files.is_empty() => print(stat(&files)),
         Some(changes) if !files.is_empty() => show(&changes.patch()?, &project),
         _ => {
-            note("Nothing was changed.");
+            let is_whole_run = args.step.is_none() && args.contestant.is_none();
+            note(match run.latest_race() {
+                Some(race) if is_whole_run && race.winner().is_none() => {
+                    "The race has no winner yet. `--contestant A` shows one contestant's changes."
+                }
+                _ => "Nothing was changed.",
+            });
             Ok(())
         }
     }

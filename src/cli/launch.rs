@@ -2,14 +2,15 @@
 
 use std::io::{self, IsTerminal as _};
 
+use super::control::RunController;
 use super::control::send_command;
 use super::headless::{self, FollowMode};
 use super::options::OutputFormat;
-use super::options::{FrontendArgs, NewRunArgs, SessionArgs};
+use super::options::{FrontendArgs, NewRunArgs, RaceRoutes, SessionArgs};
 use super::runtime::{Signals, block_on};
 use super::{Error, ErrorKind, Global, Result, note, post_review, print, print_json};
 use crate::engine::StepId;
-use crate::engine::{OperatorCommand, Pace};
+use crate::engine::{OperatorCommand, Pace, Reroute};
 use crate::hub::{self, Client, ClientRole, NewRun, Task, background};
 use crate::project;
 use crate::project::{Project, RunOptions, Start};
@@ -117,8 +118,13 @@ fn new_run(
     };
     let NewRunArgs { complexity, stakes, compliance, .. } = setup;
     let rating = Rating { complexity, stakes, compliance, reason: None };
-    let options = RunOptions { rating, reflect: setup.reflect, ..session.options() };
-    let team = setup.team.unwrap_or_else(|| tui::DEFAULT_TEAM.to_owned());
+    let race = match (setup.race, setup.best_of) {
+        (Some(RaceRoutes(routes)), _) => routes,
+        (None, count) => vec![Reroute::default(); count.unwrap_or(0)],
+    };
+    let default_team = if race.is_empty() { tui::DEFAULT_TEAM } else { "race" };
+    let team = setup.team.unwrap_or_else(|| default_team.to_owned());
+    let options = RunOptions { rating, race, reflect: setup.reflect, ..session.options() };
     Ok(NewRun { task, team, start, pace, options })
 }
 
@@ -162,6 +168,27 @@ pub fn resume(project: &Project, run: RunId, session: SessionArgs) -> Result {
         let client = hub::retry_while_locked(|| hub::open(project, run.clone(), &options))?;
         headless::follow(project, client, FollowMode::Resume, signals, frontend.format()).await
     })
+}
+
+/// Sends a command that gives a run more to do, and goes on with the run as `resume` does.
+pub fn resume_after(
+    project: &Project,
+    id: RunId,
+    command: OperatorCommand,
+    session: SessionArgs,
+) -> Result {
+    let mut controller = RunController::connect(project, id.clone())?;
+    controller.send_command(command)?;
+    controller.wait_for_rewind()?;
+    if controller.owns_run() {
+        controller.close()?;
+        return resume(project, id, session);
+    }
+    if controller.run().is_stopped() {
+        controller.send_command(OperatorCommand::Resume)?;
+    }
+    controller.close()?;
+    attach(project, id, session.frontend)
 }
 
 /// Sends the command that holds a message for the conversation of `step`, and lets the run go on until it is answered.

@@ -30,6 +30,7 @@ mod mcp;
 mod memory;
 mod message;
 mod options;
+mod pick;
 mod post_review;
 mod pr;
 mod progress;
@@ -132,6 +133,8 @@ enum Command {
     Answer(answer::Args),
     /// Show what a run changed
     Diff(diff::Args),
+    /// Make another contestant the winner of a run's race
+    Pick(pick::Args),
     /// Open a shell, or run a command, in a worktree of a run's result
     Try(try_result::Args),
     /// Merge a run's changes into your files
@@ -238,6 +241,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Show(args)) => show::run(&global, args),
         Some(Command::Answer(args)) => answer::run(&global, args),
         Some(Command::Diff(args)) => diff::run(&global, args),
+        Some(Command::Pick(args)) => pick::run(&global, args),
         Some(Command::Try(args)) => try_result::run(&global, args),
         Some(Command::Apply(args)) => apply::run(&global, args),
         Some(Command::Rebase(args)) => rebase::run(&global, args),

@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal as _};
 
 use super::console::read_input;
-use crate::engine::Pace;
+use crate::engine::patterns::race::MAX_CONTESTANTS;
+use crate::engine::{Pace, Reroute};
 use crate::models::Effort;
 use crate::project::Attachment;
 use crate::project::{Project, RunOptions};
@@ -74,6 +75,12 @@ pub struct NewRunArgs {
     /// Start from a branch, tag or commit, not from the files as they stand; a reviewing team reviews all since it
     #[arg(long, value_name = "REF", group = "start")]
     pub base: Option<String>,
+    /// Have this many agents each do the task alone, and keep the best result
+    #[arg(long, value_name = "N", value_parser = contestant_count, conflicts_with = "race")]
+    pub best_of: Option<usize>,
+    /// Like --best-of, with one agent on each of these backends, such as claude,codex or claude:opus,claude:sonnet
+    #[arg(long, value_name = "BACKEND[:MODEL],…", value_parser = contestant_routes)]
+    pub race: Option<RaceRoutes>,
     /// Have a reflector check the implementers' work
     #[arg(long)]
     pub reflect: bool,
@@ -90,6 +97,10 @@ pub struct NewRunArgs {
     #[arg(long)]
     pub dry_run: bool,
 }
+
+/// The backend and model of each contestant of a race.
+#[derive(Clone)]
+pub struct RaceRoutes(pub Vec<Reroute>);
 
 /// The files that go with a task or a message.
 #[derive(clap::Args, Default)]
@@ -170,4 +181,25 @@ fn effort(text: &str) -> Result<Effort, String> {
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
     text::parse_dollars(text).ok_or("give an amount above 0, such as 2.50")
+}
+
+fn contestant_count(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (2..=MAX_CONTESTANTS).contains(count));
+    count.ok_or_else(|| format!("give a number from 2 to {MAX_CONTESTANTS}"))
+}
+
+fn contestant_routes(text: &str) -> Result<RaceRoutes, String> {
+    let route = |entry: &str| {
+        // A model's name may hold colons of its own, as Ollama's do.
+        let (backend, model) = entry.split_once(':').unwrap_or((entry, ""));
+        let named = |name: &str| Some(name.trim().to_owned()).filter(|name| !name.is_empty());
+        Some(Reroute { agent: None, backend: Some(named(backend)?), model: named(model) })
+    };
+    let routes: Option<Vec<_>> = text.split(',').map(route).collect();
+    let routes = routes.filter(|routes| (2..=MAX_CONTESTANTS).contains(&routes.len()));
+    routes.map(RaceRoutes).ok_or_else(|| {
+        format!(
+            "give from 2 to {MAX_CONTESTANTS} backends with commas between, such as claude,codex"
+        )
+    })
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::options::OutputFormat;
 use super::{Result, note, print_json};
 use crate::engine::{
-    self, AttemptFailure, Event, EventEnvelope, RoundPhase, Run, StepId, StepResult, StoredText,
+    self, AttemptFailure, Event, EventEnvelope, Run, StepId, StepResult, StoredText,
 };
 use crate::store::{Journal, RunId, TranscriptEntry};
 use crate::text::{command_headline, count, headline};
@@ -38,7 +38,7 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
             run.settings.limits.runs?
         ),
         Event::AttemptStarted { step, .. } => {
-            about(step, format!("started: {}", run[*step].title()))
+            about(step, format!("started: {}", run.title_of(&run[*step])))
         }
         Event::AttemptEnded { step, failure: AttemptFailure::Failed { cause } } => {
             about(step, format!("attempt failed: {}", headline(cause, 200)))
@@ -46,11 +46,13 @@ fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
         Event::AttemptEnded { step, failure: AttemptFailure::AmbiguousReply { .. } } => {
             about(step, "the reply is ambiguous, so the agent is asked what it meant".to_owned())
         }
-        Event::RoundBegan { phase: RoundPhase::Repair, .. } => format!(
-            "the failing check goes back to the agent ({} of at most {})",
-            run.recent_repairs().count() + 1,
-            run.repairs_allowed()
-        ),
+        Event::StepPlanned { step, .. } if run.recent_repairs().next_back() == Some(*step) => {
+            format!(
+                "the failing check goes back to the agent ({} of at most {})",
+                run.recent_repairs().count(),
+                run.repairs_allowed()
+            )
+        }
         Event::StepEnded { step, result: ending } => {
             let ended = &run[*step];
             about(

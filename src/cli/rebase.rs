@@ -1,7 +1,6 @@
 //! `rebase`: brings a run onto the project's current state.
 
 use super::console::note;
-use super::control::RunController;
 use super::error::{Error, Result};
 use super::options::SessionArgs;
 use super::{Global, launch};
@@ -41,13 +40,5 @@ pub(super) fn rebase(
         note(format_args!("Run {id} is up to date with {}.", onto.unwrap_or("the project")));
         return Ok(());
     };
-    let mut controller = RunController::connect(project, id.clone())?;
-    controller.send_command(OperatorCommand::Rebase { target })?;
-    if controller.owns_run() {
-        controller.close()?;
-        return launch::resume(project, id, session);
-    }
-    controller.send_command(OperatorCommand::Resume)?;
-    controller.close()?;
-    launch::attach(project, id, session.frontend)
+    launch::resume_after(project, id, OperatorCommand::Rebase { target }, session)
 }

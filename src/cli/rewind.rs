@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Error, ErrorKind, Global, Result, control, note, print, show};
-use crate::engine::{AskKind, OperatorCommand, Reroute, Run, StepId};
+use crate::engine::{OperatorCommand, Reroute, Run, StepId};
 use crate::text::{command_headline, headline};
 
 #[derive(clap::Args)]
@@ -54,9 +54,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     controller.send_command(step.map_or(OperatorCommand::UndoRewind, |step| {
         OperatorCommand::Rewind { step, prompt, to }
     }))?;
-    let has_conflict =
-        |run: &Run| run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
-    controller.wait_until(|run| run.rewinds.in_progress().is_none() || has_conflict(run))?;
+    controller.wait_for_rewind()?;
     let run = controller.close()?;
     if run.rewinds.in_progress().is_some() {
         return Err(Error::new(ErrorKind::Parked, show::asks(&id, &run).join("\n")));
@@ -69,7 +67,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     Ok(())
 }
 
-fn preview(run: &Run, step: StepId) -> String {
+pub(super) fn preview(run: &Run, step: StepId) -> String {
     let plan = run.plan_rewind(step);
     let list = |heading: &str, lines: Vec<String>| {
         (!lines.is_empty()).then(|| format!("{heading}\n  {}", lines.join("\n  ")))

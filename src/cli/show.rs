@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
+use crate::engine::patterns::race::{Contestant, Standings};
 use crate::engine::{Ask, AskKind, Run, Step, StepId, StepResult, StopReason, StoredText};
 use crate::hub::ask_json;
 use crate::report;
@@ -205,7 +206,28 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
         "updated": run.updated,
         "steps": steps.collect::<Result<Vec<_>>>()?,
         "asks": asks.collect::<Vec<_>>(),
+        "race": run.latest_race().map(|race| race_json(&race)),
     }))
+}
+
+fn race_json(race: &Standings) -> Value {
+    let contestant = |contestant: &Contestant| {
+        let diff = contestant.diff();
+        json!({
+            "letter": contestant.letter,
+            "step": contestant.first.id,
+            "agent": contestant.first.name(),
+            "backend": race.run.route(contestant.first).map(|route| route.backend),
+            "standing": contestant.standing().name(),
+            "added": diff.map(|diff| diff.added),
+            "removed": diff.map(|diff| diff.removed),
+            "cost_usd": contestant.usage().cost(),
+        })
+    };
+    json!({
+        "winner": race.winner().map(|winner| winner.letter),
+        "contestants": race.contestants.iter().map(contestant).collect::<Vec<_>>(),
+    })
 }
 
 fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {

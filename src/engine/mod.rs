@@ -60,7 +60,7 @@ pub use state::status::{RunStatus, StepStatus};
 pub use state::step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};
 pub use state::stepping::Stepping;
 pub use verdict::checks::{CheckObstacle, CheckReport};
-pub use verdict::test_files::{bears_on_check, is_test_setting};
+pub use verdict::test_files::{bears_on_check, is_test, is_test_setting};
 pub use verdict::{Blocker, NoCheck, RunVerdict};
 
 use self::patterns::consensus_loop::GateDiff;

@@ -65,6 +65,14 @@ impl Attempt {
             workspace_info.changed_by_others =
                 (!changes.is_empty()).then(|| prompt::diffstat(&changes));
         }
+        if let Some(workspace) = workspace.filter(|_| !agent.candidates.is_empty()).cloned() {
+            let (context, candidates) = (self.context.clone(), agent.candidates.clone());
+            let owner = context.owner(self.request.take);
+            blocking(move || {
+                Ok(super::race::write_candidates(&context, &workspace, &candidates, &owner)?)
+            })
+            .await?;
+        }
         if let Some(path) = &agent.template.context_file {
             workspace_info.context = Some(self.read_context(path, &tool_context).await);
         }

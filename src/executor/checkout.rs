@@ -92,6 +92,7 @@ pub(crate) fn prepare(
             StepAction::Check(_)
             | StepAction::Command { .. }
             | StepAction::Gate { .. }
+            | StepAction::CrossCheck { .. }
             | StepAction::Script { .. } => repo.lease_check_worktree(commit, &owner)?,
         };
         StepWorkspace::in_worktree(repo, &owner, worktree, commit)
@@ -104,7 +105,12 @@ pub(crate) fn prepare(
             None => repo.merge(parents, None, &owner)?,
         };
         return match start {
-            MergeOutcome::Clean(commit) => Ok(CheckoutResult::Ready(Box::new(lease(&commit)?))),
+            MergeOutcome::Clean(mut commit) => {
+                if let StepAction::CrossCheck { tests: Some(tests), .. } = &request.action {
+                    commit = tests.add_to(repo, &commit, &owner)?;
+                }
+                Ok(CheckoutResult::Ready(Box::new(lease(&commit)?)))
+            }
             MergeOutcome::Conflict { files, .. } => {
                 Ok(CheckoutResult::Finished(AttemptResult::Conflict { files, edit_in: None }, None))
             }

@@ -38,8 +38,7 @@ impl CommandResult {
 }
 
 impl Attempt {
-    /// Runs a consensus loop's gate: the check, if there is one, and then the diff for the
-    /// validators.
+    /// Runs a gate: the check, if there is one, and then the diff for those who judge the work.
     pub(super) async fn gate(
         &self,
         check: Option<&CheckRequest>,

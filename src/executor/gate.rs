@@ -1,5 +1,5 @@
-//! Captures the diffs that a consensus loop's gate gives to validators: all of the run's changes,
-//! and those since each validator's last vote.
+//! Captures a gate's diffs. A consensus loop's validators get all of the run's changes, and those
+//! since their last votes. A race's judge gets each contestant's changes since the race began.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,8 @@ use crate::workspace::{Error, Repo};
 /// The commits that a gate compares the current files with.
 #[derive(Clone)]
 pub(crate) struct GateDiffRequest {
-    start: Option<Commit>,
+    /// The commits whose merge the main diff starts from.
+    start: Vec<Commit>,
     voted_on: BTreeSet<Commit>,
 }
 
@@ -25,7 +26,10 @@ impl GateDiffRequest {
             (0..validator_count).filter_map(move |slot| stage_run.votes_of(slot).pop())
         });
         Self {
-            start: run.workspace.start().cloned(),
+            start: match gate.contestant {
+                Some(first) => run.parents(&run[first]),
+                None => run.workspace.start().cloned().into_iter().collect(),
+            },
             voted_on: last_votes.map(|vote| vote.gate_diff.commit.clone()).collect(),
         }
     }
@@ -45,15 +49,23 @@ impl GateDiffRequest {
             let notice = patch.notice();
             Ok((cut_middle(&secrets.redact(patch.text), MAX_DIFF_BYTES).into_owned(), notice))
         };
-        let start = self.start.as_ref().unwrap_or(&commit);
-        let changes = repo.changes(start, &commit)?.into_iter();
-        let files = changes.flat_map(|file| file.old_path.into_iter().chain([file.path]));
+        let start = &match self.start.as_slice() {
+            [] => commit.clone(),
+            parents => repo.merge_without_ref(parents, None)?.into_parts().0,
+        };
+        let changes = repo.changes(start, &commit)?;
+        let added = changes.iter().map(|file| file.added).sum();
+        let removed = changes.iter().map(|file| file.removed).sum();
+        let files =
+            changes.into_iter().flat_map(|file| file.old_path.into_iter().chain([file.path]));
         let since = self.voted_on.into_iter().map(|from| diff(&from).map(|(diff, _)| (from, diff)));
         let (whole, notice) = diff(start)?;
         let gate_diff = GateDiff {
             tree: repo.tree_of(&commit)?,
             files: files.map(|path| secrets.redact(path)).collect(),
             diff: whole,
+            added,
+            removed,
             since: since.collect::<Result<_, _>>()?,
             commit,
         };

@@ -19,6 +19,7 @@ mod gate;
 mod manifest;
 mod message;
 mod question;
+mod race;
 pub(crate) mod request;
 pub(crate) mod restore;
 mod setup;
@@ -49,6 +50,7 @@ use crate::project::run_context::RunContext;
 use crate::sandbox::network::PermissionCallback;
 use crate::sandbox::{Protection, Sandbox, SandboxSpec};
 use crate::turn::Failure;
+use crate::workspace::CleanupMode;
 use crate::workspace::Worktree;
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -142,6 +144,10 @@ impl Attempt {
             (StepAction::Gate { check, diff_request }, Some(workspace)) => {
                 self.gate(check.as_ref(), diff_request.clone(), workspace).await
             }
+            (StepAction::CrossCheck { command, .. }, Some(workspace)) => {
+                let result = self.command(command, None, &workspace, CleanupMode::Always).await?;
+                Ok((result.outcome(), None))
+            }
             (StepAction::Script { command, input }, Some(workspace)) => {
                 self.team_command(command, Some(input), workspace).await
             }
@@ -188,6 +194,7 @@ impl Attempt {
             StepAction::Command { command } | StepAction::Script { command, .. } => command,
             StepAction::Agent(_)
             | StepAction::Merge { .. }
+            | StepAction::CrossCheck { .. }
             | StepAction::Gate { check: None, .. } => return,
         };
         if workspace.worktree.is_none() {
@@ -240,8 +247,10 @@ impl Attempt {
     /// usual port.
     fn env(&self, workspace: Option<&StepWorkspace>) -> Vec<Variable> {
         let worktree = workspace.and_then(|workspace| workspace.worktree.as_ref());
-        let is_check =
-            matches!(self.request.action, StepAction::Check(_) | StepAction::Gate { .. });
+        let is_check = matches!(
+            self.request.action,
+            StepAction::Check(_) | StepAction::Gate { .. } | StepAction::CrossCheck { .. }
+        );
         let port = if !self.has_own_loopback() && !is_check {
             worktree.and_then(Worktree::port_variable)
         } else {

@@ -109,6 +109,7 @@ impl Question {
             call_limit: MAX_MODEL_CALLS,
             check: None,
             diffstat: None,
+            candidates: Vec::new(),
             route,
         };
         StepRequest {

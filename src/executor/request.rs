@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::CheckRequest;
 use super::gate::GateDiffRequest;
+use super::race::ContestantTests;
 use crate::backend::Exchange;
 use crate::config::Skill;
 use crate::engine::{
@@ -73,6 +74,11 @@ pub(crate) enum StepAction {
         check: Option<CheckRequest>,
         diff_request: GateDiffRequest,
     },
+    /// The project's check, with another contestant's tests.
+    CrossCheck {
+        command: String,
+        tests: Option<ContestantTests>,
+    },
     /// A command that replaces an agent. `input` is the JSON for its standard input.
     Script {
         command: String,
@@ -109,6 +115,8 @@ pub(crate) struct AgentRequest {
     pub last_seen: Option<Commit>,
     /// The operator's messages that the prompt carries, and that the transcript doesn't show yet.
     pub new_messages: Vec<String>,
+    /// The alternative results that the agent compares, and gets as patches.
+    pub candidates: Vec<Commit>,
     pub ordinal: usize,
     pub call_limit: usize,
     pub check: Option<String>,
@@ -150,6 +158,10 @@ impl StepRequest {
                     diff_request: GateDiffRequest::new(run, step),
                 }
             }
+            (StepKind::CrossCheck { check, tests_of }, _) => StepAction::CrossCheck {
+                command: check.clone(),
+                tests: ContestantTests::captured_by(run, *tests_of),
+            },
             (StepKind::Script { run: command, .. }, _) => StepAction::Script {
                 command: command.clone(),
                 input: script_input(run, step, journal)?,
@@ -336,6 +348,9 @@ impl AgentRequest {
             images,
             last_seen: last_seen_commit(run, step),
             new_messages: messages.into_iter().skip(step.history.messages_resent).collect(),
+            candidates: run.stage_run_of(step.job).map_or_else(Vec::new, |stage_run| {
+                stage_run.stage.pattern.candidates(stage_run, &run[step.job])
+            }),
             ordinal: run.turns(&snapshot.name).saturating_sub(later.count()),
             call_limit: run.settings.limits.turns,
             check: run.settings.check.clone(),

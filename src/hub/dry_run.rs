@@ -86,14 +86,19 @@ pub fn dry_run_prompts(project: &Project, mut new: NewRun) -> Result<Vec<String>
                     heard: 0,
                 };
             }
-            StepAction::Check(CheckRequest { command, .. }) | StepAction::Command { command } => {
+            StepAction::Check(CheckRequest { command, .. })
+            | StepAction::Command { command }
+            | StepAction::CrossCheck { command, .. } => {
                 sections.push(format!("{heading}\n\n{command}"));
                 outcome = AttemptResult::Checked { output: String::new(), error: None };
             }
             StepAction::Gate { check, .. } => {
                 let command = check.as_ref().map_or("No check", |check| &check.command);
                 sections.push(format!("{heading}\n\n{command}"));
-                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(placeholder_diff())));
+                // A race calls its judge only if the contestants' files differ.
+                let tree = step.contestant.map(|first| first.to_string()).unwrap_or_default();
+                let diff = GateDiff { tree, ..placeholder_diff() };
+                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(diff)));
                 outcome =
                     AttemptResult::Checked { output: "[What it printed]".into(), error: None };
             }
@@ -117,13 +122,15 @@ pub fn dry_run_prompts(project: &Project, mut new: NewRun) -> Result<Vec<String>
     }
 }
 
-/// The changes that a dry run pretends that a consensus loop's workers made.
+/// The changes that a dry run pretends that a gate has found.
 fn placeholder_diff() -> GateDiff<String> {
     GateDiff {
         commit: Commit(String::new()),
         tree: String::new(),
         files: ["[A changed file]".to_owned()].into(),
         diff: "[The diff]".to_owned(),
+        added: 0,
+        removed: 0,
         since: BTreeMap::new(),
     }
 }

@@ -16,7 +16,7 @@ use super::ipc::first_client::FirstClient;
 use super::ipc::server::Server;
 use super::ipc::token::Token;
 use super::{queue, team_choice};
-use crate::backend::sandbox_status;
+use crate::backend::{self, sandbox_status};
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
 use crate::engine::{Engine, Input, NewRunSpec, Pace, ReviewTarget, Run, Stage, WorkspaceMode};
@@ -100,7 +100,15 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         start = pull_request.as_ref().map_or(Start::Snapshot, |it| Start::Ref(it.head.clone()));
     }
     let settings = settings(project, &options, None)?;
-    let resolved = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
+    let mut resolved = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
+    if !options.race.is_empty() {
+        // Open each backend now, so that a wrong name is refused before any contestant is paid for.
+        for name in options.race.iter().filter_map(|route| route.backend.as_ref()) {
+            backend::open(name, &project.catalog.config)
+                .map_err(|cause| Error::Usage(cause.to_string()))?;
+        }
+        resolved = project.catalog.with_race(resolved, &options.race).map_err(Error::Usage)?;
+    }
     if let Some(file) = project
         .catalog
         .untrusted()
@@ -113,6 +121,13 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         return Err(Error::Usage(format!(
             "the team {} doesn't review changes on the request's base branch; name one that does",
             team.name
+        )));
+    }
+    let mut separate = team.stages.iter().filter(|stage| stage.pattern.needs_worktrees());
+    if let (Start::InPlace, Some(stage)) = (&start, separate.next()) {
+        return Err(Error::Usage(format!(
+            "the agents of a {} each need a worktree of their own; leave out --in-place",
+            stage.pattern.name()
         )));
     }
     let choices = team_choice::offer_choices(project, &mut team);
@@ -157,6 +172,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
 
     let named = agents.iter().map(|agent| &agent.backend);
     let named = named.chain(team.stages.iter().map(|stage| &stage.backend)).flatten();
+    let named = named.chain(team.stages.iter().flat_map(|stage| stage.pattern.backends()));
     let with_fallbacks = |name| settings.fallbacks.get(name).into_iter().flatten().chain([name]);
     let used: BTreeSet<_> =
         named.chain([&settings.backend]).flat_map(with_fallbacks).cloned().collect();
@@ -165,12 +181,13 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     });
     let agents: Vec<_> =
         agents.into_iter().map(|agent| (permissions::access(&agent.tools), agent)).collect();
-    let is_sharded = |stage: &Stage| stage.pattern.needs_project_files();
+    let uses_files =
+        |stage: &Stage| stage.pattern.needs_project_files() || stage.pattern.needs_worktrees();
     let needs_files = uses_program
         || team.reviews
         || consensus_settings.is_some()
         || team.commands().next().is_some()
-        || team.stages.iter().any(is_sharded)
+        || team.stages.iter().any(uses_files)
         || agents.iter().any(|(access, _)| *access != Access::None);
 
     tools::process::reap_orphans();

@@ -4,6 +4,7 @@
 use super::redact::Secrets;
 use super::{Error, Project, Result};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
+use crate::engine::patterns::race::Contestant;
 use crate::engine::{Change, MergeInput, Run, RunVerdict, Step};
 use crate::store::{Journal, RunId};
 use crate::text::list;
@@ -56,6 +57,21 @@ impl Changes {
         }
         let Some((from, to)) = step.range() else { return Ok(None) };
         Ok(Some(Self::new(project, id, run, project.repo_of(id)?, from.clone(), to.clone())))
+    }
+
+    /// Returns what a contestant has changed since its race began.
+    pub fn of_contestant(
+        project: &Project,
+        id: &RunId,
+        run: &Run,
+        contestant: &Contestant,
+    ) -> Result<Self> {
+        let repo = project.repo_of(id)?;
+        let ref_name = format!("{id}/result");
+        let merge =
+            |commits: &[Commit]| repo.merge(commits, None, &ref_name).map(|it| it.into_parts().0);
+        let (from, to) = (merge(&contestant.start())?, merge(&contestant.heads())?);
+        Ok(Self::new(project, id, run, repo, from, to))
     }
 
     /// Shows a conflict as a diff, from the merge resolved in favour of the earlier side to the
@@ -221,7 +237,7 @@ impl Changes {
         describe: impl Fn(&Step) -> Result<String>,
     ) -> Result<usize> {
         self.ensure_not_in_place()?;
-        let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
+        let mut steps: Vec<_> = run.result_steps().filter(|step| step.is_completed()).collect();
         steps.sort_by_key(|step| step.history.spans.last().map(|(_, end)| *end));
         let mut commits = Vec::new();
         if let Some(start) = run.workspace.start() {

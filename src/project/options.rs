@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Project, Result};
 use crate::backend;
-use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
+use crate::engine::{BackendCapabilities, OperatorPresence, Reroute, RunSettings};
 use crate::models::Effort;
 use crate::permissions::{Effect, Rules, WrittenRules};
 use crate::protocol::Rating;
@@ -39,6 +39,9 @@ pub struct RunOptions {
     pub allow: Vec<String>,
     pub budget_usd: Option<f64>,
     pub reflect: bool,
+    /// The backend and model of each contestant, if the team's work is to be a race.
+    #[serde(default)]
+    pub race: Vec<Reroute>,
     /// The mode of the team's consensus loops.
     pub mode: Option<String>,
     pub rating: Rating,
@@ -66,6 +69,8 @@ pub(crate) fn settings(
     let kept = if options.backend.is_none() { earlier } else { None };
     let backend =
         options.backend.as_ref().or(kept.map(|kept| &kept.backend)).or(config.backend.as_ref());
+    // Without a default, the judge of a race runs on the first contestant's backend.
+    let backend = backend.or(options.race.first().and_then(|route| route.backend.as_ref()));
     let backend = backend.ok_or(Error::NoBackend)?;
     match config.backends.get(backend).map(|backend| backend.kind) {
         // A stored run can be answered or rewound without its backend.

@@ -13,6 +13,7 @@ pub enum Scope {
     Board,
     Conversation,
     Diff,
+    Race,
     Files,
     Run,
     Step,
@@ -35,6 +36,7 @@ impl Scope {
             Self::Board => "The board's list of runs",
             Self::Conversation => "Talking to agents",
             Self::Diff => "The diff",
+            Self::Race => "The contestants of a race",
             Self::Files => "Files",
             Self::Run => "The run",
             Self::Step => "The selected step",
@@ -144,6 +146,12 @@ actions! {
         EditLine "edit_line" ["e"] "edit" "Edit the result at this line in $EDITOR",
         SinceLastLook "since_last_look" ["L"] "last look" "Show only what changed since your last look, or all",
     }
+    Race {
+        NextContestant "next_contestant" ["l", "right", "tab"] "contestant" "Select the next contestant",
+        PreviousContestant "previous_contestant" ["h", "left", "backtab"] "" "Select the previous contestant",
+        PickContestant "pick" ["w"] "pick" "Make this contestant the winner",
+        DiffContestant "diff_contestant" ["enter", "D"] "its diff" "Review this contestant's changes",
+    }
     Files {
         EditFile "edit_file" ["e"] "edit" "Edit the file in $EDITOR",
     }
@@ -155,6 +163,7 @@ actions! {
         Inbox "inbox" ["i"] "" "Open the inbox, with every ask in full",
         Apply "apply" ["a"] "apply" "Apply the run's changes to your files",
         DiffRun "diff" ["d"] "diff" "Review the changes of the whole run",
+        Contestants "contestants" ["V"] "race" "Compare the contestants of the race",
         Commit "commit" ["="] "commit" "Commit the run's changes",
         PullRequest "pull_request" ["#"] "PR" "Push the run, and open or update its pull request",
         FixPullRequest "fix_pull_request" ["&"] "" "Send its failing CI and its comments to the agent",

@@ -256,8 +256,15 @@ impl App {
                 // While steps conflict, the run has no single diff, so the conflict is shown
                 // instead.
                 let conflict = self.page.run_screen.as_ref().and_then(RunScreen::current_conflict);
-                self.review(conflict.cloned());
+                match (conflict.cloned(), &mut self.page.run_screen) {
+                    (None, Some(run_screen)) if run_screen.has_open_race() => {
+                        run_screen.show_race(None)
+                    }
+                    (conflict, _) => self.review(conflict),
+                }
             }
+            Action::DiffContestant => self.review_contestant(),
+            Action::PickContestant => self.pick_contestant(),
             Action::Comment => self.comment(),
             Action::DeleteComment => self.delete_comment(),
             Action::SendComments => self.send_comments(),

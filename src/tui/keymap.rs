@@ -149,6 +149,7 @@ fn overlap(a: Scope, b: Scope) -> bool {
         Conversation => b == Diff,
         Leaving => !matches!(b, Leaving | Ask | Move | App),
         Setup => !matches!(b, Setup | Ask | Move | App),
+        Race => !matches!(b, Race | Ask | Move | App),
         Diff | Files => b != a && matches!(b, Diff | Files | Step),
         Ask | Run | Step | Reading | Move | App => false,
     };

@@ -9,7 +9,7 @@ use crate::config::source::{self, Source};
 use crate::config::{Catalog, Problem, Problems, problem, toml_reader};
 use crate::engine::patterns::{PatternConfig, StageReader};
 use crate::engine::{RequiredOutput, Stage, Team};
-use crate::schema::Node;
+use crate::schema::{Node, Value};
 use crate::template::PromptVariables;
 
 /// A team that is ready to run, and where it came from.
@@ -31,9 +31,8 @@ impl TeamFile {
 pub(in crate::config) fn risks(source: &Source) -> Vec<(&'static str, Node)> {
     let root = toml_reader::read(source, &TEAM, &mut Vec::new());
     let tables = root.get("stage").map_or(&[][..], Node::items);
-    let validators =
-        tables.iter().filter_map(|table| table.get("validators")).flat_map(Node::items);
-    let keyed = tables.iter().chain(validators).flat_map(|table| {
+    let lists = tables.iter().flat_map(|table| [table.get("validators"), table.get("agents")]);
+    let keyed = tables.iter().chain(lists.flatten().flat_map(Node::items)).flat_map(|table| {
         ["run", "backend", "pattern"]
             .into_iter()
             .filter_map(|key| Some((key, table.get(key)?.clone())))
@@ -101,9 +100,7 @@ impl Reader<'_> {
                 "rename one of the two",
             );
         }
-        if let (Some(node), Some(name)) = (table.get("backend"), text("backend")) {
-            self.problems.extend(self.catalog.unknown_backend(&name, &self.source.path, node.line));
-        }
+        let backend = table.get("backend").and_then(|node| self.find_backend(node));
         let delegates = self.delegates(table.get("delegates").map_or(&[], Node::items));
         let on_fail = table.get("on_fail").and_then(|node| self.target(node, index));
         let escalate_to = table.get("escalate_to").and_then(|node| self.agent(node));
@@ -118,7 +115,7 @@ impl Reader<'_> {
         Some(Stage {
             id: text("id"),
             delegates,
-            backend: text("backend"),
+            backend,
             model: text("model"),
             prompt: text("prompt"),
             required_output,
@@ -203,8 +200,19 @@ impl Reader<'_> {
         names
     }
 
+    /// The backend that `node` names. An unknown one is reported.
+    pub fn find_backend(&mut self, node: &Node) -> Option<String> {
+        let name = node.string()?;
+        self.problems.extend(self.catalog.unknown_backend(&name, &self.source.path, node.line));
+        Some(name)
+    }
+
     /// The exact name of the agent that `node` names.
     pub fn find_agent(&mut self, node: &Node) -> Option<String> {
+        if let Value::Table(_) = node.value {
+            let cause = "only a race's agents can be tables";
+            self.report(node.line, cause, "write the agent's name in quotes");
+        }
         let name = node.text()?;
         let roster = &self.catalog.agent_registry;
         let problem = match roster.get(name, self.asker) {

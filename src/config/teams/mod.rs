@@ -3,5 +3,6 @@
 pub(super) mod file;
 pub(super) mod loop_rules;
 pub(super) mod pattern;
+mod race;
 pub(super) mod resolved;
 pub(super) mod schema;

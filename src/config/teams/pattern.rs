@@ -67,6 +67,10 @@ impl StageReader for Reader<'_> {
         self.find_agent(node)
     }
 
+    fn backend(&mut self, node: &Node) -> Option<String> {
+        self.find_backend(node)
+    }
+
     fn report(&mut self, line: usize, cause: &str, hint: &str) {
         self.problems.push(self.source.problem(line, cause, hint));
     }

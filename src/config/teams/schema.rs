@@ -1,5 +1,6 @@
 //! Every key that a team file may hold, and the same as a JSON Schema for editors.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use crate::engine::patterns::SYNTAXES;
@@ -14,6 +15,8 @@ pub static TEAM: LazyLock<Schema> = LazyLock::new(|| {
     let mut stage = vec![("id", TEXT), ("agent", TEXT), ("run", TEXT), ("pattern", Word(patterns))];
     stage.extend(SYNTAXES.iter().flat_map(|syntax| (syntax.keys)()));
     stage.extend(GENERAL_KEYS);
+    let mut seen = HashSet::new();
+    stage.retain(|(key, _)| seen.insert(*key));
     let stage = Box::leak(Box::new(Table(stage.leak())));
     let team = vec![
         ("description", ANY_TEXT),

@@ -95,6 +95,10 @@ pub enum Event {
     RoundApprovalGiven {
         approval: Approval,
     },
+    /// The operator has chosen the winner of a race that isn't decided yet, by its first step.
+    ContestantPicked {
+        contestant: StepId,
+    },
     #[serde(rename = "terms_set")]
     ConsensusConfigured {
         #[serde(rename = "terms")]

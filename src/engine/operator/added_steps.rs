@@ -2,6 +2,7 @@
 
 use crate::engine::StepResult;
 use crate::engine::operator::preconditions::non_blank;
+use crate::engine::patterns::race::Contestant;
 use crate::engine::patterns::{Parents, PlannedJob};
 use crate::engine::{
     Change, CommandError, Engine, Event, StepId, StepKind, StepOrigin, StepRole, StepSpec,
@@ -61,6 +62,11 @@ impl Engine {
         let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
         let (plan, after) = match after {
             Some(step) if let Some(plan) = self.run.open_plan(step.id) => (Some(plan), Vec::new()),
+            Some(step)
+                if step.contestant.is_some() && self.run.open_plan_around(step).is_none() =>
+            {
+                (None, self.work_around(step))
+            }
             Some(step) => (self.run.open_plan_around(step), vec![step.job]),
             None => (None, self.finished_work()),
         };
@@ -90,10 +96,12 @@ impl Engine {
         let plan = self.run.open_plan_around(earlier);
         let mut parents = match plan {
             Some(plan) => self.run[plan.requester].history.delegates.clone(),
-            None => self.finished_work(),
+            None => self.work_around(earlier),
         };
-        parents.retain(|job| *job != earlier.job && self.run.job_result(*job).is_some());
-        parents.push(earlier.job);
+        if plan.is_some() || earlier.contestant.is_none() {
+            parents.retain(|job| *job != earlier.job && self.run.job_result(*job).is_some());
+            parents.push(earlier.job);
+        }
         job.parents = Parents::Jobs(parents);
         let spec = StepSpec { origin: StepOrigin::Added, ..self.first_step_of(job, stage) };
         self.plan_added_step(spec, plan);
@@ -128,9 +136,13 @@ impl Engine {
         // The edits were made on all the work so far, including that of delegates whose lead has
         // yet to sum up.
         let mut after = self.finished_work();
-        after.extend(self.run.finished_delegates_of_open_jobs());
+        let delegates = self.run.finished_delegates_of_open_jobs().into_iter();
+        after.extend(delegates.filter(|job| self.run[*job].contestant.is_none()));
         let unstarted = self.run.live_steps().filter(|step| {
-            step.is_pending() && step.history.spans.is_empty() && step.spec.kind.is_agent()
+            step.is_pending()
+                && step.history.spans.is_empty()
+                && step.spec.kind.is_agent()
+                && step.contestant.is_none()
         });
         let unstarted: Vec<_> = unstarted.map(|step| step.id).collect();
         let step = self.plan_step(StepSpec {
@@ -148,6 +160,15 @@ impl Engine {
         }
     }
 
+    /// The jobs that a step added near `step` starts from. While a race is open, a contestant sees
+    /// only its own work.
+    fn work_around(&self, step: &Step) -> Vec<StepId> {
+        let race = self.run.race_around(step).filter(|race| race.winner().is_none());
+        let contestant =
+            race.as_ref().zip(step.contestant).and_then(|(race, id)| race.contestant(id));
+        contestant.map_or_else(|| self.finished_work(), Contestant::job_ids)
+    }
+
     /// The current round's jobs that have ended, and the round before it unless they all have.
     fn finished_work(&self) -> Vec<StepId> {
         let rounds = self.run.rounds.iter().rev().take(if self.run.unfinished_jobs.is_empty() {
@@ -156,6 +177,7 @@ impl Engine {
             2
         });
         let jobs = rounds.rev().flat_map(|round| round.all());
-        jobs.filter(|job| self.run.job_result(*job).is_some()).collect()
+        self.run
+            .without_contestants(jobs.filter(|job| self.run.job_result(*job).is_some()).collect())
     }
 }

@@ -160,7 +160,9 @@ impl Run {
     /// or else the last to write any file, since the other side may have renamed it.
     pub fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, CommandError> {
         let last_writer = || {
-            let writers = self.live_steps().filter(|step| !step.files().is_empty());
+            let writers = self
+                .live_steps()
+                .filter(|step| !step.files().is_empty() && !self.has_lost_race(step));
             let wrote_one =
                 |step: &Step| files.iter().any(|file| step.files().contains(file.as_str()));
             let agents = writers.filter(|step| step.agent().is_some());

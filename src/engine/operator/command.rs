@@ -63,6 +63,11 @@ pub enum OperatorCommand {
     Rebase {
         target: RebaseTarget,
     },
+    /// Makes the contestant with this first step the winner of its race. If the race is open, the
+    /// others stop. If it is decided, everything after it is rewound.
+    Pick {
+        contestant: StepId,
+    },
     /// Adds what a draft of commit messages has cost to the run's spending.
     PayForDraft {
         backend: String,

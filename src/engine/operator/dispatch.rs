@@ -65,6 +65,7 @@ impl Engine {
             }
             OperatorCommand::Adopt { change } => self.adopt(change)?,
             OperatorCommand::Rebase { target } => self.rebase(target)?,
+            OperatorCommand::Pick { contestant } => self.pick(contestant)?,
             OperatorCommand::PayForDraft { backend, usage } => {
                 self.emit(Event::DraftPaid { backend, usage });
             }
@@ -135,7 +136,7 @@ impl Engine {
 
     /// Sets the step's override. It takes effect only when the step is ready, so that the step's
     /// dependents still wait for everything before it.
-    fn override_step(&mut self, step: StepId, step_override: StepOverride) {
+    pub(super) fn override_step(&mut self, step: StepId, step_override: StepOverride) {
         self.emit(Event::StepOverridden { step, step_override: Some(step_override) });
         self.woken.push(step);
     }

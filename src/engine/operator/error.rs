@@ -65,6 +65,14 @@ pub enum CommandError {
     #[error("steps have been added since the rewind; rewind the step again instead")]
     RewindOutdated,
 
+    // A race.
+    #[error("step {0} is not the first step of a race's contestant")]
+    NotAContestant(StepId),
+    #[error("{0} is the winner already")]
+    AlreadyWinner(char),
+    #[error("{letter} has no result; rewind step {step} to let it try again")]
+    ContestantWithoutResult { letter: char, step: StepId },
+
     // An ask.
     #[error("this run has no ask {0}")]
     UnknownAsk(AskId),

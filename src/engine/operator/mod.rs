@@ -10,6 +10,7 @@ pub(super) mod dispatch;
 pub(super) mod error;
 mod hand_back;
 mod messages;
+pub(super) mod pick;
 pub(super) mod preconditions;
 pub(super) mod presence;
 mod rebase;

@@ -11,12 +11,14 @@ pub mod debate;
 pub mod expert_pool;
 pub mod fan_out;
 mod interface;
+pub mod race;
 mod registry;
 pub mod single;
 pub mod vote;
 
 pub use interface::job_policy::{Delegation, JobPolicy, JobPurpose, ReplyUse, StagePrompt};
 pub use interface::planning::{JobAction, NextAction, Parents, PlannedJob};
+use interface::syntax::{AGENTS, JUDGES};
 pub use interface::syntax::{PatternSyntax, RoundLimit, StageReader};
 pub use interface::{MAX_RESULT_BYTES, Participant, Pattern, PromptSources, TextSource};
 
@@ -24,6 +26,7 @@ registry::register! {
     // A team file chooses these with `pattern = "NAME"`.
     named {
         fan_out::FanOut,
+        race::Race,
         expert_pool::ExpertPool,
         vote::Vote,
         debate::Debate,

@@ -26,7 +26,7 @@ pub struct Rewind {
     pub kind: RewindKind,
 }
 
-/// Whether a rewind redoes a step or undoes the previous rewind.
+/// What a rewind does with its step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum RewindKind {
@@ -38,6 +38,8 @@ pub enum RewindKind {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         messages: Vec<StoredText>,
     },
+    /// Run the step that keeps a race's winner again, on the work of another contestant.
+    Pick { parents: Vec<StepId> },
     /// Bring back what the latest rewind superseded.
     Return,
 }
@@ -86,7 +88,7 @@ impl Engine {
         Ok(())
     }
 
-    fn begin_rewind(&mut self, rewind: Rewind) {
+    pub(super) fn begin_rewind(&mut self, rewind: Rewind) {
         let plan = self.run.plan_of_rewind(&rewind);
         self.emit(Event::RewindBegan { rewind });
         let running: Vec<_> = plan.steps().filter(|id| self.run[*id].is_running()).collect();
@@ -168,6 +170,9 @@ impl Engine {
             for &step in &plan.redone {
                 self.ask_if_unanswered(step);
             }
+        }
+        if let RewindKind::Pick { .. } = rewind.kind {
+            self.emit(Event::StepReleased { step: rewind.step });
         }
         self.woken
             .extend(self.run.live_steps().filter(|step| step.is_pending()).map(|step| step.id));

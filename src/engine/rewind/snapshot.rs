@@ -107,6 +107,7 @@ impl Run {
         };
         if let Some(round) = self.rounds.last_mut() {
             round.approval = None;
+            round.picked = None;
         }
         let take_number = self.rewinds.count() + 1;
         for id in plan.steps() {
@@ -128,6 +129,10 @@ impl Run {
                 if let Some(prompt) = prompt {
                     step.edit_prompt(prompt);
                 }
+            }
+            RewindKind::Pick { parents } => {
+                parents.iter().all(|parent| *parent < target).then_some(())?;
+                self.step_mut(target)?.spec.after = parents;
             }
             RewindKind::Return => {
                 let earlier = self.rewinds.latest()?.clone();
@@ -157,7 +162,8 @@ impl Step {
         let untouched = self.is_pending() && self.history == StepHistory::default();
         if !untouched {
             let reroute = std::mem::take(&mut self.reroute);
-            *self = Self { reroute, ..Self::new(self.id, take, self.spec.clone()) };
+            let contestant = self.contestant;
+            *self = Self { reroute, contestant, ..Self::new(self.id, take, self.spec.clone()) };
         }
         self.take = take;
     }

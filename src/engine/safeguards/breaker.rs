@@ -30,7 +30,8 @@ pub enum CircuitState {
 impl Run {
     /// The name of the step's agent, if that agent has a circuit breaker.
     fn agent_with_breaker(&self, step: &Step) -> Option<&str> {
-        if step.spec.kind.merges() {
+        // Contestants share an agent, and one's failures say nothing about another's backend.
+        if step.spec.kind.merges() || step.contestant.is_some() {
             return None;
         }
         let agent = self.agent_of(step)?;

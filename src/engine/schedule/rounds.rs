@@ -3,8 +3,8 @@
 use crate::engine::patterns::consensus_loop::Decision;
 use crate::engine::patterns::{JobAction, JobPurpose, NextAction, Parents, PlannedJob};
 use crate::engine::{
-    Approval, AskId, AskKind, Engine, Event, Round, RoundPhase, Run, StageEntryReason, StageRun,
-    Step, StepId, StepKind, StepOrigin, StepResult, StepSpec, StopReason,
+    Approval, AskId, AskKind, Engine, Event, Reroute, Round, RoundPhase, Run, StageEntryReason,
+    StageRun, Step, StepId, StepKind, StepOrigin, StepResult, StepSpec, StopReason,
 };
 use crate::protocol::ProposedAction;
 use crate::turn::Access;
@@ -184,6 +184,7 @@ impl Engine {
         stage: usize,
         jobs: Vec<PlannedJob>,
     ) {
+        let routes: Vec<_> = jobs.iter().map(|job| job.route.clone()).collect();
         let mut specs: Vec<_> =
             jobs.into_iter().map(|job| self.first_step_of(job, stage)).collect();
         if phase == RoundPhase::Stage(stage) {
@@ -192,9 +193,12 @@ impl Engine {
         // By submitting the task, the operator has already started the first stage.
         let is_first = self.run.is_before_first_stage();
         self.emit(Event::RoundBegan { phase, entry });
-        for spec in specs {
+        for (spec, to) in specs.into_iter().zip(routes) {
             let starts_by_itself = is_first || spec.kind == StepKind::Merge;
             let step = self.plan_step(spec);
+            if to != Reroute::default() {
+                self.emit(Event::Rerouted { step, to });
+            }
             if starts_by_itself {
                 self.emit(Event::StepReleased { step });
             }
@@ -202,10 +206,11 @@ impl Engine {
     }
 
     pub(in crate::engine) fn first_step_of(&mut self, job: PlannedJob, stage: usize) -> StepSpec {
-        let PlannedJob { action, role, parents, resumes } = job;
+        let PlannedJob { action, role, parents, resumes, .. } = job;
         let after = match parents {
             Parents::PreviousRound => self.run.default_parents(&action),
             Parents::Jobs(jobs) => jobs,
+            Parents::SameRound(index) => vec![StepId::from_index(self.run.steps.len() + index)],
         };
         let kind = match action {
             JobAction::Agent { agent, prompt } => {
@@ -213,6 +218,10 @@ impl Engine {
             }
             JobAction::Command(command) => StepKind::Check { command },
             JobAction::Gate => StepKind::Gate { check: self.run.settings.check.clone() },
+            JobAction::CrossCheck { tests_of } => StepKind::CrossCheck {
+                check: self.run.settings.check.clone().unwrap_or_default(),
+                tests_of,
+            },
             JobAction::Script { name, run } => StepKind::Script { name, run },
             JobAction::Merge => StepKind::Merge,
         };

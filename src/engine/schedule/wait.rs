@@ -39,6 +39,8 @@ pub enum Wait {
     Slot,
     /// The run works in place, and this other step is writing to the project folder.
     Writer(StepId),
+    /// This other step is running the project's tests, and two runs of them may get in each other's way.
+    Tests(StepId),
     /// The run is queued, because `limits.runs` other runs are working.
     Queue,
 }
@@ -122,6 +124,12 @@ impl Run {
         {
             return Some(Wait::Writer(writer.id));
         }
+        if step.contestant.is_some()
+            && step.runs_tests()
+            && let Some(other) = running().find(|other| other.runs_tests())
+        {
+            return Some(Wait::Tests(other.id));
+        }
         self.is_at_parallel_limit().then_some(Wait::Slot)
     }
 
@@ -165,6 +173,7 @@ impl fmt::Display for Wait {
             Self::Trial(step) => write!(f, "after trial {step}"),
             Self::Slot => write!(f, "queued"),
             Self::Writer(step) => write!(f, "{step} is writing"),
+            Self::Tests(step) => write!(f, "after check {step}"),
             Self::Queue => write!(f, "queued behind other runs"),
         }
     }

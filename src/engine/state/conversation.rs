@@ -112,7 +112,9 @@ impl Run {
         let is_of_team =
             |round: &&Round| matches!(round.phase, RoundPhase::Stage(_) | RoundPhase::Pasted);
         let jobs = self.rounds.iter().filter(is_of_team).flat_map(|round| &round.jobs);
-        let agents = jobs.map(|job| &self[*job]).filter(|job| job.spec.kind.is_agent());
+        let agents = jobs
+            .map(|job| &self[*job])
+            .filter(|job| job.spec.kind.is_agent() && !self.has_lost_race(job));
         let lead = agents.max_by_key(|job| (self.can_change_work(job), job.id))?;
         Some(self.recipient(lead))
     }

@@ -127,7 +127,7 @@ impl Run {
         if self.workspace.is_in_place() || self.is_completed() {
             return self.heads_after_last_round();
         }
-        let kept = self.live_steps().filter(|step| match step.result() {
+        let kept = self.result_steps().filter(|step| match step.result() {
             // What an unfinished merge has left holds conflict markers.
             None => !step.spec.kind.merges(),
             Some(StepResult::Completed) => true,

@@ -2,6 +2,7 @@
 
 pub(super) mod asks;
 pub(super) mod blackboard;
+pub(super) mod contestants;
 pub(super) mod conversation;
 pub(super) mod graph;
 pub(super) mod history;

@@ -87,6 +87,7 @@ impl Run {
             StepKind::Agent { .. } | StepKind::Script { .. } => self.policy(step).output,
             StepKind::Check { .. }
             | StepKind::Gate { .. }
+            | StepKind::CrossCheck { .. }
             | StepKind::Merge
             | StepKind::Operator { .. }
             | StepKind::Rebase { .. } => None,

@@ -84,6 +84,8 @@ pub struct Round {
     /// Why the stage began. Only the first round of a stage run has this.
     pub entry: Option<StageEntryReason>,
     pub approval: Option<Approval>,
+    /// The first step of the contestant that the operator picked in this round of a race.
+    pub picked: Option<StepId>,
     /// The consensus decisions on this round: first the hub's, then any by the operator.
     pub decisions: Vec<Decision>,
     pub jobs: Vec<StepId>,
@@ -294,6 +296,7 @@ impl Run {
             }
             StepKind::Check { .. }
             | StepKind::Gate { .. }
+            | StepKind::CrossCheck { .. }
             | StepKind::Script { .. }
             | StepKind::Merge
             | StepKind::Operator { .. }

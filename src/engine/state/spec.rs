@@ -31,8 +31,11 @@ pub enum StepKind {
     Agent { agent: String, prompt: Option<StoredText> },
     /// The project's check, or a stage's command.
     Check { command: String },
-    /// A consensus loop's gate, which captures the diff and then runs the project's check.
+    /// Runs the project's check and captures the diff, for a consensus loop or a race's contestant.
     Gate { check: Option<String> },
+    /// Runs the project's check on one contestant's code with the tests of another, which the gate
+    /// `tests_of` has captured. The outcome is evidence for a judge, and never for the verdict.
+    CrossCheck { check: String, tests_of: StepId },
     /// A command that takes the place of an agent. It is sent JSON, and must print the structured
     /// output that the agent would give.
     #[serde(rename = "stand")]
@@ -72,6 +75,7 @@ impl StepKind {
             Self::Agent { .. }
             | Self::Check { .. }
             | Self::Gate { .. }
+            | Self::CrossCheck { .. }
             | Self::Script { .. }
             | Self::Merge => MergeInput::Parents,
         }
@@ -83,7 +87,10 @@ impl StepKind {
 
     /// Whether the step's output is what a command printed.
     pub fn is_command(&self) -> bool {
-        matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Script { .. })
+        matches!(
+            self,
+            Self::Check { .. } | Self::Gate { .. } | Self::CrossCheck { .. } | Self::Script { .. }
+        )
     }
 }
 

@@ -127,7 +127,8 @@ impl<'a> StageRun<'a> {
     /// The delegates that ended without a result, and whose agent gave none when asked again.
     pub fn missing_delegates(self) -> Vec<StepId> {
         let run = self.run;
-        let steps = self.jobs().flat_map(|job| run.job(job));
+        let jobs = self.jobs().filter(|job| run.is_part_of_result(&run[*job]));
+        let steps = jobs.flat_map(|job| run.job(job));
         let asked: Vec<_> = steps.flat_map(|step| step.history.delegates.iter().copied()).collect();
         let made_up_for = |job: StepId| {
             let is_again = |again: &StepId| {

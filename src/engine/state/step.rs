@@ -90,6 +90,8 @@ pub struct Step {
 
     /// The first step of its job.
     pub job: StepId,
+    /// The first step of the contestant that the step works for, if it is part of a race.
+    pub contestant: Option<StepId>,
     /// The step before this one in its job.
     pub previous: Option<StepId>,
     /// The step after this one in its job.
@@ -125,6 +127,7 @@ impl Step {
             spec,
             state: StepState::Pending,
             job: id,
+            contestant: None,
             previous: None,
             next: None,
             waits_for: BTreeSet::new(),
@@ -181,7 +184,8 @@ impl Step {
     pub fn name(&self) -> &str {
         match &self.spec.kind {
             StepKind::Agent { agent, .. } => agent,
-            StepKind::Check { .. } => "check",
+            StepKind::Check { .. } | StepKind::CrossCheck { .. } => "check",
+            StepKind::Gate { .. } if self.contestant.is_some() => "check",
             StepKind::Gate { .. } => "gate",
             StepKind::Script { name, .. } => name,
             StepKind::Merge => "merge",
@@ -195,6 +199,7 @@ impl Step {
             StepKind::Agent { prompt, .. } => prompt.as_ref(),
             StepKind::Check { .. }
             | StepKind::Gate { .. }
+            | StepKind::CrossCheck { .. }
             | StepKind::Script { .. }
             | StepKind::Merge
             | StepKind::Operator { .. }
@@ -208,7 +213,7 @@ impl Step {
             (StepKind::Agent { prompt: Some(prompt), .. }, _) => return prompt.headline(),
             (StepKind::Check { command } | StepKind::Gate { check: Some(command) }, _) => command,
             (StepKind::Merge, StepOrigin::Conflict { .. }) => "resolve a conflict",
-            (StepKind::Merge, _) => "join the work",
+            (StepKind::Merge, _) if self.spec.role == StepRole::Work => "join the work",
             (StepKind::Operator { .. }, _) => "your changes",
             (StepKind::Rebase { .. }, _) => "catch up with the project",
             (_, StepOrigin::Continues { with: ContinuationKind::Results, .. }) => {

@@ -39,7 +39,7 @@ fn summary(check: &Step) -> Option<&str> {
 }
 
 /// Adds up the counts that test runners write as `5 passed`, `5 passing`, `pass 5` or `Ran 5 tests`.
-fn tests_passed(summary: &str) -> u64 {
+pub(in crate::engine) fn tests_passed(summary: &str) -> u64 {
     let words: Vec<_> = summary.split([' ', ',', ';']).collect();
     let counts = words.windows(2).filter_map(|pair| match *pair {
         [count, "passed" | "passing"] | ["pass" | "Ran", count] => count.parse().ok(),

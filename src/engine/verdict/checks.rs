@@ -50,11 +50,17 @@ impl Step {
             StepKind::Check { command } | StepKind::Gate { check: Some(command) } => Some(command),
             StepKind::Gate { check: None }
             | StepKind::Agent { .. }
+            | StepKind::CrossCheck { .. }
             | StepKind::Script { .. }
             | StepKind::Merge
             | StepKind::Operator { .. }
             | StepKind::Rebase { .. } => None,
         }
+    }
+
+    /// Whether the step runs a check, a check with another contestant's tests, or a command stage.
+    pub(in crate::engine) fn runs_tests(&self) -> bool {
+        self.command().is_some() || matches!(self.spec.kind, StepKind::CrossCheck { .. })
     }
 
     /// Whether the step ran to its end, as opposed to being open, skipped or cancelled.

@@ -118,7 +118,9 @@ impl Run {
             return verdict.blocker().cloned();
         }
         let is_of_work = |step: &&Step| self.is_project_check(step) && !self.is_baseline(step.id);
-        self.failure_of(self.live_steps().filter(is_of_work).filter(|step| step.has_run()).last()?)
+        self.failure_of(
+            self.result_steps().filter(is_of_work).filter(|step| step.has_run()).last()?,
+        )
     }
 
     fn failure_of(&self, check: &Step) -> Option<Blocker> {
@@ -204,7 +206,8 @@ impl StageRun<'_> {
         let jobs =
             if self.stage.pattern.has_gate() { self.outputs() } else { self.jobs().collect() };
         let splits_work = self.stage.pattern.splits_work();
-        let missing = jobs.into_iter().find_map(|job| {
+        let mut kept = jobs.into_iter().filter(|job| run.is_part_of_result(&run[*job]));
+        let missing = kept.find_map(|job| {
             if splits_work && run.is_left_undone(job) {
                 Some(job)
             } else {
@@ -223,7 +226,7 @@ impl Run {
 
     /// Why the latest follow-up blocks the run, if it or one of its delegates gave no result.
     fn unfinished_follow_up(&self) -> Option<Blocker> {
-        let job = self.follow_ups().last()?.id;
+        let job = self.follow_ups().filter(|job| self.is_part_of_result(job)).last()?.id;
         let missing = if self.is_left_undone(job) { job } else { self.undone_delegate(job)? };
         Some(self.work_missing(missing))
     }

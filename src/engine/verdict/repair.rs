@@ -6,17 +6,21 @@ use crate::engine::{Engine, Round, RoundPhase, Run, Step, StepId, StepKind, Step
 impl Run {
     /// The jobs that were sent a failing check, oldest first.
     pub fn repairs(&self) -> impl DoubleEndedIterator<Item = StepId> {
-        let rounds = self.rounds.iter().filter(|round| round.phase == RoundPhase::Repair);
-        rounds.flat_map(|round| round.jobs.iter().copied())
+        self.repairs_in(&self.rounds)
     }
 
     /// The repairs that count against [`Run::repairs_allowed`]: those since a follow-up last
     /// changed the work.
     pub fn recent_repairs(&self) -> impl DoubleEndedIterator<Item = StepId> {
-        let rounds = self.rounds_since_revision().iter();
-        rounds
-            .filter(|round| round.phase == RoundPhase::Repair)
-            .flat_map(|round| round.jobs.iter().copied())
+        self.repairs_in(self.rounds_since_revision())
+    }
+
+    fn repairs_in(&self, rounds: &[Round]) -> impl DoubleEndedIterator<Item = StepId> {
+        // A repair is always the first job of its round.
+        let jobs = rounds.iter().filter_map(|round| round.jobs.first().copied());
+        jobs.filter(|job| {
+            self[*job].spec.role == StepRole::Repair && !self.has_lost_race(&self[*job])
+        })
     }
 
     /// How many times a failing check may be sent back in this run.
@@ -32,16 +36,21 @@ impl Run {
         self.recent_repairs().next_back().is_some_and(|job| self.job_files(job).is_empty())
     }
 
+    /// Whether an agent should be given another try at making this failed check pass.
+    pub(in crate::engine) fn can_send_back(&self, check: &Step) -> bool {
+        !self.has_repair_given_up()
+            && self.recent_repairs().count() < self.repairs_allowed()
+            && self.obstacle_of(check).is_none()
+    }
+
     /// The failed check to send back now, and the step whose conversation it goes to.
     fn repair_due(&self) -> Option<(&Step, &Step)> {
         let check = self.check_of_result().filter(|check| check.has_failed())?;
         // A consensus loop ends with a failing check only if the operator has accepted that.
         let ends_in_loop = self.latest_stage_run()?.stage.pattern.has_gate();
-        if self.has_repair_given_up()
+        if !self.can_send_back(check)
             || ends_in_loop
             || self.team.reviews
-            || self.recent_repairs().count() >= self.repairs_allowed()
-            || self.obstacle_of(check).is_some()
             || self.objection().is_some()
         {
             return None;
@@ -53,7 +62,8 @@ impl Run {
     /// files, that is the latest whose files the failure names, or else the latest that changed any
     /// file, or else the latest.
     fn responsible_for(&self, check: &Step) -> Option<&Step> {
-        let jobs: Vec<_> = self.rounds.iter().flat_map(Round::all).collect();
+        let mut jobs: Vec<_> = self.rounds.iter().flat_map(Round::all).collect();
+        jobs.retain(|job| self.is_part_of_result(&self[*job]));
         let changed_files = |job: &&StepId| {
             !self[**job].spec.kind.is_command() && !self.job_files(**job).is_empty()
         };

@@ -43,6 +43,7 @@ impl StageRun<'_> {
         // A vote that can't send work back leaves the verdict to a later stage, which its count binds.
         let is_last = self.index + 1 == self.run.team.stages.len();
         self.stage.required_output == Some(RequiredOutput::Verdict)
+            || self.stage.pattern.gives_verdict()
             || (self.votes_on_work() && (self.stage.on_fail.is_some() || is_last))
     }
 

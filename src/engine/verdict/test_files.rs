@@ -56,7 +56,8 @@ pub fn is_test_setting(file: &str) -> bool {
         || has_word(file, TOOL_WORDS)
 }
 
-fn is_test(file: &str) -> bool {
+/// Whether the file holds tests or their data.
+pub fn is_test(file: &str) -> bool {
     // As in `LoginTest.java` and `AppTests/`.
     let is_marked = |part: &str| ["Test", "Tests", "Spec"].iter().any(|end| part.ends_with(end));
     has_word(file, TEST_WORDS) || file.split(['/', '.']).any(is_marked)

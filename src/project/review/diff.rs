@@ -25,6 +25,19 @@ pub enum DiffTarget {
     Since(Commit),
     /// The changes of one take of a step.
     Step(Box<Step>),
+    /// The changes of the race's contestant with this letter and this first step.
+    Contestant(char, StepId),
+}
+
+impl DiffTarget {
+    /// Whether these changes are part of the run's result, so that a comment or an edit can apply.
+    pub fn is_part_of_result(&self, run: &Run) -> bool {
+        match self {
+            Self::Run | Self::Since(_) => true,
+            Self::Step(step) => run.is_part_of_result(step),
+            Self::Contestant(_, first) => run.is_part_of_result(&run[*first]),
+        }
+    }
 }
 
 /// The path of a file from the top of the repository. The empty path, which is the default, stands
@@ -107,7 +120,20 @@ impl ReviewDiff {
         let Some(base) = run.workspace.base() else { return Ok(None) };
         let running = run.running.iter().map(|step| &run[*step]);
         let mut writers: Vec<_> = running.filter(|step| is_writing(run, step)).collect();
+        if let DiffTarget::Run | DiffTarget::Since(_) = target {
+            writers.retain(|writer| run.is_part_of_result(writer));
+        }
         let (from, recorded) = match target {
+            DiffTarget::Contestant(_, first) => {
+                let race = run.race_around(&run[*first]);
+                let Some(contestant) = race.as_ref().and_then(|race| race.contestant(*first))
+                else {
+                    return Ok(None);
+                };
+                writers.retain(|writer| writer.contestant == Some(*first));
+                let changes = Changes::of_contestant(project, id, run, contestant)?;
+                (changes.from, vec![changes.to])
+            }
             DiffTarget::Run => (base.clone(), run.heads()),
             DiffTarget::Since(earlier) => (earlier.clone(), run.heads()),
             DiffTarget::Step(take) => {
@@ -221,5 +247,5 @@ impl ReviewDiff {
 
 /// Whether a running step is one whose edits will become part of the run's result.
 fn is_writing(run: &Run, step: &Step) -> bool {
-    step.spec.kind.is_agent() && run.access(step) == Access::Write
+    step.spec.kind.is_agent() && run.access(step) == Access::Write && !run.policy(step).judges()
 }

@@ -108,7 +108,8 @@ impl ReviewDiff {
         let changed_file = |step: &Step| {
             step.history.changes.iter().any(|change| change.files.contains(&location.path.shown))
         };
-        for step in run.live_steps().filter(|step| step.spec.kind.is_agent() && changed_file(step))
+        for step in
+            run.result_steps().filter(|step| step.spec.kind.is_agent() && changed_file(step))
         {
             if let Some((before, after)) = step.range()
                 && are_gone_in(after)?

@@ -132,7 +132,8 @@ impl ProgressTracker {
         if backends.is_empty() {
             backends.push(run.settings.backend.clone());
         }
-        let edits = self.running.values().map(|step| step.edits);
+        let kept = self.running.iter().filter(|(step, _)| run.is_part_of_result(&run[**step]));
+        let edits = kept.map(|(_, activity)| activity.edits);
         RunProgress {
             summary: RunSummary::of(run),
             backends,
@@ -168,6 +169,9 @@ impl ProgressTracker {
                 Some(_) | None => "paused".to_owned(),
             };
         };
+        if let Some(race) = run.race_around(step).filter(|race| race.winner().is_none()) {
+            return format!("race: {}", race.progress());
+        }
         let tool_call = self.running.get(&step.id).and_then(|state| state.tool_call.as_ref());
         let doing = match (tool_call, step.command()) {
             (Some((_, line)), _) => line.clone(),

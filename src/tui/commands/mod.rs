@@ -18,6 +18,7 @@ mod pickers;
 mod plan;
 mod preferences;
 mod quit;
+mod race;
 mod reading;
 mod reports;
 mod review;

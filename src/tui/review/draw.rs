@@ -29,6 +29,7 @@ impl Review {
         match &self.overview.target {
             DiffTarget::Run => "Changes of the whole run".to_owned(),
             DiffTarget::Since(_) => "Changes since your last look".to_owned(),
+            DiffTarget::Contestant(letter, _) => format!("Changes of contestant {letter}"),
             DiffTarget::Step(step) => format!("Changes of step {}, {}", step.id, step.name()),
         }
     }

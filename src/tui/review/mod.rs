@@ -113,7 +113,7 @@ impl Review {
             DiffTarget::Run | DiffTarget::Since(_) => {
                 Some(notes.last_look.as_ref().unwrap_or(&overview.diff.to).clone())
             }
-            DiffTarget::Step(_) => None,
+            DiffTarget::Step(_) | DiffTarget::Contestant(..) => None,
         };
         let mut review = Self {
             target: overview.target.clone(),
@@ -167,7 +167,9 @@ impl Review {
         self.target = match (&self.target, &self.last_look) {
             (DiffTarget::Run, Some(last_look)) => DiffTarget::Since(last_look.clone()),
             (DiffTarget::Since(_), _) => DiffTarget::Run,
-            (DiffTarget::Run, None) | (DiffTarget::Step(_), _) => return,
+            (DiffTarget::Run, None) | (DiffTarget::Step(_) | DiffTarget::Contestant(..), _) => {
+                return;
+            }
         };
         self.mark_outdated();
     }

@@ -1,7 +1,8 @@
 //! Moves the review's cursor, and tells what it is on and what can be done there.
 
 use super::{Note, Review};
-use crate::engine::{Run, WorkspaceMode};
+use crate::engine::{Run, StepId, WorkspaceMode};
+use crate::project::review::DiffTarget;
 use crate::project::review::{Extent, Location, ReviewFile};
 use crate::tui::action::Action;
 use crate::tui::view::{DiffLine, LineKind};
@@ -27,6 +28,11 @@ impl Review {
             other => return other == Action::Back && diff.hunks.clear_range(),
         }
         true
+    }
+
+    /// The first step of the contestant whose changes these are, if they are a contestant's.
+    pub fn contestant(&self) -> Option<StepId> {
+        if let DiffTarget::Contestant(_, first) = self.overview.target { Some(first) } else { None }
     }
 
     /// The comment or finding that the cursor is on.
@@ -64,7 +70,12 @@ impl Review {
         let file = self.selected_file();
         let note = self.selected_note();
         let has_worktrees = matches!(run.workspace, WorkspaceMode::Worktrees { .. });
-        let rules: [(&[Action], bool, &'static str); 9] = [
+        let rules: [(&[Action], bool, &'static str); 10] = [
+            (
+                &[Comment, SelectLines, DropHunk, DropFile, EditLine],
+                self.overview.target.is_part_of_result(run),
+                "These changes aren't the run's result. Pick this contestant first.",
+            ),
             (
                 &[Comment, SelectLines, ToggleViewed, DropHunk, DropFile, EditLine],
                 file.is_some(),

@@ -112,6 +112,11 @@ impl AgentPanes {
         let scene = session.scene(appearance);
         let mut title =
             Line::from(vec![scene.glyph(step), format!(" {} ", step.id).into(), scene.name(step)]);
+        if let Some((race, first)) = scene.run.race_around(step).zip(step.contestant)
+            && let Some(contestant) = race.contestant(first)
+        {
+            title.push_span(appearance.span(Tone::Strong, format!(" {}", contestant.letter)));
+        }
         if step.this_take() != scene.run[step.id].this_take() {
             title.push_span(appearance.span(Tone::Warning, " earlier take"));
         }

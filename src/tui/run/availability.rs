@@ -68,6 +68,12 @@ impl RunScreen {
             ),
             Notices => unless(!run.notices.is_empty(), "This run has no notices."),
 
+            Contestants => unless(run.latest_race().is_some(), "This run has no race."),
+            PickContestant if let Mode::Race(view) = &self.mode => {
+                let refusal = run.check_pick(view.selected(run)?.first.id).err()?;
+                Some(short_reason(&refusal))
+            }
+            Open if matches!(self.mode, Mode::Race(_)) => Some(""),
             DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
             _ if action.spec().scope == Scope::Diff
                 && let Mode::Review(review) = &self.mode =>
@@ -164,6 +170,10 @@ fn short_reason(refusal: &CommandError) -> &'static str {
         CommandError::NotCompleted => "The run hasn't completed. Let it finish first.",
         CommandError::NoWorktreesToRebase => {
             "This run has no worktrees, so it has nothing to rebase."
+        }
+        CommandError::AlreadyWinner(_) => "This contestant is the winner already.",
+        CommandError::ContestantWithoutResult { .. } => {
+            "This contestant has no result. Rewind its first step to let it try again."
         }
         CommandError::NoStepReady => "No step is ready to start.",
         CommandError::NothingRewound => "Nothing has been rewound.",

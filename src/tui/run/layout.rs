@@ -50,6 +50,7 @@ impl RunScreen {
             Mode::Take(step) => {
                 self.agents.draw(buf, area, &self.session, step, !covered, appearance)
             }
+            Mode::Race(view) => view.draw(buf, area, &self.session, &mut self.agents, appearance),
             Mode::Review(review) => review.draw(buf, area, appearance),
         }
     }

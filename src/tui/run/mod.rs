@@ -11,6 +11,7 @@ mod layout;
 mod message_box;
 mod navigate;
 mod preview;
+mod race;
 mod session;
 
 use std::path::Path;
@@ -23,6 +24,7 @@ pub use self::choices::{ChoiceAction, ChoiceKey, choice_keys};
 use self::files::Files;
 use self::inbox::Inbox;
 pub use self::message_box::MessageBox;
+use self::race::RaceView;
 pub use self::session::Session;
 use super::action::Scope;
 use super::review::Review;
@@ -45,6 +47,8 @@ pub enum Mode {
     Overview,
     Inbox,
     Review(Box<Review>),
+    /// The contestants of a race, side by side.
+    Race(RaceView),
     /// The transcript of a take that a rewind superseded.
     Take(Box<Step>),
 }
@@ -137,6 +141,7 @@ impl RunScreen {
         match (&self.mode, self.focus) {
             _ if self.message_box.is_focused() => &[Text, MessageBox, Attachments, App],
             (Mode::Review(_), _) => &[Ask, Diff, Run, Reading, Move, App],
+            (Mode::Race(_), _) => &[Ask, Race, Run, Reading, Move, App],
             (Mode::Inbox | Mode::Take(_), _) => &[Ask, Conversation, Run, Reading, Move, App],
             (Mode::Overview, Focus::Files) => {
                 &[Ask, Files, Conversation, Run, Reading, Step, Move, App]
@@ -148,6 +153,25 @@ impl RunScreen {
 
     pub fn selected(&self) -> Option<&Step> {
         self.session.run().step(self.steps.selected()?)
+    }
+
+    /// Shows the contestants of the race that `near` works in, or else of the latest race.
+    pub fn show_race(&mut self, near: Option<StepId>) {
+        let run = self.session.run();
+        let near = near.and_then(|step| run.step(step));
+        let Some(race) = near.and_then(|step| run.race_around(step)).or_else(|| run.latest_race())
+        else {
+            return;
+        };
+        let letter = near.and_then(|step| Some(race.contestant(step.contestant?)?.letter));
+        if let Some(view) = RaceView::new(&race, letter) {
+            self.mode = Mode::Race(view);
+        }
+    }
+
+    /// Whether a race is going on, so that the run has no diff of its own yet.
+    pub fn has_open_race(&self) -> bool {
+        self.session.run().latest_race().is_some_and(|race| race.winner().is_none())
     }
 
     pub fn current_ask(&self) -> Option<&Ask> {
@@ -175,7 +199,12 @@ impl RunScreen {
         if !covered && !self.session.is_live() {
             self.message_box.put_back_unconfirmed();
         }
-        if matches!(self.mode, Mode::Inbox) && self.current_ask().is_none() {
+        let is_empty = match &self.mode {
+            Mode::Inbox => self.current_ask().is_none(),
+            Mode::Race(view) => view.selected(self.session.run()).is_none(),
+            Mode::Overview | Mode::Review(_) | Mode::Take(_) => false,
+        };
+        if is_empty {
             self.mode = Mode::Overview;
         }
         if !covered {
@@ -252,6 +281,7 @@ impl RunScreen {
         Some(match (&mut self.mode, self.focus) {
             (Mode::Inbox, _) => &mut self.inbox.details,
             (Mode::Review(review), _) => review.diff.document(),
+            (Mode::Race(view), _) => view.document()?,
             (Mode::Take(step), _) => self.agents.document(&self.session, step),
             (Mode::Overview, Focus::Files) => &mut self.files.preview.document,
             (Mode::Overview, _) if shows_result => self.result.as_mut()?,

@@ -22,6 +22,12 @@ impl RunScreen {
             (_, Action::Inbox) => self.mode = Mode::Inbox,
             (Mode::Inbox, Action::Down | Action::NextPane) => self.inbox.move_by(run, 1),
             (Mode::Inbox, Action::Up | Action::PreviousPane) => self.inbox.move_by(run, -1),
+            (Mode::Race(_), Action::Contestants) => self.mode = Mode::Overview,
+            (_, Action::Contestants) => {
+                self.show_race(self.steps.selected().filter(|_| !self.following))
+            }
+            (Mode::Race(view), Action::NextContestant) => view.move_by(1),
+            (Mode::Race(view), Action::PreviousContestant) => view.move_by(-1),
             (Mode::Overview, _) => return self.navigate_panes(action),
             _ => return false,
         }
@@ -81,7 +87,12 @@ impl RunScreen {
                 return true;
             }
         }
-        if !matches!(self.mode, Mode::Overview) {
+        if let Mode::Review(review) = &self.mode
+            && let Some(contestant) = review.contestant()
+        {
+            self.mode = Mode::Overview;
+            self.show_race(Some(contestant));
+        } else if !matches!(self.mode, Mode::Overview) {
             self.mode = Mode::Overview;
         } else if self.zoomed {
             self.zoomed = false;
@@ -123,6 +134,7 @@ impl RunScreen {
             (Mode::Review(review), _) => review.diff.click(at),
             (Mode::Inbox, _) => self.inbox.click(self.session.run(), at),
             (Mode::Take(step), _) => self.agents.document(&self.session, step).click(at),
+            (Mode::Race(view), _) => view.select_at(at),
             (Mode::Overview, None) => {}
             (Mode::Overview, Some((pane, step))) => {
                 let was_there =
@@ -146,6 +158,9 @@ impl RunScreen {
     }
 
     pub fn wheel(&mut self, at: Position, rows: isize) {
+        if let Mode::Race(view) = &mut self.mode {
+            view.select_at(at);
+        }
         match (&self.mode, self.pane_at(at)) {
             (Mode::Overview, Some((Focus::Steps, _))) => self.steps.scroll(rows),
             (Mode::Overview, Some((Focus::Files, _))) => self.files.wheel(at, rows),
@@ -157,7 +172,7 @@ impl RunScreen {
                     result.scroll(rows);
                 }
             }
-            (Mode::Inbox | Mode::Review(_) | Mode::Take(_), _) => {
+            (Mode::Inbox | Mode::Review(_) | Mode::Race(_) | Mode::Take(_), _) => {
                 if let Some(document) = self.document() {
                     document.scroll(rows);
                 }

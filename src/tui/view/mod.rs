@@ -32,7 +32,7 @@ pub use diff::{Diff, FileRow};
 pub use document::{Annotation, DiffLine, Document, LineKind, LineNumber};
 pub use figures::{clock, tokens};
 pub use glyphs::Glyphs;
-pub use graph::{Graph, team_shape};
+pub use graph::{Graph, standing_tone, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};
 pub use scene::{Scene, failures};
 pub use steps::Steps;

@@ -242,7 +242,7 @@ fn details(scene: Scene, step: &Step, max_width: usize, costs: bool) -> Line<'st
         if step.result().is_some() && !step.is_completed() { Tone::Muted } else { Tone::Text };
     let has_room = max_width > line_width(&right) + MIN_TITLE_WIDTH / 2;
     let title = if has_room {
-        appearance.span(tone, step.title().replace('`', ""))
+        appearance.span(tone, scene.run.title_of(step).replace('`', ""))
     } else {
         Span::default()
     };

@@ -9,6 +9,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
+use super::Worktree;
 use super::slot::{Lease, Slot};
 use crate::paths::copy_file;
 use crate::turn::Commit;
@@ -22,6 +23,16 @@ const SHA256_HEX_DIGITS: usize = 64;
 
 /// The branch that a worktree is on, so that an agent's commits move none of the user's branches.
 const BRANCH: &str = "refs/heads/harness-work";
+
+impl Worktree {
+    /// Writes a file into the worktree's `.git`. It is no part of any commit, and is gone with the
+    /// next lease.
+    pub fn write_git_file(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let file = self.root().join(".git").join(name);
+        disk::make_parent(&file)?;
+        fs::write(&file, contents).at(&file)
+    }
+}
 
 impl Slot {
     /// Replaces the worktree's `.git` by one that is on `commit`, with nothing to commit.

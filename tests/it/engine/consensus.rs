@@ -69,6 +69,8 @@ fn evidence(tree: &str, files: &[&str]) -> StepUpdate {
         commit: commit(tree),
         tree: tree.into(),
         files: files.iter().map(|file| (*file).to_owned()).collect(),
+        added: 1,
+        removed: 0,
         diff: String::new(),
         since: [].into(),
     })

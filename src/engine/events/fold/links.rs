@@ -15,14 +15,20 @@ impl Run {
                 between.as_slice()
             }
         };
-        let known = named.iter().chain(&spec.after).chain(&spec.resumes).all(|step| *step < id);
+        let tests_of = match &spec.kind {
+            StepKind::CrossCheck { tests_of, .. } => Some(tests_of),
+            _ => None,
+        };
+        let mut named = named.iter().chain(&spec.after).chain(&spec.resumes).chain(tests_of);
+        let known = named.all(|step| *step < id);
         // Each level of delegation takes one step, except the first level of a pasted request.
         let reachable = spec.depth <= id.index() + 1;
         if !known || !reachable || id.index() != self.steps.len() {
             return None;
         }
 
-        let mut step = Step::new(id, self.rewinds.count(), spec);
+        let contestant = self.contestant_for(id, &spec);
+        let mut step = Step { contestant, ..Step::new(id, self.rewinds.count(), spec) };
         let begins_job = !matches!(step.spec.origin, StepOrigin::Continues { .. });
         if begins_job && step.spec.role == StepRole::FollowUp {
             self.messages.push(SentMessage::FollowUp(id));
@@ -40,6 +46,9 @@ impl Run {
             }
             StepOrigin::Continues { of, .. } if self[of].agent() == step.agent() => {
                 step.reroute = self[of].reroute.clone();
+            }
+            StepOrigin::Delegated { .. } if let Some(first) = contestant => {
+                step.reroute = self[first].reroute.clone();
             }
             StepOrigin::Continues { .. }
             | StepOrigin::Delegated { .. }

@@ -87,11 +87,16 @@ impl Run {
                     jobs: Vec::new(),
                     added: Vec::new(),
                     approval: None,
+                    picked: None,
                     decisions: Vec::new(),
                 });
             }
             Event::RoundApprovalGiven { approval } => {
                 self.rounds.last_mut()?.approval = Some(approval)
+            }
+            Event::ContestantPicked { contestant } => {
+                self.step(contestant)?;
+                self.rounds.last_mut()?.picked = Some(contestant);
             }
             Event::ConsensusConfigured { settings } => self.consensus.settings = Some(settings),
             Event::ModeSet { mode_change } => self.consensus.mode_changes.push(mode_change),

@@ -8,7 +8,7 @@ use super::{Iteration, Validator};
 use crate::engine::{StoredText, bears_on_check};
 use crate::turn::Commit;
 
-/// The changes that a gate captured, which the validators then judge.
+/// The changes that a gate captured, which a loop's validators or a race's judge then read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateDiff<T = StoredText> {
     pub commit: Commit,
@@ -17,16 +17,21 @@ pub struct GateDiff<T = StoredText> {
     /// Every file that the run has changed. A renamed file is listed under both its names.
     pub files: BTreeSet<String>,
     pub diff: T,
+    /// How many lines the diff adds and removes.
+    #[serde(default)]
+    pub added: u64,
+    #[serde(default)]
+    pub removed: u64,
     /// What has changed since each of the commits that a validator last voted on.
     pub since: BTreeMap<Commit, T>,
 }
 
 impl<T> GateDiff<T> {
     pub(in crate::engine) fn map<U>(self, mut store: impl FnMut(T) -> U) -> GateDiff<U> {
-        let Self { commit, tree, files, diff, since } = self;
+        let Self { commit, tree, files, diff, added, removed, since } = self;
         let diff = store(diff);
         let since = since.into_iter().map(|(commit, diff)| (commit, store(diff))).collect();
-        GateDiff { commit, tree, files, diff, since }
+        GateDiff { commit, tree, files, diff, added, removed, since }
     }
 }
 

@@ -19,11 +19,7 @@ use crate::text::count;
 pub(super) const SYNTAX: PatternSyntax = PatternSyntax {
     name: "debate",
     keys: || {
-        vec![
-            ("advocates", Schema::List(&TEXT)),
-            ("challenger", TEXT),
-            ("judge", Schema::OneOrMore(&TEXT)),
-        ]
+        vec![("advocates", Schema::List(&TEXT)), ("challenger", TEXT), ("judge", super::JUDGES)]
     },
     read,
 };

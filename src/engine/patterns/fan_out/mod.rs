@@ -19,7 +19,7 @@ pub(super) const SYNTAX: PatternSyntax = PatternSyntax {
     name: "fan-out",
     keys: || {
         vec![
-            ("agents", Schema::List(&TEXT)),
+            ("agents", super::AGENTS),
             ("aggregator", TEXT),
             ("over", Schema::List(&PROSE)),
             ("files", Schema::OneOrMore(&each::GLOB)),

@@ -13,6 +13,7 @@ use self::planning::NextAction;
 use self::syntax::RoundLimit;
 use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId, StepRole, StoredText};
 use crate::protocol::StructuredOutput;
+use crate::turn::Commit;
 
 /// The most bytes of one reply that another agent is given. The whole text goes on the blackboard.
 pub const MAX_RESULT_BYTES: usize = 8_000;
@@ -68,6 +69,16 @@ pub trait Pattern {
         Vec::new()
     }
 
+    /// The backends that the pattern's own settings name.
+    fn backends(&self) -> Vec<&String> {
+        Vec::new()
+    }
+
+    /// Whether the pattern sets work aside, which a run in place can't do.
+    fn needs_worktrees(&self) -> bool {
+        false
+    }
+
     /// Whether [`Pattern::take_project_files`] must be called when a run starts.
     fn needs_project_files(&self) -> bool {
         false
@@ -121,6 +132,11 @@ pub trait Pattern {
         _sources: &dyn PromptSources,
     ) -> Option<String> {
         None
+    }
+
+    /// The alternative results that the job compares. Its workspace gets a patch for each of them.
+    fn candidates(&self, _stage_run: StageRun, _job: &Step) -> Vec<Commit> {
+        Vec::new()
     }
 
     /// The fields that the pattern adds to the JSON input of a command that replaces an agent. That
@@ -183,6 +199,11 @@ pub trait Pattern {
     /// Whether the stage runs the project's check itself, as a gate. Its failures are then not sent
     /// back for repair, and the run ends with one more gate.
     fn has_gate(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Pattern::objection`] can block the work, whatever the stage's other settings are.
+    fn gives_verdict(&self) -> bool {
         false
     }
 

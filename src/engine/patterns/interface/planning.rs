@@ -1,7 +1,7 @@
 //! What a pattern answers when the engine asks what happens next.
 
 use crate::engine::patterns::consensus_loop::{Decision, ModeChange};
-use crate::engine::{AskKind, StepId, StepRole};
+use crate::engine::{AskKind, Reroute, StepId, StepRole};
 
 /// What a stage does next.
 pub enum NextAction {
@@ -30,6 +30,8 @@ pub struct PlannedJob {
     pub parents: Parents,
     /// The last step of an earlier job, whose conversation this job continues.
     pub resumes: Option<StepId>,
+    /// The backend and the model, where they differ from those of the stage.
+    pub route: Reroute,
 }
 
 /// Who or what carries out a job.
@@ -42,6 +44,10 @@ pub enum JobAction {
     Command(String),
     /// Capture what has changed, and then run the project's check.
     Gate,
+    /// Run the project's check with the test files that the gate `tests_of` has captured.
+    CrossCheck {
+        tests_of: StepId,
+    },
     /// A command that stands in for an agent.
     Script {
         name: String,
@@ -56,12 +62,15 @@ pub enum Parents {
     /// Every job of the previous round, including those that the operator added.
     PreviousRound,
     Jobs(Vec<StepId>),
+    /// The job with this index in the same round. It must come before the job that waits for it.
+    SameRound(usize),
 }
 
 impl PlannedJob {
     /// A job that starts from the previous round, in a new conversation.
     pub fn new(action: JobAction, role: impl Into<StepRole>) -> Self {
-        Self { action, role: role.into(), parents: Parents::PreviousRound, resumes: None }
+        let parents = Parents::PreviousRound;
+        Self { action, role: role.into(), parents, resumes: None, route: Reroute::default() }
     }
 
     /// The same for an agent that needs no prompt of its own.

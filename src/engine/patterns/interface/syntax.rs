@@ -3,7 +3,17 @@
 use std::collections::BTreeSet;
 
 use crate::engine::patterns::PatternConfig;
-use crate::schema::{Node, Schema};
+use crate::schema::{Node, Schema, TEXT};
+
+// All patterns share one schema for a stage, so those with a key in common use the same shape for it.
+
+/// The shape of `agents`. Only a race reads the entries that are tables.
+pub(in crate::engine::patterns) const AGENTS: Schema = Schema::List(&Schema::OrTable(
+    &TEXT,
+    &Schema::Table(&[("agent", TEXT), ("backend", TEXT), ("model", TEXT)]),
+));
+/// The shape of `judge`.
+pub(in crate::engine::patterns) const JUDGES: Schema = Schema::OneOrMore(&TEXT);
 
 /// The part of a team file's format that belongs to one pattern.
 pub struct PatternSyntax {
@@ -28,6 +38,9 @@ pub struct RoundLimit {
 pub trait StageReader {
     /// The exact name of the agent that `node` names. An unknown name is reported.
     fn agent(&mut self, node: &Node) -> Option<String>;
+
+    /// The backend that `node` names. An unknown name is reported.
+    fn backend(&mut self, node: &Node) -> Option<String>;
 
     /// Reports a problem on a line of the file. `hint` says what to try.
     fn report(&mut self, line: usize, cause: &str, hint: &str);

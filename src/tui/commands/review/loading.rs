@@ -13,9 +13,12 @@ impl App {
     /// Opens the diff of a step, which may be an earlier take, or of the whole run if `step` is
     /// `None`.
     pub fn review(&mut self, step: Option<Step>) {
+        self.review_target(step.map_or(DiffTarget::Run, |step| DiffTarget::Step(Box::new(step))));
+    }
+
+    pub fn review_target(&mut self, target: DiffTarget) {
         let Some(session) = self.session() else { return };
         let (project, id, run) = (self.project.clone(), session.id.clone(), session.run().clone());
-        let target = step.map_or(DiffTarget::Run, |step| DiffTarget::Step(Box::new(step)));
         let seq = run.seq;
         let read = move || -> project::Result<_> {
             let Some(diff) = ReviewDiff::read(&project, &id, &run, &target, None)? else {
@@ -24,7 +27,7 @@ impl App {
             let notes = NotesFile::of(&diff).load()?;
             let last_look = match target {
                 DiffTarget::Run | DiffTarget::Since(_) => notes.last_look.as_ref(),
-                DiffTarget::Step(_) => None,
+                DiffTarget::Step(_) | DiffTarget::Contestant(..) => None,
             };
             Ok(Some((DiffOverview::of(diff, target, &run, last_look)?, notes)))
         };

@@ -25,7 +25,7 @@ impl App {
     fn open_review(&mut self) -> Option<&mut Review> {
         match &mut self.page.run_screen.as_mut()?.mode {
             Mode::Review(review) => Some(review),
-            Mode::Overview | Mode::Inbox | Mode::Take(_) => None,
+            Mode::Overview | Mode::Inbox | Mode::Take(_) | Mode::Race(_) => None,
         }
     }
 

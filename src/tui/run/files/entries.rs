@@ -73,7 +73,7 @@ impl Entry {
 pub fn changed_files(run: &Run) -> Vec<Entry> {
     let mut last_steps = BTreeMap::new();
     // A merge repeats the files of the steps that it joins.
-    for step in run.live_steps().filter(|step| step.spec.kind != StepKind::Merge) {
+    for step in run.result_steps().filter(|step| step.spec.kind != StepKind::Merge) {
         let Some(commit) = step.commit() else { continue };
         last_steps.extend(step.files().into_iter().map(|path| (path, (step, commit))));
     }

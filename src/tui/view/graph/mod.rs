@@ -8,6 +8,7 @@ mod flow;
 mod list;
 mod painter;
 mod pattern;
+mod race;
 mod row;
 mod stages;
 mod team;
@@ -23,6 +24,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Modifier;
 use ratatui::text::{Line, Span};
 
+pub use race::standing_tone;
 pub use team::team_shape;
 use wheel::{Flow, Node};
 
@@ -93,7 +95,7 @@ impl Graph {
         run.latest_stage_run().is_some_and(|stage_run| {
             matches!(
                 stage_run.stage.pattern,
-                PatternConfig::Debate(_) | PatternConfig::Blackboard(_)
+                PatternConfig::Debate(_) | PatternConfig::Blackboard(_) | PatternConfig::Race(_)
             )
         })
     }

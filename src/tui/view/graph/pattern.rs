@@ -47,6 +47,7 @@ pub(super) fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
             })
         }
         PatternConfig::ConsensusLoop(_) => super::consensus::status_summary(stage_run),
+        PatternConfig::Race(_) => super::race::status_summary(stage_run),
         PatternConfig::Blackboard(_) => Some(round(stage_run.rounds.len())),
         PatternConfig::FanOut(_) | PatternConfig::Each(_) => {
             let branches = &stage_run.rounds.first()?.jobs;

@@ -77,6 +77,7 @@ fn figure(painter: GraphPainter) -> Vec<Row> {
             debate::figure(painter, advocates, challenger, judges)
         }
         PatternConfig::Blackboard(Blackboard { members, .. }) => board::figure(painter, members),
+        PatternConfig::Race(config) => super::race::figure(painter, config),
         PatternConfig::ConsensusLoop(panel) => consensus::figure(painter, panel),
         // A team's preview shows the possible delegates. A run shows only those that were asked.
         PatternConfig::Single(Single { agent }) if painter.scene.run.steps.is_empty() => {
