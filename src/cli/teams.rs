@@ -75,10 +75,14 @@ fn describe_stage(stage: &Stage) -> String {
     });
     let approval = stage.approve.then(|| "the operator approves".to_owned());
     let delegates = (!stage.delegates.is_empty()).then(|| stage.delegates.join(", "));
+    let model_from = stage.model_from.map(|source| format!("the same as in {}", source + 1));
+    let input = stage.reviews_changes.then(|| "the run's diff".to_owned());
     let details = [
         ("id", &stage.id),
         ("backend", &stage.backend),
         ("model", &stage.model),
+        ("model", &model_from),
+        ("input", &input),
         ("delegates", &delegates),
         ("escalates to", &stage.escalate_to),
         ("owes", &required_output),

@@ -7,6 +7,7 @@ use futures::FutureExt as _;
 use serde_json::json;
 
 use super::checkout::StepWorkspace;
+use super::gate::GateDiffRequest;
 use super::request::AgentRequest;
 use super::{Attempt, Result, blocking};
 use crate::backend::Turn;
@@ -57,6 +58,10 @@ impl Attempt {
             let changes =
                 move || Ok(repo.changes(&base, &repo.merge(&heads, None, &owner)?.into_parts().0)?);
             workspace_info.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
+        }
+        if let (Some(request), Some(workspace)) = (agent.diff_request.clone(), workspace) {
+            workspace_info.changes_to_review =
+                Some(self.describe_changes(request, workspace).await?);
         }
         if let (Some(seen), Some(workspace)) = (agent.last_seen.clone(), workspace.cloned()) {
             let changes =
@@ -127,6 +132,23 @@ impl Attempt {
             }
             (Err(failure), None) => Err(failure),
         }
+    }
+
+    /// Describes the run's changes, as they are in the workspace, for an agent that reviews them.
+    async fn describe_changes(
+        &self,
+        request: GateDiffRequest,
+        workspace: &Arc<StepWorkspace>,
+    ) -> Result<String> {
+        let (context, workspace) = (self.context.clone(), workspace.clone());
+        let capture = move || {
+            Ok(request.capture(&workspace.repo, workspace.work_dir.commit.clone(), &context)?)
+        };
+        let (changes, notice) = blocking(capture).await?;
+        if let Some(notice) = notice {
+            self.send_update(StepUpdate::Notice(notice)).await;
+        }
+        Ok(prompt::changes_to_review(&changes.files, &changes.diff))
     }
 
     fn tool_context(&self, agent: &AgentRequest, workspace: Option<&StepWorkspace>) -> ToolContext {

@@ -1,5 +1,6 @@
-//! Captures a gate's diffs. A consensus loop's validators get all of the run's changes, and those
-//! since their last votes. A race's judge gets each contestant's changes since the race began.
+//! Captures the diffs that judging agents are given. A consensus loop's validators get all of the
+//! run's changes, and those since their last votes. A stage with `input = "diff"` gets the first of
+//! those too. A race's judge gets each contestant's changes since the race began.
 
 use std::collections::BTreeSet;
 

@@ -110,6 +110,7 @@ impl Question {
             check: None,
             diffstat: None,
             candidates: Vec::new(),
+            diff_request: None,
             route,
         };
         StepRequest {

@@ -123,6 +123,8 @@ pub(crate) struct AgentRequest {
     /// Set if the agent receives the results of delegates that changed files. It holds the run's
     /// base commit, and the commits whose merge contains the changes.
     pub diffstat: Option<(Commit, Vec<Commit>)>,
+    /// Set if the agent is to be given the diff of the run's changes.
+    pub diff_request: Option<GateDiffRequest>,
 }
 
 impl StepRequest {
@@ -315,7 +317,7 @@ impl AgentRequest {
         });
         Ok(Self {
             route: route.clone(),
-            effort: run.settings.effort.or(snapshot.effort),
+            effort: run.effort(step),
             identity: AgentIdentity {
                 run: context.run.clone(),
                 started: run.started,
@@ -344,6 +346,8 @@ impl AgentRequest {
                 &messages,
                 journal,
             )?,
+            diff_request: (run.reviews_changes(step) && history.is_empty())
+                .then(|| GateDiffRequest::new(run, step)),
             history,
             images,
             last_seen: last_seen_commit(run, step),

@@ -33,6 +33,9 @@ impl PromptContext<'_> {
             jobs.retain(|job| *job > earlier.job);
             stage_runs.retain(|stage_run| stage_run.jobs().any(|job| job > earlier.job));
         }
+        if run.reviews_changes(job) {
+            self.adapt_inputs_for_review(&mut jobs, job);
+        }
         self.reports(&jobs, &stage_runs)
     }
 

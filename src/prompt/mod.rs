@@ -9,6 +9,7 @@
 //! must do that before sending a prompt.
 
 mod assignment;
+mod changes;
 mod check;
 mod draft;
 mod handover;
@@ -17,6 +18,7 @@ mod opening;
 mod system;
 
 use crate::markdown::Sections;
+pub(crate) use changes::changes_to_review;
 pub(crate) use check::{diffstat, list_changed_files};
 pub(crate) use draft::{DraftSources, draft_system};
 pub(crate) use system::system;
@@ -75,6 +77,8 @@ pub(crate) struct WorkspaceInfo {
     pub failed_setup: Option<String>,
     /// What the run has changed so far, for an agent that is given its delegates' results.
     pub diffstat: Option<String>,
+    /// The run's changes, for an agent that reviews them.
+    pub changes_to_review: Option<String>,
     /// The files that have changed since the agent last saw them, for one that resumes its
     /// conversation.
     pub changed_by_others: Option<String>,
@@ -105,6 +109,9 @@ impl PromptTemplate {
         let job = &run[step.job];
         if !has_history {
             sources.write_introduction(&mut opening, step)?;
+        }
+        if !has_history && run.reviews_changes(step) {
+            sources.write_review_context(&mut opening, step)?;
         }
         let resumes_earlier_job =
             has_history && step.id == job.id && step.history.exchanges.is_empty();
@@ -193,6 +200,10 @@ impl PromptTemplate {
         if let (Some(path), Some(contents)) = (&self.context_file, &workspace_info.context) {
             text.section(&format!("Context file: {path}"), contents);
         }
+        text.section(
+            "The changes to review",
+            workspace_info.changes_to_review.as_deref().unwrap_or_default(),
+        );
         text.section(
             "What the run has changed so far",
             workspace_info.diffstat.as_deref().unwrap_or_default(),

@@ -6,6 +6,7 @@ mod budgets;
 mod building;
 mod consensus;
 mod own;
+mod pair;
 mod reading;
 mod redis;
 mod review;

@@ -51,8 +51,16 @@ pub(in crate::config) fn read(source: &Source, catalog: &Catalog) -> Result<Team
     let has_bad_keys = !problems.is_empty();
     let tables = root.get("stage").map_or(&[][..], Node::items);
     let ids = tables.iter().map(|table| table.get("id").and_then(Node::string)).collect();
-    let mut reader =
-        Reader { source, catalog, asker, has_bad_keys, ids, written: BTreeSet::new(), problems };
+    let mut reader = Reader {
+        source,
+        catalog,
+        asker,
+        has_bad_keys,
+        tables,
+        ids,
+        written: BTreeSet::new(),
+        problems,
+    };
     if tables.is_empty() {
         reader.report_missing(
             1,
@@ -81,6 +89,8 @@ pub(in crate::config) struct Reader<'a> {
     catalog: &'a Catalog,
     asker: TeamOrigin,
     pub has_bad_keys: bool,
+    /// The table of each stage.
+    pub(super) tables: &'a [Node],
     /// Of each stage.
     ids: Vec<Option<String>>,
     /// The blackboard files that the stages so far write.
@@ -117,6 +127,8 @@ impl Reader<'_> {
             delegates,
             backend,
             model: text("model"),
+            model_from: self.model_from(table, index),
+            reviews_changes: self.reviews_changes(table),
             prompt: text("prompt"),
             required_output,
             approve: table.get("approve").and_then(Node::flag).unwrap_or(false),
@@ -131,8 +143,8 @@ impl Reader<'_> {
         })
     }
 
-    /// The stage that `on_fail` names.
-    fn target(&mut self, node: &Node, from: usize) -> Option<usize> {
+    /// The stage that `on_fail` or `model_from` names.
+    pub(super) fn target(&mut self, node: &Node, from: usize) -> Option<usize> {
         let id = node.text()?;
         let (cause, hint) = match self.ids.iter().position(|other| other.as_deref() == Some(id)) {
             Some(target) if target <= from => return Some(target),
@@ -142,7 +154,7 @@ impl Reader<'_> {
             ),
             None if self.ids.iter().all(Option::is_none) => (
                 format!("no stage has the id `{id}`"),
-                format!("add id = \"{id}\" to the stage to go back to"),
+                format!("add id = \"{id}\" to the stage that you mean"),
             ),
             None => {
                 let hint = problem::suggest(id, self.ids.iter().flatten().map(String::as_str));

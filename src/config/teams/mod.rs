@@ -5,4 +5,5 @@ pub(super) mod loop_rules;
 pub(super) mod pattern;
 mod race;
 pub(super) mod resolved;
+mod reviewer;
 pub(super) mod schema;

@@ -27,10 +27,12 @@ pub static TEAM: LazyLock<Schema> = LazyLock::new(|| {
     Table(team.leak())
 });
 
-const GENERAL_KEYS: [(&str, Schema); 10] = [
+const GENERAL_KEYS: [(&str, Schema); 12] = [
     ("delegates", OneOrMore(&TEXT)),
     ("backend", TEXT),
     ("model", TEXT),
+    ("model_from", TEXT),
+    ("input", Word(&["task", "diff"])),
     ("prompt", PROSE),
     ("owes", Word(&["findings", "verdict"])),
     ("approve", Flag),

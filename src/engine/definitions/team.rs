@@ -32,6 +32,14 @@ pub struct Stage {
     pub delegates: Vec<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
+    /// The index of an earlier stage whose backend, model and effort this stage's agent uses in the
+    /// place of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_from: Option<usize>,
+    /// Whether the stage's agent reviews the run's changes. It is then given their diff and the
+    /// result of the project's check, and its own edits aren't kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reviews_changes: bool,
     /// A template of further instructions for the stage's agents.
     pub prompt: Option<String>,
     #[serde(rename = "owes")]
@@ -92,6 +100,8 @@ impl Stage {
             delegates: Vec::new(),
             backend: None,
             model: None,
+            model_from: None,
+            reviews_changes: false,
             prompt: None,
             required_output: None,
             approve: false,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::engine::{
-    AskKind, AttemptFailure, Engine, Event, ReachedLimit, Route, Run, StepId, StopReason,
+    AskKind, AttemptFailure, Engine, Event, ReachedLimit, Route, Run, Step, StepId, StopReason,
     WorkspaceMode,
 };
 use crate::models::Alias;
@@ -81,11 +81,15 @@ impl BackendHolds {
 
 impl Run {
     /// The route to use instead of `usual_route`, if its backend is held and a fallback isn't.
-    pub(in crate::engine) fn fallback_route(&self, usual_route: &Route) -> Option<Route> {
+    pub(in crate::engine) fn fallback_route(
+        &self,
+        step: &Step,
+        usual_route: &Route,
+    ) -> Option<Route> {
         if !self.is_held(&usual_route.backend) {
             return None;
         }
-        let backend = self.fallback(&usual_route.backend)?;
+        let backend = self.fallback(step, &usual_route.backend)?;
         // An alias means something on every backend, but a model's own name doesn't.
         let model = usual_route.model.clone().filter(|model| Alias::parse(model).is_some());
         Some(Route { agent: usual_route.agent.clone(), backend: backend.clone(), model })
@@ -99,28 +103,32 @@ impl Run {
         }
     }
 
-    /// The first of a backend's fallbacks that could take a step now.
-    fn fallback(&self, backend: &str) -> Option<&String> {
-        self.usable_fallbacks(backend).find(|name| !self.is_held(name))
+    /// The first of a backend's fallbacks that could take the step now.
+    fn fallback(&self, step: &Step, backend: &str) -> Option<&String> {
+        self.usable_fallbacks(step, backend).find(|name| !self.is_held(name))
     }
 
-    fn usable_fallbacks(&self, backend: &str) -> impl Iterator<Item = &String> {
-        self.settings.fallbacks.get(backend).into_iter().flatten().filter(|name| {
-            let capabilities = self.settings.backends.get(*name);
-            capabilities.is_some_and(|capabilities| {
-                !capabilities.is_program || self.workspace != WorkspaceMode::None
-            })
-        })
+    /// A step that must match another stage's model has no fallbacks, since they may be weaker.
+    fn usable_fallbacks(&self, step: &Step, backend: &str) -> impl Iterator<Item = &String> {
+        let fallbacks = self.settings.fallbacks.get(backend);
+        fallbacks.filter(|_| self.inherited_route(step).is_none()).into_iter().flatten().filter(
+            |name| {
+                let capabilities = self.settings.backends.get(*name);
+                capabilities.is_some_and(|capabilities| {
+                    !capabilities.is_program || self.workspace != WorkspaceMode::None
+                })
+            },
+        )
     }
 
     /// Whether a step of the backend `usual` has anywhere to go but `failed`, now or after a wait.
-    fn has_alternative(&self, usual: &String, failed: &str) -> bool {
+    fn has_alternative(&self, step: &Step, usual: &String, failed: &str) -> bool {
         let is_out_for_good = |name: &String| {
             self.holds
                 .get(name)
                 .is_some_and(|hold| hold.until.is_some() && !hold.reason.is_transient())
         };
-        let mut all = std::iter::once(usual).chain(self.usable_fallbacks(usual));
+        let mut all = std::iter::once(usual).chain(self.usable_fallbacks(step, usual));
         all.any(|name| name != failed && !is_out_for_good(name))
     }
 
@@ -154,7 +162,8 @@ impl Engine {
         let Some(Route { backend, .. }) = self.run[id].history.route.clone() else { return };
         let usual_backend =
             self.run.usual_route(&self.run[id]).map_or(backend.clone(), |route| route.backend);
-        let must_wait = usual_backend == backend && self.run.fallback(&backend).is_none();
+        let must_wait =
+            usual_backend == backend && self.run.fallback(&self.run[id], &backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
         let max_holds = if retry_after.is_some() {
             MAX_HOLDS_WITH_RESET_TIME
@@ -171,7 +180,7 @@ impl Engine {
             }
             let doublings = hold.count.min(MAX_HOLDS_WITHOUT_RESET_TIME);
             retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(doublings))
-        } else if self.run.has_alternative(&usual_backend, &backend) {
+        } else if self.run.has_alternative(&self.run[id], &usual_backend, &backend) {
             LASTING_HOLD
         } else {
             return self.begin_stopping(StopReason::Failed { reason: message });
@@ -183,7 +192,7 @@ impl Engine {
     /// Adds a notice if the step is about to start on a fallback.
     pub(in crate::engine) fn announce_fallback(&mut self, id: StepId) {
         let Some(usual_route) = self.run.usual_route(&self.run[id]) else { return };
-        if let Some(Route { backend, .. }) = self.run.fallback_route(&usual_route) {
+        if let Some(Route { backend, .. }) = self.run.fallback_route(&self.run[id], &usual_route) {
             let reason = self
                 .run
                 .holds

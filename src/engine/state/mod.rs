@@ -6,6 +6,7 @@ pub(super) mod contestants;
 pub(super) mod conversation;
 pub(super) mod graph;
 pub(super) mod history;
+pub(super) mod inherited_route;
 pub(super) mod lifecycle;
 pub(super) mod role;
 pub(super) mod run;

@@ -81,6 +81,14 @@ impl Run {
         }
     }
 
+    /// Whether the step belongs to the job that its stage has assigned to review the run's changes.
+    pub fn reviews_changes(&self, step: &Step) -> bool {
+        let job = &self[step.job];
+        self.stage(step).is_some_and(|stage| stage.reviews_changes)
+            && job.is_of_stage()
+            && job.spec.kind.is_agent()
+    }
+
     /// The structured output that the step's final reply must hold.
     pub fn output_schema(&self, step: &Step) -> Option<OutputSchema> {
         match step.spec.kind {

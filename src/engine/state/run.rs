@@ -258,12 +258,16 @@ impl Run {
     /// The agent, backend and model that the step's next attempt would use.
     pub fn route(&self, step: &Step) -> Option<Route> {
         let usual_route = self.usual_route(step)?;
-        Some(self.fallback_route(&usual_route).unwrap_or(usual_route))
+        Some(self.fallback_route(step, &usual_route).unwrap_or(usual_route))
     }
 
     /// The route that the step uses when no backend has an outage.
     pub fn usual_route(&self, step: &Step) -> Option<Route> {
         let agent = self.agent_of(step)?;
+        if let Some(inherited) = self.inherited_route(step) {
+            let model = step.reroute.model.clone().or(inherited.model);
+            return Some(Route { agent: agent.name.clone(), backend: inherited.backend, model });
+        }
         let stage = self.stage(step);
         let backend = (step.reroute.backend.as_ref())
             .or(stage.and_then(|stage| stage.backend.as_ref()))

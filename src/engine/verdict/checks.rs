@@ -105,6 +105,13 @@ impl Run {
         checks.filter(|step| step.result().is_some() && step.history.final_commits == result).last()
     }
 
+    /// The latest check that has run on exactly the files that the step starts from.
+    pub fn check_of_input(&self, step: &Step) -> Option<&Step> {
+        let input = if self.workspace.is_in_place() { self.heads() } else { self.parents(step) };
+        let checks = self.live_steps().filter(|step| self.is_project_check(step));
+        checks.filter(|step| step.has_run() && step.history.final_commits == input).last()
+    }
+
     /// Whether the run can pass only if the check does. A team that only reads needs no check,
     /// unless the run holds changes from elsewhere, such as an earlier run's.
     pub(in crate::engine) fn needs_check(&self) -> bool {

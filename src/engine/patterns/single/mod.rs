@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{NextAction, Participant, Pattern, PlannedJob};
-use crate::engine::{RequiredOutput, Stage, StageRun, StepRole};
+use super::{JobPolicy, JobPurpose, NextAction, Participant, Pattern, PlannedJob};
+use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepRole};
 
 /// A stage that names one `agent`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,15 @@ impl Pattern for Single {
 
     fn next(&self, stage_run: StageRun) -> NextAction {
         plan_one_job(stage_run, PlannedJob::agent(&self.agent, StepRole::Work))
+    }
+
+    fn job_policy<'a>(&'a self, run: &'a Run, step: &'a Step) -> JobPolicy<'a> {
+        let worker = JobPolicy::worker(run, step);
+        if run.reviews_changes(step) {
+            JobPolicy { purpose: JobPurpose::Judge, ..worker }
+        } else {
+            worker
+        }
     }
 
     fn inapplicable_keys(&self, _: bool) -> &'static [&'static str] {
