@@ -10,6 +10,7 @@ from pathlib import Path
 
 import board
 import screen
+import team_costs
 import throughput
 from project import Bench
 
@@ -20,6 +21,7 @@ PARTS = {
     "waiting": screen.waiting,
     "long-run": screen.long_run,
     "board": board.measure,
+    "teams": team_costs.measure,
 }
 
 

@@ -64,6 +64,9 @@ class Project:
         header = f"name: {name}\ndescription: Answers.\ntools: []"
         self.define(f"agents/{name}.md", f"---\n{header}\n---\nAnswer.\n")
 
+    def remove_agent(self, name: str) -> None:
+        (self.root / f"home/.config/harness-tui/agents/{name}.md").unlink()
+
     def chain(self, steps: int) -> None:
         self.define("teams/bench.toml", '[[stage]]\nagent = "worker"\n' * steps)
 

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{Global, Result, note, print_json, print_table, short_path};
 use crate::engine::Agent;
-use crate::permissions::ToolLimit;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -24,7 +23,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         [
             agent.name.clone(),
             text::headline(agent.model.as_deref().unwrap_or("-"), 20),
-            text::headline(&tools(&agent.tools), 32),
+            text::headline(&tools(agent), 32),
             short_path(&catalog.locations, &agent.source),
             text::headline(&agent.description, 60),
         ]
@@ -47,15 +46,18 @@ fn to_json(agent: &Agent) -> Value {
         "model": agent.model,
         "tools": agent.tools.allowed,
         "skills": agent.skills,
+        "skills_on_demand": agent.skills_on_demand,
         "color": agent.color,
         "source": agent.source,
         "backend": agent.backend,
         "disallowed_tools": agent.tools.denied,
         "read_only": agent.tools.read_only,
+        "writes_as_lead": agent.writes_as_lead,
     })
 }
 
-fn tools(limit: &ToolLimit) -> String {
+fn tools(agent: &Agent) -> String {
+    let limit = &agent.tools;
     let granted = match limit.allowed.as_deref() {
         None => "all".to_owned(),
         Some([]) => "none".to_owned(),
@@ -66,5 +68,10 @@ fn tools(limit: &ToolLimit) -> String {
     } else {
         format!(" but {}", limit.denied.join(", "))
     };
-    format!("{}{granted}{denied}", if limit.read_only { "read-only: " } else { "" })
+    let restriction = match (limit.read_only, agent.writes_as_lead) {
+        (true, true) => "read-only unless lead: ",
+        (true, false) => "read-only: ",
+        (false, _) => "",
+    };
+    format!("{restriction}{granted}{denied}")
 }

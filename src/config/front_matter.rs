@@ -21,6 +21,7 @@ const KNOWN_KEYS: &[&str] = &[
     "model",
     "color",
     "skills",
+    "skillsondemand",
     "backend",
     "stack",
     "reflect",

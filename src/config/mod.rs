@@ -344,7 +344,7 @@ impl Catalog {
     /// and nothing defines.
     fn unresolved_references(&self, file: &AgentFile) -> Vec<Problem> {
         self.skill_registry
-            .missing(&file.agent, file.skills_line)
+            .missing(file)
             .into_iter()
             .chain(self.unknown_backend_of(file))
             .chain(self.missing_support_agents(file))

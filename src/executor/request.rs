@@ -10,7 +10,7 @@ use crate::backend::Exchange;
 use crate::config::Skill;
 use crate::engine::{
     Agent, AgentSnapshot, AttemptFailure, ConflictResolution, ContinuationKind, MergeInput, Route,
-    Run, Step, StepId, StepKind, StepOrigin, Take,
+    Run, Step, StepId, StepKind, StepOrigin, StepRole, Take,
 };
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
@@ -242,7 +242,9 @@ fn tools(context: &RunContext, run: &Run, step: &Step, snapshot: &AgentSnapshot)
     let mut tools = snapshot.tools.clone();
     let deny = |file| format!("Edit(//**/blackboard/{}/{file})", context.run);
     tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
-    tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
+    // A judge may try things out in its worktree, but not in the operator's own folder.
+    tools.read_only |= step.spec.role == StepRole::Replan
+        || (run.policy(step).judges() && run.workspace.is_in_place());
     // Isolated validators could read each other's notes through the Memory tool.
     if run.policy(step).is_isolated {
         tools.denied.push("Memory".to_owned());
@@ -305,6 +307,7 @@ impl AgentRequest {
             name: snapshot.name.clone(),
             tools: snapshot.tools.clone(),
             skills: snapshot.skills.clone(),
+            skills_on_demand: snapshot.skills_on_demand.clone(),
             ..Agent::default()
         });
         let (history, images) = history_and_new_images(run, step, route, journal)?;
@@ -328,7 +331,7 @@ impl AgentRequest {
             tools: tools(context, run, step, snapshot),
             // In place, changes can't be set aside, so even a judge's changes must be recorded.
             may_write: snapshot.access == Access::Write
-                && (run.workspace.is_in_place() || !run.policy(step).judges()),
+                && (run.workspace.is_in_place() || run.keeps_changes_of(step)),
             on_program: run.capabilities(route).is_program,
             system: prompt::system(
                 context,

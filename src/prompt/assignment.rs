@@ -25,6 +25,9 @@ impl PromptContext<'_> {
                 "Your part",
                 &format!("{asker} asks you for this part of the task, and no more:\n\n{prompt}"),
             );
+            if !run.delegates(job).is_empty() {
+                text.plain("Do it yourself, and delegate only what you lack the tools or the expertise for.");
+            }
             return Ok(text.0);
         }
         let stage_prompt = run.policy(job).stage_prompt;
@@ -113,7 +116,7 @@ impl PromptContext<'_> {
             text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
         } else {
             text.section("How its attempts failed", &failures(worker));
-            text.section("Your part", &format!("{name} keeps failing at this, and gets one more attempt. Work out why from the failures, and reply with a new plan for it to follow. Make no request."));
+            text.section("Your part", &format!("{name} keeps failing at this, and gets one more attempt. Work out why from the failures, and reply with a new plan for it to follow. Change no file, and make no request."));
         }
         Ok(())
     }

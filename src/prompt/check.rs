@@ -14,11 +14,17 @@ const FILES_LISTED: usize = 100;
 const CLEAN_CHECKOUT: &str =
     " It ran in a clean checkout, without ignored files such as build output.";
 
-/// Describes the project's check to an agent that can run commands.
-pub(super) fn announcement(check: &str) -> String {
+/// Describes the project's check to an agent that can run commands. An agent that doesn't write
+/// isn't told that the check must pass, because it can do nothing about that.
+pub(super) fn announcement(check: &str, writes: bool) -> String {
+    let purpose = if writes {
+        "The run passes only if this command does on the finished work."
+    } else {
+        "This command tests the project."
+    };
     format!(
-        "The run passes only if this command does on the finished work. You may run it yourself, \
-         and as it is written here it never needs permission.\n\n{}",
+        "{purpose} You may run it yourself, and as it is written here it never needs \
+         permission.\n\n{}",
         fenced("sh", check)
     )
 }

@@ -11,6 +11,7 @@
 mod assignment;
 mod changes;
 mod check;
+mod delegation;
 mod draft;
 mod handover;
 mod inputs;
@@ -57,6 +58,7 @@ pub(crate) struct PromptTemplate {
     closing: String,
     /// Where the agent believes that it works.
     known_folder: Option<PathBuf>,
+    /// Whether the agent can change files, and its changes are kept.
     writes: bool,
     /// Whether a conflict is with the project's newer state, and not between steps.
     is_rebase: bool,
@@ -182,7 +184,7 @@ impl PromptTemplate {
                 .map(|path| context_file_path(context, run, job, path)),
             closing: closing.0,
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
-            writes: run.access(step) == Access::Write,
+            writes: run.access(step) == Access::Write && run.keeps_changes_of(step),
             is_rebase: step.spec.kind.is_rebase(),
             delegates: !run.delegates(step).is_empty(),
             check: if runs_commands && !has_history { run.settings.check.clone() } else { None },
@@ -213,7 +215,7 @@ impl PromptTemplate {
             workspace_info.changed_by_others.as_deref().unwrap_or_default(),
         );
         if let Some(command) = &self.check {
-            text.section("The project's check", &check::announcement(command));
+            text.section("The project's check", &check::announcement(command, self.writes));
         }
         if !workspace_info.conflicts.is_empty() {
             let files = workspace_info.conflicts.join("\n- ");

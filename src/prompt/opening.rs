@@ -10,6 +10,7 @@ use crate::report::check::outcome_json;
 use crate::report::{self, outcome};
 use crate::store::Result;
 use crate::text::cut_middle;
+use crate::turn::Access;
 
 /// How many of the operator's latest messages to other agents a prompt quotes, and how much of each.
 const MAX_QUOTED_MESSAGES: usize = 20;
@@ -39,6 +40,7 @@ impl PromptContext<'_> {
         if !step.spec.role.is_supervisor() {
             text.plain(&self.assignment(job)?);
         }
+        self.write_requester_findings(text, job)?;
         text.section("Results of the steps before yours", &self.inputs(job)?);
         let notes = self.notes(step).unwrap_or_default();
         text.section("Your notes from earlier work on this project", &notes);
@@ -137,11 +139,13 @@ impl PromptContext<'_> {
                     results["hub_results"]["check"] = outcome_json(run, check, self.journal)?;
                 }
                 text.plain(&format!("```json\n{results:#}\n```"));
-                text.plain(
+                let act =
+                    if run.access(step) == Access::Write { "Do or delegate" } else { "Delegate" };
+                text.plain(&format!(
                     "Your delegates have ended, and the work of those that completed is in your \
-                     workspace. Delegate what is still missing, or else finish and sum up, naming \
-                     whatever failed.",
-                );
+                     workspace. {act} what is still missing, or else finish and sum up, naming \
+                     whatever failed."
+                ));
             }
         }
         let heading = if with == ContinuationKind::Answer {

@@ -48,7 +48,10 @@ pub(crate) fn system(
         text.section("The project's instructions", &format!("{lead}\n\n{pages}"));
     }
     if matches!(step.spec.kind, StepKind::Agent { .. }) {
-        let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
+        // A delegate isn't invited to hand its part back to the agent that asked for it.
+        let requester = run[step.job].requester().and_then(|requester| run[requester].agent());
+        let is_other = |name: &&String| ![step.agent(), requester].contains(&Some(name.as_str()));
+        let others = run.delegates(step).iter().filter(is_other);
         let agents: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
         text.plain(&protocol::hub_instructions(!run.delegates(step).is_empty()));
         let lines = agents.iter().map(|role| match agents.len() {

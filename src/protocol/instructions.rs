@@ -11,20 +11,16 @@ write it as text, not as a tool call. Replace every <placeholder> below with you
 const DELEGATION: &str = r#"
 ## Delegating
 
-You never start an agent yourself: you ask, and the hub does it.
-
 ```json
-{"plan": "<your plan in a sentence or two>", "delegation_request": {"type": "sequential", "agents": [
+{"plan": "<your plan, and the paths and facts that you have found>", "delegation_request": {"type": "parallel", "agents": [
   {"agent": "<agent name>", "prompt": "<complete instructions for this agent>"},
   {"agent": "<another agent name>", "prompt": "<complete instructions for that agent>", "depends_on": ["<agent name>"]}
 ]}}
 ```
 
-- A reply with a request ends your turn. Send one request at most, and don't guess at its results.
-- In `"sequential"` each entry waits for the one before it, and for its `depends_on`. To run some of them together, add `"parallel_groups": [["<agent name>", "<another agent name>"]]` to the request; what follows waits for them all. In `"parallel"` only `depends_on` makes an entry wait.
-- One entry is enough, and an agent may have several. `depends_on` names other entries of the same request.
-- A delegate sees only the task, its prompt and the results that it waited for, never this conversation. Put what it needs in its prompt, or name a file for all to read in the request's `"context_file"`.
-- When all have ended you go on with `hub_results`, which lists who completed, failed or was blocked. Then delegate again, or sum up with no request. With `"blocking": false` in the request you also go on at once, while they work.
+- A request ends your turn. Send one at most, and don't guess its results: you go on with `hub_results` when all have ended, or also at once with `"blocking": false`.
+- In `"parallel"`, only `depends_on` makes an entry wait; in `"sequential"`, each waits for the one before it. One entry is enough, and an agent may have several.
+- A delegate gets your edits, the task, `plan`, its prompt, the request's `"context_file"` and the results that it waited for, but not this conversation.
 "#;
 
 const QUESTIONS_AND_NOTES: &str = r#"

@@ -5,6 +5,7 @@ mod board;
 mod budgets;
 mod building;
 mod consensus;
+mod hub;
 mod own;
 mod pair;
 mod reading;

@@ -57,6 +57,7 @@ pub(in crate::config) struct AgentFile {
     pub agent: Agent,
     pub name_line: usize,
     pub skills_line: usize,
+    pub skills_on_demand_line: usize,
     pub backend_line: usize,
     pub reflector_line: usize,
     pub escalate_to_line: usize,
@@ -145,7 +146,9 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         description: text("description").unwrap_or_default(),
         prompt,
         tools: ToolLimit { read_only, ..ToolLimit::default() },
+        writes_as_lead: false,
         skills: Vec::new(),
+        skills_on_demand: Vec::new(),
         backend: None,
         model: text("model"),
         effort: text("model_reasoning_effort").and_then(|effort| effort.parse().ok()),
@@ -157,6 +160,7 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         agent,
         name_line: table.get("name").map_or(1, |name| name.line),
         skills_line: 1,
+        skills_on_demand_line: 1,
         backend_line: 1,
         reflector_line: 1,
         escalate_to_line: 1,
@@ -192,13 +196,10 @@ fn markdown(
         ));
     }
     let tools = tools::tool_limit(source, header, warnings)?;
-    let skills = header
-        .get("skills")
-        .map_or(Ok(Vec::new()), |field| tools::names(source, field))
-        .unwrap_or_else(|problem| {
-            warnings.push(problem);
-            Vec::new()
-        });
+    let [skills, skills_on_demand] = ["skills", "skillsondemand"].map(|key| {
+        let names = header.get(key).map_or(Ok(Vec::new()), |field| tools::names(source, field));
+        names.map_err(|problem| warnings.push(problem)).unwrap_or_default()
+    });
     warnings.extend(source.encoding_problem());
     for field in header.repeats(&["name", "description", "model", "color", "skills", "backend"]) {
         let cause = format!("`{}` is given twice, and the first counts", field.key);
@@ -219,7 +220,9 @@ fn markdown(
         description,
         prompt,
         tools,
+        writes_as_lead: tools::writes_as_lead(header),
         skills,
+        skills_on_demand,
         backend: header.text("backend"),
         model: header.text("model"),
         effort,
@@ -240,6 +243,7 @@ fn markdown(
         agent,
         name_line,
         skills_line,
+        skills_on_demand_line: header.line_of("skillsondemand"),
         backend_line,
         reflector_line,
         escalate_to_line: senior_line,

@@ -21,6 +21,7 @@ fn usual_spelling(key: &str) -> &str {
         "allowedtools" => "allowed-tools",
         "disallowedtools" => "disallowedTools",
         "permissionmode" => "permissionMode",
+        "skillsondemand" => "skills_on_demand",
         other => other,
     }
 }
@@ -139,6 +140,13 @@ pub(in crate::config) fn tool_limit(
     let is_off = |field: &Field| field.value.as_ref().is_some_and(|value| *value == false);
     limit.read_only |= header.get("readonly").is_some_and(|field| !is_off(field));
     Ok(limit)
+}
+
+/// Whether the header has `readonly: unless-lead`, and no other key that may make the agent
+/// read-only.
+pub(in crate::config) fn writes_as_lead(header: &Header) -> bool {
+    header.text("readonly").is_some_and(|value| value == "unless-lead")
+        && header.get("permissionmode").is_none()
 }
 
 /// The tool that an entry misspells, as with `bash`, `Write.` or full-width letters.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::stack::STACKS;
+use crate::config::agents::file::AgentFile;
 use crate::config::claude::plugins::Plugin;
 use crate::config::front_matter::Header;
 use crate::config::problem::suggest;
@@ -102,9 +103,10 @@ impl SkillRegistry {
             .or_else(|| self.0.iter().find(|file| by_name(file)))
     }
 
-    /// A problem for each skill that `agent` lists, on `line`, and no file provides.
-    pub fn missing(&self, agent: &Agent, line: usize) -> Vec<Problem> {
-        let problem = |name: &String| {
+    /// A problem for each skill that the agent's file lists and no skill's file provides.
+    pub fn missing(&self, file: &AgentFile) -> Vec<Problem> {
+        let agent = &file.agent;
+        let problem = |(name, line): (&String, usize)| {
             let hint = match crate::text::nearest(name, self.all().map(|skill| skill.name.as_str()))
             {
                 Some(nearest) => format!("did you mean `{nearest}`?"),
@@ -112,9 +114,13 @@ impl SkillRegistry {
             };
             Problem::new(&agent.source, format!("the skill `{name}` was not found"), hint).at(line)
         };
-        agent.skills.iter().filter(|name| self.get(name).is_none()).map(problem).collect()
+        let on_demand =
+            agent.skills_on_demand.iter().map(|name| (name, file.skills_on_demand_line));
+        let listed = agent.skills.iter().map(|name| (name, file.skills_line)).chain(on_demand);
+        listed.filter(|(name, _)| self.get(name).is_none()).map(problem).collect()
     }
 
+    /// The skills of `agent` in a project that uses `stacks`.
     pub fn for_agent(&self, agent: &Agent, stacks: &BTreeSet<&str>) -> AgentSkills {
         let mut skills = AgentSkills::default();
         let mut given = HashSet::new();
@@ -133,6 +139,9 @@ impl SkillRegistry {
                 skills.offered.push(file.skill.clone());
             }
         }
+        let on_demand = agent.skills_on_demand.iter().filter_map(|name| self.get(name));
+        let on_demand = on_demand.filter(|file| given.insert(&file.skill.name));
+        skills.offered.extend(on_demand.map(|file| file.skill.clone()));
         skills.offered.extend(
             (self.0.iter().filter(|file| !file.is_for_user_only).map(|file| &file.skill))
                 .filter(|skill| skill.folder.is_some() && !given.contains(&skill.name))

@@ -50,7 +50,8 @@ impl Catalog {
             .agents()
             .into_iter()
             .filter_map(|name| self.agent_registry.get(name, asker)?.ok());
-        let agents = self.with_support_agents(named.collect(), asker, reflection)?;
+        let agents =
+            self.with_support_agents(named.collect(), &file.team.leads(), asker, reflection)?;
         Ok(ResolvedTeam { agents, team: file.team })
     }
 
@@ -58,14 +59,15 @@ impl Catalog {
     /// no agent has that name.
     pub fn resolve_added_agent(&self, name: &str) -> Result<Vec<Agent>, Problems> {
         let named = self.agent_registry.in_force().filter(|file| file.agent.name == name);
-        self.with_support_agents(named.collect(), TeamOrigin::User, Reflection::AsConfigured)
+        self.with_support_agents(named.collect(), &[], TeamOrigin::User, Reflection::AsConfigured)
     }
 
     /// Returns the named agents, together with the reflectors and escalation targets that they
-    /// need.
+    /// need. `leads` has the names of those that lead the team.
     fn with_support_agents(
         &self,
         named: Vec<&AgentFile>,
+        leads: &[&str],
         asker: TeamOrigin,
         reflection: Reflection,
     ) -> Result<Vec<Agent>, Problems> {
@@ -75,6 +77,9 @@ impl Catalog {
             (BTreeMap::new(), Vec::new(), Vec::new());
         for found in named {
             let mut agent = found.agent.clone();
+            if agent.writes_as_lead && leads.contains(&agent.name.as_str()) {
+                agent.tools.read_only = false;
+            }
             let writes = crate::permissions::access(&agent.tools) == crate::turn::Access::Write;
             let guards = &mut agent.safeguards;
             if reflection == Reflection::TurnedOn {

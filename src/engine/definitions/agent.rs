@@ -12,7 +12,12 @@ pub struct Agent {
     pub description: String,
     pub prompt: String,
     pub tools: ToolLimit,
+    /// Whether `tools.read_only` is lifted in a team that the agent leads.
+    pub writes_as_lead: bool,
+    /// The skills that go into the agent's prompt.
     pub skills: Vec<String>,
+    /// The skills that the agent is told of, and loads when a task needs them.
+    pub skills_on_demand: Vec<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
     pub effort: Option<Effort>,

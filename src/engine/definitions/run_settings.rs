@@ -165,6 +165,8 @@ pub struct AgentSnapshot {
     pub tools: ToolLimit,
     pub access: Access,
     pub skills: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills_on_demand: Vec<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -69,6 +69,17 @@ pub enum RequiredOutput {
 }
 
 impl Team {
+    /// The agents that lead the team. A lead is the one agent of a stage that has delegates and
+    /// doesn't review.
+    pub fn leads(&self) -> Vec<&str> {
+        let led = self.stages.iter().filter(|it| !it.delegates.is_empty() && !it.is_review());
+        let leads = led.filter_map(|stage| match &stage.pattern {
+            PatternConfig::Single(single) => Some(single.agent.as_str()),
+            _ => None,
+        });
+        leads.collect()
+    }
+
     /// The name of every agent that the team's file names.
     pub fn agents(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();

@@ -89,6 +89,12 @@ impl Run {
             && job.spec.kind.is_agent()
     }
 
+    /// Whether the step's changes to files are meant to become part of the work. Those of a judge
+    /// aren't, and neither are those of an agent that plans another's job again.
+    pub fn keeps_changes_of(&self, step: &Step) -> bool {
+        !self.policy(step).judges() && step.spec.role != StepRole::Replan
+    }
+
     /// The structured output that the step's final reply must hold.
     pub fn output_schema(&self, step: &Step) -> Option<OutputSchema> {
         match step.spec.kind {

@@ -64,6 +64,28 @@ fn a_listed_skill_is_inlined_unless_long_or_for_another_stack() {
 }
 
 #[test]
+fn a_skill_on_demand_is_only_offered() {
+    let sandbox = Sandbox::new();
+    let header = "skills: database-patterns\n\
+                  skills_on_demand: devops-patterns, database-patterns, absent";
+    let file = sandbox.write(".claude/agents/a.md", agent_file("a", header));
+    assert_eq!(given(&sandbox), ["database-patterns", "devops-patterns"]);
+    assert_eq!(warnings(&load(&sandbox), &file), ["5: the skill `absent` was not found"]);
+}
+
+#[test]
+fn no_built_in_agent_has_a_skill_in_its_prompt() {
+    let sandbox = Sandbox::new();
+    sandbox.write("package.json", r#"{"dependencies": {"react": "1"}}"#);
+    let catalog = load(&sandbox);
+    for agent in catalog.agents() {
+        let skills = catalog.skills_for(agent);
+        assert_eq!(skills.inline, [], "{}", agent.name);
+        assert_eq!(skills.offered.len(), agent.skills_on_demand.len(), "{}", agent.name);
+    }
+}
+
+#[test]
 fn stacks_are_told_by_marker_files() {
     let cases = [
         ("package.json", r#"{"description": "react"}"#, "node"),
