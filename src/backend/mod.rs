@@ -173,6 +173,9 @@ pub struct Turn {
     /// applies.
     pub effort: Option<Effort>,
     pub system: String,
+    /// The start of the conversation's first prompt, if other agents' prompts start the same way.
+    /// A backend may arrange for its provider to cache it.
+    pub shared_prefix: Option<String>,
     /// The conversation so far, oldest first.
     pub history: Vec<Exchange>,
     pub prompt: Content,

@@ -92,6 +92,8 @@ pub enum Input {
     Notice(String),
     /// The texts of the blackboard's declared files, as they are now.
     BlackboardRead(BTreeMap<String, String>),
+    /// Whether those files may hold a write that the hub will revert. No member wakes while they do.
+    BlackboardUnsettled(bool),
     /// An update from an attempt that [`Effect::Start`] started.
     Step(StepId, StepUpdate),
     /// The answer to [`Effect::Restore`].
@@ -187,6 +189,8 @@ pub struct Engine {
     admission: Admission,
     /// Whether a step would have started if the run had been admitted.
     is_step_held_back: bool,
+    /// The latest value of [`Input::BlackboardUnsettled`].
+    is_blackboard_unsettled: bool,
     /// Once this is set, the run in memory can't be trusted, and the engine gives no more output.
     fault: Option<UnfoldableEvent>,
 }
@@ -230,8 +234,9 @@ impl Engine {
             let text = engine.store_text(text);
             engine.emit(Event::EarlierRunDescribed { text });
         }
-        if let Some(ReviewTarget { diff, base, pull_request }) = target {
-            let target = ReviewTarget { diff: engine.store_text(diff), base, pull_request };
+        if let Some(ReviewTarget { diff, base, pull_request, is_checked }) = target {
+            let target =
+                ReviewTarget { diff: engine.store_text(diff), base, pull_request, is_checked };
             engine.emit(Event::ReviewTargetSet { target });
         }
         if let Some(consensus) = consensus {
@@ -263,6 +268,7 @@ impl Engine {
             out_of_time: BTreeSet::new(),
             admission: Admission::NotRequested,
             is_step_held_back: false,
+            is_blackboard_unsettled: false,
             fault: None,
         }
     }
@@ -300,6 +306,10 @@ impl Engine {
             // the run.
             Input::BlackboardRead(texts) => {
                 self.on_blackboard_read(texts);
+                return Ok(());
+            }
+            Input::BlackboardUnsettled(is_unsettled) => {
+                self.is_blackboard_unsettled = is_unsettled;
                 return Ok(());
             }
             Input::Restored(restored) => self.on_restored(restored),

@@ -117,6 +117,7 @@ impl Attempt {
             model: agent.route.model.clone(),
             effort: agent.effort,
             system,
+            shared_prefix: agent.shared_prefix.clone().map(redact),
             history: agent.history.clone(),
             prompt: Content { text: prompt, images: agent.images.clone() },
             ordinal: agent.ordinal,

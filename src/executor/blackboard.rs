@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use super::request::StepRequest;
 use crate::engine::{Change, StepUpdate, Take};
+use crate::project::blackboard_writers::ForeignWrite;
 use crate::project::run_context::RunContext;
 use crate::turn::{Activity, Commit};
 use crate::workspace::{self, ApplyOutcome, Repo, SavedCommit};
@@ -34,6 +35,8 @@ pub(crate) struct BlackboardTracker {
     /// The paths and commands of the tool calls since the snapshot `before`.
     subjects: String,
     before: Option<Commit>,
+    /// Set from when a call names another member's file until any write to it has been reverted.
+    foreign_write: Option<ForeignWrite>,
 }
 
 impl BlackboardTracker {
@@ -48,6 +51,7 @@ impl BlackboardTracker {
             calls: HashSet::new(),
             subjects: String::new(),
             before: None,
+            foreign_write: None,
         }
     }
 
@@ -60,6 +64,9 @@ impl BlackboardTracker {
                 let reads = matches!(tool.as_str(), "Read" | "Glob" | "Grep");
                 if reads || !subject.contains(PATH_MARKER) {
                     return Vec::new();
+                }
+                if self.protected_files.iter().any(|file| subject.contains(file)) {
+                    self.foreign_write.get_or_insert_with(|| self.context.foreign_writes.begin());
                 }
                 self.calls.insert(call.clone());
                 self.subjects = format!("{} {subject}", self.subjects);
@@ -92,6 +99,7 @@ impl BlackboardTracker {
     }
 
     pub async fn end(&mut self) -> Vec<StepUpdate> {
+        let _until_reverted = self.foreign_write.take();
         let Some(before) = self.before.take() else { return Vec::new() };
         let subjects = std::mem::take(&mut self.subjects);
         let context = self.context.clone();

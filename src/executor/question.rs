@@ -100,6 +100,7 @@ impl Question {
             on_program,
             skills: Vec::new(),
             system,
+            shared_prefix: None,
             history: Vec::new(),
             template: PromptTemplate::plain(prompt),
             images: Vec::new(),
@@ -122,6 +123,7 @@ impl Question {
             commit_message: "Changes that are set aside".to_owned(),
             attempt_number: 1,
             is_retry: false,
+            is_review: false,
             protected_files: Vec::new(),
             own_files: None,
         }

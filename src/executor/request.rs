@@ -15,7 +15,7 @@ use crate::engine::{
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
 use crate::project::run_context::RunContext;
-use crate::prompt::{self, PromptTemplate};
+use crate::prompt::{self, PromptContext, PromptTemplate};
 use crate::protocol::OutputSchema;
 use crate::report::sources::with_sources;
 use crate::store::memory::AgentIdentity;
@@ -34,6 +34,8 @@ pub(crate) struct StepRequest {
     pub attempt_number: usize,
     /// Whether the previous attempt failed.
     pub is_retry: bool,
+    /// Whether the run only reviews a change, which a stranger may have written.
+    pub is_review: bool,
     /// The blackboard files that the attempt must not change.
     pub protected_files: Vec<String>,
     /// The blackboard files that the step's member declares. `None` unless the step works for a
@@ -107,6 +109,8 @@ pub(crate) struct AgentRequest {
     pub on_program: bool,
     pub skills: Vec<Arc<Skill>>,
     pub system: String,
+    /// The text with which the first prompts of all the run's agents begin, if they share one.
+    pub shared_prefix: Option<String>,
     pub history: Vec<Exchange>,
     pub template: PromptTemplate,
     /// The pictures that go with the prompt.
@@ -182,6 +186,7 @@ impl StepRequest {
             attempt_number: step.history.spans.len(),
             is_retry: step.history.spans.len() > 1
                 && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
+            is_review: run.review_target.is_some() && run.baseline().is_none(),
             own_files: run.own_blackboard_files(step).map(Vec::from),
             protected_files: run.protected_blackboard_files(step),
         })
@@ -314,6 +319,19 @@ impl AgentRequest {
         let messages = step.messages.iter().take(step.history.messages_sent);
         let messages: Vec<_> =
             messages.map(|text| journal.text(text)).collect::<store::Result<_>>()?;
+        let mut template =
+            PromptTemplate::new(context, run, step, !history.is_empty(), &messages, journal)?;
+        let role = journal.text(&snapshot.prompt)?;
+        let shared_prefix = PromptContext { context, run, journal }
+            .shared_prefix()?
+            .filter(|_| prompt::role_follows_prefix(run, route, &role, &history));
+        let role_in_system = match &shared_prefix {
+            Some(prefix) => {
+                template.insert_role(prefix, &role);
+                ""
+            }
+            None => &role,
+        };
         // Steps of one agent that start together have all been counted by now.
         let later = run.running.range(step.id..).map(|id| &run[*id]).filter(|other| {
             other.agent() == step.agent() && other.history.spans.last() == step.history.spans.last()
@@ -333,22 +351,10 @@ impl AgentRequest {
             may_write: snapshot.access == Access::Write
                 && (run.workspace.is_in_place() || run.keeps_changes_of(step)),
             on_program: run.capabilities(route).is_program,
-            system: prompt::system(
-                context,
-                run,
-                step,
-                &journal.text(&snapshot.prompt)?,
-                &skills.inline,
-            ),
+            system: prompt::system(context, run, step, role_in_system, &skills.inline),
             skills: skills.offered,
-            template: PromptTemplate::new(
-                context,
-                run,
-                step,
-                !history.is_empty(),
-                &messages,
-                journal,
-            )?,
+            template,
+            shared_prefix,
             diff_request: (run.reviews_changes(step) && history.is_empty())
                 .then(|| GateDiffRequest::new(run, step)),
             history,

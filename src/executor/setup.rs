@@ -62,11 +62,14 @@ impl Attempt {
         })
     }
 
-    fn is_read_only_agent(&self) -> bool {
-        matches!(&self.request.action, StepAction::Agent(agent) if agent.tools.read_only)
+    /// Whether the attempt only looks at the files, which may then be a stranger's.
+    fn only_reads(&self) -> bool {
+        self.request.is_review
+            || matches!(&self.request.action, StepAction::Agent(agent) if agent.tools.read_only)
     }
 
-    /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have changed.
+    /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have
+    /// changed, or before the check of a change under review.
     pub(super) async fn set_up(&self, workspace: &Arc<StepWorkspace>) -> Result<Option<String>> {
         let Some(command) = &self.context.project.catalog.config.workspace.setup else {
             return Ok(None);
@@ -83,8 +86,7 @@ impl Attempt {
             _ => None,
         };
         let CommandOutcome { exit, output, .. } = match base {
-            // A team that only reads may be reviewing a stranger's branch.
-            _ if !self.context.project.has_sandbox() || self.is_read_only_agent() => {
+            _ if !self.context.project.has_sandbox() || self.only_reads() => {
                 setup.run(Privilege::Granted, None).await
             }
             None => setup.on_untouched_tree().await?,
@@ -93,6 +95,7 @@ impl Attempt {
         let lockfiles = self.lockfiles(workspace).await?;
         in_worktree(workspace, move |tree| tree.record_setup_output(lockfiles)).await?;
         let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
+        let is_agent = matches!(self.request.action, StepAction::Agent(_));
         match (exit, base) {
             (Exit::Cancelled, _) => Err(Failure::Cancelled),
             (Exit::Code(0), _) => {
@@ -102,6 +105,7 @@ impl Attempt {
                     .map(|_| None)
             }
             (_, Some(_)) => Ok(Some(report)),
+            (_, None) if self.request.is_review && !is_agent => Ok(Some(report)),
             (_, None) => Err(Failure::Setup(format!(
                 "the set-up command fails on the untouched project; mend `workspace.setup` in the config. {report}"
             ))),

@@ -47,6 +47,7 @@ pub(crate) async fn check_outside_run(
         commit_message: "Prove the workspace settings".to_owned(),
         attempt_number: 1,
         is_retry: false,
+        is_review: false,
         protected_files: Vec::new(),
         own_files: None,
     });

@@ -221,7 +221,10 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
             let since = fork.clone().or(workspace.base().filter(|base| *base != tip).cloned());
             let diff = review_target::diff(project, repo, &rules, tip, since, focus, &ref_name)?;
             notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
+            // The check runs the change's own code, which may be a stranger's or may rewrite files.
+            let is_contained = base.is_none() || project.has_sandbox() || options.check.is_some();
             target = Some(ReviewTarget {
+                is_checked: is_contained && !workspace.is_in_place(),
                 diff: secrets.redact(diff.text),
                 base: base.clone(),
                 pull_request: pull_request.as_ref().map(FetchedPullRequest::record),

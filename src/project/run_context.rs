@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Project;
-use super::blackboard_writers::BlackboardWriters;
+use super::blackboard_writers::{BlackboardWriters, ForeignWrites};
 use super::redact::Secrets;
 use crate::backend::{self, Backend};
 use crate::config::Instructions;
@@ -30,6 +30,7 @@ pub(crate) struct RunContext {
     /// The folders of the user's skills and plugins, whose files a slash command may refer to.
     pub command_folders: Vec<PathBuf>,
     pub blackboard_writers: BlackboardWriters,
+    pub foreign_writes: ForeignWrites,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
 
@@ -56,6 +57,7 @@ impl RunContext {
             secrets,
             instructions,
             blackboard_writers: BlackboardWriters::default(),
+            foreign_writes: ForeignWrites::default(),
             backends: Mutex::default(),
         }
     }

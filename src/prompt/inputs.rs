@@ -28,6 +28,8 @@ impl PromptContext<'_> {
         }
         jobs.extend(stage_runs.iter().flat_map(|stage_run| stage_run.outputs()));
         jobs.retain(|job| run.policy(&run[*job]).reply != ReplyUse::Private);
+        // The check of a change under review has a section of its own.
+        jobs.retain(|job| run.review_check().is_none_or(|check| check.id != *job));
         // An agent that resumes its conversation has seen the results up to its own.
         if let Some(earlier) = run.previous_conversation(job) {
             jobs.retain(|job| *job > earlier.job);

@@ -16,12 +16,14 @@ mod draft;
 mod handover;
 mod inputs;
 mod opening;
+mod review;
 mod system;
 
 use crate::markdown::Sections;
 pub(crate) use changes::changes_to_review;
 pub(crate) use check::{diffstat, list_changed_files};
 pub(crate) use draft::{DraftSources, draft_system};
+pub(crate) use review::role_follows_prefix;
 pub(crate) use system::system;
 
 use std::fmt::Write as _;

@@ -11,6 +11,7 @@ mod habits;
 mod home;
 mod line_review;
 mod messages;
+mod race;
 mod review;
 mod screens;
 mod take_over;

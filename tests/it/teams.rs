@@ -8,9 +8,11 @@ mod consensus;
 mod hub;
 mod own;
 mod pair;
+mod race;
 mod reading;
 mod redis;
 mod review;
+mod review_input;
 mod safeguards;
 
 use std::fs;
@@ -113,7 +115,9 @@ fn agent(request: &Request) -> &'static str {
         };
         walk.filter_map(|entry| read(entry.path())).collect()
     });
-    let opening = request.system.lines().next().unwrap();
+    // In a review, the role follows the diff.
+    let role = request.messages[0].text.split_once("# Your role\n\n").map(|(_, role)| role);
+    let opening = role.unwrap_or(&request.system).lines().next().unwrap();
     FILES.iter().find(|(_, text)| text.contains(opening)).map_or("other", |(name, _)| name)
 }
 

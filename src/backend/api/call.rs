@@ -16,6 +16,8 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
     pub messages: &'a [Message],
+    /// The start of the first message, which other agents send too.
+    pub shared_prefix: Option<&'a str>,
 }
 
 impl Request<'_> {

@@ -10,6 +10,7 @@ use reqwest::{Method, RequestBuilder, Response, Url};
 use super::descriptors::ANTHROPIC_TOKEN;
 use super::error::CallError;
 use super::progress::FlushClock;
+use super::shared_prefix::SentPrefixes;
 use crate::config::BackendConfig;
 use crate::environment::{self, Lookup};
 use crate::tools::http;
@@ -41,6 +42,7 @@ pub struct Endpoint {
     pub key_variable: Option<String>,
     pub stall_timeout: Duration,
     pub flush_clock: FlushClock,
+    pub sent_prefixes: SentPrefixes,
     base: Url,
     key: Option<String>,
     headers: HeaderMap,
@@ -89,6 +91,7 @@ impl Endpoint {
             key_variable: if key.is_some() { variable.map(str::to_owned) } else { None },
             stall_timeout,
             flush_clock: FlushClock::starting_now(),
+            sent_prefixes: SentPrefixes::default(),
             base,
             key,
             headers,

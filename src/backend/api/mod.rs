@@ -11,6 +11,7 @@ mod options;
 mod progress;
 mod protocol;
 mod session;
+mod shared_prefix;
 mod summary;
 mod window;
 
@@ -123,6 +124,7 @@ impl Api {
             executor.specs(),
             Conversation::new(turn.history, turn.prompt),
         );
+        session.shared_prefix = turn.shared_prefix;
         let outcome = run_conversation(&mut session, &mut executor, turn.call_limit, ctx).await;
         executor.close().await;
 

@@ -40,6 +40,8 @@ const STALE_REASONING: &[&str] = &[
 /// The model calls of one turn.
 pub struct Session<'a> {
     pub conversation: Conversation,
+    /// The start of the conversation's first message, if other agents send it too.
+    pub shared_prefix: Option<String>,
     endpoint: &'a Endpoint,
     ctx: &'a TurnContext,
     model: Model,
@@ -79,6 +81,7 @@ impl<'a> Session<'a> {
             window: Window::new(model.context, system.len() + specs.sum::<usize>()),
             options: Options::new(endpoint, &model, effort),
             conversation,
+            shared_prefix: None,
             endpoint,
             ctx,
             model,
@@ -251,7 +254,8 @@ impl<'a> Session<'a> {
             let detail = format!("about {needed} tokens, of {}", model.context);
             return Some(Err(CallError::reported(ErrorClass::Overflow, detail)));
         }
-        let request = Request { model, options, system, tools, messages };
+        let shared_prefix = self.shared_prefix.as_deref();
+        let request = Request { model, options, system, tools, messages, shared_prefix };
         let mut progress = ReplyProgress::new(ctx, endpoint);
         let span = tracing::info_span!("model_call", backend = endpoint.name, model = model.id);
         let call = options.protocol.complete(endpoint, &request, &mut progress);

@@ -39,6 +39,9 @@ pub struct ReviewTarget<T = StoredText> {
     pub base: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<ReviewedPullRequest>,
+    /// Whether the project's check may run on the change, before the reviewers start.
+    #[serde(default)]
+    pub is_checked: bool,
 }
 
 /// The pull request whose diff a run reviews.

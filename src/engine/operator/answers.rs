@@ -45,7 +45,8 @@ impl Engine {
 
     pub(in crate::engine) fn answer_if_unattended(&mut self, id: AskId) {
         if let Some(ask) = self.run.ask(id).cloned()
-            && ask.step.is_some_and(|step| self.run[step].waits_on(id))
+            && self.run.asks.open().contains(&id)
+            && ask.step.is_none_or(|step| self.run[step].waits_on(id))
             && let Some(choice) = self.run.unattended_choice(&ask)
         {
             let answer = Answer { choice, text: None, unattended: true };
@@ -178,6 +179,8 @@ impl Engine {
                     self.stop_now(StopReason::Cancelled);
                 }
             }
+            CheckedAnswer::StricterMode(Some(proposal)) => self.accept_mode_proposal(proposal),
+            CheckedAnswer::StricterMode(None) => {}
             CheckedAnswer::RaiseLimit(limit) => self.emit(Event::LimitRaised { limit }),
             CheckedAnswer::Conflict { step, resolution } => {
                 self.emit(Event::ResolutionChosen { step, resolution });

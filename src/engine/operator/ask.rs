@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::patterns::consensus_loop::ModeProposal;
 use crate::engine::{AskId, BudgetLimit, StepId, StoredText};
 use crate::protocol::Question;
 use crate::turn::PermissionRequest;
@@ -50,6 +51,8 @@ pub enum AskKind {
     },
     /// A consensus loop's work has passed, in a mode that needs the operator's approval too.
     SignOff,
+    /// A validator's rating of the risk calls for a stricter mode than the operator chose.
+    StricterMode(ModeProposal),
     Limit {
         limit: ReachedLimit,
     },
@@ -131,7 +134,7 @@ pub enum Choice {
     Theirs,
     Edit,
     Done,
-    /// Keep the later edits where they conflict with a rewind.
+    /// Keep the later edits where they conflict with a rewind, or keep the chosen consensus mode.
     Keep,
     /// Take the step's changes back, even over later edits.
     Revert,
@@ -158,6 +161,7 @@ impl AskKind {
             Self::Approval => "approval",
             Self::Escalation { .. } | Self::ConsensusEscalation { .. } => "escalation",
             Self::SignOff => "sign-off",
+            Self::StricterMode(_) => "mode",
             Self::Limit { .. } => "limit",
             Self::Conflict { .. } => "conflict",
             Self::Interrupted => "interrupted",
@@ -167,7 +171,7 @@ impl AskKind {
     }
 
     pub fn is_about_consensus(&self) -> bool {
-        matches!(self, Self::ConsensusEscalation { .. } | Self::SignOff)
+        matches!(self, Self::ConsensusEscalation { .. } | Self::SignOff | Self::StricterMode(_))
     }
 
     /// Whether the next round must wait until this ask is answered.
@@ -201,6 +205,7 @@ impl AskKind {
             }
             Self::ConsensusEscalation { .. } => &[Iterate, Guidance, Retry, Override, Abort],
             Self::SignOff => &[Approve, Guidance, Abort],
+            Self::StricterMode(_) => &[Approve, Keep, Abort],
             Self::Limit { limit: ReachedLimit::Outage(_) } => &[Retry, Stop],
             Self::Limit { .. } => &[Raise, Stop],
             Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
@@ -221,6 +226,7 @@ impl AskKind {
                 Some(Choice::Approve)
             }
             Self::Escalation { reportable: true, .. } => Some(Choice::Report),
+            Self::StricterMode(proposal) => (!proposal.needs_operator()).then_some(Choice::Keep),
             Self::Escalation { .. }
             | Self::ConsensusEscalation { .. }
             | Self::SignOff
@@ -253,6 +259,7 @@ impl fmt::Display for AskKind {
             Self::Escalation { .. } => write!(f, "keeps failing"),
             Self::ConsensusEscalation { reason, .. } => write!(f, "needs your decision: {reason}"),
             Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
+            Self::StricterMode(proposal) => write!(f, "needs your decision: {proposal}"),
             Self::Limit { limit: ReachedLimit::Budget(limit) } => {
                 f.write_str(&limit.reached_phrase())
             }

@@ -1,5 +1,6 @@
 //! Turns an answer as it is typed and stored, a choice and a text, into one that fits its ask.
 
+use crate::engine::patterns::consensus_loop::ModeProposal;
 use crate::engine::{
     Ask, AskKind, Choice, CommandError, ConflictResolution, ReachedLimit, Run, Step, StepId,
 };
@@ -34,6 +35,8 @@ pub(super) enum CheckedAnswer {
         choice: Choice,
         guidance: Option<String>,
     },
+    /// The proposal is there if the operator accepts it.
+    StricterMode(Option<ModeProposal>),
     RaiseLimit(ReachedLimit),
     Conflict {
         step: StepId,
@@ -109,6 +112,9 @@ impl Run {
             }
             // A consensus loop records an abort as its decision, which is why its asks come first.
             _ if matches!(choice, Choice::Abort | Choice::Stop) => CheckedAnswer::Stop,
+            AskKind::StricterMode(proposal) => {
+                CheckedAnswer::StricterMode((choice == Choice::Approve).then(|| proposal.clone()))
+            }
             AskKind::Permission(request) => CheckedAnswer::Permission {
                 step: step()?,
                 request: request.clone(),

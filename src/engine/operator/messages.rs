@@ -118,6 +118,7 @@ impl AskKind {
             | Self::Escalation { .. }
             | Self::ConsensusEscalation { .. }
             | Self::SignOff
+            | Self::StricterMode(_)
             | Self::Limit { .. }
             | Self::Conflict { .. }
             | Self::Interrupted

@@ -57,7 +57,9 @@ impl Run {
         };
         let mut affected = BTreeSet::new();
         let others = returning.iter().map(|step| step.id).filter(|id| !self[*id].is_superseded());
-        close(&mut affected, others.chain([target]).collect());
+        let replaced =
+            if returning.is_empty() { Vec::new() } else { self.triggered_since_rewind() };
+        close(&mut affected, others.chain(replaced).chain([target]).collect());
         let touched = |round: &Round| {
             !self.ran_alongside(round)
                 && round.all().any(|job| affected.contains(&self.last_of(job).id))
@@ -70,7 +72,9 @@ impl Run {
             StepOrigin::Delegated { by: source } | StepOrigin::Continues { of: source, .. } => {
                 affected.contains(source)
             }
-            StepOrigin::Conflict { .. } | StepOrigin::ResultsCheck { .. } => **id != target,
+            StepOrigin::Triggered
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => **id != target,
             StepOrigin::Round | StepOrigin::Added => later.contains(id),
         });
         let mut plan = RewindPlan { redone, dropped, rounds_kept };

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::engine::patterns::consensus_loop::Decision;
 use crate::engine::{
-    Change, Rewind, RewindKind, Round, Run, Step, StepHistory, StepId, StepKind, StepResult,
-    StepState, Take,
+    Change, Rewind, RewindKind, Round, Run, Step, StepHistory, StepId, StepKind, StepOrigin,
+    StepResult, StepState, Take,
 };
 use crate::turn::Commit;
 
@@ -18,6 +18,8 @@ pub struct RewindSnapshot {
     /// takes don't account for.
     pub can_return: bool,
     later_rounds: Vec<Round>,
+    /// The jobs of the last round that the rewind kept, including those that it dropped.
+    round_jobs: Vec<StepId>,
     /// The consensus decisions of the last round that the rewind kept.
     decisions: Vec<Decision>,
     edits_to_reapply: Vec<Change>,
@@ -88,6 +90,17 @@ impl Run {
         takes.into_values().collect()
     }
 
+    /// The jobs that have been triggered since the latest rewind. If that rewind is undone, they
+    /// make room for the jobs that return.
+    pub(super) fn triggered_since_rewind(&self) -> Vec<StepId> {
+        let Some(before) = self.rewinds.latest().map(|it| &it.round_jobs) else {
+            return Vec::new();
+        };
+        let triggered = self.live_steps().filter(|step| step.spec.origin == StepOrigin::Triggered);
+        let is_new = |job: &StepId| Some(job) > before.first() && !before.contains(job);
+        triggered.map(|step| step.id).filter(is_new).collect()
+    }
+
     pub(in crate::engine) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
         let rewind = self.rewinds.in_progress.take()?;
         let plan = self.plan_of_rewind(&rewind);
@@ -102,12 +115,14 @@ impl Run {
             steps: plan.steps().map(|id| self[id].clone()).collect(),
             can_return: true,
             later_rounds,
+            round_jobs: self.rounds.last().map(|round| round.jobs.clone()).unwrap_or_default(),
             decisions: decisions.unwrap_or_default(),
             edits_to_reapply: self.rewinds.edits_to_reapply.clone(),
         };
         if let Some(round) = self.rounds.last_mut() {
             round.approval = None;
             round.picked = None;
+            round.jobs.retain(|job| !plan.dropped.contains(job));
         }
         let take_number = self.rewinds.count() + 1;
         for id in plan.steps() {
@@ -142,6 +157,7 @@ impl Run {
                 }
                 if let Some(round) = self.rounds.last_mut() {
                     round.decisions = earlier.decisions;
+                    round.jobs = earlier.round_jobs;
                 }
                 self.rounds.extend(earlier.later_rounds);
                 self.rewinds.edits_to_reapply = earlier.edits_to_reapply;

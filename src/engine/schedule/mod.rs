@@ -3,6 +3,7 @@
 
 pub(super) mod admission;
 pub(super) mod closing;
+mod open_round;
 pub(super) mod rounds;
 pub(super) mod wait;
 
@@ -24,7 +25,13 @@ impl Engine {
         self.allow_trials();
         self.stop_steps_out_of_time();
         self.proceed_with_rewind();
+        if self.run.can_start_steps() {
+            self.skip_unneeded_jobs();
+        }
         self.resolve_woken_steps();
+        if self.run.can_start_steps() {
+            self.plan_triggered_jobs();
+        }
         while self.run.can_start_steps()
             && self.run.unfinished_jobs.is_empty()
             && self.run.running_besides_baseline() == 0

@@ -18,7 +18,7 @@ impl Run {
 
     /// Makes each worker that is being sent back continue its own conversation. That applies to a
     /// stage that runs again, and to the later iterations of a loop. Reviewers always start afresh.
-    fn resume_earlier_workers(
+    pub(super) fn resume_earlier_workers(
         &self,
         index: usize,
         entry: Option<&StageEntryReason>,
@@ -47,9 +47,13 @@ impl Run {
         }
     }
 
-    /// Whether no round but the baseline check has begun.
+    /// Whether no round has begun but the baseline check, or the check of a change under review.
     fn is_before_first_stage(&self) -> bool {
-        self.rounds.last().is_none_or(|round| round.phase == RoundPhase::Baseline)
+        match self.rounds.as_slice() {
+            [] => true,
+            [only] => matches!(only.phase, RoundPhase::Baseline | RoundPhase::Check),
+            _ => false,
+        }
     }
 
     /// The jobs that a job of the next round waits for by default: those of the current round.
@@ -71,9 +75,13 @@ impl Engine {
     pub(in crate::engine) fn next_round(&mut self) {
         let Some(round) = self.run.rounds.last() else {
             let can_write = self.run.agents.values().any(|agent| agent.access == Access::Write);
+            let checks_review = self.run.review_target.as_ref().is_some_and(|it| it.is_checked);
             return match self.project_check() {
                 Some(check) if can_write => {
                     self.begin_round(RoundPhase::Baseline, None, 0, vec![check])
+                }
+                Some(check) if checks_review => {
+                    self.begin_round(RoundPhase::Check, None, 0, vec![check])
                 }
                 _ => self.enter_stage(0, StageEntryReason::Onward),
             };

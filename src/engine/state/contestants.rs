@@ -14,7 +14,7 @@ impl Run {
         }
         let sources = match &spec.origin {
             _ if spec.role == Role::KeepWinner.into() => &[],
-            StepOrigin::Round | StepOrigin::Added => spec.after.as_slice(),
+            StepOrigin::Round | StepOrigin::Triggered | StepOrigin::Added => spec.after.as_slice(),
             StepOrigin::Delegated { by: step } | StepOrigin::Continues { of: step, .. } => {
                 std::slice::from_ref(step)
             }

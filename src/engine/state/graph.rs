@@ -102,7 +102,8 @@ impl Run {
         match job.spec.origin {
             StepOrigin::Delegated { by } => self[by].history.plan.as_ref(),
             StepOrigin::Round => self.pasted.as_ref(),
-            StepOrigin::Added
+            StepOrigin::Triggered
+            | StepOrigin::Added
             | StepOrigin::Continues { .. }
             | StepOrigin::Conflict { .. }
             | StepOrigin::ResultsCheck { .. } => None,
@@ -135,7 +136,7 @@ impl Run {
             // A delegate's failed work is set aside, but a stage's is all that the run has.
             Some(_) => {
                 let job = &self[step.job];
-                job.spec.origin == StepOrigin::Round
+                job.spec.origin.is_planned_for_round()
                     && !job.is_delegate()
                     && !step.spec.kind.merges()
             }

@@ -41,7 +41,8 @@ impl Run {
     }
 
     /// The steps of the agent of the stage with this index, oldest first. They include its repairs
-    /// and follow-ups, but not the steps of its delegates, its reflector or its escalation agent.
+    /// and follow-ups, but not the steps of its delegates, its reflector or its escalation agent. If
+    /// the stage was raced, they are the winner's.
     fn author_steps(&self, stage: usize) -> Vec<&Step> {
         let jobs = self.rounds.iter().flat_map(|round| &round.jobs);
         let steps = jobs.flat_map(|job| self.job(*job)).filter(|step| {
@@ -49,6 +50,8 @@ impl Run {
                 && step.spec.kind.is_agent()
                 && !step.spec.role.is_supervisor()
                 && !step.is_superseded()
+                && self.is_part_of_result(step)
+                && !self.policy(step).judges()
         });
         steps.collect()
     }

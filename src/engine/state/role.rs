@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::patterns::{Delegation, JobPolicy, PatternRole, ReplyUse};
-use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepResult};
+use crate::engine::{Run, Step, StepId, StepKind, StepResult};
 use crate::protocol::{Ballot, OutputSchema, Review, StructuredOutput, Vote};
 use std::iter::successors;
 
@@ -162,7 +162,7 @@ impl Run {
 impl Step {
     /// Whether the step begins a job of a round, and not that of a delegate or of the operator.
     pub fn is_of_stage(&self) -> bool {
-        self.spec.origin == StepOrigin::Round && self.spec.depth == 0
+        self.spec.origin.is_planned_for_round() && self.spec.depth == 0
     }
 
     /// The step as a sentence names it, such as "backend (step 3)".

@@ -100,6 +100,8 @@ impl StepKind {
 pub enum StepOrigin {
     /// It is one of the current round's jobs.
     Round,
+    /// The stage's pattern added it to the current round while that was under way.
+    Triggered,
     /// The operator added it to the current round.
     Added,
     Delegated {
@@ -121,11 +123,20 @@ pub enum StepOrigin {
 }
 
 impl StepOrigin {
+    /// Whether the step is one of a round's own jobs, and not one that the operator added.
+    pub fn is_planned_for_round(&self) -> bool {
+        matches!(self, Self::Round | Self::Triggered)
+    }
+
     /// The steps whose work this step starts from, if the hub inserted it before another step.
     pub fn between(&self) -> Option<&[StepId]> {
         match self {
             Self::Conflict { between } | Self::ResultsCheck { between } => Some(between),
-            Self::Round | Self::Added | Self::Delegated { .. } | Self::Continues { .. } => None,
+            Self::Round
+            | Self::Triggered
+            | Self::Added
+            | Self::Delegated { .. }
+            | Self::Continues { .. } => None,
         }
     }
 }

@@ -240,6 +240,7 @@ impl Step {
         match self.spec.origin {
             StepOrigin::Delegated { by } => Some(by),
             StepOrigin::Round
+            | StepOrigin::Triggered
             | StepOrigin::Added
             | StepOrigin::Continues { .. }
             | StepOrigin::Conflict { .. }

@@ -90,6 +90,13 @@ impl Run {
         self.baseline().is_some_and(|baseline| baseline.id == step)
     }
 
+    /// The step that checks the change under review before any reviewer starts. A team that also
+    /// changes files has a baseline instead.
+    pub fn review_check(&self) -> Option<&Step> {
+        let round = self.rounds.first().filter(|round| round.phase == RoundPhase::Check)?;
+        self.step(*round.jobs.first()?)
+    }
+
     /// The baseline, if it has run with the check that is configured now, and on the files that
     /// the run's changes count from.
     pub fn check_before(&self) -> Option<&Step> {

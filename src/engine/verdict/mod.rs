@@ -34,6 +34,8 @@ pub enum RunVerdict {
 pub enum NoCheck {
     NotConfigured,
     ReadOnly,
+    /// The run only reviews a change, and something in the check's environment made it fail.
+    Obstructed,
 }
 
 /// Why a completed run has not passed.
@@ -99,6 +101,9 @@ impl Run {
             (None, Some(check)) if self.check_of_result().is_some_and(Step::is_completed) => {
                 RunVerdict::Passed { check: check.clone() }
             }
+            (None, Some(_)) if self.check_of_result().is_some_and(Step::has_failed) => {
+                RunVerdict::Untested(NoCheck::Obstructed)
+            }
             (None, Some(_)) => RunVerdict::Untested(NoCheck::ReadOnly),
         }
     }
@@ -106,6 +111,14 @@ impl Run {
     /// Why the check blocks the run. `None` if it has passed on the result, or the run needs none.
     pub(super) fn check_blocker(&self) -> Option<Blocker> {
         match self.check_of_result().filter(|check| check.has_run()) {
+            // Such a failure says nothing about the change that is being reviewed.
+            Some(check)
+                if self.review_check().is_some()
+                    && !self.needs_check()
+                    && self.obstacle_of(check).is_some() =>
+            {
+                None
+            }
             Some(check) => self.failure_of(check),
             None => self.needs_check().then_some(Blocker::NotChecked),
         }
@@ -281,6 +294,9 @@ impl fmt::Display for RunVerdict {
             Self::Untested(NoCheck::NotConfigured) => f.write_str("no check is configured"),
             Self::Untested(NoCheck::ReadOnly) => {
                 f.write_str("the team changes no files, so the check didn't run")
+            }
+            Self::Untested(NoCheck::Obstructed) => {
+                f.write_str("the check failed for a reason that may lie outside the change")
             }
             Self::Blocked(blocker) => blocker.fmt(f),
         }

@@ -79,7 +79,9 @@ impl Run {
             let last = self.job(job).filter(|step| !step.spec.role.is_supervisor()).last()?;
             let files = self.job_files(job);
             let is_named = named.iter().any(|file| files.contains(file.as_str()));
-            self.can_repair(last).then_some((is_named, !files.is_empty(), last))
+            // A member of a blackboard that wrote only its own files there has caused no failure.
+            let is_involved = !files.is_empty() || self.policy(last).own_files.is_none();
+            (is_involved && self.can_repair(last)).then_some((is_named, !files.is_empty(), last))
         });
         let chosen = candidates.max_by_key(|(is_named, wrote, last)| (*is_named, *wrote, last.job));
         chosen.map(|(_, _, last)| last)

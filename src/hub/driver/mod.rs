@@ -2,6 +2,7 @@
 //! journal, and only then performs the effects.
 
 mod admission;
+mod blackboard;
 mod calls;
 mod effects;
 
@@ -16,6 +17,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument as _;
 
+use self::blackboard::BlackboardReader;
 use self::effects::AttemptHandle;
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::ipc::server::{ClientMessage, Server};
@@ -71,8 +73,7 @@ pub(super) struct Driver {
     resume: ResumeSettings,
     state_files: StateFiles,
     board: BoardPublisher,
-    /// The files that the team's blackboard stages declare.
-    blackboard_files: Vec<String>,
+    blackboard: BlackboardReader,
     publisher: ConsensusPublisher,
     attempts: HashMap<StepId, AttemptHandle>,
     /// Attempts that are waiting until their earlier messages are on disk.
@@ -116,13 +117,7 @@ impl Driver {
             }
         });
         let mut driver = Self {
-            blackboard_files: engine
-                .run()
-                .team
-                .blackboard_files()
-                .into_iter()
-                .map(str::to_owned)
-                .collect(),
+            blackboard: BlackboardReader::new(context.clone(), &engine.run().team),
             board: BoardPublisher::new(&context, engine.run(), writer.journal()),
             engine,
             writer,
@@ -223,6 +218,9 @@ impl Driver {
     ) -> Result<()> {
         let mut batch = Vec::new();
         self.update_presence()?;
+        if let Err(notice) = self.blackboard.start_watching() {
+            self.handle_input(Input::Notice(notice));
+        }
         while self.server.is_wanted() || !self.engine.is_idle() {
             self.server.drop_departed_clients();
             let run = self.engine.run();
@@ -242,6 +240,9 @@ impl Driver {
                 () = self.queue_changed.notified() => self.may_have_slot = true,
                 _ = worker_receiver.recv_many(&mut batch, WORKER_QUEUE_SIZE) => {
                     batch.drain(..).try_for_each(|message| self.on_worker_message(message))?;
+                }
+                () = self.blackboard.changed(), if !self.engine.is_idle() => {
+                    self.handle_input(Input::Tick);
                 }
                 () = sleep_until_optional(deadline) => self.handle_input(Input::Tick),
                 () = sleep_until_optional(self.flush_at) => self.flush()?,
@@ -305,21 +306,11 @@ impl Driver {
         self.engine.handle(input, Timestamp::now())
     }
 
-    /// Passes the contents of the blackboard files to the engine. Blackboard members are triggered
-    /// only between rounds, so it is enough to do this before each input that may start or end a
-    /// step.
+    /// Passes the contents of the blackboard files to the engine. That must happen before each
+    /// input that may start or end a step.
     fn read_blackboard(&mut self) {
-        let RunContext { project, run, secrets, .. } = &*self.context;
-        if !self.blackboard_files.is_empty() {
-            let read_file = |file: &String| {
-                Some((
-                    file.clone(),
-                    secrets.redact(project.layout.read_blackboard_file(run, file)?),
-                ))
-            };
-            let board =
-                Input::BlackboardRead(self.blackboard_files.iter().filter_map(read_file).collect());
-            let _ = self.engine.handle(board, Timestamp::now());
+        for input in self.blackboard.read() {
+            let _ = self.engine.handle(input, Timestamp::now());
         }
     }
 

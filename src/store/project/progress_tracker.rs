@@ -191,7 +191,9 @@ fn describe_verdict(run: &Run) -> String {
         Some(RunVerdict::Passed { .. }) => format!("check passed{summary}"),
         Some(RunVerdict::Blocked(Blocker::CheckFailed { .. })) => format!("check failed{summary}"),
         Some(RunVerdict::Blocked(blocker)) => format!("blocked: {blocker}"),
-        Some(RunVerdict::Untested(NoCheck::NotConfigured)) => "completed, untested".to_owned(),
+        Some(RunVerdict::Untested(NoCheck::NotConfigured | NoCheck::Obstructed)) => {
+            "completed, untested".to_owned()
+        }
         Some(RunVerdict::Untested(NoCheck::ReadOnly)) | None => "completed".to_owned(),
     }
 }

@@ -236,7 +236,7 @@ fn set_header(transcript: &mut Transcript, session: &Session, step: &Step) {
         return transcript.set_message_as_header(&session.show(message));
     }
     let is_given_task = step.agent().is_some()
-        && step.spec.origin == StepOrigin::Round
+        && step.spec.origin.is_planned_for_round()
         && step.spec.resumes.is_none();
     let label = match &step.spec.origin {
         _ if by_hand.is_some() => "Answered by you".to_owned(),
@@ -244,8 +244,9 @@ fn set_header(transcript: &mut Transcript, session: &Session, step: &Step) {
         StepOrigin::Added => "Asked by you".to_owned(),
         StepOrigin::Continues { with: ContinuationKind::Answer, .. } => "Your answer".to_owned(),
         StepOrigin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
-        StepOrigin::Round if is_given_task => "Task".to_owned(),
+        StepOrigin::Round | StepOrigin::Triggered if is_given_task => "Task".to_owned(),
         StepOrigin::Round
+        | StepOrigin::Triggered
         | StepOrigin::Continues { .. }
         | StepOrigin::Conflict { .. }
         | StepOrigin::ResultsCheck { .. } => "To do".to_owned(),

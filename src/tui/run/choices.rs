@@ -135,6 +135,12 @@ fn label_of(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Approve, AskKind::Escalation { escalation_agent: Some(senior), .. }) => {
             return format!("let {senior} re-plan");
         }
+        (Choice::Approve, AskKind::StricterMode(proposal)) => {
+            return format!("switch to {}", proposal.to.name);
+        }
+        (Choice::Keep, AskKind::StricterMode(proposal)) => {
+            return format!("keep {}", proposal.from);
+        }
         (Choice::Approve, AskKind::SignOff) => "sign off",
         (Choice::Guidance, AskKind::SignOff) => "ask for changes",
         (Choice::Retry, AskKind::ConsensusEscalation { .. }) => "check again",

@@ -306,6 +306,10 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
         (AskKind::ConsensusEscalation { .. } | AskKind::SignOff, _) => {
             Document::markdown(&run.latest_stage_run().map(loop_report).unwrap_or_default())
         }
+        (AskKind::StricterMode(proposal), _) => {
+            let report = run.latest_stage_run().map(loop_report).unwrap_or_default();
+            text(Tone::Text, &proposal.requirements()).then(Document::markdown(&report))
+        }
         (AskKind::Approval, _) => {
             let jobs = run.latest_stage_run().map(StageRun::outputs).unwrap_or_default();
             let results =

@@ -95,6 +95,7 @@ impl Bench {
             sandbox: None,
         };
         Turn {
+            shared_prefix: None,
             agent: "developer".into(),
             model: None,
             effort: None,

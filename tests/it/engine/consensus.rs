@@ -2,6 +2,7 @@
 
 mod calibration;
 mod never_by_default;
+mod risk_and_vetoes;
 
 use harness_tui::engine::patterns::PatternConfig;
 use harness_tui::engine::patterns::consensus_loop::*;
@@ -344,6 +345,7 @@ fn risk_and_sensitive_paths_tighten_the_mode_and_only_the_operator_loosens_it() 
     let mut bench = looping("mvp", |_| {});
     bench.work("a");
     bench.votes(&[risky("medium"), risky("low")]);
+    bench.answer(Choice::Approve, None);
     bench.votes(&[risky("low"), risky("low")]);
     bench.propose("iterate");
     bench.write(bench.at(StepRole::Work), "src/Auth/token.rs");
@@ -375,6 +377,7 @@ fn a_move_keeps_what_the_earlier_mode_demanded_more_of() {
     let mut bench = looping("mvp", |it| terms(it).modes.get_mut("mvp").unwrap().threshold = 0.99);
     bench.work("a");
     bench.votes(&[risky("medium"), risky("low")]);
+    bench.answer(Choice::Approve, None);
     let mode = bench.run().mode().unwrap();
     assert_eq!((mode.name.as_str(), mode.threshold, mode.validators), ("standard", 0.99, 4));
 }

@@ -3,144 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use harness_tui::engine::patterns::PatternConfig;
-use harness_tui::engine::patterns::command;
-use harness_tui::engine::patterns::debate::Debate;
-use harness_tui::engine::patterns::expert_pool::ExpertPool;
-use harness_tui::engine::patterns::vote::Vote;
 use harness_tui::engine::*;
-use harness_tui::engine::{RequiredOutput, Stage};
-use harness_tui::protocol::{OutputSchema, read_pasted};
+use harness_tui::protocol::OutputSchema;
 use harness_tui::turn::{Access, Commit, Failure, Outage, OutageKind};
-use proptest::prelude::RngExt as _;
-use proptest::test_runner::{RngAlgorithm, TestRng};
-use serde_json::{Value, json};
 
 use super::bench::*;
-use super::patterns::{ballot, board, pages, vote};
-use super::safeguards::{CLEAN, HIGH};
-
-pub struct Dice(TestRng);
-
-impl Dice {
-    pub fn new(seed: u64) -> Self {
-        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
-    }
-
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0.random_range(0..bound)
-    }
-
-    pub fn one_in(&mut self, n: usize) -> bool {
-        self.below(n) == 0
-    }
-
-    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.below(items.len())].clone()
-    }
-
-    fn agents(&mut self) -> Vec<&'static str> {
-        (0..=self.below(3)).map(|_| self.pick(&AGENTS)).collect()
-    }
-
-    fn request(&mut self) -> Value {
-        let mut request = request(self.pick(&["sequential", "parallel"]), &self.agents());
-        if self.one_in(3) {
-            request["agents"][0]["depends_on"] = json!(self.pick(&AGENTS));
-        }
-        if self.one_in(5) {
-            request["return_to"] = json!(self.pick(&AGENTS));
-        }
-        request["blocking"] = json!(!self.one_in(4));
-        request
-    }
-
-    fn reply(&mut self) -> String {
-        match self.below(8) {
-            0..3 => delegation(self.request()),
-            3 => QUESTION.into(),
-            _ => "Done.".into(),
-        }
-    }
-
-    fn reroute(&mut self) -> Reroute {
-        let agent = self.one_in(3).then(|| self.pick(&AGENTS).into());
-        Reroute { agent, backend: self.one_in(3).then(|| "narrow".into()), model: None }
-    }
-
-    fn stage(&mut self, index: usize) -> Stage {
-        let (lead, agents) =
-            (String::from("lead"), self.agents().into_iter().map(String::from).collect());
-        let stage = match self.below(12) {
-            0..3 => fan_out(&self.agents(), self.one_in(2).then_some("lead")),
-            3 => stage(PatternConfig::Command(command::Command { run: "lint".into() })),
-            4 => stage(PatternConfig::ExpertPool(ExpertPool {
-                router: lead,
-                experts: agents,
-                optional: true,
-            })),
-            5 => stage(PatternConfig::Vote(Vote { mediator: lead, voters: agents })),
-            6 => stage(PatternConfig::Debate(Debate {
-                advocates: ["db", "api"].map(Into::into),
-                challenger: lead,
-                judges: agents,
-            })),
-            7 => board(
-                &[("db", &["b"], &["a"]), ("api", &["a"], &["a", "b"]), ("web", &["b"], &[])],
-                &[],
-            ),
-            _ => single(self.pick(&AGENTS)),
-        };
-        let on_fail = self.one_in(3).then(|| self.below(index + 1));
-        Stage {
-            on_fail,
-            required_output: on_fail.map(|_| RequiredOutput::Verdict),
-            approve: self.one_in(4),
-            max_rounds: 2,
-            ..stage
-        }
-    }
-
-    /// What the step owes.
-    fn structured_output(&mut self, form: Option<OutputSchema>, wild: bool) -> String {
-        match form {
-            None => "Done.".into(),
-            Some(OutputSchema::Review | OutputSchema::Verdict) => {
-                if wild && self.one_in(2) { HIGH } else { CLEAN }.into()
-            }
-            Some(OutputSchema::Ballot | OutputSchema::Sides) => ballot(),
-            Some(OutputSchema::Vote { .. } | OutputSchema::Ruling { .. }) => {
-                vote(1 + self.below(2))
-            }
-            Some(_) => unreachable!("loops have a game of their own"),
-        }
-    }
-
-    fn launch(&mut self, launch: &mut NewRunSpec) {
-        launch.team.stages = (0..=self.below(3)).map(|index| self.stage(index)).collect();
-        for (agent, _) in &mut launch.agents {
-            agent.safeguards.reflector = self.one_in(5).then(|| self.pick(&AGENTS).into());
-            agent.safeguards.escalate_to = self.one_in(3).then(|| self.pick(&AGENTS).into());
-        }
-        launch.settings.limits.breaker.failures = 1 + self.below(4);
-        if self.one_in(8) {
-            let read = read_pasted(&delegation(self.request()), &AGENTS.map(String::from));
-            launch.pasted = read.ok().map(|(request, _)| request);
-        }
-        if self.one_in(3) {
-            launch.workspace = WorkspaceMode::InPlace { base: commit("base") };
-        }
-        if self.one_in(3) {
-            headless(launch);
-        }
-        launch.agents[self.below(5)].0.backend = Some("narrow".into());
-        launch.pace = self.pick(&[Pace::Step, Pace::Plan, Pace::Auto, Pace::Auto]);
-        launch.settings.check = (!self.one_in(3)).then(|| self.pick(&["make", "lint"]).into());
-        let limits = &mut launch.settings.limits;
-        (limits.depth, limits.parallel) = (1 + self.below(3), 1 + self.below(4));
-        limits.steps = self.pick(&[3, 200]);
-    }
-}
+use super::blackboard::check_turns;
+pub use super::dice::Dice;
+use super::patterns::pages;
+use super::race::{check_only_winners_count, diff_of};
 
 pub struct World {
     pub bench: Bench,
@@ -249,6 +120,7 @@ impl World {
             17..20 => {
                 let [a, b] = [(); 2].map(|()| self.dice.pick(&["", "one", "two"]));
                 self.feed(pages(a, b));
+                self.feed(Input::Tick);
             }
             _ => self.go_on(true),
         }
@@ -325,7 +197,10 @@ impl World {
                 retry_after,
             })),
             (_, 7..16) if forked => conflict(),
-            (StepKind::Check { .. }, _) => {
+            (StepKind::Gate { check: None }, _) => {
+                AttemptResult::Checked { output: String::new(), error: None }
+            }
+            (StepKind::Check { .. } | StepKind::Gate { .. } | StepKind::CrossCheck { .. }, _) => {
                 let error = dice.one_in(2).then(|| "exit 1".into());
                 AttemptResult::Checked { output: String::new(), error }
             }
@@ -341,7 +216,17 @@ impl World {
         let run = self.bench.run();
         let mut seen = self.files.seen_by(run, &run[step]);
         let mut files = None;
-        if let StepKind::Check { command } = &run[step].spec.kind {
+        let is_gate = matches!(run[step].spec.kind, StepKind::Gate { .. });
+        let diff = (is_gate && matches!(outcome, AttemptResult::Checked { .. })).then(|| {
+            let start =
+                run[step].contestant.map(|first| self.files.merge(&run.parents(&run[first])));
+            let file = self.dice.pick(&["shared", "tests/new.py"]);
+            diff_of(
+                &format!("{seen:?}"),
+                if start == Some(seen.clone()) { &[] } else { std::slice::from_ref(&file) },
+            )
+        });
+        if let Some(command) = run[step].command().map(str::to_owned) {
             // A formatter's rewrites are kept, and then it runs again on them.
             let (has_run, rewrites) =
                 (matches!(outcome, AttemptResult::Checked { .. }), self.dice.one_in(4));
@@ -350,7 +235,7 @@ impl World {
                 seen = self.files.folder.clone();
             }
             if let AttemptResult::Checked { error: None, .. } = outcome {
-                self.files.passed.insert((command.clone(), seen));
+                self.files.passed.insert((command, seen));
             }
             if let Some(kept) = &files {
                 self.feed(Input::Step(
@@ -358,8 +243,15 @@ impl World {
                     StepUpdate::CheckReported(check_report(kept.after.clone())),
                 ));
             }
-        } else if run.access(&run[step]) == Access::Write && !self.dice.one_in(4) {
+        } else if run.access(&run[step]) == Access::Write
+            && !run[step].spec.kind.is_command()
+            && (run.workspace.is_in_place() || !run.policy(&run[step]).judges())
+            && !self.dice.one_in(4)
+        {
             files = Some(self.files.commit(run, seen, true));
+        }
+        if let Some(diff) = diff {
+            self.feed(Input::Step(step, diff));
         }
         self.feed(Input::Step(step, brief(Some("sonnet"))));
         self.live.remove(&step);
@@ -430,6 +322,9 @@ impl World {
                 }
             }
             (28, _) => OperatorCommand::EditMessage { step, index: dice.below(2), text },
+            (29, _) if let Some(race) = run.latest_race() => {
+                OperatorCommand::Pick { contestant: dice.pick(&race.contestants).first.id }
+            }
             (11, _) => OperatorCommand::Cancel { step },
             (12, _) => OperatorCommand::ApprovePlan { step },
             (13, _) => OperatorCommand::AnswerPlan { step, text },
@@ -476,6 +371,8 @@ impl World {
         check_limits(run);
         check_graph(run);
         check_patterns(run);
+        check_turns(run);
+        check_only_winners_count(run);
         self.files.check_verdict(run);
     }
 

@@ -324,6 +324,7 @@ impl Rig {
         let system = "Be brief.".into();
         let prompt = "Do the task.".into();
         let turn = Turn {
+            shared_prefix: None,
             agent,
             model: None,
             effort: None,

@@ -1,6 +1,7 @@
 //! Teams at a blackboard, and their research.
 
 use super::*;
+use crate::support::model::Gate;
 
 /// The folder in which a member is told to write.
 fn board_of(request: &Request) -> PathBuf {
@@ -10,7 +11,8 @@ fn board_of(request: &Request) -> PathBuf {
 
 #[test]
 fn research_team_wakes_by_files_and_by_the_operators_edit() {
-    let rig = Rig::new(|name, request| {
+    let crawler_has_woken = Gate::default();
+    let rig = Rig::new(move |name, request| {
         let path = |file: &str| board_of(request).join(file);
         let write = |file: &str, text: &str| writes(request, path(file).to_str().unwrap(), text);
         let edited = fs::read_to_string(path("queries.md")).is_ok_and(|text| text.contains("mine"));
@@ -26,9 +28,11 @@ fn research_team_wakes_by_files_and_by_the_operators_edit() {
             // The operator, in an editor, while the last member is at work.
             "research-synthesizer" if !edited => {
                 fs::write(path("queries.md"), "# Queries\nmine\n").unwrap();
+                crawler_has_woken.wait();
                 write("synthesis.md", "# Answer\n# Evidence\n# Open questions\n")
             }
             "research-crawler" if edited => {
+                crawler_has_woken.open();
                 fs::write(path("findings.md"), "# Sources\ntwo\n").map(|()| None).unwrap()
             }
             "research-crawler" => write("findings.md", "# Sources\none\n"),
@@ -46,7 +50,7 @@ fn research_team_wakes_by_files_and_by_the_operators_edit() {
     });
     let ran = rig.run(0, "research-team");
     let again = "research-crawler research-reader research-synthesizer";
-    assert_eq!(rig.order(), format!("research-planner {again} {again}"));
+    assert_eq!(rig.order().replace('+', " "), format!("research-planner {again} {again}"));
     says(&ran.stderr, &["no web search and no MCP server", "--web"]);
     assert!(ran.stdout.starts_with("# Answer\nPasskeys"), "{ran:?}");
     let prompt = rig.prompt("research-crawler", 1);
@@ -166,11 +170,15 @@ fn research_team_searches_through_a_configured_server() {
     assert!(!ran.stderr.contains("no web search"), "{ran:?}");
 }
 
+/// Keeps a command running after its write, for longer than the hub takes to notice a change.
+const LINGER: &str = "sleep 0.3";
+
 #[test]
 fn a_shell_write_to_anothers_file_is_put_back_and_wakes_nobody() {
     let rig = Rig::new(|_, request| {
         let board = board_of(request);
-        let command = format!("sh -c 'cd {}; echo Mine | tee a.md b.md'", board.display());
+        let command =
+            format!("sh -c 'cd {}; echo Mine | tee a.md b.md; {LINGER}'", board.display());
         request.tool_results().is_empty().then(|| Answer::tool("Bash", json!({"command": command})))
     });
     let team = "[[stage]]\npattern = \"blackboard\"\n[[stage.member]]\nagent = \"developer\"\nwrites = \"a.md\"\n\

@@ -341,3 +341,34 @@ fn validators_are_not_shown_a_likely_secret() {
     let prompt = rig.prompt("cfn-reviewer", 0);
     assert!(prompt.contains("left out: it may hold secrets") && !prompt.contains("HIDDEN"));
 }
+
+/// A loop in which `cfn-tester` gives full marks and rates the risk like this.
+fn rated(risk: &'static str) -> Rig {
+    rig(move |name, _| {
+        says_json(json!({"vote": {"verdict": "pass", "score": 1, "risk": risk}}))
+            .filter(|_| name == "cfn-tester")
+    })
+}
+
+#[test]
+fn a_headless_run_keeps_its_chosen_mode_at_a_medium_risk_and_says_so() {
+    let rig = rated("medium");
+    let kept = "kept the mode mvp, although cfn-tester rates the risk medium";
+    says(&run(&rig, 0, &["--mode", "mvp"]).stdout, &["**Passed, untested**", kept]);
+    assert!(rig.turns("cfn-security").is_empty());
+}
+
+#[test]
+fn a_high_risk_parks_a_headless_run_until_the_operator_keeps_or_leaves_the_mode() {
+    for (choice, code, validators) in [("keep", 0, 0), ("approve", 3, 1)] {
+        let rig = rated("high");
+        let ran = run(&rig, 3, &["--mode", "mvp", "--check", "true"]);
+        says(&ran.stderr, &["rates the risk high, which calls for the mode enterprise"]);
+        assert_eq!(rig.exits(0, &["show", "--json"]).json()["asks"][0]["kind"], "mode");
+        rig.exits(3, &["resume"]);
+        assert!(rig.turns("cfn-security").is_empty());
+        rig.exits(0, &["answer", "1", choice]);
+        rig.exits(code, &["resume"]);
+        assert_eq!(rig.turns("cfn-maintainer").len(), validators);
+    }
+}

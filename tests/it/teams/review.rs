@@ -3,7 +3,7 @@
 use super::*;
 
 pub const REVIEW: [&str; 3] = ["run", "--team", "review-team"];
-const REVIEWERS: &str = "review-correctness+review-security+review-performance";
+pub const REVIEWERS: &str = "review-correctness+review-security+review-performance";
 
 /// A repository with one commit. The moderator sees no conflict, unless `answer` does.
 pub fn repository(
@@ -118,7 +118,7 @@ fn nothing_to_review_is_no_approval_and_a_path_is_reviewed_whole() {
     );
     assert!(rig.model.requests().is_empty());
     says(&rig.exits(0, &["run", "src", "--team", "review-team"]).stdout, &["Pass."]);
-    assert_eq!(rig.order(), format!("{REVIEWERS} review-moderator review-judge"));
+    assert_eq!(rig.order(), format!("{REVIEWERS} review-judge"));
     let prompt = rig.prompt("review-security", 0);
     assert!(prompt.contains("+settled") && !prompt.contains("Be strict"), "{prompt}");
 }
@@ -133,7 +133,7 @@ fn a_reviewer_that_gives_no_findings_is_reported_and_blocks() {
         &rig.exits(4, &REVIEW).stdout,
         &["## Missing", "review-security (step 2) failed", "the review is incomplete"],
     );
-    says(&rig.prompt("review-moderator", 0), &["It failed"]);
+    says(&rig.prompt("review-judge", 0), &["It failed"]);
 }
 
 #[test]
@@ -145,6 +145,32 @@ fn a_high_finding_that_the_judge_drops_is_still_listed() {
         &rig.exits(0, &REVIEW).stdout,
         &["## Raised, and not upheld\n\n- HIGH", "Injection", "Pass."],
     );
+}
+
+#[test]
+fn an_undisputed_finding_gets_no_vote_and_still_fails_the_review() {
+    let rig = repository(|name, _| {
+        finds("HIGH", "Injection").filter(|_| ["review-security", "review-judge"].contains(&name))
+    });
+    rig.sandbox.write("new.js", "query(input)\n");
+    says(&rig.exits(4, &REVIEW).stdout, &["Fail: review-judge (step 5) fails the work"]);
+    assert_eq!(rig.order(), format!("{REVIEWERS} review-moderator review-judge"));
+    let rule = ["only if reviewers contradict each other", "It stands without a vote"];
+    says(&rig.prompt("review-moderator", 0), &rule);
+    assert_eq!(rig.prompt("review-judge", 0).matches("## review-security (step 2)").count(), 1);
+}
+
+#[test]
+fn reviewers_who_agree_need_no_moderator() {
+    for (severity, code) in [("LOW", 0), ("HIGH", 4)] {
+        let rig =
+            repository(move |name, _| finds(severity, "Odd").filter(|_| REVIEWERS.contains(name)));
+        rig.sandbox.write("new.js", "new\n");
+        rig.exits(code, &REVIEW);
+        assert_eq!(rig.order(), format!("{REVIEWERS} review-judge"));
+        let prompt = rig.prompt("review-judge", 0);
+        assert_eq!(prompt.matches("## review-security (step 2)").count(), 1, "{prompt}");
+    }
 }
 
 #[test]
@@ -173,7 +199,7 @@ fn a_clean_review_whose_judge_was_skipped_is_no_pass() {
     rig.sandbox.write("new.js", "new\n");
     rig.exits(3, &REVIEW);
     rig.exits(0, &["answer", "1", "skip"]);
-    let skipped = "review-judge (step 5) was skipped";
+    let skipped = "review-judge (step 4) was skipped";
     says(
         &rig.exits(4, &["resume"]).stdout,
         &[

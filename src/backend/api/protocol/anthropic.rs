@@ -93,14 +93,14 @@ impl WireFormat for Anthropic {
         let mut body = json!({"model": model.id, "max_tokens": model.max_tokens, "stream": true});
         let mut messages: Vec<_> = request.messages().map(message).collect();
         if options.cache_marks {
-            mark_conversation_for_cache(&mut messages);
+            mark_conversation_for_cache(&mut messages, request.shared_prefix);
         }
         body["messages"] = messages.into();
         let system = request.system().map(Value::from);
         let tools = (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect());
         for (key, value) in [("system", system), ("tools", tools)] {
             let Some(mut value) = value else { continue };
-            if options.cache_marks {
+            if options.cache_marks && (key == "system" || request.shared_prefix.is_none()) {
                 mark_for_cache(&mut value);
             }
             body[key] = value;

@@ -84,7 +84,7 @@ impl WireFormat for Chat {
         }
         let mut system = request.system().map(|text| json!({"role": "system", "content": text}));
         if request.options.cache_marks {
-            mark_conversation_for_cache(&mut messages);
+            mark_conversation_for_cache(&mut messages, request.shared_prefix);
             if let Some(system) = &mut system {
                 mark_for_cache(&mut system["content"]);
             }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use reqwest::{Method, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio_util::sync::DropGuard;
 
 use super::call::{Completion, Request};
 use super::endpoint::Endpoint;
@@ -79,13 +80,14 @@ async fn call<W: WireFormat>(
     request: &Request<'_>,
     progress: &mut ReplyProgress<'_>,
 ) -> Result<Completion, CallError> {
+    let waiting_requests = endpoint.sent_prefixes.wait_for_first(request).await;
     let post = endpoint.request(Method::POST, &W::path(request)).json(&W::body(request));
     let response = endpoint.send(post).await?;
     if !response.status().is_success() {
         return Err(CallError::from_response(response).await);
     }
     let mut reply = W::default();
-    match read_stream(response, endpoint, &mut reply, progress).await {
+    match read_stream(response, endpoint, &mut reply, progress, waiting_requests).await {
         Ok(()) => reply.into_completion().ok_or_else(CallError::truncated),
         // If the connection fails once the reply is whole, only the count of its tokens can be lost.
         Err(error @ CallError { cause: Cause::Broken | Cause::Stalled, .. }) => {
@@ -95,16 +97,20 @@ async fn call<W: WireFormat>(
     }
 }
 
+/// Reads the reply. When it begins, dropping `waiting_requests` lets the requests with the same
+/// shared prefix go.
 async fn read_stream<W: WireFormat>(
     mut response: Response,
     endpoint: &Endpoint,
     reply: &mut W,
     progress: &mut ReplyProgress<'_>,
+    mut waiting_requests: Option<DropGuard>,
 ) -> Result<(), CallError> {
     let mut decoder = EventDecoder::new(W::FRAMING);
     while !reply.has_ended() {
         let chunk = progress.wait(response.chunk()).await?;
         let chunk = chunk.map_err(|error| CallError::from_transport(&error, endpoint))?;
+        drop(waiting_requests.take());
         let on_event = |event: &str| {
             if reply.has_ended() { Ok(()) } else { reply.read(event, progress) }
         };
@@ -156,8 +162,9 @@ fn mark_for_cache(content: &mut Value) {
 }
 
 /// Adds cache marks at the end of the previous request's messages and at the end of this one's.
-/// Anthropic allows two more marks, which go to the system prompt and the tools.
-fn mark_conversation_for_cache(messages: &mut [Value]) {
+/// Anthropic allows two more marks. One goes to the system prompt, and the other to the shared
+/// prefix or, without one, to the tools.
+fn mark_conversation_for_cache(messages: &mut [Value], shared_prefix: Option<&str>) {
     let mut is_end = true;
     let mut marks_left = 2;
     for message in messages.iter_mut().rev() {
@@ -167,5 +174,25 @@ fn mark_conversation_for_cache(messages: &mut [Value]) {
             mark_for_cache(&mut message["content"]);
         }
         is_end = is_reply;
+    }
+    if let Some((first, prefix)) = messages.first_mut().zip(shared_prefix) {
+        mark_shared_prefix(&mut first["content"], prefix);
+    }
+}
+
+/// Moves `prefix` out of the text that begins with it, into a block of its own with a cache mark.
+fn mark_shared_prefix(content: &mut Value, prefix: &str) {
+    if let Value::String(text) = content {
+        *content = json!([{"type": "text", "text": text}]);
+    }
+    let Some(blocks) = content.as_array_mut() else { return };
+    let rest = blocks.iter().enumerate().find_map(|(index, block)| {
+        Some((index, block["text"].as_str()?.strip_prefix(prefix)?.to_owned()))
+    });
+    if let Some((index, rest)) = rest.filter(|(_, rest)| !rest.is_empty()) {
+        blocks[index]["text"] = rest.into();
+        let shared =
+            json!({"type": "text", "text": prefix, "cache_control": {"type": "ephemeral"}});
+        blocks.insert(index, shared);
     }
 }

@@ -7,7 +7,7 @@ use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepSpec};
 impl Run {
     pub(in crate::engine) fn on_planned(&mut self, id: StepId, spec: StepSpec) -> Option<()> {
         let named = match &spec.origin {
-            StepOrigin::Round | StepOrigin::Added => &[],
+            StepOrigin::Round | StepOrigin::Triggered | StepOrigin::Added => &[],
             StepOrigin::Delegated { by: step } | StepOrigin::Continues { of: step, .. } => {
                 std::slice::from_ref(step)
             }
@@ -39,7 +39,7 @@ impl Run {
             step.reroute = self[resumed].reroute.clone();
         }
         match step.spec.origin {
-            StepOrigin::Round => self.rounds.last_mut()?.jobs.push(id),
+            StepOrigin::Round | StepOrigin::Triggered => self.rounds.last_mut()?.jobs.push(id),
             StepOrigin::Added => {
                 self.rounds.last_mut()?.added.push(id);
                 self.rewinds.forbid_undo();
@@ -58,7 +58,8 @@ impl Run {
         if let StepKind::Operator { change } = &step.spec.kind {
             self.rewinds.mark_reapplied(change);
         }
-        let is_job_of_round = matches!(step.spec.origin, StepOrigin::Round | StepOrigin::Added);
+        let is_job_of_round =
+            step.spec.origin.is_planned_for_round() || step.spec.origin == StepOrigin::Added;
         self.steps.push(step);
         if is_job_of_round && !self.is_baseline(id) {
             self.unfinished_jobs.insert(id);
@@ -158,6 +159,7 @@ impl Run {
                 }
             }
             StepOrigin::Round
+            | StepOrigin::Triggered
             | StepOrigin::Added
             | StepOrigin::Conflict { .. }
             | StepOrigin::ResultsCheck { .. } => {}

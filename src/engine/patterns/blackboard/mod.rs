@@ -9,11 +9,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::changed_inputs;
 use self::plan::last_turn;
+pub use self::plan::{changed_inputs, latest_rounds};
 pub(super) use self::syntax::SYNTAX;
 use super::{
-    JobPolicy, JobPurpose, NextAction, Participant, Pattern, ReplyUse, RoundLimit, TextSource,
+    JobPolicy, JobPurpose, NextAction, Participant, Pattern, PlannedJob, ReplyUse, RoundLimit,
+    TextSource,
 };
 use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId};
 use crate::markdown::bullets;
@@ -99,6 +100,10 @@ impl Pattern for Blackboard {
         plan::next(self, stage_run)
     }
 
+    fn triggered_jobs(&self, stage_run: StageRun) -> Vec<PlannedJob> {
+        plan::triggered(self, stage_run)
+    }
+
     fn round_limit(&self) -> Option<RoundLimit> {
         Some(RoundLimit { default: DEFAULT_MAX_ROUNDS, max: None })
     }
@@ -150,13 +155,19 @@ impl Pattern for Blackboard {
     fn instructions(&self, stage_run: StageRun, job: &Step, blackboard: &Path) -> String {
         let Some((index, member)) = self.member(job) else { return String::new() };
         let changed = changed_inputs(stage_run, member, index);
+        let has_worked = last_turn(stage_run, index).is_some();
         let mut text =
             "You work through files on the blackboard, and no other member sees your reply. \
             Write only the files that are yours.\n"
                 .to_owned();
         for file in &member.reads {
-            let change_note =
-                if changed.contains(&file.as_str()) { ", which has changed" } else { "" };
+            let change_note = if !stage_run.run.blackboard.contains_key(file) {
+                ", if it exists: nobody has written anything in it yet"
+            } else if has_worked && changed.contains(&file.as_str()) {
+                ", which has changed since your last turn"
+            } else {
+                ""
+            };
             text += &format!("\n- Read {}{change_note}", blackboard.join(file).display());
         }
         for file in &member.writes {
@@ -164,6 +175,10 @@ impl Pattern for Blackboard {
             if let Some(headings) = self.headings.get(file) {
                 text += &format!(", with the headings: {}", headings.join(", "));
             }
+        }
+        if member.writes.iter().any(|file| stage_run.run.blackboard.contains_key(file)) {
+            text += "\n\nWhat you are to write already holds earlier work, which the operator may \
+                have edited. Read it first, and change only what needs to change.";
         }
         text
     }

@@ -9,6 +9,7 @@ mod decision;
 mod gate_diff;
 mod iteration;
 mod mode;
+mod mode_proposal;
 mod plan;
 mod prompt;
 mod report;
@@ -26,6 +27,7 @@ pub use self::decision::{ConsensusBlocker, Decision, DecisionCause, RoundedScore
 pub use self::gate_diff::GateDiff;
 pub use self::iteration::Iteration;
 pub use self::mode::{AUTO_MODE, ConsensusMode};
+pub use self::mode_proposal::ModeProposal;
 pub use self::prompt::LoopStatus;
 pub use self::report::report;
 pub use self::settings::{
@@ -144,6 +146,10 @@ impl Pattern for ConsensusLoop {
 
     fn next(&self, stage_run: StageRun) -> NextAction {
         plan::next(stage_run, self)
+    }
+
+    fn unneeded_jobs(&self, stage_run: StageRun) -> Vec<(StepId, String)> {
+        plan::unneeded_votes(stage_run)
     }
 
     fn inapplicable_keys(&self, can_send_back: bool) -> &'static [&'static str] {

@@ -8,7 +8,7 @@ use super::{
     Iteration, ModeSelection, Role, Validator,
 };
 use crate::engine::patterns::{JobAction, NextAction, PlannedJob};
-use crate::engine::{AskKind, StageRun, StepRole};
+use crate::engine::{AskKind, StageRun, StepId, StepRole};
 use crate::protocol::{Proposal, ProposedAction};
 use crate::text::headline;
 
@@ -25,6 +25,9 @@ pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
     let work = || NextAction::assign_all(&config.workers, StepRole::Work);
     if let Some(mode_change) = settings.due_mode_change(stage_run) {
         return NextAction::ChangeMode(mode_change);
+    }
+    if let Some(proposal) = settings.due_mode_proposal(stage_run) {
+        return NextAction::Ask(AskKind::StricterMode(proposal));
     }
     let (Some(current), Some(mode)) = (stage_run.iteration(), stage_run.run.mode()) else {
         return match opening_jobs(stage_run, config, settings) {
@@ -60,6 +63,27 @@ pub(super) fn next(stage_run: StageRun, config: &ConsensusLoop) -> NextAction {
         None if stage_run.last_round_succeeded() => gate(),
         None => NextAction::Fail,
     }
+}
+
+/// The validators that wait to start, or to try again, although the work is already vetoed.
+pub(super) fn unneeded_votes(stage_run: StageRun) -> Vec<(StepId, String)> {
+    let run = stage_run.run;
+    // A first attempt that the operator has started or rewound by hand is wanted.
+    let is_waiting = |job: &StepId| {
+        let step = &run[*job];
+        matches!(Role::of(step), Some(Role::Score(_)))
+            && step.is_pending()
+            && (!step.released || !step.history.failures.is_empty())
+    };
+    let waiting: Vec<_> = stage_run.last_round_jobs().into_iter().filter(is_waiting).collect();
+    if waiting.is_empty() {
+        return Vec::new();
+    }
+    let votes = stage_run.iteration().zip(run.mode()).map(|(current, mode)| current.vote_set(mode));
+    let Some(veto @ ConsensusBlocker::Vetoed(_)) = votes.and_then(|votes| votes.blocker()) else {
+        return Vec::new();
+    };
+    waiting.into_iter().map(|job| (job, format!("its vote isn't needed, because {veto}"))).collect()
 }
 
 /// The steps that must come before any work.

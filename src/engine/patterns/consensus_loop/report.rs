@@ -64,6 +64,11 @@ pub fn report(stage_run: StageRun) -> String {
             "**Files have changed since, and no validator has seen them.**{fails}"
         ));
     }
+    for (proposal, is_unattended) in stage_run.run.declined_proposals() {
+        let who =
+            if is_unattended { "Nobody was there to ask, so the run" } else { "The operator" };
+        text.plain(&format!("{who} kept the mode {}, although {proposal}.", proposal.from));
+    }
     if last.gate_diff().is_some_and(is_cut) {
         text.plain("The diff was too long for the validators' prompts, and was cut.");
     }

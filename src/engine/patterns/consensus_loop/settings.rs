@@ -59,7 +59,7 @@ pub enum ModeChangeReason {
 
 impl ConsensusSettings {
     /// The mode that a rating calls for. No rating means `standard`.
-    fn rated(&self, level: Option<RatingLevel>) -> Option<&ConsensusMode> {
+    pub(super) fn rated(&self, level: Option<RatingLevel>) -> Option<&ConsensusMode> {
         self.modes.get(&ConsensusMode::built_in(level.unwrap_or(RatingLevel::Medium)).name)
     }
 
@@ -152,18 +152,24 @@ impl ConsensusSettings {
         changes
     }
 
-    /// The change to a stricter mode that is due, if the team is large enough for it.
+    /// The required changes of mode that the team is large enough for.
+    pub(super) fn possible_mode_changes(
+        &self,
+        stage_run: StageRun,
+    ) -> impl Iterator<Item = ModeChange> {
+        let changes = self.required_modes(stage_run).into_iter();
+        changes.filter(|change| check_validator_count(&change.mode, &stage_run.run.team).is_ok())
+    }
+
+    /// The change to a stricter mode that is due, and that doesn't need the operator's approval.
     pub(in crate::engine) fn due_mode_change(&self, stage_run: StageRun) -> Option<ModeChange> {
-        let mut changes = self.required_modes(stage_run).into_iter();
-        let ModeChange { mode, why } = changes
-            .find(|change| check_validator_count(&change.mode, &stage_run.run.team).is_ok())?;
-        Some(ModeChange {
-            mode: stage_run
-                .run
-                .mode()
-                .map_or(mode.clone(), |current| mode.at_least_as_strict_as(current)),
-            why,
-        })
+        let run = stage_run.run;
+        let needs_approval = |change: &ModeChange| {
+            matches!(change.why, ModeChangeReason::Risk(_)) && run.has_chosen_mode()
+        };
+        let ModeChange { mode, why } =
+            self.possible_mode_changes(stage_run).find(|change| !needs_approval(change))?;
+        Some(ModeChange { mode: run.tightened_mode(mode), why })
     }
 
     pub(super) fn validator_shortage(
@@ -227,6 +233,11 @@ impl Run {
     /// The current consensus mode. `None` for a team without a loop, and until the task is rated.
     pub fn mode(&self) -> Option<&ConsensusMode> {
         self.consensus.mode_changes.last().map(|mode_change| &mode_change.mode)
+    }
+
+    /// The mode that results from switching to `mode` without lowering any current requirement.
+    pub(super) fn tightened_mode(&self, mode: ConsensusMode) -> ConsensusMode {
+        self.mode().map(|current| mode.at_least_as_strict_as(current)).unwrap_or(mode)
     }
 
     /// Whether `mode` demands more than each mode that the run has been in.

@@ -169,22 +169,23 @@ impl<'a> VoteSet<'a> {
     }
 
     pub(super) fn blocker(&self) -> Option<ConsensusBlocker> {
+        let names = |wanted: fn(&CastVote) -> bool| {
+            let votes = self.votes().filter(|(_, vote)| wanted(vote));
+            let names: Vec<_> = votes.map(|(name, _)| name.to_owned()).collect();
+            (!names.is_empty()).then_some(names)
+        };
+        // No further vote can outweigh a `fail`, so none counts as missing then.
+        if let Some(failed) = names(|vote| vote.score.failed) {
+            return Some(ConsensusBlocker::Vetoed(failed));
+        }
         let Some(consensus) = self.consensus() else {
             let empty = self.slots.iter().filter(|(_, vote)| vote.is_none());
             return Some(ConsensusBlocker::MissingVotes(
                 empty.map(|(name, _)| (*name).to_owned()).collect(),
             ));
         };
-        let names = |wanted: fn(&CastVote) -> bool| {
-            let votes = self.votes().filter(|(_, vote)| wanted(vote));
-            let names: Vec<_> = votes.map(|(name, _)| name.to_owned()).collect();
-            (!names.is_empty()).then_some(names)
-        };
-        let failed = names(|vote| vote.score.failed);
         let by_hand = names(|vote| vote.by_hand);
         let missed = ConsensusBlocker::BelowThreshold { consensus, threshold: self.threshold };
-        (failed.map(ConsensusBlocker::Vetoed))
-            .or(self.misses(consensus).then_some(missed))
-            .or(by_hand.map(ConsensusBlocker::OperatorVoted))
+        self.misses(consensus).then_some(missed).or(by_hand.map(ConsensusBlocker::OperatorVoted))
     }
 }

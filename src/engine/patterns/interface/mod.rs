@@ -9,7 +9,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use self::job_policy::JobPolicy;
-use self::planning::NextAction;
+use self::planning::{NextAction, PlannedJob};
 use self::syntax::RoundLimit;
 use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId, StepRole, StoredText};
 use crate::protocol::StructuredOutput;
@@ -39,6 +39,18 @@ pub trait Pattern {
     /// Decides what happens next. The engine asks when the stage begins, with no rounds yet, and
     /// again whenever all the jobs of a round have ended.
     fn next(&self, stage_run: StageRun) -> NextAction;
+
+    /// The jobs to add to the current round now, although some of its jobs haven't ended. The engine
+    /// asks after every input while a round is under way.
+    fn triggered_jobs(&self, _stage_run: StageRun) -> Vec<PlannedJob> {
+        Vec::new()
+    }
+
+    /// The pending jobs of the current round whose results can no longer matter, each with the
+    /// reason. The engine skips them.
+    fn unneeded_jobs(&self, _stage_run: StageRun) -> Vec<(StepId, String)> {
+        Vec::new()
+    }
 
     // The stage's settings.
 

@@ -10,7 +10,7 @@ use super::{
     RoundLimit, StageReader, TextSource,
 };
 use crate::engine::{Run, Stage, StageRun, Step, StepId, StepRole};
-use crate::protocol::{OutputSchema, StructuredOutput};
+use crate::protocol::{OutputSchema, Review, StructuredOutput};
 use crate::schema::{Node, Schema, TEXT};
 use crate::text::count;
 
@@ -67,6 +67,9 @@ impl Pattern for Vote {
 
     fn next(&self, stage_run: StageRun) -> NextAction {
         let Some(last) = stage_run.rounds.last() else {
+            if has_nothing_to_decide(stage_run) {
+                return NextAction::Done;
+            }
             return NextAction::assign_all([&self.mediator], Role::Mediate);
         };
         let has_no_dispute = stage_run.ballot().is_none_or(|ballot| ballot.options.is_empty());
@@ -92,10 +95,11 @@ impl Pattern for Vote {
     fn job_policy<'a>(&'a self, run: &'a Run, step: &'a Step) -> JobPolicy<'a> {
         match Role::of(step) {
             Some(Role::Mediate) => {
-                // Where work can be sent back, a mediator must not pass it alone by calling no vote.
-                let must_call_vote = run.stage(step).is_some_and(|stage| stage.on_fail.is_some());
-                let output =
-                    if must_call_vote { OutputSchema::Sides } else { OutputSchema::Ballot };
+                let output = if run.stage_run_of(step.job).is_some_and(must_be_held) {
+                    OutputSchema::Sides
+                } else {
+                    OutputSchema::Ballot
+                };
                 JobPolicy { is_absence_reported: true, ..JobPolicy::discussion(Some(output)) }
             }
             Some(Role::Vote) => {
@@ -169,17 +173,56 @@ impl Pattern for Vote {
     }
 }
 
+/// The jobs of the review that the vote follows. There are none if it follows no review.
+fn reviewers(stage_run: StageRun) -> Vec<StepId> {
+    let mut earlier = stage_run.and_earlier().filter(|earlier| earlier.index < stage_run.index);
+    let input = earlier.find(|earlier| earlier.stage.pattern.command().is_none());
+    input.into_iter().filter(|input| input.is_review()).flat_map(StageRun::jobs).collect()
+}
+
+/// For each of the reviewers that gave a review, whether that review fails the work.
+fn failing_reviews(stage_run: StageRun) -> Vec<bool> {
+    let reviews = reviewers(stage_run).into_iter().filter_map(|job| stage_run.run.review(job));
+    reviews.map(Review::blocks).collect()
+}
+
+/// Whether the stage can be left out, mediator and all: it only advises a later stage, and the
+/// reviewers before it all pass the work or all fail it.
+fn has_nothing_to_decide(stage_run: StageRun) -> bool {
+    // The result of an earlier vote would otherwise stand as this stage's latest result.
+    let has_run_before =
+        stage_run.and_earlier().skip(1).any(|earlier| earlier.index == stage_run.index);
+    if stage_run.gives_verdict() || stage_run.stage.approve || has_run_before {
+        return false;
+    }
+    let failing = failing_reviews(stage_run);
+    failing.len() > 1 && failing.iter().all(|fails| *fails == failing[0])
+}
+
+/// Whether the mediator must call a vote, because it would otherwise pass the work by itself. That
+/// is so if the vote can send work back, or has the last word on work that a reviewer fails.
+fn must_be_held(stage_run: StageRun) -> bool {
+    stage_run.stage.on_fail.is_some()
+        || (stage_run.gives_verdict() && failing_reviews(stage_run).contains(&true))
+}
+
+/// Tells the mediator of a vote on the work when there is something to vote on.
+const WHEN_TO_CALL_A_VOTE: &str = "Call a vote only if reviewers contradict each other about the \
+same code, and whether the work can be accepted turns on that: one reports a fault that must not \
+ship, and another says that this code is right or that this fault can wait. A finding that the \
+others don't mention is not in dispute, even if they pass the work. It stands without a vote.";
+
 fn mediator_instructions(stage_run: StageRun) -> String {
     if !stage_run.votes_on_work() {
         return "Find where the results below conflict, and frame the options fairly for a vote. You have no vote.".into();
     }
-    let purpose = match stage_run.stage.on_fail {
-        Some(_) => "The voters decide whether the work below passes, or is sent back.",
-        None => {
-            "If the results below differ on whether the work can be accepted, the voters decide that."
-        }
+    let task = if must_be_held(stage_run) {
+        "The voters decide whether the work below passes, so you must call a vote. Frame two options fairly."
+            .to_owned()
+    } else {
+        format!("{WHEN_TO_CALL_A_VOTE}\n\nIf you call a vote, frame two options fairly.")
     };
-    format!("{purpose} Frame two options fairly. {PASS_AND_FAIL} You have no vote.")
+    format!("{task} {PASS_AND_FAIL} You have no vote.")
 }
 
 fn voter_instructions(stage_run: StageRun) -> String {
@@ -188,9 +231,12 @@ fn voter_instructions(stage_run: StageRun) -> String {
     } else {
         ""
     };
+    let round = stage_run.polls().count();
+    let reconsider =
+        if round > 1 { " Change your mind for an argument, never for a count." } else { "" };
     format!(
-        "Vote on this by your own judgment. {} Change your mind for an argument, never for a count.{effect}\n\n{}",
-        ballots::round_line(stage_run, stage_run.polls().count()),
+        "Vote on this by your own judgment. {}{reconsider}{effect}\n\n{}",
+        ballots::round_line(stage_run, round),
         ballots::ballot_text(stage_run),
     )
 }

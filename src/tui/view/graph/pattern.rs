@@ -1,6 +1,7 @@
 //! Short status texts for a stage and for each of its agents.
 
 use crate::engine::patterns::PatternConfig;
+use crate::engine::patterns::blackboard::latest_rounds;
 use crate::engine::patterns::{debate, vote};
 use crate::engine::{CircuitState, Run, StageRun, Step, StepRole};
 use crate::protocol::StructuredOutput;
@@ -48,7 +49,9 @@ pub(super) fn status_summary(stage_run: StageRun) -> Option<(Tone, String)> {
         }
         PatternConfig::ConsensusLoop(_) => super::consensus::status_summary(stage_run),
         PatternConfig::Race(_) => super::race::status_summary(stage_run),
-        PatternConfig::Blackboard(_) => Some(round(stage_run.rounds.len())),
+        PatternConfig::Blackboard(blackboard) => {
+            latest_rounds(blackboard, stage_run).into_iter().max().map(round)
+        }
         PatternConfig::FanOut(_) | PatternConfig::Each(_) => {
             let branches = &stage_run.rounds.first()?.jobs;
             let ended = branches.iter().filter(|job| run.job_result(**job).is_some()).count();
