@@ -7,6 +7,7 @@ pub mod config;
 mod editor;
 pub mod engine;
 pub mod environment;
+pub mod eval;
 pub mod executor;
 pub mod forge;
 pub mod hub;

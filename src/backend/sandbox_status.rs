@@ -73,3 +73,15 @@ pub fn gaps(config: &Config, backends: &BTreeSet<String>, in_place: bool) -> Vec
     let ours = of_commands(config).err().or(in_place.then(|| IN_PLACE.to_owned()));
     ours.into_iter().chain(backends.iter().filter_map(of_backend)).collect()
 }
+
+/// Fails if the agents of this backend can run commands that our sandbox doesn't confine, so that
+/// an evaluation couldn't keep the answer from them.
+pub fn ensure_sealable(name: &str, config: &Config) -> Result<(), String> {
+    match config.backends.get(name).and_then(|backend| of_program(backend, config)) {
+        Some(Err(_)) => Err(format!(
+            "attempts on the backend `{name}` can't be kept from reading the answer, because its \
+             commands run outside the sandbox; choose another with --backend"
+        )),
+        Some(Ok(_)) | None => Ok(()),
+    }
+}

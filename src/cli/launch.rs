@@ -26,14 +26,19 @@ pub fn home(global: &Global) -> Result {
     open_app(&global.project()?, InitialScreen::Home)
 }
 
-fn open_app(project: &Project, initial_screen: InitialScreen) -> Result {
-    let exit_state = block_on(async {
+/// Shows the app until the operator quits, and returns what it showed last.
+pub fn view(project: &Project, initial_screen: InitialScreen) -> Result<ExitState> {
+    block_on(async {
         tui::run(project.clone(), initial_screen).await.map_err(|error| match error {
             tui::Error::Settings(problems) => problems.into(),
             tui::Error::Terminal(_) => Error::failed(error.to_string()).hint("try --headless"),
         })
-    });
-    match exit_state? {
+    })
+}
+
+/// Shows the app, and then reports on the run that was open last.
+fn open_app(project: &Project, initial_screen: InitialScreen) -> Result {
+    match view(project, initial_screen)? {
         ExitState::Home => Ok(()),
         // The app may not have waited for its last command to take effect.
         ExitState::Run(id, run) if !run.is_stopped() => {

@@ -19,6 +19,7 @@ mod diff;
 mod discard;
 mod doctor;
 mod error;
+mod eval;
 mod export;
 mod gc;
 mod headless;
@@ -170,6 +171,8 @@ enum Command {
     Gc(gc::Args),
     /// Sum up how the consensus loops went, and what the runs cost
     Stats(stats::Args),
+    /// Measure teams, backends and models on this project's past commits
+    Eval(eval::Args),
     /// List the agents in force
     Agents(agents::Args),
     /// List the teams, or show the stages of one
@@ -260,6 +263,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Relay(args)) => relay::run(args),
         Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Stats(args)) => stats::run(&global, args),
+        Some(Command::Eval(args)) => eval::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),
         Some(Command::Validate(args)) => validate::run(&global, args),

@@ -179,7 +179,7 @@ fn effort(text: &str) -> Result<Effort, String> {
     text.parse().map_err(|expected| format!("give {expected}"))
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
     text::parse_dollars(text).ok_or("give an amount above 0, such as 2.50")
 }
 

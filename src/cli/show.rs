@@ -41,6 +41,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if args.json {
         return print_json(&run_json(&id, &run, &journal)?);
     }
+    print_run(&id, &run, &journal)
+}
+
+/// Prints the run's steps, remarks and result.
+pub(super) fn print_run(id: &RunId, run: &Run, journal: &Journal) -> Result {
     print(format_args!(
         "run {id} {}: team {}, {}",
         run.status().name(),
@@ -50,7 +55,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     print(format_args!("{}\n", journal.text(&run.task)?))?;
     print_table(
         ["STEP", "AGENT", "STATUS", "AFTER", "TIME", "COST", "FILES", "FOR"],
-        run.steps.iter().map(|step| row(&run, step)),
+        run.steps.iter().map(|step| row(run, step)),
     )?;
 
     let of_steps = run.live_steps().flat_map(|step| {
@@ -58,13 +63,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         remarks.map(move |remark| format!("step {}: {remark}", step.id))
     });
     let remarks =
-        run.notices.iter().cloned().chain(of_steps).chain(failure(&run)).chain(verdict_lines(&run));
-    let remarks: Vec<_> = remarks.chain(asks(&id, &run)).collect();
+        run.notices.iter().cloned().chain(of_steps).chain(failure(run)).chain(verdict_lines(run));
+    let remarks: Vec<_> = remarks.chain(asks(id, run)).collect();
     if !remarks.is_empty() {
         print(format_args!("\n{}", remarks.join("\n")))?;
     }
-    let result = report::of_run(&run, &journal)?;
-    if let Some((step, output)) = failed_command(&run) {
+    let result = report::of_run(run, journal)?;
+    if let Some((step, output)) = failed_command(run) {
         let output = journal.text(output)?;
         // The result of a team that ends in a command quotes it already.
         if !result.as_deref().unwrap_or_default().contains(output.trim_end()) {

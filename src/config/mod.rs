@@ -12,6 +12,7 @@ mod front_matter;
 mod instructions;
 mod locations;
 mod problem;
+mod sealed;
 mod settings;
 mod skills;
 mod source;
@@ -29,6 +30,7 @@ pub use copy::copy_built_in;
 pub use instructions::{InstructionFile, Instructions};
 pub use locations::{Locations, ProjectMarker, up_to_git_top};
 pub use problem::{Problem, Problems};
+pub use sealed::Seal;
 pub use settings::{
     BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Config,
     ConsensusConfig, Credentials, DefaultServer, KindCapabilities, KindRegistry, KindSelector,
@@ -119,7 +121,12 @@ impl Catalog {
 
     /// Loads the catalog again from the project itself, even if this one was read from a copy.
     pub fn reload(&self) -> Result<Self, Problems> {
-        Self::load(self.locations.clone(), self.config_file.as_deref())
+        let (locations, config_file) = (self.locations.clone(), self.config_file.as_deref());
+        let catalog = match self.config.sandbox.seal.clone() {
+            Some(seal) => Self::load_sealed(locations, config_file, seal),
+            None => Self::load_unchecked(locations, config_file),
+        };
+        catalog.ensure_valid().map(|()| catalog)
     }
 
     /// The catalog as far as it can be read, and the problems of its config.

@@ -22,6 +22,7 @@ mod question;
 mod race;
 pub(crate) mod request;
 pub(crate) mod restore;
+mod sealed_setup;
 mod setup;
 mod standalone;
 pub(crate) mod test_summary;

@@ -1,7 +1,8 @@
-//! Asks an agent one question about a run, without adding a step to it.
+//! Asks an agent one question, without adding a step to any run.
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -27,10 +28,11 @@ pub(crate) struct Question {
     pub files: Commit,
 }
 
-/// Returns the agent's reply, and what was spent whether or not there is one.
+/// Returns the agent's reply, and what was spent whether or not there is one. `run` is the run that
+/// the question is about, if it is about one.
 pub(crate) async fn ask_outside_run(
     context: Arc<RunContext>,
-    run: &Run,
+    run: Option<&Run>,
     question: Question,
     cancel: CancellationToken,
 ) -> (Result<String>, Usage) {
@@ -73,9 +75,10 @@ pub(crate) async fn ask_outside_run(
 }
 
 impl Question {
-    fn into_request(self, context: &RunContext, run: &Run) -> StepRequest {
+    fn into_request(self, context: &RunContext, run: Option<&Run>) -> StepRequest {
         let Self { route, system, prompt, files } = self;
-        let on_program = run.capabilities(&route).is_program;
+        let backend = context.project.catalog.config.backends.get(&route.backend);
+        let on_program = backend.is_some_and(|backend| backend.kind.is_program());
         let (access, checkout) = if on_program {
             let base = files.clone();
             let parents = vec![files];
@@ -90,8 +93,8 @@ impl Question {
             effort: None,
             identity: AgentIdentity {
                 run: context.run.clone(),
-                started: run.started,
-                team: run.team.name.clone(),
+                started: run.map_or_else(Timestamp::now, |run| run.started),
+                team: run.map(|run| run.team.name.clone()).unwrap_or_default(),
                 stage: 0,
                 agent: route.agent.clone(),
             },
@@ -106,7 +109,7 @@ impl Question {
             images: Vec::new(),
             last_seen: None,
             new_messages: Vec::new(),
-            ordinal: run.turns(&route.agent),
+            ordinal: run.map_or(0, |run| run.turns(&route.agent)),
             call_limit: MAX_MODEL_CALLS,
             check: None,
             diffstat: None,

@@ -71,7 +71,11 @@ impl Attempt {
     /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have
     /// changed, or before the check of a change under review.
     pub(super) async fn set_up(&self, workspace: &Arc<StepWorkspace>) -> Result<Option<String>> {
-        let Some(command) = &self.context.project.catalog.config.workspace.setup else {
+        let project = &self.context.project;
+        let Some(command) = &project.catalog.config.workspace.setup else {
+            if project.is_sealed() {
+                self.download_for_check(workspace).await?;
+            }
             return Ok(None);
         };
         let command_line = command.clone();
@@ -86,7 +90,7 @@ impl Attempt {
             _ => None,
         };
         let CommandOutcome { exit, output, .. } = match base {
-            _ if !self.context.project.has_sandbox() || self.only_reads() => {
+            _ if !project.has_sandbox() || self.only_reads() => {
                 setup.run(Privilege::Granted, None).await
             }
             None => setup.on_untouched_tree().await?,
@@ -144,6 +148,10 @@ impl Setup<'_> {
 
     async fn on_changed_tree(&self, base: &Commit) -> Result<CommandOutcome> {
         let ran = self.run(Privilege::Granted, None).await;
+        if matches!(ran.exit, Exit::Code(1..)) && self.attempt.context.project.is_sealed() {
+            let again = self.attempt.set_up_original_files(self.command, self.workspace, base);
+            return Ok(again.await?.unwrap_or(ran));
+        }
         if !matches!(ran.exit, Exit::Code(1..)) || !self.may_need_logins(&ran.output) {
             return Ok(ran);
         }
@@ -245,7 +253,7 @@ enum HostPrompts {
 }
 
 /// Does blocking work on the workspace's worktree. Returns `None` if the run works in place.
-async fn in_worktree<T: Send + 'static>(
+pub(super) async fn in_worktree<T: Send + 'static>(
     workspace: &Arc<StepWorkspace>,
     work: impl FnOnce(&Worktree) -> std::result::Result<T, crate::workspace::Error> + Send + 'static,
 ) -> Result<Option<T>> {
@@ -253,7 +261,7 @@ async fn in_worktree<T: Send + 'static>(
     blocking(move || Ok(workspace.worktree.as_ref().map(work).transpose()?)).await
 }
 
-fn download_cache_failure(cause: std::io::Error) -> Failure {
+pub(super) fn download_cache_failure(cause: std::io::Error) -> Failure {
     Failure::Setup(format!(
         "can't keep the set-up's downloads in the state folder: {cause}; free some space there"
     ))

@@ -21,7 +21,7 @@ use super::in_process::retry_while_locked;
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::ipc::wire::{self, Greeting, HubMessage};
 use super::{Client, ClientRole, NewRun, launch};
-use crate::config::{Catalog, Locations};
+use crate::config::{Catalog, Locations, Seal};
 use crate::project::{Error, Project, Relayed, Result, RunOptions, Start};
 use crate::store::RunId;
 use crate::tools::process::MARKER_VARIABLE;
@@ -34,6 +34,8 @@ struct SpawnRequest {
     folders: [OsString; 4],
     claude_config: Option<OsString>,
     config_file: Option<OsString>,
+    /// Set if the project is an evaluation's attempt.
+    seal: Option<Seal>,
     #[serde(rename = "presence")]
     role: ClientRole,
     job: SpawnJob,
@@ -82,6 +84,7 @@ fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Clien
         folders: [folder, home, settings, state].map(PathBuf::into_os_string),
         claude_config: claude_config.map(PathBuf::into_os_string),
         config_file: config.config_file.clone().map(PathBuf::into_os_string),
+        seal: config.sandbox.seal.clone(),
         role,
         job,
     };
@@ -139,9 +142,11 @@ impl SpawnRequest {
         let [project, home, config, state] = self.folders.map(PathBuf::from);
         let claude_config = self.claude_config.map(PathBuf::from);
         let locations = Locations { project, home, config, state, claude_config };
-        let file = self.config_file;
-        let project =
-            Project::open(Catalog::load_unchecked(locations, file.as_ref().map(Path::new)))?;
+        let file = self.config_file.as_ref().map(Path::new);
+        let project = Project::open(match self.seal {
+            Some(seal) => Catalog::load_sealed(locations, file, seal),
+            None => Catalog::load_unchecked(locations, file),
+        })?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
             SpawnJob::Start { mut new, from } => {

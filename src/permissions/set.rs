@@ -19,6 +19,13 @@ impl WrittenRules {
         self.lists.push((effect, rules.into_iter().map(Into::into).collect()));
     }
 
+    /// Replaces each rule with what `change` returns for it, and removes it if that is `None`.
+    pub fn filter_map(&mut self, change: impl Fn(Effect, &str) -> Option<String>) {
+        for (effect, rules) in &mut self.lists {
+            *rules = rules.iter().filter_map(|rule| change(*effect, rule)).collect();
+        }
+    }
+
     /// The rules of all lists with this effect, in order.
     pub fn written(&self, effect: Effect) -> Vec<&str> {
         self.lists_with(effect).flatten().map(String::as_str).collect()

@@ -19,7 +19,7 @@ pub struct Changes {
     pub(crate) repo: Repo,
     pub(crate) run: RunId,
     project: Project,
-    pub(super) from: Commit,
+    pub(crate) from: Commit,
     pub(crate) to: Commit,
     /// Whether the changes were made in the project itself, so that there is nothing to apply.
     pub(crate) in_place: bool,

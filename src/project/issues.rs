@@ -108,6 +108,10 @@ pub(crate) fn attach(
     mut task: String,
     is_review: bool,
 ) -> Result<TaskWithIssues> {
+    // The comments on an issue may give away the answer to an evaluation's task.
+    if project.is_sealed() {
+        return Ok(TaskWithIssues { text: task, notices: Vec::new() });
+    }
     let mut issues = Vec::new();
     let mut notices = Vec::new();
     let mut rest = typed;

@@ -73,6 +73,11 @@ impl Project {
         Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _exported_checkout: None }
     }
 
+    /// Whether this is the project of an evaluation's attempt, which must not find the answer.
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.catalog.config.sandbox.seal.is_some()
+    }
+
     /// Opens the project's journal for reading.
     pub fn journal(&self) -> Result<Journal> {
         Ok(Journal::open(&self.layout)?)

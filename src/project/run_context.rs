@@ -31,6 +31,8 @@ pub(crate) struct RunContext {
     pub command_folders: Vec<PathBuf>,
     pub blackboard_writers: BlackboardWriters,
     pub foreign_writes: ForeignWrites,
+    /// Held while a sealed attempt downloads its dependencies, so that it does so only once.
+    pub first_download: tokio::sync::Mutex<()>,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
 
@@ -58,6 +60,7 @@ impl RunContext {
             instructions,
             blackboard_writers: BlackboardWriters::default(),
             foreign_writes: ForeignWrites::default(),
+            first_download: tokio::sync::Mutex::default(),
             backends: Mutex::default(),
         }
     }

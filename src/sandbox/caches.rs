@@ -11,7 +11,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::Downloads;
-use super::home::locations::{CACHES, SCRATCH, ToolPath};
+use super::home::locations::{CACHES, SCRATCH, TOOL_CACHES, ToolPath};
 use super::system;
 use crate::paths::{copy_folder, remove_all};
 
@@ -52,12 +52,14 @@ pub(super) struct Caches {
 
 impl Caches {
     /// Prepares the layers of every cache. `temp` takes the place of the private folder if another
-    /// attempt has locked that.
+    /// attempt has locked that. A sealed attempt gets only those of the user's caches that hold
+    /// tools, because any other may hold a later release of the project.
     pub fn open(
         folders: &CacheFolders,
         temp: &Path,
         home: &Path,
         can_mount: bool,
+        is_sealed: bool,
     ) -> io::Result<Self> {
         fs::create_dir_all(&folders.private)?;
         let lock = File::create(folders.private.join("lock"))?;
@@ -67,7 +69,8 @@ impl Caches {
 
         let mut layers = Vec::new();
         let mut overlays = Vec::new();
-        let shared = CACHES.iter().map(|cache| (*cache, Some(cache.resolve(home))));
+        let is_shared = |cache: &ToolPath| !is_sealed || TOOL_CACHES.contains(&cache.default_path);
+        let shared = CACHES.iter().map(|it| (*it, is_shared(it).then(|| it.resolve(home))));
         for (location, users) in shared.chain(SCRATCH.iter().map(|scratch| (*scratch, None))) {
             let name = location.default_path.replace('/', "_");
             let cache_folder = folder.join(&name);

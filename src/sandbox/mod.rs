@@ -110,6 +110,8 @@ pub struct Sandbox {
     shared: Arc<SandboxState>,
     /// The files that only the commands of this clone can't read.
     hidden: Vec<PathBuf>,
+    /// The files that the commands of this clone see other files in the place of.
+    replaced: Vec<(PathBuf, PathBuf)>,
 }
 
 /// The state that all clones of a [`Sandbox`] share.
@@ -162,13 +164,19 @@ impl Sandbox {
             also_readable: Mutex::default(),
             resources: Mutex::default(),
         });
-        Some(Self { shared, hidden: Vec::new() })
+        Some(Self { shared, hidden: Vec::new(), replaced: Vec::new() })
     }
 
     /// Returns this sandbox with the files `hidden` made unreadable too. Their paths must be free
     /// of symlinks.
     pub fn hiding(self, hidden: Vec<PathBuf>) -> Self {
         Self { hidden, ..self }
+    }
+
+    /// Returns this sandbox with the second file of each pair shown, read-only, in the place of the
+    /// first. That needs a sandbox that can mount.
+    pub fn replacing(self, replaced: Vec<(PathBuf, PathBuf)>) -> Self {
+        Self { replaced, ..self }
     }
 
     /// Whether commands need no permission: they can't leave the sandbox, and all that they do in
@@ -211,6 +219,9 @@ impl Sandbox {
         let mut notice = match Protection::detect() {
             Protection::None { .. } => return None,
             Protection::FilesOnly { .. } => NOTICE.to_owned(),
+            Protection::Full(_) if self.shared.policy_builder.seal.is_some() => format!(
+                "{NOTICE} They have no network, so use only the dependencies that the project has."
+            ),
             Protection::Full(_) => format!(
                 "{NOTICE} They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
                  this machine's servers, they reach only those that you have started."
@@ -253,6 +264,9 @@ impl Sandbox {
         let mut files = policy_builder.build(&resources, privilege, &argv.join(" "));
         for folder in &*self.shared.also_readable.lock().unwrap_or_else(PoisonError::into_inner) {
             files.allow_read(folder);
+        }
+        for (path, source) in &self.replaced {
+            files.replace_read_only(path, source);
         }
         let hidden: Vec<_> =
             self.hidden.iter().map(|path| (path.clone(), Restriction::Unreadable)).collect();
@@ -324,6 +338,7 @@ impl Sandbox {
             temp.private(),
             &policy_builder.home,
             can_mount,
+            policy_builder.seal.is_some(),
         )?;
         let home = SandboxHome::new(&policy_builder.home, &caches, can_mount)?;
         let mut resources = AttemptResources {

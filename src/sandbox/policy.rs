@@ -79,6 +79,14 @@ impl FilePolicy {
         self.views.remove(path);
     }
 
+    /// Removes each entry whose path, or whose replacement's path, is one that `is_unwanted` accepts.
+    pub fn remove_entries(&mut self, is_unwanted: impl Fn(&Path) -> bool) {
+        self.views.retain(|path, view| match view {
+            PathView::Replaced { source, .. } if is_unwanted(source) => false,
+            _ => !is_unwanted(path),
+        });
+    }
+
     /// Makes the folder in which commands work writable.
     pub fn set_workspace(&mut self, folder: &Path) {
         self.set(folder, PathView::Writable);

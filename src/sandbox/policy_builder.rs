@@ -9,7 +9,7 @@ use super::home::locations::KEYS;
 use super::path_rules::Restriction;
 use super::policy::{FilePolicy, PathView};
 use super::{AttemptResources, Privilege, relative_paths};
-use crate::config::{Config, Locations};
+use crate::config::{Config, Locations, Seal};
 use crate::permissions::Rule;
 
 /// The permission bit that lets a file's owner execute it.
@@ -92,6 +92,8 @@ pub(super) struct FilePolicyBuilder {
     hide: Vec<PathBuf>,
     /// The scripts that the user's commands name by an absolute path.
     scripts: Vec<PathBuf>,
+    /// What an evaluation's attempt is kept from.
+    pub seal: Option<Seal>,
 }
 
 /// Makes the paths of a list under `[sandbox]` absolute. A relative path starts at the home folder.
@@ -120,6 +122,7 @@ impl FilePolicyBuilder {
             write: expand_paths(&config.sandbox.write, &home),
             hide: expand_paths(&config.sandbox.hide, &home),
             scripts: spec.user_commands.iter().flat_map(|line| scripts_in(line, &home)).collect(),
+            seal: config.sandbox.seal.clone(),
             home,
             spec,
         }
@@ -195,6 +198,11 @@ impl FilePolicyBuilder {
         if let Some(mount) = mount {
             let opened: Vec<_> = self.read.iter().chain(&self.write).collect();
             mount.add_to(&mut files, checkout, workspace, &opened, line);
+        }
+        // This comes last, so that it overrides whatever has opened a part of those folders.
+        if let Some(seal) = &self.seal {
+            files.remove_entries(|path| seal.hides(path));
+            seal.hidden.iter().for_each(|folder| files.hide(folder));
         }
         files
     }

@@ -173,7 +173,7 @@ impl Drafter<'_> {
                 prompt,
                 files: changes.to.clone(),
             };
-            let asking = ask_outside_run(context.clone(), run, question, self.cancel.clone());
+            let asking = ask_outside_run(context.clone(), Some(run), question, self.cancel.clone());
             let (reply, spent) = Handle::current().block_on(asking);
             *usage += spent;
             tries += 1;

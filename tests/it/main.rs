@@ -8,6 +8,7 @@ mod app;
 mod backends;
 mod catalog;
 mod engine;
+mod eval;
 mod forge;
 mod layers;
 mod memory;

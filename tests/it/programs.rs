@@ -33,4 +33,6 @@ mod escapes;
 mod planted_files;
 mod quirks;
 pub mod rig;
+#[cfg(target_os = "linux")]
+mod sealed;
 mod take_over;

@@ -63,6 +63,9 @@ pub struct AgentProgram {
     env: Vec<Variable>,
     claude: ClaudeSetup,
     servers: Servers,
+    /// Whether the run is an evaluation's attempt. The program's own hooks, plugins and memory are
+    /// then turned off, because they act outside the sandbox.
+    is_sealed: bool,
     /// The version that the program has named, once it has been asked.
     version: OnceCell<Option<Version>>,
     /// Holds the files that are passed to the program. One folder serves the whole run, so that
@@ -101,6 +104,7 @@ impl AgentProgram {
             env,
             claude: config.claude.clone(),
             servers: Servers::new(config, lookup),
+            is_sealed: config.sandbox.seal.is_some(),
             version: OnceCell::new(),
             folder: TempDir::with_prefix("harness-").map_err(program_turn::temp_file_failure)?,
         })

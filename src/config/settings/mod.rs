@@ -175,6 +175,8 @@ pub struct SandboxConfig {
     pub ports: Vec<u16>,
     /// The variables that allowed commands get although they look like secrets.
     pub env: Vec<String>,
+    /// Set only in an evaluation's attempt. No config file can set it.
+    pub seal: Option<super::Seal>,
 }
 
 impl Default for SandboxConfig {
@@ -182,6 +184,7 @@ impl Default for SandboxConfig {
         Self {
             enabled: true,
             auto_allow: true,
+            seal: None,
             write: Vec::new(),
             read: Vec::new(),
             hide: Vec::new(),

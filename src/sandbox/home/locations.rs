@@ -74,6 +74,20 @@ pub const CACHES: &[ToolPath] = &[
     moved_by("SCCACHE_DIR", ".cache/sccache"),
 ];
 
+/// The default paths of those caches that hold interpreters, browsers and build tools, and none of a
+/// project's packages.
+pub const TOOL_CACHES: &[&str] = &[
+    ".cache/node-gyp",
+    ".cache/node/corepack",
+    ".local/share/pnpm/global",
+    ".cache/ms-playwright",
+    ".cache/Cypress",
+    ".cache/puppeteer",
+    ".local/share/uv/python",
+    ".m2/wrapper",
+    ".gradle/wrapper",
+];
+
 /// Folders that tools must be able to write to. A command gets private ones, and never sees the
 /// user's folders, which may hold anything.
 pub const SCRATCH: &[ToolPath] = &[

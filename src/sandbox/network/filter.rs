@@ -199,7 +199,7 @@ impl ConnectionFilter {
     }
 
     async fn is_registry(&self, to: &Destination) -> bool {
-        match &self.attempt.run.registries {
+        match self.attempt.registries() {
             Some(registries) => registries.contains(to).await,
             None => false,
         }
@@ -254,9 +254,9 @@ impl ConnectionFilter {
         let is_open = || {
             self.privilege == Privilege::Logins
                 || self.attempt.local_ports(self.privilege).contains(&to.port)
-                || network
-                    .registries
-                    .as_ref()
+                || self
+                    .attempt
+                    .registries()
                     .is_some_and(|registries| registries.is_named_by_user(to))
         };
         if let Some(rule) = network.policy.deny_rule(&Destination::of_address(address, to.port)) {

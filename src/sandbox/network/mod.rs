@@ -51,6 +51,8 @@ pub struct RunNetwork {
     /// The project's package registries, or `None` for a network that allows nothing.
     registries: Option<Registries>,
     upstream: Arc<Upstream>,
+    /// Whether the run is an evaluation's attempt, whose commands usually reach no registry.
+    is_sealed: bool,
 }
 
 impl RunNetwork {
@@ -83,13 +85,18 @@ impl RunNetwork {
             upstream.clone(),
             contacted,
         );
-        Self { policy, registries: Some(registries), upstream }
+        Self {
+            policy,
+            registries: Some(registries),
+            upstream,
+            is_sealed: config.sandbox.seal.is_some(),
+        }
     }
 
     /// A network that allows no host and no port.
     pub fn closed() -> Self {
         let upstream = Arc::new(Upstream::new(&UserEnvironment::without_variables(), || None));
-        Self { policy: Arc::default(), registries: None, upstream }
+        Self { policy: Arc::default(), registries: None, upstream, is_sealed: false }
     }
 
     /// Returns the network for one attempt. Without `ask_operator`, a host that nothing allows is
@@ -98,7 +105,11 @@ impl RunNetwork {
         self: &Arc<Self>,
         ask_operator: Option<PermissionCallback>,
     ) -> AttemptNetwork {
-        AttemptNetwork { run: self.clone(), asks: Arc::new(AttemptAsks::new(ask_operator)) }
+        AttemptNetwork {
+            run: self.clone(),
+            asks: Arc::new(AttemptAsks::new(ask_operator)),
+            has_registries: !self.is_sealed,
+        }
     }
 }
 
@@ -107,12 +118,24 @@ impl RunNetwork {
 pub struct AttemptNetwork {
     run: Arc<RunNetwork>,
     asks: Arc<AttemptAsks>,
+    has_registries: bool,
 }
 
 impl AttemptNetwork {
-    /// Stops asking about hosts that nothing else allows. Deny and ask rules still apply.
+    /// Opens the project's package registries to the commands of a sealed attempt.
+    pub fn with_registries(self) -> Self {
+        Self { has_registries: true, ..self }
+    }
+
+    /// The package registries that commands may reach.
+    fn registries(&self) -> Option<&Registries> {
+        self.run.registries.as_ref().filter(|_| self.has_registries)
+    }
+
+    /// Stops asking about hosts that nothing else allows. Deny and ask rules still apply, and a
+    /// sealed attempt stays as it is.
     pub fn allow_every_host(&self) {
-        self.asks.allows_every_host.store(true, Ordering::Relaxed);
+        self.asks.allows_every_host.store(!self.run.is_sealed, Ordering::Relaxed);
     }
 
     /// The ports of this machine that a command may connect to, in ascending order.
@@ -120,10 +143,10 @@ impl AttemptNetwork {
     /// Every command gets the ports of the local registries that the user's own package manager
     /// settings name. `sandbox.ports` is only for commands that somebody has allowed.
     pub fn local_ports(&self, privilege: Privilege) -> Vec<u16> {
-        let RunNetwork { policy, registries, .. } = &*self.run;
-        let mut ports: Vec<_> = registries.iter().flat_map(Registries::local_ports).collect();
+        let mut ports: Vec<_> =
+            self.registries().into_iter().flat_map(Registries::local_ports).collect();
         if privilege > Privilege::Minimal {
-            ports.extend(policy.ports());
+            ports.extend(self.run.policy.ports());
         }
         ports.sort_unstable();
         ports.dedup();

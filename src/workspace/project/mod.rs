@@ -1,5 +1,6 @@
 //! Finds the user's project and its repository, and lists the project's files.
 
+pub(super) mod history;
 pub(super) mod user_git;
 
 use std::collections::BTreeSet;

@@ -3,10 +3,12 @@
 
 pub(super) mod diff;
 pub(super) mod gc;
+mod history_copy;
 pub(super) mod lines;
 pub(super) mod revert;
 mod review;
 pub(super) mod tree;
+pub(super) mod tree_builder;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;

@@ -112,6 +112,9 @@ pub(super) async fn command(
                 config["shell"] = relay.shell()?.to_string_lossy().into();
             }
             command.env(OPENCODE_CONFIG, config.to_string());
+            if program.is_sealed {
+                command.env("OPENCODE_PURE", "1");
+            }
         }
         None => {}
     }
@@ -135,6 +138,12 @@ async fn gemini(
         .arg(write_temp_file(program.folder.path(), "toml", &policy)?)
         .args(program_turn.model.iter().map(|model| format!("--model={model}")));
 
+    if program.is_sealed {
+        // Only the system's settings take precedence over the user's.
+        let settings = json!({"hooksConfig": {"enabled": false}}).to_string();
+        let file = write_temp_file(program.folder.path(), "json", &settings)?;
+        command.env("GEMINI_CLI_SYSTEM_SETTINGS_PATH", file);
+    }
     let tool_context = &program_turn.turn.tool_context;
     let skills = tool_context.skills.iter().flat_map(|skill| &skill.folder);
     for folder in tool_context.shared_folders.iter().chain(skills).chain([&tool_context.workspace])

@@ -58,6 +58,10 @@ pub(super) fn command(
         // hub.
         settings["sandbox"]["enabled"] = false.into();
     }
+    if program.is_sealed {
+        settings["disableAllHooks"] = true.into();
+        command.arg("--strict-mcp-config");
+    }
     command
         .args(FLAGS.concat())
         .args(["--tools", &tools.join(","), "--settings"])

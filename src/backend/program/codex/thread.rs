@@ -11,6 +11,10 @@ use crate::permissions::access;
 use crate::turn::Content;
 use crate::turn::{Access, Failure};
 
+/// The features of Codex that read files or reach hosts without asking us.
+const UNSEALED_FEATURES: [&str; 6] =
+    ["view_image", "hooks", "memories", "apps", "plugins", "browser_use"];
+
 impl Session<'_> {
     /// Reads what the user's config for Codex grants to commands that may write, and grants the
     /// same.
@@ -66,6 +70,12 @@ impl Session<'_> {
         }
         if is_sandboxed {
             config["features.shell_tool"] = false.into();
+        }
+        if self.program.is_sealed {
+            for feature in UNSEALED_FEATURES {
+                config[format!("features.{feature}")] = false.into();
+            }
+            config["notify"] = json!([]);
         }
         for (name, server) in servers.for_codex() {
             config[format!("mcp_servers.{name}")] = server;
