@@ -1,7 +1,8 @@
 //! Runs any program as an agent. The program gets the prompt on stdin, and prints its reply on
 //! stdout.
 
-use std::io::{self, Write as _};
+use std::io;
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +10,13 @@ use std::time::Duration;
 use encoding_rs::{Decoder, UTF_8};
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
-use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::ReaderStream;
 
-use super::{Backend, Exchange, Turn, TurnContext, api, stdio};
+use super::temp_files::{temp_file_failure, write_temp_file};
+use super::{Backend, Exchange, Turn, TurnContext, api, skill_files, stdio};
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
 use crate::config::{
     BackendConfig, BackendDefaults, BackendKind, BillingModel, Credentials, KindCapabilities,
@@ -74,9 +75,9 @@ impl CommandBackend {
 
     async fn run(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
         let Self { name, program, .. } = self;
-        let system = system_file(&turn.system).map_err(|error| {
-            Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
-        })?;
+        let folder = tempfile::tempdir().map_err(temp_file_failure)?;
+        let skills = skill_files::offer(&turn, folder.path(), ctx).await?.unwrap_or_default();
+        let system = write_temp_file(folder.path(), "md", &format!("{}{skills}", turn.system))?;
         // We can't see what the program does, so we assume that it runs commands if its agent has
         // the Bash tool.
         if Toolbox::new(turn.tool_context.clone()).has("Bash") {
@@ -116,14 +117,14 @@ impl CommandBackend {
         ))
     }
 
-    fn command(&self, turn: &Turn, system: &NamedTempFile) -> Command {
+    fn command(&self, turn: &Turn, system: &Path) -> Command {
         let mut command =
             stdio::command(&self.config.command, &turn.tool_context.cwd, &turn.tool_context.env);
         command
             .envs(&self.config.env)
             .env("HARNESS_AGENT", &turn.agent)
             .env("HARNESS_MODEL", self.model(turn.model.as_deref()).unwrap_or_default())
-            .env("HARNESS_SYSTEM_PROMPT_FILE", system.path());
+            .env("HARNESS_SYSTEM_PROMPT_FILE", system);
         command
     }
 
@@ -238,12 +239,6 @@ impl CapturedOutput {
         self.stderr_bytes = self.stderr_bytes.saturating_add(bytes.len());
         self.stderr_bytes <= STDERR_PROGRESS_BYTES
     }
-}
-
-fn system_file(system: &str) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::with_suffix(".md")?;
-    file.write_all(system.as_bytes())?;
-    Ok(file)
 }
 
 /// Puts the earlier exchanges before the prompt, for a program that has no memory of them.

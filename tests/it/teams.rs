@@ -116,7 +116,8 @@ fn agent(request: &Request) -> &'static str {
         walk.filter_map(|entry| read(entry.path())).collect()
     });
     // In a review, the role follows the diff.
-    let role = request.messages[0].text.split_once("# Your role\n\n").map(|(_, role)| role);
+    let mut first_parts = request.messages.iter().take(2);
+    let role = first_parts.find_map(|part| Some(part.text.split_once("# Your role\n\n")?.1));
     let opening = role.unwrap_or(&request.system).lines().next().unwrap();
     FILES.iter().find(|(_, text)| text.contains(opening)).map_or("other", |(name, _)| name)
 }

@@ -106,7 +106,8 @@ impl AgentProgram {
             servers: Servers::new(config, lookup),
             is_sealed: config.sandbox.seal.is_some(),
             version: OnceCell::new(),
-            folder: TempDir::with_prefix("harness-").map_err(program_turn::temp_file_failure)?,
+            folder: TempDir::with_prefix("harness-")
+                .map_err(super::temp_files::temp_file_failure)?,
         })
     }
 

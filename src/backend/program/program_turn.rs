@@ -1,22 +1,18 @@
 //! Prepares a turn for an agent program, and refers to the session that the next turn continues.
 
-use std::fmt::Write as _;
-use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use sha2::{Digest as _, Sha256};
 
 use super::servers::AddedServers;
 use super::{AgentProgram, environment, isolation};
-use crate::backend::{Backend as _, Turn, TurnContext, command};
+use crate::backend::temp_files::digest;
+use crate::backend::{Backend as _, Turn, TurnContext, command, skill_files};
 use crate::config::Skill;
 use crate::environment::Variable;
 use crate::models::Effort;
-use crate::text::headline;
-use crate::tools::{CallPermission, Toolbox};
+use crate::tools::Toolbox;
 use crate::turn::Content;
 use crate::turn::{Failure, Reply};
 
@@ -62,25 +58,9 @@ impl ProgramTurn {
             turn.tool_context.sandbox = None;
         }
         let folder = program.folder.path().join("skills");
-        std::fs::create_dir_all(&folder).map_err(temp_file_failure)?;
         let tools = Toolbox::new(turn.tool_context.clone());
-        let mut list = String::new();
-        for skill in &turn.tool_context.skills {
-            let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
-            // A program reads a skill's file without us, so one that needs permission isn't offered.
-            if call.permission() != CallPermission::Allowed {
-                continue;
-            }
-            let loaded = call.run(ctx.cancel()).await;
-            if !loaded.failed {
-                let about = headline(skill.description.as_deref().unwrap_or_default(), 300);
-                let file = write_temp_file(&folder, "md", &loaded.text)?;
-                let _ = write!(list, "\n- {} ({}): {about}", skill.name, file.display());
-            }
-        }
-        if !list.is_empty() {
-            turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
-            turn.system += &list;
+        if let Some(section) = skill_files::offer(&turn, &folder, ctx).await? {
+            turn.system += &section;
             if let Some(sandbox) = &turn.tool_context.sandbox {
                 sandbox.allow_reading(&folder);
             }
@@ -172,26 +152,4 @@ impl ProgramTurn {
         };
         serde_json::to_string(&session_ref).ok()
     }
-}
-
-/// Writes `text` to a file that is named after its hash, so that concurrent steps can share the
-/// file.
-pub(super) fn write_temp_file(
-    folder: &Path,
-    extension: &str,
-    text: &str,
-) -> Result<PathBuf, Failure> {
-    let path = folder.join(digest(text)).with_extension(extension);
-    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(temp_file_failure)?;
-    draft.write_all(text.as_bytes()).map_err(temp_file_failure)?;
-    draft.persist(&path).map_err(|failed| temp_file_failure(failed.error))?;
-    Ok(path)
-}
-
-pub(super) fn temp_file_failure(error: io::Error) -> Failure {
-    Failure::Setup(format!("can't write a temporary file: {error}; check TMPDIR"))
-}
-
-fn digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..8])
 }

@@ -35,9 +35,13 @@ impl Reader<'_> {
     fn report_foreign_keys(&mut self, table: &Node, own: Option<&PatternSyntax>) {
         let key_names = |syntax: &PatternSyntax| (syntax.keys)().into_iter().map(|(key, _)| key);
         let own_keys: Vec<_> = own.into_iter().flat_map(key_names).collect();
+        // A key that several patterns share is reported once, with the first of them.
+        let mut reported = BTreeSet::new();
         for other in SYNTAXES {
             let mut foreign = key_names(other).filter(|key| !own_keys.contains(key));
-            if let Some((key, node)) = foreign.find_map(|key| Some((key, table.get(key)?))) {
+            if let Some((key, node)) = foreign.find_map(|key| Some((key, table.get(key)?)))
+                && reported.insert(key)
+            {
                 let cause = match own {
                     None => format!("`{key}` needs a pattern"),
                     Some(own) => format!("`{key}` isn't a key of the pattern `{}`", own.name),

@@ -37,9 +37,12 @@ fn the_contestants_stand_side_by_side_and_another_can_be_picked_afterwards() {
     let screen = app.text();
     let side_by_side =
         |left, right| screen.lines().any(|it| it.contains(left) && it.contains(right));
-    assert!(side_by_side("mock/quick", "mock/slow") && side_by_side("+quick", "+slow"), "{screen}");
+    assert!(
+        side_by_side("mock/quick", "mock/slow") && side_by_side("+ quick", "+ slow"),
+        "{screen}"
+    );
 
-    app.press("w").see("Pick A?").press("y").see("A goes on. You picked it.").see("passed");
+    app.press("w").see("Pick A?").press("y").see("A goes on. You picked it.").see("PASSED");
     assert!(rig.sandbox.exits(0, &["diff"]).stdout.contains("+quick"));
 }
 
@@ -49,6 +52,6 @@ fn an_early_pick_stops_the_others() {
     let rig = rig(&gate);
     let mut app = start(&rig);
     app.see("1 of 2 done").press("d").see("No winner yet").press("w").see("Pick A?").press("y");
-    app.see("A goes on. You picked it.").see("cancelled, no result").see("passed");
+    app.see("A goes on. You picked it.").see("cancelled, no result").see("PASSED");
     gate.open();
 }

@@ -148,7 +148,7 @@ fn the_reference_has_exactly_the_commands_and_options_that_exist() {
         if row[2].contains("#running") {
             let shared = rows("| Option ").into_iter();
             let own = shared.filter(|row| {
-                !matches!(command, "resume" | "message" | "rebase") || !row[2].is_empty()
+                !matches!(command, "resume" | "message" | "rebase" | "pick") || !row[2].is_empty()
             });
             options.extend(own.flat_map(|row| quoted(row[0], "--")));
         }

@@ -149,6 +149,7 @@ fn a_single_survivor_that_changed_existing_tests_goes_before_the_judge() {
     bench.enter(revision, Entry { tree: "c again", ..cheat });
     bench.reply(bench.only(Role::Compare), &vote(2));
     assert!(bench.keep_winner().starts_with("C The judge accepts none"));
+    bench.check(bench.only(StepRole::Work), None);
     assert!(bench.outcome().starts_with("blocked: the race's judge accepts no result"));
 }
 
@@ -181,6 +182,7 @@ fn if_none_passes_the_best_is_sent_back_until_its_tries_run_out() {
         bench.enter(repair, failing(tree));
     }
     assert!(bench.keep_winner().starts_with("B No contestant passed"));
+    bench.check(bench.only(StepRole::Work), Some("exit 1"));
     assert!(bench.outcome().starts_with("blocked: the check fails"));
 }
 

@@ -171,6 +171,8 @@ fn a_team_file_can_give_a_contestant_its_own_backend_and_model() {
         rig.sandbox.write(".harness/teams/own.toml", text);
     };
     team("['developer', { agent = 'backend', backend = 'mock', model = 'beta' }]");
+    says(&rig.run(2, "own").stderr, &["isn't trusted yet"]);
+    rig.exits(0, &["trust", "--yes"]);
     rig.run(0, "own");
     assert_eq!(standings(&rig), "B: unchanged passing");
     for (agents, cause) in [

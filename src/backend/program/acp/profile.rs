@@ -9,8 +9,9 @@ use super::Profile;
 use super::plugins;
 use crate::backend::TurnContext;
 use crate::backend::program::AgentProgram;
-use crate::backend::program::program_turn::{ProgramTurn, write_temp_file};
+use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::relay::Relay;
+use crate::backend::temp_files::write_temp_file;
 use crate::environment::Variable;
 use crate::turn::Failure;
 

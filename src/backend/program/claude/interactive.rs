@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::backend::program::AgentProgram;
 use crate::backend::program::interactive::InteractiveLaunch;
-use crate::backend::program::program_turn::{temp_file_failure, write_temp_file};
+use crate::backend::temp_files::{temp_file_failure, write_temp_file};
 use crate::environment;
 use crate::turn::Failure;
 

@@ -8,7 +8,8 @@ use tokio::io::AsyncReadExt as _;
 use tokio::process::Command;
 
 use crate::backend::program::AgentProgram;
-use crate::backend::program::program_turn::{ProgramTurn, write_temp_file};
+use crate::backend::program::program_turn::ProgramTurn;
+use crate::backend::temp_files::write_temp_file;
 use crate::environment::Variable;
 use crate::text::decode;
 use crate::tools::process::ProcessTree;

@@ -29,9 +29,8 @@ fn read(reader: &mut dyn StageReader, table: &Node) -> Option<PatternConfig> {
     let default_rater = Node { line: table.line, value: Value::Text(DEFAULT_RATER.to_owned()) };
     let rater = reader.agent(table.get("rater").unwrap_or(&default_rater));
 
-    let mut agents = reader.required_agents(table, "loop", "validators").into_iter();
     let mut validators = Vec::new();
-    for node in table.get("validators").map_or(&[][..], Node::items) {
+    for node in reader.required_list(table, "loop", "validators") {
         let text = |key| node.get(key).and_then(Node::string);
         match (&node.value, text("name"), text("run")) {
             (Value::Table(_), Some(name), Some(run)) => {
@@ -42,7 +41,7 @@ fn read(reader: &mut dyn StageReader, table: &Node) -> Option<PatternConfig> {
                 "a validator that is a command needs a `name` and a `run`",
                 r#"write { name = "lint", run = "./score.sh" }"#,
             ),
-            _ => validators.extend(agents.next().map(Validator::Agent)),
+            _ => validators.extend(reader.agent(node).map(Validator::Agent)),
         }
     }
     Some(PatternConfig::ConsensusLoop(ConsensusLoop {

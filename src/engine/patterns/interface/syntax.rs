@@ -66,11 +66,16 @@ pub trait StageReader {
 
     /// The agents under a key that must list at least one.
     fn required_agents(&mut self, table: &Node, what: &str, key: &str) -> Vec<String> {
+        self.required_list(table, what, key).iter().filter_map(|node| self.agent(node)).collect()
+    }
+
+    /// The items of the list under `key`. An empty or missing list is reported.
+    fn required_list<'a>(&mut self, table: &'a Node, what: &str, key: &str) -> &'a [Node] {
         let listed = table.get(key).map_or(&[][..], Node::items);
         if listed.is_empty() {
             let hint = format!("list them: {key} = [\"NAME\", \"NAME\"]");
             self.report_missing(table.line, &format!("this {what} has no {key}"), &hint);
         }
-        listed.iter().filter_map(|node| self.agent(node)).collect()
+        listed
     }
 }
