@@ -19,6 +19,7 @@ pub mod permissions;
 pub mod project;
 pub mod prompt;
 pub mod protocol;
+pub mod remote;
 pub mod report;
 pub mod sandbox;
 pub mod schema;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 pub use super::program::isolation::of_program;
 use crate::config::Config;
-use crate::sandbox::Protection;
+use crate::sandbox::{Mechanism, Protection};
 
 pub(super) const UNRESTRICTED: &str = "so a command that is allowed can do whatever you can";
 
@@ -84,4 +84,22 @@ pub fn ensure_sealable(name: &str, config: &Config) -> Result<(), String> {
         )),
         Some(Ok(_)) | None => Ok(()),
     }
+}
+
+/// Fails unless this system has the sandbox that sealed attempts need.
+pub fn ensure_full_sandbox(config: &Config) -> Result<(), String> {
+    let remedy = Protection::REMEDY;
+    let why = match Protection::detect() {
+        _ if !config.sandbox.enabled => {
+            "the sandbox is turned off. Remove `sandbox.enabled = false` from the config".to_owned()
+        }
+        Protection::Full(Mechanism::Namespaces) => return Ok(()),
+        Protection::Full(mechanism) => {
+            format!("that takes Linux namespaces, and this system has {mechanism}. Run it on Linux")
+        }
+        Protection::FilesOnly { cause, .. } | Protection::None { cause } => {
+            format!("the full sandbox doesn't work here ({cause}). To get it, {remedy}")
+        }
+    };
+    Err(format!("attempts can't be kept from reading the answer, because {why}"))
 }

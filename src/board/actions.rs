@@ -9,7 +9,7 @@ use crate::config::{Catalog, Locations};
 use crate::engine::{Choice, CommandError, OperatorCommand, RunStatus};
 use crate::hub::{self, Client, ClientRole, Update, background};
 use crate::project::{Error, Project, Result, RunOptions};
-use crate::store::RunId;
+use crate::store::{Layout, RunId};
 use crate::text::headline;
 
 const MAX_TITLE_CHARS: usize = 120;
@@ -111,10 +111,14 @@ pub fn gives_work(command: &OperatorCommand) -> bool {
     }
 }
 
-/// Gives a process to the queued runs that have lost theirs, as in a restart of the machine. The
-/// app calls this once when it starts. It returns a sentence for each run that it had to leave.
-pub fn start_queued_runs(project: &Project) -> Vec<String> {
-    hub::restart_queued_runs(project)
+/// Gives a process to the queued runs and the remote runs that have lost theirs, as in a restart of
+/// the machine. The app calls this once when it starts. It returns a sentence for each queued run
+/// that it had to leave.
+pub fn restart_lost_processes(project: &Project) -> Vec<String> {
+    let problems = hub::rerestart_lost_processes(project);
+    // A row says itself why its host can't be reached.
+    hub::remote::catch_up(&Layout::all(&project.catalog.locations).unwrap_or_default());
+    problems
 }
 
 /// Connects to the run's hub, and starts one in the background if it has none.
@@ -142,7 +146,9 @@ fn request(
         let cause = match block_on(client.next()) {
             Some(Update::Accepted) => return Ok(Ok(())),
             Some(Update::Refused(refusal)) => return Ok(Err(refusal)),
-            Some(Update::Record(_) | Update::Activity(_) | Update::Skipped) => continue,
+            Some(Update::Record(_) | Update::Activity(_) | Update::Skipped | Update::Link(_)) => {
+                continue;
+            }
             Some(Update::Broken(cause)) => cause,
             None => "it ended before it had answered; try again".to_owned(),
         };

@@ -7,7 +7,7 @@ use super::{ChangeStatus, DiffSize, Group, OpenAsk, Overlap, ProjectLabel, Row, 
 use crate::engine::RunStatus;
 use crate::store::{
     Annotations, ApplyRecord, Layout, PullRequestChecks, PullRequestRecord, PullRequestReview,
-    PullRequestState, RunId, RunProgress, RunSummary,
+    PullRequestState, RemoteRun, RunId, RunProgress, RunSummary,
 };
 use crate::text::{count, headline, list};
 
@@ -23,6 +23,8 @@ pub(super) struct Entry {
     pub is_live: bool,
     /// Whether the hub died while the run was active.
     is_cut_off: bool,
+    /// Set if the run's hub is on a host.
+    remote: Option<RemoteRun>,
     pub analysis: Analysis,
 }
 
@@ -49,7 +51,8 @@ impl Entry {
         let is_cut_off = !is_live && summary.note_missing_hub(layout, run);
         // An unreadable file must not hide the run. Changing the file reports the problem.
         let annotations = layout.annotations(run).unwrap_or_default();
-        Some(Self { summary, published, annotations, is_live, is_cut_off, analysis })
+        let remote = layout.remote_run(run).ok().flatten();
+        Some(Self { summary, published, annotations, is_live, is_cut_off, remote, analysis })
     }
 
     /// The run's progress. `None` until the analysis has derived it, if no hub has published it.
@@ -146,6 +149,7 @@ impl Entry {
             pull_request: self.annotations.pull_request.clone(),
             usage,
             backend: match progress.map(|progress| &progress.backends[..]) {
+                _ if let Some(remote) = &self.remote => format!("on {}", remote.host),
                 None | Some([]) => String::new(),
                 Some([only]) => only.clone(),
                 Some(_) => "mixed".to_owned(),
@@ -178,6 +182,8 @@ impl Entry {
             );
         match self.summary.status {
             _ if !asks.is_empty() => Group::NeedsYou,
+            // The run was given up while its host couldn't be reached.
+            _ if self.remote.is_some() && self.annotations.is_discarded => Group::Done,
             RunStatus::Running => Group::Working,
             RunStatus::Queued => Group::Queued,
             _ if self.has_unpushed_work(changes) => Group::ReadyToReview,
@@ -207,6 +213,7 @@ impl Entry {
     fn describe(&self, asks: &[OpenAsk], group: Group) -> String {
         let request = self.annotations.pull_request.as_ref();
         match (asks.first(), request, self.progress()) {
+            _ if let Some(problem) = self.link_problem() => problem,
             (Some(ask), _, _) => ask.kind.to_string(),
             _ if group == Group::Queued && self.is_live => {
                 "waits for another run to finish".to_owned()
@@ -223,6 +230,14 @@ impl Entry {
             (None, _, Some(progress)) => progress.headline.clone(),
             (None, _, None) => self.summary.status.to_string(),
         }
+    }
+
+    /// Why the row of a run on a host may be out of date.
+    fn link_problem(&self) -> Option<String> {
+        let remote = self.remote.as_ref().filter(|_| !self.annotations.is_discarded)?;
+        let is_unfollowed = !self.is_live && !self.summary.stopped;
+        let problem = remote.problem.clone().filter(|_| self.is_live || is_unfollowed);
+        problem.or(is_unfollowed.then(|| format!("not connected to {}", remote.host)))
     }
 
     /// The size of the last measured result, and of the edits that running steps have made since.

@@ -20,7 +20,9 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use tokio::sync::watch;
 
-pub use actions::{gives_work, open_project, rename, send, set_archived, start_queued_runs, stop};
+pub use actions::{
+    gives_work, open_project, rename, restart_lost_processes, send, set_archived, stop,
+};
 pub use row::{ChangeStatus, Group, Overlap, ProjectLabel, Row, RunKey};
 
 pub use crate::store::{DiffSize, OpenAsk};

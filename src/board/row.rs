@@ -109,7 +109,8 @@ pub struct Row {
     pub pull_request: Option<PullRequestRecord>,
     /// The run's tokens and cost. Its `Display` gives the cost.
     pub usage: Usage,
-    /// The backend's name, or "mixed" if the run has used several. It is empty if it isn't known.
+    /// The backend's name, "mixed" if the run has used several, or "on HOST" for a run on a host. It
+    /// is empty if it isn't known.
     pub backend: String,
     /// Whether the operator has put the run away. A run that works or has an open ask never counts
     /// as archived.

@@ -114,6 +114,7 @@ pub async fn send_command(client: &mut Client, command: OperatorCommand) -> Resu
         match update {
             Update::Accepted => return Ok(()),
             Update::Refused(refusal) => return Err(Error::usage(refusal.to_string())),
+            Update::Link(state) => headless::report_link(&state),
             Update::Record(_) | Update::Activity(_) | Update::Skipped | Update::Broken(_) => {}
         }
     }

@@ -107,6 +107,7 @@ impl From<project::Error> for Error {
             project::Error::Store(error) => error.into(),
             project::Error::NoToken { .. } | project::Error::WrongToken { .. } => Self::usage(cause)
                 .hint("only the operator can: use a terminal of the user who started the run. If the token is lost, `harness-tui reclaim RUN` takes the run over"),
+            project::Error::Unreachable { host, .. } => Self::failed(cause).hint(format!("`harness-tui doctor {host}` checks the host")),
             project::Error::Relayed(project::Relayed { is_usage, cause, hint }) => {
                 Self { kind: if is_usage { ErrorKind::Usage } else { ErrorKind::Failed }, cause, hint }
             }

@@ -1,9 +1,12 @@
-//! `gc`: frees the disk space of idle worktrees and old runs.
+//! `gc`: frees the disk space of idle worktrees and old runs, here and on hosts.
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::runtime::block_on;
 use super::{Error, Global, Result, confirm, control, note, print};
-use crate::project::describe_work_at_stake;
+use crate::engine::RunStatus;
+use crate::hub::remote;
+use crate::project::{Project, describe_work_at_stake};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -41,13 +44,37 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         project.discard(&id)?;
         discarded += 1;
     }
+    let (released, mut problems) = release_from_hosts(&project, age)?;
     let collected = project.collect_garbage()?;
+    problems.extend(collected.problems);
     let worktrees = count(collected.worktrees, "worktree");
     let runs = count(discarded, "run");
     print(format_args!("Removed {worktrees}, and discarded {runs}."))?;
-    if collected.problems.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::failed(collected.problems.join("\n")))
+    if released > 0 {
+        print(format_args!("Freed what hosts kept of {}.", count(released, "run")))?;
     }
+    if problems.is_empty() { Ok(()) } else { Err(Error::failed(problems.join("\n"))) }
+}
+
+/// Frees the hosts of the runs that were discarded, or that ended at least `age` ago. Returns how
+/// many there were, and why others couldn't be freed.
+fn release_from_hosts(project: &Project, age: SignedDuration) -> Result<(usize, Vec<String>)> {
+    let (mut released, mut problems) = (0, Vec::new());
+    for (id, summary) in project.journal()?.runs()? {
+        let Some(remote) = project.layout.remote_run(&id)?.filter(|it| !it.is_released) else {
+            continue;
+        };
+        let has_ended = matches!(
+            summary.status,
+            RunStatus::Completed | RunStatus::Failed | RunStatus::Cancelled
+        );
+        let is_old = Timestamp::now().duration_since(summary.updated) >= age;
+        if project.layout.annotations(&id)?.is_discarded || (has_ended && is_old) {
+            match block_on(async { Ok(remote::release(project, &id).await) })? {
+                Ok(()) => released += 1,
+                Err(cause) => problems.push(format!("run {id} stays on {}: {cause}", remote.host)),
+            }
+        }
+    }
+    Ok((released, problems))
 }

@@ -8,7 +8,7 @@ use super::{Error, ErrorKind, Result, diff, note, print, show};
 use crate::engine::{
     Blocker, Event, OperatorCommand, Run, RunState, RunVerdict, StepId, StopReason,
 };
-use crate::hub::{Client, Update, detach_warnings};
+use crate::hub::{Client, LinkState, Update, detach_warnings};
 use crate::project::{Changes, Project};
 use crate::report;
 use crate::store::RunId;
@@ -114,6 +114,7 @@ pub async fn follow(
             Some(Update::Skipped) => {
                 note("note: the output fell behind, and left some tool calls out")
             }
+            Some(Update::Link(state)) => report_link(&state),
             Some(Update::Accepted) => {
                 if let AwaitedEvent::Acceptance(step) = awaiting {
                     answering = Some(run.recipient(&run[step]).job);
@@ -144,6 +145,15 @@ pub async fn follow(
         Some(error) => Err(error),
         None if prints_result => conclude(project, &id, client.run(), format),
         None => summarize(project, &id, client.run()),
+    }
+}
+
+/// Says why a run's host isn't being followed, if it isn't.
+pub fn report_link(state: &LinkState) {
+    match state {
+        LinkState::Waiting(reason) => note(format_args!("note: {reason}")),
+        LinkState::Unreachable(cause) => note(format_args!("note: {cause}; trying again")),
+        LinkState::Connecting | LinkState::UpToDate => {}
     }
 }
 

@@ -62,7 +62,7 @@ pub fn start(project: &Project, task: Task, setup: NewRunArgs, session: SessionA
     block_on(async {
         let new = hub::pick_team(project, new).await?;
         if frontend.detach {
-            let client = background::start(project, new, ClientRole::Observer)?.caught_up()?;
+            let client = start_in_background(project, new)?.caught_up()?;
             headless::suggest_setup(project, client.run());
             client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
             return report_detached(&client, frontend);
@@ -129,8 +129,13 @@ fn new_run(
     };
     let default_team = if race.is_empty() { tui::DEFAULT_TEAM } else { "race" };
     let team = setup.team.unwrap_or_else(|| default_team.to_owned());
-    let options = RunOptions { rating, race, reflect: setup.reflect, ..session.options() };
+    let options =
+        RunOptions { host: setup.on, rating, race, reflect: setup.reflect, ..session.options() };
     Ok(NewRun { task, team, start, pace, options })
+}
+
+fn start_in_background(project: &Project, new: NewRun) -> project::Result<Client> {
+    background::start_and_report(project, new, ClientRole::Observer, &note)
 }
 
 /// Starts the run. If the snapshot takes long, this says so and lets a signal end the wait.
@@ -139,11 +144,18 @@ async fn start_interruptibly(
     new: NewRun,
     signals: &mut Signals,
 ) -> Result<Client> {
-    let mut starting = tokio::task::spawn_blocking(move || hub::start(&project, new));
+    let slow_part = match &new.options.host {
+        Some(host) => format!("sending the project to {host}"),
+        None => "taking a snapshot of the project".to_owned(),
+    };
+    let mut starting = tokio::task::spawn_blocking(move || match new.options.host {
+        Some(_) => start_in_background(&project, new),
+        None => hub::start(&project, new),
+    });
     let started = match tokio::time::timeout(project::SLOW_WAIT_THRESHOLD, &mut starting).await {
         Ok(started) => started,
         Err(_) => {
-            note("taking a snapshot of the project");
+            note(slow_part);
             tokio::select! {
                 biased;
                 started = starting => started,

@@ -23,6 +23,7 @@ mod eval;
 mod export;
 mod gc;
 mod headless;
+mod host;
 mod hub;
 mod init;
 mod launch;
@@ -126,6 +127,9 @@ enum Command {
     /// Be the background process of a run
     #[command(hide = true)]
     Serve(serve::Args),
+    /// Serve a run that another machine sends here
+    #[command(hide = true)]
+    Host(host::Args),
     /// List this project's runs
     Runs(runs::Args),
     /// Show a run's steps, asks and result
@@ -229,6 +233,9 @@ fn run(Cli { global, command }: Cli) -> Result {
                 .hint("give -C a folder that exists")
         })?;
     }
+    if command.as_ref().is_some_and(Command::reads_runs) {
+        global.catch_up_with_hosts();
+    }
     match command {
         None => launch::home(&global),
         Some(Command::Demo(args)) => demo::run(&global, args),
@@ -240,6 +247,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Attach(args)) => attach::run(&global, args),
         Some(Command::Stop(args)) => stop::run(&global, args),
         Some(Command::Serve(args)) => serve::run(&global, args),
+        Some(Command::Host(args)) => host::run(args),
         Some(Command::Runs(args)) => runs::run(&global, args),
         Some(Command::Show(args)) => show::run(&global, args),
         Some(Command::Answer(args)) => answer::run(&global, args),
@@ -275,7 +283,45 @@ fn run(Cli { global, command }: Cli) -> Result {
     }
 }
 
+impl Command {
+    /// Whether the command starts from this machine's copy of a run, which may be on a host.
+    fn reads_runs(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Resume(_)
+                | Message(_)
+                | Runs(_)
+                | Show(_)
+                | Answer(_)
+                | Diff(_)
+                | Pick(_)
+                | Try(_)
+                | Apply(_)
+                | Rebase(_)
+                | Commit(_)
+                | Pr(_)
+                | Discard(_)
+                | Rewind(_)
+                | Verify(_)
+                | Export(_)
+                | Gc(_)
+        )
+    }
+}
+
 impl Global {
+    /// Brings the copies of the project's remote runs up to date, or warns that they aren't.
+    fn catch_up_with_hosts(&self) {
+        // The command itself reports what is wrong with the project.
+        let Ok(Ok(layout)) = self.locations().map(|locations| Layout::open(&locations)) else {
+            return;
+        };
+        for warning in crate::hub::remote::catch_up(&[layout]) {
+            note(format_args!("warning: {warning}"));
+        }
+    }
+
     fn locations(&self) -> Result<Locations> {
         Ok(crate::project::locate(Path::new("."))?)
     }

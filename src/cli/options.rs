@@ -66,6 +66,9 @@ pub struct NewRunArgs {
     /// A team's name, or its file; `auto` has a model pick one [default: hub]
     #[arg(long, value_name = "NAME|FILE")]
     pub team: Option<String>,
+    /// Run on this machine or cluster from [hosts] in the config
+    #[arg(long, value_name = "HOST", conflicts_with_all = ["in_place", "dry_run"])]
+    pub on: Option<String>,
     /// Work in the project folder itself, one writer at a time
     #[arg(long, group = "start")]
     pub in_place: bool,

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::console::print_rows;
 use super::{Global, Result, note, print_json};
+use crate::hub::remote;
 use crate::store::{Annotations, Journal, Layout, RunId, RunSummary, VerdictKind};
 use crate::text::headline;
 
@@ -27,6 +28,8 @@ struct ListedRun {
     id: RunId,
     summary: RunSummary,
     annotations: Annotations,
+    /// The host that the run is on, unless that is this machine.
+    host: Option<String>,
     /// The whole task for JSON, and otherwise its headline.
     task: String,
 }
@@ -36,7 +39,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut runs = list(&current, &args)?;
     if args.all {
         let all = Layout::all(current.locations())?;
-        for other in all.iter().filter(|other| other.id() != current.id()) {
+        let others: Vec<_> = all.into_iter().filter(|other| other.id() != current.id()).collect();
+        for warning in remote::catch_up(&others) {
+            note(format_args!("warning: {warning}"));
+        }
+        for other in &others {
             match list(other, &args) {
                 Ok(more) => runs.extend(more),
                 Err(error) => note(format_args!("warning: {}", error.cause)),
@@ -71,6 +78,7 @@ fn list(layout: &Layout, args: &Args) -> Result<Vec<ListedRun>> {
         Ok(ListedRun {
             project: layout.locations().project.display().to_string(),
             annotations: layout.annotations(&id).unwrap_or_default(),
+            host: layout.remote_run(&id)?.map(|remote| remote.host),
             task: if args.json { journal.text(&summary.task)? } else { summary.task.headline() },
             id,
             summary,
@@ -79,7 +87,7 @@ fn list(layout: &Layout, args: &Args) -> Result<Vec<ListedRun>> {
     journal.runs()?.into_iter().map(listed).collect()
 }
 
-fn to_json(ListedRun { project, id, summary, annotations, task }: &ListedRun) -> Value {
+fn to_json(ListedRun { project, id, summary, annotations, host, task }: &ListedRun) -> Value {
     json!({
         "run": id,
         "status": summary.status,
@@ -94,14 +102,15 @@ fn to_json(ListedRun { project, id, summary, annotations, task }: &ListedRun) ->
         "archived": annotations.is_archived,
         "pull_request": annotations.pull_request,
         "project": project,
+        "host": host,
     })
 }
 
-fn to_cells(ListedRun { project, id, summary, annotations, task }: ListedRun) -> [String; 9] {
+fn to_cells(ListedRun { project, id, summary, annotations, host, task }: ListedRun) -> [String; 9] {
     [
         id.to_string(),
         summary.started.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string(),
-        summary.status.to_string(),
+        summary.status.to_string() + &host.map(|host| format!(" on {host}")).unwrap_or_default(),
         summary.verdict.map_or("", VerdictKind::name).to_owned()
             + if summary.has_caveats { ", with caveats" } else { "" },
         summary.team,

@@ -27,7 +27,7 @@ pub(super) fn run(_: &Global, _: Args) -> Result {
     })
 }
 
-fn relayed(error: project::Error) -> Relayed {
+pub(super) fn relayed(error: project::Error) -> Relayed {
     let Error { kind, cause, hint } = error.into();
     Relayed { is_usage: kind == ErrorKind::Usage, cause, hint }
 }

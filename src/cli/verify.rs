@@ -14,7 +14,7 @@ use crate::store::{
 pub struct Args {
     /// A run's id, or the start of it, or the path of an export [default: the latest run]
     run: Option<String>,
-    /// The public key that must have signed it [default: your own]
+    /// The public key that must have signed it [default: your own, or that of the run's host]
     #[arg(long)]
     key: Option<PublicKey>,
     /// Print the finding as JSON
@@ -30,16 +30,17 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if args.public_key {
         return print(Signer::open(&state)?.public_key());
     }
-    let key = match args.key {
-        Some(key) => Some(key),
-        None => Signer::existing(&state)?.map(|signer| signer.public_key()),
-    };
     // A run's id never contains a dot or a slash, so such an argument is a path.
     let (subject, finding) = match args.run.as_deref().filter(|name| name.contains(['.', '/'])) {
-        Some(path) => (path.to_owned(), of_export(path, key)?),
+        Some(path) => {
+            let own = || Signer::existing(&state).map(|signer| signer.map(|it| it.public_key()));
+            (path.to_owned(), of_export(path, args.key.map_or_else(own, |key| Ok(Some(key)))?)?)
+        }
         None => {
             let journal = global.journal()?;
             let id = journal.find(args.run.as_deref())?;
+            let key =
+                args.key.map_or_else(|| journal.expected_key(&id, &state), |key| Ok(Some(key)))?;
             (format!("run {id}"), journal.verify(&id, &state, key)?)
         }
     };

@@ -32,10 +32,11 @@ pub use locations::{Locations, ProjectMarker, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use sealed::Seal;
 pub use settings::{
-    BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Config,
-    ConsensusConfig, Credentials, DefaultServer, KindCapabilities, KindRegistry, KindSelector,
-    Layer, McpServer, McpSource, McpTransport, OAuthClient, Origin, RegisteredKinds, SandboxConfig,
-    UiConfig, Untrusted, WorkspaceConfig, is_credential_header, save,
+    BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Cluster,
+    Config, ConsensusConfig, Credentials, DefaultServer, HostConfig, KindCapabilities,
+    KindRegistry, KindSelector, Layer, McpServer, McpSource, McpTransport, OAuthClient, Origin,
+    RegisteredKinds, SandboxConfig, SharedSettings, SshHost, Transport, UiConfig, Untrusted,
+    WorkspaceConfig, is_credential_header, save,
 };
 pub use skills::registry::AgentSkills;
 pub use skills::skill::Skill;
@@ -238,6 +239,22 @@ impl Catalog {
         self.untrusted.as_ref()
     }
 
+    /// The host of this name. The error says what to do, for the operator.
+    pub fn host(&self, name: &str) -> Result<&HostConfig, String> {
+        self.config.hosts.get(name).ok_or_else(|| {
+            let hint = match self.untrusted().filter(|untrusted| untrusted.defines("hosts", name)) {
+                Some(_) => {
+                    "the project's config has it, so review that with `harness-tui trust`".into()
+                }
+                None if self.config.hosts.is_empty() => {
+                    format!("add [hosts.{name}] to {}", self.locations.user_config().display())
+                }
+                None => problem::suggest(name, self.config.hosts.keys().map(String::as_str)),
+            };
+            format!("there is no host `{name}`; {hint}")
+        })
+    }
+
     /// The agents in force, by name.
     pub fn agents(&self) -> Vec<&Agent> {
         self.agent_registry.in_force().map(|file| &file.agent).collect()
@@ -255,6 +272,10 @@ impl Catalog {
 
     pub fn skills(&self) -> Vec<Arc<Skill>> {
         self.skill_registry.all().cloned().collect()
+    }
+
+    pub fn has_skill(&self, name: &str) -> bool {
+        self.skill_registry.get(name).is_some()
     }
 
     /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
@@ -368,7 +389,7 @@ impl Catalog {
 
     fn unknown_backend(&self, name: &str, file: &Path, line: usize) -> Option<Problem> {
         let awaits_trust =
-            self.untrusted().is_some_and(|untrusted| untrusted.defines_backend(name));
+            self.untrusted().is_some_and(|untrusted| untrusted.defines("backends", name));
         (!self.config.backends.contains_key(name) && !awaits_trust).then(|| {
             let hint = problem::suggest(name, self.config.backends.keys().map(String::as_str));
             Problem::new(file, format!("unknown backend `{name}`"), hint).at(line)

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::claude::files::ClaudeFiles;
+use super::settings::MovedCheckout;
 use super::skills::registry::SkillRegistry;
 use super::{Catalog, Config, Locations, SandboxConfig};
 use crate::permissions::Effect;
@@ -62,7 +63,7 @@ impl Catalog {
         self.commands.clear();
         self.stacks = OnceLock::new();
 
-        redirect_paths(&mut self.config, &self.locations, &locations);
+        MovedCheckout::from(&self.locations).redirect(&mut self.config, &locations);
         close_openings(&mut self.config, seal);
         self.file_locations = locations.clone();
         self.locations = locations;
@@ -70,46 +71,15 @@ impl Catalog {
     }
 }
 
-/// Rewrites the rules and commands that name the real checkout, so that they name the attempt's.
-fn redirect_paths(config: &mut Config, real: &Locations, attempt: &Locations) {
-    let top = |locations: &Locations| {
-        locations.roots().last().map_or_else(PathBuf::new, |top| top.to_path_buf())
-    };
-    let (from, to) = (top(real), top(attempt).display().to_string());
-    let home = real.home.canonicalize().unwrap_or_else(|_| real.home.clone());
-    let from_home = from.strip_prefix(home).ok().map(|inside| format!("(~/{}", inside.display()));
-    let from = from.display().to_string();
-
-    let workspace = &mut config.workspace;
-    for command in [&mut workspace.check, &mut workspace.setup].into_iter().flatten() {
-        *command = replace_path(command, &from, &to);
-    }
-    config.permissions.filter_map(|effect, rule| {
-        let tool = rule.split('(').next().unwrap_or_default().trim();
-        let rule = replace_path(rule, &from, &to);
-        let rule = match &from_home {
-            Some(from_home) => replace_path(&rule, from_home, &format!("(/{to}")),
-            None => rule,
-        };
-        (effect.restricts() || LOCAL_TOOLS.contains(&tool)).then_some(rule)
-    });
-}
-
-/// Replaces the path `from` in a text, except where it is only the start of a longer name.
-fn replace_path(text: &str, from: &str, to: &str) -> String {
-    let mut parts = text.split(from);
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |replaced, rest| {
-        let is_longer_name = rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
-        replaced + if is_longer_name { from } else { to } + rest
-    })
-}
-
 /// Turns off every setting through which a run can reach something outside its own project.
 fn close_openings(config: &mut Config, seal: Seal) {
     let SandboxConfig { enabled, auto_allow, hide, .. } = std::mem::take(&mut config.sandbox);
     config.sandbox =
         SandboxConfig { enabled, auto_allow, hide, seal: Some(seal), ..SandboxConfig::default() };
+    config.permissions.filter_map(|effect, rule| {
+        let tool = rule.split('(').next().unwrap_or_default().trim();
+        (effect.restricts() || LOCAL_TOOLS.contains(&tool)).then(|| rule.to_owned())
+    });
     config.permissions.add(Effect::Deny, OUTSIDE_TOOLS.iter().copied());
     config.mcp.clear();
     config.claude.local_servers.clear();
@@ -119,17 +89,5 @@ fn close_openings(config: &mut Config, seal: Seal) {
     // The work of a fallback would count for the backend that is being measured.
     for backend in config.backends.values_mut() {
         backend.fallback.clear();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_is_replaced_unless_it_starts_a_longer_name() {
-        let line = "cd /code/app && cat /code/app/a /code/apple /code/app";
-        let replaced = "cd /copy && cat /copy/a /code/apple /copy";
-        assert_eq!(replace_path(line, "/code/app", "/copy"), replaced);
     }
 }

@@ -71,6 +71,8 @@ use crate::turn::{Access, Commit, MergeSide, PermissionDecision, PermissionReque
 #[derive(Debug)]
 pub enum Input {
     Command(OperatorCommand),
+    /// The command that the engine has just accepted came with this id.
+    CommandAccepted(String),
     /// A time has come that the engine waits for, such as [`Run::next_deadline`].
     Tick,
     /// Whether an operator is attached. A headless hub never sends this.
@@ -282,6 +284,10 @@ impl Engine {
         self.now = now.max(self.now);
         match input {
             Input::Command(command) => self.on_command(command)?,
+            Input::CommandAccepted(id) => {
+                self.emit(Event::CommandAccepted { id });
+                return Ok(());
+            }
             Input::Tick => {}
             Input::OperatorAttached(attended) => self.set_presence(attended),
             Input::Admission(admission) => self.set_admission(admission),

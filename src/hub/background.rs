@@ -20,9 +20,11 @@ use tokio_util::sync::CancellationToken;
 use super::in_process::retry_while_locked;
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::ipc::wire::{self, Greeting, HubMessage};
+use super::new_run::RunInput;
+use super::remote::mirror;
 use super::{Client, ClientRole, NewRun, launch};
 use crate::config::{Catalog, Locations, Seal};
-use crate::project::{Error, Project, Relayed, Result, RunOptions, Start};
+use crate::project::{Error, Project, Relayed, Result, RunOptions};
 use crate::store::RunId;
 use crate::tools::process::MARKER_VARIABLE;
 
@@ -41,23 +43,42 @@ struct SpawnRequest {
     job: SpawnJob,
 }
 
-/// The run that a background process should start or open. Run ids are sent as text, and are looked
-/// up in the journal like any other input.
+/// The run that a background process should start or open.
 #[derive(Serialize, Deserialize)]
-enum SpawnJob {
-    Start { new: NewRun, from: Option<String> },
-    Open { run: String, options: RunOptions },
-    RestartQueued { run: String, options: RunOptions },
+pub(super) enum SpawnJob {
+    Start(NewRun),
+    Open {
+        run: RunId,
+        options: RunOptions,
+    },
+    RestartQueued {
+        run: RunId,
+        options: RunOptions,
+    },
+    /// Starts the mirror of a remote run, unless another process has the run.
+    FollowAgain(RunId),
+    /// On a host, starts a run that has come from the user's machine.
+    StartReceived(Box<RunInput>),
+    /// In a pod, goes on with the run of the pod that this one replaces.
+    Continue {
+        run: RunId,
+        options: RunOptions,
+    },
 }
 
 /// Like [`super::start`], in a new process.
-pub fn start(project: &Project, mut new: NewRun, role: ClientRole) -> Result<Client> {
-    let mut from = None;
-    if let Start::Run(earlier) = &new.start {
-        from = Some(earlier.to_string());
-        new.start = Start::Snapshot;
-    }
-    spawn_hub(project, SpawnJob::Start { new, from }, role)
+pub fn start(project: &Project, new: NewRun, role: ClientRole) -> Result<Client> {
+    start_and_report(project, new, role, &drop)
+}
+
+/// Like [`start`], and tells `on_wait` why a run that goes to a host hasn't started yet.
+pub fn start_and_report(
+    project: &Project,
+    new: NewRun,
+    role: ClientRole,
+    on_wait: &dyn Fn(String),
+) -> Result<Client> {
+    spawn_and_report(project, SpawnJob::Start(new), role, on_wait)
 }
 
 /// Like [`super::open`], in a new process.
@@ -67,16 +88,25 @@ pub fn open(
     options: RunOptions,
     role: ClientRole,
 ) -> Result<Client> {
-    spawn_hub(project, SpawnJob::Open { run: id.to_string(), options }, role)?.caught_up()
+    spawn_hub(project, SpawnJob::Open { run: id.clone(), options }, role)?.caught_up()
 }
 
 /// Starts a hub for a queued run that has lost its own. The run stays queued until its turn comes.
 pub(super) fn restart_queued(project: &Project, id: &RunId, options: RunOptions) -> Result<()> {
-    let job = SpawnJob::RestartQueued { run: id.to_string(), options };
+    let job = SpawnJob::RestartQueued { run: id.clone(), options };
     spawn_hub(project, job, ClientRole::Observer).map(drop)
 }
 
-fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Client> {
+pub(super) fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Client> {
+    spawn_and_report(project, job, role, &drop)
+}
+
+fn spawn_and_report(
+    project: &Project,
+    job: SpawnJob,
+    role: ClientRole,
+    on_wait: &dyn Fn(String),
+) -> Result<Client> {
     let Catalog { locations, config, .. } = &*project.catalog;
     let Locations { project: folder, home, config: settings, state, claude_config } =
         locations.clone();
@@ -94,7 +124,7 @@ fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Clien
             BufReader::new(spawn_process(&locations.state, &log).map_err(Error::Connection)?);
         wire::read::<Greeting>(&mut stream).map_err(Error::Connection)?.check_version()?;
         wire::write(stream.get_ref(), &request).map_err(Error::Connection)?;
-        Client::from_first_connection(project, stream)
+        Client::from_first_connection(project, stream, on_wait)
     };
     connect().map_err(|error| match error {
         Error::Connection(cause) => Error::Background { cause, log },
@@ -147,19 +177,31 @@ impl SpawnRequest {
             Some(seal) => Catalog::load_sealed(locations, file, seal),
             None => Catalog::load_unchecked(locations, file),
         })?;
-        let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
-            SpawnJob::Start { mut new, from } => {
-                new.start = from.map(find).transpose()?.map_or(new.start, Start::Run);
-                launch::launch_new(&project, new, first_client)
-            }
+            SpawnJob::Start(new) => match new.options.host.clone() {
+                Some(host) => mirror::start(&project, &host, new, first_client),
+                None => launch::launch_new(&project, new, first_client),
+            },
             SpawnJob::Open { run, options } => {
-                let id = find(run)?;
-                retry_while_locked(|| Ok(project.layout.lock(&id).map(drop)?))?;
-                launch::launch_stored(&project, id, &options, first_client)
+                let lock = retry_while_locked(|| Ok(project.layout.lock(&run)?))?;
+                if project.layout.is_remote(&run) {
+                    return mirror::open(&project, run, lock, options, first_client);
+                }
+                drop(lock);
+                launch::launch_stored(&project, run, &options, first_client)
             }
             SpawnJob::RestartQueued { run, options } => {
-                launch::launch_queued(&project, find(run)?, &options, first_client)
+                launch::launch_queued(&project, run, &options, first_client)
+            }
+            SpawnJob::FollowAgain(run) => {
+                let lock = project.layout.lock(&run)?;
+                mirror::open(&project, run, lock, RunOptions::default(), first_client)
+            }
+            SpawnJob::StartReceived(input) => {
+                launch::launch_received(&project, *input, first_client)
+            }
+            SpawnJob::Continue { run, options } => {
+                launch::launch_continued(&project, run, &options, first_client)
             }
         }
     }

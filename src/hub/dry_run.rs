@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::NewRun;
-use super::launch::{self, Prepared};
+use super::launch;
+use super::run_setup::Prepared;
 use crate::config::Locations;
 use crate::engine::patterns::Delegation;
 use crate::engine::patterns::consensus_loop::GateDiff;

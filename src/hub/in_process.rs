@@ -1,4 +1,5 @@
-//! Starts or opens a run with its hub in this process.
+//! Starts or opens a run with its hub in this process. A run on a host has its hub there, so its
+//! mirror is started in the background instead.
 
 use std::io::BufReader;
 use std::os::unix::net::UnixStream;
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::launch::{launch_new, launch_stored};
-use super::{Client, NewRun};
+use super::{Client, ClientRole, NewRun, background};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::{self, RunId};
 
@@ -16,6 +17,9 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Starts a run in this process.
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
+    if new.options.host.is_some() {
+        return background::start(project, new, ClientRole::Observer);
+    }
     launch_in_process(project, HubLifetime::Foreground, |first_client| {
         launch_new(project, new, first_client)
     })
@@ -23,6 +27,9 @@ pub fn start(project: &Project, new: NewRun) -> Result<Client> {
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::OperatorCommand::Resume).
 pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client> {
+    if project.layout.is_remote(&id) {
+        return background::open(project, &id, options.clone(), ClientRole::Observer);
+    }
     launch_in_process(project, HubLifetime::Foreground, |first_client| {
         launch_stored(project, id, options, first_client)
     })?
@@ -32,6 +39,9 @@ pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client
 /// Takes over a stored run as [`open`] does, but headless, and accepts no other client.
 pub fn open_exclusive(project: &Project, id: RunId) -> Result<Client> {
     let options = RunOptions { headless: true, ..RunOptions::default() };
+    if project.layout.is_remote(&id) {
+        return open(project, id, &options);
+    }
     launch_in_process(project, HubLifetime::Private, |first_client| {
         launch_stored(project, id, &options, first_client)
     })?
@@ -58,5 +68,5 @@ fn launch_in_process(
 ) -> Result<Client> {
     let (ours, stream) = UnixStream::pair().map_err(Error::Connection)?;
     launch(FirstClient { stream, lifetime })?;
-    Client::from_first_connection(project, BufReader::new(ours))
+    Client::from_first_connection(project, BufReader::new(ours), &drop)
 }

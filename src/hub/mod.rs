@@ -12,6 +12,8 @@
 //! It publishes its run's progress for boards, and holds the run back while `limits.runs` other runs
 //! are working.
 //!
+//! The hub of a [`remote`] run is on a host. On this machine, a mirror stands in for it.
+//!
 //! The hub never plans a step, which is the engine's job, and never draws. It never waits for a
 //! client either: one that falls behind reads what it missed from the journal.
 
@@ -23,9 +25,12 @@ mod dry_run;
 mod in_process;
 mod ipc;
 mod launch;
+mod new_run;
 mod observers;
 mod queue;
 mod reclaim;
+pub mod remote;
+mod run_setup;
 mod take_over;
 mod team_choice;
 
@@ -35,9 +40,9 @@ pub use dry_run::dry_run_prompts;
 pub use in_process::{open, open_exclusive, retry_while_locked, start};
 pub use ipc::client::Client;
 pub use ipc::wire::ClientRole;
-pub use ipc::wire::Update;
-pub use launch::{NewRun, Task};
-pub use queue::restart_queued_runs;
+pub use ipc::wire::{LinkState, Update};
+pub use new_run::{NewRun, Task};
+pub use queue::rerestart_lost_processes;
 pub use reclaim::recorded_commands;
 pub use take_over::{Takeover, TakeoverTool};
 pub use team_choice::AUTO;

@@ -25,6 +25,13 @@ impl Project {
         let locations = &self.catalog.locations;
         let journal = self.journal()?;
         let key = Signer::existing(&locations.state)?.map(|signer| signer.public_key());
+        if let Some(remote) = self.layout.remote_run(id)? {
+            return Err(Error::Usage(format!(
+                "run {id} is signed by its host, {}, and can't be taken over; to go on from its \
+                 result here, use `harness-tui run TASK --from {id}`",
+                remote.host
+            )));
+        }
         Ok(journal.signer_of(id)? != key || Token::of_run(locations, &journal, id).is_err())
     }
 

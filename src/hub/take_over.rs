@@ -45,6 +45,13 @@ impl Takeover {
         run.check_operation(step, StepOperation::Message)
             .map_err(|refusal| Error::Usage(refusal.to_string()))?;
         let step = run.recipient(&run[step]).id;
+        if let (TakeoverTool::AgentSession, Some(remote)) = (&tool, project.layout.remote_run(id)?)
+        {
+            return Err(Error::Usage(format!(
+                "the agent's session is on {}; send it a message, or take over in a shell",
+                remote.host
+            )));
+        }
         // A backend without sessions is refused first, so that its agent isn't interrupted in vain.
         if matches!(tool, TakeoverTool::AgentSession)
             && let Some(route) = run[step].history.route.clone().or_else(|| run.route(&run[step]))
@@ -124,7 +131,11 @@ fn interrupt(project: &Project, id: &RunId, step: StepId) -> Result<Run> {
             match next(&mut client)? {
                 Update::Accepted | Update::Refused(CommandError::StepNotRunning(_)) => break,
                 Update::Refused(refusal) => return Err(Error::Usage(refusal.to_string())),
-                Update::Record(_) | Update::Activity(_) | Update::Skipped | Update::Broken(_) => {}
+                Update::Record(_)
+                | Update::Activity(_)
+                | Update::Skipped
+                | Update::Broken(_)
+                | Update::Link(_) => {}
             }
         }
         while client.run()[step].is_running() && client.run()[step].interrupting {

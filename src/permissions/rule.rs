@@ -13,7 +13,7 @@ use crate::turn::PermissionRequest;
 const MCP_PREFIX: &str = "mcp__";
 
 /// What a rule does to the calls that it covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Effect {
     Allow,
     Ask,

@@ -2,13 +2,15 @@
 
 use std::sync::{PoisonError, RwLock};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Effect, Rule, RuleError};
 
 /// The operator's rules as they are written.
 ///
 /// The lists of different files stay apart, because a negation such as `Read(!keep.log)` only
 /// narrows the rules before it in its own list. A project can't lift a user's deny rule that way.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WrittenRules {
     lists: Vec<(Effect, Vec<String>)>,
 }
@@ -17,6 +19,11 @@ impl WrittenRules {
     /// Adds one list, such as the `deny` list of one file.
     pub fn add(&mut self, effect: Effect, rules: impl IntoIterator<Item: Into<String>>) {
         self.lists.push((effect, rules.into_iter().map(Into::into).collect()));
+    }
+
+    /// Adds the lists of `other`, which stay apart from these.
+    pub fn extend(&mut self, other: Self) {
+        self.lists.extend(other.lists);
     }
 
     /// Replaces each rule with what `change` returns for it, and removes it if that is `None`.

@@ -137,9 +137,13 @@ impl Changes {
             return Err(Error::Usage(interruption.to_string()));
         }
         let run = self.run.as_str();
+        let repo = match self.project.layout.remote_run(&self.run)? {
+            Some(remote) => self.project.repo_for_host(&remote.host)?,
+            None => self.repo.clone(),
+        };
         Ok(match onto {
-            Some(user_ref) => self.repo.rebase_target_at(run, &self.from, user_ref)?,
-            None => self.repo.rebase_target(run, &self.from, &self.to)?,
+            Some(user_ref) => repo.rebase_target_at(run, &self.from, user_ref)?,
+            None => repo.rebase_target(run, &self.from, &self.to)?,
         })
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Problem, Problems};
 use crate::engine::UnfoldableEvent;
 use crate::store::{self, RunId};
-use crate::{forge, workspace};
+use crate::{forge, remote, workspace};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -39,6 +39,8 @@ pub enum Error {
     Forge(#[from] forge::Error),
     #[error("can't read {reference}: {cause}")]
     Issue { reference: String, cause: forge::Error },
+    #[error("can't reach {host}: {cause}")]
+    Unreachable { host: String, cause: remote::Error },
     #[error("can't start the hub's thread: {0}")]
     Thread(std::io::Error),
     #[error("can't reach the run's hub: {0}")]

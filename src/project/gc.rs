@@ -122,7 +122,9 @@ impl Project {
 
     /// Releases a run's commits for garbage collection. Its journal and its blackboard stay.
     pub fn discard(&self, id: &RunId) -> Result<()> {
-        let _nobody_else = self.layout.lock(id)?;
+        // A run's mirror keeps trying to reach a host that is gone, until it sees this.
+        let is_unreachable = self.layout.remote_run(id)?.is_some_and(|it| it.problem.is_some());
+        let _nobody_else = (!is_unreachable).then(|| self.layout.lock(id)).transpose()?;
         self.repo()?.forget(id.as_str())?;
         Ok(self.layout.update_annotations(id, |annotations| annotations.is_discarded = true)?)
     }

@@ -78,6 +78,15 @@ impl Project {
         self.catalog.config.sandbox.seal.is_some()
     }
 
+    /// Fails if the config has a problem, or has settings that wait for trust.
+    pub(crate) fn ensure_valid_and_trusted(&self) -> Result<()> {
+        self.catalog.ensure_valid()?;
+        match self.catalog.untrusted().filter(|untrusted| untrusted.has_config_settings()) {
+            Some(untrusted) => Err(Error::Untrusted(untrusted.file.display().to_string())),
+            None => Ok(()),
+        }
+    }
+
     /// Opens the project's journal for reading.
     pub fn journal(&self) -> Result<Journal> {
         Ok(Journal::open(&self.layout)?)
@@ -91,6 +100,13 @@ impl Project {
         Ok(repo
             .with_caches(&config.workspace.cache)?
             .with_ignore_rules(&config.workspace.ignore)?)
+    }
+
+    /// The private repository, whose snapshots leave out what this host must not be sent.
+    pub(crate) fn repo_for_host(&self, host: &str) -> Result<Repo> {
+        let send = &self.catalog.host(host).map_err(Error::Usage)?.send;
+        let secrets = redact::Secrets::of(&self.catalog.config);
+        Ok(self.repo()?.for_host(host, send, secrets.values())?)
     }
 
     /// The private repository, if it still has this run's commits.

@@ -24,7 +24,6 @@ pub enum Start {
     /// A branch, tag or commit of the user's.
     Ref(String),
     /// An earlier run's result.
-    #[serde(skip)]
     Run(RunId),
 }
 
@@ -32,6 +31,9 @@ pub enum Start {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunOptions {
     pub headless: bool,
+    /// The host that a new run goes to. Without one, it stays on this machine.
+    #[serde(default)]
+    pub host: Option<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
@@ -59,13 +61,8 @@ pub(crate) fn settings(
     options: &RunOptions,
     earlier: Option<&RunSettings>,
 ) -> Result<RunSettings> {
-    let catalog = &project.catalog;
     let config = &project.catalog.config;
-    catalog.ensure_valid()?;
-    if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.has_config_settings())
-    {
-        return Err(Error::Untrusted(untrusted.file.display().to_string()));
-    }
+    project.ensure_valid_and_trusted()?;
     let kept = if options.backend.is_none() { earlier } else { None };
     let backend =
         options.backend.as_ref().or(kept.map(|kept| &kept.backend)).or(config.backend.as_ref());

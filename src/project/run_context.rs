@@ -87,6 +87,6 @@ impl RunContext {
 }
 
 /// The name under which the private repository knows the lease and the commits of a run's take.
-pub(super) fn owner_of(run: &RunId, take: Take) -> String {
+pub(crate) fn owner_of(run: &RunId, take: Take) -> String {
     format!("{run}/{}-{}", take.step, take.take)
 }

@@ -11,8 +11,19 @@ pub const GITHUB_TOKEN_VARIABLES: [&str; 4] =
     ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 
 /// A variable holds a secret if a word of its name is one of these.
-const SECRET_WORDS: &[&str] =
-    &["AUTH", "COOKIE", "CREDENTIALS", "DSN", "JWT", "PASS", "PAT", "PWD", "SECRETS", "WEBHOOK"];
+const SECRET_WORDS: &[&str] = &[
+    "AUTH",
+    "COOKIE",
+    "CREDENTIALS",
+    "DSN",
+    "HEADERS",
+    "JWT",
+    "PASS",
+    "PAT",
+    "PWD",
+    "SECRETS",
+    "WEBHOOK",
+];
 /// A variable also holds a secret if a word of its name ends in one of these, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] = &["KEY", "PASSPHRASE", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
 /// With one of these words in its name, a variable's long random value is only a checksum.

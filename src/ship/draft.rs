@@ -105,18 +105,17 @@ pub fn draft(
     let template = request.pull_request_template.clone().unwrap_or_default();
     let mut warnings = Vec::new();
     let mut usage = Usage::default();
-    let route = run.lead().and_then(|lead| run.route(lead));
+    let route =
+        run.lead().and_then(|lead| run.route(lead)).map(|route| local_route(project, id, route));
     let asked = route
         .clone()
         .ok_or(Error::NoAgent)
         .and_then(|route| Drafter { project, id, run, route, cancel }.ask(request, &mut usage));
     if let Some(Route { backend, .. }) = route.filter(|_| usage != Usage::default())
-        && let Err(cause) =
-            board::send(project, id, OperatorCommand::PayForDraft { backend, usage })
+        && let Err(cause) = record_cost(project, id, backend, usage)
     {
         warnings.push(format!("the draft cost {usage}, which the run's total leaves out: {cause}"));
     }
-
     let clean = |text: String| escape_controls(&project.redact(text)).into_owned();
     match asked {
         Ok(Draft { commits, title, description }) => {
@@ -137,6 +136,29 @@ pub fn draft(
             Drafted { commits, title: fallback, description: template, warnings }
         }
     }
+}
+
+/// A draft is made on this machine, which may lack the backend that a run had on its host.
+fn local_route(project: &Project, id: &RunId, route: Route) -> Route {
+    match &project.catalog.config.backend {
+        Some(backend) if project.layout.is_remote(id) && *backend != route.backend => {
+            Route { backend: backend.clone(), model: None, ..route }
+        }
+        _ => route,
+    }
+}
+
+fn record_cost(
+    project: &Project,
+    id: &RunId,
+    backend: String,
+    usage: Usage,
+) -> project::Result<()> {
+    // Shipping a finished run must not depend on its host.
+    if project.layout.is_remote(id) {
+        return Err(project::Error::Usage("it was made here, and the run is on a host".to_owned()));
+    }
+    board::send(project, id, OperatorCommand::PayForDraft { backend, usage })
 }
 
 /// The first line of what the operator asked for: the task, or else their latest message.

@@ -25,6 +25,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::redis::{Redis, RedisLoopState};
+pub use journal::replica::JournalReplica;
 pub use journal::transcript::TranscriptEntry;
 pub use journal::writer::JournalWriter;
 pub use journal::{Journal, RunSummary, VerdictKind};
@@ -38,8 +39,10 @@ pub use project::layout::{Layout, agent_folder};
 pub use project::lock::RunLock;
 pub use project::progress::{DailySpending, DiffSize, OpenAsk, RunCommits, RunProgress};
 pub use project::progress_tracker::{ProgressTracker, local_day};
+pub use project::remote::{BlackboardListing, RemoteRun, SentCommand};
 pub use project::state_files::StateFiles;
 pub use queue::{OrphanedRun, QueueEntry, QueuePlace, RestartInfo};
+pub use record::cursor::RecordCursor;
 pub use record::signer::{PublicKey, Signer};
 pub use record::verifier::{Reclaim, RecordFault, Verification, Verified};
 pub use record::{RecordLine, verify_export};
@@ -65,6 +68,8 @@ pub enum Error {
         "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only one that you signed is continued. Read it with `harness-tui show {run}`"
     )]
     Unverified { run: RunId, fault: RecordFault },
+    #[error("what the host sent of run {run} was not stored, because {cause}")]
+    BadCopy { run: RunId, cause: String },
     #[error("can't use the signing key {}: {problem}", path.display())]
     Key { path: PathBuf, problem: String },
     #[error("this project has no runs yet; start one with `harness-tui run TASK`")]

@@ -112,7 +112,7 @@ actions! {
     Home {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
         Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
-        TaskOptions "task_options" ["ctrl-t"] "model" "Choose the backend, model and effort for this task only",
+        TaskOptions "task_options" ["ctrl-t"] "model" "Choose the host, backend, model and effort for this task only",
         Issues "issues" ["I", "f3"] "issues" "Pick issues from GitHub, and start a run for each",
         AllProjects "all_projects" ["*", "f2"] "" "List the runs of all projects, or of this one",
     }

@@ -102,6 +102,7 @@ pub use repo::diff::{ChangeKind, FileChange};
 pub use repo::gc::{GcReport, IdleWorktree};
 pub use repo::lines::{BlamedLines, HunkRange, LineMap, LineRange};
 pub use repo::revert::RevertedPart;
+pub use repo::transfer::PinnedCommit;
 pub use repo::tree_builder::TreeBuilder;
 pub use repo::{Repo, SavedCommit};
 pub use toolchains::{Proposal, propose, sibling_dependencies};

@@ -24,6 +24,7 @@ mod projects;
 mod queue;
 mod rebase;
 mod recovery;
+mod remote;
 mod repairs;
 mod safety;
 mod sdks;
@@ -31,6 +32,7 @@ mod setup;
 mod stored;
 mod story;
 mod token;
+mod traces;
 mod transcripts;
 mod verdicts;
 

@@ -40,6 +40,9 @@ pub struct Args {
     /// The most US dollars that one attempt may spend [default: 5]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     budget: Option<f64>,
+    /// Make the attempts on this machine or cluster from [hosts] in the config
+    #[arg(long, value_name = "HOST")]
+    on: Option<String>,
     /// Start without asking
     #[arg(long)]
     yes: bool,
@@ -54,6 +57,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let request = EvaluationRequest {
         task_folder: args.folder.clone(),
         contenders: contenders(&args),
+        host: args.on.clone(),
         repeats: args.repeat.get().into(),
         budget_usd: args.budget.unwrap_or(DEFAULT_BUDGET_USD.min(config.limits.budget_usd)),
     };

@@ -12,7 +12,7 @@ use self::html::Html;
 use self::markdown::Markdown;
 use self::report::Report;
 use super::{Error, Global, Result, json_line, note};
-use crate::store::{self, Journal, RunId, Signer, Verification};
+use crate::store::{self, Journal, RunId, Verification};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,8 +79,7 @@ fn write(
         })?;
         return Ok(out.flush().map(|()| verification)?);
     }
-    let verification =
-        journal.verify(id, state, Signer::existing(state)?.map(|own| own.public_key()))?;
+    let verification = journal.verify(id, state, journal.expected_key(id, state)?)?;
     let _frozen = journal.begin_read()?;
     let report = Report { journal, id, run: &journal.view(id)?, verification: &verification };
     let mut out = open(file)?;

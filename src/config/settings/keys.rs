@@ -1,8 +1,8 @@
 //! Declares every key of a config file: its schema, whether it needs trust, and its effect.
 //!
 //! To add a setting, add its field to [`Config`] and one declaration here. The keys inside
-//! `[backends.NAME]`, `[prices.NAME]`, `[mcp.NAME]` and `[modes.NAME]` are declared in the modules of
-//! those names, and all of them need trust.
+//! `[backends.NAME]`, `[prices.NAME]`, `[mcp.NAME]`, `[hosts.NAME]` and `[modes.NAME]` are declared
+//! in the modules of those names, and all of them need trust.
 //!
 //! The record of what the user has trusted is a hash of the settings that need trust. To change
 //! whether an existing key needs it therefore makes users trust their projects again.
@@ -13,7 +13,7 @@ use super::declaration::NeedsTrust::{self, Always, If, Never};
 use super::declaration::{Declaration, named, schema_of, set};
 use super::layers::Setting;
 use super::values::{GLOBS, PATHS, TIME, host, passed_variable, redis_address, rule};
-use super::{Config, backends, mcp, modes, prices};
+use super::{Config, backends, hosts, mcp, modes, prices};
 use crate::engine::{Limits, UNPRICED_TOKENS_PER_DOLLAR};
 use crate::permissions::Effect;
 use crate::schema::Schema::{self, Count, Dollars, Flag, OneOrMore, Parsed, Port, Table, Text};
@@ -31,11 +31,12 @@ struct ConfigKey {
 
 static KEYS: LazyLock<Vec<ConfigKey>> = LazyLock::new(|| {
     Vec::from([
-        // The next four are read by `merge`, because each depends on several settings.
+        // The next five are read by `merge`, because each depends on several settings.
         declare("backend", TEXT, Always, |_, _| {}),
         declare("backends", named(schema_of(&*backends::KEYS)), Always, |_, _| {}),
         declare("prices", named(schema_of(prices::KEYS)), Always, |_, _| {}),
         declare("mcp", named(schema_of(mcp::KEYS)), Always, |_, _| {}),
+        declare("hosts", named(schema_of(hosts::KEYS)), Always, |_, _| {}),
         declare(
             "limits.depth",
             Count(0),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::merge::merge;
-use super::{Config, Layer, Origin, Untrusted, keys, trust};
+use super::{Config, Layer, Origin, SharedSettings, Untrusted, keys, trust};
 use crate::config::agents::registry::AgentRegistry;
 use crate::config::source::Source;
 use crate::config::toml_reader;
@@ -39,6 +39,10 @@ pub(in crate::config) fn load(
     servers: Vec<Setting>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
+    let shared = SharedSettings::installed(locations).unwrap_or_else(|problem| {
+        problems.push(problem);
+        None
+    });
     let is_config_file = |path: &Path| config_file.is_some_and(|file| is_same(file, path));
     let mut layer = |source: Result<Option<Source>, Problem>, layer| match source {
         Ok(source) => {
@@ -52,8 +56,11 @@ pub(in crate::config) fn load(
     let read_unless_config_file =
         |path: &Path| if is_config_file(path) { Ok(None) } else { Source::read_if_present(path) };
     let user = layer(read_unless_config_file(&locations.user_config()), Layer::User);
-    let project =
-        layer(read_unless_config_file(&file_locations.project_config()), Layer::Project).general;
+    let project_file = match shared {
+        Some(_) => Ok(None),
+        None => read_unless_config_file(&file_locations.project_config()),
+    };
+    let project = layer(project_file, Layer::Project).general;
     let from_flag = layer(config_file.map(Source::read).transpose(), Layer::Flag);
 
     let stack = |project: &[Setting]| {
@@ -65,7 +72,7 @@ pub(in crate::config) fn load(
     let users_limits = merge(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| keys::needs_trust(setting, &users_limits));
-    let (config, untrusted) = match Untrusted::unless_trusted(
+    let (mut config, untrusted) = match Untrusted::unless_trusted(
         gated,
         trust::of_teams_and_agents(file_locations, agent_registry),
         servers,
@@ -76,6 +83,9 @@ pub(in crate::config) fn load(
         }
         untrusted => (config_if_trusted, untrusted),
     };
+    if let Some(shared) = shared {
+        shared.apply_to(&mut config, locations);
+    }
     (
         Config {
             config_file: config_file.map(Path::to_owned),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::layers::Setting;
-use super::{Config, backends, keys, mcp, prices};
+use super::{Config, backends, hosts, keys, mcp, prices};
 use crate::config::Problem;
 use crate::config::problem::suggest;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
@@ -32,6 +32,11 @@ pub(super) fn merge(settings: &[Setting], problems: &mut Vec<Problem>) -> Config
         );
     }
 
+    for (name, table) in tables_under("hosts", settings) {
+        config
+            .hosts
+            .extend(hosts::from_table(name, &table, problems).map(|host| (name.to_owned(), host)));
+    }
     config.consensus.read_modes(&tables_under("modes", settings), problems);
     let modes = || config.consensus.modes.keys().map(String::as_str).chain([AUTO_MODE]);
     if let Some(setting) = settings.iter().rfind(|setting| setting.key == ["consensus", "mode"])

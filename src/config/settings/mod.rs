@@ -6,19 +6,24 @@ mod backends;
 mod billing;
 mod claude;
 mod declaration;
+mod hosts;
 mod keys;
 mod layers;
 mod mcp;
 mod merge;
 mod modes;
+mod moved_checkout;
 mod prices;
 pub mod save;
+mod shared;
 mod trust;
 mod values;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::engine::Limits;
 use crate::models::{Effort, Price};
@@ -31,10 +36,13 @@ pub use backend_kind::{
 pub use billing::{Billing, is_credential_header};
 pub use claude::ClaudeSetup;
 pub(super) use claude::adopt_from_claude;
+pub use hosts::{Cluster, HostConfig, SshHost, Transport};
 pub(super) use layers::load;
 pub use mcp::{McpServer, McpSource, McpTransport, OAuthClient};
 pub(super) use mcp::{ProjectServers, adopt_servers};
 pub use modes::ConsensusConfig;
+pub(super) use moved_checkout::MovedCheckout;
+pub use shared::SharedSettings;
 pub use trust::Untrusted;
 
 /// All settings in force, from the defaults and from every config file.
@@ -51,6 +59,8 @@ pub struct Config {
     /// The folder that holds the tokens of `mcp login`.
     pub mcp_logins: PathBuf,
     pub claude: ClaudeSetup,
+    /// The machines and clusters that `--on` can name.
+    pub hosts: BTreeMap<String, HostConfig>,
     pub limits: Limits,
     /// Whether `limits.budget_usd` was set in a file, and is not just the default.
     pub budget_set: bool,
@@ -119,7 +129,7 @@ pub struct BackendConfig {
 }
 
 /// The commands and file patterns under `[workspace]`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkspaceConfig {
     pub check: Option<String>,
     /// The command that runs in each new worktree, and again when a lockfile changes.

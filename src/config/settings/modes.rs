@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::declaration::{Declaration, apply_in_table, set};
 use super::merge::Table;
 use super::values::GLOBS;
@@ -11,7 +13,7 @@ use crate::protocol::RatingLevel;
 use crate::schema::Schema::{Count, Dollars, Flag, Fraction};
 
 /// The settings under `[consensus]` and `[modes]`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ConsensusConfig {
     /// The mode of a run that names none.
     pub mode: Option<String>,

@@ -135,8 +135,9 @@ impl Untrusted {
         self.of_files.iter().any(|setting| setting.path() == ["teams", team, "pattern"])
     }
 
-    pub(in crate::config) fn defines_backend(&self, name: &str) -> bool {
-        self.settings.iter().any(|setting| setting.path().starts_with(&["backends", name]))
+    /// Whether the table `[HEADING.NAME]` is among the settings that wait for trust.
+    pub(in crate::config) fn defines(&self, heading: &str, name: &str) -> bool {
+        self.settings.iter().any(|setting| setting.path().starts_with(&[heading, name]))
     }
 }
 

@@ -93,7 +93,7 @@ impl SkillRegistry {
         files.map(|file| &*file.skill)
     }
 
-    fn get(&self, name: &str) -> Option<&SkillFile> {
+    pub fn get(&self, name: &str) -> Option<&SkillFile> {
         let by_name = |file: &SkillFile| file.skill.name.eq_ignore_ascii_case(name);
         let by_folder = |file: &SkillFile| file.folder_name.eq_ignore_ascii_case(name);
         let users = || self.0.iter().filter(|file| file.skill.folder.is_some());

@@ -6,7 +6,7 @@ use crate::models::Effort;
 use crate::permissions::ToolLimit;
 
 /// An agent's prompt, tools and model settings, as read from its file.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub name: String,
     pub description: String,

@@ -65,6 +65,11 @@ pub enum Event {
     TokenSet {
         hash: String,
     },
+    /// The command that came with this id has been carried out, in the same transaction. If it is
+    /// sent again after a dropped link, it has no further effect.
+    CommandAccepted {
+        id: String,
+    },
     /// The owner had lost the operator token or the signing key, and has taken the run over.
     /// `earlier_key` signed the events before this one.
     Reclaimed {

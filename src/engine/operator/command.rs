@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
-use crate::turn::{Content, RebaseTarget, Usage};
+use crate::turn::{Commit, Content, RebaseTarget, Usage};
 
 /// An instruction from the operator to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,4 +157,19 @@ pub struct ContinuedSession {
     pub conversation: String,
     /// The folder in which the program was opened.
     pub folder: PathBuf,
+}
+
+impl OperatorCommand {
+    /// The commits that a hub must have in order to carry the command out.
+    pub fn commits(&self) -> Vec<Commit> {
+        match self {
+            Self::Adopt { change } | Self::HandBack { change: Some(change), .. } => {
+                vec![change.before.clone(), change.after.clone()]
+            }
+            Self::Rebase { target: RebaseTarget { snapshot, base, merge_base } } => {
+                vec![snapshot.clone(), base.clone(), merge_base.clone()]
+            }
+            _ => Vec::new(),
+        }
+    }
 }

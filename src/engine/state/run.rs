@@ -56,6 +56,8 @@ pub struct Run {
     pub blackboard: BlackboardFiles,
     /// Remarks on the run as a whole.
     pub notices: Vec<String>,
+    /// The ids of the commands that came from another machine, and have been carried out.
+    pub accepted_commands: BTreeSet<String>,
 
     /// The usage of the whole run. It includes superseded takes, because they were paid for.
     pub usage: Usage,
@@ -175,6 +177,7 @@ impl Run {
             asks: Asks::default(),
             holds: BackendHolds::default(),
             notices: Vec::new(),
+            accepted_commands: BTreeSet::new(),
             usage: Usage::default(),
             tip: None,
             rewinds: RewindLog::default(),

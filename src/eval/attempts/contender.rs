@@ -7,35 +7,47 @@ use sha2::{Digest as _, Sha256};
 
 use crate::backend::sandbox_status;
 use crate::config::{BackendConfig, Config, ResolvedTeam};
-use crate::engine::{Agent, Limits};
-use crate::eval::record::Contender;
+use crate::engine::{Agent, Limits, Team};
 use crate::hub::AUTO;
 use crate::project::options::settings;
 use crate::project::{Error, Project, Result, RunOptions};
-use crate::sandbox::{Mechanism, Protection};
-
-pub(super) fn run_options(contender: &Contender, budget_usd: f64) -> RunOptions {
-    RunOptions {
-        headless: true,
-        backend: contender.backend.clone(),
-        model: contender.model.clone(),
-        budget_usd: Some(budget_usd),
-        ..RunOptions::default()
-    }
-}
 
 /// Returns a hash of the contender's team, agents, models, limits and check. It fails if the
 /// contender can't make a sealed attempt.
-pub(super) fn fingerprint(
-    project: &Project,
-    contender: &Contender,
-    budget_usd: f64,
-) -> Result<String> {
+pub(super) fn fingerprint(project: &Project, name: &str, options: &RunOptions) -> Result<String> {
     let config = &project.catalog.config;
-    ensure_full_sandbox(config)?;
-    let settings = settings(project, &run_options(contender, budget_usd), None)?;
-    let ResolvedTeam { team, agents } = building_team(project, &contender.team)?;
+    // Attempts are graded on this machine, wherever they are made.
+    sandbox_status::ensure_full_sandbox(config).map_err(Error::Usage)?;
+    let ResolvedTeam { team, agents } = building_team(project, name)?;
+    let mut conditions = json!({
+        "name": name,
+        "team": team,
+        "agents": Vec::from_iter(agents.iter().map(describe_agent)),
+        "mode": config.consensus.mode,
+    });
+    conditions["settings"] = match &options.host {
+        // A host checks its own backends when an attempt starts.
+        Some(host) => {
+            project.ensure_valid_and_trusted()?;
+            project.catalog.host(host).map_err(Error::Usage)?;
+            let limits = Limits { runs: None, ..config.limits };
+            json!([options, limits, config.workspace.check, config.check_retries])
+        }
+        None => local_settings(project, &team, &agents, options)?,
+    };
+    Ok(hex::encode(Sha256::digest(conditions.to_string())))
+}
 
+/// Describes the backends and settings of an attempt on this machine, and checks that they can be
+/// sealed.
+fn local_settings(
+    project: &Project,
+    team: &Team,
+    agents: &[Agent],
+    options: &RunOptions,
+) -> Result<Value> {
+    let config = &project.catalog.config;
+    let settings = settings(project, options, None)?;
     let of_agents = agents.iter().map(|agent| &agent.backend);
     let of_stages = team.stages.iter().map(|stage| &stage.backend);
     let of_patterns = team.stages.iter().flat_map(|stage| stage.pattern.backends());
@@ -50,19 +62,14 @@ pub(super) fn fingerprint(
         sandbox_status::ensure_sealable(name, config).map_err(Error::Usage)?;
         backends.push(describe_backend(name, backend));
     }
-    let conditions = json!({
-        "name": contender.team,
-        "team": team,
-        "agents": Vec::from_iter(agents.iter().map(describe_agent)),
+    Ok(json!({
         "backend": settings.backend,
         "model": settings.model,
         "backends": backends,
         "limits": Limits { runs: None, ..settings.limits },
         "check": settings.check,
         "check_retries": settings.check_retries,
-        "mode": config.consensus.mode,
-    });
-    Ok(hex::encode(Sha256::digest(conditions.to_string())))
+    }))
 }
 
 /// The user's settings that have no effect in a sealed attempt, although the project may need them.
@@ -78,23 +85,6 @@ pub fn unavailable_settings(config: &Config) -> Vec<&'static str> {
         ("workspace.copy (except for .env files)", copies_only_env_files),
     ];
     settings.into_iter().filter(|(_, is_unused)| !is_unused).map(|(name, _)| name).collect()
-}
-
-fn ensure_full_sandbox(config: &Config) -> Result<()> {
-    let remedy = Protection::REMEDY;
-    let why = match Protection::detect() {
-        _ if !config.sandbox.enabled => {
-            "the sandbox is turned off. Remove `sandbox.enabled = false` from the config".to_owned()
-        }
-        Protection::Full(Mechanism::Namespaces) => return Ok(()),
-        Protection::Full(mechanism) => {
-            format!("that takes Linux namespaces, and this system has {mechanism}. Run it on Linux")
-        }
-        Protection::FilesOnly { cause, .. } | Protection::None { cause } => {
-            format!("the full sandbox doesn't work here ({cause}). To get it, {remedy}")
-        }
-    };
-    Err(Error::Usage(format!("attempts can't be kept from reading the answer, because {why}")))
 }
 
 /// Resolves a team that can be given a task, and that the user has trusted if it needs that.

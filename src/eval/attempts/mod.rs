@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 pub use self::contender::unavailable_settings;
@@ -28,6 +29,7 @@ use self::unattended::{Ending, FinishedRun};
 use super::grade::{AttemptChanges, Grade, Grader};
 use super::record::{AttemptOutcome, AttemptRecord, Results, StoredAttempt};
 use super::task::Task;
+use crate::hub::remote;
 use crate::project::{Changes, Error, Project, Result};
 use crate::store::RunId;
 
@@ -51,7 +53,6 @@ pub struct Evaluation {
     folders: AttemptFolders,
     grader: Grader,
     task_folder: PathBuf,
-    budget_usd: f64,
     attempts: Vec<PlannedAttempt>,
     results: Results,
     set_aside_count: usize,
@@ -83,13 +84,11 @@ impl Evaluation {
         }
         let folders = AttemptFolders::new(project, &task_folder, &results.id);
         let grader = Grader::new(project)?.sealed_in(folders.clone());
-        let (project, budget_usd) = (project.clone(), request.budget_usd);
         Ok(Self {
-            project,
+            project: project.clone(),
             folders,
             grader,
             task_folder,
-            budget_usd,
             attempts,
             results,
             set_aside_count,
@@ -134,7 +133,7 @@ impl Evaluation {
             if !self.is_pending(attempt) {
                 continue;
             }
-            attempt.ensure_unchanged(&self.project, self.budget_usd)?;
+            attempt.ensure_unchanged(&self.project)?;
             let task = &attempt.task;
             if !verified.contains_key(&task.id) {
                 on_progress(Progress::Verifying(task));
@@ -171,7 +170,7 @@ impl Evaluation {
             Some((sealed, run)) => (sealed, Some(run)),
             None => (self.folders.create(&attempt.key, &attempt.task.parent)?, None),
         };
-        let new = attempt.new_run(self.budget_usd);
+        let new = attempt.new_run();
         let Some(finished) = unattended::finish(&sealed, stored_run, new, cancel)? else {
             return Ok(None);
         };
@@ -181,10 +180,9 @@ impl Evaluation {
         let problems = match finished.ending {
             // The run will be resumed, and needs its downloads then.
             Ending::Unavailable(_) => Vec::new(),
-            Ending::Completed | Ending::GaveUp(_) => match sealed.collect_garbage() {
-                Ok(report) => report.problems,
-                Err(error) => vec![error.to_string()],
-            },
+            Ending::Completed | Ending::GaveUp(_) => {
+                free_space(&sealed, &finished.id).unwrap_or_else(|error| vec![error.to_string()])
+            }
         };
         for problem in problems {
             on_progress(Progress::Warning(format!(
@@ -236,6 +234,12 @@ impl Evaluation {
             }
         })
     }
+}
+
+/// Removes an attempt's worktrees, and whatever a host has kept of it. Returns why some had to stay.
+fn free_space(sealed: &Project, id: &RunId) -> Result<Vec<String>> {
+    Handle::current().block_on(remote::release(sealed, id))?;
+    Ok(sealed.collect_garbage()?.problems)
 }
 
 /// Returns the task folder's canonical path, and a lock on it.

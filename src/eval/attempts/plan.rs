@@ -11,7 +11,7 @@ use crate::engine::Pace;
 use crate::eval::record::{AttemptOutcome, AttemptRecord, Contender};
 use crate::eval::task::Task;
 use crate::hub::{self, NewRun};
-use crate::project::{Error, Project, Result, Start};
+use crate::project::{Error, Project, Result, RunOptions, Start};
 
 /// How many bytes of its hash an attempt's key keeps.
 const KEY_BYTES: usize = 8;
@@ -24,6 +24,8 @@ pub struct EvaluationRequest {
     pub repeats: usize,
     /// The budget of each attempt.
     pub budget_usd: f64,
+    /// The host that makes the attempts, unless that is this machine.
+    pub host: Option<String>,
 }
 
 /// One attempt of a contender at a task, before it is made.
@@ -36,6 +38,7 @@ pub struct PlannedAttempt {
     pub(super) key: String,
     /// The [`contender::fingerprint`] that went into the key.
     fingerprint: String,
+    options: RunOptions,
 }
 
 /// Returns the attempts in the order in which to make them. All contenders get a task before any
@@ -45,18 +48,26 @@ pub(super) fn attempts(
     tasks: Vec<Task>,
     request: &EvaluationRequest,
 ) -> Result<Vec<PlannedAttempt>> {
-    let mut contenders: Vec<(&Contender, String)> = Vec::new();
+    let mut contenders: Vec<(&Contender, RunOptions, String)> = Vec::new();
     for contender in &request.contenders {
-        let fingerprint = contender::fingerprint(project, contender, request.budget_usd)?;
-        if contenders.iter().all(|(_, known)| *known != fingerprint) {
-            contenders.push((contender, fingerprint));
+        let options = RunOptions {
+            headless: true,
+            host: request.host.clone(),
+            backend: contender.backend.clone(),
+            model: contender.model.clone(),
+            budget_usd: Some(request.budget_usd),
+            ..RunOptions::default()
+        };
+        let fingerprint = contender::fingerprint(project, &contender.team, &options)?;
+        if contenders.iter().all(|(.., known)| *known != fingerprint) {
+            contenders.push((contender, options, fingerprint));
         }
     }
     let tasks: Vec<_> = tasks.into_iter().map(Arc::new).collect();
     let mut attempts = Vec::new();
     for repeat in 1..=request.repeats {
         for task in &tasks {
-            for (contender, fingerprint) in &contenders {
+            for (contender, options, fingerprint) in &contenders {
                 let conditions = json!([task.id, task.statement, &**task, fingerprint, repeat]);
                 attempts.push(PlannedAttempt {
                     task: task.clone(),
@@ -64,6 +75,7 @@ pub(super) fn attempts(
                     repeat,
                     key: hex::encode(&Sha256::digest(conditions.to_string())[..KEY_BYTES]),
                     fingerprint: fingerprint.clone(),
+                    options: options.clone(),
                 });
             }
             // Whoever goes first may fill a provider's cache for the others, so they take turns.
@@ -76,9 +88,9 @@ pub(super) fn attempts(
 impl PlannedAttempt {
     /// Fails if the contender's files have been edited since the evaluation was planned. Each
     /// attempt reads them anew, so its result would be stored under the wrong key.
-    pub(super) fn ensure_unchanged(&self, project: &Project, budget_usd: f64) -> Result<()> {
+    pub(super) fn ensure_unchanged(&self, project: &Project) -> Result<()> {
         let now = project.with_catalog(project.catalog.reload()?);
-        if contender::fingerprint(&now, &self.contender, budget_usd)? == self.fingerprint {
+        if contender::fingerprint(&now, &self.contender.team, &self.options)? == self.fingerprint {
             return Ok(());
         }
         Err(Error::Usage(format!(
@@ -88,13 +100,13 @@ impl PlannedAttempt {
         )))
     }
 
-    pub(super) fn new_run(&self, budget_usd: f64) -> NewRun {
+    pub(super) fn new_run(&self) -> NewRun {
         NewRun {
             task: hub::Task::Text(self.task.statement.clone().into()),
             team: self.contender.team.clone(),
             start: Start::Snapshot,
             pace: Pace::Auto,
-            options: contender::run_options(&self.contender, budget_usd),
+            options: self.options.clone(),
         }
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::engine::{
     Ask, AskKind, Choice, CommandError, OperatorCommand, ReachedLimit, Run, StopReason,
 };
-use crate::hub::{self, Client, NewRun, Update};
+use crate::hub::{self, Client, ClientRole, NewRun, Update};
 use crate::project::{Error, Project, Result};
 use crate::store::RunId;
 
@@ -45,11 +45,18 @@ pub(super) fn finish(
             if let Some(ending @ (Ending::Completed | Ending::GaveUp(_))) = ending_of(&run) {
                 return Ok(Some(FinishedRun { id, run, ending }));
             }
-            hub::retry_while_locked(|| hub::open(project, id.clone(), &new.options))?
+            // An attempt on a host has gone on without the evaluation.
+            match Client::connect(project, &id, ClientRole::Observer)? {
+                Some(client) => client.caught_up()?,
+                None => hub::retry_while_locked(|| hub::open(project, id.clone(), &new.options))?,
+            }
         }
     };
     let ending = Handle::current().block_on(async {
         let ending = cancel.run_until_cancelled(follow(&mut client)).await;
+        if project.layout.is_remote(client.id()) && !client.run().is_stopped() {
+            let _ = send(&mut client, OperatorCommand::Interrupt).await;
+        }
         // Hanging up interrupts a run that is still active, and the updates end once it is stored.
         client.hang_up();
         while client.next().await.is_some() {}
@@ -141,7 +148,11 @@ async fn send(client: &mut Client, command: OperatorCommand) -> Result<Option<St
             Update::Accepted => return Ok(None),
             Update::Refused(CommandError::Hub(cause)) => return Err(hub_failure(cause)),
             Update::Refused(refusal) => return Ok(Some(refusal.to_string())),
-            Update::Record(_) | Update::Activity(_) | Update::Skipped | Update::Broken(_) => {}
+            Update::Record(_)
+            | Update::Activity(_)
+            | Update::Skipped
+            | Update::Broken(_)
+            | Update::Link(_) => {}
         }
     }
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::Driver;
+use crate::config::Catalog;
 use crate::engine::{
     Choice, CommandError, Input, OperatorCommand, OperatorPresence, WorkspaceMode,
 };
 use crate::hub::Update;
 use crate::hub::ipc::server::ClientMessage;
+use crate::hub::ipc::wire::CommandMessage;
 use crate::permissions::{self, Effect, Rule};
 use crate::project;
 use crate::project::redact::Secrets;
@@ -27,9 +29,10 @@ impl Driver {
                 self.flush()?;
                 let _ = client.send(subscription);
             }
-            ClientMessage::Command(client_id, command) => {
-                let reply =
-                    self.on_command(command).map_or_else(Update::Refused, |()| Update::Accepted);
+            ClientMessage::Command(client_id, message) => {
+                let reply = self
+                    .on_command_message(message)
+                    .map_or_else(Update::Refused, |()| Update::Accepted);
                 self.update_presence()?;
                 self.server.reply(client_id, reply);
                 return Ok(());
@@ -51,15 +54,27 @@ impl Driver {
         self.drain_output()
     }
 
-    fn on_command(&mut self, mut command: OperatorCommand) -> Result<(), CommandError> {
-        let mut warning = None;
-        if let OperatorCommand::Message { content, .. }
-        | OperatorCommand::InterruptWith { content, .. } = &mut command
-        {
-            content.text =
-                self.context.project.catalog.expand_command(std::mem::take(&mut content.text));
-            warning = self.edited_since_apply();
+    fn on_command_message(&mut self, message: CommandMessage) -> Result<(), CommandError> {
+        match message.id {
+            None => {
+                let catalog = &self.context.project.catalog;
+                self.on_command(expand_slash_command(catalog, message.command))
+            }
+            Some(id) if self.engine.run().accepted_commands.contains(&id) => Ok(()),
+            // The machine that sent the command has expanded it, since it has the user's files.
+            Some(id) => {
+                self.on_command(message.command)?;
+                self.try_handle_input(Input::CommandAccepted(id))
+            }
         }
+    }
+
+    fn on_command(&mut self, command: OperatorCommand) -> Result<(), CommandError> {
+        let is_message = matches!(
+            command,
+            OperatorCommand::Message { .. } | OperatorCommand::InterruptWith { .. }
+        );
+        let warning = if is_message { self.edited_since_apply() } else { None };
         let command = self.context.secrets.redact_in(command);
         let new_agent = match &command {
             OperatorCommand::Resume if self.server.is_shutting_down => {
@@ -177,4 +192,17 @@ impl Driver {
         }
         Ok(())
     }
+}
+
+/// If the command is a message that calls a slash command, this adds that one's text.
+pub(in crate::hub) fn expand_slash_command(
+    catalog: &Catalog,
+    mut command: OperatorCommand,
+) -> OperatorCommand {
+    if let OperatorCommand::Message { content, .. }
+    | OperatorCommand::InterruptWith { content, .. } = &mut command
+    {
+        content.text = catalog.expand_command(std::mem::take(&mut content.text));
+    }
+    command
 }

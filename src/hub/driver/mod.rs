@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use futures::FutureExt as _;
+use futures::future::{OptionFuture, join};
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -18,6 +20,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::Instrument as _;
 
 use self::blackboard::BlackboardReader;
+pub(super) use self::calls::expand_slash_command;
 use self::effects::AttemptHandle;
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::ipc::server::{ClientMessage, Server};
@@ -25,6 +28,7 @@ use super::observers::artifacts;
 use super::observers::board::BoardPublisher;
 use super::observers::consensus::ConsensusPublisher;
 use super::observers::hooks::Hooks;
+use super::observers::trace::Tracer;
 use super::{Update, queue};
 use crate::engine::{
     AttemptResult, CommandError, Effect, Engine, EngineOutput, Input, OperatorCommand, RunSettings,
@@ -37,13 +41,17 @@ use crate::store::{JournalWriter, QueuePlace, RunLock, StateFiles};
 use crate::turn::{Access, Failure};
 
 /// How long streamed text, its cost, the state files and the run's progress may wait to be written.
-const FLUSH_AFTER: Duration = Duration::from_millis(250);
+pub(super) const FLUSH_AFTER: Duration = Duration::from_millis(250);
 /// How many worker messages can be queued before attempts have to wait. It is also the most that
 /// one batch takes.
 const WORKER_QUEUE_SIZE: usize = 256;
 /// The longest single sleep. The monotonic clock stops while a laptop is suspended, so a long wait
 /// is split into parts.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
+
+/// How long a hub that is ending waits for a collector to take the last spans: if a command waits
+/// for the hub, and if nobody does.
+const TRACE_TIMEOUTS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
 /// The settings that resuming the run would apply, and the operator's flags that they came from.
 pub(super) struct ResumeSettings {
@@ -61,6 +69,8 @@ pub(super) enum Opening {
     },
     /// The run lost its hub while it waited in the queue, and goes on waiting.
     Queued,
+    /// The run lost its hub with its pod, and goes on without stopping.
+    Continued,
 }
 
 /// Owns a run's engine and journal writer, and connects them to its clients and running attempts.
@@ -82,6 +92,8 @@ pub(super) struct Driver {
     worker_sender: mpsc::Sender<WorkerMessage>,
     server: Server,
     hooks: Hooks,
+    /// `None` unless the environment asks for traces.
+    tracer: Option<Tracer>,
     is_in_background: bool,
     /// Whether this hub has started an attempt.
     has_worked: bool,
@@ -97,7 +109,7 @@ pub(super) struct Driver {
 impl Driver {
     /// Starts the event loop on its own thread.
     pub fn spawn(
-        engine: Engine,
+        mut engine: Engine,
         writer: JournalWriter,
         context: Arc<RunContext>,
         resume: ResumeSettings,
@@ -116,13 +128,25 @@ impl Driver {
                 let _ = weak_sender.try_send(WorkerMessage::Input(Input::Notice(warning)));
             }
         });
+        let tracer =
+            Tracer::new(&context.run, engine.run(), writer.journal()).unwrap_or_else(|notice| {
+                if !engine.run().notices.contains(&notice) {
+                    let _ = engine.handle(Input::Notice(notice), engine.run().updated);
+                }
+                None
+            });
         let mut driver = Self {
+            tracer,
             blackboard: BlackboardReader::new(context.clone(), &engine.run().team),
             board: BoardPublisher::new(&context, engine.run(), writer.journal()),
             engine,
             writer,
             project_lock,
-            hooks: Hooks::new(context.clone(), server.sender.clone()),
+            hooks: Hooks::new(
+                context.clone(),
+                server.sender.clone(),
+                matches!(opening, Opening::Continued),
+            ),
             is_in_background: matches!(first_client.lifetime, HubLifetime::Background { .. }),
             queue_place: QueuePlace::new(&context.project.layout, &context.run),
             queue_changed: Arc::default(),
@@ -142,6 +166,10 @@ impl Driver {
         match opening {
             Opening::New => {}
             Opening::Stored { mode } => {
+                // Use the time of the last event, so that the time without a hub counts against no
+                // budget.
+                let interrupt = Input::Command(OperatorCommand::Interrupt);
+                let _ = driver.engine.handle(interrupt, driver.engine.run().updated);
                 driver.recover()?;
                 if let Some(mode) = mode {
                     driver
@@ -150,6 +178,10 @@ impl Driver {
                 }
             }
             Opening::Queued => driver.handle_input(Input::Tick),
+            Opening::Continued => {
+                driver.recover()?;
+                driver.handle_input(Input::Tick);
+            }
         }
         driver.drain_output()?;
         let subscription = driver.server.subscribe(driver.engine.run().seq);
@@ -163,10 +195,6 @@ impl Driver {
     /// Ends the attempts that were running when an earlier hub died, and keeps the files that they
     /// wrote.
     fn recover(&mut self) -> Result<()> {
-        // Use the time of the last event, so that the time without a hub counts against no budget.
-        let _ = self
-            .engine
-            .handle(Input::Command(OperatorCommand::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
             let writes = run.agent_of(&run[step]).is_some_and(|role| role.access == Access::Write)
@@ -205,11 +233,14 @@ impl Driver {
         // hub.
         drop((self.publisher, self.project_lock, self.queue_place, self.writer));
         if has_run_ended {
-            for problem in queue::restart_queued_runs(&self.context.project) {
+            for problem in queue::rerestart_lost_processes(&self.context.project) {
                 tracing::warn!("{problem}");
             }
         }
-        server.close(self.hooks.finish()).await;
+        let [in_foreground, in_background] = TRACE_TIMEOUTS;
+        let timeout = if self.is_in_background { in_background } else { in_foreground };
+        let last_spans = OptionFuture::from(self.tracer.map(|tracer| tracer.finish(timeout)));
+        server.close(join(self.hooks.finish(), last_spans).map(drop)).await;
     }
 
     async fn run_while_wanted(
@@ -267,6 +298,9 @@ impl Driver {
             }
             WorkerMessage::Activity(take, activity) => {
                 self.board.observe_activity(&self.engine.run()[take.step], &activity);
+                if let Some(tracer) = &mut self.tracer {
+                    tracer.observe_activity(take.step, &activity);
+                }
                 let entry = self.writer.transcribe(take, activity)?;
                 self.server.publish(Update::Activity(entry));
                 self.flush_soon();
@@ -347,6 +381,10 @@ impl Driver {
         let mut warnings = self.publisher.observe(self.engine.run(), &records);
         for record in &records {
             self.board.observe_event(record);
+            if let Some(tracer) = &mut self.tracer {
+                let config = &self.context.project.catalog.config;
+                tracer.observe_event(self.engine.run(), record, self.writer.journal(), config);
+            }
             self.state_files.observe(self.engine.run(), &record.event);
             let written = artifacts::write_for_event(
                 &self.context,
@@ -400,7 +438,7 @@ impl Driver {
 }
 
 /// Sleeps until `at`, or forever if that is `None`.
-async fn sleep_until_optional(at: Option<Instant>) {
+pub(super) async fn sleep_until_optional(at: Option<Instant>) {
     match at {
         Some(at) => sleep_until(at).await,
         None => std::future::pending().await,

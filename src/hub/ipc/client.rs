@@ -12,8 +12,9 @@ use tokio::sync::mpsc;
 use super::socket::Address;
 use super::token::{self, Token};
 use super::wire::Update;
-use super::wire::{self, ClientRole, Greeting, Hello, HubMessage};
+use super::wire::{self, ClientRole, CommandMessage, Greeting, Hello, HubMessage, LinkState};
 use crate::engine::{EventEnvelope, OperatorCommand, Run};
+use crate::hub::remote;
 use crate::project::{Error, Project, Result};
 use crate::store::{self, Journal, RunId};
 
@@ -35,12 +36,26 @@ pub struct Client {
     /// `run` yet.
     history: VecDeque<EventEnvelope>,
     updates: mpsc::Receiver<Update>,
+    link: LinkState,
 }
 
 impl Client {
     /// Connects to the run's hub. The updates begin with the run's first event. Returns `None` if
-    /// no hub is listening. It blocks.
+    /// no hub is listening. A run that may be going on at a host is followed again. It blocks.
     pub fn connect(project: &Project, id: &RunId, role: ClientRole) -> Result<Option<Self>> {
+        match Self::connect_if_live(project, id, role)? {
+            None if remote::needs_following(&project.layout, id)? => {
+                remote::follow_again(project, id, role).map(Some)
+            }
+            client => Ok(client),
+        }
+    }
+
+    pub(in crate::hub) fn connect_if_live(
+        project: &Project,
+        id: &RunId,
+        role: ClientRole,
+    ) -> Result<Option<Self>> {
         if !project.layout.is_live(id) {
             return Ok(None);
         }
@@ -69,16 +84,24 @@ impl Client {
     pub(in crate::hub) fn from_first_connection(
         project: &Project,
         mut stream: BufReader<UnixStream>,
+        on_wait: &dyn Fn(String),
     ) -> Result<Self> {
-        let welcome = wire::read(&mut stream).map_err(Error::Connection)?;
-        Self::join(project, stream, welcome)
+        loop {
+            match wire::read(&mut stream).map_err(Error::Connection)? {
+                HubMessage::Starting(reason) => on_wait(reason),
+                welcome => return Self::join(project, stream, welcome),
+            }
+        }
     }
 
     fn join(project: &Project, input: BufReader<UnixStream>, welcome: HubMessage) -> Result<Self> {
         let (id, seq) = match welcome {
             HubMessage::Stored { run, seq } => (run, seq),
             HubMessage::Failed(error) => return Err(Error::Relayed(error)),
-            HubMessage::Update(_) | HubMessage::WrongToken | HubMessage::Bye => {
+            HubMessage::Update(_)
+            | HubMessage::Starting(_)
+            | HubMessage::WrongToken
+            | HubMessage::Bye => {
                 return Err(Error::Connection(io::ErrorKind::InvalidData.into()));
             }
         };
@@ -97,7 +120,7 @@ impl Client {
         let listener = Listener { id: id.clone(), seq: history.len() as u64, journal, queue };
         let thread = std::thread::Builder::new().name("client".to_owned());
         thread.spawn(move || listener.listen(input)).map_err(Error::Thread)?;
-        Ok(Self { id, run, stream, history, updates })
+        Ok(Self { id, run, stream, history, updates, link: LinkState::UpToDate })
     }
 
     /// Applies all past events at once, instead of delivering them as updates.
@@ -126,7 +149,17 @@ impl Client {
 
     /// Sends a command. Its result arrives as updates.
     pub fn send(&self, command: OperatorCommand) {
-        let _ = wire::write(&self.stream, &command);
+        let _ = wire::write(&self.stream, &CommandMessage { id: None, command });
+    }
+
+    /// Sends a command that the hub carries out only once, however often it is sent with this id.
+    pub(in crate::hub) fn send_once(&self, id: String, command: OperatorCommand) {
+        let _ = wire::write(&self.stream, &CommandMessage { id: Some(id), command });
+    }
+
+    /// The last state that was received of the link to the run's host. A local run is up to date.
+    pub fn link(&self) -> &LinkState {
+        &self.link
     }
 
     /// Leaves the hub, after which the updates come to an end. A hub in this process interrupts the
@@ -164,6 +197,10 @@ impl Client {
                 Ok(()) => update,
                 Err(error) => Update::Broken(error.to_string()),
             },
+            Update::Link(state) => {
+                self.link = state.clone();
+                update
+            }
             _ => update,
         }
     }

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use tokio_util::sync::CancellationToken;
 
-use super::wire::ClientRole;
+use super::wire::{self, ClientRole, HubMessage};
 
 /// The client that a hub is started for.
 pub(in crate::hub) struct FirstClient {
@@ -21,6 +21,32 @@ impl FirstClient {
         match (&self.stream).read(&mut [0]) {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(()),
             _ => Err(io::ErrorKind::BrokenPipe.into()),
+        }
+    }
+
+    /// Waits until the client has disconnected. It sends nothing before its run has started.
+    pub async fn disconnected(&self) -> io::Error {
+        let watch = async {
+            self.stream.set_nonblocking(true)?;
+            let stream = tokio::net::UnixStream::from_std(self.stream.try_clone()?)?;
+            while self.ensure_connected().is_ok() {
+                stream.readable().await?;
+                let _ = stream.try_read(&mut [0]);
+            }
+            Ok(())
+        };
+        watch.await.err().unwrap_or_else(|| io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Tells the client why its run hasn't started yet.
+    pub fn report_wait(&self, reason: String) {
+        let _ = wire::write(&self.stream, &HubMessage::Starting(reason));
+    }
+
+    pub fn role(&self) -> ClientRole {
+        match self.lifetime {
+            HubLifetime::Background { role, .. } => role,
+            HubLifetime::Private | HubLifetime::Foreground => ClientRole::Observer,
         }
     }
 }

@@ -12,11 +12,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::token::Token;
-use crate::engine::{CommandError, EventEnvelope};
+use crate::engine::{CommandError, EventEnvelope, OperatorCommand};
 use crate::project::{Error, Relayed, Result};
 use crate::store::TranscriptEntry;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(in crate::hub) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The hub's first message. Its format must never change, so that any two versions can detect that
 /// they differ.
@@ -45,6 +45,16 @@ pub enum ClientRole {
     Observer,
 }
 
+/// A client's command.
+#[derive(Serialize, Deserialize)]
+pub(in crate::hub) struct CommandMessage {
+    /// Set if the command comes from another machine, which sends it again after a dropped link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(flatten)]
+    pub command: OperatorCommand,
+}
+
 /// A message from a hub to a client, after the greeting.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,6 +65,8 @@ pub(in crate::hub) enum HubMessage {
         seq: u64,
     },
     Update(Arc<Update>),
+    /// A run that is to start on a host is waiting, for this reason.
+    Starting(String),
     WrongToken,
     Failed(Relayed),
     /// The hub is closing the connection, and has sent every update.
@@ -115,4 +127,28 @@ pub enum Update {
     Refused(CommandError),
     /// The hub can't go on, most likely for a full disk. The run can be resumed later.
     Broken(String),
+    /// The state of the link to the run's host. A client of a remote run gets one when it joins.
+    Link(LinkState),
+}
+
+/// Whether this machine's copy of a remote run follows its host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkState {
+    Connecting,
+    /// The host answers, but isn't ready, as when its pod is starting. The text says so.
+    Waiting(String),
+    /// The last attempt to connect has failed, and more will follow. The text says why.
+    Unreachable(String),
+    UpToDate,
+}
+
+impl LinkState {
+    /// Why the copy may be out of date, if that is worth telling.
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Waiting(text) | Self::Unreachable(text) => Some(text),
+            Self::Connecting | Self::UpToDate => None,
+        }
+    }
 }

@@ -32,8 +32,12 @@ pub(in crate::hub) struct Hooks {
 }
 
 impl Hooks {
-    pub fn new(context: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
-        Self { context, hub, running: TaskTracker::new(), is_run_active: false }
+    pub fn new(
+        context: Arc<RunContext>,
+        hub: mpsc::Sender<ClientMessage>,
+        is_run_active: bool,
+    ) -> Self {
+        Self { context, hub, running: TaskTracker::new(), is_run_active }
     }
 
     /// Fires the hooks for one event. `run` may already include later events, so an ask that the

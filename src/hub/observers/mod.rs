@@ -4,3 +4,4 @@ pub(super) mod artifacts;
 pub(super) mod board;
 pub(super) mod consensus;
 pub(super) mod hooks;
+pub(super) mod trace;

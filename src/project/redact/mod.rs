@@ -115,6 +115,10 @@ impl Secrets {
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     }
 
+    pub fn values(&self) -> &[String] {
+        &self.values
+    }
+
     /// Returns the changes to a child process's environment that remove the backends' keys.
     pub fn withheld(&self) -> impl Iterator<Item = (String, Option<String>)> {
         self.variables.iter().map(|name| (name.clone(), None))

@@ -13,6 +13,8 @@ use crate::executor::test_summary::test_summary;
 use crate::executor::{CheckedTree, check_outside_run};
 use crate::project::options::parse_rules;
 use crate::project::run_context::RunContext;
+use crate::project::{self, Project};
+use crate::store::RunId;
 use crate::turn::{Commit, Failure, PermissionDecision};
 
 /// How many reports from the running check can wait to be handled.
@@ -26,12 +28,17 @@ pub(super) struct ProjectCheck {
 }
 
 impl ProjectCheck {
-    pub fn of(run: &Run) -> Self {
+    pub fn of(project: &Project, id: &RunId, run: &Run) -> project::Result<Self> {
+        // A host's record must not choose what runs on this machine.
+        let command = match project.layout.remote_run(id)? {
+            Some(remote) => remote.check.or(project.catalog.config.workspace.check.clone()),
+            None => run.settings.check.clone(),
+        };
         let passes = run.passed_checks().filter(|(step, _)| run.is_project_check(step));
-        Self {
-            command: run.settings.check.clone(),
+        Ok(Self {
+            command: command.filter(|command| !command.trim().is_empty()),
             passes: passes.map(|(_, pass)| (pass.tree.clone(), pass.summary.clone())).collect(),
-        }
+        })
     }
 
     /// Returns how the check comes out on `files`, which are `base` with the run's changes. A

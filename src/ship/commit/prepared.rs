@@ -79,7 +79,7 @@ pub fn prepare(
         is_addition: records.iter().any(|record| record.branch == plan.branch),
         project: project.clone(),
         hook_changes: HookChanges::find(repo, &hooks, &change, own_branch, &secrets)?,
-        check: ProjectCheck::of(run),
+        check: ProjectCheck::of(project, id, run)?,
         changes,
         secrets,
         plan,

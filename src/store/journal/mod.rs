@@ -2,6 +2,7 @@
 //! it.
 
 pub(super) mod apply_status;
+pub(super) mod replica;
 pub(super) mod transcript;
 pub(super) mod writer;
 
@@ -54,7 +55,7 @@ pub struct RunSummary {
     pub mode: Option<String>,
     /// Whether the run had stopped when this summary was written. If not, its hub is either still
     /// running or has died.
-    stopped: bool,
+    pub stopped: bool,
     /// Whether the run was queued with no running step, so that it can stay queued without a hub.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_only_queued: bool,
@@ -109,7 +110,7 @@ impl RunSummary {
     /// makes it interrupted.
     pub fn note_missing_hub(&mut self, layout: &Layout, run: &RunId) -> bool {
         let stays_queued = self.is_only_queued && layout.waits_for_restart(run);
-        let is_cut_off = !self.stopped && !stays_queued;
+        let is_cut_off = !self.stopped && !stays_queued && !layout.is_remote(run);
         if is_cut_off {
             self.status = RunStatus::Interrupted;
         }
@@ -121,7 +122,7 @@ impl RunSummary {
 pub struct Journal {
     pub(super) db: Connection,
     path: PathBuf,
-    layout: Layout,
+    pub(super) layout: Layout,
 }
 
 impl Journal {
@@ -356,11 +357,11 @@ impl Journal {
 }
 
 impl Layout {
-    /// Whether a run that has no hub was cut off. It wasn't if it has stopped, or if it only waits
-    /// in the queue.
+    /// Whether a run that has no hub was cut off. It wasn't if it has stopped, if it only waits in
+    /// the queue, or if its hub is on a host.
     pub fn is_cut_off(&self, id: &RunId, run: &Run) -> bool {
         let stays_queued = run.is_only_queued() && self.waits_for_restart(id);
-        !run.is_stopped() && !stays_queued
+        !run.is_stopped() && !stays_queued && !self.is_remote(id)
     }
 }
 

@@ -9,5 +9,6 @@ pub(super) mod lock;
 pub(super) mod notes;
 pub(super) mod progress;
 pub(super) mod progress_tracker;
+pub(super) mod remote;
 pub(super) mod state_files;
 pub(super) mod version1;

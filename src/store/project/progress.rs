@@ -20,6 +20,7 @@ use crate::turn::{Commit, Usage};
 const BOARD: &str = "board";
 const PROGRESS: &str = "progress";
 pub(super) const ANNOTATIONS: &str = "annotations";
+pub(super) const REMOTE: &str = "remote";
 
 /// A run's state, as far as a board shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +110,8 @@ impl Layout {
     /// The run that a file in [`Self::board_folder`] is about. A temporary file gives `None`.
     pub fn run_of_board_file(file: &Path) -> Option<RunId> {
         let (run, kind) = file.file_name()?.to_str()?.split_once('.')?;
-        RunId::from_stored(run.to_owned()).filter(|_| [PROGRESS, ANNOTATIONS].contains(&kind))
+        RunId::from_stored(run.to_owned())
+            .filter(|_| [PROGRESS, ANNOTATIONS, REMOTE].contains(&kind))
     }
 
     /// What a hub has last published about the run. `None` if that is missing or unreadable.

@@ -3,10 +3,10 @@
 
 pub(super) mod anchor;
 pub(super) mod chain;
+pub(super) mod cursor;
 pub(super) mod signer;
 pub(super) mod verifier;
 
-use std::collections::HashSet;
 use std::io::{self, BufRead, Read as _};
 use std::path::Path;
 
@@ -16,7 +16,8 @@ use serde_json::Value;
 
 use self::anchor::AnchoredLength;
 use self::chain::digest;
-use self::verifier::Verifier;
+use self::cursor::RecordCursor;
+use self::verifier::{Verified, Verifier};
 use super::{Error, Journal, PublicKey, RecordFault, Result, RunId, Signer, Verification};
 use crate::engine::StoredText;
 use crate::text::decode;
@@ -28,7 +29,7 @@ const LINE_MIB: u64 = 256;
 const LINE_BYTES: u64 = LINE_MIB << 20;
 
 /// A line of an export. Bodies are the stored bytes; hashes, keys and signatures are hexadecimal.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum RecordLine {
     /// The first line of an export.
@@ -92,27 +93,38 @@ impl Journal {
         Ok(keys.first().and_then(|(key,)| key.parse().ok()))
     }
 
-    /// Passes a run's lines to `write`, even if they are damaged. Only a record that verifies under
-    /// this user's key gets a signed end.
+    /// The key that must have signed a run: its host's if it ran on one, and otherwise the user's.
+    pub fn expected_key(&self, run: &RunId, state_folder: &Path) -> Result<Option<PublicKey>> {
+        Ok(match self.layout.remote_run(run)? {
+            Some(remote) => remote.key,
+            None => Signer::existing(state_folder)?.map(|signer| signer.public_key()),
+        })
+    }
+
+    /// Signs that the run's record ends where it does now, if it verifies under this user's key.
+    pub fn signed_end(&self, run: &RunId, state_folder: &Path) -> Result<Option<RecordLine>> {
+        let signer = Signer::open(state_folder)?;
+        let verification = self.verify(run, state_folder, Some(signer.public_key()))?;
+        Ok(verification.ok().map(|verified| sign_end(&verified, &signer)))
+    }
+
+    /// Passes a run's lines to `write`, even if they are damaged. Only a record that verifies gets a
+    /// signed end. For a run on a host, that is the one which the host signed when the run stopped.
     pub fn export<E: From<Error>>(
         &self,
         run: &RunId,
         state_folder: &Path,
         mut write: impl FnMut(&RecordLine) -> Visited<E>,
     ) -> std::result::Result<Verification, E> {
-        let signer = Signer::existing(state_folder)?;
+        let key = self.expected_key(run, state_folder)?;
         write(&RecordLine::Run { format: FORMAT, run: run.to_string() })?;
-        let verification = self.verify_lines(
-            run,
-            state_folder,
-            signer.as_ref().map(Signer::public_key),
-            &mut write,
-        )?;
-        if let (Ok(verified), Some(signer)) = (&verification, signer) {
-            let exported = format!("{:.0}", Timestamp::now());
-            let anchored = verified.anchored;
-            let signature = signer.sign(verified.head.end(&exported, anchored).as_bytes());
-            write(&RecordLine::End { exported, anchored, signature: hex::encode(signature) })?;
+        let verification = self.verify_lines(run, state_folder, key, &mut write)?;
+        if let Ok(verified) = &verification {
+            let end = match self.layout.remote_run(run)? {
+                Some(remote) => remote.signed_end,
+                None => Some(sign_end(verified, &Signer::open(state_folder)?)),
+            };
+            end.iter().try_for_each(write)?;
         }
         Ok(verification)
     }
@@ -133,57 +145,26 @@ impl Journal {
             verifier.add_line(&line);
             also(&line)
         })?;
-        let row: Vec<(String,)> =
-            self.query("SELECT summary FROM runs WHERE id = ?", [run.as_str()])?;
-        let summary: String = row.iter().map(|(summary,)| hex::encode(digest(summary))).collect();
+        let summary = hex::encode(digest(&self.summary_text(run)?));
         Ok(verifier.close_journal(anchored_length, &summary))
     }
 
-    /// Visits a run's lines in order. Each seal comes after what its transaction stored, and
-    /// anything that no seal covers comes last.
+    /// Visits all of a run's lines in order.
     pub(super) fn each_line<E: From<Error>>(
         &self,
         run: &RunId,
-        mut visit: impl FnMut(RecordLine) -> Visited<E>,
+        visit: impl FnMut(RecordLine) -> Visited<E>,
     ) -> Visited<E> {
-        let run = self.run_key(run)?;
-        let mut next_event = i64::MIN;
-        let mut next_entry = i64::MIN;
-        let mut blobs = HashSet::new();
-        let mut up_to = |events: i64, entries: i64, seal: Option<RecordLine>| {
-            let sql = "SELECT body, hash FROM events
-                WHERE run = ? AND seq BETWEEN ? AND ? ORDER BY seq";
-            self.each_row(sql, (run, next_event, events), |(body, hash): (String, Vec<u8>)| {
-                let named = blobs_in(&serde_json::from_str(&body).unwrap_or_default());
-                visit(RecordLine::Event { body, hash: hex::encode(hash) })?;
-                named.into_iter().filter(|hash| blobs.insert(hash.clone())).try_for_each(|hash| {
-                    let sql = "SELECT hash, text FROM blobs WHERE hash = ?";
-                    self.each_row(sql, [hash], |(hash, text)| {
-                        visit(RecordLine::Blob { hash, text })
-                    })
-                })
-            })?;
-            let sql = "SELECT step, take, position, body, lower(hex(hash)) FROM transcripts
-                WHERE run = ? AND number BETWEEN ? AND ? ORDER BY number";
-            self.each_row(
-                sql,
-                (run, next_entry, entries),
-                |(step, take, position, body, hash)| {
-                    visit(RecordLine::Entry { step, take, position, body, hash })
-                },
-            )?;
-            next_event = next_event.max(events.saturating_add(1));
-            next_entry = next_entry.max(entries.saturating_add(1));
-            seal.map_or(Ok(()), &mut visit)
-        };
-        let sql = "SELECT number, events, entries, lower(hex(summary)), lower(hex(key)),
-            lower(hex(signature)) FROM seals WHERE run = ? ORDER BY number";
-        self.each_row(sql, [run], |(number, events, entries, summary, key, signature)| {
-            let seal = RecordLine::Seal { number, events, entries, summary, key, signature };
-            up_to(u64::cast_signed(events), u64::cast_signed(entries), Some(seal))
-        })?;
-        up_to(i64::MAX, i64::MAX, None)
+        self.read_on(run, &mut RecordCursor::default(), visit)
     }
+}
+
+/// The last line of an export, which says that nothing follows.
+fn sign_end(verified: &Verified, signer: &Signer) -> RecordLine {
+    let exported = format!("{:.0}", Timestamp::now());
+    let anchored = verified.anchored;
+    let signature = signer.sign(verified.head.end(&exported, anchored).as_bytes());
+    RecordLine::End { exported, anchored, signature: hex::encode(signature) }
 }
 
 /// Checks an export against `key`, holding one line at a time.

@@ -7,6 +7,7 @@ use std::{fmt, fs};
 
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 use hex::FromHex as _;
+use serde::{Deserialize, Serialize};
 
 use crate::store::{Error, Result, make_secret};
 use crate::text::decode;
@@ -16,7 +17,8 @@ use crate::text::decode;
 pub struct Signer(SigningKey);
 
 /// The public half of a signing key. It is written as 64 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct PublicKey(VerifyingKey);
 
 impl Signer {
@@ -84,6 +86,20 @@ impl FromStr for PublicKey {
         let bytes = <[u8; 32]>::from_hex(text.trim()).ok();
         let key = bytes.and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
         key.map(Self).ok_or("give the 64 digits that `harness-tui verify --public-key` prints")
+    }
+}
+
+impl From<PublicKey> for String {
+    fn from(key: PublicKey) -> Self {
+        key.to_string()
+    }
+}
+
+impl TryFrom<String> for PublicKey {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
+        text.parse()
     }
 }
 

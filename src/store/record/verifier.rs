@@ -171,6 +171,24 @@ impl Verifier {
         if is_listed_truly { Ok(verified) } else { Err(RecordFault::Summary) }
     }
 
+    /// Checks that the lines so far end with a seal by the expected key, over a run's row with the
+    /// hash `summary`. More lines may follow.
+    pub fn check_sealed(&mut self, summary: &str) -> Result<(), RecordFault> {
+        self.check_signer();
+        self.fault.clone().map_or(Ok(()), Err)?;
+        let event = self.sealed.events + 1;
+        require(self.end.is_none(), RecordFault::Added { event })?;
+        require(
+            self.sealed.events > 0 && self.sealed == self.lengths(),
+            RecordFault::Unsigned { event },
+        )?;
+        require(self.summary == summary, RecordFault::Summary)
+    }
+
+    pub fn head(&self) -> &ChainHeads {
+        &self.head
+    }
+
     /// Ends the verification of an export, which must have a signed last line.
     pub fn close_export(mut self) -> Verification {
         self.check_signer();

@@ -112,6 +112,6 @@ fn on_update(session: &mut Session, update: Update) -> Option<RunNotice> {
             ))),
             _ => None,
         },
-        Update::Activity(_) | Update::Skipped => None,
+        Update::Activity(_) | Update::Skipped | Update::Link(_) => None,
     }
 }

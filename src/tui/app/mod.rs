@@ -103,7 +103,7 @@ impl App {
     pub fn open_initial_screen(&mut self, initial_screen: InitialScreen) {
         self.startup = Startup::new(&initial_screen);
         self.show_home();
-        self.start_queued_runs();
+        self.restart_lost_processes();
         match initial_screen {
             InitialScreen::Home => self.ensure_trusted(None, |_| {}),
             InitialScreen::New(new) => {

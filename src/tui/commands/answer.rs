@@ -69,6 +69,7 @@ impl App {
     fn submit_answer(&mut self, key: &RunKey, ask: &Ask, effect: ChoiceAction) {
         let Some(run_screen) = self.page.answering_screen() else { return };
         let run = run_screen.session.run();
+        let is_remote = run_screen.session.host.is_some();
         let sentence = run.describe(ask);
         let target = AnswerTarget { run: key.clone(), ask: ask.id };
         match effect {
@@ -103,6 +104,10 @@ impl App {
                     move |app: &mut Self, agent| target.send(app, Choice::Agent, Some(agent));
                 let picker = agent_picker("Who resolves it?", writers, pick);
                 self.dialogs.open(picker.starting_at(&author.unwrap_or_default()));
+            }
+            // The paths come from the host, and could name any file here.
+            ChoiceAction::Editor(_) if is_remote => {
+                self.toast.error("The conflicting files are on the run's host.");
             }
             ChoiceAction::Editor(files) => self.edit_files(files),
             ChoiceAction::Later => {

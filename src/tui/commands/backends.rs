@@ -7,6 +7,7 @@ use std::rc::Rc;
 use crate::config::{BackendConfig, Billing, Config, save};
 use crate::engine::{OperatorCommand, Reroute};
 use crate::environment;
+use crate::project::RunOptions;
 use crate::tui::app::{App, Continuation};
 use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
@@ -99,7 +100,8 @@ fn is_set(variable: &str) -> bool {
 impl App {
     /// Calls `then` once the next task has a backend, and asks for a default one if necessary.
     pub(super) fn ensure_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        if self.task_options().backend.is_some() || self.project.catalog.config.backend.is_some() {
+        let RunOptions { host, backend, .. } = self.task_options();
+        if host.is_some() || backend.is_some() || self.project.catalog.config.backend.is_some() {
             then(self)
         } else {
             self.pick_backend(Box::new(then))

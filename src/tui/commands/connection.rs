@@ -127,6 +127,8 @@ impl App {
                 self.announce(&record.event);
             }
             Update::Skipped => run_screen.reload_transcripts(),
+            // The status line shows the link's state.
+            Update::Link(_) => {}
             Update::Accepted => self.on_reply(Ok(())),
             Update::Refused(refusal) => self.on_reply(Err(refusal)),
             Update::Broken(cause) => {

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use crate::engine::{OperatorCommand, Pace, Run, RunStatus};
-use crate::hub::{self, Client};
+use crate::hub::{self, Client, LinkState};
 use crate::text::count;
 use crate::tui::app::{App, LeaveMode};
 use crate::tui::dialog::Confirm;
@@ -123,7 +123,12 @@ async fn hang_up(mut client: Client, interrupts: bool) -> Run {
     if interrupts {
         client.send(OperatorCommand::Interrupt);
     }
-    while interrupts && !client.run().is_stopped() && client.next().await.is_some() {}
+    while interrupts && !client.run().is_stopped() {
+        // A run whose host can't be reached can't be waited for.
+        if client.next().await.is_none() || matches!(client.link(), LinkState::Unreachable(_)) {
+            break;
+        }
+    }
     client.hang_up();
     while client.next().await.is_some() {}
     client.run().clone()

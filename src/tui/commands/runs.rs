@@ -184,11 +184,11 @@ impl App {
         }
     }
 
-    /// Gives a process to the queued runs that have lost theirs, as in a restart of the machine.
-    pub fn start_queued_runs(&mut self) {
+    /// Gives a process to the queued and remote runs that have lost theirs, as in a restart.
+    pub fn restart_lost_processes(&mut self) {
         let project = self.project.clone();
         self.spawn(
-            move || board::start_queued_runs(&project),
+            move || board::restart_lost_processes(&project),
             |app, problems| {
                 if !problems.is_empty() {
                     app.toast.warning(problems.join("\n"));

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::WorkspaceConfig;
 use crate::project;
+use crate::project::RunOptions;
 use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 use crate::text::{escape_controls, headline};
 use crate::tui::action::Action;
@@ -82,7 +83,7 @@ impl App {
         let (sender, events) = mpsc::unbounded_channel();
         let cancel = CancellationToken::new();
         let project = self.project.clone();
-        let options = self.task_options();
+        let options = RunOptions { host: None, ..self.task_options() };
         let task = tokio::spawn(setup::run(project, options, sender, cancel.clone()));
         let setup = Setup { events, task, cancel, findings: Vec::new(), then: Box::new(then) };
         self.follow_setup(setup, "Looking at the project".to_owned());

@@ -113,13 +113,13 @@ impl App {
         self.ask_first_use_questions(new.team.clone(), move |app| {
             let project = app.project.clone();
             let new = NewRun { options: app.task_options(), ..new };
-            let busy_label = if new.team == hub::AUTO {
-                "Picking a team"
-            } else {
-                "Taking a snapshot of the project"
+            let busy_label = match &new.options.host {
+                _ if new.team == hub::AUTO => "Picking a team".to_owned(),
+                Some(host) => format!("Sending the project to {host}"),
+                None => "Taking a snapshot of the project".to_owned(),
             };
             let start = move || start_hub(&project, new);
-            app.wait_for(busy_label, start, |app, started| match started {
+            app.wait_for(&busy_label, start, |app, started| match started {
                 Ok(session) => {
                     if app.is_in_home_project() {
                         app.page.home.take_form();
@@ -173,7 +173,7 @@ impl App {
     /// Asks for the task of a new run, which starts from the open run's result and keeps its pace.
     pub(super) fn prompt_for_next_run(&mut self, team: String, suggested_task: &str) {
         let Some(session) = self.session() else { return };
-        let earlier = session.id.clone();
+        let (earlier, host) = (session.id.clone(), session.host.clone());
         let pace = session.run().stepping.pace();
         let start = if session.run().workspace.is_in_place() {
             Start::InPlace
@@ -189,6 +189,9 @@ impl App {
             // A run of another project stays open, so that the new run starts in that project.
             if app.is_in_home_project() {
                 app.page.home.prefill(&new, &app.project.catalog);
+                if host.is_some() {
+                    app.page.home.overrides.set_host(host);
+                }
                 app.show_home();
             }
             app.launch(new);

@@ -1,10 +1,13 @@
-//! Lets the operator choose the backend, model and effort of the next task, without saving them.
+//! Lets the operator choose the host, backend, model and effort of the next task, without saving them.
 
 use super::backends::{Readiness, describe_billing};
+use crate::config::Transport;
 use crate::models::Effort;
 use crate::project::RunOptions;
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker};
+
+const THIS_MACHINE: &str = "this machine";
 
 impl App {
     /// The options of the next run: those from the command line, with the operator's overrides. They
@@ -18,7 +21,7 @@ impl App {
 
     pub fn pick_task_options(&mut self) {
         let config = &self.project.catalog.config;
-        let RunOptions { backend, model, effort, .. } = self.task_options();
+        let RunOptions { host, backend, model, effort, .. } = self.task_options();
         let backend = backend.or(config.backend.clone());
         let now = |value: Option<&str>| format!("now {}", value.unwrap_or("the default"));
         let mut items =
@@ -27,6 +30,10 @@ impl App {
             Item::new("Model", now(model.as_deref()), move |app| app.pick_task_model(&backend))
         }));
         items.push(Item::new("Effort", now(effort.map(Effort::name)), Self::pick_task_effort));
+        if !config.hosts.is_empty() {
+            let host = host.as_deref().unwrap_or(THIS_MACHINE);
+            items.push(Item::new("Host", now(Some(host)), Self::pick_task_host));
+        }
         if !self.page.home.overrides.is_empty() {
             items.push(Item::new("Reset", "use the defaults again", |app| {
                 app.page.home.overrides.clear()
@@ -34,6 +41,24 @@ impl App {
         }
         let note = "These apply to the next task only. Your defaults don't change.";
         self.dialogs.open(Picker::new("Options for this task", items).note(note));
+    }
+
+    fn pick_task_host(&mut self) {
+        let hosts = self.project.catalog.config.hosts.iter().map(|(name, host)| {
+            let place = match &host.transport {
+                Transport::Ssh(ssh) => format!("ssh {}", ssh.destination),
+                Transport::Kubernetes(cluster) => {
+                    format!("Kubernetes, {}/{}", cluster.context, cluster.namespace)
+                }
+            };
+            (Some(name.clone()), place)
+        });
+        let items = [(None, String::new())].into_iter().chain(hosts).map(|(host, place)| {
+            let label = host.clone().unwrap_or(THIS_MACHINE.to_owned());
+            Item::new(label, place, move |app| app.page.home.overrides.set_host(host))
+        });
+        let current = self.task_options().host.unwrap_or_default();
+        self.dialogs.open(Picker::new("Host for this task", items).starting_at(&current));
     }
 
     fn pick_task_backend(&mut self) {
@@ -55,6 +80,8 @@ impl App {
 
     fn set_task_backend(&mut self, name: String, readiness: &Readiness) {
         match readiness {
+            // A host has its own keys and logins.
+            _ if self.task_options().host.is_some() => self.page.home.overrides.set_backend(name),
             Readiness::Ready(_) => self.page.home.overrides.set_backend(name),
             Readiness::NoModel => {
                 self.page.home.overrides.set_backend(name.clone());

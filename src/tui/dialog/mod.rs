@@ -132,9 +132,7 @@ impl App {
     pub(super) fn on_dialog_action(&mut self, action: Action) {
         let Some(dialog) = self.dialogs.pop() else { return };
         match (dialog, action) {
-            (Dialog::Prompt(prompt), Action::Back | Action::Quit) => {
-                self.dialogs.save_draft(prompt.draft());
-            }
+            (Dialog::Prompt(prompt), Action::Back | Action::Quit) => prompt.close(self),
             (_, Action::Back | Action::Quit) | (Dialog::Read(_), Action::Help) => {}
             (Dialog::Confirm(confirm), Action::Yes | Action::No) => confirm.answer(self, action),
             (Dialog::Confirm(confirm), _) if confirm.is_third(action) => {

@@ -29,6 +29,8 @@ pub struct Prompt {
     check: Check,
     remark: Option<(Tone, String)>,
     then: Callback<String>,
+    /// Stores the text if the prompt is closed after an edit.
+    keep: Option<Callback<String>>,
 }
 
 impl Prompt {
@@ -50,6 +52,7 @@ impl Prompt {
             check: Box::new(require_text),
             remark: None,
             then: Box::new(then),
+            keep: None,
         }
     }
 
@@ -75,6 +78,20 @@ impl Prompt {
     /// passes.
     pub fn check(self, check: impl Fn(&str) -> Result<(), String> + 'static) -> Self {
         Self { check: Box::new(check), ..self }
+    }
+
+    /// Has `keep` store an edited text when the prompt is closed, so that it outlasts the app.
+    pub fn keep_with(self, keep: impl FnOnce(&mut App, String) + 'static) -> Self {
+        Self { keep: Some(Box::new(keep)), ..self }
+    }
+
+    /// Closes the prompt without submitting it.
+    pub(super) fn close(mut self, app: &mut App) {
+        let draft = self.draft();
+        if let Some((keep, draft)) = self.keep.take().zip(draft.as_ref()) {
+            keep(app, draft.text.clone());
+        }
+        app.dialogs.save_draft(draft);
     }
 
     pub(super) fn draft(&self) -> Option<Draft> {

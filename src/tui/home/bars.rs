@@ -101,6 +101,13 @@ impl Home {
         let options = self.overrides.apply_to(options);
         let chosen = options.backend.as_ref().or(config.backend.as_ref());
         match chosen.and_then(|name| config.backends.get_key_value(name)) {
+            _ if let Some(host) = &options.host => {
+                let backend = options.backend.as_deref().unwrap_or("its default backend");
+                line.push_span(appearance.span(Tone::Text, format!("On {host}, with {backend}")));
+                if !self.overrides.is_empty() {
+                    line.push_span(appearance.span(Tone::Accent, " (this task only)"));
+                }
+            }
             Some((name, backend)) => {
                 let model = options.model.as_ref().or(backend.model.as_ref());
                 let model = model.map(|model| format!("/{model}")).unwrap_or_default();

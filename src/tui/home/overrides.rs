@@ -1,4 +1,4 @@
-//! The backend, model and effort that the operator has chosen for the next task only.
+//! The host, backend, model and effort that the operator has chosen for the next task only.
 
 use crate::models::Effort;
 use crate::project::RunOptions;
@@ -6,6 +6,8 @@ use crate::project::RunOptions;
 /// Choices that take precedence over the config and the command line until the next run begins.
 #[derive(Default, PartialEq)]
 pub struct TaskOverrides {
+    /// The inner `None` stands for this machine.
+    host: Option<Option<String>>,
     backend: Option<String>,
     model: Option<String>,
     effort: Option<Effort>,
@@ -20,6 +22,11 @@ impl TaskOverrides {
     pub fn set_backend(&mut self, backend: String) {
         self.backend = Some(backend);
         self.model = None;
+    }
+
+    /// Chooses a host, or this machine.
+    pub fn set_host(&mut self, host: Option<String>) {
+        self.host = Some(host);
     }
 
     pub fn set_model(&mut self, model: String) {
@@ -47,6 +54,7 @@ impl TaskOverrides {
             options.model = None;
         }
         options.model = self.model.clone().or(options.model);
+        options.host = self.host.clone().unwrap_or(options.host);
         options.effort = self.effort.or(options.effort);
         options
     }

@@ -86,7 +86,7 @@ impl Preview {
                 Update::Record(record) => screen.on_event(&record.event),
                 Update::Skipped => screen.reload_transcripts(),
                 Update::Broken(_) => is_connected = false,
-                Update::Accepted | Update::Refused(_) => {}
+                Update::Accepted | Update::Refused(_) | Update::Link(_) => {}
             }
             next = screen.session.client().and_then(|client| client.try_next());
         }

@@ -7,7 +7,7 @@ use super::{ChangesStatus, Mode, RunScreen, choice_keys};
 use crate::config::Catalog;
 use crate::engine::RunState;
 use crate::engine::{AskKind, BudgetScope, BudgetUnit, Run, RunVerdict, StopReason};
-use crate::text::{count, headline};
+use crate::text::{count, headline, sentence};
 use crate::tui::action::Action;
 use crate::tui::commands::{describe_billing, describe_pace};
 
@@ -54,8 +54,11 @@ impl RunScreen {
         let done = run.live_steps().filter(|step| step.result().is_some()).count();
         let progress = format!("{done}/{}", run.live_steps().count());
         let cost = spending(run);
-        let name = &run.settings.backend;
-        let backend = catalog.config.backends.get(name);
+        let on_host =
+            self.session.host.as_ref().map(|host| format!("{} on {host}", run.settings.backend));
+        let name = on_host.as_ref().unwrap_or(&run.settings.backend);
+        // This machine's config says nothing about who pays on a host.
+        let backend = catalog.config.backends.get(name).filter(|_| on_host.is_none());
         let billing = backend.map_or(name.clone(), describe_billing);
         let time = clock(run.time_worked(scene.now));
         let forms = [
@@ -101,6 +104,10 @@ impl RunScreen {
         appearance: &Appearance,
     ) -> (Line<'static>, Option<Line<'static>>) {
         let run = self.session.run();
+        if let Some(problem) = self.session.link_problem() {
+            let text = format!("{} {}", appearance.glyphs.held, sentence(problem));
+            return (appearance.span(Tone::Warning, text).into(), None);
+        }
         let Some(ask) = self.inbox.current(run) else {
             return (self.activity_line(max_width, keymap, appearance), None);
         };

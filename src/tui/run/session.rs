@@ -33,6 +33,8 @@ pub struct Session {
     pub ready_backends: Vec<String>,
     /// The review comments that are on their way to the hub.
     pub deliveries: Deliveries,
+    /// The host that the run is on, unless that is this machine.
+    pub host: Option<String>,
     project_id: String,
     source: RunSource,
     /// The commands that the hub has yet to accept or refuse. It replies in the order of sending.
@@ -50,6 +52,7 @@ impl Session {
     pub fn new(project: &Project, id: RunId, run: Run, journal: Journal) -> Self {
         let source = RunSource::Stored(Box::new(run));
         Self {
+            host: project.layout.remote_run(&id).ok().flatten().map(|remote| remote.host),
             id,
             journal,
             is_controlled_here: false,
@@ -157,6 +160,14 @@ impl Session {
     /// Whether another process has added events since the snapshot was read.
     pub fn is_outdated(&self) -> bool {
         !self.is_live() && self.journal.length(&self.id).is_ok_and(|events| events > self.run().seq)
+    }
+
+    /// Why what is shown of a run on a host may be out of date.
+    pub fn link_problem(&self) -> Option<&str> {
+        match &self.source {
+            RunSource::Live(client) => client.link().problem(),
+            RunSource::Stored(_) => None,
+        }
     }
 
     pub fn is_active(&self) -> bool {

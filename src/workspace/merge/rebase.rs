@@ -26,21 +26,21 @@ impl Repo {
         let (checkout, applied) = self.merge_base(run, base, result)?;
         drop(project_lock);
         checkout.require_readable()?;
+        let (files, _) = self.withhold_secrets(&checkout.tree, Some(&applied.tree))?;
         let is_same =
             |one: &str, other: &str| self.changed_paths(one, other).map(|paths| paths.is_empty());
         let old_head = self.origin(base)?.head;
-        if head == old_head && is_same(&applied.tree, &checkout.tree)? {
+        if head == old_head && is_same(&applied.tree, &files)? {
             return Ok(None);
         }
 
         let message = "Uncommitted work when the run was rebased";
         if is_same(&base.0, &applied.tree)? {
-            let snapshot = self.first_commit(&checkout.tree, message, head, &ref_prefix)?;
+            let snapshot = self.first_commit(&files, message, head, &ref_prefix)?;
             let merge_base = base.clone();
             return Ok(Some(RebaseTarget { base: snapshot.clone(), snapshot, merge_base }));
         }
-        let tree =
-            self.separate_applied(&checkout.tree, base, &applied.tree, result, &ref_prefix)?;
+        let tree = self.separate_applied(&files, base, &applied.tree, result, &ref_prefix)?;
         if head == old_head && is_same(&applied.tree, &tree.with_change)? {
             return Ok(None);
         }

@@ -7,6 +7,7 @@ mod history_copy;
 pub(super) mod lines;
 pub(super) mod revert;
 mod review;
+pub(super) mod transfer;
 pub(super) mod tree;
 pub(super) mod tree_builder;
 
@@ -26,6 +27,7 @@ use super::git::index::Index;
 use super::git::path_diff::PathDiff;
 use super::git::{self, Git};
 use super::project::Project;
+use super::snapshot::withheld::SendPolicy;
 use super::worktree::copy::Globs;
 use crate::turn::{Commit, TEMP_FILE_AFFIXES};
 
@@ -44,10 +46,12 @@ pub struct Repo {
     pub(super) copies: Arc<Globs>,
     /// The untracked files that one check may leave for the next.
     pub(super) caches: Arc<Globs>,
+    /// Set if snapshots are taken for a host, and must leave out likely secrets.
+    pub(super) send_policy: Option<Arc<SendPolicy>>,
     /// The lines of `workspace.ignore`.
-    ignored: Arc<str>,
+    pub(super) ignored: Arc<str>,
     /// The path of the private repositories within the project, if the state folder is inside it.
-    own_path: Option<Arc<Path>>,
+    pub(super) own_path: Option<Arc<Path>>,
 }
 
 /// A commit, and the files in which it differs from where the work began.
@@ -67,8 +71,9 @@ impl Repo {
         let dir = repository_dir(&mut project, &all, name);
         let repo = Self {
             git: Git::private(&dir.join("git")).into(),
-            copies: Globs::new(&project, "copy", copy)?.into(),
-            caches: Globs::new(&project, "cache", &[])?.into(),
+            copies: Globs::new(&project, "workspace.copy", copy)?.into(),
+            caches: Globs::new(&project, "workspace.cache", &[])?.into(),
+            send_policy: None,
             ignored: "".into(),
             own_path: all.strip_prefix(&project.top).ok().map(Arc::from),
             dir: dir.into(),
@@ -86,7 +91,7 @@ impl Repo {
 
     /// Lets checks keep the untracked files that these globs name.
     pub fn with_caches(self, globs: &[String]) -> Result<Self> {
-        Ok(Self { caches: Globs::new(&self.project, "cache", globs)?.into(), ..self })
+        Ok(Self { caches: Globs::new(&self.project, "workspace.cache", globs)?.into(), ..self })
     }
 
     /// Adds the rules of `workspace.ignore` to those that the user's git ignores.

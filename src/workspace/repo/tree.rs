@@ -102,7 +102,7 @@ impl UserChanges {
 
 impl Repo {
     /// The start of a shell command with which the operator can run git on the private repository.
-    pub(in crate::workspace) fn git_command(&self) -> String {
+    pub fn git_command(&self) -> String {
         let git_dir = self.dir.join("git").display().to_string();
         format!("git --git-dir {}", shlex::try_quote(&git_dir).unwrap_or_default())
     }

@@ -2,6 +2,7 @@
 
 mod ignored;
 mod index_reuse;
+pub(super) mod withheld;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -25,6 +26,8 @@ use crate::turn::Commit;
 const TAKEN_ON: &str = "Taken-on: ";
 /// The trailer that names the files which a snapshot couldn't read.
 const LEFT_OUT: &str = "Left-out: ";
+/// The trailer that names the likely secrets which a snapshot for a host leaves out.
+const WITHHELD: &str = "Withheld: ";
 
 /// A folder's contents as a tree.
 pub(super) struct FolderContents {
@@ -96,7 +99,14 @@ impl Repo {
             .lines()
             .filter_map(|line| line.strip_prefix(LEFT_OUT))
             .map(|files| format!("the run's snapshot leaves out what couldn't be read: {files}"));
+        let withheld = body.lines().filter_map(|line| line.strip_prefix(WITHHELD)).map(|files| {
+            format!(
+                "these files look like secrets, so the host doesn't get them: {files}. If the run \
+                 needs one, name it in the host's `send` list"
+            )
+        });
         Ok(left_out
+            .chain(withheld)
             .chain(self.interrupted_transactions()?.iter().map(ToString::to_string))
             .collect())
     }
@@ -319,8 +329,13 @@ impl Repo {
         head: Option<String>,
         ref_prefix: &str,
     ) -> Result<Commit> {
-        let trailer = head.map(|head| format!("{TAKEN_ON}{head}")).unwrap_or_default();
-        self.commit(tree, &[], &format!("{message}\n\n{trailer}"), ref_prefix)
+        let mut trailers = head.map(|head| format!("{TAKEN_ON}{head}\n")).unwrap_or_default();
+        let (tree, withheld) = self.withhold_secrets(tree, None)?;
+        if !withheld.is_empty() {
+            let files = format_file_list(&git::display_paths(&withheld)).replace('\n', " ");
+            trailers += &format!("{WITHHELD}{files}");
+        }
+        self.commit(&tree, &[], &format!("{message}\n\n{trailers}"), ref_prefix)
     }
 
     /// Checks out a commit of the repository at `at`, and of the submodules that the user has,

@@ -28,13 +28,13 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// Compiles the globs of the setting `workspace.{key}`. They are relative to the project's
+    /// Compiles the globs of the setting `key`. They are relative to the project's
     /// folder, and one that names a folder matches everything in it.
     pub fn new(project: &Project, key: &str, globs: &[String]) -> Result<Self> {
         let mut builder = OverrideBuilder::new(&project.top);
         let mut starts = BTreeSet::new();
         for glob in globs {
-            let refuse = |why: String| Error::Refused(format!("`{glob}` in workspace.{key} {why}"));
+            let refuse = |why: String| Error::Refused(format!("`{glob}` in {key} {why}"));
             let mut start = project.prefix.clone();
             let mut rest = Vec::new();
             for part in Path::new(glob).components() {
@@ -67,8 +67,7 @@ impl Globs {
             }
             starts.insert(start);
         }
-        let globs =
-            builder.build().map_err(|error| Error::Refused(format!("workspace.{key}: {error}")))?;
+        let globs = builder.build().map_err(|error| Error::Refused(format!("{key}: {error}")))?;
         Ok(Self { globs, starts })
     }
 

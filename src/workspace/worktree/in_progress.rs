@@ -12,12 +12,23 @@ use crate::workspace::error::{PathContext, Result};
 use crate::workspace::git::index::Index;
 use crate::workspace::repo::Repo;
 
+/// The record of the work in progress that a host has last sent for a step.
+const COPIED_PROGRESS: &str = "copied-progress.json";
+
 impl Repo {
+    /// Notes what [`Repo::work_in_progress`] has returned on the host where `owner` works.
+    pub fn save_copied_progress(&self, owner: &str, commit: &Commit) -> Result<()> {
+        self.save_record(owner, COPIED_PROGRESS, commit)
+    }
+
     /// Returns a commit of the files that `owner` has in a slot now. If the owner has left the
     /// slot, it returns the last commit of that lease, if there is one.
     ///
     /// No ref points to a new commit, so the caller must [pin](Repo::pin) what it keeps.
     pub fn work_in_progress(&self, slot: u32, owner: &str) -> Result<Option<Commit>> {
+        if let Some(copied) = self.load_record(owner, COPIED_PROGRESS)? {
+            return Ok(Some(copied));
+        }
         let _objects_lock = self.lock_objects()?;
         let record = self.slot_record(slot)?;
         if let Some(lease) = &record.lease

@@ -78,6 +78,9 @@ impl Run {
             }
             Event::PresenceSet { presence } => self.settings.presence = presence,
             Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
+            Event::CommandAccepted { id } => {
+                self.accepted_commands.insert(id);
+            }
             Event::RoundBegan { .. } if !self.unfinished_jobs.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
                 self.rounds.push(Round {

@@ -21,8 +21,8 @@ use self::connection::{ClientConnection, authenticate, read_commands};
 use super::first_client::{FirstClient, HubLifetime};
 use super::socket::{Address, BoundSocket};
 use super::token::Token;
-use super::wire::ClientRole;
-use crate::engine::{Engine, Input, OperatorCommand};
+use super::wire::{ClientRole, CommandMessage};
+use crate::engine::{Engine, Input};
 use crate::hub::Update;
 use crate::project::run_context::RunContext;
 use crate::project::{Error, Result};
@@ -39,7 +39,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// A message to the hub's event loop from a client's connection or from a hook.
 pub(in crate::hub) enum ClientMessage {
     Join(UnixStream, ClientRole),
-    Command(ClientId, OperatorCommand),
+    Command(ClientId, CommandMessage),
     /// A client has missed updates, and needs a new subscription.
     Behind(oneshot::Sender<Subscription>),
     Leave(ClientId),
@@ -173,22 +173,30 @@ impl Server {
         &mut self,
         FirstClient { stream, lifetime }: FirstClient,
         subscription: Subscription,
-    ) -> io::Result<()> {
+    ) -> io::Result<ClientId> {
         stream.set_nonblocking(true)?;
         let stream = UnixStream::from_std(stream)?;
         match lifetime {
-            HubLifetime::Background { role, .. } => self.add_client(stream, role, subscription),
+            HubLifetime::Background { role, .. } => {
+                self.add_client(stream, role, subscription);
+            }
             HubLifetime::Private | HubLifetime::Foreground => {
                 tokio::spawn(self.open_connection(stream, ClientRole::Observer, subscription));
                 self.owner = Some(ClientId(self.last_client_id));
             }
         }
-        Ok(())
+        Ok(ClientId(self.last_client_id))
     }
 
-    pub fn add_client(&mut self, stream: UnixStream, role: ClientRole, subscription: Subscription) {
+    pub fn add_client(
+        &mut self,
+        stream: UnixStream,
+        role: ClientRole,
+        subscription: Subscription,
+    ) -> ClientId {
         let connection = self.open_connection(stream, role, subscription);
         self.remote_connections.spawn(connection);
+        ClientId(self.last_client_id)
     }
 
     fn open_connection(

@@ -125,6 +125,6 @@ fn may_change_files(update: &Update) -> bool {
                 | Event::RunStopped { .. }
         ),
         Update::Skipped => true,
-        Update::Accepted | Update::Refused(_) | Update::Broken(_) => false,
+        Update::Accepted | Update::Refused(_) | Update::Broken(_) | Update::Link(_) => false,
     }
 }

@@ -75,6 +75,15 @@ impl App {
 
     fn edit_request(&mut self, mut pending: PendingPush) {
         let text = pending.preview.text.as_ref().map(RequestText::to_editable).unwrap_or_default();
+        let submission = pending.submission.clone();
+        let keep = move |app: &mut Self, text: String| {
+            // A text without a title stays a draft of this session.
+            if let Ok(Err(error)) =
+                RequestText::from_editable(&text).map(|it| submission.save_text(it))
+            {
+                app.on_request_failed(error);
+            }
+        };
         let prompt = Prompt::multiline("The pull request", "next", move |app, text| {
             let saved = RequestText::from_editable(&text).and_then(|text| {
                 pending.preview.text = Some(text.clone());
@@ -85,8 +94,12 @@ impl App {
                 Err(error) => app.on_request_failed(error),
             }
         });
-        self.dialogs
-            .open(prompt.note("The first line is the title. Nothing is pushed yet.").text(&text));
+        self.dialogs.open(
+            prompt
+                .note("The first line is the title. Nothing is pushed yet.")
+                .text(&text)
+                .keep_with(keep),
+        );
     }
 
     fn confirm_push(&mut self, pending: PendingPush) {

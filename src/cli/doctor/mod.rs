@@ -1,5 +1,7 @@
-//! `doctor`: which backends are ready, what to do about the others, and what of the user's set-up is
+//! `doctor`: which backends and hosts are ready, what to do about the others, and what of the user's set-up is
 //! left out. It spends nothing.
+
+mod hosts;
 
 use futures::StreamExt as _;
 use futures::stream::FuturesUnordered;
@@ -7,6 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use self::hosts::HostFinding;
 use super::console::{print_entry, short_path};
 use super::runtime::block_on;
 use super::{Error, Global, Result, note, print, print_json};
@@ -20,9 +23,9 @@ const MAX_PRICE_AGE_DAYS: i64 = 90;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Check only these backends
-    #[arg(value_name = "BACKEND")]
-    backends: Vec<String>,
+    /// Check only these backends and hosts
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
@@ -45,17 +48,28 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if catalog.untrusted().is_some() {
         note("note: this project's settings are left out until `harness-tui trust`");
     }
-    if let Some(unknown) = args.backends.iter().find(|name| !config.backends.contains_key(*name)) {
-        return Err(Error::usage(format!("there is no backend `{unknown}`"))
+    if let Some(unknown) = args
+        .names
+        .iter()
+        .find(|name| !config.backends.contains_key(*name) && !config.hosts.contains_key(*name))
+    {
+        return Err(Error::usage(format!("there is no backend `{unknown}`, and no such host"))
             .hint("`harness-tui doctor` lists them"));
     }
     let mut findings = block_on(check_backends(config, &args))?;
     findings.sort_by_key(|finding| finding.name);
+    let chosen =
+        config.hosts.keys().filter(|name| args.names.is_empty() || args.names.contains(name));
+    let hosts = block_on(async { Ok(hosts::check_all(&catalog, chosen).await) })?;
     if args.json {
         let ours = sandbox_status::of_commands(config);
-        print_json(&findings.iter().map(|finding| finding.to_json(&ours)).collect::<Vec<_>>())?;
+        let of_backends = findings.iter().map(|finding| finding.to_json(&ours));
+        print_json(&Vec::from_iter(of_backends.chain(hosts.iter().map(HostFinding::to_json))))?;
+    } else if findings.is_empty() {
+        hosts.iter().try_for_each(HostFinding::print)?;
     } else {
-        if args.backends.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
+        hosts.iter().try_for_each(HostFinding::print)?;
+        if args.names.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
             let advice =
                 "Any one will do. For a server of your own, `harness-tui init` writes an example.";
             print_section("No backend is ready.", [advice])?;
@@ -66,8 +80,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         print_setup(&catalog)?;
     }
 
+    if let Some(host) = hosts.iter().find(|host| !host.is_ready() && !args.names.is_empty()) {
+        return Err(Error::failed(format!("the host `{}` isn't ready", host.name)));
+    }
     // Nobody has every backend, so only one that was named or chosen must be ready.
-    let is_needed = |name| !args.backends.is_empty() || config.backend.as_deref() == Some(name);
+    let is_needed = |name| !args.names.is_empty() || config.backend.as_deref() == Some(name);
     match findings.iter().find(|finding| finding.outcome.is_err() && is_needed(finding.name)) {
         Some(BackendReport { name, .. }) => {
             Err(Error::failed(format!("the backend `{name}` isn't ready")))
@@ -78,7 +95,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 
 /// Checks the backends side by side. Unless JSON is wanted, each is printed as soon as it is known.
 async fn check_backends<'a>(config: &'a Config, args: &Args) -> Result<Vec<BackendReport<'a>>> {
-    let is_chosen = |name: &String| args.backends.is_empty() || args.backends.contains(name);
+    let is_chosen = |name: &String| args.names.is_empty() || args.names.contains(name);
     let chosen = config.backends.iter().filter(|(name, _)| is_chosen(name));
     let mut checks = FuturesUnordered::from_iter(
         chosen.map(|(name, backend)| BackendReport::of(name, backend, config)),

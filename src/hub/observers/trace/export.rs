@@ -1,0 +1,114 @@
+//! Sends finished spans to an OpenTelemetry collector, from a thread of their own.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use opentelemetry::trace::{
+    SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState,
+};
+use opentelemetry::{InstrumentationScope, Key, KeyValue};
+use opentelemetry_otlp::SpanExporter;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{BatchSpanProcessor, SpanData, SpanProcessor as _};
+
+use crate::environment::process_variable;
+
+const PROGRAM: &str = env!("CARGO_PKG_NAME");
+const PROTOCOL: &str = "http/protobuf";
+
+/// A span that has begun.
+pub(super) struct Span {
+    pub id: SpanId,
+    pub parent: SpanId,
+    pub name: String,
+    pub kind: SpanKind,
+    pub start: Timestamp,
+    pub attributes: Vec<KeyValue>,
+}
+
+/// The connection to the collector that the `OTEL_*` variables name.
+pub(super) struct Exporter {
+    processor: BatchSpanProcessor,
+    trace: TraceId,
+}
+
+impl Exporter {
+    /// Returns `None` unless the variables ask for traces. The error says what is wrong with them.
+    pub fn from_environment(trace: TraceId) -> Result<Option<Self>, String> {
+        let of_traces = |name: &str| {
+            process_variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+                .or_else(|| process_variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+        };
+        let is_off =
+            is_set_to("OTEL_SDK_DISABLED", "true") || is_set_to("OTEL_TRACES_EXPORTER", "none");
+        if is_off || of_traces("ENDPOINT").is_none() {
+            return Ok(None);
+        }
+        if of_traces("PROTOCOL").is_some_and(|protocol| protocol != PROTOCOL) {
+            return Err(format!(
+                "only the protocol {PROTOCOL} is supported; set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL to that"
+            ));
+        }
+        let exporter = SpanExporter::builder().with_http().build();
+        let exporter =
+            exporter.map_err(|cause| format!("{cause}; check the OTEL_EXPORTER_OTLP variables"))?;
+        let mut processor = BatchSpanProcessor::builder(exporter).build();
+        processor.set_resource(&resource());
+        Ok(Some(Self { processor, trace }))
+    }
+
+    /// Ends a span, and queues it. If the queue is full, the span is dropped. `error` is the kind
+    /// of failure, if there was one.
+    pub fn end(&self, mut span: Span, end: Timestamp, error: Option<&'static str>) {
+        span.attributes.extend(error.map(|kind| KeyValue::new("error.type", kind)));
+        self.processor.on_end(SpanData {
+            span_context: SpanContext::new(
+                self.trace,
+                span.id,
+                TraceFlags::SAMPLED,
+                false,
+                TraceState::NONE,
+            ),
+            parent_span_id: span.parent,
+            parent_span_is_remote: false,
+            span_kind: span.kind,
+            name: span.name.into(),
+            start_time: system_time(span.start),
+            end_time: system_time(end.max(span.start)),
+            attributes: span.attributes,
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            status: error.map_or(Status::Unset, Status::error),
+            instrumentation_scope: InstrumentationScope::builder(PROGRAM)
+                .with_version(env!("CARGO_PKG_VERSION"))
+                .build(),
+        });
+    }
+
+    /// Sends the queued spans, and gives up on them after `timeout`.
+    pub async fn finish(self, timeout: Duration) {
+        let flush = move || self.processor.shutdown_with_timeout(timeout);
+        if let Ok(Err(cause)) = tokio::task::spawn_blocking(flush).await {
+            tracing::warn!("the run's last spans didn't reach the collector: {cause}");
+        }
+    }
+}
+
+fn system_time(at: Timestamp) -> SystemTime {
+    at.try_into().unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+pub(super) fn is_set_to(variable: &str, value: &str) -> bool {
+    process_variable(variable).is_some_and(|set| set.eq_ignore_ascii_case(value))
+}
+
+/// Describes this program as the variables do, and names it unless they have.
+fn resource() -> Resource {
+    let detected = Resource::builder().build();
+    let name = detected.get(&Key::new("service.name"));
+    match name.filter(|name| !name.as_str().starts_with("unknown_service")) {
+        Some(_) => detected,
+        None => Resource::builder().with_service_name(PROGRAM).build(),
+    }
+}

@@ -1,0 +1,61 @@
+//! Reaches harness-tui on another machine, through the user's own `ssh` or `kubectl`.
+//!
+//! Both kinds of host come down to the same thing: a child process whose standard input and output
+//! lead to `harness-tui host` there. A [`Link`] carries messages over those, and notices when the
+//! other side has gone silent. This module doesn't know what the messages mean.
+
+mod channel;
+mod kubernetes;
+mod link;
+mod ssh;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::channel::{Channel, Frame};
+pub use self::kubernetes::Volume;
+pub use self::link::Link;
+use crate::config::Transport;
+
+/// The subcommand that a link starts on the host.
+const HOST_COMMAND: &str = "host";
+
+/// Why a host can't be reached. The message says what to try.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Opens a link for the run `id`. On a cluster, that starts the run's pod if it has none, and
+/// `on_wait` is told why the pod isn't ready yet.
+pub async fn connect<Out, In>(
+    transport: &Transport,
+    id: &str,
+    volume: Volume,
+    on_wait: &(dyn Fn(String) + Sync),
+) -> Result<Link<Out, In>>
+where
+    Out: Serialize + Send + 'static,
+    In: DeserializeOwned + Send + 'static,
+{
+    Link::spawn(match transport {
+        Transport::Ssh(host) => ssh::command(host),
+        Transport::Kubernetes(cluster) => {
+            kubernetes::RunJob::new(cluster, id).exec_command(volume, on_wait).await?
+        }
+    })
+}
+
+/// Deletes the pod and the volume that [`connect`] has made for the run `id`, if it made any.
+pub async fn remove_resources(transport: &Transport, id: &str) -> Result<()> {
+    match transport {
+        Transport::Ssh(_) => Ok(()),
+        Transport::Kubernetes(cluster) => kubernetes::RunJob::new(cluster, id).remove().await,
+    }
+}
+
+fn cannot_start(command: &tokio::process::Command, cause: std::io::Error) -> Error {
+    let program = command.as_std().get_program().display();
+    Error(format!("can't start `{program}`: {cause}; install it, or put it on the PATH"))
+}
