@@ -23,6 +23,7 @@ mod eval;
 mod export;
 mod gc;
 mod headless;
+mod help;
 mod host;
 mod hub;
 mod init;
@@ -59,7 +60,7 @@ mod verify;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::console::{
@@ -203,7 +204,8 @@ pub fn main() -> ExitCode {
     color_eyre::config::HookBuilder::default().into_hooks().0.install();
     log::start();
     allow_more_open_files();
-    match run(Cli::parse()) {
+    let arguments = help::with_grouped_commands(Cli::command()).get_matches();
+    match run(Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&error);

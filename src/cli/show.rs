@@ -218,12 +218,15 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
 fn race_json(race: &Standings) -> Value {
     let contestant = |contestant: &Contestant| {
         let diff = contestant.diff();
+        let (backend, model) = contestant.backend_and_model().unzip();
         json!({
             "letter": contestant.letter,
             "step": contestant.first.id,
             "agent": contestant.first.name(),
-            "backend": race.run.route(contestant.first).map(|route| route.backend),
+            "backend": backend,
+            "model": model.flatten(),
             "standing": contestant.standing().name(),
+            "fails_tests_of": race.failed_tests_of(contestant),
             "added": diff.map(|diff| diff.added),
             "removed": diff.map(|diff| diff.removed),
             "cost_usd": contestant.usage().cost(),

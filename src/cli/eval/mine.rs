@@ -68,6 +68,12 @@ fn mine_and_rewrite(project: &Project, args: Args, cancel: &CancellationToken) -
              the names or the number of the tests that pass",
         ));
     }
+    if summary.log.mostly_fails_to_run() {
+        note(
+            "The set-up or the check failed on most of the tested commits. Older commits may need a \
+             package that `workspace.setup` doesn't install. Correct that, and add --retry.",
+        );
+    }
     match rewriter {
         Some(rewriter) => rewrite_statements(&rewriter, &output, budget, cancel),
         None => {

@@ -63,7 +63,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     };
     let evaluation = Evaluation::plan(&project, &request)?;
     if evaluation.pending().next().is_some() {
-        describe_plan(&evaluation, request.budget_usd, config);
+        describe_plan(&evaluation, request.budget_usd, config)?;
         if !args.yes && !confirm("Start the evaluation?") {
             let hint = match io::stdin().is_terminal() {
                 true => "a lower --budget, or fewer teams or tasks, cost less",
@@ -109,7 +109,7 @@ fn contenders(Args { team, backend, model, .. }: &Args) -> Vec<Contender> {
 }
 
 /// Says what is left to do, and the most that it can cost.
-fn describe_plan(evaluation: &Evaluation, budget_usd: f64, config: &Config) {
+fn describe_plan(evaluation: &Evaluation, budget_usd: f64, config: &Config) -> Result {
     let (total, pending) = (evaluation.attempts().len(), evaluation.pending().count());
     if pending < total {
         note(format_args!(
@@ -122,6 +122,13 @@ fn describe_plan(evaluation: &Evaluation, budget_usd: f64, config: &Config) {
         note(format_args!(
             "Set aside: {} of the previous evaluation, made with other statements, teams, settings or budgets.",
             count(set_aside, "result")
+        ));
+    }
+    if let unedited @ 1.. = evaluation.unedited_statements()?.len() {
+        note(format_args!(
+            "warning: the statement of {} is only the commit's message, which may not name what the \
+             hidden tests need. Edit statement.md, or use `eval mine --rewrite`",
+            count(unedited, "task")
         ));
     }
     let unavailable = unavailable_settings(config);
@@ -139,6 +146,7 @@ fn describe_plan(evaluation: &Evaluation, budget_usd: f64, config: &Config) {
         amount(budget_usd),
         amount(budget_usd * pending as f64),
     ));
+    Ok(())
 }
 
 /// An amount of dollars, with more digits if it is less than a cent.

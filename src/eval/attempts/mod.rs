@@ -15,7 +15,7 @@ mod plan;
 mod sealed_project;
 mod unattended;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +29,7 @@ use self::unattended::{Ending, FinishedRun};
 use super::grade::{AttemptChanges, Grade, Grader};
 use super::record::{AttemptOutcome, AttemptRecord, Results, StoredAttempt};
 use super::task::Task;
+use crate::eval::mine::has_unedited_statement;
 use crate::hub::remote;
 use crate::project::{Changes, Error, Project, Result};
 use crate::store::RunId;
@@ -61,6 +62,19 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    /// The ids of the tasks still to be attempted whose statement is only the commit's message.
+    pub fn unedited_statements(&self) -> Result<BTreeSet<&str>> {
+        let tasks: BTreeMap<_, _> =
+            self.pending().map(|attempt| (attempt.task.id.as_str(), &attempt.task)).collect();
+        let mut unedited = BTreeSet::new();
+        for (id, task) in tasks {
+            if has_unedited_statement(&self.project, task)? {
+                unedited.insert(id);
+            }
+        }
+        Ok(unedited)
+    }
+
     /// Checks everything that can be checked without spending, and lists the attempts. It changes
     /// no file.
     pub fn plan(project: &Project, request: &EvaluationRequest) -> Result<Self> {
@@ -209,11 +223,14 @@ impl Evaluation {
         FinishedRun { id, run, ending }: &FinishedRun,
         cancel: &CancellationToken,
     ) -> Option<AttemptOutcome> {
+        let mut has_changes = false;
         let grade = match ending {
             Ending::GaveUp(reason) => Grade::Unsolved { reason: reason.clone() },
             Ending::Unavailable(reason) => Grade::InfrastructureFailure { reason: reason.clone() },
             Ending::Completed => match Changes::of_run(sealed, id, run) {
-                Ok(Some(Changes { repo, from, to, .. })) => {
+                Ok(Some(changes)) => {
+                    has_changes = changes.files().is_ok_and(|files| !files.is_empty());
+                    let Changes { repo, from, to, .. } = changes;
                     self.grader.grade(task, &AttemptChanges { repo, from, to }, cancel)?
                 }
                 Ok(None) => Grade::Unsolved { reason: "the team can't change files".to_owned() },
@@ -226,7 +243,8 @@ impl Evaluation {
         Some(match grade {
             Grade::Solved => AttemptOutcome::Solved,
             Grade::Unsolved { reason } => {
-                let claimed_success = run.is_completed() && run.apply_blocker().is_none();
+                let claimed_success =
+                    has_changes && run.is_completed() && run.apply_blocker().is_none();
                 AttemptOutcome::Unsolved { reason, claimed_success }
             }
             Grade::InfrastructureFailure { reason } => {

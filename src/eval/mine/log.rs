@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::rejection::Rejection;
 use super::replace_file;
 use crate::project::{Error, Result};
 use crate::text::decode;
@@ -72,6 +73,15 @@ impl MiningLog {
 
     pub fn commits(&self) -> &[ExaminedCommit] {
         &self.commits
+    }
+
+    /// Whether most of the tested commits were rejected because the set-up or the check failed on
+    /// them. That points at the project's settings, and not at the commits.
+    pub fn mostly_fails_to_run(&self) -> bool {
+        let causes = [Rejection::SetupFails, Rejection::SetupFailsOnParent, Rejection::CheckFails]
+            .map(|cause| Some(cause.to_string()));
+        let failed = self.commits.iter().filter(|commit| causes.contains(&commit.rejected)).count();
+        2 * failed > self.commits.iter().filter(|commit| commit.was_tested).count()
     }
 
     /// Each reason for a rejection with its number of commits, the most common first.

@@ -198,3 +198,9 @@ fn replace_file(folder: &Path, name: &str, text: &str) -> Result<()> {
     let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, folder.join(name)));
     written.map_err(|cause| unwritable(folder, &cause))
 }
+
+/// Whether the task's statement is still the one that was made from its commit's message.
+pub(super) fn has_unedited_statement(project: &Project, task: &Task) -> Result<bool> {
+    let message = history_of(project)?.commit(&task.solution)?.message;
+    Ok(task.statement == project.redact(statement::from_message(&message)))
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::{history_of, replace_file, statement};
+use super::{has_unedited_statement, replace_file};
 use crate::engine::Route;
 use crate::eval::Task;
 use crate::eval::task::STATEMENT_FILE;
@@ -91,11 +91,9 @@ impl Rewriter {
         on_start: &dyn Fn(&Task),
     ) -> Result<RewriteSummary> {
         let project = &self.context.project;
-        let history = history_of(project)?;
         let mut summary = RewriteSummary::default();
         for task in Task::load_existing(folder)? {
-            let message = history.commit(&task.solution)?.message;
-            if task.statement != project.redact(statement::from_message(&message)) {
+            if !has_unedited_statement(project, &task)? {
                 continue;
             }
             summary.stopped_because = self.spending_limit(&summary.usage);

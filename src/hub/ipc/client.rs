@@ -153,7 +153,7 @@ impl Client {
     }
 
     /// Sends a command that the hub carries out only once, however often it is sent with this id.
-    pub(in crate::hub) fn send_once(&self, id: String, command: OperatorCommand) {
+    pub fn send_once(&self, id: String, command: OperatorCommand) {
         let _ = wire::write(&self.stream, &CommandMessage { id: Some(id), command });
     }
 

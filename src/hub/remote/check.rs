@@ -58,10 +58,7 @@ impl HostReport {
             )
         };
         Ok(Self {
-            backends: join_all(config.backends.keys().map(|name| check(name)))
-                .await
-                .into_iter()
-                .collect(),
+            backends: join_all(config.backends.keys().map(check)).await.into_iter().collect(),
             default_backend: config.backend.clone(),
             sandbox: sandbox_status::of_commands(config),
         })

@@ -89,16 +89,20 @@ pub fn catch_up(layouts: &[Layout]) -> Vec<String> {
             }
             warnings.insert(id.clone(), format!("{} hasn't answered yet", remote.host));
             let (layout, sender) = (layout.clone(), sender.clone());
-            let follow = move || sender.send((id.clone(), wait_for_copy(&layout, &id, &remote)));
+            let follow = move || {
+                let outcome = wait_for_copy(&layout, &id, &remote);
+                let problem = outcome.unwrap_or_else(|error| Some(error.to_string()));
+                let _ = sender.send((id, problem));
+            };
             let _ = std::thread::Builder::new().spawn(follow);
         }
     }
     drop(sender);
     let deadline = Instant::now() + CATCH_UP_TIMEOUT;
-    while let Ok((id, outcome)) =
+    while let Ok((id, problem)) =
         outcomes.recv_timeout(deadline.saturating_duration_since(Instant::now()))
     {
-        match outcome.unwrap_or_else(|error| Some(error.to_string())) {
+        match problem {
             Some(problem) => warnings.insert(id, problem),
             None => warnings.remove(&id),
         };

@@ -77,7 +77,8 @@ impl fmt::Display for Finding {
             (Some(file), None) => format!(" {file}"),
             (None, _) => String::new(),
         };
-        let fix = self.fix.as_ref().map(|fix| format!(" Fix: {fix}")).unwrap_or_default();
+        let stop = if self.issue.trim_end().ends_with(['.', '?', '!']) { "" } else { "." };
+        let fix = self.fix.as_ref().map(|fix| format!("{stop} Fix: {fix}")).unwrap_or_default();
         let line = format!("{}{place}: {}{fix}", self.severity, self.issue);
         f.write_str(&line.replace('\n', " "))
     }

@@ -127,6 +127,22 @@ fn listed<'a>(help: &'a str, heading: &str) -> Vec<&'a str> {
     entries.filter_map(name).filter(|name| !name.ends_with("help")).collect()
 }
 
+/// The commands in all the groups of the program's help, sorted.
+fn commands(help: &str) -> Vec<&str> {
+    let groups = help.split_once("Main commands:").unwrap().1.split_once("Options:").unwrap().0;
+    let entries = groups.lines().filter(|line| line.starts_with("  "));
+    let mut names: Vec<_> = entries.filter_map(|line| line.split_whitespace().next()).collect();
+    names.sort_unstable();
+    names
+}
+
+#[test]
+fn the_help_leads_with_five_commands() {
+    let help = Sandbox::new().exits(0, &["--help"]).stdout;
+    assert_eq!(listed(&help, "Main commands:"), ["run", "message", "diff", "apply", "pr"]);
+    assert!(help.lines().position(|line| line.starts_with("  pr ")).unwrap() < 15, "{help}");
+}
+
 /// The words in backticks that begin with `start`, up to their first space.
 fn quoted<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
     let spans = text.split('`').skip(1).step_by(2).filter(|span| span.starts_with(start));
@@ -152,14 +168,18 @@ fn the_reference_has_exactly_the_commands_and_options_that_exist() {
             });
             options.extend(own.flat_map(|row| quoted(row[0], "--")));
         }
-        let help = sandbox.exits(0, &[command, "--help"]).stdout;
+        let words = row[0].split('`').nth(1).unwrap().split(' ');
+        let words: Vec<_> = words.take(if command == "eval" { 2 } else { 1 }).collect();
+        let help = sandbox.exits(0, &[&words[..], &["--help"]].concat()).stdout;
         let mut real = listed(&help, "Options:");
         real.sort_unstable();
         options.sort_unstable();
         assert_eq!(options, real, "{command}");
         documented.push(command);
     }
-    assert_eq!(documented, listed(&sandbox.exits(0, &["--help"]).stdout, "Commands:"));
+    documented.sort_unstable();
+    documented.dedup();
+    assert_eq!(documented, commands(&sandbox.exits(0, &["--help"]).stdout));
 }
 
 #[test]
@@ -187,7 +207,7 @@ fn the_manual_has_every_command_and_the_examples_are_well_formed() {
     let said = |args: &[&str]| sandbox.exits(0, args).stdout;
     let manual = said(&["man"]);
     let help = said(&["--help"]);
-    for section in listed(&help, "Commands:").into_iter().chain(["synopsis", "examples"]) {
+    for section in commands(&help).into_iter().chain(["synopsis", "examples"]) {
         assert!(manual.contains(&format!(".SH {}", section.to_uppercase())), "{section}");
     }
     assert!(!manual.contains("(1)"), "it names pages that don't exist: {manual}");

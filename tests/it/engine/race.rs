@@ -268,3 +268,31 @@ fn work_that_a_review_sends_back_goes_to_the_winner_alone() {
     assert_eq!(revision.spec.resumes, Some(id(3)));
     assert_eq!(bench.run().parents(revision), [commit("c3")]);
 }
+
+#[test]
+fn without_a_judge_the_others_tests_count_first_and_equal_results_share_them() {
+    let mut bench = three();
+    let tested = Entry { file: "tests/test_c.py", ..passing("the longest") };
+    bench.enter_all([passing("a"), passing("a"), tested]);
+    bench.check(bench.only(Role::CrossCheck), Some("exit 1"));
+    let race = bench.run().latest_race().unwrap();
+    let failed: Vec<_> = race.contestants.iter().map(|it| race.failed_tests_of(it)).collect();
+    assert_eq!(failed, [vec!['C'], vec!['C'], vec![]]);
+
+    bench.keep_failing(bench.only(Role::Compare));
+    assert!(bench.keep_winner().starts_with("C The judge gave no answer"));
+    assert_eq!(bench.outcome(), "passed: `make` passes on the result");
+}
+
+#[test]
+fn a_winner_that_fails_anothers_tests_does_not_pass_unjudged() {
+    let mut bench = three();
+    let tested = |tree| Entry { file: "tests/test_new.py", ..passing(tree) };
+    bench.enter_all([tested("a"), tested("bb"), failing("c")]);
+    for _ in 0..2 {
+        bench.check(bench.only(Role::CrossCheck), Some("exit 1"));
+    }
+    bench.keep_failing(bench.only(Role::Compare));
+    assert!(bench.keep_winner().starts_with("A "));
+    assert!(bench.outcome().starts_with("blocked: the race's winner fails another"));
+}

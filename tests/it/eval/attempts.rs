@@ -157,7 +157,14 @@ fn it_states_the_most_that_it_can_spend_and_asks_first() {
     let refused = tasks.eval(2, "run", &[&flags[..], &["--budget", "1.50"]].concat());
     says(
         &refused.stderr,
-        &["12 attempts", "$1.50 each", "at most $18.00", "--yes", "sandbox.ports"],
+        &[
+            "12 attempts",
+            "$1.50 each",
+            "at most $18.00",
+            "--yes",
+            "sandbox.ports",
+            "statement of 2 tasks",
+        ],
     );
 
     let command = sandbox.command(["eval", "run", &folder, "--team", "solo"]);

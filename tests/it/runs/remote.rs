@@ -19,7 +19,7 @@ fn obedient_model(gate: &Gate) -> Model {
             prompts.rfind(|message| message.text.contains("DO[")).map(|it| it.text.as_str());
         let order = order.and_then(|text| text.rsplit("DO[").next()?.split_once(']'));
         let (verb, object) = order.and_then(|(order, _)| order.split_once(' ')).unwrap_or_default();
-        let has_acted = request.messages.last().unwrap().role == Role::Tool;
+        let has_acted = request.messages.last().is_some_and(|message| message.role == Role::Tool);
         match (verb, has_acted) {
             ("wait", true) => Answer::text("Half way. ").and_wait(&gate).and_text("Done."),
             ("write" | "wait", false) => write(object, "written\n"),

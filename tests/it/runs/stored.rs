@@ -16,7 +16,7 @@ use sha2::{Digest as _, Sha256};
 use super::*;
 
 /// The version that this build stores.
-const CURRENT_VERSION: &str = "4";
+const CURRENT_VERSION: &str = "5";
 /// The file in the archive that names the folder in which the project was recorded.
 const ORIGIN: &str = "origin";
 

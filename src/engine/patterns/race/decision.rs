@@ -100,7 +100,7 @@ impl<'a> Standings<'a> {
     }
 
     fn best(&self, standing: Standing) -> Option<&Contestant<'a>> {
-        self.with_standing(standing).max_by_key(|contestant| contestant.merit())
+        self.with_standing(standing).max_by_key(|contestant| self.merit(contestant))
     }
 
     /// The latest judge, unless the candidates are no longer those that it saw.
@@ -153,6 +153,10 @@ impl<'a> Standings<'a> {
             (winner, WinReason::Unjudged) if !winner.changed_tests().is_empty() => {
                 Some("the race's winner changed existing tests, and no judge has seen that".into())
             }
+            (winner, WinReason::Unjudged) if !self.failed_tests_of(winner).is_empty() => Some(
+                "the race's winner fails another contestant's tests, and no judge has seen that"
+                    .into(),
+            ),
             _ => None,
         }
     }

@@ -16,7 +16,7 @@ const COMPETE: &str = "Several agents are given this task, each alone, and only 
 kept. Do the whole task, and keep your work out of the shared folders. Show that it works with \
 tests, where the project has any. Don't weaken or remove a test to make it pass.";
 
-const TRY_CANDIDATES: &str = "Your workspace holds the files as they were before any candidate. To \
+const TRY_CANDIDATES: &str = "No candidate's work is in your checkout yet. To \
 try candidate N, run `git apply \"$(git rev-parse --git-dir)/candidates/N.patch\"`. Before the next \
 one, run `git reset --hard && git clean -fd`. Nothing that you change is kept.";
 

@@ -27,10 +27,8 @@ fn describe(standings: &Standings, contestant: &Contestant) -> String {
     if !contestant.changed_tests().is_empty() {
         facts.push("changed existing tests".to_owned());
     }
-    let failed = standings.contestants.iter().filter(|tests| {
-        standings.cross_check(contestant, tests).is_some_and(|check| check.has_failed())
-    });
-    facts.extend(failed.map(|tests| format!("fails the tests of {}", tests.letter)));
+    let failed = standings.failed_tests_of(contestant);
+    facts.extend(failed.iter().map(|letter| format!("fails the tests of {letter}")));
     facts.push(contestant.usage().to_string());
     let number = standings.candidate_number(contestant);
     facts.extend(number.map(|number| format!("the judge's candidate {number}")));

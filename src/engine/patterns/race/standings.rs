@@ -152,12 +152,38 @@ impl<'a> Standings<'a> {
     }
 
     /// The check of `code`'s present files with `tests`' present tests, if one is planned.
+    /// Contestants with the same files share these checks.
     pub fn cross_check(&self, code: &Contestant, tests: &Contestant) -> Option<&'a Step> {
-        let (code, tests) = (code.gate()?.id, tests.gate()?.id);
+        let gates_like = |wanted: &Contestant| -> Vec<_> {
+            let same = self.contestants.iter().filter(|other| other.tree() == wanted.tree());
+            same.filter_map(Contestant::gate).map(|gate| gate.id).collect()
+        };
+        let (code, tests) = (gates_like(code), gates_like(tests));
         self.jobs.iter().copied().rfind(|job| {
-            job.spec.after == [code]
-                && matches!(job.spec.kind, StepKind::CrossCheck { tests_of, .. } if tests_of == tests)
+            matches!(job.spec.after[..], [gate] if code.contains(&gate))
+                && matches!(job.spec.kind, StepKind::CrossCheck { tests_of, .. } if tests.contains(&tests_of))
         })
+    }
+
+    /// The letters of the contestants with whose tests the check fails on `code`'s files.
+    pub fn failed_tests_of(&self, code: &Contestant) -> Vec<char> {
+        let fails =
+            |tests: &&Contestant| self.cross_check(code, tests).is_some_and(Step::has_failed);
+        self.contestants.iter().filter(fails).map(|tests| tests.letter).collect()
+    }
+
+    /// A key by which the better of two results is the greater one, where no judge decides: the one
+    /// that fails fewer of the others' tests, then leaves the existing tests alone, then passes more
+    /// tests, then has the smaller diff.
+    pub(super) fn merit(&self, contestant: &Contestant) -> impl Ord + use<> {
+        let summary = contestant.check_report().and_then(|report| report.summary.as_deref());
+        (
+            Reverse(self.failed_tests_of(contestant).len()),
+            contestant.changed_tests().is_empty(),
+            summary.map_or(0, tests_passed),
+            Reverse(contestant.diff().map(|diff| diff.added + diff.removed)),
+            Reverse(contestant.letter),
+        )
     }
 
     /// The jobs whose work the run keeps if this contestant wins: its own, and those that the
@@ -245,18 +271,6 @@ impl<'a> Contestant<'a> {
         self.diff().is_some_and(|diff| diff.files.iter().any(|file| is_test(file)))
     }
 
-    /// A key by which the better of two results is the greater one, where no judge decides: the one
-    /// that leaves the existing tests alone, then passes more tests, then has the smaller diff.
-    pub(super) fn merit(&self) -> impl Ord + use<> {
-        let summary = self.check_report().and_then(|report| report.summary.as_deref());
-        (
-            self.changed_tests().is_empty(),
-            summary.map_or(0, tests_passed),
-            Reverse(self.diff().map(|diff| diff.added + diff.removed)),
-            Reverse(self.letter),
-        )
-    }
-
     pub(in crate::engine) fn job_ids(&self) -> Vec<StepId> {
         self.jobs.iter().map(|job| job.id).collect()
     }
@@ -286,14 +300,20 @@ impl<'a> Contestant<'a> {
     }
 
     /// The backend that the contestant runs on, and its model if that is known.
-    pub fn route(&self) -> String {
+    pub fn backend_and_model(&self) -> Option<(String, Option<String>)> {
         let step = self.first;
-        let Some(route) = step.history.route.clone().or_else(|| self.run.route(step)) else {
-            return String::new();
-        };
+        let route = step.history.route.clone().or_else(|| self.run.route(step))?;
         let sent = step.history.sent_prompt.as_ref().and_then(|sent| sent.model.clone());
-        let model = sent.or(route.model).map(|model| format!("/{model}")).unwrap_or_default();
-        route.backend + &model
+        Some((route.backend, sent.or(route.model)))
+    }
+
+    /// The backend and the model as one name, such as `claude/opus`.
+    pub fn route(&self) -> String {
+        match self.backend_and_model() {
+            Some((backend, Some(model))) => format!("{backend}/{model}"),
+            Some((backend, None)) => backend,
+            None => String::new(),
+        }
     }
 
     /// The contestant's standing in a few words.

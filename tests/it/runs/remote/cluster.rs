@@ -75,7 +75,7 @@ fn a_parked_run_frees_its_pod_and_gc_frees_its_volume() {
     let id = user.run_on_box(0, task, &["--detach"]).stdout.trim().to_owned();
     user.wait_for_status(&id, "waiting");
     until(|| resources("jobs,pods", &id).is_empty());
-    user.exits(0, &["gc", "--days", "0"]);
+    user.exits(0, &["gc"]);
 
     user.exits(0, &["answer", &user.ask(), "allow"]);
     user.exits(0, &["resume", "--detach"]);

@@ -156,7 +156,7 @@ fn the_board_starts_a_run_on_a_host_and_shows_when_that_is_unreachable() {
     let mut app = Terminal::start(&remote.user.sandbox.command([""; 0]), (120, 36));
     app.see("New task").press("\x14").see("Options for this task").press("Host\r");
     app.see("Host for this task").press("box\r").see("On box, with its default backend");
-    app.press("DO[wait live.txt]\r").see("mock on box").press("c").see("Half way.");
+    app.press("DO[wait live.txt]\x13").see("mock on box").press("c").see("Half way.");
     app.press("d").see("live.txt").see("+ written").press("H").see("WORKING").see("on box");
 
     remote.network.go_down();

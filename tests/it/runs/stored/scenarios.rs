@@ -24,7 +24,8 @@ pub const PARKED: &str = "Have both write shared.txt";
 pub const KILLED: &str = "Write killed.txt";
 pub const IN_PLACE: &str = "Write in-place.txt";
 
-const TEAMS: [(&str, &str); 7] = [
+const TEAMS: [(&str, &str); 8] = [
+    ("raced", "[[stage]]\npattern = 'race'\nagents = ['ann', 'bob']\njudge = 'judge'"),
     ("one", "[[stage]]\nagent = 'ann'"),
     ("approved", "[[stage]]\nagent = 'ann'\napprove = true"),
     ("led", "[[stage]]\nagent = 'lead'\ndelegates = ['ann', 'bob']"),
@@ -41,7 +42,8 @@ const TEAMS: [(&str, &str); 7] = [
     ),
 ];
 
-const AGENTS: [(&str, &str); 9] = [
+const AGENTS: [(&str, &str); 10] = [
+    ("judge", "tools: [Read]"),
     ("lead", "tools: []"),
     ("ann", ""),
     ("bob", ""),
@@ -77,6 +79,7 @@ fn answer(request: &Request, is_first_time: &dyn Fn(&'static str) -> bool) -> An
             Answer::text(delegation(plan))
         }
         "voter" | "second-voter" => json(json!({"vote": {"verdict": "pass", "score": 1}})),
+        "judge" => json(json!({"vote": {"option": 1, "reason": "It is clearer"}})),
         "owner" => json(json!({"decision": {"action": "proceed"}})),
         "critic" if prompt.contains("careful.txt") && is_first_time("fault") => {
             json(json!({"findings": [{"severity": "HIGH", "issue": "It is too short"}]}))
@@ -156,6 +159,9 @@ pub fn play(stage: &Stage) {
     stage.sandbox.write("newer.txt", "The project has moved on.\n");
     stage.exits(0, &["rebase"]);
 
+    run(0, "Write raced.txt", "raced", &[]);
+    stage.exits(0, &["pick", "B"]);
+
     debug(stage);
     queue(stage);
 
@@ -211,7 +217,11 @@ fn debug(stage: &Stage) {
     let mut client = client.caught_up().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let mut order = |command, then: &dyn Fn(&Run) -> bool| {
-        client.send(command);
+        // Commands that come from another machine have an id.
+        match command {
+            OperatorCommand::Message { .. } => client.send_once("first".to_owned(), command),
+            _ => client.send(command),
+        }
         let mut accepted = false;
         while !(accepted && then(client.run())) {
             match runtime.block_on(client.next()).unwrap() {
