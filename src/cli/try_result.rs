@@ -59,7 +59,10 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         // All that a completed run has left to do is to merge the edits and check them.
         let was_completed = controller.run().is_completed();
         controller.wait_until(|run| run.rewinds.in_progress().is_none())?;
-        controller.send_command(OperatorCommand::Adopt { change })?;
+        controller.send_command(OperatorCommand::Adopt { change }).map_err(|refusal| {
+            refusal
+                .hint(format!("your edits are kept, and `harness-tui try {id}` starts with them"))
+        })?;
         note(format_args!("Your edits to {files} are a step of run {id} now."));
         if was_completed && controller.owns_run() {
             outcome = controller.resume(&project);

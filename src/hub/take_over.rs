@@ -156,7 +156,7 @@ fn lease_files(
     }
     if let Some(commit) = run.unfinished_work(step) {
         let owner = format!("{id}/take-over-{}", step.id);
-        return TryWorktree::lease(project, project.repo_of(id)?, commit, owner).map(Some);
+        return TryWorktree::lease(project, id, commit, owner).map(Some);
     }
     let changes = Changes::of_run(project, id, run)?;
     let changes = changes

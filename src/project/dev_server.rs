@@ -21,7 +21,7 @@ impl DevServer {
         })?;
         changes.ensure_not_in_place()?;
         let owner = format!("{}/serve", changes.run);
-        let worktree = TryWorktree::lease(project, changes.repo.clone(), &changes.to, owner)?;
+        let worktree = TryWorktree::lease(project, &changes.run, &changes.to, owner)?;
         let address =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
         let address =
@@ -40,7 +40,7 @@ impl DevServer {
         let script = format!("export PORT={port} HARNESS_PORT={port}\n{}", self.command);
         let status = self.worktree.run(&["bash".into(), "-c".into(), script.into()]);
         // What the server has written is no edit of the operator's, so it must not come back as one.
-        self.worktree.finish()?;
+        self.worktree.discard_changes()?;
         status
     }
 }

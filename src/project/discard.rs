@@ -45,8 +45,8 @@ pub fn describe_work_at_stake(id: &RunId, task: &str, work: &[UnsavedWork]) -> S
             WorkSource::UnrecordedWork(UnrecordedKind::Aside { subject, git_show }) => format!(
                 "An agent left them in a stash or on another branch, as \"{subject}\". `{git_show}` prints a patch for `git apply`."
             ),
-            WorkSource::UnrecordedWork(UnrecordedKind::KilledTry) => format!(
-                "You made them in a `try` that was killed. `harness-tui try {id}` brings them back."
+            WorkSource::UnrecordedWork(UnrecordedKind::TryEdits) => format!(
+                "You made them in a `try`, and they never reached the run. `harness-tui try {id}` brings them back."
             ),
             WorkSource::UnrecordedWork(UnrecordedKind::Unsaved { cause }) => {
                 format!("That is a worktree whose contents couldn't be committed: {cause}")

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::redact::Secrets;
-use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result};
+use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result, try_worktree};
 use crate::backend::sandbox_status;
 use crate::config::WorkspaceConfig;
 use crate::engine::patterns::consensus_loop::ApplyStatus;
@@ -102,6 +102,7 @@ impl Project {
             UnsavedWork { source: WorkSource::Replaced, files: replaced },
             UnsavedWork { source: WorkSource::OtherSteps, files: in_steps.into_iter().collect() },
         ];
+        repo.forget_try_edits(&try_worktree::owner(id), |edits| run.has_taken_edits(edits))?;
         for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
             work.push(UnsavedWork { source: WorkSource::UnrecordedWork(kind), files });
         }

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::{Changes, Error, Project, Result};
 use crate::engine::Change;
 use crate::environment;
+use crate::store::RunId;
 use crate::turn::Commit;
 use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktree};
 
@@ -17,28 +18,36 @@ use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktre
 pub struct TryWorktree {
     repo: Repo,
     worktree: Worktree,
+    run: RunId,
     owner: String,
     project: Project,
     /// The commit that the operator's edits are compared with.
     before: Commit,
 }
 
+/// The owner of the worktrees that `try` leases for a run.
+pub(super) fn owner(run: &RunId) -> String {
+    format!("{run}/try")
+}
+
 impl TryWorktree {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
         changes.ensure_not_in_place()?;
-        Self::lease(project, changes.repo.clone(), &changes.to, format!("{}/try", changes.run))
+        Self::lease(project, &changes.run, &changes.to, owner(&changes.run))
     }
 
-    /// Leases a worktree that holds `commit`. Edits that a killed process has left behind come back
-    /// in the next lease of the same `owner`.
+    /// Leases a worktree that holds `commit`. Edits that never reach the run come back in the next
+    /// lease of the same `owner`.
     pub(crate) fn lease(
         project: &Project,
-        repo: Repo,
+        run: &RunId,
         commit: &Commit,
         owner: String,
     ) -> Result<Self> {
+        let repo = project.repo_of(run)?;
         let worktree = repo.lease_try_worktree(commit, &owner)?;
-        Ok(Self { repo, worktree, owner, project: project.clone(), before: commit.clone() })
+        let (run, project) = (run.clone(), project.clone());
+        Ok(Self { repo, worktree, run, owner, project, before: commit.clone() })
     }
 
     pub fn root(&self) -> &Path {
@@ -62,7 +71,7 @@ impl TryWorktree {
         })
     }
 
-    /// Runs the set-up command if it is due, and restores the edits of a lease that was killed.
+    /// Runs the set-up command if it is due, and restores the edits that never reached the run.
     pub fn prepare(&mut self) -> Result<()> {
         let setup = self.project.catalog.config.workspace.setup.as_ref();
         if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
@@ -72,7 +81,9 @@ impl TryWorktree {
                 self.worktree.record_setup_success(setup)?;
             }
         }
-        Ok(self.worktree.restore_killed_try_edits()?)
+        let run = self.project.journal()?.replay(&self.run)?;
+        self.repo.forget_try_edits(&self.owner, |edits| run.has_taken_edits(edits))?;
+        Ok(self.worktree.restore_try_edits()?)
     }
 
     /// Commits and returns what the operator changed, for
@@ -80,7 +91,17 @@ impl TryWorktree {
     pub fn finish(self) -> Result<Option<Change>> {
         let SavedCommit { commit: after, files } =
             self.worktree.commit("operator: edits by hand", &self.owner)?;
-        Ok((!files.is_empty()).then_some(Change { before: self.before, after, files }))
+        if files.is_empty() {
+            return Ok(None);
+        }
+        self.repo.keep_try_edits(&self.owner, &self.before, &after)?;
+        Ok(Some(Change { before: self.before, after, files }))
+    }
+
+    /// Ends the lease in such a way that what has changed in the worktree never comes back.
+    pub(super) fn discard_changes(self) -> Result<()> {
+        self.worktree.commit("Output of a command", &self.owner)?;
+        Ok(())
     }
 
     /// Runs the set-up, and returns whether it succeeded. It is sandboxed as in a step, because it

@@ -21,6 +21,9 @@ const CAUSE_CHARS: usize = 400;
 /// How long the program gets to end by itself.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A shell's exit code for a command that it can't find.
+const COMMAND_NOT_FOUND: i32 = 127;
+
 /// A connection to a host. Dropping it kills the program that carries it.
 pub struct Link<Out, In> {
     channel: Channel<Out, In>,
@@ -75,9 +78,14 @@ impl<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 'static> Lin
         // A shared ssh connection keeps stderr open after the program has ended.
         let stderr_closed = async { while self.stderr.changed().await.is_ok() {} };
         let _ = timeout(EXIT_TIMEOUT, stderr_closed).await;
+        let status = timeout(EXIT_TIMEOUT, self.child.wait()).await.ok().and_then(io::Result::ok);
         let stderr = self.stderr.borrow();
         match Vec::from_iter(decode(&stderr).split_whitespace()).join(" ") {
             said if said.is_empty() => "the link was closed".to_owned(),
+            said if status.and_then(|status| status.code()) == Some(COMMAND_NOT_FOUND) => format!(
+                "{}; install harness-tui there, or give its path as the host's `program`",
+                headline(&said, CAUSE_CHARS)
+            ),
             said => headline(&said, CAUSE_CHARS),
         }
     }

@@ -78,7 +78,9 @@ pub enum Error {
     UnknownRun(String),
     #[error("several runs begin with `{0}`; give more of the id")]
     AmbiguousRun(String),
-    #[error("run {0} is open in another harness-tui; continue it there, or quit it first")]
+    #[error(
+        "run {0} is open in another harness-tui; quit that, or end the run with `harness-tui stop {0}`"
+    )]
     Busy(RunId),
     #[error("another run is working in this folder; let it end first, or leave out --in-place")]
     ProjectBusy,

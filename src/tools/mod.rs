@@ -35,7 +35,7 @@ pub use external::FileSnapshot;
 pub use external::search::ExternalSearch;
 pub use files::patch_filter::{FilteredPatch, PatchFilter};
 pub use files::path_policy::configures_agents;
-pub use files::secrets::{HEADER_BYTES, has_secret_name, starts_like_private_key};
+pub use files::secrets::{HEADER_BYTES, has_secret_name, is_example_name, starts_like_private_key};
 pub use jobs::Jobs;
 pub use spec::ToolSpec;
 pub use toolbox::Toolbox;

@@ -2,7 +2,7 @@
 
 use crate::engine::{
     AskId, AskKind, Change, Choice, CommandError, ContinuedSession, Engine, Event, Run, Step,
-    StepId,
+    StepId, StepKind,
 };
 use crate::text::list;
 use crate::turn::Commit;
@@ -12,6 +12,15 @@ impl Run {
     pub fn unfinished_work<'a>(&self, step: &'a Step) -> Option<&'a Commit> {
         let work_dir = step.work_dir()?;
         step.is_pending().then(|| step.commit().unwrap_or(&work_dir.commit))
+    }
+
+    /// Whether a step holds the operator's edits that end in the commit `after`, or did so before it
+    /// was rewound.
+    pub fn has_taken_edits(&self, after: &Commit) -> bool {
+        self.steps.iter().chain(self.rewinds.superseded_takes()).any(|step| {
+            matches!(&step.spec.kind, StepKind::Operator { change } if change.after == *after)
+                || step.history.changes.iter().any(|change| change.after == *after)
+        })
     }
 
     fn pause_of(&self, step: StepId) -> Option<AskId> {

@@ -36,9 +36,12 @@ const EXCEPTIONS: &[&str] =
 
 pub fn has_secret_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_among =
-        |patterns: &[&str]| patterns.iter().any(|pattern| matches_wildcard(pattern, &name));
-    is_among(NAMES) && !is_among(EXCEPTIONS)
+    NAMES.iter().any(|pattern| matches_wildcard(pattern, &name)) && !is_example_name(&name)
+}
+
+/// Whether a lowercase file name says that the file holds no real secret.
+pub fn is_example_name(name: &str) -> bool {
+    EXCEPTIONS.iter().any(|pattern| matches_wildcard(pattern, name))
 }
 
 pub fn starts_like_private_key(start: &[u8]) -> bool {

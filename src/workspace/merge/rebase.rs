@@ -7,7 +7,8 @@
 use super::{MergeOutcome, TreeMerge};
 use crate::turn::{Commit, MergeSide, RebaseTarget};
 use crate::workspace::apply::history::ApplyRecord;
-use crate::workspace::error::Result;
+use crate::workspace::error::{Error, Result, format_file_list};
+use crate::workspace::git;
 use crate::workspace::repo::Repo;
 
 impl Repo {
@@ -26,7 +27,18 @@ impl Repo {
         let (checkout, applied) = self.merge_base(run, base, result)?;
         drop(project_lock);
         checkout.require_readable()?;
-        let (files, _) = self.withhold_secrets(&checkout.tree, Some(&applied.tree))?;
+        let (files, withheld) = self.withhold_secrets(&checkout.tree, Some(&applied.tree))?;
+        if !withheld.is_empty() {
+            let merge = self.merge_into(&applied.tree, &checkout.tree, &result.0)?;
+            let files = git::display_paths(&withheld & &merge.conflicting_paths());
+            if !files.is_empty() {
+                return Err(Error::Refused(format!(
+                    "the run conflicts with your {}, which the host may not see. Move yours aside, \
+                     apply the run, and merge the two by hand",
+                    format_file_list(&files)
+                )));
+            }
+        }
         let is_same =
             |one: &str, other: &str| self.changed_paths(one, other).map(|paths| paths.is_empty());
         let old_head = self.origin(base)?.head;

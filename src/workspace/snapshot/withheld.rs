@@ -1,20 +1,17 @@
 //! Keeps likely secrets out of the snapshots that go to another machine.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::credentials::{MARKERS, has_credentials_name, holds_credentials};
 use crate::text::decode;
-use crate::tools::{HEADER_BYTES, has_secret_name, starts_like_private_key};
 use crate::turn::Commit;
 use crate::workspace::error::Result;
 use crate::workspace::git;
 use crate::workspace::repo::Repo;
 use crate::workspace::repo::tree::TreeEntry;
 use crate::workspace::worktree::copy::Globs;
-
-/// Every private key in PEM format has these words in its first line.
-const PRIVATE_KEY_WORDS: &str = "PRIVATE KEY";
 
 /// Decides which files a host may be sent.
 pub(in crate::workspace) struct SendPolicy {
@@ -90,7 +87,7 @@ impl Repo {
 
     fn secret_files(&self, tree: &str) -> Result<BTreeMap<PathBuf, TreeEntry>> {
         let Some(policy) = &self.send_policy else { return Ok(BTreeMap::new()) };
-        let texts = policy.keys.iter().map(String::as_str).chain([PRIVATE_KEY_WORDS]);
+        let texts = policy.keys.iter().map(String::as_str).chain(MARKERS.iter().copied());
         let search = self.git.command(["grep", "-l", "-z", "--fixed-strings", "-f", "-", tree]);
         let (_, found) = search.input_lines(texts).yes_or_no()?;
         // Each path follows the tree's name and a colon.
@@ -99,20 +96,20 @@ impl Repo {
             .map(git::path)
             .collect();
 
-        let holds_secret = |contents: &Vec<u8>| {
+        let holds_secret = |path: &Path, contents: &[u8]| {
             let text = decode(contents);
-            let start = &contents[..contents.len().min(HEADER_BYTES as usize)];
-            starts_like_private_key(start) || policy.keys.iter().any(|key| text.contains(key))
+            holds_credentials(path, contents) || policy.keys.iter().any(|key| text.contains(key))
         };
-        let mut secrets = BTreeMap::new();
-        for (path, entry) in self.entries(tree)? {
-            let is_secret = has_secret_name(&path)
-                || (suspects.contains(&path)
-                    && self.read_blobs(&[&entry.blob])?.iter().any(holds_secret));
-            if is_secret && !policy.send.matches(&path) {
-                secrets.insert(path, entry);
-            }
-        }
-        Ok(secrets)
+        let mut entries = self.entries(tree)?;
+        entries.retain(|path, _| !policy.send.matches(path));
+        let suspects: Vec<_> =
+            entries.iter().filter(|(path, _)| suspects.contains(*path)).collect();
+        let blobs: Vec<_> = suspects.iter().map(|(_, entry)| entry.blob.as_str()).collect();
+        let confirmed: BTreeSet<_> = std::iter::zip(suspects, self.read_blobs(&blobs)?)
+            .filter(|((path, _), contents)| holds_secret(path, contents))
+            .map(|((path, _), _)| path.clone())
+            .collect();
+        entries.retain(|path, _| has_credentials_name(path) || confirmed.contains(path));
+        Ok(entries)
     }
 }

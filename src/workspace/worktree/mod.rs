@@ -13,6 +13,7 @@ mod prewarm;
 pub(super) mod setup_output;
 mod siblings;
 pub(super) mod slot;
+mod try_edits;
 pub(super) mod unrecorded;
 
 use std::collections::BTreeSet;
@@ -28,12 +29,12 @@ use self::cleanup::{CleanupMode, DependencyFingerprints};
 use self::filtered_history::UnreadableFiles;
 use self::folders::WorktreeFolders;
 use self::setup_output::LockfileChanges;
-use self::slot::{KILLED_TRY_EDITS, Lease, SetupRecord, Slot, SlotPurpose};
+use self::slot::{Lease, SetupRecord, Slot, SlotPurpose};
 use super::error::{Error, PathContext, Result};
 use super::repo::{Repo, SavedCommit};
 use super::{disk, git};
 use crate::environment::Variable;
-use crate::turn::{Commit, MergeSide};
+use crate::turn::Commit;
 
 /// How many paths one `git ls-tree` is given, to stay within the system's limit on arguments.
 const PATHS_PER_LISTING: usize = 500;
@@ -449,24 +450,6 @@ impl Worktree {
             paths.into_iter().filter(is_file).partition(|path| slot.may_commit(path));
         slot.index.add(&admitted)?;
         Ok(refused)
-    }
-
-    /// Restores, uncommitted, the edits from the owner's `try` commands that were killed. They win
-    /// any conflict.
-    pub fn restore_killed_try_edits(&self) -> Result<()> {
-        let slot = self.locked();
-        let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(()) };
-        let repo = &slot.repo;
-        let mut tip = head.clone();
-        let _objects_lock = repo.lock_objects()?;
-        let record = repo.record_path(owner, KILLED_TRY_EDITS);
-        for (before, after) in disk::load::<Vec<_>>(&record)? {
-            (tip, _) = repo
-                .cherry_pick(&tip, &before, &after, Some(MergeSide::Theirs), owner)?
-                .into_parts();
-        }
-        slot.index.switch(Some(&head.0), &tip.0, |path| slot.is_work(path))?;
-        disk::remove(&record)
     }
 
     /// Commits whatever changed since the checkout or the last call. If nothing did, it returns the

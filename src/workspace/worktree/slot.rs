@@ -18,9 +18,6 @@ use crate::workspace::error::{PathContext, Result};
 use crate::workspace::git::index::{Attempt, Index};
 use crate::workspace::repo::{Repo, SavedCommit};
 
-/// The record of the edits that killed `try` commands left, each as the commits before and after.
-pub const KILLED_TRY_EDITS: &str = "cut-off.json";
-
 /// For this long after a lease has ended with everything committed, the worktree is assumed not to
 /// have been edited by hand.
 const RECENT: SignedDuration = SignedDuration::from_millis(500);
@@ -253,10 +250,7 @@ impl Slot {
                 }
             };
             if self.record.purpose == Some(SlotPurpose::Try) && rescued != lease.head {
-                let record = self.repo.record_path(&lease.owner, KILLED_TRY_EDITS);
-                let mut changes: Vec<(Commit, Commit)> = disk::load(&record)?;
-                changes.push((lease.head, rescued.clone()));
-                disk::save(&record, &changes)?;
+                self.repo.keep_try_edits(&lease.owner, &lease.head, &rescued)?;
             }
             lease.head = rescued;
             self.rescue_agents_commits(&lease);

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::slot::{KILLED_TRY_EDITS, Slot};
+use super::slot::Slot;
 use crate::turn::Commit;
 use crate::workspace::error::Result;
+use crate::workspace::git;
 use crate::workspace::repo::tree::FileDiff;
 use crate::workspace::repo::{Repo, refs_of};
-use crate::workspace::{disk, git};
 
 /// Work in a run's worktrees that no step has recorded, and that the user's files lack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,8 +23,8 @@ pub enum UnrecordedKind {
     /// An agent stashed the work, or committed it outside the history of its final HEAD.
     /// `git_show` is a command that prints it as a patch.
     Aside { subject: String, git_show: String },
-    /// The operator made the edits in a `try` that was killed.
-    KilledTry,
+    /// The operator made the edits in a `try`, and they never reached the run.
+    TryEdits,
     /// The operator made the edits in the worktree that is reserved for resolving a conflict.
     Reserved { folder: PathBuf },
     /// A worktree that can't be committed, so nobody knows what work it holds.
@@ -63,10 +63,10 @@ impl Repo {
             found.extend(self.with_slot(number, |slot| slot.save_for(run))?);
         }
 
-        let edits: Vec<_> = disk::load(&self.record_path(&format!("{run}/try"), KILLED_TRY_EDITS))?;
+        let edits = self.try_edits(&format!("{run}/try"))?;
         let files: BTreeSet<_> = self.missing_in_each(&edits)?.iter().flat_map(names).collect();
         found.push(UnrecordedWork {
-            kind: UnrecordedKind::KilledTry,
+            kind: UnrecordedKind::TryEdits,
             files: files.into_iter().collect(),
         });
 

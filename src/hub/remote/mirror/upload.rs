@@ -63,6 +63,11 @@ impl Upload {
         input.notices.extend(unsent_copies_notice(&repo, &checkout, &files)?);
 
         let catalog = &project.catalog;
+        for glob in &catalog.host(host).map_err(Error::Usage)?.send {
+            if !repo.has_files_matching(glob)? {
+                input.notices.push(format!("`{glob}` in hosts.{host}.send matches no file"));
+            }
+        }
         let skills = input
             .agents
             .iter()

@@ -35,6 +35,7 @@ fn a_run_asks_talks_rewinds_and_catches_up_and_is_shipped_without_its_host() {
     user.exits(0, &["rewind", follow_up, "--prompt", "DO[write third.txt]"]);
     user.exits(0, &["resume"]);
     user.sandbox.write("newer.txt", "The project has moved on.\n");
+    user.shell("git add draft.txt newer.txt && git commit -qm More");
     user.exits(0, &["rebase"]);
     user.exits(
         0,
@@ -48,7 +49,6 @@ fn a_run_asks_talks_rewinds_and_catches_up_and_is_shipped_without_its_host() {
     assert_eq!(remote.host.exits(0, &["verify", "--public-key"]).stdout.trim(), key);
     user.exits(0, &["export", "--output", "../run.jsonl"]);
     user.exits(0, &["verify", "../run.jsonl", "--key", &key]);
-    user.shell("git add draft.txt newer.txt && git commit -qm More");
     user.exits(0, &["commit", "--branch", "copy", "--message", "Copy the draft"]);
     assert_eq!(user.git(&["show", "--name-only", "--format=", "copy"]), "copy.txt\nthird.txt\n");
     user.exits(0, &["apply"]);
@@ -74,6 +74,8 @@ fn secrets_and_ignored_files_stay_here_unless_they_are_named() {
     user.sandbox.write("deploy", "-----BEGIN OPENSSH PRIVATE KEY-----\nPRIVATE\n");
     make_repository(user);
     user.sandbox.write("local.cfg", "sent config\n");
+    user.sandbox.write(".aws/credentials", "PRIVATE\n");
+    user.sandbox.write(".npmrc", "//example.com/:_authToken=PRIVATE\n");
     user.sandbox.write("notes.txt", "key = dummy-PRIVATE-key-of-the-user\n");
     for secret in [".env", ".env.local", "ignored.txt"] {
         user.sandbox.write(secret, "A=PRIVATE\n");
@@ -81,7 +83,10 @@ fn secrets_and_ignored_files_stay_here_unless_they_are_named() {
 
     let task = "With dummy-PRIVATE-key-of-the-user, DO[bash cat local.cfg certs/* > seen.txt]";
     let ran = user.run_on_box(0, task, &["--allow", "Bash"]);
-    says(&ran.stderr, &[".env, certs/real.pem, deploy, notes.txt", "workspace.copy: .env.local"]);
+    says(
+        &ran.stderr,
+        &[".aws/credentials, .env, .npmrc, certs/real.pem, deploy", "workspace.copy: .env.local"],
+    );
     user.exits(0, &["message", "Use dummy-PRIVATE-key-of-the-user, and DO[write more.txt]"]);
     user.sandbox.write("later.key", "PRIVATE\n");
     user.sandbox.write("later.txt", "harmless\n");
@@ -142,6 +147,39 @@ fn the_users_own_team_rules_and_budget_hold_on_the_host_and_files_are_sent_once(
 
 #[test]
 #[ignore = "needs sshd; .ci/run runs it"]
+fn edits_by_hand_wait_for_an_unreachable_host() {
+    let remote = Remote::new("");
+    let user = &remote.user;
+    make_repository(user);
+    user.run_on_box(0, "DO[write first.txt]", &[]);
+
+    remote.network.go_down();
+    says(&user.exits(2, &["try", "--", "touch", "mine.txt"]).stderr, &["your edits are kept"]);
+    says(&user.exits(1, &["discard"]).stderr, &["mine.txt", "never reached the run"]);
+
+    remote.network.come_back();
+    user.exits(0, &["try", "--", "test", "-f", "mine.txt"]);
+    user.exits(0, &["attach", "--headless"]);
+    says(&user.exits(0, &["apply"]).stdout, &["first.txt", "mine.txt"]);
+}
+
+#[test]
+#[ignore = "needs sshd; .ci/run runs it"]
+fn a_conflict_with_a_withheld_file_is_explained() {
+    let remote = Remote::new("send = ['.evn']\n");
+    let user = &remote.user;
+    make_repository(user);
+    user.sandbox.write("secrets.yml", "password: mine\n");
+    let ran = user.run_on_box(0, "DO[write secrets.yml]", &[]);
+    says(&ran.stderr, &["`.evn` in hosts.box.send matches no file"]);
+
+    says(&user.exits(1, &["apply"]).stderr, &["secrets.yml", "rebase"]);
+    says(&user.sandbox.run(["rebase"]).stderr, &["secrets.yml", "Move yours aside"]);
+    assert_eq!(user.sandbox.read("secrets.yml"), "password: mine\n");
+}
+
+#[test]
+#[ignore = "needs sshd; .ci/run runs it"]
 fn ten_runs_at_once() {
     let remote = Remote::new("");
     make_repository(&remote.user);
@@ -157,7 +195,8 @@ fn the_board_starts_a_run_on_a_host_and_shows_when_that_is_unreachable() {
     app.see("New task").press("\x14").see("Options for this task").press("Host\r");
     app.see("Host for this task").press("box\r").see("On box, with its default backend");
     app.press("DO[wait live.txt]\x13").see("mock on box").press("c").see("Half way.");
-    app.press("d").see("live.txt").see("+ written").press("H").see("WORKING").see("on box");
+    app.press("d").see("Changes of the whole run").see("+ written");
+    app.press("H").see("WORKING").see("on box");
 
     remote.network.go_down();
     app.see("can't reach box");
@@ -175,12 +214,12 @@ fn doctor_and_a_failed_start_say_what_is_wrong_with_a_host() {
     let report = user.exits(0, &["doctor", "box"]).stdout;
     says(&report, &["host box: ready", "Its default is mock.", "Sandbox: "]);
     says(&user.run_on_box(2, "Go", &["--backend", "nothing"]).stderr, &["on box: ", "nothing"]);
-    says(&user.exits(2, &["run", "Go", "--on", "bocks"]).stderr, &["did you mean `box`"]);
+    says(&user.exits(2, &["run", "Go", "--on", "bocks"]).stderr, &["use one of: box"]);
 
     let old = remote.host.write("old", "#!/bin/sh\necho; echo '{\"message\": {\"greeting\": {\"version\": \"0.0.1\"}}, \"payload_bytes\": 0}'\n");
     fs::set_permissions(&old, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     for (program, cause) in
-        [(old.to_str().unwrap(), "has harness-tui 0.0.1"), ("absent", "absent: not found")]
+        [(old.to_str().unwrap(), "has harness-tui 0.0.1"), ("absent", "absent: not found; install")]
     {
         remote.configure(&format!("program = '{program}'\n"));
         says(&user.exits(1, &["doctor", "box", "--json"]).stdout, &[cause]);

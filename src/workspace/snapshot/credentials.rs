@@ -1,0 +1,115 @@
+//! Recognizes the files of credentials that must not leave this machine.
+//!
+//! These rules are wider than those for the likely secrets that agents may not read. A file that
+//! has reached a host can't be taken back, and one that is wrongly held back is named to the user.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::permissions::matches_wildcard;
+use crate::text::decode;
+use crate::tools::{HEADER_BYTES, has_secret_name, is_example_name, starts_like_private_key};
+
+/// The names under which common tools keep credentials.
+const NAMES: &[&str] = &[
+    "credentials",
+    "*credentials.json",
+    "credentials.toml",
+    "credentials.y*ml",
+    "client_secret*.json",
+    "token.json",
+    ".secrets",
+    "*secrets.json",
+    "*secrets.toml",
+    "*secrets.y*ml",
+    ".dev.vars*",
+    "*kubeconfig",
+    "*.tfvars",
+    "*.tfvars.json",
+    "*.tfstate",
+    "*.tfstate.backup",
+    "*.kdbx",
+    ".htpasswd",
+    ".my.cnf",
+    ".s3cfg",
+    ".vault-token",
+    ".vault_pass*",
+];
+
+/// The extensions of the settings files that are searched for credentials, as are files without an
+/// extension. Source code is not, because a key in it is mostly a test's, and the build needs it.
+const SETTINGS_EXTENSIONS: &[&str] =
+    &["cfg", "conf", "ini", "json", "ovpn", "properties", "toml", "txt", "xml", "yaml", "yml"];
+
+/// Every file for which [`holds_credentials`] is true contains one of these texts.
+pub const MARKERS: &[&str] = &[
+    "PRIVATE KEY",
+    "_auth",
+    "_password",
+    "npmAuthToken",
+    "aws_secret_access_key",
+    "client-key-data",
+    "\"auths\"",
+];
+
+/// Matches a private key with its body, or a setting that holds a login and not a variable's name.
+static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?xm)
+        PRIVATE\ KEY(\ BLOCK)?----- (\s|\\[rn])+ ([A-Za-z0-9+/]{20}|Proc-Type)
+        | (^|:) _(authToken|auth|password) \ *=\ * ["']? [A-Za-z0-9]
+        | (npmAuthToken|aws_secret_access_key|client-key-data) \ *[=:]\ * ["']? [A-Za-z0-9+/_-]{16}
+        | "auths" [^}]* "auth" \s*:\s* "[A-Za-z0-9]
+    "#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+pub fn has_credentials_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_listed = NAMES.iter().any(|pattern| matches_wildcard(pattern, &name));
+    has_secret_name(path) || (is_listed && !is_example_name(&name))
+}
+
+pub fn holds_credentials(path: &Path, contents: &[u8]) -> bool {
+    let is_settings = path.extension().is_none_or(|extension| {
+        SETTINGS_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    });
+    starts_like_private_key(&contents[..contents.len().min(HEADER_BYTES as usize)])
+        || (is_settings && CREDENTIAL.is_match(&decode(contents)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_known_by_the_names_that_their_tools_give_them() {
+        for name in [".aws/credentials", "client_secret_1.json", "prod.tfvars", "Secrets.yml"] {
+            assert!(has_credentials_name(Path::new(name)), "{name}");
+        }
+        for name in ["credentials.rs", "example.tfvars", "en/auth.json", "tokens.json", ".npmrc"] {
+            assert!(!has_credentials_name(Path::new(name)), "{name}");
+        }
+    }
+
+    #[test]
+    fn settings_are_held_back_only_if_a_login_is_written_in_them() {
+        let key = r#"{"key": "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n"}"#;
+        for (name, text, is_secret) in [
+            ("account.json", key, true),
+            ("signing_test.go", key, false),
+            ("help.json", r#"{"hint": "Paste -----BEGIN PRIVATE KEY----- here"}"#, false),
+            (".npmrc", "a=1\r\n//example.com/:_authToken=abc\r\n", true),
+            (".npmrc", "//example.com/:_authToken=${TOKEN}\n", false),
+            ("setup.cfg", "needs_auth = true\n", false),
+            (".yarnrc.yml", "npmAuthToken: \"0123456789abcdef\"\n", true),
+            (".kube/config", "    client-key-data: LS0tLS1CRUdJTiBS\n", true),
+            ("ci.yml", "aws_secret_access_key: ${{ secrets.AWS }}\n", false),
+            (".docker/config.json", r#"{"auths": {"example.com": {"auth": "YTpi"}}}"#, true),
+        ] {
+            assert_eq!(holds_credentials(Path::new(name), text.as_bytes()), is_secret, "{text}");
+            assert!(!is_secret || MARKERS.iter().any(|marker| text.contains(marker)), "{text}");
+        }
+    }
+}

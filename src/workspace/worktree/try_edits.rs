@@ -1,0 +1,58 @@
+//! Keeps the edits that the operator makes by hand until their run has taken them.
+//!
+//! A `try` can be killed, and the command that hands its edits to the run can be refused or never
+//! reach the run's host. In each case, the owner's next worktree starts with those edits.
+
+use std::path::PathBuf;
+
+use super::Worktree;
+use super::slot::Lease;
+use crate::turn::{Commit, MergeSide};
+use crate::workspace::disk;
+use crate::workspace::error::Result;
+use crate::workspace::repo::Repo;
+
+/// The commits before and after some edits.
+type Edits = (Commit, Commit);
+
+impl Repo {
+    pub fn keep_try_edits(&self, owner: &str, before: &Commit, after: &Commit) -> Result<()> {
+        let mut edits = self.try_edits(owner)?;
+        edits.push((before.clone(), after.clone()));
+        disk::save(&self.try_edits_file(owner), &edits)
+    }
+
+    /// Forgets the edits that the run has taken. `is_taken` is given the commit after each.
+    pub fn forget_try_edits(&self, owner: &str, is_taken: impl Fn(&Commit) -> bool) -> Result<()> {
+        let (taken, rest): (Vec<_>, Vec<_>) =
+            self.try_edits(owner)?.into_iter().partition(|(_, after)| is_taken(after));
+        if taken.is_empty() { Ok(()) } else { disk::save(&self.try_edits_file(owner), &rest) }
+    }
+
+    pub(super) fn try_edits(&self, owner: &str) -> Result<Vec<Edits>> {
+        disk::load(&self.try_edits_file(owner))
+    }
+
+    fn try_edits_file(&self, owner: &str) -> PathBuf {
+        self.record_path(owner, "cut-off.json")
+    }
+}
+
+impl Worktree {
+    /// Restores, uncommitted, the edits that were kept for this worktree's owner. They win any
+    /// conflict.
+    pub fn restore_try_edits(&self) -> Result<()> {
+        let slot = self.locked();
+        let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(()) };
+        let repo = &slot.repo;
+        let mut tip = head.clone();
+        let _objects_lock = repo.lock_objects()?;
+        for (before, after) in repo.try_edits(owner)? {
+            (tip, _) = repo
+                .cherry_pick(&tip, &before, &after, Some(MergeSide::Theirs), owner)?
+                .into_parts();
+        }
+        slot.index.switch(Some(&head.0), &tip.0, |path| slot.is_work(path))?;
+        disk::remove(&repo.try_edits_file(owner))
+    }
+}
