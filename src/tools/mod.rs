@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
+pub use bash::Script;
 pub use call::{CANCELLED, CallPermission, CallReview, PreparedCall, ToolOutput};
 pub use external::FileSnapshot;
 pub use external::search::ExternalSearch;

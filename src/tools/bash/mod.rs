@@ -21,7 +21,8 @@ mod wrappers;
 use std::path::PathBuf;
 
 use self::read_set::{Concern, ReadSet};
-use self::script::{HERE_DOCUMENT, Script};
+use self::script::HERE_DOCUMENT;
+pub use self::script::Script;
 use self::word::{Expansion, Word, texts};
 use super::ToolContext;
 use super::call::PermissionQuestion;
