@@ -64,7 +64,7 @@ def measure(bench: Bench) -> None:
             # A toast or an animation may still have to end.
             app.watch(15)
             parked = sum(run["status"] == "waiting" for run in made.json("runs"))
-            hubs = len(app.processes()) - 1
+            hubs = len(made.processes()) - 1
             used = app.own_cpu_s()
             drawn = app.watch(30)
             idle = app.own_cpu_s() - used

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import board
+import remote
 import screen
 import team_costs
 import throughput
@@ -21,6 +22,7 @@ PARTS = {
     "waiting": screen.waiting,
     "long-run": screen.long_run,
     "board": board.measure,
+    "remote": remote.measure,
     "teams": team_costs.measure,
 }
 

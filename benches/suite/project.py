@@ -1,10 +1,12 @@
 """A throwaway home and project, whose backend is the mock."""
 
 import json
+import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,13 +47,18 @@ class Project:
         return self.root / "home/.local/state/harness-tui"
 
     @property
+    def programs(self) -> Path:
+        """A folder that comes first on the PATH."""
+        return self.root / "bin"
+
+    @property
     def env(self) -> dict[str, str]:
         """No key, proxy or setting of whoever runs this."""
         home = str(self.root / "home")
         return {
             "HOME": home,
             "LANG": "C.UTF-8",
-            "PATH": "/usr/bin:/bin",
+            "PATH": f"{self.programs}:/usr/bin:/bin",
             "TERM": "xterm-256color",
         }
 
@@ -59,6 +66,27 @@ class Project:
         file = self.root / "home/.config/harness-tui" / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
+
+    def configure(self, lines: str) -> None:
+        with (self.root / "home/.config/harness-tui/config.toml").open("a") as file:
+            file.write(lines)
+
+    def processes(self) -> list[Path]:
+        """The processes that have this home folder, such as the app and its hubs."""
+        home = f"HOME={self.env['HOME']}".encode()
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                if home in (process / "environ").read_bytes().split(b"\0"):
+                    found.append(process)
+            except OSError:
+                continue
+        return found
+
+    def end_processes(self) -> None:
+        for process in self.processes():
+            with suppress(ProcessLookupError):
+                os.kill(int(process.name), signal.SIGKILL)
 
     def agent(self, name: str) -> None:
         header = f"name: {name}\ndescription: Answers.\ntools: []"

@@ -3,7 +3,6 @@
 import os
 import pty
 import select
-import signal
 import subprocess
 import termios
 import time
@@ -41,8 +40,7 @@ class App:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self.processes():
-            os.kill(int(process.name), signal.SIGKILL)
+        self.project.end_processes()
         self.process.wait()
         os.close(self.terminal)
 
@@ -74,20 +72,8 @@ class App:
             drawn += len(self.read(left))
         return drawn
 
-    def processes(self) -> list[Path]:
-        """The app, and the hub that it has started."""
-        home = f"HOME={self.project.env['HOME']}".encode()
-        found = []
-        for process in Path("/proc").glob("[0-9]*"):
-            try:
-                if home in (process / "environ").read_bytes().split(b"\0"):
-                    found.append(process)
-            except OSError:
-                continue
-        return found
-
     def cpu_s(self) -> float:
-        return sum(map(cpu_s_of, self.processes()))
+        return sum(map(cpu_s_of, self.project.processes()))
 
     def own_cpu_s(self) -> float:
         """The CPU time of the app alone, without that of any hub."""
@@ -95,7 +81,9 @@ class App:
 
     def peak_mib(self) -> float:
         """The sum of their peaks, which counts the program's own pages in each."""
-        statuses = [(process / "status").read_text() for process in self.processes()]
+        statuses = [
+            (process / "status").read_text() for process in self.project.processes()
+        ]
         return (
             sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
         )
