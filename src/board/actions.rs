@@ -115,7 +115,7 @@ pub fn gives_work(command: &OperatorCommand) -> bool {
 /// the machine. The app calls this once when it starts. It returns a sentence for each queued run
 /// that it had to leave.
 pub fn restart_lost_processes(project: &Project) -> Vec<String> {
-    let problems = hub::rerestart_lost_processes(project);
+    let problems = hub::restart_lost_processes(project);
     // A row says itself why its host can't be reached.
     hub::remote::catch_up(&Layout::all(&project.catalog.locations).unwrap_or_default());
     problems

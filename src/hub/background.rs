@@ -7,6 +7,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
+use std::net::Shutdown;
 use std::os::fd::{AsFd as _, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt as _;
 use std::os::unix::net::UnixStream;
@@ -14,8 +15,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 
+use futures::FutureExt as _;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::in_process::retry_while_locked;
 use super::ipc::first_client::{FirstClient, HubLifetime};
@@ -68,17 +71,30 @@ pub(super) enum SpawnJob {
 
 /// Like [`super::start`], in a new process.
 pub fn start(project: &Project, new: NewRun, role: ClientRole) -> Result<Client> {
-    start_and_report(project, new, role, &drop)
+    spawn_hub(project, SpawnJob::Start(new), role)
 }
 
-/// Like [`start`], and tells `on_wait` why a run that goes to a host hasn't started yet.
+/// Like [`start`], and tells `on_wait` why a run that goes to a host hasn't started yet. If `cancel`
+/// ends that wait, the run doesn't start. It must be called within a tokio runtime.
 pub fn start_and_report(
     project: &Project,
     new: NewRun,
     role: ClientRole,
+    cancel: &CancellationToken,
     on_wait: &dyn Fn(String),
 ) -> Result<Client> {
-    spawn_and_report(project, SpawnJob::Start(new), role, on_wait)
+    spawn_and_connect(project, SpawnJob::Start(new), role, |stream| {
+        let socket = stream.get_ref().try_clone().map_err(Error::Connection)?;
+        let cancelled = cancel.clone().cancelled_owned();
+        let hang_up = cancelled.map(move |()| socket.shutdown(Shutdown::Both));
+        let _until_started = AbortOnDropHandle::new(tokio::spawn(hang_up));
+        match Client::from_first_connection(project, stream, on_wait) {
+            Err(_) if cancel.is_cancelled() => {
+                Err(Error::Usage("the start was cancelled".to_owned()))
+            }
+            client => client,
+        }
+    })
 }
 
 /// Like [`super::open`], in a new process.
@@ -98,14 +114,16 @@ pub(super) fn restart_queued(project: &Project, id: &RunId, options: RunOptions)
 }
 
 pub(super) fn spawn_hub(project: &Project, job: SpawnJob, role: ClientRole) -> Result<Client> {
-    spawn_and_report(project, job, role, &drop)
+    spawn_and_connect(project, job, role, |stream| {
+        Client::from_first_connection(project, stream, &drop)
+    })
 }
 
-fn spawn_and_report(
+fn spawn_and_connect(
     project: &Project,
     job: SpawnJob,
     role: ClientRole,
-    on_wait: &dyn Fn(String),
+    make_client: impl FnOnce(BufReader<UnixStream>) -> Result<Client>,
 ) -> Result<Client> {
     let Catalog { locations, config, .. } = &*project.catalog;
     let Locations { project: folder, home, config: settings, state, claude_config } =
@@ -124,7 +142,7 @@ fn spawn_and_report(
             BufReader::new(spawn_process(&locations.state, &log).map_err(Error::Connection)?);
         wire::read::<Greeting>(&mut stream).map_err(Error::Connection)?.check_version()?;
         wire::write(stream.get_ref(), &request).map_err(Error::Connection)?;
-        Client::from_first_connection(project, stream, on_wait)
+        make_client(stream)
     };
     connect().map_err(|error| match error {
         Error::Connection(cause) => Error::Background { cause, log },

@@ -70,7 +70,7 @@ fn launch_prepared(
     let token = Token::read_or_make(&project.catalog.locations)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
     // The runs that were queued before a restart come before this one.
-    for problem in queue::rerestart_lost_processes(project) {
+    for problem in queue::restart_lost_processes(project) {
         let _ = engine.handle(Input::Notice(context.secrets.redact(problem)), Timestamp::now());
     }
     let writer = JournalWriter::create(

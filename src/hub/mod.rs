@@ -42,7 +42,7 @@ pub use ipc::client::Client;
 pub use ipc::wire::ClientRole;
 pub use ipc::wire::{LinkState, Update};
 pub use new_run::{NewRun, Task};
-pub use queue::rerestart_lost_processes;
+pub use queue::restart_lost_processes;
 pub use reclaim::recorded_commands;
 pub use take_over::{Takeover, TakeoverTool};
 pub use team_choice::AUTO;

@@ -32,7 +32,7 @@ const ACCOUNT_VARIABLE_PREFIXES: &[&str] = &[
 
 /// Starts a background hub for each queued run, of any project, that has none. It blocks, and
 /// returns a sentence for each run that it had to leave.
-pub fn rerestart_lost_processes(project: &Project) -> Vec<String> {
+pub fn restart_lost_processes(project: &Project) -> Vec<String> {
     let orphans = match project.layout.orphaned_runs() {
         Ok(orphans) => orphans,
         Err(cause) => return vec![format!("can't start the queued runs: {cause}")],
@@ -70,7 +70,7 @@ fn restart(OrphanedRun { layout, run, restart }: &OrphanedRun) -> Result<()> {
     background::restart_queued(&project, run, options)
 }
 
-/// What [`rerestart_lost_processes`] will need in order to give this run a new hub.
+/// What [`restart_lost_processes`] will need in order to give this run a new hub.
 pub(super) fn restart_info(config: &Config, run: &RunId, options: &RunOptions) -> RestartInfo {
     // The mode and the notice are in the journal already.
     let options = RunOptions { mode: None, notice: None, ..options.clone() };

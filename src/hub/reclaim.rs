@@ -52,7 +52,7 @@ impl Project {
 
     /// Sends SIGTERM to the run's hub, if it has one, and waits for it to exit. A hub accepts no
     /// command without the token, but its greeting gives its process id.
-    fn interrupt_hub(&self, id: &RunId) -> Result<()> {
+    pub(super) fn interrupt_hub(&self, id: &RunId) -> Result<()> {
         if !self.layout.is_live(id) {
             return Ok(());
         }

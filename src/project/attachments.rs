@@ -14,6 +14,8 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_TEXT_BYTES: usize = 256 << 10;
 /// This many pictures of the largest size still fit into one request to any vendor.
 const MAX_IMAGES: usize = 5;
+/// What comes before the name of each text file in a task or a message.
+const FILE_HEADING: &str = "[Attached file: ";
 
 /// A picture or a text file that goes with a task or a message.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,7 +84,7 @@ impl Attachment {
                     sections.plain(&format!("[Attached image: {name}]"));
                 }
                 AttachmentContent::Text(text) => {
-                    sections.plain(&format!("[Attached file: {name}]\n\n{}", fenced("", &text)))
+                    sections.plain(&format!("{FILE_HEADING}{name}]\n\n{}", fenced("", &text)))
                 }
             }
         }
@@ -93,6 +95,11 @@ impl Attachment {
             )));
         }
         Ok(Content { text: sections.0, images })
+    }
+
+    /// The name and the quoted text of each file that [`Self::compose`] has put into `content`.
+    pub fn text_files_in(content: &Content) -> impl Iterator<Item = (&str, &str)> {
+        content.text.split(FILE_HEADING).skip(1).filter_map(|file| file.split_once("]\n\n"))
     }
 }
 

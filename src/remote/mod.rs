@@ -9,6 +9,8 @@ mod kubernetes;
 mod link;
 mod ssh;
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,6 +18,7 @@ pub use self::channel::{Channel, Frame};
 pub use self::kubernetes::Volume;
 pub use self::link::Link;
 use crate::config::Transport;
+use crate::environment::process_variable;
 
 /// The subcommand that a link starts on the host.
 const HOST_COMMAND: &str = "host";
@@ -47,10 +50,20 @@ where
     })
 }
 
-/// Deletes the pod and the volume that [`connect`] has made for the run `id`, if it made any.
-pub async fn remove_resources(transport: &Transport, id: &str) -> Result<()> {
+/// The variables of this process that decide whether `ssh` and `kubectl` can log in.
+pub fn login_variables() -> BTreeMap<String, String> {
+    let with_value = |name: &str| Some((name.to_owned(), process_variable(name)?));
+    ["AWS_PROFILE", "KUBECONFIG", "PATH", "SSH_AUTH_SOCK"]
+        .into_iter()
+        .filter_map(with_value)
+        .collect()
+}
+
+/// Deletes the pod and the volume that [`connect`] has made for the run `id`, and returns whether
+/// there were any.
+pub async fn remove_resources(transport: &Transport, id: &str) -> Result<bool> {
     match transport {
-        Transport::Ssh(_) => Ok(()),
+        Transport::Ssh(_) => Ok(false),
         Transport::Kubernetes(cluster) => kubernetes::RunJob::new(cluster, id).remove().await,
     }
 }

@@ -79,7 +79,7 @@ pub enum Error {
     #[error("several runs begin with `{0}`; give more of the id")]
     AmbiguousRun(String),
     #[error(
-        "run {0} is open in another harness-tui; quit that, or end the run with `harness-tui stop {0}`"
+        "run {0} is open in another harness-tui, or goes on in the background; quit that, or use `harness-tui stop {0}`"
     )]
     Busy(RunId),
     #[error("another run is working in this folder; let it end first, or leave out --in-place")]

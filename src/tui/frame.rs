@@ -83,6 +83,8 @@ impl App {
         if let Some(label) = self.jobs.busy_label() {
             line = with_spinner(&label);
             keys = Some(Line::default());
+        } else if let (Some(reason), None) = (self.starts.wait_reason(), self.page.visible_run()) {
+            line = with_spinner(&format!("A run is {reason}"));
         } else if self.starts.count() > 0 && (is_on_task || self.is_quitting()) {
             line = with_spinner(&format!("Starting {}", count(self.starts.count(), "run")));
         } else if let Some(run_screen) = &self.page.run_screen

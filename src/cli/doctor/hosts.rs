@@ -64,7 +64,8 @@ impl HostFinding<'_> {
         };
         let mut details = vec![format!("It has harness-tui {}.", env!("CARGO_PKG_VERSION"))];
         details.push(match &ready_backends(report)[..] {
-            [] => "No backend is ready there. Log in to an agent program there, or give it a key."
+            [] => "No backend is ready there. Log in to an agent program there, or give it a key. \
+                   A pod gets its keys from the Secret that `kubernetes.secret` names."
                 .into(),
             ready => format!("Backends that are ready there: {}.", list(ready)),
         });

@@ -58,6 +58,22 @@ pub struct Cluster {
     pub start_timeout: Duration,
 }
 
+impl Transport {
+    /// Says where on a cluster the runs are kept. A machine is recognized by its key instead.
+    pub fn place(&self) -> Option<String> {
+        match self {
+            Self::Ssh(_) => None,
+            Self::Kubernetes(cluster) => Some(cluster.place()),
+        }
+    }
+}
+
+impl Cluster {
+    pub fn place(&self) -> String {
+        format!("the namespace {} of the context {}", self.namespace, self.context)
+    }
+}
+
 /// A host whose required keys may still be missing.
 #[derive(Default)]
 pub(super) struct PartialHost {
@@ -92,6 +108,15 @@ const PROGRAM: Schema = Text(|text| {
     )
 });
 
+const QUANTITY: Schema = Text(|text| {
+    const UNITS: [&str; 12] = ["", "m", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi"];
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    require(
+        number.parse::<f64>().is_ok() && UNITS.contains(&&text[number.len()..]),
+        "a Kubernetes quantity, such as \"500m\", \"2\" or \"4Gi\"",
+    )
+});
+
 pub(super) const KEYS: &[Declaration<PartialHost>] = &[
     Declaration::new("ssh", DESTINATION, |host, setting| host.ssh = setting.string()),
     Declaration::new("program", PROGRAM, |host, setting| host.program = setting.string()),
@@ -106,9 +131,11 @@ pub(super) const KEYS: &[Declaration<PartialHost>] = &[
         let beside_config = setting.string().map(|path| setting.origin.file.with_file_name(path));
         host.template = beside_config.and_then(|path| std::path::absolute(path).ok());
     }),
-    Declaration::new("kubernetes.cpu", TEXT, |host, setting| host.cpu = setting.string()),
-    Declaration::new("kubernetes.memory", TEXT, |host, setting| host.memory = setting.string()),
-    Declaration::new("kubernetes.storage", TEXT, |host, setting| host.storage = setting.string()),
+    Declaration::new("kubernetes.cpu", QUANTITY, |host, setting| host.cpu = setting.string()),
+    Declaration::new("kubernetes.memory", QUANTITY, |host, setting| host.memory = setting.string()),
+    Declaration::new("kubernetes.storage", QUANTITY, |host, setting| {
+        host.storage = setting.string()
+    }),
     Declaration::new("kubernetes.storage_class", TEXT, |host, setting| {
         host.storage_class = setting.string();
     }),

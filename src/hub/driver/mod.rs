@@ -128,13 +128,18 @@ impl Driver {
                 let _ = weak_sender.try_send(WorkerMessage::Input(Input::Notice(warning)));
             }
         });
-        let tracer =
-            Tracer::new(&context.run, engine.run(), writer.journal()).unwrap_or_else(|notice| {
-                if !engine.run().notices.contains(&notice) {
-                    let _ = engine.handle(Input::Notice(notice), engine.run().updated);
-                }
-                None
-            });
+        let tracer = Tracer::new(
+            &context.run,
+            engine.run(),
+            writer.journal(),
+            &context.project.catalog.config,
+        )
+        .unwrap_or_else(|notice| {
+            if !engine.run().notices.contains(&notice) {
+                let _ = engine.handle(Input::Notice(notice), engine.run().updated);
+            }
+            None
+        });
         let mut driver = Self {
             tracer,
             blackboard: BlackboardReader::new(context.clone(), &engine.run().team),
@@ -233,7 +238,7 @@ impl Driver {
         // hub.
         drop((self.publisher, self.project_lock, self.queue_place, self.writer));
         if has_run_ended {
-            for problem in queue::rerestart_lost_processes(&self.context.project) {
+            for problem in queue::restart_lost_processes(&self.context.project) {
                 tracing::warn!("{problem}");
             }
         }

@@ -36,9 +36,10 @@ use self::protocol::{ProjectName, Report, Request};
 use super::background::{self, SpawnJob};
 use super::{Client, ClientRole, LinkState, Update, retry_while_locked};
 use crate::config::{Catalog, Transport};
-use crate::project::{Error, Project, Result};
+use crate::project::{Error, Project, Result, UnsavedWork, WorkSource};
 use crate::remote::{self, Volume};
 use crate::store::{self, Journal, Layout, RemoteRun, RunId};
+use crate::workspace::UnrecordedKind;
 
 /// How long [`catch_up`] waits for hosts.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -83,7 +84,7 @@ pub fn catch_up(layouts: &[Layout]) -> Vec<String> {
             else {
                 continue;
             };
-            if layout.is_live(&id) {
+            if layout.is_live(&id) && !may_log_in_better(&remote) {
                 warnings.extend(remote.problem.map(|problem| (id, problem)));
                 continue;
             }
@@ -91,7 +92,9 @@ pub fn catch_up(layouts: &[Layout]) -> Vec<String> {
             let (layout, sender) = (layout.clone(), sender.clone());
             let follow = move || {
                 let outcome = wait_for_copy(&layout, &id, &remote);
-                let problem = outcome.unwrap_or_else(|error| Some(error.to_string()));
+                // A run that turns out never to have started is forgotten.
+                let problem = outcome
+                    .unwrap_or_else(|error| layout.is_remote(&id).then(|| error.to_string()));
                 let _ = sender.send((id, problem));
             };
             let _ = std::thread::Builder::new().spawn(follow);
@@ -113,10 +116,21 @@ pub fn catch_up(layouts: &[Layout]) -> Vec<String> {
         .collect()
 }
 
-/// Starts a run's mirror, and waits for its first attempt to connect. Returns why that failed.
+/// Whether the run's mirror has failed to connect, and may lack something that this process has,
+/// such as a new ssh agent.
+fn may_log_in_better(remote: &RemoteRun) -> bool {
+    remote.problem.is_some() && remote.login_variables != remote::login_variables()
+}
+
+/// Starts a run's mirror, in place of one with other login variables, and waits for its first
+/// attempt to connect. Returns why that failed.
 fn wait_for_copy(layout: &Layout, id: &RunId, remote: &RemoteRun) -> Result<Option<String>> {
     let config_file = remote.config_file.as_ref().map(Path::new);
     let project = Project::open(Catalog::load_unchecked(layout.locations().clone(), config_file))?;
+    if may_log_in_better(remote) {
+        // The mirror may have ended by itself meanwhile.
+        let _ = project.interrupt_hub(id);
+    }
     let mut client = follow_again(&project, id, ClientRole::Observer)?;
     let mut problem = None;
     while let Some(update) = block_on(client.next()) {
@@ -152,11 +166,19 @@ fn ensure_copy_is_complete(project: &Project, id: &RunId, remote: &RemoteRun) ->
     }
     let pins = project.repo_of(id)?.pinned_commits(id.as_str())?;
     let is_here = |head: &_| pins.iter().any(|pin| pin.commit == *head);
-    if journal.replay(id)?.heads().iter().all(is_here) {
-        Ok(())
-    } else {
-        Err(Error::Discarded(id.clone()))
+    let run = journal.replay(id)?;
+    if !run.heads().iter().all(is_here) {
+        return Err(Error::Discarded(id.clone()));
     }
+    let needs_host = |work: &UnsavedWork| {
+        matches!(work.source, WorkSource::UnrecordedWork(UnrecordedKind::TryEdits))
+    };
+    if project.unsaved_work(id, &run)?.iter().any(needs_host) {
+        return Err(Error::Usage(format!(
+            "your edits in `try` haven't reached it; `harness-tui try {id}` sends them"
+        )));
+    }
+    Ok(())
 }
 
 async fn free_host(project: &Project, id: &RunId, remote: &RemoteRun) -> Result<()> {
@@ -172,5 +194,14 @@ async fn free_host(project: &Project, id: &RunId, remote: &RemoteRun) -> Result<
         link.close().await;
     }
     let removed = remote::remove_resources(transport, id.as_str()).await;
-    removed.map_err(|cause| Error::Unreachable { host: host.clone(), cause })
+    let was_there = removed.map_err(|cause| Error::Unreachable { host: host.clone(), cause })?;
+    // A start that never reached a pod is given up, because its place may have been a mistake.
+    match (&remote.place, remote.key) {
+        (Some(place), Some(_)) if !was_there && remote.place != transport.place() => {
+            Err(Error::Usage(format!(
+                "it started in {place}, which hosts.{host} no longer names; change the config back"
+            )))
+        }
+        _ => Ok(()),
+    }
 }

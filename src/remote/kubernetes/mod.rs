@@ -65,7 +65,8 @@ impl<'a> RunJob<'a> {
         Ok(exec)
     }
 
-    pub async fn remove(&self) -> Result<()> {
+    /// Deletes the run's resources, and returns whether there were any.
+    pub async fn remove(&self) -> Result<bool> {
         self.delete("job,persistentvolumeclaim").await
     }
 
@@ -83,7 +84,8 @@ impl<'a> RunJob<'a> {
                 Resources::from(self.list("jobs,pods,persistentvolumeclaims", &selector).await?);
             if volume == Volume::Existing && !found.has_volume {
                 return Err(Error(format!(
-                    "the volume {} is gone, so the run can't go on there",
+                    "{} has no volume {}. If the run started elsewhere, change the config back",
+                    self.cluster.place(),
                     self.name
                 )));
             }
@@ -124,12 +126,24 @@ impl<'a> RunJob<'a> {
         let claim = (volume == Volume::New && !has_volume).then(|| manifest::volume_claim(self));
         let items: Vec<_> = claim.into_iter().chain([manifest::job(self, volume)?]).collect();
         let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items});
-        self.request(&["create", "--filename=-"], &list.to_string()).await.map(drop)
+        match (
+            self.request(&["create", "--filename=-"], &list.to_string()).await,
+            &self.cluster.template,
+        ) {
+            (Err(Error(cause)), Some(template)) if !cause.contains("forbidden") => {
+                Err(Error(format!(
+                    "{cause}. Check the pod template {}, in which the run's container is named `{CONTAINER}`",
+                    template.display()
+                )))
+            }
+            (created, _) => created.map(drop),
+        }
     }
 
-    async fn delete(&self, kinds: &str) -> Result<()> {
-        let delete = ["delete", kinds, &self.name, "--ignore-not-found", "--wait=false"];
-        self.request(&delete, "").await.map(drop)
+    async fn delete(&self, kinds: &str) -> Result<bool> {
+        let delete =
+            ["delete", kinds, &self.name, "--ignore-not-found", "--wait=false", "--output=name"];
+        Ok(!self.request(&delete, "").await?.is_empty())
     }
 
     /// What the cluster has last complained of about the object with this `uid`, such as a quota or

@@ -31,6 +31,10 @@ pub struct RemoteRun {
     pub host: String,
     /// The key that the host signed with when the run started. `None` until the host has answered.
     pub key: Option<PublicKey>,
+    /// On a cluster, the context and the namespace in which the run started.
+    pub place: Option<String>,
+    /// The variables with which the latest mirror has tried to log in to the host.
+    pub login_variables: BTreeMap<String, String>,
     /// The `--config` file that the run was started with, which may define the host.
     pub config_file: Option<OsString>,
     /// The operator's `--check`. This machine never takes a command to run from the host's record.

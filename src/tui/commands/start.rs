@@ -2,6 +2,9 @@
 
 use std::collections::VecDeque;
 
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
 use crate::hub::{self, ClientRole, NewRun, Task, background};
 use crate::project::{self, Project, Start};
 use crate::tui::app::{App, Visibility};
@@ -9,12 +12,15 @@ use crate::tui::dialog::Prompt;
 use crate::tui::home::{Home, TaskForm};
 use crate::tui::run::Session;
 
-/// The runs that are being started in the background. They start one at a time, so that they keep
-/// their order on the board and in the queue.
+/// The runs that are being started in the background. Those on this machine start one at a time, so
+/// that they keep their order on the board and in the queue. One on a host holds no other up,
+/// because it may wait minutes for a pod.
 #[derive(Default)]
 pub struct BackgroundStarts {
     waiting: VecDeque<PendingStart>,
     is_starting: bool,
+    /// For each run on its way to a host, why it hasn't started, if the host has said so.
+    on_hosts: Vec<watch::Receiver<Option<String>>>,
     /// Whether any run has been started this way.
     has_been_used: bool,
 }
@@ -29,7 +35,12 @@ struct PendingStart {
 impl BackgroundStarts {
     /// The number of runs that have yet to start.
     pub fn count(&self) -> usize {
-        self.waiting.len() + usize::from(self.is_starting)
+        self.waiting.len() + usize::from(self.is_starting) + self.on_hosts.len()
+    }
+
+    /// Why one of the runs is waiting for its host.
+    pub fn wait_reason(&self) -> Option<String> {
+        self.on_hosts.iter().find_map(|reason| reason.borrow().clone())
     }
 }
 
@@ -73,8 +84,11 @@ impl App {
             for task in tasks {
                 let new = app.new_run(task, team.clone(), start.clone());
                 let new = NewRun { options: options.clone(), ..new };
-                let project = app.project.clone();
-                app.starts.waiting.push_back(PendingStart { project, new, form: form.take() });
+                let start = PendingStart { project: app.project.clone(), new, form: form.take() };
+                match options.host {
+                    Some(_) => app.start_on_host(start),
+                    None => app.starts.waiting.push_back(start),
+                }
             }
             app.starts.has_been_used = true;
             app.start_next_in_background();
@@ -90,22 +104,43 @@ impl App {
         };
         self.starts.is_starting = true;
         self.spawn(
-            move || start_hub(&project, new),
+            move || start_hub(&project, new, &CancellationToken::new(), &drop),
             |app, started| {
                 app.starts.is_starting = false;
-                match started {
-                    Ok(session) => {
-                        app.page.home.show_started(session.key());
-                        app.page.attached.keep(session);
-                    }
-                    Err(error) => {
-                        form.into_iter().for_each(|form| app.page.home.put_back_form(form));
-                        app.toast.error(format!("The run didn't start: {error}"));
-                    }
-                }
+                app.on_started_in_background(started, form);
                 app.start_next_in_background();
             },
         );
+    }
+
+    fn start_on_host(&mut self, PendingStart { project, new, form }: PendingStart) {
+        let (sender, reason) = watch::channel(None);
+        self.starts.on_hosts.push(reason.clone());
+        let on_wait = move |text| drop(sender.send(Some(text)));
+        self.spawn(
+            move || start_hub(&project, new, &CancellationToken::new(), &on_wait),
+            move |app, started| {
+                app.starts.on_hosts.retain(|other| !other.same_channel(&reason));
+                app.on_started_in_background(started, form);
+            },
+        );
+    }
+
+    fn on_started_in_background(
+        &mut self,
+        started: project::Result<Session>,
+        form: Option<TaskForm>,
+    ) {
+        match started {
+            Ok(session) => {
+                self.page.home.show_started(session.key());
+                self.page.attached.keep(session);
+            }
+            Err(error) => {
+                form.into_iter().for_each(|form| self.page.home.put_back_form(form));
+                self.toast.error(format!("The run didn't start: {error}"));
+            }
+        }
     }
 
     /// Asks any first-use questions that are still open, and then starts the run and opens it.
@@ -113,13 +148,7 @@ impl App {
         self.ask_first_use_questions(new.team.clone(), move |app| {
             let project = app.project.clone();
             let new = NewRun { options: app.task_options(), ..new };
-            let busy_label = match &new.options.host {
-                _ if new.team == hub::AUTO => "Picking a team".to_owned(),
-                Some(host) => format!("Sending the project to {host}"),
-                None => "Taking a snapshot of the project".to_owned(),
-            };
-            let start = move || start_hub(&project, new);
-            app.wait_for(&busy_label, start, |app, started| match started {
+            let then = |app: &mut Self, started| match started {
                 Ok(session) => {
                     if app.is_in_home_project() {
                         app.page.home.take_form();
@@ -128,7 +157,20 @@ impl App {
                     app.show_run(app.project.clone(), session, Visibility::Shown);
                 }
                 Err(error) => app.fail(error),
-            });
+            };
+            if new.options.host.is_some() {
+                let start = move |cancel: &CancellationToken, report: &(dyn Fn(String) + Sync)| {
+                    start_hub(&project, new, cancel, report)
+                };
+                return app.wait_cancellably("Sending the project", start, then);
+            }
+            let label = if new.team == hub::AUTO {
+                "Picking a team"
+            } else {
+                "Taking a snapshot of the project"
+            };
+            let start = move || start_hub(&project, new, &CancellationToken::new(), &drop);
+            app.wait_for(label, start, then);
         });
     }
 
@@ -201,9 +243,14 @@ impl App {
 }
 
 /// Starts a run in a process of its own, and attaches to it. It blocks.
-fn start_hub(project: &Project, new: NewRun) -> project::Result<Session> {
+fn start_hub(
+    project: &Project,
+    new: NewRun,
+    cancel: &CancellationToken,
+    on_wait: &dyn Fn(String),
+) -> project::Result<Session> {
     let new = tokio::runtime::Handle::current().block_on(hub::pick_team(project, new))?;
-    let client = background::start(project, new, ClientRole::Operator)?;
+    let client = background::start_and_report(project, new, ClientRole::Operator, cancel, on_wait)?;
     let (id, run) = (client.id().clone(), client.run().clone());
     let mut session = Session::new(project, id, run, project.journal()?);
     session.attach(client);

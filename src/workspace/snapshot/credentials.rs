@@ -51,6 +51,8 @@ pub const MARKERS: &[&str] = &[
     "npmAuthToken",
     "aws_secret_access_key",
     "client-key-data",
+    "kind: Config",
+    "kind: Secret",
     "\"auths\"",
 ];
 
@@ -61,6 +63,10 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
         | (^|:) _(authToken|auth|password) \ *=\ * ["']? [A-Za-z0-9]
         | (npmAuthToken|aws_secret_access_key|client-key-data) \ *[=:]\ * ["']? [A-Za-z0-9+/_-]{16}
         | "auths" [^}]* "auth" \s*:\s* "[A-Za-z0-9]
+        # A kubeconfig, and a Kubernetes Secret with its keys in either order.
+        | ^kind:\ Config\s (?s:.*) ^\ +(token|password|refresh-token): \ *["']? [A-Za-z0-9]
+        | ^kind:\ Secret\s (?s:.*) ^(data|stringData): \s+ [\w.-]+: \ *["']? [A-Za-z0-9|]
+        | ^data: \s+ [\w.-]+: \ *[A-Za-z0-9] .*\n (\ .*\n)* kind:\ Secret\s
     "#;
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -105,6 +111,11 @@ mod tests {
             ("setup.cfg", "needs_auth = true\n", false),
             (".yarnrc.yml", "npmAuthToken: \"0123456789abcdef\"\n", true),
             (".kube/config", "    client-key-data: LS0tLS1CRUdJTiBS\n", true),
+            ("cluster.yaml", "kind: Config\nusers:\n- user:\n    token: abc\n", true),
+            ("map.yaml", "kind: ConfigMap\ndata:\n  token: abc\n", false),
+            ("a.yaml", "kind: Secret\r\nstringData:\r\n  password: hunter2\r\n", true),
+            ("b.yaml", "data:\n  a: YQ==\n  b: Yg==\nkind: Secret\n", true),
+            ("chart.yaml", "kind: Secret\ndata:\n  password: {{ .Values.password }}\n", false),
             ("ci.yml", "aws_secret_access_key: ${{ secrets.AWS }}\n", false),
             (".docker/config.json", r#"{"auths": {"example.com": {"auth": "YTpi"}}}"#, true),
         ] {

@@ -49,6 +49,12 @@ impl Repo {
         Ok(files)
     }
 
+    /// Whether a file that isn't part of a snapshot must be kept from the host.
+    pub fn withholds(&self, path: &Path, contents: &[u8]) -> bool {
+        self.send_policy.as_ref().is_some_and(|policy| !policy.send.matches(path))
+            && (has_credentials_name(path) || holds_credentials(path, contents))
+    }
+
     /// The secret files that a host with the `known` commits would learn from the `wanted` ones or
     /// from their history.
     pub fn secrets_in(&self, wanted: &[Commit], known: &[Commit]) -> Result<Vec<String>> {

@@ -113,6 +113,29 @@ fn a_run_is_one_trace_with_tokens_and_cost_and_no_text() {
 }
 
 #[test]
+fn the_next_hub_ends_the_spans_of_one_that_was_killed() {
+    let (endpoint, requests) = collector();
+    let answers = [write("a.txt", "a"), Answer::text("Thinking").hang(), Answer::text("Done.")];
+    let mut stage = Stage::new(Model::play(answers));
+    stage.sandbox.env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint);
+    let mut child = stage.spawn(&["run", TASK, "--team", "solo"]);
+    stage.model.wait_for(|request| request.number == 1);
+    until(|| spans(&requests).iter().any(|span| span.name.starts_with("chat")));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    stage.exits(0, &["resume", "--detach"]);
+    let cost = stage.at_rest()["cost_usd"].as_f64().unwrap();
+
+    let spans = spans(&requests);
+    let has_parent = |span: &&Span| spans.iter().any(|it| it.span_id == span.parent_span_id);
+    assert_eq!(spans.iter().filter(has_parent).count(), spans.len() - 1);
+    let attempts: Vec<_> = spans.iter().filter(|it| it.name.starts_with("invoke_agent")).collect();
+    assert_eq!(attribute(attempts[0], "error.type"), "interrupted");
+    let costs = attempts.iter().map(|span| attribute(span, "harness.cost_usd").as_f64().unwrap());
+    assert!((costs.sum::<f64>() - cost).abs() < 1e-9);
+}
+
+#[test]
 fn prompts_and_replies_are_sent_on_request() {
     let (endpoint, requests) = collector();
     let mut stage = stage(&endpoint);

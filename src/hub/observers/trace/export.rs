@@ -9,12 +9,16 @@ use opentelemetry::trace::{
 use opentelemetry::{InstrumentationScope, Key, KeyValue};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{BatchSpanProcessor, SpanData, SpanProcessor as _};
+use opentelemetry_sdk::trace::{
+    BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanProcessor as _,
+};
 
 use crate::environment::process_variable;
 
 const PROGRAM: &str = env!("CARGO_PKG_NAME");
 const PROTOCOL: &str = "http/protobuf";
+/// A hub that is killed, as with its pod, loses the spans that have ended within this time.
+const BATCH_DELAY: Duration = Duration::from_millis(250);
 
 /// A span that has begun.
 pub(super) struct Span {
@@ -52,7 +56,12 @@ impl Exporter {
         let exporter = SpanExporter::builder().with_http().build();
         let exporter =
             exporter.map_err(|cause| format!("{cause}; check the OTEL_EXPORTER_OTLP variables"))?;
-        let mut processor = BatchSpanProcessor::builder(exporter).build();
+        let mut batching = BatchConfigBuilder::default();
+        if process_variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
+            batching = batching.with_scheduled_delay(BATCH_DELAY);
+        }
+        let mut processor =
+            BatchSpanProcessor::builder(exporter).with_batch_config(batching.build()).build();
         processor.set_resource(&resource());
         Ok(Some(Self { processor, trace }))
     }

@@ -58,7 +58,12 @@ struct Attempt {
 
 impl Tracer {
     /// Returns `None` unless the environment asks for traces. The error is a notice for the operator.
-    pub fn new(id: &RunId, run: &Run, journal: &Journal) -> Result<Option<Self>, String> {
+    pub fn new(
+        id: &RunId,
+        run: &Run,
+        journal: &Journal,
+        config: &Config,
+    ) -> Result<Option<Self>, String> {
         let trace = TraceId::from_bytes(hash(&format!("{id} {}", run.started)));
         let exporter = Exporter::from_environment(trace);
         let exporter = exporter.map_err(|cause| format!("this run sends no trace: {cause}"))?;
@@ -71,16 +76,32 @@ impl Tracer {
                 workflow: None,
                 attempts: HashMap::new(),
             };
-            // A hub that has died never ended its workflow span.
-            let stored =
-                if run.is_stopped() { Vec::new() } else { journal.events(id).unwrap_or_default() };
-            let is_beginning = |it: &&EventEnvelope| {
-                matches!(it.event, Event::RunStarted { .. } | Event::RunResumed { .. })
-            };
-            tracer.workflow =
-                stored.iter().rfind(is_beginning).map(|record| tracer.workflow_span(run, record));
+            if !run.is_stopped() {
+                tracer.reopen_spans(run, journal, config);
+            }
             tracer
         }))
+    }
+
+    /// Rebuilds the spans that a hub which has died never ended, so that this one can end them.
+    fn reopen_spans(&mut self, run: &Run, journal: &Journal, config: &Config) {
+        for record in &journal.events(&self.run).unwrap_or_default() {
+            match &record.event {
+                Event::RunStarted { .. } | Event::RunResumed { .. } => {
+                    self.workflow = Some(self.workflow_span(run, record));
+                }
+                Event::AttemptStarted { step, route } if run.running.contains(step) => {
+                    self.begin_attempt(run, *step, route.as_ref(), record, config);
+                }
+                Event::PromptSent { step, sent_prompt } => {
+                    self.on_prompt(*step, sent_prompt, record.at, journal);
+                }
+                Event::Spent { step, usage } => {
+                    self.attempts.entry(*step).and_modify(|attempt| attempt.usage += *usage);
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Records an event that is in the journal. `run` may already include later events.
@@ -118,16 +139,20 @@ impl Tracer {
                 let error = match failure {
                     AttemptFailure::Failed { .. } => Some("failed"),
                     AttemptFailure::Unavailable { .. } => Some("unavailable"),
+                    AttemptFailure::Interrupted => Some("interrupted"),
                     _ => None,
                 };
                 self.end_attempt(*step, at, error);
             }
             Event::StepEnded { step, result } => {
-                self.end_attempt(
-                    *step,
-                    at,
-                    matches!(result, StepResult::Failed { .. }).then_some("failed"),
-                );
+                let error = match result {
+                    StepResult::Failed { .. } => Some("failed"),
+                    StepResult::Cancelled | StepResult::Superseded => Some("interrupted"),
+                    StepResult::Completed | StepResult::Blocked { .. } | StepResult::Skipped => {
+                        None
+                    }
+                };
+                self.end_attempt(*step, at, error);
             }
             _ => {}
         }
@@ -197,7 +222,7 @@ impl Tracer {
 
     fn end_workflow(&mut self, run: &Run, stop: &StopReason, at: Timestamp) {
         for step in Vec::from_iter(self.attempts.keys().copied()) {
-            self.end_attempt(step, at, None);
+            self.end_attempt(step, at, Some("interrupted"));
         }
         let Some(mut span) = self.workflow.take() else { return };
         span.attributes.push(KeyValue::new("harness.run.status", stop.status().name()));

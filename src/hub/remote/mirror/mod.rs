@@ -232,19 +232,23 @@ impl Mirror {
                     "the conflicting files are on {host}; choose a side or an agent, and edit the result afterwards"
                 )));
             }
+            OperatorCommand::Message { content, .. }
+            | OperatorCommand::InterruptWith { content, .. } => {
+                let repo = current(project).repo_for_host(host)?;
+                upload::ensure_no_secret_attached(&repo, host, content)?;
+            }
             OperatorCommand::Resume => {
                 project.with_catalog(project.catalog.reload()?).ensure_valid_and_trusted()?;
             }
             _ => {}
         }
-        if let commits @ [.., last] = &command.commits()[..] {
+        if let commits @ [_, ..] = &command.commits()[..] {
             let repo = current(project).repo_for_host(host)?;
             if let files @ [_, ..] = &repo.secrets_in(commits, &self.commits_on_host())?[..] {
                 return Err(Error::Usage(format!(
                     "nothing was sent to {host}, because these files look like secrets: {}. Name \
-                     them in the host's `send` list, or leave them out. `{} show {last}` has your edits",
-                    secrets.redact(list(files)),
-                    repo.git_command()
+                     them in the host's `send` list, or open your edits again and take them out",
+                    secrets.redact(list(files))
                 )));
             }
         }

@@ -18,7 +18,7 @@ use crate::hub::remote::free_host;
 use crate::hub::remote::host_link::HostLink;
 use crate::hub::remote::protocol::ProjectName;
 use crate::project::{Error, Project, Result, RunOptions};
-use crate::remote::Volume;
+use crate::remote::{Volume, login_variables};
 use crate::store::{PublicKey, RemoteRun, RunId, RunLock};
 use crate::turn::Commit;
 
@@ -39,6 +39,8 @@ pub(in crate::hub) fn start(
         project.catalog.config.config_file.as_ref().and_then(|file| path::absolute(file).ok());
     let remote = RemoteRun {
         host: host.to_owned(),
+        place: project.catalog.host(host).map_err(Error::Usage)?.transport.place(),
+        login_variables: login_variables(),
         config_file: config_file.map(PathBuf::into_os_string),
         check: input.options.check.clone(),
         ..RemoteRun::default()
@@ -74,10 +76,9 @@ pub(in crate::hub) fn open(
             remote.host
         )));
     }
-    if options.check.is_some() {
-        remote.check.clone_from(&options.check);
-        project.layout.save_remote_run(&id, &remote)?;
-    }
+    remote.check = options.check.clone().or(remote.check);
+    remote.login_variables = login_variables();
+    project.layout.save_remote_run(&id, &remote)?;
     let journal = project.journal()?;
     if let (Some(key), Some(_)) = (remote.key, journal.stored_summary(&id)?) {
         let run = journal.replay(&id)?;

@@ -7,15 +7,15 @@ use std::path::Path;
 use crate::config::SharedSettings;
 use crate::engine::Run;
 use crate::hub::ClientRole;
-use crate::hub::new_run::{NewRun, ResolvedRun};
+use crate::hub::new_run::{NewRun, ResolvedRun, Task};
 use crate::hub::remote::host_link::HostLink;
 use crate::hub::remote::hosted::file_error;
 use crate::hub::remote::protocol::{Request, SentFile, StartRequest};
 use crate::project::options::parse_rules;
-use crate::project::{Error, Project, Result, Start};
+use crate::project::{Attachment, Error, Project, Result, Start};
 use crate::store::RunId;
 use crate::text::list;
-use crate::turn::Commit;
+use crate::turn::{Commit, Content};
 use crate::workspace::{PinnedCommit, Repo};
 
 /// The most bytes that the files beside a snapshot may have together.
@@ -34,6 +34,9 @@ impl Upload {
     /// Resolves a new run, and takes its snapshot without the files that the host must not get.
     pub fn prepare(project: &Project, host: &str, new: NewRun, role: ClientRole) -> Result<Self> {
         let repo = project.repo_for_host(host)?;
+        if let Task::Text(content) = &new.task {
+            ensure_no_secret_attached(&repo, host, content)?;
+        }
         let mut run = ResolvedRun::new(project, new)?;
         if run.start == Start::InPlace || run.review_base.is_some() {
             return Err(Error::Usage(
@@ -134,6 +137,20 @@ fn shared_settings(project: &Project, repo: &Repo, snapshot: &Commit) -> Result<
         .copy
         .extend(files.map(|path| up.clone() + &globset::escape(&path.to_string_lossy())));
     Ok(settings)
+}
+
+/// Fails if a task or a message has a file attached that the host must not get.
+pub(super) fn ensure_no_secret_attached(repo: &Repo, host: &str, content: &Content) -> Result<()> {
+    let is_secret = |(name, text): &(&str, &str)| {
+        repo.withholds(&repo.project_prefix().join(name), text.as_bytes())
+    };
+    match Attachment::text_files_in(content).find(is_secret) {
+        None => Ok(()),
+        Some((name, _)) => Err(Error::Usage(format!(
+            "nothing was sent to {host}, because the attached file {name} looks like a secret. \
+             Leave it out, or name it in hosts.{host}.send"
+        ))),
+    }
 }
 
 /// Fails if an earlier run's result has files that the host must not get.

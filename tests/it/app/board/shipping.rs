@@ -170,7 +170,11 @@ fn issues_become_runs_and_a_request_is_fixed_from_the_board() {
         .press(ENTER)
         .see("A drafted title")
         .see("Closes #1")
-        .press(ENTER);
+        .press(" Served hot.")
+        .see("Served hot.")
+        .press(ESC)
+        .see_no("Served hot.");
+    app.act("#", "Served hot.").press(ENTER);
     app.see("to be merged into main").confirm("Push, and open the pull request?", "n");
     app.see_no("Push, and open").row("READY TO REVIEW", &["No tea", "not pushed"]);
     assert!(github.pull_requests().is_empty());

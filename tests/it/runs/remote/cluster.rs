@@ -4,6 +4,7 @@
 use std::process::Command;
 
 use super::*;
+use crate::support::terminal::{ESC, Terminal};
 
 /// A project whose host `box` is the cluster. Its pods get the model's address from a Secret.
 struct Cluster {
@@ -89,6 +90,18 @@ fn a_parked_run_frees_its_pod_and_gc_frees_its_volume() {
         "{seen}"
     );
 
+    let role = format!("{}/deploy/role.yaml", env!("CARGO_MANIFEST_DIR"));
+    kubectl("create namespace other");
+    kubectl(&format!("apply --namespace=other --filename={role}"));
+    kubectl(
+        "create rolebinding all --namespace=other --role=harness-tui --group=system:authenticated",
+    );
+    cluster.configure(&[("namespace", "other")], "");
+    until(|| {
+        user.exits(1, &["gc", "--days", "0"]).stderr.contains("it started in the namespace default")
+    });
+
+    cluster.configure(&[], "");
     assert!(!resources("pvc", &id).is_empty());
     says(&user.exits(0, &["gc", "--days", "0"]).stdout, &["Freed what hosts kept of 1 run"]);
     until(|| resources("pvc", &id).is_empty());
@@ -142,6 +155,23 @@ fn a_pod_that_cannot_start_says_why_and_leaves_nothing() {
     cluster.configure(&[], "");
     assert_eq!(user.exits(0, &["runs", "--json"]).json(), json!([]));
     assert!(user.sandbox.layout().remote_runs().is_empty());
+}
+
+#[test]
+#[ignore = "needs a cluster; .ci/run runs it"]
+fn the_app_says_why_a_run_waits_for_its_pod_and_can_give_it_up() {
+    let cluster = Cluster::new();
+    cluster.configure(&[("cpu", "1000")], "");
+    let user = &cluster.user;
+    let mut app = Terminal::start(&user.sandbox.command([""; 0]), (200, 36));
+    app.see("New task").press("\x14").see("Options for this task").press("Host\r");
+    app.see("Host for this task").press("box\r").see("On box");
+    app.press("Go\x13").see("Insufficient cpu").press(ESC).see("the start was cancelled");
+    until(|| user.sandbox.layout().remote_runs().is_empty());
+
+    app.press("\r").see("A run is waiting for box").see("Insufficient cpu");
+    drop(app);
+    until(|| user.sandbox.layout().remote_runs().is_empty());
 }
 
 #[test]

@@ -127,3 +127,26 @@ fn a_hub_that_dies_on_the_host_leaves_its_work_and_a_lost_host_can_be_given_up()
     user.at_rest();
     remote.gate.open();
 }
+
+#[test]
+#[ignore = "needs sshd; .ci/run runs it"]
+fn a_mirror_that_cannot_log_in_is_replaced_by_a_command_that_can() {
+    let remote = Remote::new("");
+    let user = &remote.user;
+    make_repository(user);
+    let id = user.run_on_box(0, "DO[wait a.txt]", &["--detach"]).stdout.trim().to_owned();
+    user.kill_mirrors();
+    remote.gate.open();
+
+    let without_ssh = user.sandbox.command(["runs"]).env("PATH", git_alone(user)).output();
+    says(&Ran::from(without_ssh.unwrap()).stderr, &["may be out of date", "can't start `ssh`"]);
+    user.wait_for_status(&id, "completed");
+}
+
+/// Makes a folder for the PATH that has git and no other program.
+fn git_alone(stage: &Stage) -> std::path::PathBuf {
+    let folder = stage.sandbox.home().join("git-alone");
+    fs::create_dir(&folder).unwrap();
+    std::os::unix::fs::symlink("/usr/bin/git", folder.join("git")).unwrap();
+    folder
+}

@@ -88,6 +88,11 @@ fn secrets_and_ignored_files_stay_here_unless_they_are_named() {
         &[".aws/credentials, .env, .npmrc, certs/real.pem, deploy", "workspace.copy: .env.local"],
     );
     user.exits(0, &["message", "Use dummy-PRIVATE-key-of-the-user, and DO[write more.txt]"]);
+    says(&user.run_on_box(2, "Go", &["--attach", ".env"]).stderr, &["attached file .env"]);
+    says(
+        &user.exits(2, &["message", "Go", "--attach", ".npmrc"]).stderr,
+        &["attached file .npmrc"],
+    );
     user.sandbox.write("later.key", "PRIVATE\n");
     user.sandbox.write("later.txt", "harmless\n");
     user.exits(0, &["rebase"]);
@@ -158,7 +163,10 @@ fn edits_by_hand_wait_for_an_unreachable_host() {
     says(&user.exits(1, &["discard"]).stderr, &["mine.txt", "never reached the run"]);
 
     remote.network.come_back();
-    user.exits(0, &["try", "--", "test", "-f", "mine.txt"]);
+    until(|| user.sandbox.hubs().is_empty());
+    says(&user.exits(1, &["gc", "--days", "0"]).stderr, &["stays on box", "haven't reached it"]);
+    says(&user.exits(2, &["try", "--", "touch", "id_rsa"]).stderr, &["look like secrets: id_rsa"]);
+    user.exits(0, &["try", "--", "rm", "id_rsa"]);
     user.exits(0, &["attach", "--headless"]);
     says(&user.exits(0, &["apply"]).stdout, &["first.txt", "mine.txt"]);
 }
@@ -257,6 +265,7 @@ fn a_projects_hosts_need_trust_and_a_host_needs_its_keys() {
         ("send = ['.env']", "neither `ssh` nor `kubernetes`"),
         ("ssh = '-oProxyCommand=x'", "a destination such as"),
         ("ssh = 'a'\nprogram = 'x; y'", "a path of letters"),
+        ("kubernetes = { memory = '4GB' }", "a Kubernetes quantity"),
         ("kubernetes = { image = 'x', namespace = 'y' }", "no `kubernetes.context`"),
     ] {
         sandbox.write(".harness/config.toml", format!("[hosts.box]\n{table}\n"));

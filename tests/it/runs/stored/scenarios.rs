@@ -79,6 +79,7 @@ fn answer(request: &Request, is_first_time: &dyn Fn(&'static str) -> bool) -> An
             Answer::text(delegation(plan))
         }
         "voter" | "second-voter" => json(json!({"vote": {"verdict": "pass", "score": 1}})),
+        "judge" if prompt.contains("picked.txt") => Answer::text("Thinking").hang(),
         "judge" => json(json!({"vote": {"option": 1, "reason": "It is clearer"}})),
         "owner" => json(json!({"decision": {"action": "proceed"}})),
         "critic" if prompt.contains("careful.txt") && is_first_time("fault") => {
@@ -161,6 +162,13 @@ pub fn play(stage: &Stage) {
 
     run(0, "Write raced.txt", "raced", &[]);
     stage.exits(0, &["pick", "B"]);
+    run(0, "Write picked.txt", "raced", &["--detach"]);
+    stage.model.wait_for(|request| {
+        request.system.starts_with("You are judge")
+            && request.last_user_text().contains("picked.txt")
+    });
+    stage.exits(0, &["pick", "A"]);
+    stage.at_rest();
 
     debug(stage);
     queue(stage);
