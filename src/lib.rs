@@ -1,4 +1,4 @@
-//! A debugger for teams of AI coding agents. `docs/architecture.md` has the map of the code.
+//! Run AI coding agents from one live board. `docs/architecture.md` has the map of the code.
 
 pub mod backend;
 pub mod board;

@@ -86,7 +86,7 @@ Examples:
 
 For a bug report, see ~/.local/state/harness-tui/harness-tui.log";
 
-/// A debugger for teams of AI coding agents
+/// Run AI coding agents from one live board
 #[derive(Parser)]
 #[command(name = "harness-tui", version, after_help = EXAMPLES)]
 struct Cli {
