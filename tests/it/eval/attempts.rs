@@ -1,6 +1,5 @@
 //! `eval run`, `eval open` and `eval clean`, through the real binary.
 
-#[cfg(target_os = "linux")]
 mod resuming;
 #[cfg(target_os = "linux")]
 mod sealing;
@@ -146,7 +145,6 @@ fn says(text: &str, parts: &[&str]) {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn it_states_the_most_that_it_can_spend_and_asks_first() {
     let model = Model::start(solve);
@@ -179,7 +177,6 @@ fn it_states_the_most_that_it_can_spend_and_asks_first() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn an_attempt_opens_in_the_app_and_stays_out_of_the_users_own_runs() {
     let model = Model::start(solve);
@@ -210,7 +207,6 @@ fn an_attempt_opens_in_the_app_and_stays_out_of_the_users_own_runs() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn backends_and_models_are_compared_like_teams() {
     let model = Model::start(|request| match &*request.model {
@@ -230,7 +226,6 @@ fn backends_and_models_are_compared_like_teams() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn asks_are_decided_without_an_operator() {
     let model = Model::start(|request| {
@@ -263,7 +258,6 @@ fn asks_are_decided_without_an_operator() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_consensus_loop_that_needs_a_sign_off_is_graded() {
     let model = Model::start(|request| {
