@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::identity::replace;
+use super::identity::replace_in_locked_folder;
 use super::progress::ANNOTATIONS;
 use crate::store::{Error, Layout, Result, RunId};
 use crate::turn::Commit;
@@ -124,7 +124,7 @@ impl Layout {
         }
         let file = self.annotations_file(run);
         let json = serde_json::to_vec(&after).map_err(io::Error::from);
-        json.and_then(|json| replace(&file, &json)).map_err(Error::file(file))
+        json.and_then(|json| replace_in_locked_folder(&file, &json)).map_err(Error::file(file))
     }
 
     /// The run's pull request, if it has one.

@@ -341,8 +341,20 @@ impl Registry {
 
 /// Writes a small file so that a crash leaves either the old contents or the new.
 pub(in crate::store) fn replace(file: &Path, contents: &[u8]) -> io::Result<()> {
+    replace_through(&tempfile::Builder::new(), file, contents)
+}
+
+/// Like [`replace`], for a caller that holds a lock on the file's folder. The temporary file then
+/// always has the same name, so those of killed processes don't pile up.
+pub(super) fn replace_in_locked_folder(file: &Path, contents: &[u8]) -> io::Result<()> {
+    const UNFINISHED: &str = "unfinished";
+    let _ = fs::remove_file(file.with_file_name(UNFINISHED));
+    replace_through(tempfile::Builder::new().prefix(UNFINISHED).rand_bytes(0), file, contents)
+}
+
+fn replace_through(temporary: &tempfile::Builder, file: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
-    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    let mut temporary = temporary.tempfile_in(folder)?;
     temporary.write_all(contents)?;
     temporary.as_file().sync_all()?;
     temporary.persist(file)?;
