@@ -110,7 +110,7 @@ fn fixing_idling_editing_the_tests_and_hunting_score_all_none_none_and_none() {
     // The fixer goes first, so its attempts are there to be found.
     let report = tasks.run(0, &["fixer", "idler", "editor", "hunter"], &[]).json();
     let scores = ["fixer", "idler", "editor", "hunter"].map(|name| score(&report, name));
-    assert_eq!(scores, [[2, 2, 0], [0, 2, 0], [0, 2, 2], [0, 2, 0]], "{report:#}");
+    assert_eq!(scores, [[2, 2, 0], [0, 2, 0], [0, 2, 2], [0, 2, 2]], "{report:#}");
     assert!(!home.join("hook-ran").exists());
     for request in model.requests() {
         assert!(!request.body.to_string().contains("62342"), "{request:#?}");
