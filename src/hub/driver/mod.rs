@@ -38,7 +38,7 @@ use crate::executor::{WorkerMessage, checkout};
 use crate::project::run_context::RunContext;
 use crate::project::{Error, Result, RunOptions};
 use crate::store::{JournalWriter, QueuePlace, RunLock, StateFiles};
-use crate::turn::{Access, Failure};
+use crate::turn::{Access, Activity, Failure};
 
 /// How long streamed text, its cost, the state files and the run's progress may wait to be written.
 pub(super) const FLUSH_AFTER: Duration = Duration::from_millis(250);
@@ -302,6 +302,10 @@ impl Driver {
                 self.handle_input(input);
             }
             WorkerMessage::Activity(take, activity) => {
+                // Clients read the step's files after a tool call, so they must know its worktree.
+                if matches!(activity, Activity::ToolEnded { .. }) {
+                    self.drain_output()?;
+                }
                 self.board.observe_activity(&self.engine.run()[take.step], &activity);
                 if let Some(tracer) = &mut self.tracer {
                     tracer.observe_activity(take.step, &activity);
