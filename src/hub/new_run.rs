@@ -13,7 +13,7 @@ use crate::project::issues::{self, TaskWithIssues};
 use crate::project::pull_request_review::{self, FetchedPullRequest};
 use crate::project::redact::Secrets;
 use crate::project::review_target::{self, ChangeAuthor};
-use crate::project::{Changes, Error, Project, Result, RunOptions, Start};
+use crate::project::{Changes, Error, Project, Result, RunOptions, Start, quoted_files};
 use crate::store::RunId;
 use crate::turn::{Commit, Content};
 use crate::workspace::Repo;
@@ -267,7 +267,9 @@ fn describe_earlier_run(project: &Project, id: &RunId) -> Result<String> {
     }
     let files = Changes::of_run(project, id, &run)?.map(|changes| changes.files()).transpose()?;
     let diffstat = files.filter(|files| !files.is_empty()).map(|files| prompt::diffstat(&files));
-    Ok(report::hand_off::earlier_run(&run, &journal, &diffstat.unwrap_or_default())?)
+    // The new run may go to a host or to a vendor for which an attached secret wasn't meant.
+    let clean = quoted_files::without_secrets;
+    Ok(report::hand_off::earlier_run(&run, &journal, &diffstat.unwrap_or_default(), clean)?)
 }
 
 /// Takes the snapshot that the run starts from, and decides where its steps work.

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Error, Project, Result};
-use crate::markdown::{Sections, fenced};
+use super::{Error, Project, Result, quoted_files};
+use crate::markdown::Sections;
 use crate::turn::{Content, Image};
 use crate::{images, text};
 
@@ -14,8 +14,6 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_TEXT_BYTES: usize = 256 << 10;
 /// This many pictures of the largest size still fit into one request to any vendor.
 const MAX_IMAGES: usize = 5;
-/// What comes before the name of each text file in a task or a message.
-const FILE_HEADING: &str = "[Attached file: ";
 
 /// A picture or a text file that goes with a task or a message.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,9 +81,7 @@ impl Attachment {
                     images.push(image);
                     sections.plain(&format!("[Attached image: {name}]"));
                 }
-                AttachmentContent::Text(text) => {
-                    sections.plain(&format!("{FILE_HEADING}{name}]\n\n{}", fenced("", &text)))
-                }
+                AttachmentContent::Text(text) => sections.plain(&quoted_files::quote(&name, &text)),
             }
         }
         if images.len() > MAX_IMAGES {
@@ -95,11 +91,6 @@ impl Attachment {
             )));
         }
         Ok(Content { text: sections.0, images })
-    }
-
-    /// The name and the quoted text of each file that [`Self::compose`] has put into `content`.
-    pub fn text_files_in(content: &Content) -> impl Iterator<Item = (&str, &str)> {
-        content.text.split(FILE_HEADING).skip(1).filter_map(|file| file.split_once("]\n\n"))
     }
 }
 

@@ -19,6 +19,7 @@ mod gc;
 pub(crate) mod issues;
 pub(crate) mod options;
 pub(crate) mod pull_request_review;
+pub(crate) mod quoted_files;
 pub(crate) mod redact;
 pub mod review;
 pub(crate) mod review_target;

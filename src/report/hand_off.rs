@@ -9,9 +9,15 @@ use crate::text::cut_middle;
 /// The most bytes of one part of a description, such as the task or the result.
 const MAX_PART_BYTES: usize = 12_000;
 
-/// Describes a run for a new one that starts from its result. `diffstat` lists its changes.
-pub fn earlier_run(run: &Run, journal: &Journal, diffstat: &str) -> Result<String> {
-    let excerpt = |text: &str| quote(&cut_middle(text, MAX_PART_BYTES));
+/// Describes a run for a new one that starts from its result. `diffstat` lists its changes, and
+/// `clean` takes out of each text what the new run must not be told.
+pub fn earlier_run(
+    run: &Run,
+    journal: &Journal,
+    diffstat: &str,
+    clean: impl Fn(&str) -> String,
+) -> Result<String> {
+    let excerpt = |text: &str| quote(&cut_middle(&clean(text), MAX_PART_BYTES));
     let mut text = Sections::default();
     if let Some(earlier) = &run.earlier_run {
         text.under("It went on from yet another run:", &excerpt(&journal.text(earlier)?));

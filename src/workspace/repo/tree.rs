@@ -199,6 +199,9 @@ impl Repo {
 
     /// The contents of these blobs, in order, read with one git process.
     pub(in crate::workspace) fn read_blobs(&self, blobs: &[&str]) -> Result<Vec<Vec<u8>>> {
+        if blobs.is_empty() {
+            return Ok(Vec::new());
+        }
         let ids: String = blobs.iter().map(|blob| format!("{blob}\n")).collect();
         let output = self.git.command(["cat-file", "--batch=%(objectsize)"]).input(ids).bytes()?;
         let mut rest = output.as_slice();

@@ -29,7 +29,6 @@ const NAMES: &[&str] = &[
     "*.tfvars",
     "*.tfvars.json",
     "*.tfstate",
-    "*.tfstate.backup",
     "*.kdbx",
     ".htpasswd",
     ".my.cnf",
@@ -37,6 +36,9 @@ const NAMES: &[&str] = &[
     ".vault-token",
     ".vault_pass*",
 ];
+
+/// What editors and people add to a file's name when they keep a copy of it.
+const BACKUP_ENDINGS: &[&str] = &["~", ".bak", ".backup", ".old", ".orig", ".save"];
 
 /// The extensions of the settings files that are searched for credentials, as are files without an
 /// extension. Source code is not, because a key in it is mostly a test's, and the build needs it.
@@ -71,18 +73,29 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// Whether a file's name or its contents say that it holds credentials.
+pub fn looks_like_secret(path: &Path, contents: &[u8]) -> bool {
+    has_credentials_name(path) || holds_credentials(path, contents)
+}
+
 pub fn has_credentials_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = original_name(path);
     let is_listed = NAMES.iter().any(|pattern| matches_wildcard(pattern, &name));
-    has_secret_name(path) || (is_listed && !is_example_name(&name))
+    has_secret_name(Path::new(&name)) || (is_listed && !is_example_name(&name))
 }
 
 pub fn holds_credentials(path: &Path, contents: &[u8]) -> bool {
-    let is_settings = path.extension().is_none_or(|extension| {
-        SETTINGS_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-    });
+    let is_settings = Path::new(&original_name(path))
+        .extension()
+        .is_none_or(|extension| SETTINGS_EXTENSIONS.iter().any(|known| extension == *known));
     starts_like_private_key(&contents[..contents.len().min(HEADER_BYTES as usize)])
         || (is_settings && CREDENTIAL.is_match(&decode(contents)))
+}
+
+/// A file's name in lowercase. A backup gets the name of the file that it is a copy of.
+fn original_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name).to_owned()
 }
 
 #[cfg(test)]
@@ -92,6 +105,9 @@ mod tests {
     #[test]
     fn credentials_are_known_by_the_names_that_their_tools_give_them() {
         for name in [".aws/credentials", "client_secret_1.json", "prod.tfvars", "Secrets.yml"] {
+            assert!(has_credentials_name(Path::new(name)), "{name}");
+        }
+        for name in ["terraform.tfstate.backup", ".env~", "server.key.OLD", ".env.bak"] {
             assert!(has_credentials_name(Path::new(name)), "{name}");
         }
         for name in ["credentials.rs", "example.tfvars", "en/auth.json", "tokens.json", ".npmrc"] {
@@ -104,6 +120,7 @@ mod tests {
         let key = r#"{"key": "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n"}"#;
         for (name, text, is_secret) in [
             ("account.json", key, true),
+            ("account.JSON.bak", key, true),
             ("signing_test.go", key, false),
             ("help.json", r#"{"hint": "Paste -----BEGIN PRIVATE KEY----- here"}"#, false),
             (".npmrc", "a=1\r\n//example.com/:_authToken=abc\r\n", true),

@@ -1,6 +1,6 @@
 //! Takes snapshots: commits of the user's files as they are now, or as they were at a ref.
 
-mod credentials;
+pub(super) mod credentials;
 mod ignored;
 mod index_reuse;
 pub(super) mod withheld;

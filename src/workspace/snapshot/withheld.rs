@@ -1,6 +1,7 @@
 //! Keeps likely secrets out of the snapshots that go to another machine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,6 +28,39 @@ impl std::fmt::Debug for SendPolicy {
     }
 }
 
+/// The project's files that a host's `send` list names, whether git ignores them or not.
+pub struct FilesToSend<'a> {
+    repo: &'a Repo,
+    paths: BTreeSet<PathBuf>,
+}
+
+impl FilesToSend<'_> {
+    /// Those that must be sent by themselves, because `snapshot` lacks them.
+    pub fn beside(&self, snapshot: &Commit) -> Result<BTreeSet<PathBuf>> {
+        let mut paths = self.paths.clone();
+        if !paths.is_empty() {
+            for path in self.repo.paths_in(snapshot)? {
+                paths.remove(&path);
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Whether one of them matches this glob of the list.
+    pub fn has_match_for(&self, glob: &str) -> Result<bool> {
+        let globs = Globs::new(&self.repo.project, "the config", &[glob.to_owned()])?;
+        Ok(self.paths.iter().any(|path| globs.matches(path)))
+    }
+
+    /// Whether one of them has this name and, apart from white space at its end, this text.
+    pub fn has_file(&self, name: &str, text: &str) -> bool {
+        let namesakes = self.paths.iter().filter(|path| path.ends_with(name));
+        namesakes
+            .filter_map(|path| fs::read(self.repo.top().join(path)).ok())
+            .any(|contents| decode(&contents).trim_end() == text.trim_end())
+    }
+}
+
 impl Repo {
     /// The same repository, whose snapshots leave out likely secrets and the files that hold one of
     /// `keys`, unless the host's `send` list names them.
@@ -37,22 +71,10 @@ impl Repo {
         Ok(Self { send_policy: Some(Arc::new(SendPolicy { send, keys })), ..self })
     }
 
-    /// The files that the host's `send` list names and that `snapshot` lacks, such as ignored ones.
-    pub fn files_to_send_beside(&self, snapshot: &Commit) -> Result<BTreeSet<PathBuf>> {
-        let Some(policy) = &self.send_policy else { return Ok(BTreeSet::new()) };
-        let mut files = policy.send.find(&self.project, &self.excludes_file());
-        if !files.is_empty() {
-            for path in self.paths_in(snapshot)? {
-                files.remove(&path);
-            }
-        }
-        Ok(files)
-    }
-
-    /// Whether a file that isn't part of a snapshot must be kept from the host.
-    pub fn withholds(&self, path: &Path, contents: &[u8]) -> bool {
-        self.send_policy.as_ref().is_some_and(|policy| !policy.send.matches(path))
-            && (has_credentials_name(path) || holds_credentials(path, contents))
+    /// Finds the files that the host's `send` list names.
+    pub fn files_to_send(&self) -> FilesToSend<'_> {
+        let find = |policy: &SendPolicy| policy.send.find(&self.project, &self.excludes_file());
+        FilesToSend { repo: self, paths: self.send_policy.as_deref().map(find).unwrap_or_default() }
     }
 
     /// The secret files that a host with the `known` commits would learn from the `wanted` ones or

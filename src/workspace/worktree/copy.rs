@@ -17,12 +17,6 @@ impl Repo {
     pub fn copied_files(&self) -> BTreeSet<PathBuf> {
         self.copies.find(&self.project, &self.excludes_file())
     }
-
-    /// Whether a glob from the config matches one of the project's files, ignored or not.
-    pub fn has_files_matching(&self, glob: &str) -> Result<bool> {
-        let globs = Globs::new(&self.project, "the config", &[glob.to_owned()])?;
-        Ok(!globs.find(&self.project, &self.excludes_file()).is_empty())
-    }
 }
 
 /// A list of globs from the config, which can be matched against a path or searched for.

@@ -3,6 +3,7 @@
 mod cluster;
 mod distrust;
 mod links;
+mod secrets;
 mod ssh;
 mod sshd;
 

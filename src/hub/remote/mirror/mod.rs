@@ -235,7 +235,7 @@ impl Mirror {
             OperatorCommand::Message { content, .. }
             | OperatorCommand::InterruptWith { content, .. } => {
                 let repo = current(project).repo_for_host(host)?;
-                upload::ensure_no_secret_attached(&repo, host, content)?;
+                upload::ensure_no_secret_attached(&repo, host, &content.text)?;
             }
             OperatorCommand::Resume => {
                 project.with_catalog(project.catalog.reload()?).ensure_valid_and_trusted()?;

@@ -1,8 +1,9 @@
 //! Decides what leaves this machine for a host, and sends it. These functions block.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::config::SharedSettings;
 use crate::engine::Run;
@@ -12,10 +13,11 @@ use crate::hub::remote::host_link::HostLink;
 use crate::hub::remote::hosted::file_error;
 use crate::hub::remote::protocol::{Request, SentFile, StartRequest};
 use crate::project::options::parse_rules;
-use crate::project::{Attachment, Error, Project, Result, Start};
+use crate::project::quoted_files::{self, QuotedFile};
+use crate::project::{Error, Project, Result, Start};
 use crate::store::RunId;
 use crate::text::list;
-use crate::turn::{Commit, Content};
+use crate::turn::Commit;
 use crate::workspace::{PinnedCommit, Repo};
 
 /// The most bytes that the files beside a snapshot may have together.
@@ -35,7 +37,7 @@ impl Upload {
     pub fn prepare(project: &Project, host: &str, new: NewRun, role: ClientRole) -> Result<Self> {
         let repo = project.repo_for_host(host)?;
         if let Task::Text(content) = &new.task {
-            ensure_no_secret_attached(&repo, host, content)?;
+            ensure_no_secret_attached(&repo, host, &content.text)?;
         }
         let mut run = ResolvedRun::new(project, new)?;
         if run.start == Start::InPlace || run.review_base.is_some() {
@@ -62,12 +64,14 @@ impl Upload {
             None => repo.snapshot(&format!("{}/checkout", input.id))?,
         };
         commits.push(checkout.clone());
-        let files = read_files(&repo, host, &checkout)?;
+        let to_send = repo.files_to_send();
+        let beside_snapshot = to_send.beside(&checkout)?;
+        let files = read_files(&repo, host, &beside_snapshot)?;
         input.notices.extend(unsent_copies_notice(&repo, &checkout, &files)?);
 
         let catalog = &project.catalog;
         for glob in &catalog.host(host).map_err(Error::Usage)?.send {
-            if !repo.has_files_matching(glob)? {
+            if !to_send.has_match_for(glob)? {
                 input.notices.push(format!("`{glob}` in hosts.{host}.send matches no file"));
             }
         }
@@ -77,7 +81,7 @@ impl Upload {
             .flat_map(|agent| agent.skills.iter().chain(&agent.skills_on_demand));
         let request = StartRequest {
             skills: skills.filter(|name| catalog.has_skill(name)).cloned().collect(),
-            settings: shared_settings(project, &repo, &checkout)?,
+            settings: shared_settings(project, &repo, &beside_snapshot),
             excludes: repo.user_excludes(),
             is_trusted: catalog.untrusted().is_none(),
             input,
@@ -121,34 +125,34 @@ pub(super) fn send_settings(
 ) -> Result<()> {
     // The config may have changed since the operator gave the command.
     if let (Some(base), Ok(())) = (run.workspace.base(), project.ensure_valid_and_trusted()) {
-        let settings = shared_settings(project, &project.repo_for_host(host)?, base)?;
+        let repo = project.repo_for_host(host)?;
+        let settings = shared_settings(project, &repo, &repo.files_to_send().beside(base)?);
         link.send(Request::Settings(Box::new(settings)));
     }
     Ok(())
 }
 
-fn shared_settings(project: &Project, repo: &Repo, snapshot: &Commit) -> Result<SharedSettings> {
+fn shared_settings(
+    project: &Project,
+    repo: &Repo,
+    beside_snapshot: &BTreeSet<PathBuf>,
+) -> SharedSettings {
     let mut settings = SharedSettings::of(&project.catalog);
     // A file beside the snapshot reaches the worktrees there as a copy.
     let up = "../".repeat(repo.project_prefix().iter().count());
-    let files = repo.files_to_send_beside(snapshot)?.into_iter();
+    let as_glob = |path: &PathBuf| up.clone() + &globset::escape(&path.to_string_lossy());
+    settings.workspace.copy.extend(beside_snapshot.iter().map(as_glob));
     settings
-        .workspace
-        .copy
-        .extend(files.map(|path| up.clone() + &globset::escape(&path.to_string_lossy())));
-    Ok(settings)
 }
 
-/// Fails if a task or a message has a file attached that the host must not get.
-pub(super) fn ensure_no_secret_attached(repo: &Repo, host: &str, content: &Content) -> Result<()> {
-    let is_secret = |(name, text): &(&str, &str)| {
-        repo.withholds(&repo.project_prefix().join(name), text.as_bytes())
-    };
-    match Attachment::text_files_in(content).find(is_secret) {
+/// Fails if a task or a message has a likely secret attached, unless the host gets that file anyway.
+pub(super) fn ensure_no_secret_attached(repo: &Repo, host: &str, message: &str) -> Result<()> {
+    let is_sent = |file: &QuotedFile| repo.files_to_send().has_file(file.name, file.text);
+    match quoted_files::secrets_in(message).find(|file| !is_sent(file)) {
         None => Ok(()),
-        Some((name, _)) => Err(Error::Usage(format!(
+        Some(QuotedFile { name, .. }) => Err(Error::Usage(format!(
             "nothing was sent to {host}, because the attached file {name} looks like a secret. \
-             Leave it out, or name it in hosts.{host}.send"
+             Leave it out, or keep it in the project and name it in hosts.{host}.send"
         ))),
     }
 }
@@ -174,11 +178,15 @@ fn ensure_sendable(
     }
 }
 
-fn read_files(repo: &Repo, host: &str, snapshot: &Commit) -> Result<Vec<(SentFile, Vec<u8>)>> {
+fn read_files(
+    repo: &Repo,
+    host: &str,
+    paths: &BTreeSet<PathBuf>,
+) -> Result<Vec<(SentFile, Vec<u8>)>> {
     let mut files = Vec::new();
     let mut bytes = 0;
-    for path in repo.files_to_send_beside(snapshot)? {
-        let source = repo.top().join(&path);
+    for path in paths {
+        let source = repo.top().join(path);
         let Some(file) = source.metadata().ok().filter(fs::Metadata::is_file) else { continue };
         bytes += file.len();
         if bytes > MAX_SENT_BYTES {
