@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::redact::Secrets;
-use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result, try_worktree};
+use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result};
 use crate::backend::sandbox_status;
 use crate::config::WorkspaceConfig;
 use crate::engine::patterns::consensus_loop::ApplyStatus;
@@ -15,6 +15,7 @@ use crate::text::cut_middle;
 use crate::tools::shell::{self, CommandOutcome, Shell};
 use crate::workspace::{
     self, GcReport, IdleWorktree, InterruptedTransaction, Repo, UnrecordedKind, UnrecordedWork,
+    try_owner,
 };
 
 /// Changes that only a run holds, and that discarding the run would lose.
@@ -102,7 +103,7 @@ impl Project {
             UnsavedWork { source: WorkSource::Replaced, files: replaced },
             UnsavedWork { source: WorkSource::OtherSteps, files: in_steps.into_iter().collect() },
         ];
-        repo.forget_try_edits(&try_worktree::owner(id), |edits| run.has_taken_edits(edits))?;
+        repo.forget_try_edits(&try_owner(id.as_str()), |edits| run.has_taken_edits(edits))?;
         for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
             work.push(UnsavedWork { source: WorkSource::UnrecordedWork(kind), files });
         }

@@ -12,7 +12,7 @@ use crate::engine::Change;
 use crate::environment;
 use crate::store::RunId;
 use crate::turn::Commit;
-use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktree};
+use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktree, try_owner};
 
 /// A leased worktree that holds a run's result, for the `try` command.
 pub struct TryWorktree {
@@ -25,15 +25,10 @@ pub struct TryWorktree {
     before: Commit,
 }
 
-/// The owner of the worktrees that `try` leases for a run.
-pub(super) fn owner(run: &RunId) -> String {
-    format!("{run}/try")
-}
-
 impl TryWorktree {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
         changes.ensure_not_in_place()?;
-        Self::lease(project, &changes.run, &changes.to, owner(&changes.run))
+        Self::lease(project, &changes.run, &changes.to, try_owner(changes.run.as_str()))
     }
 
     /// Leases a worktree that holds `commit`. Edits that never reach the run come back in the next
@@ -80,6 +75,9 @@ impl TryWorktree {
             if succeeded {
                 self.worktree.record_setup_success(setup)?;
             }
+        }
+        if !self.repo.has_try_edits(&self.owner)? {
+            return Ok(());
         }
         let run = self.project.journal()?.replay(&self.run)?;
         self.repo.forget_try_edits(&self.owner, |edits| run.has_taken_edits(edits))?;

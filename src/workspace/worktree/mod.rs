@@ -13,7 +13,7 @@ mod prewarm;
 pub(super) mod setup_output;
 mod siblings;
 pub(super) mod slot;
-mod try_edits;
+pub(super) mod try_edits;
 pub(super) mod unrecorded;
 
 use std::collections::BTreeSet;

@@ -15,7 +15,17 @@ use crate::workspace::repo::Repo;
 /// The commits before and after some edits.
 type Edits = (Commit, Commit);
 
+/// The owner of the worktrees that `try` leases for a run.
+pub fn try_owner(run: &str) -> String {
+    format!("{run}/try")
+}
+
 impl Repo {
+    /// Whether any edits are kept for this owner.
+    pub fn has_try_edits(&self, owner: &str) -> Result<bool> {
+        Ok(!self.try_edits(owner)?.is_empty())
+    }
+
     pub fn keep_try_edits(&self, owner: &str, before: &Commit, after: &Commit) -> Result<()> {
         let mut edits = self.try_edits(owner)?;
         edits.push((before.clone(), after.clone()));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::slot::Slot;
+use super::try_edits::try_owner;
 use crate::turn::Commit;
 use crate::workspace::error::Result;
 use crate::workspace::git;
@@ -63,7 +64,7 @@ impl Repo {
             found.extend(self.with_slot(number, |slot| slot.save_for(run))?);
         }
 
-        let edits = self.try_edits(&format!("{run}/try"))?;
+        let edits = self.try_edits(&try_owner(run))?;
         let files: BTreeSet<_> = self.missing_in_each(&edits)?.iter().flat_map(names).collect();
         found.push(UnrecordedWork {
             kind: UnrecordedKind::TryEdits,
