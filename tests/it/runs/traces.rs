@@ -153,6 +153,17 @@ fn prompts_and_replies_are_sent_on_request() {
 }
 
 #[test]
+fn the_log_says_once_that_the_collector_cannot_be_reached() {
+    // Nothing can listen on port 0.
+    let mut stage = stage("http://127.0.0.1:0");
+    stage.sandbox.env("OTEL_BSP_SCHEDULE_DELAY", "1");
+    stage.solo(0, &[]);
+    let log = || fs::read_to_string(stage.sandbox.places().log()).unwrap_or_default();
+    until(|| log().contains("; check the OTEL_EXPORTER_OTLP variables"));
+    assert_eq!(log().matches("; check the OTEL_EXPORTER_OTLP variables").count(), 1, "{}", log());
+}
+
+#[test]
 fn a_run_ends_although_its_collector_never_answers_or_speaks_grpc() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut stage = stage(&format!("http://{}", silent.local_addr().unwrap()));

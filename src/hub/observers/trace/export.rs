@@ -1,5 +1,6 @@
 //! Sends finished spans to an OpenTelemetry collector, from a thread of their own.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -9,6 +10,7 @@ use opentelemetry::trace::{
 use opentelemetry::{InstrumentationScope, Key, KeyValue};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{
     BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanProcessor as _,
 };
@@ -56,6 +58,7 @@ impl Exporter {
         let exporter = SpanExporter::builder().with_http().build();
         let exporter =
             exporter.map_err(|cause| format!("{cause}; check the OTEL_EXPORTER_OTLP variables"))?;
+        let exporter = LoggingExporter { exporter, has_failed: AtomicBool::new(false) };
         let mut batching = BatchConfigBuilder::default();
         if process_variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
             batching = batching.with_scheduled_delay(BATCH_DELAY);
@@ -101,6 +104,29 @@ impl Exporter {
         if let Ok(Err(cause)) = tokio::task::spawn_blocking(flush).await {
             tracing::warn!("the run's last spans didn't reach the collector: {cause}");
         }
+    }
+}
+
+/// Logs the first batch that can't be delivered. The SDK would drop it without a word.
+#[derive(Debug)]
+struct LoggingExporter {
+    exporter: SpanExporter,
+    has_failed: AtomicBool,
+}
+
+impl opentelemetry_sdk::trace::SpanExporter for LoggingExporter {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.exporter.export(batch).await.inspect_err(|cause| {
+            if !self.has_failed.swap(true, Ordering::Relaxed) {
+                tracing::warn!(
+                    "spans didn't reach the collector: {cause}; check the OTEL_EXPORTER_OTLP variables"
+                );
+            }
+        })
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
     }
 }
 
