@@ -153,7 +153,7 @@ impl ProgressTracker {
             None => self.describe_work(run),
             Some(StopReason::Completed { .. }) => describe_verdict(run),
             Some(StopReason::Failed { reason }) => format!("failed: {reason}"),
-            Some(StopReason::Cancelled) => "stopped".to_owned(),
+            Some(StopReason::Cancelled) => "cancelled".to_owned(),
             Some(StopReason::Interrupted) => "interrupted".to_owned(),
             Some(StopReason::Waiting) => "waits to be resumed".to_owned(),
         }

@@ -121,7 +121,7 @@ fn a_run_is_stopped_and_discarded_only_after_a_question_that_names_it() {
     let mut app = rig.open(&[]);
     app.start_task("Wait forever").see("Looking into it").focus_list();
     app.press("x").see("Stop it first.").press(STOP).see("│  Wait forever");
-    app.confirm("Stop the run?", "y").row("DONE", &["Wait forever", "stopped"]);
+    app.confirm("Stop the run?", "y").row("DONE", &["Wait forever", "cancelled"]);
 
     app.see_no("Stopping").press("g").selected("apple").press("X");
     app.see("has unapplied changes to 1 file").confirm("Drop the unapplied changes", "n");
