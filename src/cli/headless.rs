@@ -11,7 +11,7 @@ use crate::engine::{
 use crate::hub::{Client, LinkState, Update, detach_warnings};
 use crate::project::{Changes, Project};
 use crate::report;
-use crate::store::RunId;
+use crate::store::{RemoteRun, RunId};
 use crate::text::count;
 
 /// What this process does to the run that it follows.
@@ -225,7 +225,12 @@ fn summarize(project: &Project, id: &RunId, run: &Run) -> Result {
     match run.stop() {
         Some(StopReason::Completed { .. }) => report_verdict(id, run),
         Some(StopReason::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
-            Err(Error::failed(reason).hint(format!("then `harness-tui resume {id}` goes on")))
+            let place = project.layout.remote_run(id)?.map(|RemoteRun { host, .. }| {
+                format!("see to that on {host}, which `harness-tui doctor {host}` checks; ")
+            });
+            let place = place.unwrap_or_default();
+            Err(Error::failed(reason)
+                .hint(format!("{place}then `harness-tui resume {id}` goes on")))
         }
         Some(StopReason::Failed { reason }) => {
             Err(Error::failed(reason).hint("`harness-tui rewind STEP` redoes a step"))

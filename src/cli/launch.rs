@@ -135,7 +135,7 @@ fn new_run(
 }
 
 fn start_in_background(project: &Project, new: NewRun) -> project::Result<Client> {
-    background::start_and_report(project, new, ClientRole::Observer, &Default::default(), &note)
+    background::start(project, new, ClientRole::Observer, &Default::default(), &note)
 }
 
 /// Starts the run. If the snapshot takes long, this says so and lets a signal end the wait.

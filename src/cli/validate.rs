@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{Global, Result, note, print};
+use super::{Error, Global, Result, note, print};
 use crate::config::Catalog;
-use crate::sandbox;
 use crate::text::count;
+use crate::{remote, sandbox};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +20,10 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(format_args!("No problems in {}.", count(args.files.len(), "file")));
     }
     crate::tui::check(&catalog)?;
+    for (name, host) in &catalog.config.hosts {
+        remote::check_files(&host.transport)
+            .map_err(|cause| Error::usage(format!("hosts.{name}: {cause}")))?;
+    }
     if let Some(untrusted) = catalog.untrusted() {
         note(format_args!(
             "note: these settings take effect only after `harness-tui trust`:\n{untrusted}"

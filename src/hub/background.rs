@@ -69,14 +69,10 @@ pub(super) enum SpawnJob {
     },
 }
 
-/// Like [`super::start`], in a new process.
-pub fn start(project: &Project, new: NewRun, role: ClientRole) -> Result<Client> {
-    spawn_hub(project, SpawnJob::Start(new), role)
-}
-
-/// Like [`start`], and tells `on_wait` why a run that goes to a host hasn't started yet. If `cancel`
-/// ends that wait, the run doesn't start. It must be called within a tokio runtime.
-pub fn start_and_report(
+/// Like [`super::start`], in a new process. `on_wait` is told why a run that goes to a host hasn't
+/// started yet. If `cancel` ends that wait, the run doesn't start. This must be called within a tokio
+/// runtime.
+pub fn start(
     project: &Project,
     new: NewRun,
     role: ClientRole,

@@ -6,9 +6,10 @@ use std::os::unix::net::UnixStream;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::background::{self, SpawnJob};
 use super::ipc::first_client::{FirstClient, HubLifetime};
 use super::launch::{launch_new, launch_stored};
-use super::{Client, ClientRole, NewRun, background};
+use super::{Client, ClientRole, NewRun};
 use crate::project::{Error, Project, Result, RunOptions};
 use crate::store::{self, RunId};
 
@@ -18,7 +19,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 /// Starts a run in this process.
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
     if new.options.host.is_some() {
-        return background::start(project, new, ClientRole::Observer);
+        return background::spawn_hub(project, SpawnJob::Start(new), ClientRole::Observer);
     }
     launch_in_process(project, HubLifetime::Foreground, |first_client| {
         launch_new(project, new, first_client)

@@ -39,7 +39,7 @@ pub enum Error {
     Forge(#[from] forge::Error),
     #[error("can't read {reference}: {cause}")]
     Issue { reference: String, cause: forge::Error },
-    #[error("can't reach {host}: {cause}")]
+    #[error("{} {host}: {cause}", cause.summary())]
     Unreachable { host: String, cause: remote::Error },
     #[error("can't start the hub's thread: {0}")]
     Thread(std::io::Error),

@@ -61,9 +61,9 @@ impl<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 'static> Lin
         match self.channel.receive().await {
             Ok(frame) => Ok(frame),
             Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-                Err(Error(self.last_words().await))
+                Err(Error::Connection(self.last_words().await))
             }
-            Err(cause) => Err(Error(cause.to_string())),
+            Err(cause) => Err(Error::Connection(cause.to_string())),
         }
     }
 

@@ -23,10 +23,26 @@ use crate::environment::process_variable;
 /// The subcommand that a link starts on the host.
 const HOST_COMMAND: &str = "host";
 
-/// Why a host can't be reached. The message says what to try.
+/// Why there is no link to a host. The message says what to try.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+pub enum Error {
+    /// The machine or the cluster doesn't answer, or doesn't let the user in.
+    #[error("{0}")]
+    Connection(String),
+    /// The cluster answers, but the run gets no pod.
+    #[error("{0}")]
+    Pod(String),
+}
+
+impl Error {
+    /// Says what has failed, in words that the host's name can follow.
+    pub fn summary(&self) -> &'static str {
+        match self {
+            Self::Connection(_) => "can't reach",
+            Self::Pod(_) => "can't get a pod on",
+        }
+    }
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -50,6 +66,14 @@ where
     })
 }
 
+/// Checks the files that a host's settings name, without connecting to it.
+pub fn check_files(transport: &Transport) -> Result<()> {
+    match transport {
+        Transport::Ssh(_) => Ok(()),
+        Transport::Kubernetes(cluster) => kubernetes::user_template(cluster).map(drop),
+    }
+}
+
 /// The variables of this process that decide whether `ssh` and `kubectl` can log in.
 pub fn login_variables() -> BTreeMap<String, String> {
     let with_value = |name: &str| Some((name.to_owned(), process_variable(name)?));
@@ -70,5 +94,7 @@ pub async fn remove_resources(transport: &Transport, id: &str) -> Result<bool> {
 
 fn cannot_start(command: &tokio::process::Command, cause: std::io::Error) -> Error {
     let program = command.as_std().get_program().display();
-    Error(format!("can't start `{program}`: {cause}; install it, or put it on the PATH"))
+    Error::Connection(format!(
+        "can't start `{program}`: {cause}; install it, or put it on the PATH"
+    ))
 }

@@ -113,6 +113,7 @@ actions! {
         NextPace "next_pace" ["ctrl-p"] "pace" "Change the pace of new runs",
         Backend "backend" ["ctrl-o"] "backend" "Choose the default backend",
         TaskOptions "task_options" ["ctrl-t"] "model" "Choose the host, backend, model and effort for this task only",
+        CancelStart "cancel_start" ["f4"] "cancel the start" "Give up the runs that are waiting for a host",
         Issues "issues" ["I", "f3"] "issues" "Pick issues from GitHub, and start a run for each",
         AllProjects "all_projects" ["*", "f2"] "" "List the runs of all projects, or of this one",
     }

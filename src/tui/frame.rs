@@ -172,14 +172,17 @@ impl App {
         let labelled = |action: Action| (action, action.spec().hint);
         let is_in_run = self.page.visible_run().is_some();
         let kept = [Action::GoHome, Action::Palette, Action::Help];
-        let actions = if is_in_run {
+        let actions: Vec<_> = if is_in_run {
             let actions = specs(scopes).map(|spec| spec.action);
             // The header names the key for the next run.
             let is_listed =
                 |action: &Action| !kept.contains(action) && *action != Action::NextWaiting;
             actions.filter(is_listed).map(labelled).collect()
         } else {
-            self.page.home.footer_actions()
+            [labelled(Action::CancelStart)]
+                .into_iter()
+                .chain(self.page.home.footer_actions(&self.project.catalog))
+                .collect()
         };
         let left: Vec<_> = actions.into_iter().filter_map(hint).collect();
         let is_wide = max_width >= MIN_WIDTH_FOR_FULL_FOOTER;

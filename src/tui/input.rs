@@ -185,6 +185,9 @@ impl App {
             (_, Action::Warnings) if self.project.catalog.warnings().is_empty() => {
                 Some("There are no warnings.")
             }
+            (None, Action::CancelStart) => {
+                self.starts.wait_reason().is_none().then_some("No run is waiting for a host.")
+            }
             (Some(run_screen), Action::NextWaiting) => {
                 let others = self.page.home.others_waiting(Some(&run_screen.session.key()));
                 others.is_empty().then_some("No other run needs you.")
@@ -292,6 +295,7 @@ impl App {
             Action::Hub => self.prompt_for_request(),
             Action::Backend => self.pick_backend(Box::new(|_| {})),
             Action::TaskOptions => self.pick_task_options(),
+            Action::CancelStart => self.starts.cancel_waiting(),
             Action::Pace => self.pick_pace(),
             Action::NextPace => self.next_pace(),
             Action::Theme => self.pick_theme(),

@@ -158,7 +158,7 @@ impl Terminal {
 
     /// Answers a question that takes no key until it has been seen.
     #[track_caller]
-    fn confirm(&mut self, title: &str, key: &str) -> &mut Self {
+    pub fn confirm(&mut self, title: &str, key: &str) -> &mut Self {
         self.see(&format!("▲ {title}")).press(key)
     }
 

@@ -33,9 +33,15 @@ impl HostFinding<'_> {
     /// Whether the host can be reached, and has its default backend ready, or else any.
     pub fn is_ready(&self) -> bool {
         self.outcome.as_ref().is_ok_and(|report| match &report.default_backend {
-            Some(name) => report.backends.get(name).is_some_and(std::result::Result::is_ok),
+            Some(name) => self.has_ready(name),
             None => !ready_backends(report).is_empty(),
         })
+    }
+
+    pub fn has_ready(&self, backend: &str) -> bool {
+        self.outcome
+            .as_ref()
+            .is_ok_and(|report| matches!(report.backends.get(backend), Some(Ok(_))))
     }
 
     pub fn print(&self) -> Result {

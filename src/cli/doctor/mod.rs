@@ -72,7 +72,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         if args.names.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
             let advice =
                 "Any one will do. For a server of your own, `harness-tui init` writes an example.";
-            print_section("No backend is ready.", [advice])?;
+            let place = if hosts.is_empty() { "" } else { " on this machine" };
+            print_section(&format!("No backend is ready{place}."), [advice])?;
         }
         let commands = sandbox_status::describe_commands(config);
         let (heading, paragraphs) = commands.split_once('\n').unwrap_or((&commands, ""));
@@ -83,8 +84,12 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if let Some(host) = hosts.iter().find(|host| !host.is_ready() && !args.names.is_empty()) {
         return Err(Error::failed(format!("the host `{}` isn't ready", host.name)));
     }
-    // Nobody has every backend, so only one that was named or chosen must be ready.
-    let is_needed = |name| !args.names.is_empty() || config.backend.as_deref() == Some(name);
+    // Nobody has every backend, so only one that was named or chosen must be ready. The chosen one
+    // may be meant for a host alone.
+    let is_needed = |name| {
+        let is_on_a_host = hosts.iter().any(|host| host.has_ready(name));
+        !args.names.is_empty() || (config.backend.as_deref() == Some(name) && !is_on_a_host)
+    };
     match findings.iter().find(|finding| finding.outcome.is_err() && is_needed(finding.name)) {
         Some(BackendReport { name, .. }) => {
             Err(Error::failed(format!("the backend `{name}` isn't ready")))

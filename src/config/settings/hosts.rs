@@ -69,6 +69,8 @@ impl Transport {
 }
 
 impl Cluster {
+    /// Names the context and the namespace. Each run stores this text and is compared by it later,
+    /// so its wording is part of the stored format.
     pub fn place(&self) -> String {
         format!("the namespace {} of the context {}", self.namespace, self.context)
     }

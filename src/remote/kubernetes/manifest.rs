@@ -1,10 +1,9 @@
 //! The manifests of a run's Job and of its volume.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::{CONTAINER, RUN_LABEL, RunJob, Volume};
+use crate::config::Cluster;
 use crate::remote::{Error, HOST_COMMAND, Result};
 use crate::text::decode;
 
@@ -27,8 +26,8 @@ pub(super) fn volume_claim(run: &RunJob) -> Value {
 
 pub(super) fn job(run: &RunJob, volume: Volume) -> Result<Value> {
     let mut template = default_template(run);
-    if let Some(file) = &run.cluster.template {
-        merge(&mut template, read_template(file)?);
+    if let Some(changes) = user_template(run.cluster)? {
+        merge(&mut template, changes);
     }
     merge(&mut template, fixed_template(run, volume));
     Ok(json!({
@@ -108,9 +107,11 @@ fn fixed_template(run: &RunJob, volume: Volume) -> Value {
     })
 }
 
-fn read_template(file: &Path) -> Result<Value> {
+/// Reads the user's pod template, if the settings name one.
+pub fn user_template(cluster: &Cluster) -> Result<Option<Value>> {
+    let Some(file) = &cluster.template else { return Ok(None) };
     let unusable = |cause: &dyn std::fmt::Display| {
-        Error(format!("can't use the pod template {}: {cause}", file.display()))
+        Error::Pod(format!("can't use the pod template {}: {cause}", file.display()))
     };
     let bytes = std::fs::read(file).map_err(|cause| unusable(&cause))?;
     let mut template: Value =
@@ -120,7 +121,7 @@ fn read_template(file: &Path) -> Result<Value> {
     };
     // People start from the manifest of a Pod.
     fields.retain(|key, _| key != "apiVersion" && key != "kind");
-    Ok(template)
+    Ok(Some(template))
 }
 
 /// Lays `overlay` over `base`. Objects are merged by their keys, and lists by the names of their

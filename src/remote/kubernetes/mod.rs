@@ -14,6 +14,7 @@ use tokio::io::AsyncWriteExt as _;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
+pub(super) use self::manifest::user_template;
 use self::status::{JobState, Resources};
 use super::{Error, HOST_COMMAND, Result, cannot_start};
 use crate::config::Cluster;
@@ -83,7 +84,7 @@ impl<'a> RunJob<'a> {
             let found =
                 Resources::from(self.list("jobs,pods,persistentvolumeclaims", &selector).await?);
             if volume == Volume::Existing && !found.has_volume {
-                return Err(Error(format!(
+                return Err(Error::Pod(format!(
                     "{} has no volume {}. If the run started elsewhere, change the config back",
                     self.cluster.place(),
                     self.name
@@ -91,7 +92,7 @@ impl<'a> RunJob<'a> {
             }
             let reason = match found.state() {
                 JobState::Running { pod } => return Ok(pod),
-                JobState::Stuck(cause) => return Err(Error(cause)),
+                JobState::Stuck(cause) => return Err(Error::Pod(cause)),
                 JobState::Absent => {
                     self.create(volume, found.has_volume).await?;
                     status::STARTING.to_owned()
@@ -107,7 +108,7 @@ impl<'a> RunJob<'a> {
                 JobState::Waiting(reason) => reason,
             };
             if began.elapsed() > self.cluster.start_timeout {
-                return Err(Error(format!(
+                return Err(Error::Pod(format!(
                     "no pod has started within {} seconds: {reason}. To wait longer, raise \
                      `kubernetes.start_timeout`",
                     self.cluster.start_timeout.as_secs()
@@ -126,18 +127,15 @@ impl<'a> RunJob<'a> {
         let claim = (volume == Volume::New && !has_volume).then(|| manifest::volume_claim(self));
         let items: Vec<_> = claim.into_iter().chain([manifest::job(self, volume)?]).collect();
         let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items});
-        match (
-            self.request(&["create", "--filename=-"], &list.to_string()).await,
-            &self.cluster.template,
-        ) {
-            (Err(Error(cause)), Some(template)) if !cause.contains("forbidden") => {
-                Err(Error(format!(
-                    "{cause}. Check the pod template {}, in which the run's container is named `{CONTAINER}`",
-                    template.display()
-                )))
-            }
-            (created, _) => created.map(drop),
-        }
+        let created = self.request(&["create", "--filename=-"], &list.to_string()).await;
+        created.map(drop).map_err(|cause| match &self.cluster.template {
+            None => Error::Pod(cause.to_string()),
+            Some(template) => Error::Pod(format!(
+                "{cause}. The pod follows the template {}, in which the run's container must be \
+                 named `{CONTAINER}`",
+                template.display()
+            )),
+        })
     }
 
     async fn delete(&self, kinds: &str) -> Result<bool> {
@@ -158,7 +156,7 @@ impl<'a> RunJob<'a> {
         let output = self.request(&["get", kinds, selector, "--output=json"], "").await?;
         let list = serde_json::from_slice::<Value>(&output);
         let list = list.and_then(|list| serde_json::from_value(list["items"].clone()));
-        list.map_err(|cause| Error(format!("can't read what kubectl printed: {cause}")))
+        list.map_err(|cause| Error::Connection(format!("can't read what kubectl printed: {cause}")))
     }
 
     async fn request(&self, args: &[&str], input: &str) -> Result<Vec<u8>> {
@@ -177,7 +175,11 @@ impl<'a> RunJob<'a> {
         // The lines before the last are kubectl's own log, or more of the same.
         let stderr = decode(&output.stderr);
         let cause = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-        Err(Error(format!("kubectl {} failed: {}", args[0], headline(cause, CAUSE_CHARS))))
+        Err(Error::Connection(format!(
+            "kubectl {} failed: {}",
+            args[0],
+            headline(cause, CAUSE_CHARS)
+        )))
     }
 
     fn kubectl(&self) -> Command {

@@ -246,6 +246,9 @@ impl App {
 
     /// Returns whether the event loop should end. During an exit, it also leaves the hubs.
     pub fn poll_exit(&mut self, terminal_is_lent: bool) -> bool {
+        if self.exit == Exit::Soon(LeaveMode::Interrupt) {
+            self.starts.cancel_waiting();
+        }
         if let Exit::Soon(leave_mode) = self.exit
             && !self.jobs.is_busy()
             && self.starts.count() == 0

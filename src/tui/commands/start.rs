@@ -19,8 +19,7 @@ use crate::tui::run::Session;
 pub struct BackgroundStarts {
     waiting: VecDeque<PendingStart>,
     is_starting: bool,
-    /// For each run on its way to a host, why it hasn't started, if the host has said so.
-    on_hosts: Vec<watch::Receiver<Option<String>>>,
+    on_hosts: Vec<StartOnHost>,
     /// Whether any run has been started this way.
     has_been_used: bool,
 }
@@ -32,6 +31,13 @@ struct PendingStart {
     form: Option<TaskForm>,
 }
 
+/// A run that is on its way to a host.
+struct StartOnHost {
+    /// Why it hasn't started, if the host has said so.
+    wait_reason: watch::Receiver<Option<String>>,
+    cancel: CancellationToken,
+}
+
 impl BackgroundStarts {
     /// The number of runs that have yet to start.
     pub fn count(&self) -> usize {
@@ -40,7 +46,13 @@ impl BackgroundStarts {
 
     /// Why one of the runs is waiting for its host.
     pub fn wait_reason(&self) -> Option<String> {
-        self.on_hosts.iter().find_map(|reason| reason.borrow().clone())
+        self.on_hosts.iter().find_map(|start| start.wait_reason.borrow().clone())
+    }
+
+    /// Gives up the runs that are waiting for their hosts, such as for a pod.
+    pub fn cancel_waiting(&self) {
+        let waiting = self.on_hosts.iter().filter(|start| start.wait_reason.borrow().is_some());
+        waiting.for_each(|start| start.cancel.cancel());
     }
 }
 
@@ -115,12 +127,15 @@ impl App {
 
     fn start_on_host(&mut self, PendingStart { project, new, form }: PendingStart) {
         let (sender, reason) = watch::channel(None);
-        self.starts.on_hosts.push(reason.clone());
+        let cancel = CancellationToken::new();
+        self.starts
+            .on_hosts
+            .push(StartOnHost { wait_reason: reason.clone(), cancel: cancel.clone() });
         let on_wait = move |text| drop(sender.send(Some(text)));
         self.spawn(
-            move || start_hub(&project, new, &CancellationToken::new(), &on_wait),
+            move || start_hub(&project, new, &cancel, &on_wait),
             move |app, started| {
-                app.starts.on_hosts.retain(|other| !other.same_channel(&reason));
+                app.starts.on_hosts.retain(|other| !other.wait_reason.same_channel(&reason));
                 app.on_started_in_background(started, form);
             },
         );
@@ -250,7 +265,7 @@ fn start_hub(
     on_wait: &dyn Fn(String),
 ) -> project::Result<Session> {
     let new = tokio::runtime::Handle::current().block_on(hub::pick_team(project, new))?;
-    let client = background::start_and_report(project, new, ClientRole::Operator, cancel, on_wait)?;
+    let client = background::start(project, new, ClientRole::Operator, cancel, on_wait)?;
     let (id, run) = (client.id().clone(), client.run().clone());
     let mut session = Session::new(project, id, run, project.journal()?);
     session.attach(client);

@@ -132,19 +132,24 @@ impl Home {
     }
 
     /// The actions that the footer offers, the most useful first, each with its label.
-    pub fn footer_actions(&self) -> Vec<(Action, &'static str)> {
+    pub fn footer_actions(&self, catalog: &Catalog) -> Vec<(Action, &'static str)> {
         let has_runs = !self.board.rows().is_empty();
         let scope = match self.board.scope() {
             Scope::Project => (Action::AllProjects, "all projects"),
             Scope::AllProjects => (Action::AllProjects, "this project"),
         };
         let own = |action: Action| (action, action.spec().hint);
+        let task_options = if catalog.config.hosts.is_empty() {
+            own(Action::TaskOptions)
+        } else {
+            (Action::TaskOptions, "host")
+        };
         match self.focus {
             Focus::Task => [(Action::Submit, "start"), own(Action::StartAndOpen)]
                 .into_iter()
                 .chain(has_runs.then_some((Action::Back, "runs")))
                 .chain([own(Action::RemoveAttachment), (Action::NextPane, "team")])
-                .chain([Action::NextPace, Action::Backend, Action::TaskOptions].map(own))
+                .chain([own(Action::NextPace), own(Action::Backend), task_options])
                 .chain([own(Action::NextWaiting), own(Action::Issues), scope])
                 .collect(),
             Focus::Teams => vec![(Action::Open, "choose"), (Action::NextPane, "runs")],

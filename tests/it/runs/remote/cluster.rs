@@ -150,7 +150,8 @@ fn a_pod_that_cannot_start_says_why_and_leaves_nothing() {
     ] {
         let patience = if change.0 == "cpu" { "5s" } else { "50s" };
         cluster.configure(&[change, ("start_timeout", patience)], "");
-        says(&user.run_on_box(1, "Go", &[]).stderr, &[cause]);
+        let summary = if change.0 == "namespace" { "can't reach" } else { "can't get a pod on" };
+        says(&user.run_on_box(1, "Go", &[]).stderr, &[summary, cause]);
     }
     cluster.configure(&[], "");
     assert_eq!(user.exits(0, &["runs", "--json"]).json(), json!([]));
@@ -160,17 +161,23 @@ fn a_pod_that_cannot_start_says_why_and_leaves_nothing() {
 #[test]
 #[ignore = "needs a cluster; .ci/run runs it"]
 fn the_app_says_why_a_run_waits_for_its_pod_and_can_give_it_up() {
+    const F4: &str = "\x1bOS";
     let cluster = Cluster::new();
     cluster.configure(&[("cpu", "1000")], "");
     let user = &cluster.user;
     let mut app = Terminal::start(&user.sandbox.command([""; 0]), (200, 36));
-    app.see("New task").press("\x14").see("Options for this task").press("Host\r");
+    app.see("ctrl-t host").press("\x14").see("Options for this task").press("Host\r");
     app.see("Host for this task").press("box\r").see("On box");
     app.press("Go\x13").see("Insufficient cpu").press(ESC).see("the start was cancelled");
     until(|| user.sandbox.layout().remote_runs().is_empty());
 
     app.press("\r").see("A run is waiting for box").see("Insufficient cpu");
-    drop(app);
+    app.see("f4 cancel the start").press(F4).see_no("A run is waiting");
+    until(|| user.sandbox.layout().remote_runs().is_empty());
+
+    app.see_no("cancel the start").press("\r").see("A run is waiting for box");
+    app.press("\x03").see("1 run about to start").confirm("Quit?", "y");
+    app.exit();
     until(|| user.sandbox.layout().remote_runs().is_empty());
 }
 
@@ -178,4 +185,18 @@ fn the_app_says_why_a_run_waits_for_its_pod_and_can_give_it_up() {
 #[ignore = "needs a cluster; .ci/run runs it"]
 fn ten_runs_at_once() {
     Cluster::new().user.run_ten_at_once();
+}
+
+#[test]
+fn validate_reads_the_pod_template() {
+    let sandbox = Sandbox::new();
+    sandbox.config(
+        "[hosts.box.kubernetes]\ncontext = 'a'\nnamespace = 'b'\nimage = 'c'\ntemplate = 'pod.yaml'\n",
+    );
+    says(&sandbox.exits(2, &["validate"]).stderr, &["hosts.box", "pod.yaml", "No such file"]);
+    let template = sandbox.config_file().with_file_name("pod.yaml");
+    sandbox.write(&template, "spec:\n  containers: [\n");
+    says(&sandbox.exits(2, &["validate"]).stderr, &["pod.yaml", "line 2"]);
+    sandbox.write(&template, "spec:\n  hostNetwork: true\n");
+    sandbox.exits(0, &["validate"]);
 }

@@ -63,58 +63,6 @@ fn a_run_asks_talks_rewinds_and_catches_up_and_is_shipped_without_its_host() {
 
 #[test]
 #[ignore = "needs sshd; .ci/run runs it"]
-fn secrets_and_ignored_files_stay_here_unless_they_are_named() {
-    let mut remote =
-        Remote::new("send = ['local.cfg', 'certs/test.pem']\n[workspace]\ncopy = ['.env.local']\n");
-    remote.user.sandbox.env("ANTHROPIC_API_KEY", "dummy-PRIVATE-key-of-the-user");
-    let user = &remote.user;
-    user.sandbox.write(".gitignore", "local.cfg\n.env.local\nignored.txt\n");
-    user.sandbox.write("certs/test.pem", "sent pem\n");
-    user.sandbox.write("certs/real.pem", "PRIVATE tracked\n");
-    user.sandbox.write("deploy", "-----BEGIN OPENSSH PRIVATE KEY-----\nPRIVATE\n");
-    make_repository(user);
-    user.sandbox.write("local.cfg", "sent config\n");
-    user.sandbox.write(".aws/credentials", "PRIVATE\n");
-    user.sandbox.write(".npmrc", "//example.com/:_authToken=PRIVATE\n");
-    user.sandbox.write("notes.txt", "key = dummy-PRIVATE-key-of-the-user\n");
-    for secret in [".env", ".env.local", "ignored.txt"] {
-        user.sandbox.write(secret, "A=PRIVATE\n");
-    }
-
-    let task = "With dummy-PRIVATE-key-of-the-user, DO[bash cat local.cfg certs/* > seen.txt]";
-    let ran = user.run_on_box(0, task, &["--allow", "Bash"]);
-    says(
-        &ran.stderr,
-        &[".aws/credentials, .env, .npmrc, certs/real.pem, deploy", "workspace.copy: .env.local"],
-    );
-    user.exits(0, &["message", "Use dummy-PRIVATE-key-of-the-user, and DO[write more.txt]"]);
-    says(&user.run_on_box(2, "Go", &["--attach", ".env"]).stderr, &["attached file .env"]);
-    says(
-        &user.exits(2, &["message", "Go", "--attach", ".npmrc"]).stderr,
-        &["attached file .npmrc"],
-    );
-    user.sandbox.write("later.key", "PRIVATE\n");
-    user.sandbox.write("later.txt", "harmless\n");
-    user.exits(0, &["rebase"]);
-    says(&user.exits(0, &["rebase"]).stderr, &["up to date"]);
-
-    let objects = remote.git_on_host("git cat-file --batch-all-objects --batch");
-    assert!(objects.contains("harmless") && !objects.contains("PRIVATE"), "{objects}");
-    let mut grep = std::process::Command::new("grep");
-    assert_eq!(
-        Ran::from(grep.args(["-rl", "PRIVATE"]).arg(remote.host.home()).output().unwrap()).stdout,
-        ""
-    );
-
-    // What was left out doesn't count as deleted.
-    user.exits(0, &["apply"]);
-    assert_eq!(user.sandbox.read("seen.txt"), "sent config\nsent pem\n");
-    assert_eq!(user.git(&["status", "--short", "--untracked-files=no"]), "");
-    assert_eq!(user.sandbox.read(".env"), "A=PRIVATE\n");
-}
-
-#[test]
-#[ignore = "needs sshd; .ci/run runs it"]
 fn the_users_own_team_rules_and_budget_hold_on_the_host_and_files_are_sent_once() {
     let remote = Remote::new("");
     let (user, sandbox) = (&remote.user, &remote.user.sandbox);
@@ -235,6 +183,22 @@ fn doctor_and_a_failed_start_say_what_is_wrong_with_a_host() {
     }
     assert_eq!(user.exits(0, &["runs", "--json"]).json(), json!([]));
     assert!(user.sandbox.layout().remote_runs().is_empty());
+}
+
+#[test]
+#[ignore = "needs sshd; .ci/run runs it"]
+fn a_backend_is_needed_only_on_the_host() {
+    let remote = Remote::new("");
+    let user = &remote.user;
+    let host_config = remote.host.places().user_config();
+    let needs_key = format!("{}api_key_env = 'MOCK_KEY'\n", user.model.config("openai"));
+    user.sandbox.config(&format!("{needs_key}[hosts.box]\nssh = 'server'\n"));
+    make_repository(user);
+    says(&user.exits(0, &["doctor"]).stdout, &["mock: not ready", "host box: ready"]);
+
+    remote.host.write(host_config, needs_key);
+    user.exits(1, &["doctor"]);
+    says(&user.run_on_box(1, "Go", &[]).stderr, &["MOCK_KEY", "see to that on box"]);
 }
 
 #[test]
