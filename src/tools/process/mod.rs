@@ -3,7 +3,7 @@
 #[cfg(target_os = "linux")]
 mod env_marker;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::AsFd;
 use std::process::{ExitStatus, Stdio};
@@ -134,28 +134,40 @@ pub fn reap_orphans() {
 
 /// Ends the `chosen` processes and their descendants, first with SIGTERM and then with SIGKILL.
 fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
-    let mut members = HashSet::new();
+    let mut members = Vec::new();
     for signal in [Signal::TERM, Signal::KILL] {
         let deadline = Instant::now() + TERMINATION_GRACE;
         let mut signalled = HashSet::new();
         while Instant::now() < deadline {
             // A process stays a member after its parent has ended.
-            members = with_descendants(|process| members.contains(&process.id) || chosen(process))?;
+            let earlier: HashSet<_> = members.into_iter().collect();
+            members = with_descendants(|process| earlier.contains(&process.id) || chosen(process))?;
             if members.is_empty() {
                 return Ok(());
             }
-            for &pid in members.iter().filter(|pid| signalled.insert(**pid)) {
-                if let Some(pid) = Pid::from_raw(pid) {
-                    let _ = kill_process(pid, signal);
-                }
-            }
+            let new = members.iter().filter(|id| signalled.insert(**id));
+            signal_together(&Vec::from_iter(new.filter_map(|id| Pid::from_raw(*id))), signal);
             std::thread::sleep(POLL_INTERVAL);
         }
     }
     Ok(())
 }
 
-fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32>> {
+/// Sends `signal` to the processes so that none of them runs on before it has had its own.
+/// Otherwise a shell that saw one command end could start the next one.
+///
+/// Parents must come before their children, because a shell with job control also moves on when its
+/// child is suspended.
+fn signal_together(processes: &[Pid], signal: Signal) {
+    for signal in [Signal::STOP, signal, Signal::CONT] {
+        for &process in processes {
+            let _ = kill_process(process, signal);
+        }
+    }
+}
+
+/// The ids of the `chosen` processes and of their descendants, each after its parent.
+fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<Vec<i32>> {
     let mut alive = processes()?;
     alive.retain(|process| process.id != std::process::id().cast_signed());
     let mut members: HashSet<_> =
@@ -168,9 +180,22 @@ fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32
             }
         }
         if members.len() == count_before {
-            return Ok(members);
+            break;
         }
     }
+    alive.retain(|process| members.contains(&process.id));
+    Ok(parents_first(&alive))
+}
+
+fn parents_first(processes: &[Process]) -> Vec<i32> {
+    let parents: HashMap<_, _> = processes.iter().map(|it| (it.id, it.parent)).collect();
+    let depth = |id: &i32| {
+        // The table is read over time, so a reused id could make it circular.
+        std::iter::successors(Some(id), |id| parents.get(id)).take(parents.len() + 1).count()
+    };
+    let mut ids: Vec<_> = parents.keys().copied().collect();
+    ids.sort_by_cached_key(depth);
+    ids
 }
 
 impl Descendants {

@@ -99,6 +99,32 @@ async fn cancelling_asks_first_and_then_kills() {
     assert!(ran.output.contains("tidied") && !is_running(&child));
 }
 
+#[tokio::test]
+async fn a_cancelled_script_does_not_go_on_to_its_next_command() {
+    const SHELLS: usize = 30;
+    let fixture = Fixture::new();
+    let wait = "sh -c 'echo; exec sleep 600'";
+    for script in [
+        format!("({wait}; : > went-on)"),
+        format!("(set -m; {wait}; : > went-on)"),
+        format!("{wait} | (cat; : > went-on)"),
+    ] {
+        let cancel = CancellationToken::new();
+        let (sender, mut receiver) = mpsc::unbounded_channel::<String>();
+        let command =
+            shell(&fixture, &format!("for _ in $(seq {SHELLS}); do {script} & done; wait"));
+        let (ran, ()) = tokio::join!(shell::run(command, &cancel, Some(sender)), async {
+            let mut waiting = 0;
+            while waiting < SHELLS {
+                waiting += receiver.recv().await.unwrap().matches('\n').count();
+            }
+            cancel.cancel();
+        });
+        assert_eq!(ran.exit, Exit::Cancelled);
+        assert!(!fixture.context.cwd.join("went-on").exists(), "{script}");
+    }
+}
+
 #[test]
 fn dropping_the_runtime_ends_the_whole_tree() {
     let fixture = Fixture::new();
