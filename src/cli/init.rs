@@ -19,6 +19,10 @@ const TEMPLATE: &str = r#"## Settings of harness-tui for this project. Remove th
 # api_key_env = "LOCAL_KEY"    # the variable that holds the key, never the key itself
 # model = "qwen3-coder"
 
+# [prices.qwen3-coder]         # in dollars per million tokens
+# input = 0
+# output = 0
+
 # [backends.other]
 # kind = "acp"                 # any agent that speaks the Agent Client Protocol
 # command = ["my-agent", "--acp"]

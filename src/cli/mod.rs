@@ -57,6 +57,7 @@ mod try_result;
 mod validate;
 mod verify;
 
+use std::io::IsTerminal as _;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -115,7 +116,7 @@ enum Command {
     Setup(setup::Args),
     /// Give a task to a team
     Run(run::Args),
-    /// Carry out the delegation request in any pasted text, and print hub_results
+    /// Carry out a delegation request that you paste, and print its results
     Hub(hub::Args),
     /// Go on with a run after a stop or a crash
     Resume(resume::Args),
@@ -153,9 +154,9 @@ enum Command {
     Pr(pr::Args),
     /// Post a review's findings on the pull request that it reviewed
     PostReview(post_review::Args),
-    /// Let go of a run's changes
+    /// Throw a run's unapplied changes away
     Discard(discard::Args),
-    /// Supersede a step and its dependents, for resume to redo
+    /// Undo a step and those that depend on it; resume then redoes them
     Rewind(rewind::Args),
     /// Close an agent's circuit breaker
     Reset(reset::Args),
@@ -178,7 +179,7 @@ enum Command {
     Stats(stats::Args),
     /// Measure teams, backends and models on this project's past commits
     Eval(eval::Args),
-    /// List the agents in force
+    /// List the agents that teams can use
     Agents(agents::Args),
     /// List the teams, or show the stages of one
     Teams(teams::Args),
@@ -354,6 +355,10 @@ impl Global {
         let project = self.project()?;
         let id = project.journal()?.find(prefix)?;
         let run = control::load(&project, &id)?;
+        // With several runs at once, the latest may not be the one that the operator has in mind.
+        if prefix.is_none() && std::io::stderr().is_terminal() {
+            note(format_args!("The latest run is {id}: {}", run.task.headline()));
+        }
         Ok((project, id, run))
     }
 

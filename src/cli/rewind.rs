@@ -14,7 +14,7 @@ pub struct Args {
     /// The run's id, or the start of it [default: the latest]
     #[arg(long)]
     run: Option<String>,
-    /// Redo it with this prompt
+    /// Redo it with this prompt; the run's task stays as it is
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
     /// Redo it with this agent

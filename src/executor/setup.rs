@@ -16,6 +16,9 @@ use crate::tools::shell::{CommandOutcome, Exit};
 use crate::turn::{Activity, Commit, Failure, PermissionDecision, PermissionRequest};
 use crate::workspace::{LockfileChanges, Worktree, is_manifest};
 
+/// How a shell exits when it doesn't find a program.
+const COMMAND_NOT_FOUND: Exit = Exit::Code(127);
+
 /// How registries and package managers say that a login is missing.
 const LOGIN_NEEDED: &[&str] = &[
     "401",
@@ -110,6 +113,9 @@ impl Attempt {
             }
             (_, Some(_)) => Ok(Some(report)),
             (_, None) if self.request.is_review && !is_agent => Ok(Some(report)),
+            (COMMAND_NOT_FOUND, None) => Err(Failure::Setup(format!(
+                "the set-up command needs a program that isn't installed; install it, or change `workspace.setup`. {report}"
+            ))),
             (_, None) => Err(Failure::Setup(format!(
                 "the set-up command fails on the untouched project; mend `workspace.setup` in the config. {report}"
             ))),

@@ -28,6 +28,10 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// What the operator must know about undoing the apply of changes that they have committed.
+    pub const COMMIT_STAYS: &str =
+        "you have committed these changes, and the commit stays; `git revert` takes that back";
+
     fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
         let project = project.clone();
         let in_place = run.workspace.is_in_place();
@@ -187,11 +191,17 @@ impl Changes {
         if self.in_place && self.project.interruption(&self.run)?.is_none() {
             self.ensure_not_in_place()?;
         }
-        let report = self.repo.undo_apply(self.run.as_str())?;
-        if !self.in_place && matches!(report.applied, ApplyOutcome::Done { .. }) {
+        let (outcome, mut notes) = self.redact_report(self.repo.undo_apply(self.run.as_str())?);
+        if !self.in_place && matches!(outcome, ApplyOutcome::Done { .. }) {
+            notes.extend(self.is_committed().then(|| Self::COMMIT_STAYS.to_owned()));
             self.record_status(ApplyStatus::Discarded);
         }
-        Ok(self.redact_report(report))
+        Ok((outcome, notes))
+    }
+
+    /// Whether the operator has committed the changes since they were last applied.
+    pub fn is_committed(&self) -> bool {
+        self.project.layout.annotations(&self.run).is_ok_and(|notes| notes.is_committed)
     }
 
     /// Redacts the files' paths, because a file's name can contain a key too.

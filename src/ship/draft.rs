@@ -130,8 +130,9 @@ pub fn draft(
             Drafted { commits, title, description, warnings }
         }
         Err(cause) => {
-            warnings
-                .push(clean(format!("there is no draft, so the task stands in for it: {cause}")));
+            warnings.push(clean(format!(
+                "no message could be drafted, so the task is used instead: {cause}"
+            )));
             let commits = PlannedCommit::single(&fallback);
             Drafted { commits, title: fallback, description: template, warnings }
         }

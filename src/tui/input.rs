@@ -78,6 +78,8 @@ impl App {
             .is_some_and(|action| is_answer(action) && self.unavailable_reason(action).is_none());
         let is_delayed =
             key.is_text() && action.is_some_and(|action| self.is_delayed_on_board(action));
+        let lends_terminal =
+            key.is_text() && action.is_some_and(|action| self.would_lend_terminal(action));
         match (action, self.dialogs.top_mut()) {
             (Some(Action::Suspend), _) => self.terminal.suspend(),
             (Some(Action::Back | Action::Quit), None) if self.jobs.can_cancel() => {
@@ -91,10 +93,23 @@ impl App {
                 self.answer(action, Some(key));
             }
             (Some(action), None) if is_delayed => self.delay_on_board(action, key),
+            (Some(action), None) if lends_terminal => {
+                // The rest of a sentence that is typed by mistake must not land in a shell.
+                self.toast
+                    .info(format!("{}. Another key now would cancel that.", action.spec().about));
+                self.delay_key(key, "Not done", move |app| app.perform(action));
+            }
             (Some(action), None) => self.perform(action),
             (None, None) if typing => self.on_composer_key(event),
             (None, None) => {}
         }
+    }
+
+    /// Whether the action would hand the terminal to a shell or to another program now.
+    fn would_lend_terminal(&self, action: Action) -> bool {
+        use Action::{OpenSession, Serve, TakeOver, TakeOverInEditor, Try};
+        matches!(action, Try | Serve | TakeOver | TakeOverInEditor | OpenSession)
+            && self.unavailable_reason(action).is_none()
     }
 
     fn on_composer_key(&mut self, event: KeyEvent) {

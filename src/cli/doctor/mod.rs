@@ -70,8 +70,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     } else {
         hosts.iter().try_for_each(HostFinding::print)?;
         if args.names.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
-            let advice =
-                "Any one will do. For a server of your own, `harness-tui init` writes an example.";
+            let advice = if catalog.untrusted().is_some() {
+                "If this project's config names one, `harness-tui trust` lets it take effect."
+            } else {
+                "Any one will do. For a server of your own, `harness-tui init` writes an example."
+            };
             let place = if hosts.is_empty() { "" } else { " on this machine" };
             print_section(&format!("No backend is ready{place}."), [advice])?;
         }

@@ -268,7 +268,7 @@ impl Submission {
             }
             (None, ..) => {
                 let summary = format!(
-                    "The branch {} is on {}. Open the request there.",
+                    "The branch {} is on {}. Open its pull request on that remote's website.",
                     self.branch, push.name
                 );
                 (summary, None)

@@ -12,7 +12,7 @@ const PACES: [Pace; 3] = [Pace::Step, Pace::Plan, Pace::Auto];
 /// The name of a pace, and a short description of it.
 pub fn describe_pace(pace: Pace) -> (&'static str, &'static str) {
     match pace {
-        Pace::Step => ("step", "stops before each step"),
+        Pace::Step => ("step", "stops before each later step"),
         Pace::Plan => ("plan", "stops at each new plan"),
         Pace::Auto => ("auto", "stops only to ask"),
     }

@@ -36,9 +36,15 @@ impl App {
         }
         if let (StepKind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
             let title = format!("{title}: the new prompt");
+            let note = if target.prompt().is_some() {
+                "This replaces the step's prompt. The run's task stays as it is."
+            } else {
+                "The agent gets this in addition to the run's task. To change the task, start a new run."
+            };
             items.push(Item::new("Another prompt", target.title(), move |app| {
                 let send = move |app: &mut Self, text| redo(app, Some(text), Reroute::default());
-                app.dialogs.open(Prompt::multiline(title, "rewind", send).text(&prompt));
+                let dialog = Prompt::multiline(title, "rewind", send).text(&prompt);
+                app.dialogs.open(dialog.note(note));
             }));
             items.extend(reroute_items(route, move |app, to| redo(app, None, to)));
         }

@@ -213,7 +213,7 @@ impl App {
         });
         if let Some(backend) = &review.backend {
             let about = format!(
-                "The agent reads the README and CI files, on {backend}, for at most ${AGENT_BUDGET_USD}"
+                "For at most ${AGENT_BUDGET_USD} on {backend}; it reads the README and CI files"
             );
             add("ask an agent", &about, |_| Decision::AskAgent);
         }

@@ -56,6 +56,8 @@ pub struct Picker {
     items: Vec<Item>,
     given_items: usize,
     typed_item: Option<TypedItem>,
+    /// Whether a typed text is never meant as a filter.
+    is_typed_only: bool,
     pub(super) filter: Field,
     /// The indices of the items that match the filter, best first.
     matches: Vec<usize>,
@@ -71,6 +73,7 @@ impl Picker {
             matches: (0..items.len()).collect(),
             given_items: items.len(),
             typed_item: None,
+            is_typed_only: false,
             items,
             filter: Field::single_line("type to filter"),
             list: List::default(),
@@ -86,6 +89,13 @@ impl Picker {
     /// shown after the matches.
     pub fn accepting_typed(self, item: impl Fn(&str) -> Item + 'static) -> Self {
         Self { typed_item: Some(Box::new(item)), ..self }
+    }
+
+    /// Like [`Self::accepting_typed`], but the typed name replaces the list, so that it can't choose
+    /// an item that happens to match it.
+    pub fn or_typed(self, placeholder: &str, item: impl Fn(&str) -> Item + 'static) -> Self {
+        let filter = Field::single_line(placeholder);
+        Self { is_typed_only: true, filter, ..self.accepting_typed(item) }
     }
 
     pub fn starting_at(mut self, name: &str) -> Self {
@@ -122,7 +132,8 @@ impl Picker {
     fn refilter(&mut self) {
         let query = self.filter.text();
         self.items.truncate(self.given_items);
-        let items = &self.items;
+        let items =
+            if self.is_typed_only && !query.trim().is_empty() { &[] } else { &self.items[..] };
         let exact = items.iter().position(|item| item.name == query.trim());
         let by_name = rank(&query, items.iter().map(|item| &item.name));
         let lower = query.to_lowercase();

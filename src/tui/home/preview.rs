@@ -138,8 +138,9 @@ impl Preview {
             appearance.span(Tone::Strong, format!(" {}", row.title)),
         ]);
         let steps = self.screen(&row.key).map(|screen| screen.session.run().live_steps().count());
-        let facts = [row.team.clone()].into_iter().chain(steps.map(|steps| count(steps, "step")));
-        let facts: Vec<_> = facts.chain([row.key.run.to_string()]).collect();
+        // The id comes first, because a long title cuts the end of this text off.
+        let facts = [row.key.run.to_string(), row.team.clone()].into_iter();
+        let facts: Vec<_> = facts.chain(steps.map(|steps| count(steps, "step"))).collect();
         let facts = facts.join(&format!(" {} ", appearance.glyphs.dot));
         let note = match focus {
             Focus::Task if !row.asks.is_empty() => {

@@ -1,18 +1,20 @@
 //! The list of teams, with a picture of the one that gets the next task.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Position, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 
 use crate::config::{BUILT_IN, Catalog, ResolvedTeam};
 use crate::text::headline;
 use crate::tui::action::Action;
 use crate::tui::list::List;
-use crate::tui::view::{Appearance, Panel, Tone, empty, team_shape, width};
+use crate::tui::view::{Appearance, Panel, Tone, empty, put, team_shape, width, wrap};
 
 /// The team that gets a task unless the operator chooses another.
 pub const DEFAULT_TEAM: &str = "hub";
 
 const MAX_DESCRIPTION_WIDTH: usize = 200;
+/// The columns that a panel's border takes beside its title.
+const TITLE_MARGIN: usize = 6;
 
 /// The teams that can run, and the selection among them.
 #[derive(Default)]
@@ -88,8 +90,18 @@ impl Teams {
             return empty(buf, shape, "No team can run.", hint, appearance);
         };
         let about = headline(&resolved.team.description, MAX_DESCRIPTION_WIDTH);
-        let panel = Panel::new(if about.is_empty() { resolved.team.name.clone() } else { about });
-        let inner = panel.draw(buf, shape, appearance);
+        let is_title = !about.is_empty() && width(&about) + TITLE_MARGIN <= shape.width.into();
+        let title = if is_title { &about } else { &resolved.team.name };
+        let mut inner = Panel::new(title.clone()).draw(buf, shape, appearance);
+        if !is_title && !about.is_empty() {
+            let text = inner.inner(Margin::new(1, 0));
+            let rows = wrap(&appearance.span(Tone::Muted, &about).into(), text.width.into());
+            for (index, row) in rows.iter().enumerate() {
+                put(buf, text, index, row, appearance);
+            }
+            [_, inner] =
+                Layout::vertical([(rows.len() as u16).into(), Constraint::Fill(1)]).areas(inner);
+        }
         team_shape(buf, inner, appearance, &resolved.team, &resolved.agents);
     }
 }

@@ -8,6 +8,7 @@ use ratatui::text::Line;
 
 use super::Session;
 use crate::engine::{ContinuationKind, Step, StepOrigin, StepRole, StoredText, Take};
+use crate::markdown::fenced;
 use crate::store::TranscriptEntry;
 use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, Transcript, clock, tokens};
 use crate::turn::Activity;
@@ -253,7 +254,12 @@ fn set_header(transcript: &mut Transcript, session: &Session, step: &Step) {
     };
     let task = is_given_task.then_some(&run.task);
     let text = by_hand.or(step.prompt()).or(task);
-    transcript.set_header(&label, &text.map_or_else(|| step.title(), |text| session.show(text)));
+    let markdown = match (text, step.command()) {
+        (Some(text), _) => session.show(text),
+        (None, Some(command)) => fenced("sh", command),
+        (None, None) => step.title(),
+    };
+    transcript.set_header(&label, &markdown);
 }
 
 /// For an ended step whose agent has gone on in a later one, a line that says so.

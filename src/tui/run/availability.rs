@@ -93,13 +93,8 @@ impl RunScreen {
             {
                 Some("The run changed no file.")
             }
-            Apply => unless(
-                self.changes_status != ChangesStatus::Applied,
-                "The changes are applied already.",
-            ),
-            UndoApply => {
-                unless(self.changes_status == ChangesStatus::Applied, "The changes aren't applied.")
-            }
+            Apply => unless(!self.changes_status.is_applied(), "The changes are applied already."),
+            UndoApply => unless(self.changes_status.is_applied(), "The changes aren't applied."),
             Try => unless(run.running.is_empty(), "Wait until no step is running."),
 
             Back => unless(self.can_go_back() || !session.is_active() || self.searching, ""),

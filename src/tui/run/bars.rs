@@ -279,9 +279,18 @@ impl RunScreen {
                 "The changes are on a branch, and not in your files.".to_owned()
             }
             ChangesStatus::Applied => "The changes are applied to your files.".to_owned(),
+            ChangesStatus::Committed => {
+                "The changes are applied to your files, and committed.".to_owned()
+            }
             ChangesStatus::Unapplied(files) if self.session.run().apply_blocker().is_some() => {
                 format!("{} changed.", count(files, "file"))
             }
+            // The line of a run that can be resumed has less room.
+            ChangesStatus::Unapplied(files) if !self.session.is_completed() => format!(
+                "{} not applied: press {}.",
+                count(files, "file"),
+                keymap.label(Action::Apply)
+            ),
             ChangesStatus::Unapplied(files) => format!(
                 "{} changed, not applied yet: press {} to apply.",
                 count(files, "file"),

@@ -64,6 +64,14 @@ pub enum ChangesStatus {
     /// The changes are committed on a branch that isn't checked out.
     OnBranch,
     Applied,
+    /// The changes are applied, and the operator has also committed them.
+    Committed,
+}
+
+impl ChangesStatus {
+    pub fn is_applied(self) -> bool {
+        matches!(self, Self::Applied | Self::Committed)
+    }
 }
 
 /// The state of the screen that shows one run.

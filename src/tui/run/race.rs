@@ -198,9 +198,9 @@ fn outcome_rows(
     };
     let text = match race.outcome() {
         Some((winner, reason @ (WinReason::Judged(why) | WinReason::AllRejected(why)))) => {
-            format!("{} goes on. {reason} {}", winner.letter, why.replace('\n', " "))
+            format!("{} has won. {reason} {}", winner.letter, why.replace('\n', " "))
         }
-        Some((winner, reason)) => format!("{} goes on. {reason}", winner.letter),
+        Some((winner, reason)) => format!("{} has won. {reason}", winner.letter),
         None => format!("No winner yet: {}.", race.progress()),
     };
     let line = vec![appearance.span(Tone::Muted, hidden), appearance.span(Tone::Text, text)];

@@ -33,7 +33,7 @@ fn the_contestants_stand_side_by_side_and_another_can_be_picked_afterwards() {
     let mut app = start(&rig);
     app.see("1 of 2 done").press("V").see("No winner yet").see("+1 -0").see("working");
     gate.open();
-    app.see("B goes on. The judge chose it. Thorough");
+    app.see("B has won. The judge chose it. Thorough");
     let screen = app.text();
     let side_by_side =
         |left, right| screen.lines().any(|it| it.contains(left) && it.contains(right));
@@ -42,7 +42,7 @@ fn the_contestants_stand_side_by_side_and_another_can_be_picked_afterwards() {
         "{screen}"
     );
 
-    app.press("w").see("Pick A?").press("y").see("A goes on. You picked it.").see("PASSED");
+    app.press("w").see("Pick A?").press("y").see("A has won. You picked it.").see("PASSED");
     assert!(rig.sandbox.exits(0, &["diff"]).stdout.contains("+quick"));
 }
 
@@ -52,6 +52,6 @@ fn an_early_pick_stops_the_others() {
     let rig = rig(&gate);
     let mut app = start(&rig);
     app.see("1 of 2 done").press("d").see("No winner yet").press("w").see("Pick A?").press("y");
-    app.see("A goes on. You picked it.").see("cancelled, no result").see("PASSED");
+    app.see("A has won. You picked it.").see("cancelled, no result").see("PASSED");
     gate.open();
 }

@@ -43,6 +43,26 @@ fn an_apply_that_conflicts_changes_nothing_and_names_the_file() {
 }
 
 #[test]
+fn a_sentence_that_is_typed_by_mistake_opens_no_shell() {
+    let mut rig = rig();
+    rig.sandbox.env("SHELL", "/bin/sh").env("PS1", "trial> ");
+    let mut app = rig.auto();
+    app.see("not applied").press("the docs").see("No text box is open");
+    assert!(!app.output().contains("trial>"));
+}
+
+#[test]
+fn the_pane_of_a_check_shows_its_exact_command() {
+    let rig = rig();
+    rig.configure("[workspace]\ncheck = 'true \"*one*\" _two_'");
+    let mut app = rig.auto();
+    app.see("PASSED").press("G").see("To do").press("z");
+    app.until("the command below its heading", |screen| {
+        screen.split_once("To do").is_some_and(|(_, pane)| pane.contains("true \"*one*\" _two_"))
+    });
+}
+
+#[test]
 fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result() {
     let mut rig = rig();
     rig.sandbox.env("SHELL", "/bin/sh").env("PS1", "trial> ");

@@ -186,6 +186,7 @@ fn runs_side_by_side_are_stopped_and_rewound_one_at_a_time() {
 
     stage.exits(0, &["stop"]);
     assert_eq!(ended(foreground).code, 1);
+    says(&stage.exits(2, &["stop"]).stderr, &["isn't running", &first, &second]);
     stage.exits(0, &["stop", &first]);
     let statuses = || column(&stage.exits(0, &["runs", "--json"]).json(), "status");
     assert_eq!(statuses(), json!(["cancelled", "running", "cancelled"]));

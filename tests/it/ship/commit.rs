@@ -53,6 +53,19 @@ fn a_commit_that_was_reset_or_reverted_can_be_made_again() {
 }
 
 #[test]
+fn undoing_the_apply_of_committed_changes_says_that_the_commit_stays() {
+    let repo = Repository::new();
+    repo.run(&replace("two", "TWO"));
+    repo.cli(0, &["apply"]);
+    assert!(!repo.cli(0, &["apply", "--undo"]).stderr.contains("commit"));
+    repo.cli(0, &["apply"]);
+    repo.cli(0, &["commit"]);
+    let ran = repo.cli(0, &["apply", "--undo"]);
+    assert!(ran.stderr.contains("the commit stays"), "{ran:?}");
+    assert_eq!(repo.changed_lines("git show"), "-two +TWO");
+}
+
+#[test]
 fn the_commit_goes_on_head_as_it_is_now_and_a_conflict_changes_nothing() {
     let repo = Repository::new();
     repo.run(&replace("two", "TWO"));

@@ -65,6 +65,7 @@ impl App {
             Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
                 (0, 0) => ChangesStatus::Unchanged,
                 _ if in_place => ChangesStatus::InPlace,
+                (_, 0) if changes.is_committed() => ChangesStatus::Committed,
                 (_, 0) => ChangesStatus::Applied,
                 _ if changes.is_on_a_branch()? => ChangesStatus::OnBranch,
                 (_, files) => ChangesStatus::Unapplied(files),
@@ -135,7 +136,7 @@ impl App {
             let details: String = details.iter().map(|detail| format!("{detail}\n")).collect();
             let verdict = blocked.unwrap_or_default() + &details + if details.is_empty() { "" } else { "\n" };
             let text = format!(
-                "{verdict}{caution}Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
+                "{verdict}{caution}Your own edits since the run began are kept. {undo} undoes the apply.\n\n{}",
                 paths.join("\n")
             );
             let anyway = if blocker.is_some() { ", although the run is blocked" } else { "" };
@@ -154,8 +155,13 @@ impl App {
     }
 
     pub fn undo_apply(&mut self) {
-        let text = "The run's changes leave your files again. Your own edits are kept.";
-        self.dialogs.open(Confirm::new("Undo the apply?", text, "undo", |app| {
+        let mut text =
+            "The run's changes leave your files again. Your own edits are kept.".to_owned();
+        let status = self.page.run_screen.as_ref().map(|screen| screen.changes_status);
+        if status == Some(ChangesStatus::Committed) {
+            text += &format!("\n\nCareful: {}.", Changes::COMMIT_STAYS);
+        }
+        self.dialogs.open(Confirm::new("Undo the apply?", &text, "undo", |app| {
             let undo = |changes: Changes| Ok(changes.undo_apply());
             app.with_changes("Undoing", None, undo, |app, done| {
                 app.report(done, "Took back", |app, conflict| {

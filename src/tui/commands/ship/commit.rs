@@ -59,21 +59,35 @@ impl App {
             Item::new(name, about, |app| app.prepare_commit(request))
         };
         let branch = |name: &str| Target::Branch { name: name.to_owned(), remote_tip: None };
-        let own_about = "a branch of the run's own; your files stay as they are";
         let own = Some(own).filter(|own| Some(own) != current.as_ref());
+        let mut note = String::new();
         let mut choices = Vec::new();
-        choices.extend(
-            current.map(|name| (name, "your branch, and your files", Target::CurrentBranch)),
-        );
-        choices.extend(own.map(|name| (name.clone(), own_about, branch(&name))));
+        if let Some(name) = &current {
+            note += &format!("Your branch: {name}\n");
+            choices.push(("Your branch", "your files get the changes too", Target::CurrentBranch));
+        }
+        if let Some(name) = own {
+            note += &format!("The run's branch: {name}\n");
+            choices.push(("The run's branch", "your files stay as they are", branch(&name)));
+        }
         let single =
             choices.iter().map(|(name, about, target)| item(name, about, target.clone(), false));
         let split = choices.iter().map(|(name, _, target)| {
-            item(name, "split into a few commits that each do one thing", target.clone(), true)
+            item(
+                &format!("{name}, split"),
+                "into commits that each do one thing",
+                target.clone(),
+                true,
+            )
         });
         let picker = Picker::new("Commit on which branch?", single.chain(split))
-            .note("Type a name for another new branch.")
-            .accepting_typed(move |name| item(name, "a new branch", branch(name), false));
+            .note(note)
+            .or_typed("or type another branch's name", move |name| match &current {
+                Some(current) if current == name => {
+                    item(name, "your branch", Target::CurrentBranch, false)
+                }
+                Some(_) | None => item(name, "a new branch", branch(name), false),
+            });
         self.dialogs.open(picker);
     }
 

@@ -132,13 +132,13 @@ fn a_failing_hook_goes_back_to_the_agent_and_the_message_is_kept() {
     app.see("not applied yet")
         .press("=")
         .see("Commit on which branch?")
-        .press("my/branch")
+        .press("branch")
         .press(ENTER);
     app.see("Add tea").press(", hot").press(ENTER).see("The pre-commit hook failed");
     app.confirm("Send the hook's output to the agent?", "y").see("2 files changed");
-    app.press("=").see("Commit on which branch?").press("my/branch").press(ENTER);
-    app.see("Add tea, hot").press(ENTER).see("Made 1 commit on my/branch");
-    assert_eq!(git(&rig, &["diff", "--name-only", "main", "my/branch"]), "fixed.txt\nmenu.txt");
+    app.press("=").see("Commit on which branch?").press("branch").press(ENTER);
+    app.see("Add tea, hot").press(ENTER).see("Made 1 commit on branch");
+    assert_eq!(git(&rig, &["diff", "--name-only", "main", "branch"]), "fixed.txt\nmenu.txt");
     assert_eq!(rig.sandbox.read("menu.txt"), "");
 }
 
