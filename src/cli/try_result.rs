@@ -55,14 +55,16 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut outcome = Ok(());
     if let Some(change) = worktree.finish()? {
         let files = count(change.files.len(), "file");
-        let mut controller = control::RunController::connect(&project, id.clone())?;
+        let are_kept = |refusal: Error| {
+            refusal
+                .hint(format!("your edits are kept, and `harness-tui try {id}` starts with them"))
+        };
+        let mut controller =
+            control::RunController::connect(&project, id.clone()).map_err(are_kept)?;
         // All that a completed run has left to do is to merge the edits and check them.
         let was_completed = controller.run().is_completed();
         controller.wait_until(|run| run.rewinds.in_progress().is_none())?;
-        controller.send_command(OperatorCommand::Adopt { change }).map_err(|refusal| {
-            refusal
-                .hint(format!("your edits are kept, and `harness-tui try {id}` starts with them"))
-        })?;
+        controller.send_command(OperatorCommand::Adopt { change }).map_err(are_kept)?;
         note(format_args!("Your edits to {files} are a step of run {id} now."));
         if was_completed && controller.owns_run() {
             outcome = controller.resume(&project);

@@ -21,7 +21,7 @@ impl DevServer {
         })?;
         changes.ensure_not_in_place()?;
         let owner = format!("{}/serve", changes.run);
-        let worktree = TryWorktree::lease(project, &changes.run, &changes.to, owner)?;
+        let worktree = TryWorktree::lease_without_edits(project, changes, owner)?;
         let address =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
         let address =

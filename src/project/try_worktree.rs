@@ -14,15 +14,21 @@ use crate::store::RunId;
 use crate::turn::Commit;
 use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktree, try_owner};
 
+const BEHIND: &str = "The run has changed the same lines as the edits that you made here earlier. \
+                      So these are the files as you left them, and the run will ask about the conflict.";
+const FREED: &str = "`gc` has freed this run on its host, so edits here can't join it. To build on \
+                     the run, apply it and edit your own files.";
+
 /// A leased worktree that holds a run's result, for the `try` command.
 pub struct TryWorktree {
     repo: Repo,
     worktree: Worktree,
-    run: RunId,
     owner: String,
     project: Project,
     /// The commit that the operator's edits are compared with.
     before: Commit,
+    /// What the operator must know before they edit anything here.
+    caveat: Option<&'static str>,
 }
 
 impl TryWorktree {
@@ -40,9 +46,29 @@ impl TryWorktree {
         owner: String,
     ) -> Result<Self> {
         let repo = project.repo_of(run)?;
-        let worktree = repo.lease_try_worktree(commit, &owner)?;
-        let (run, project) = (run.clone(), project.clone());
-        Ok(Self { repo, worktree, run, owner, project, before: commit.clone() })
+        if repo.has_try_edits(&owner)? {
+            let state = project.journal()?.replay(run)?;
+            repo.forget_try_edits(&owner, |edits| state.has_taken_edits(edits))?;
+        }
+        let before = repo.base_for_try_edits(&owner, commit)?;
+        let worktree = repo.lease_try_worktree(&before, &owner)?;
+        let is_freed = project.layout.remote_run(run)?.is_some_and(|remote| remote.is_released);
+        let caveat = if is_freed { Some(FREED) } else { (before != *commit).then_some(BEHIND) };
+        Ok(Self { repo, worktree, owner, project: project.clone(), before, caveat })
+    }
+
+    /// Like [`Self::lease`], for a command whose output must never come back as an edit, not even if
+    /// it was killed. End it with [`Self::discard_changes`].
+    pub(super) fn lease_without_edits(
+        project: &Project,
+        changes: &Changes,
+        owner: String,
+    ) -> Result<Self> {
+        let repo = project.repo_of(&changes.run)?;
+        if repo.has_try_edits(&owner)? {
+            repo.forget_try_edits(&owner, |_| true)?;
+        }
+        Ok(Self { caveat: None, ..Self::lease(project, &changes.run, &changes.to, owner)? })
     }
 
     pub fn root(&self) -> &Path {
@@ -76,11 +102,9 @@ impl TryWorktree {
                 self.worktree.record_setup_success(setup)?;
             }
         }
-        if !self.repo.has_try_edits(&self.owner)? {
-            return Ok(());
+        if let Some(caveat) = self.caveat {
+            let _ = writeln!(io::stderr(), "{caveat}");
         }
-        let run = self.project.journal()?.replay(&self.run)?;
-        self.repo.forget_try_edits(&self.owner, |edits| run.has_taken_edits(edits))?;
         Ok(self.worktree.restore_try_edits()?)
     }
 

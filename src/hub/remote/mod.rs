@@ -176,7 +176,7 @@ fn ensure_copy_is_complete(project: &Project, id: &RunId, remote: &RemoteRun) ->
     // This also rescues the edits of a `try` that was killed.
     if project.unsaved_work(id, &run)?.iter().any(needs_host) {
         return Err(Error::Usage(format!(
-            "your edits in `try` haven't reached it; `harness-tui try {id}` sends them"
+            "your edits in `try` haven't reached it; `harness-tui try {id}` sends them, and `discard` gives them up"
         )));
     }
     Ok(())

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 
 use super::Worktree;
 use super::slot::Lease;
-use crate::turn::{Commit, MergeSide};
+use crate::turn::Commit;
 use crate::workspace::disk;
 use crate::workspace::error::Result;
+use crate::workspace::merge::MergeOutcome;
 use crate::workspace::repo::Repo;
 
 /// The commits before and after some edits.
@@ -21,9 +22,24 @@ pub fn try_owner(run: &str) -> String {
 }
 
 impl Repo {
-    /// Whether any edits are kept for this owner.
+    /// Whether any edits are kept for this owner, including those of a `try` that was killed.
     pub fn has_try_edits(&self, owner: &str) -> Result<bool> {
+        self.recover(owner)?;
         Ok(!self.try_edits(owner)?.is_empty())
+    }
+
+    /// The commit that the owner's next worktree must hold, so that the oldest kept edits fit on it.
+    ///
+    /// That is `result`, unless they conflict with it. Then it is the commit on which they were made,
+    /// so that the run meets the conflict when it takes them, and asks about it.
+    pub fn base_for_try_edits(&self, owner: &str, result: &Commit) -> Result<Commit> {
+        let Some((before, after)) = self.try_edits(owner)?.into_iter().next() else {
+            return Ok(result.clone());
+        };
+        Ok(match self.cherry_pick(result, &before, &after, None, owner)? {
+            MergeOutcome::Clean(_) => result.clone(),
+            MergeOutcome::Conflict { .. } => before,
+        })
     }
 
     pub fn keep_try_edits(&self, owner: &str, before: &Commit, after: &Commit) -> Result<()> {
@@ -49,20 +65,22 @@ impl Repo {
 }
 
 impl Worktree {
-    /// Restores, uncommitted, the edits that were kept for this worktree's owner. They win any
-    /// conflict.
+    /// Restores, uncommitted, the edits that were kept for this worktree's owner. Those that conflict
+    /// with the worktree stay kept, for the next lease.
     pub fn restore_try_edits(&self) -> Result<()> {
         let slot = self.locked();
         let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(()) };
         let repo = &slot.repo;
         let mut tip = head.clone();
         let _objects_lock = repo.lock_objects()?;
+        let mut conflicting = Vec::new();
         for (before, after) in repo.try_edits(owner)? {
-            (tip, _) = repo
-                .cherry_pick(&tip, &before, &after, Some(MergeSide::Theirs), owner)?
-                .into_parts();
+            match repo.cherry_pick(&tip, &before, &after, None, owner)? {
+                MergeOutcome::Clean(commit) => tip = commit,
+                MergeOutcome::Conflict { .. } => conflicting.push((before, after)),
+            }
         }
         slot.index.switch(Some(&head.0), &tip.0, |path| slot.is_work(path))?;
-        disk::remove(&repo.try_edits_file(owner))
+        disk::save(&repo.try_edits_file(owner), &conflicting)
     }
 }

@@ -162,6 +162,25 @@ fn edits_in_a_try_that_was_killed_come_back_with_the_next() {
 }
 
 #[test]
+fn kept_edits_that_conflict_with_later_work_raise_the_usual_question() {
+    for (side, text) in [("ours", "later\n"), ("theirs", "mine\n")] {
+        let f = Fixture::new();
+        f.run(0, &[], &[("ann", "write: a.txt A", &[])]);
+        let script = "echo mine > a.txt; kill -KILL $PPID";
+        assert!(!f.sandbox.command(["try", "--", "sh", "-c", script]).status().unwrap().success());
+        f.cli(0, &["rewind", "2", "--prompt", "sh: echo later > a.txt; touch b.txt"]);
+        f.cli(0, &["resume"]);
+
+        let ran = f.cli(3, &["try", "--", "true"]);
+        assert!(ran.stderr.contains("the files as you left them"), "{ran:?}");
+        f.answer("conflict", side);
+        f.cli(0, &["resume"]);
+        f.cli(0, &["apply"]);
+        assert_eq!((f.sandbox.read("a.txt").as_str(), f.changed(&[]).len()), (text, 2));
+    }
+}
+
+#[test]
 fn try_shows_no_ignored_file_that_apply_would_not_bring() {
     let f = Fixture::new();
     f.sandbox.write(".gitignore", "generated\n");
