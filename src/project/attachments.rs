@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Error, Project, Result, quoted_files};
 use crate::markdown::Sections;
 use crate::turn::{Content, Image};
+use crate::workspace::looks_like_secret;
 use crate::{images, text};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -52,7 +53,10 @@ impl Attachment {
                 ),
             ));
         }
-        Ok(Self { name: name_of(path), body: AttachmentContent::Text(text.into_owned()) })
+        // A link takes the name of a secret that it leads to, so that it is treated as that secret.
+        let target = path.canonicalize().ok().filter(|target| looks_like_secret(target, &bytes));
+        let name = name_of(target.as_deref().unwrap_or(path));
+        Ok(Self { name, body: AttachmentContent::Text(text.into_owned()) })
     }
 
     /// Reads a file that must be a picture.

@@ -84,6 +84,8 @@ fn an_attached_secret_is_refused_unless_it_is_a_file_that_is_sent_anyway() {
         says(&user.run_on_box(2, "An open fence:\n```", &attach).stderr, &[&refusal]);
         says(&user.exits(2, &[&["message", "Go"], &attach[..]].concat()).stderr, &[&refusal]);
     }
+    user.shell("ln -s kept/.env link.txt");
+    says(&user.exits(2, &["message", "Go", "--attach", "link.txt"]).stderr, &["file .env looks"]);
     remote.assert_host_has_only("A sample.");
 }
 
