@@ -123,23 +123,25 @@ impl Driver {
         let in_place = engine.run().workspace.is_in_place();
         let project_lock = in_place.then(|| context.project.layout.lock_project()).transpose()?;
         let weak_sender = worker_sender.downgrade();
-        let publisher = ConsensusPublisher::new(&context, engine.run(), move |warning| {
-            if let Some(weak_sender) = weak_sender.upgrade() {
-                let _ = weak_sender.try_send(WorkerMessage::Input(Input::Notice(warning)));
+        let warn = move |warning: String| {
+            if let Some(sender) = weak_sender.upgrade() {
+                let _ = sender.try_send(WorkerMessage::Input(Input::Notice(warning)));
             }
-        });
-        let tracer = Tracer::new(
-            &context.run,
-            engine.run(),
-            writer.journal(),
-            &context.project.catalog.config,
-        )
-        .unwrap_or_else(|notice| {
-            if !engine.run().notices.contains(&notice) {
-                let _ = engine.handle(Input::Notice(notice), engine.run().updated);
-            }
-            None
-        });
+        };
+        let publisher = ConsensusPublisher::new(&context, engine.run(), warn.clone());
+        let config = &context.project.catalog.config;
+        let tracer =
+            Tracer::new(&context.run, engine.run(), writer.journal(), config, move |warning| {
+                // The last spans are sent after the run has stopped, when only the log can say so.
+                tracing::warn!("{warning}");
+                warn(warning);
+            })
+            .unwrap_or_else(|notice| {
+                if !engine.run().notices.contains(&notice) {
+                    let _ = engine.handle(Input::Notice(notice), engine.run().updated);
+                }
+                None
+            });
         let mut driver = Self {
             tracer,
             blackboard: BlackboardReader::new(context.clone(), &engine.run().team),

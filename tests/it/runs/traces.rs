@@ -10,6 +10,7 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message as _;
 
 use super::*;
+use crate::support::model::Gate;
 use crate::support::terminal::Terminal;
 
 /// Each request's headers and body.
@@ -153,14 +154,23 @@ fn prompts_and_replies_are_sent_on_request() {
 }
 
 #[test]
-fn the_log_says_once_that_the_collector_cannot_be_reached() {
+fn the_run_says_once_that_the_collector_cannot_be_reached() {
+    let gate = Gate::default();
+    let waiting = gate.clone();
+    let model = Model::start(move |request| match request.tool_results().len() {
+        0 => write("a.txt", "written\n"),
+        _ => Answer::text("Half way. ").and_wait(&waiting).and_text("Done."),
+    });
+    let mut stage = Stage::scripted(&[], "");
+    stage.sandbox.config(&model.config("openai"));
     // Nothing can listen on port 0.
-    let mut stage = stage("http://127.0.0.1:0");
-    stage.sandbox.env("OTEL_BSP_SCHEDULE_DELAY", "1");
-    stage.solo(0, &[]);
-    let log = || fs::read_to_string(stage.sandbox.places().log()).unwrap_or_default();
-    until(|| log().contains("; check the OTEL_EXPORTER_OTLP variables"));
-    assert_eq!(log().matches("; check the OTEL_EXPORTER_OTLP variables").count(), 1, "{}", log());
+    stage.sandbox.env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://me:hunter2@127.0.0.1:0");
+    let id = stage.detach();
+    let shown = || stage.exits(0, &["show", &id]).stdout;
+    until(|| shown().contains("didn't reach the collector at http://127.0.0.1:0"));
+    gate.open();
+    stage.exits(0, &["attach", &id, "--headless"]);
+    assert_eq!((shown().matches("collector").count(), shown().contains("hunter2")), (1, false));
 }
 
 #[test]

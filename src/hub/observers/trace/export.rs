@@ -1,6 +1,7 @@
 //! Sends finished spans to an OpenTelemetry collector, from a thread of their own.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::fmt;
+use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -10,7 +11,7 @@ use opentelemetry::trace::{
 use opentelemetry::{InstrumentationScope, Key, KeyValue};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{
     BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanProcessor as _,
 };
@@ -40,16 +41,18 @@ pub(super) struct Exporter {
 
 impl Exporter {
     /// Returns `None` unless the variables ask for traces. The error says what is wrong with them.
-    pub fn from_environment(trace: TraceId) -> Result<Option<Self>, String> {
+    /// `warn` gets a sentence for the operator when spans first fail to arrive.
+    pub fn from_environment(
+        trace: TraceId,
+        warn: impl Fn(String) + Send + Sync + 'static,
+    ) -> Result<Option<Self>, String> {
         let of_traces = |name: &str| {
             process_variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
                 .or_else(|| process_variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
         };
         let is_off =
             is_set_to("OTEL_SDK_DISABLED", "true") || is_set_to("OTEL_TRACES_EXPORTER", "none");
-        if is_off || of_traces("ENDPOINT").is_none() {
-            return Ok(None);
-        }
+        let Some(endpoint) = of_traces("ENDPOINT").filter(|_| !is_off) else { return Ok(None) };
         if of_traces("PROTOCOL").is_some_and(|protocol| protocol != PROTOCOL) {
             return Err(format!(
                 "only the protocol {PROTOCOL} is supported; set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL to that"
@@ -58,7 +61,8 @@ impl Exporter {
         let exporter = SpanExporter::builder().with_http().build();
         let exporter =
             exporter.map_err(|cause| format!("{cause}; check the OTEL_EXPORTER_OTLP variables"))?;
-        let exporter = LoggingExporter { exporter, has_failed: AtomicBool::new(false) };
+        let warn = move |cause: &OTelSdkError| warn(describe_failure(&endpoint, cause));
+        let exporter = WarningExporter { exporter, warn, has_warned: Once::new() };
         let mut batching = BatchConfigBuilder::default();
         if process_variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
             batching = batching.with_scheduled_delay(BATCH_DELAY);
@@ -107,27 +111,39 @@ impl Exporter {
     }
 }
 
-/// Logs the first batch that can't be delivered. The SDK would drop it without a word.
-#[derive(Debug)]
-struct LoggingExporter {
+/// Reports the first batch that can't be delivered. The SDK would drop it without a word.
+struct WarningExporter<F> {
     exporter: SpanExporter,
-    has_failed: AtomicBool,
+    warn: F,
+    has_warned: Once,
 }
 
-impl opentelemetry_sdk::trace::SpanExporter for LoggingExporter {
+impl<F> fmt::Debug for WarningExporter<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.exporter.fmt(f)
+    }
+}
+
+impl<F: Fn(&OTelSdkError) + Send + Sync> opentelemetry_sdk::trace::SpanExporter
+    for WarningExporter<F>
+{
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        self.exporter.export(batch).await.inspect_err(|cause| {
-            if !self.has_failed.swap(true, Ordering::Relaxed) {
-                tracing::warn!(
-                    "spans didn't reach the collector: {cause}; check the OTEL_EXPORTER_OTLP variables"
-                );
-            }
-        })
+        let exported = self.exporter.export(batch).await;
+        exported.inspect_err(|cause| self.has_warned.call_once(|| (self.warn)(cause)))
     }
 
     fn set_resource(&mut self, resource: &Resource) {
         self.exporter.set_resource(resource);
     }
+}
+
+fn describe_failure(endpoint: &str, cause: &OTelSdkError) -> String {
+    // The rest of the address may hold a password or a token.
+    let server = reqwest::Url::parse(endpoint).map(|url| url.origin().ascii_serialization());
+    format!(
+        "spans didn't reach the collector at {}: {cause}; check the OTEL_EXPORTER_OTLP variables",
+        server.unwrap_or_default()
+    )
 }
 
 fn system_time(at: Timestamp) -> SystemTime {

@@ -57,15 +57,17 @@ struct Attempt {
 }
 
 impl Tracer {
-    /// Returns `None` unless the environment asks for traces. The error is a notice for the operator.
+    /// Returns `None` unless the environment asks for traces. The error is a notice for the operator,
+    /// and so is whatever `warn` gets later.
     pub fn new(
         id: &RunId,
         run: &Run,
         journal: &Journal,
         config: &Config,
+        warn: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Option<Self>, String> {
         let trace = TraceId::from_bytes(hash(&format!("{id} {}", run.started)));
-        let exporter = Exporter::from_environment(trace);
+        let exporter = Exporter::from_environment(trace, warn);
         let exporter = exporter.map_err(|cause| format!("this run sends no trace: {cause}"))?;
         Ok(exporter.map(|exporter| {
             let captures_content = is_set_to(CONTENT_VARIABLE, "true");
