@@ -51,7 +51,10 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let runs = count(discarded, "run");
     print(format_args!("Removed {worktrees}, and discarded {runs}."))?;
     if released > 0 {
-        print(format_args!("Freed what hosts kept of {}.", count(released, "run")))?;
+        print(format_args!(
+            "Freed what hosts kept of {}. Their results stay here, but they can't be resumed.",
+            count(released, "run")
+        ))?;
     }
     if problems.is_empty() { Ok(()) } else { Err(Error::failed(problems.join("\n"))) }
 }

@@ -225,8 +225,9 @@ fn summarize(project: &Project, id: &RunId, run: &Run) -> Result {
     match run.stop() {
         Some(StopReason::Completed { .. }) => report_verdict(id, run),
         Some(StopReason::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
-            let place = project.layout.remote_run(id)?.map(|RemoteRun { host, .. }| {
-                format!("see to that on {host}, which `harness-tui doctor {host}` checks; ")
+            let place = project.layout.remote_run(id)?.and_then(|RemoteRun { host, .. }| {
+                let keys = project.catalog.host(&host).ok()?.transport.source_of_keys();
+                Some(format!("see to that on {host}, whose keys come from {keys}; "))
             });
             let place = place.unwrap_or_default();
             Err(Error::failed(reason)

@@ -145,7 +145,7 @@ async fn start_interruptibly(
     signals: &mut Signals,
 ) -> Result<Client> {
     let slow_part = match &new.options.host {
-        Some(host) => format!("sending the project to {host}"),
+        Some(host) => format!("starting the run on {host}"),
         None => "taking a snapshot of the project".to_owned(),
     };
     let mut starting = tokio::task::spawn_blocking(move || match new.options.host {

@@ -17,6 +17,9 @@ const MIN_SCREEN_SIZE: (u16, u16) = (30, 8);
 /// From this width on, the footer also names the command palette and counts the warnings.
 const MIN_WIDTH_FOR_FULL_FOOTER: usize = 90;
 
+/// A cluster's reason for a wait can be long.
+const MAX_WAIT_ROWS: usize = 3;
+
 impl App {
     /// Draws the frame, and returns the position of the caret if a text field has the focus.
     pub fn draw(&mut self, buf: &mut Buffer) -> Option<Position> {
@@ -39,7 +42,10 @@ impl App {
         // A toast has rows of its own, so that it hides neither the status line nor a dialog.
         let toast_rows = self.toast_rows(max_width, usize::from(screen.height / 2));
         let toast_height = toast_rows.len() as u16;
-        let parts = [1.into(), Constraint::Fill(1), toast_height.into(), 1.into(), 1.into()];
+        let wait_rows = self.wait_rows(max_width, now);
+        let status_height = wait_rows.len().max(1) as u16;
+        let parts =
+            [1.into(), Constraint::Fill(1), toast_height.into(), status_height.into(), 1.into()];
         let [header, body, toast, status, footer] = Layout::vertical(parts).areas(screen);
         let [header, toast, status, footer] =
             [header, toast, status, footer].map(|row| row.inner(Margin::new(1, 0)));
@@ -75,26 +81,21 @@ impl App {
         for (index, row) in toast_rows.iter().enumerate() {
             put(buf, toast, index, row, appearance);
         }
-        let with_spinner = |label: &str| {
-            let spinner = appearance.span(Tone::Accent, appearance.spinner(now));
-            Line::from(vec![spinner, appearance.span(Tone::Text, format!(" {label}"))])
-        };
-        let is_on_task = self.page.visible_run().is_none() && !self.page.home.is_on_runs();
-        if let Some(label) = self.jobs.busy_label() {
-            line = with_spinner(&label);
-            keys = Some(Line::default());
-        } else if let (Some(reason), None) = (self.starts.wait_reason(), self.page.visible_run()) {
-            line = with_spinner(&format!("A run is {reason}"));
-        } else if self.starts.count() > 0 && (is_on_task || self.is_quitting()) {
-            line = with_spinner(&format!("Starting {}", count(self.starts.count(), "run")));
-        } else if let Some(run_screen) = &self.page.run_screen
+        if self.jobs.is_busy() {
+            let cancel = self.jobs.can_cancel().then(|| Hint::new(keymap, Action::Back, "cancel"));
+            keys = Some(hints::line(cancel.as_slice(), max_width, Keys::Accepted, appearance));
+        }
+        if let Some(run_screen) = &self.page.run_screen
             && self.page.visible_run().is_none()
         {
             // A dialog may cover the selected row, so the line names the run that it is about.
             let row = self.page.home.board.row(&run_screen.session.key());
             line = row.map(|row| appearance.span(Tone::Strong, &row.title)).into_iter().collect();
         }
-        put(buf, status, 0, &line, appearance);
+        let status_rows = if wait_rows.is_empty() { vec![line] } else { wait_rows };
+        for (index, row) in status_rows.iter().enumerate() {
+            put(buf, status, index, row, appearance);
+        }
         if let Some(dialog) = self.dialogs.top_mut() {
             fade(buf, body, appearance);
             dialog.draw(buf, body, keymap, appearance);
@@ -112,6 +113,27 @@ impl App {
             (None, Some(_)) => self.page.composer().caret(),
             (None, None) => self.page.home.caret(),
         }
+    }
+
+    /// The rows that say what the app is waiting for. If there are any, they replace the status line.
+    fn wait_rows(&self, max_width: usize, now: Timestamp) -> Vec<Line<'static>> {
+        let is_on_board = self.page.visible_run().is_none();
+        let is_on_task = is_on_board && !self.page.home.is_on_runs();
+        let quitting = if self.is_quitting() { "Quitting after this. " } else { "" };
+        let label = match (self.jobs.busy_label(), self.starts.wait_reason(), self.starts.count()) {
+            (Some(label), ..) => label,
+            (None, Some(reason), _) if is_on_board => format!("{quitting}A run is {reason}"),
+            (None, _, runs @ 1..) if is_on_task || self.is_quitting() => {
+                format!("{quitting}Starting {}", count(runs, "run"))
+            }
+            (None, ..) => return Vec::new(),
+        };
+        let appearance = &self.appearance;
+        let line = Line::from(vec![
+            appearance.span(Tone::Accent, appearance.spinner(now)),
+            appearance.span(Tone::Text, format!(" {label}")),
+        ]);
+        wrap(&line, max_width).into_iter().take(MAX_WAIT_ROWS).collect()
     }
 
     /// For a run's header: how many other runs need the operator, and the key that goes to the next.

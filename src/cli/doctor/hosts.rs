@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use crate::backend::sandbox_status::description;
 use crate::cli::console::print_entry;
 use crate::cli::{Result, note};
-use crate::config::Catalog;
+use crate::config::{Catalog, HostConfig};
 use crate::hub::remote::{HostReport, check_host};
 use crate::text::list;
 
 /// The result of checking one host.
 pub(super) struct HostFinding<'a> {
     pub name: &'a str,
+    source_of_keys: String,
     /// The host's report, or why there is none.
     outcome: std::result::Result<HostReport, String>,
 }
@@ -20,11 +21,11 @@ pub(super) struct HostFinding<'a> {
 /// Checks the hosts side by side.
 pub(super) async fn check_all<'a>(
     catalog: &Catalog,
-    names: impl Iterator<Item = &'a String>,
+    hosts: impl Iterator<Item = (&'a String, &'a HostConfig)>,
 ) -> Vec<HostFinding<'a>> {
-    join_all(names.map(|name| async move {
+    join_all(hosts.map(|(name, host)| async move {
         let outcome = check_host(catalog, name, &note).await.map_err(|error| error.to_string());
-        HostFinding { name, outcome }
+        HostFinding { name, source_of_keys: host.transport.source_of_keys(), outcome }
     }))
     .await
 }
@@ -70,9 +71,10 @@ impl HostFinding<'_> {
         };
         let mut details = vec![format!("It has harness-tui {}.", env!("CARGO_PKG_VERSION"))];
         details.push(match &ready_backends(report)[..] {
-            [] => "No backend is ready there. Log in to an agent program there, or give it a key. \
-                   A pod gets its keys from the Secret that `kubernetes.secret` names."
-                .into(),
+            [] => format!(
+                "No backend is ready there. Log in to an agent program there, or put a key into {}.",
+                self.source_of_keys
+            ),
             ready => format!("Backends that are ready there: {}.", list(ready)),
         });
         let default =

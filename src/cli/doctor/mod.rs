@@ -59,7 +59,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut findings = block_on(check_backends(config, &args))?;
     findings.sort_by_key(|finding| finding.name);
     let chosen =
-        config.hosts.keys().filter(|name| args.names.is_empty() || args.names.contains(name));
+        config.hosts.iter().filter(|(name, _)| args.names.is_empty() || args.names.contains(name));
     let hosts = block_on(async { Ok(hosts::check_all(&catalog, chosen).await) })?;
     if args.json {
         let ours = sandbox_status::of_commands(config);

@@ -59,6 +59,17 @@ pub struct Cluster {
 }
 
 impl Transport {
+    /// Says where the host's runs get their keys from.
+    pub fn source_of_keys(&self) -> String {
+        match self {
+            Self::Ssh(_) => "the profile of its login shell".to_owned(),
+            Self::Kubernetes(cluster) => match &cluster.secret {
+                Some(secret) => format!("the Secret {secret}"),
+                None => "a Secret that `kubernetes.secret` must name".to_owned(),
+            },
+        }
+    }
+
     /// Says where on a cluster the runs are kept. A machine is recognized by its key instead.
     pub fn place(&self) -> Option<String> {
         match self {

@@ -121,6 +121,13 @@ pub fn user_template(cluster: &Cluster) -> Result<Option<Value>> {
     };
     // People start from the manifest of a Pod.
     fields.retain(|key, _| key != "apiVersion" && key != "kind");
+    // Only the run's own container gets its image from the config.
+    let mut containers = template["spec"]["containers"].as_array().into_iter().flatten();
+    if containers.any(|container| container["name"] != CONTAINER && container["image"].is_null()) {
+        return Err(unusable(&format!(
+            "a container has no image; to change the run's own container, name it `{CONTAINER}`"
+        )));
+    }
     Ok(Some(template))
 }
 

@@ -29,6 +29,8 @@ const POLL_INTERVALS: [Duration; 2] = [Duration::from_millis(250), Duration::fro
 /// A pod that takes longer than this to start has its warnings looked up.
 const SLOW_START: Duration = Duration::from_secs(3);
 const CAUSE_CHARS: usize = 400;
+/// How kubectl begins to recommend an option of its own, which the user can't pass.
+const KUBECTL_ADVICE: &str = "; if you choose to ignore these errors";
 
 /// Where a pod keeps its state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,8 +111,8 @@ impl<'a> RunJob<'a> {
             };
             if began.elapsed() > self.cluster.start_timeout {
                 return Err(Error::Pod(format!(
-                    "no pod has started within {} seconds: {reason}. To wait longer, raise \
-                     `kubernetes.start_timeout`",
+                    "no pod has started within {} seconds: {reason}. If waiting would cure that, \
+                     raise `kubernetes.start_timeout`",
                     self.cluster.start_timeout.as_secs()
                 )));
             }
@@ -130,11 +132,9 @@ impl<'a> RunJob<'a> {
         let created = self.request(&["create", "--filename=-"], &list.to_string()).await;
         created.map(drop).map_err(|cause| match &self.cluster.template {
             None => Error::Pod(cause.to_string()),
-            Some(template) => Error::Pod(format!(
-                "{cause}. The pod follows the template {}, in which the run's container must be \
-                 named `{CONTAINER}`",
-                template.display()
-            )),
+            Some(template) => {
+                Error::Pod(format!("{cause}. The pod's template is {}", template.display()))
+            }
         })
     }
 
@@ -175,6 +175,7 @@ impl<'a> RunJob<'a> {
         // The lines before the last are kubectl's own log, or more of the same.
         let stderr = decode(&output.stderr);
         let cause = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        let cause = cause.split_once(KUBECTL_ADVICE).map_or(cause, |(cause, _)| cause);
         Err(Error::Connection(format!(
             "kubectl {} failed: {}",
             args[0],

@@ -110,10 +110,15 @@ fn state_of_pod(pod: &Value) -> JobState {
         }
     }
     match condition(pod, "PodScheduled").filter(|it| it["status"] == "False") {
-        Some(refusal) => JobState::Waiting(format!(
-            "the pod can't be scheduled yet: {}",
-            text(&refusal["message"])
-        )),
+        Some(refusal) => {
+            let message = text(&refusal["message"]);
+            let settings = if message.contains("PersistentVolumeClaim") {
+                " (its volume needs `kubernetes.storage` and `storage_class` that the cluster offers)"
+            } else {
+                ""
+            };
+            JobState::Waiting(format!("the pod can't be scheduled yet: {message}{settings}"))
+        }
         None => JobState::Pending { uid: text(&pod["metadata"]["uid"]).to_owned() },
     }
 }

@@ -240,6 +240,13 @@ impl App {
         }
     }
 
+    /// Calls off an exit that was to leave the runs going, because one of them has failed to start.
+    pub fn stay_if_detaching(&mut self) {
+        if self.exit == Exit::Soon(LeaveMode::Detach) {
+            self.exit = Exit::No;
+        }
+    }
+
     pub fn is_quitting(&self) -> bool {
         self.exit != Exit::No
     }

@@ -152,6 +152,7 @@ impl App {
                 self.page.attached.keep(session);
             }
             Err(error) => {
+                self.stay_if_detaching();
                 form.into_iter().for_each(|form| self.page.home.put_back_form(form));
                 self.toast.error(format!("The run didn't start: {error}"));
             }
@@ -177,7 +178,7 @@ impl App {
                 let start = move |cancel: &CancellationToken, report: &(dyn Fn(String) + Sync)| {
                     start_hub(&project, new, cancel, report)
                 };
-                return app.wait_cancellably("Sending the project", start, then);
+                return app.wait_cancellably("Starting the run", start, then);
             }
             let label = if new.team == hub::AUTO {
                 "Picking a team"

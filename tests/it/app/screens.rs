@@ -21,8 +21,11 @@ fn snapshot(app: &mut Terminal, name: &str, landmark: &str) {
         )
     });
     app.resize(SIZE);
-    let filters =
-        vec![(r"\d\d:\d\d", "hh:mm"), (r"\d:\d\d", "m:ss"), (r"· \w{7} ─╮", "· run-id. ─╮")];
+    let filters = vec![
+        (r"\d\d:\d\d", "hh:mm"),
+        (r"\d:\d\d", "m:ss"),
+        (r"─ \w{7} · crew", "─ run-id. · crew"),
+    ];
     insta::with_settings!({filters => filters, omit_expression => true}, {
         insta::assert_snapshot!(name, screens.join("\n\n"));
     });

@@ -60,6 +60,14 @@ fn set_up_runs_once_in_a_reused_worktree_and_again_when_a_lockfile_changes() {
 }
 
 #[test]
+fn a_set_up_whose_program_is_missing_says_so() {
+    let f = Fixture::new();
+    f.configure("[workspace]\nsetup = 'absent-tool sync'");
+    let said = f.run(1, &[], &[("ann", "write: a.txt A", &[])]).stderr;
+    assert!(said.contains("isn't installed") && said.contains("absent-tool"), "{said}");
+}
+
+#[test]
 fn a_set_up_that_fails_on_the_untouched_project_stops_the_run_until_it_is_mended() {
     let f = Fixture::new();
     f.configure("[workspace]\nsetup = \"echo no such package; exit 7\"");

@@ -165,15 +165,27 @@ fn the_app_says_why_a_run_waits_for_its_pod_and_can_give_it_up() {
     let cluster = Cluster::new();
     cluster.configure(&[("cpu", "1000")], "");
     let user = &cluster.user;
-    let mut app = Terminal::start(&user.sandbox.command([""; 0]), (200, 36));
-    app.see("ctrl-t host").press("\x14").see("Options for this task").press("Host\r");
+    let mut app = Terminal::start(&user.sandbox.command([""; 0]), (80, 24));
+    app.see("New task").press("\x14").see("Options for this task").press("Host\r");
     app.see("Host for this task").press("box\r").see("On box");
-    app.press("Go\x13").see("Insufficient cpu").press(ESC).see("the start was cancelled");
+    app.press("Go\x13")
+        .see("Insufficient cpu")
+        .see("esc cancel")
+        .press(ESC)
+        .see("the start was cancelled");
     until(|| user.sandbox.layout().remote_runs().is_empty());
 
     app.press("\r").see("A run is waiting for box").see("Insufficient cpu");
     app.see("f4 cancel the start").press(F4).see_no("A run is waiting");
     until(|| user.sandbox.layout().remote_runs().is_empty());
+
+    // A start that fails keeps the app open, so that the task isn't lost without a word.
+    app.see_no("cancel the start").press("\r").see("A run is waiting for box");
+    app.press("\x03")
+        .confirm("Quit?", "d")
+        .see("Quitting after this")
+        .press(F4)
+        .see("didn't start");
 
     app.see_no("cancel the start").press("\r").see("A run is waiting for box");
     app.press("\x03").see("1 run about to start").confirm("Quit?", "y");
@@ -197,6 +209,8 @@ fn validate_reads_the_pod_template() {
     let template = sandbox.config_file().with_file_name("pod.yaml");
     sandbox.write(&template, "spec:\n  containers: [\n");
     says(&sandbox.exits(2, &["validate"]).stderr, &["pod.yaml", "line 2"]);
+    sandbox.write(&template, "spec:\n  containers:\n  - name: agent\n");
+    says(&sandbox.exits(2, &["validate"]).stderr, &["name it `run`"]);
     sandbox.write(&template, "spec:\n  hostNetwork: true\n");
     sandbox.exits(0, &["validate"]);
 }

@@ -116,6 +116,9 @@ fn edits_by_hand_wait_for_an_unreachable_host() {
     says(&user.exits(2, &["try", "--", "touch", "id_rsa"]).stderr, &["look like secrets: id_rsa"]);
     user.exits(0, &["try", "--", "rm", "id_rsa"]);
     user.exits(0, &["attach", "--headless"]);
+    until(|| user.sandbox.hubs().is_empty());
+    says(&user.exits(0, &["gc", "--days", "0"]).stdout, &["can't be resumed"]);
+    says(&user.exits(0, &["try", "--", "true"]).stderr, &["edits here can't join it"]);
     says(&user.exits(0, &["apply"]).stdout, &["first.txt", "mine.txt"]);
 }
 
@@ -198,7 +201,7 @@ fn a_backend_is_needed_only_on_the_host() {
 
     remote.host.write(host_config, needs_key);
     user.exits(1, &["doctor"]);
-    says(&user.run_on_box(1, "Go", &[]).stderr, &["MOCK_KEY", "see to that on box"]);
+    says(&user.run_on_box(1, "Go", &[]).stderr, &["MOCK_KEY", "on box", "its login shell"]);
 }
 
 #[test]
