@@ -37,8 +37,15 @@ const NAMES: &[&str] = &[
     ".vault_pass*",
 ];
 
-/// What editors and people add to a file's name when they keep a copy of it.
-const BACKUP_ENDINGS: &[&str] = &["~", ".bak", ".backup", ".old", ".orig", ".save"];
+/// Matches what editors and people add to a file's name when they keep a copy of it, such as `~`,
+/// `.bak.2`, a date or ` copy`. It may stand before the extension, which is the first group.
+static BACKUP_MARKS: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x)
+        (?: ~ | [\ ._-]+ (?: (?:bak|backup|copy|old|orig|save)\d* | \d+ | ~\d+~ | \(\d+\) ) )+
+        (\.[a-z]+)? $
+    ";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 /// The extensions of the settings files that are searched for credentials, as are files without an
 /// extension. Source code is not, because a key in it is mostly a test's, and the build needs it.
@@ -53,6 +60,8 @@ pub const MARKERS: &[&str] = &[
     "npmAuthToken",
     "aws_secret_access_key",
     "client-key-data",
+    "oauth_token",
+    "refresh_token",
     "kind: Config",
     "kind: Secret",
     "\"auths\"",
@@ -64,6 +73,9 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
         PRIVATE\ KEY(\ BLOCK)?----- (\s|\\[rn])+ ([A-Za-z0-9+/]{20}|Proc-Type)
         | (^|:) _(authToken|auth|password) \ *=\ * ["']? [A-Za-z0-9]
         | (npmAuthToken|aws_secret_access_key|client-key-data) \ *[=:]\ * ["']? [A-Za-z0-9+/_-]{16}
+        # The logins of gh, of cloud tools and of agent programs.
+        | ^\ +oauth_token:\ * ["']? [A-Za-z0-9]
+        | "refresh_token" \s*:\s* "[A-Za-z0-9+/._-]{32}
         | "auths" [^}]* "auth" \s*:\s* "[A-Za-z0-9]
         # A kubeconfig, and a Kubernetes Secret with its keys in either order.
         | ^kind:\ Config\s (?s:.*) ^\ +(token|password|refresh-token): \ *["']? [A-Za-z0-9]
@@ -81,7 +93,9 @@ pub fn looks_like_secret(path: &Path, contents: &[u8]) -> bool {
 pub fn has_credentials_name(path: &Path) -> bool {
     let name = original_name(path);
     let is_listed = NAMES.iter().any(|pattern| matches_wildcard(pattern, &name));
-    has_secret_name(Path::new(&name)) || (is_listed && !is_example_name(&name))
+    has_secret_name(path)
+        || has_secret_name(Path::new(&name))
+        || (is_listed && !is_example_name(&name))
 }
 
 pub fn holds_credentials(path: &Path, contents: &[u8]) -> bool {
@@ -95,7 +109,7 @@ pub fn holds_credentials(path: &Path, contents: &[u8]) -> bool {
 /// A file's name in lowercase. A backup gets the name of the file that it is a copy of.
 fn original_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name).to_owned()
+    BACKUP_MARKS.replace(&name, "$1").into_owned()
 }
 
 #[cfg(test)]
@@ -110,6 +124,21 @@ mod tests {
         for name in ["terraform.tfstate.backup", ".env~", "server.key.OLD", ".env.bak"] {
             assert!(has_credentials_name(Path::new(name)), "{name}");
         }
+        for name in [
+            ".pgpass.bak2",
+            ".netrc.20260101",
+            ".netrc.~1~",
+            ".git-credentials.2026-01-01",
+            "credentials.json.bak.1",
+            "credentials copy 2.json",
+            "secrets (1).yml",
+            "token.old.json",
+        ] {
+            assert!(has_credentials_name(Path::new(name)), "{name}");
+        }
+        for name in [".env.example.bak", "credentials.old.rs", "notes.1", "1", "~", ""] {
+            assert!(!has_credentials_name(Path::new(name)), "{name}");
+        }
         for name in ["credentials.rs", "example.tfvars", "en/auth.json", "tokens.json", ".npmrc"] {
             assert!(!has_credentials_name(Path::new(name)), "{name}");
         }
@@ -121,6 +150,11 @@ mod tests {
         for (name, text, is_secret) in [
             ("account.json", key, true),
             ("account.JSON.bak", key, true),
+            (".npmrc.old.bak.1", "_auth=abc\n", true),
+            ("hosts.yml", "github.com:\n    oauth_token: abc\n", true),
+            ("deploy.yml", "with:\n  oauth_token: ${{ secrets.TOKEN }}\n", false),
+            ("auth.json", r#"{"refresh_token": "0123456789abcdef0123456789abcdef"}"#, true),
+            ("en.json", r#"{"refresh_token": "Refresh token"}"#, false),
             ("signing_test.go", key, false),
             ("help.json", r#"{"hint": "Paste -----BEGIN PRIVATE KEY----- here"}"#, false),
             (".npmrc", "a=1\r\n//example.com/:_authToken=abc\r\n", true),
