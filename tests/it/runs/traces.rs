@@ -179,7 +179,7 @@ fn a_run_ends_although_its_collector_never_answers_or_speaks_grpc() {
     let mut stage = stage(&format!("http://{}", silent.local_addr().unwrap()));
     // A run that waited for the collector would outlast the test.
     stage.sandbox.env("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000").env("OTEL_BSP_SCHEDULE_DELAY", "1");
-    stage.solo(0, &[]);
+    says(&stage.solo(0, &[]).stderr, &["spans didn't reach the collector"]);
     stage.sandbox.env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
     says(&stage.solo(0, &[]).stderr, &["this run sends no trace", "http/protobuf"]);
 }

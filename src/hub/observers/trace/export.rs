@@ -1,7 +1,7 @@
 //! Sends finished spans to an OpenTelemetry collector, from a thread of their own.
 
 use std::fmt;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -37,6 +37,9 @@ pub(super) struct Span {
 pub(super) struct Exporter {
     processor: BatchSpanProcessor,
     trace: TraceId,
+    /// Completes when the operator is first told that spans have been lost.
+    warning: Arc<Once>,
+    endpoint: String,
 }
 
 impl Exporter {
@@ -61,8 +64,12 @@ impl Exporter {
         let exporter = SpanExporter::builder().with_http().build();
         let exporter =
             exporter.map_err(|cause| format!("{cause}; check the OTEL_EXPORTER_OTLP variables"))?;
-        let warn = move |cause: &OTelSdkError| warn(describe_failure(&endpoint, cause));
-        let exporter = WarningExporter { exporter, warn, has_warned: Once::new() };
+        let warning = Arc::new(Once::new());
+        let (first_failure, address) = (warning.clone(), endpoint.clone());
+        let on_failure = move |cause: &OTelSdkError| {
+            first_failure.call_once(|| warn(describe_failure(&address, cause)));
+        };
+        let exporter = WatchedExporter { exporter, on_failure };
         let mut batching = BatchConfigBuilder::default();
         if process_variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
             batching = batching.with_scheduled_delay(BATCH_DELAY);
@@ -70,7 +77,7 @@ impl Exporter {
         let mut processor =
             BatchSpanProcessor::builder(exporter).with_batch_config(batching.build()).build();
         processor.set_resource(&resource());
-        Ok(Some(Self { processor, trace }))
+        Ok(Some(Self { processor, trace, warning, endpoint }))
     }
 
     /// Ends a span, and queues it. If the queue is full, the span is dropped. `error` is the kind
@@ -102,34 +109,34 @@ impl Exporter {
         });
     }
 
-    /// Sends the queued spans, and gives up on them after `timeout`.
-    pub async fn finish(self, timeout: Duration) {
-        let flush = move || self.processor.shutdown_with_timeout(timeout);
-        if let Ok(Err(cause)) = tokio::task::spawn_blocking(flush).await {
-            tracing::warn!("the run's last spans didn't reach the collector: {cause}");
-        }
+    /// Sends the queued spans, and gives up on them after `timeout`. Returns a sentence for the
+    /// operator if that has failed and they haven't been warned yet.
+    pub async fn finish(self, timeout: Duration) -> Option<String> {
+        let Self { processor, warning, endpoint, .. } = self;
+        let was_warned = warning.is_completed();
+        let flush = move || processor.shutdown_with_timeout(timeout);
+        let cause = tokio::task::spawn_blocking(flush).await.ok()?.err()?;
+        (!was_warned).then(|| describe_failure(&endpoint, &cause))
     }
 }
 
-/// Reports the first batch that can't be delivered. The SDK would drop it without a word.
-struct WarningExporter<F> {
+/// Reports the batches that can't be delivered. The SDK would drop them without a word.
+struct WatchedExporter<F> {
     exporter: SpanExporter,
-    warn: F,
-    has_warned: Once,
+    on_failure: F,
 }
 
-impl<F> fmt::Debug for WarningExporter<F> {
+impl<F> fmt::Debug for WatchedExporter<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.exporter.fmt(f)
     }
 }
 
 impl<F: Fn(&OTelSdkError) + Send + Sync> opentelemetry_sdk::trace::SpanExporter
-    for WarningExporter<F>
+    for WatchedExporter<F>
 {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let exported = self.exporter.export(batch).await;
-        exported.inspect_err(|cause| self.has_warned.call_once(|| (self.warn)(cause)))
+        self.exporter.export(batch).await.inspect_err(&self.on_failure)
     }
 
     fn set_resource(&mut self, resource: &Resource) {

@@ -14,6 +14,7 @@
 mod export;
 
 use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write as _};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -199,7 +200,11 @@ impl Tracer {
 
     /// Sends the last spans, and gives up on them after `timeout`.
     pub async fn finish(self, timeout: Duration) {
-        self.exporter.finish(timeout).await;
+        if let Some(warning) = self.exporter.finish(timeout).await {
+            tracing::warn!("{warning}");
+            // The run's record is closed, so this can't become a notice.
+            let _ = writeln!(io::stderr(), "run {}: {warning}", self.run);
+        }
     }
 
     /// The id of the span that the event with the number `seq` stands for.
