@@ -132,6 +132,10 @@ fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
         (AskKind::Conflict { edit_in: Some(folder), .. }, _) => {
             Some(format!("edit in {}", folder.display()))
         }
+        (AskKind::Conflict { edit_in: None, .. }, _) => {
+            let [ours, theirs] = run.conflict_sides(ask);
+            Some(format!("`ours` is {ours}, and `theirs` is {theirs}"))
+        }
         _ => None,
     };
     let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();

@@ -136,6 +136,10 @@ pub(crate) fn diff(
     let remedy = "give a path as the task, or --base REF";
     let patch = project.patch_filter(repo, rules).apply(&decode(&patch));
     match patch.text.len() {
+        0 if path.is_some() => Err(Error::Usage(format!(
+            "there is nothing to review at {task}. A review leaves out unchanged and ignored files, \
+             and likely secrets; give another path"
+        ))),
         0 => {
             Err(Error::Usage(format!("there is nothing to review; change something, or {remedy}")))
         }

@@ -16,6 +16,8 @@ use crate::workspace::{IdleWorktree, LockfileChanges, Repo, SavedCommit, Worktre
 
 const BEHIND: &str = "The run has changed the same lines as the edits that you made here earlier. \
                       So these are the files as you left them, and the run will ask about the conflict.";
+const MORE_EDITS: &str = "Other edits that you made here earlier conflict with these. They are kept, \
+                          and you get them the next time.";
 const FREED: &str = "`gc` has freed this run on its host, so edits here can't join it. To build on \
                      the run, apply it and edit your own files.";
 
@@ -102,10 +104,11 @@ impl TryWorktree {
                 self.worktree.record_setup_success(setup)?;
             }
         }
-        if let Some(caveat) = self.caveat {
+        let has_more_edits = self.worktree.restore_try_edits()?;
+        for caveat in self.caveat.into_iter().chain(has_more_edits.then_some(MORE_EDITS)) {
             let _ = writeln!(io::stderr(), "{caveat}");
         }
-        Ok(self.worktree.restore_try_edits()?)
+        Ok(())
     }
 
     /// Commits and returns what the operator changed, for

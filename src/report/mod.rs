@@ -26,7 +26,7 @@ use crate::engine::patterns::{MAX_RESULT_BYTES, ReplyUse};
 use crate::engine::{
     AskKind, Choice, RoundPhase, Run, StageRun, StepId, StepKind, StepResult, StepRole, Take,
 };
-use crate::markdown::{Sections, bullets, fenced, quote};
+use crate::markdown::{Sections, bullets, code_span, fenced, quote};
 use crate::project::run_context::RunContext;
 use crate::protocol::{self, StructuredOutput};
 use crate::store::{Journal, Result, agent_folder};
@@ -217,10 +217,12 @@ pub fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
     let mut summary = match (&last.spec.kind, &last.history.output) {
         // The output of work that was set aside is never shown, whatever the kind of step.
         _ if run.is_set_aside(job) => "Its work was never accepted, and is set aside.".to_owned(),
-        (StepKind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
+        (StepKind::Check { command }, _) if last.is_completed() => {
+            format!("{} passes.", code_span(command))
+        }
         (StepKind::Check { command }, Some(output)) => match fenced("", &journal.text(output)?) {
-            block if block.is_empty() => format!("`{command}` printed nothing."),
-            block => format!("`{command}` printed:\n\n{block}"),
+            block if block.is_empty() => format!("{} printed nothing.", code_span(command)),
+            block => format!("{} printed:\n\n{block}", code_span(command)),
         },
         _ => match run.job_output(job) {
             Some(output) => protocol::prose(&journal.text(output)?),

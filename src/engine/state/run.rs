@@ -11,10 +11,10 @@ use super::status::RunStatus;
 use crate::engine::patterns::consensus_loop::{ConsensusState, Decision};
 use crate::engine::safeguards::budget::BudgetLedger;
 use crate::engine::{
-    AgentSnapshot, Approval, Ask, AskId, Asks, AttachedImage, BackendCapabilities, BackendHolds,
-    BlackboardFiles, Circuit, DelegationPlan, OperatorPresence, ReviewTarget, RewindLog, Route,
-    RunSettings, RunState, Stage, StageEntryReason, Step, StepId, StepKind, Stepping, StopReason,
-    StoredText, Team, WorkspaceMode,
+    AgentSnapshot, Approval, Ask, AskId, AskKind, Asks, AttachedImage, BackendCapabilities,
+    BackendHolds, BlackboardFiles, Circuit, DelegationPlan, OperatorPresence, ReviewTarget,
+    RewindLog, Route, RunSettings, RunState, Stage, StageEntryReason, Step, StepId, StepKind,
+    Stepping, StopReason, StoredText, Team, WorkspaceMode,
 };
 use crate::turn::{Access, Commit, Usage};
 
@@ -207,6 +207,30 @@ impl Run {
     /// The open asks, oldest first.
     pub fn inbox(&self) -> impl Iterator<Item = &Ask> {
         self.asks.open().iter().filter_map(|id| self.ask(*id))
+    }
+
+    /// Names the two sides of a conflict, in the order of the conflict markers.
+    pub fn conflict_sides(&self, ask: &Ask) -> [String; 2] {
+        let unnamed = ["the earlier side", "the later side"].map(str::to_owned);
+        let (Some(merge), AskKind::Conflict { files, .. }) = (ask.step, &ask.kind) else {
+            return unnamed;
+        };
+        if let StepKind::Operator { .. } = self[merge].spec.kind {
+            return ["the agents' side", "your own edits"].map(str::to_owned);
+        }
+        if self[merge].spec.kind.is_rebase() {
+            return ["the project's side", "the run's side"].map(str::to_owned);
+        }
+        let jobs = self.depends_on(&self[merge]).into_iter().map(|step| self[step].job);
+        let wrote = |job: &_| {
+            self.job_files(*job)
+                .iter()
+                .any(|file| files.iter().any(|conflicted| conflicted == file))
+        };
+        let writers = jobs.filter(|job| self.job_result(*job).is_some()).filter(wrote);
+        let names: Vec<_> =
+            writers.map(|job| format!("{}'s (step {job})", self[job].name())).collect();
+        names.try_into().unwrap_or(unnamed)
     }
 
     /// Describes an ask in one sentence.

@@ -14,6 +14,7 @@ use std::fmt;
 
 use super::StepStatus;
 use super::{CheckObstacle, RoundPhase, Run, StageRun, Step, StepId, StepResult};
+use crate::markdown::code_span;
 use crate::text::{headline, list};
 use crate::turn::Access;
 
@@ -290,7 +291,9 @@ impl fmt::Display for RunVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.name())?;
         match self {
-            Self::Passed { check } => write!(f, "`{}` passes on the result", headline(check, 120)),
+            Self::Passed { check } => {
+                write!(f, "{} passes on the result", code_span(&headline(check, 120)))
+            }
             Self::Untested(NoCheck::NotConfigured) => f.write_str("no check is configured"),
             Self::Untested(NoCheck::ReadOnly) => {
                 f.write_str("the team changes no files, so the check didn't run")
@@ -319,8 +322,8 @@ impl fmt::Display for Blocker {
             Self::CommandSkipped { step, command } => {
                 write!(
                     f,
-                    "the team's command `{}` (step {step}) didn't run",
-                    headline(command, 120)
+                    "the team's command {} (step {step}) didn't run",
+                    code_span(&headline(command, 120))
                 )
             }
             Self::WorkMissing { step, agent, status } => {

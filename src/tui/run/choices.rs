@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::engine::{Ask, AskKind, Choice, ReachedLimit, Run, StepKind};
+use crate::engine::{Ask, AskKind, Choice, ReachedLimit, Run};
 use crate::tui::action::Action;
 use crate::tui::hints::Hint;
 use crate::tui::keymap::Keymap;
@@ -89,27 +89,6 @@ pub fn choice_keys(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
     choice_keys
 }
 
-/// Names the two sides of a conflict, in the order of the conflict markers.
-pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
-    let unnamed = ["the earlier side", "the later side"].map(str::to_owned);
-    let (Some(merge), AskKind::Conflict { files, .. }) = (ask.step, &ask.kind) else {
-        return unnamed;
-    };
-    if let StepKind::Operator { .. } = run[merge].spec.kind {
-        return ["the agents' side", "your own edits"].map(str::to_owned);
-    }
-    if run[merge].spec.kind.is_rebase() {
-        return ["the project's side", "the run's side"].map(str::to_owned);
-    }
-    let jobs = run.depends_on(&run[merge]).into_iter().map(|step| run[step].job);
-    let wrote = |job: &_| {
-        run.job_files(*job).iter().any(|file| files.iter().any(|conflicted| conflicted == file))
-    };
-    let writers = jobs.filter(|job| run.job_result(*job).is_some()).filter(wrote);
-    let names: Vec<_> = writers.map(|job| format!("{}'s (step {job})", run[job].name())).collect();
-    names.try_into().unwrap_or(unnamed)
-}
-
 fn effect_of(choice: Choice) -> ChoiceAction {
     match choice {
         Choice::Abort | Choice::Stop => ChoiceAction::End(choice),
@@ -150,8 +129,8 @@ fn label_of(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Assume, _) => "let it assume",
         (Choice::Guidance, _) => "guide",
         (Choice::Agent, _) => "let an agent resolve it",
-        (Choice::Ours, _) => return format!("take {}", sides(run, ask)[0]),
-        (Choice::Theirs, _) => return format!("take {}", sides(run, ask)[1]),
+        (Choice::Ours, _) => return format!("take {}", run.conflict_sides(ask)[0]),
+        (Choice::Theirs, _) => return format!("take {}", run.conflict_sides(ask)[1]),
         (Choice::Edit, _) => "edit by hand",
         (Choice::Done, _) => "I have edited it",
         (Choice::Keep, _) => "keep the later edits",

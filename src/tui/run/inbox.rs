@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
-use super::{Session, choice_keys, choices};
+use super::{Session, choice_keys};
 use crate::engine::patterns::consensus_loop::report as loop_report;
 use crate::engine::{Ask, AskId, AskKind, BudgetUsage, ReachedLimit, Run, StageRun, Step};
 use crate::text::{count, headline};
@@ -327,7 +327,7 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
             list(&step.history.commands),
         ),
         (AskKind::Conflict { files, edit_in }, _) => {
-            let [ours, theirs] = choices::sides(run, ask);
+            let [ours, theirs] = run.conflict_sides(ask);
             let diff = keymap.label(Action::DiffRun);
             let key = format!(
                 "{diff} shows the lines. Above the ======= is {ours}, and below it {theirs}."

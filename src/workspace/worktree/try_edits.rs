@@ -66,10 +66,10 @@ impl Repo {
 
 impl Worktree {
     /// Restores, uncommitted, the edits that were kept for this worktree's owner. Those that conflict
-    /// with the worktree stay kept, for the next lease.
-    pub fn restore_try_edits(&self) -> Result<()> {
+    /// with the worktree stay kept for the next lease, and this returns whether there are any.
+    pub fn restore_try_edits(&self) -> Result<bool> {
         let slot = self.locked();
-        let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(()) };
+        let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(false) };
         let repo = &slot.repo;
         let mut tip = head.clone();
         let _objects_lock = repo.lock_objects()?;
@@ -81,6 +81,7 @@ impl Worktree {
             }
         }
         slot.index.switch(Some(&head.0), &tip.0, |path| slot.is_work(path))?;
-        disk::save(&repo.try_edits_file(owner), &conflicting)
+        disk::save(&repo.try_edits_file(owner), &conflicting)?;
+        Ok(!conflicting.is_empty())
     }
 }

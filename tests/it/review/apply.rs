@@ -173,6 +173,7 @@ fn kept_edits_that_conflict_with_later_work_raise_the_usual_question() {
 
         let ran = f.cli(3, &["try", "--", "true"]);
         assert!(ran.stderr.contains("the files as you left them"), "{ran:?}");
+        assert!(ran.stderr.contains("`theirs` is your own edits"), "{ran:?}");
         f.answer("conflict", side);
         f.cli(0, &["resume"]);
         f.cli(0, &["apply"]);

@@ -123,6 +123,12 @@ fn the_diff_for_a_review_leaves_out_tracked_secrets() {
     user.sandbox.write("README.md", "Changed.\n");
     user.shell("rm old.tfvars");
 
+    let of_secret = ["run", "secrets.yml", "--team", "review-team", "--on", "box"];
+    says(
+        &user.exits(2, &of_secret).stderr,
+        &["nothing to review at secrets.yml", "likely secrets"],
+    );
+
     let id = user.exits(0, &["run", "--team", "review-team", "--on", "box", "--detach"]).stdout;
     until(|| !user.model.requests().is_empty());
     user.exits(0, &["stop", id.trim()]);
