@@ -54,7 +54,7 @@ fn without_a_model_the_task_is_the_message() {
     let repo = Repository::new();
     repo.run("touch a.txt");
     repo.sandbox.config("");
-    says(&repo.cli(0, &["commit"]).stderr, &["there is no draft"]);
+    says(&repo.cli(0, &["commit"]).stderr, &["no message could be drafted"]);
     assert_eq!(repo.sh("git log -1 --format=%s"), "Change the notes\n");
 }
 
