@@ -2,7 +2,7 @@
 
 use super::control::RunController;
 use super::{Error, Global, Result, note};
-use crate::engine::OperatorCommand;
+use crate::engine::{OperatorCommand, RunOperation};
 use crate::project::Project;
 use crate::store::RunId;
 use crate::text::list;
@@ -15,10 +15,10 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id) = global.find_run(args.run.as_deref())?;
-    if args.run.is_none() {
-        ensure_latest_is_meant(&project, &id)?;
-    }
     let mut controller = RunController::connect(&project, id.clone())?;
+    if args.run.is_none() && controller.run().check_run_operation(RunOperation::Stop).is_err() {
+        ensure_no_other_is_active(&project, &id)?;
+    }
     controller.send_command(OperatorCommand::Stop)?;
     controller.wait_until(|run| run.is_stopped())?;
     controller.close()?;
@@ -28,14 +28,14 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     Ok(())
 }
 
-/// Fails if the latest run has stopped while older ones are active, and names those.
-fn ensure_latest_is_meant(project: &Project, latest: &RunId) -> Result {
+/// For a latest run that has ended, fails with the ids of the older runs that are still active.
+fn ensure_no_other_is_active(project: &Project, latest: &RunId) -> Result {
     let runs = project.journal()?.runs()?.into_iter();
     let active: Vec<_> = runs
         .filter(|(id, summary)| !summary.stopped && project.layout.is_live(id))
         .map(|(id, _)| id)
         .collect();
-    if active.is_empty() || active.contains(latest) {
+    if active.is_empty() {
         return Ok(());
     }
     Err(Error::usage(format!("the latest run, {latest}, isn't running")).hint(format!(

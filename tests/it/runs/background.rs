@@ -176,6 +176,20 @@ fn a_headless_run_stays_in_the_foreground_and_takes_an_answer() {
 }
 
 #[test]
+fn stop_ends_a_latest_run_that_is_parked_while_an_older_one_works() {
+    let stage =
+        Stage::new(Model::play([Answer::text("Thinking").hang(), Answer::status(400, &[])]));
+    let older = stage.detach();
+    stage.model.wait_for(|request| request.number == 0);
+    stage.solo(3, &[]);
+
+    stage.exits(0, &["stop"]);
+    let runs = stage.exits(0, &["runs", "--json"]).json();
+    assert_eq!(column(&runs, "status"), json!(["cancelled", "running"]));
+    stage.exits(0, &["stop", &older]);
+}
+
+#[test]
 fn runs_side_by_side_are_stopped_and_rewound_one_at_a_time() {
     let gate = Gate::default();
     let stage = gated(&gate);
