@@ -52,7 +52,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     print(format_args!("Removed {worktrees}, and discarded {runs}."))?;
     if released > 0 {
         print(format_args!(
-            "Freed what hosts kept of {}. Their results stay here, but they can't be resumed.",
+            "Freed what hosts kept of {}. A freed run can't be resumed.",
             count(released, "run")
         ))?;
     }

@@ -227,7 +227,9 @@ fn summarize(project: &Project, id: &RunId, run: &Run) -> Result {
         Some(StopReason::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
             let place = project.layout.remote_run(id)?.and_then(|RemoteRun { host, .. }| {
                 let keys = project.catalog.host(&host).ok()?.transport.source_of_keys();
-                Some(format!("see to that on {host}, whose keys come from {keys}; "))
+                Some(format!(
+                    "the run is on {host}, whose keys come from {keys}. Mend the cause, and "
+                ))
             });
             let place = place.unwrap_or_default();
             Err(Error::failed(reason)
