@@ -8,7 +8,7 @@ use ratatui::text::Line;
 use super::action::{Action, specs};
 use super::app::App;
 use super::hints::{self, Hint, Keys};
-use super::view::{Appearance, Tone, empty, put, spread, wrap};
+use super::view::{Appearance, Tone, empty, put, put_lines, spread, wrap};
 use crate::text::count;
 
 /// Below this width or height, only a request to enlarge the window is drawn.
@@ -78,9 +78,7 @@ impl App {
         };
         put(buf, header, 0, &top, appearance);
 
-        for (index, row) in toast_rows.iter().enumerate() {
-            put(buf, toast, index, row, appearance);
-        }
+        put_lines(buf, toast, &toast_rows, appearance);
         if self.jobs.is_busy() {
             let cancel = self.jobs.can_cancel().then(|| Hint::new(keymap, Action::Back, "cancel"));
             keys = Some(hints::line(cancel.as_slice(), max_width, Keys::Accepted, appearance));
@@ -93,9 +91,7 @@ impl App {
             line = row.map(|row| appearance.span(Tone::Strong, &row.title)).into_iter().collect();
         }
         let status_rows = if wait_rows.is_empty() { vec![line] } else { wait_rows };
-        for (index, row) in status_rows.iter().enumerate() {
-            put(buf, status, index, row, appearance);
-        }
+        put_lines(buf, status, &status_rows, appearance);
         if let Some(dialog) = self.dialogs.top_mut() {
             fade(buf, body, appearance);
             dialog.draw(buf, body, keymap, appearance);

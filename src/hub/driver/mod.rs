@@ -132,7 +132,7 @@ impl Driver {
         let config = &context.project.catalog.config;
         let tracer =
             Tracer::new(&context.run, engine.run(), writer.journal(), config, move |warning| {
-                // The last spans are sent after the run has stopped, when only the log can say so.
+                // A notice is dropped once the run has stopped, so the log gets the warning too.
                 tracing::warn!("{warning}");
                 warn(warning);
             })

@@ -19,7 +19,7 @@ use crate::tui::run::Session;
 pub struct BackgroundStarts {
     waiting: VecDeque<PendingStart>,
     is_starting: bool,
-    on_hosts: Vec<StartOnHost>,
+    on_hosts: Vec<PendingRemoteStart>,
     /// Whether any run has been started this way.
     has_been_used: bool,
 }
@@ -32,7 +32,7 @@ struct PendingStart {
 }
 
 /// A run that is on its way to a host.
-struct StartOnHost {
+struct PendingRemoteStart {
     /// Why it hasn't started, if the host has said so.
     wait_reason: watch::Receiver<Option<String>>,
     cancel: CancellationToken,
@@ -130,7 +130,7 @@ impl App {
         let cancel = CancellationToken::new();
         self.starts
             .on_hosts
-            .push(StartOnHost { wait_reason: reason.clone(), cancel: cancel.clone() });
+            .push(PendingRemoteStart { wait_reason: reason.clone(), cancel: cancel.clone() });
         let on_wait = move |text| drop(sender.send(Some(text)));
         self.spawn(
             move || start_hub(&project, new, &cancel, &on_wait),

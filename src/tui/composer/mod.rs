@@ -14,7 +14,7 @@ pub use self::attachments::Attachments;
 pub use self::completions::{Completions, project_files};
 use self::mentions::{MentionOrigins, Origin};
 use super::field::Field;
-use super::view::{Appearance, put};
+use super::view::{Appearance, put_lines};
 use crate::project::Project;
 use crate::turn::Content;
 
@@ -161,8 +161,6 @@ impl Composer {
         let parts = [Constraint::Min(1), Constraint::Length(rows.len() as u16)];
         let [text, list] = Layout::vertical(parts).areas(area);
         self.field.draw(buf, text, focused, appearance);
-        for (index, row) in rows.iter().enumerate() {
-            put(buf, list, index, row, appearance);
-        }
+        put_lines(buf, list, &rows, appearance);
     }
 }

@@ -12,7 +12,7 @@ use crate::tui::app::{App, Continuation};
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
 use crate::tui::list::List;
-use crate::tui::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, empty, put, put_lines, spread, width, wrap};
 
 const MAX_ROWS: usize = 16;
 const WIDTH: u16 = 88;
@@ -171,9 +171,7 @@ impl Picker {
         let inner = frame(buf, area, Panel::new(self.title.as_str()), size, appearance);
         let parts = [Constraint::Fill(1), 1.into(), 1.into(), rows.into()];
         let [top, filter, rule, list] = Layout::vertical(parts).areas(inner);
-        for (row, line) in note.iter().enumerate() {
-            put(buf, top, row, line, appearance);
-        }
+        put_lines(buf, top, &note, appearance);
         let [mark, filter] = Layout::horizontal([2.into(), Constraint::Fill(1)]).areas(filter);
         put(
             buf,

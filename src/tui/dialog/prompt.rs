@@ -8,7 +8,7 @@ use super::stack::Draft;
 use super::{Dialog, frame, inner_width};
 use crate::tui::app::{App, Callback};
 use crate::tui::field::Field;
-use crate::tui::view::{Appearance, Panel, Tone, put, reveal, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, put_lines, reveal, wrap};
 
 /// A longer note is cut off after this many rows.
 const NOTE_ROWS: usize = 8;
@@ -147,9 +147,7 @@ impl Prompt {
         let inner = frame(buf, area, panel, (max_width, note.len() as u16 + rows), appearance);
         let parts = [Constraint::Max(note.len() as u16), Constraint::Min(1)];
         let [top, field] = Layout::vertical(parts).areas(inner);
-        for (row, line) in note.iter().enumerate() {
-            put(buf, top, row, line, appearance);
-        }
+        put_lines(buf, top, &note, appearance);
         self.field.draw(buf, field, true, appearance);
     }
 }

@@ -9,7 +9,7 @@ use crate::board::Scope;
 use crate::tui::action::Action;
 use crate::tui::commands::describe_pace;
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Appearance, Panel, Tone, empty, put, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, empty, put, put_lines, wrap};
 
 /// The least height of the task box, including its border.
 const MIN_TASK_HEIGHT: u16 = 3;
@@ -180,9 +180,7 @@ impl Home {
             wrap(&appearance.span(Tone::Error, problem).into(), text.width.into())
         });
         let lines: Vec<_> = lines.take(usize::from(area.height / 4)).collect();
-        for (index, line) in lines.iter().enumerate() {
-            put(buf, text, index, line, appearance);
-        }
+        put_lines(buf, text, &lines, appearance);
         let parts = [(lines.len() as u16).into(), Constraint::Fill(1)];
         Layout::vertical(parts).areas::<2>(area)[1]
     }

@@ -7,7 +7,7 @@ use crate::config::{BUILT_IN, Catalog, ResolvedTeam};
 use crate::text::headline;
 use crate::tui::action::Action;
 use crate::tui::list::List;
-use crate::tui::view::{Appearance, Panel, Tone, empty, put, team_shape, width, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, empty, put_lines, team_shape, width, wrap};
 
 /// The team that gets a task unless the operator chooses another.
 pub const DEFAULT_TEAM: &str = "hub";
@@ -96,9 +96,7 @@ impl Teams {
         if !is_title && !about.is_empty() {
             let text = inner.inner(Margin::new(1, 0));
             let rows = wrap(&appearance.span(Tone::Muted, &about).into(), text.width.into());
-            for (index, row) in rows.iter().enumerate() {
-                put(buf, text, index, row, appearance);
-            }
+            put_lines(buf, text, &rows, appearance);
             [_, inner] =
                 Layout::vertical([(rows.len() as u16).into(), Constraint::Fill(1)]).areas(inner);
         }

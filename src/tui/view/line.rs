@@ -215,6 +215,13 @@ pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, appearance: &A
     }
 }
 
+/// Draws lines as [`put`] does, from the top of the area down.
+pub fn put_lines(buf: &mut Buffer, area: Rect, lines: &[Line], appearance: &Appearance) {
+    for (row, line) in lines.iter().enumerate() {
+        put(buf, area, row, line, appearance);
+    }
+}
+
 /// One row of an area; empty if there is no such row.
 pub(super) fn row_of(area: Rect, row: usize) -> Rect {
     area.rows().nth(row).unwrap_or_default()

@@ -33,7 +33,7 @@ pub use document::{Annotation, DiffLine, Document, LineKind, LineNumber};
 pub use figures::{clock, tokens};
 pub use glyphs::Glyphs;
 pub use graph::{Graph, standing_tone, team_shape};
-pub use line::{clean, fit, put, reveal, spread, width, wrap};
+pub use line::{clean, fit, put, put_lines, reveal, spread, width, wrap};
 pub use scene::{Scene, failures};
 pub use steps::Steps;
 pub use theme::{Theme, Tone};

@@ -69,7 +69,7 @@ impl Exporter {
         let on_failure = move |cause: &OTelSdkError| {
             first_failure.call_once(|| warn(describe_failure(&address, cause)));
         };
-        let exporter = WatchedExporter { exporter, on_failure };
+        let exporter = FailureReportingExporter { exporter, on_failure };
         let mut batching = BatchConfigBuilder::default();
         if process_variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
             batching = batching.with_scheduled_delay(BATCH_DELAY);
@@ -121,19 +121,19 @@ impl Exporter {
 }
 
 /// Reports the batches that can't be delivered. The SDK would drop them without a word.
-struct WatchedExporter<F> {
+struct FailureReportingExporter<F> {
     exporter: SpanExporter,
     on_failure: F,
 }
 
-impl<F> fmt::Debug for WatchedExporter<F> {
+impl<F> fmt::Debug for FailureReportingExporter<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.exporter.fmt(f)
     }
 }
 
 impl<F: Fn(&OTelSdkError) + Send + Sync> opentelemetry_sdk::trace::SpanExporter
-    for WatchedExporter<F>
+    for FailureReportingExporter<F>
 {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         self.exporter.export(batch).await.inspect_err(&self.on_failure)
